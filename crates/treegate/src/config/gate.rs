@@ -1,0 +1,215 @@
+//! The definition of a gate.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Component, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Patterns, nearest};
+use crate::report::Severity;
+
+/// A command that must exit 0 for a change to land.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gate {
+    /// What reports, `needs` and `--only` call it.
+    pub(crate) name: String,
+    /// A shell line, or an array that is run without a shell.
+    pub(crate) run: Program,
+    /// How long it may take, such as "90s" or "10m".
+    #[serde(default = "default_timeout", with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub(crate) timeout: Duration,
+    /// Gates that must run before it.
+    #[serde(default)]
+    pub(crate) needs: Vec<String>,
+    /// Whether its failure blocks the change.
+    #[serde(default)]
+    pub(crate) severity: Severity,
+    /// Variables to set for it.
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, String>,
+    /// The folder to run it in, from the root of the repository.
+    #[serde(default)]
+    pub(crate) dir: PathBuf,
+    /// Whether it may use the host's network.
+    #[serde(default)]
+    pub(crate) network: bool,
+    /// Paths outside its slot that it may write to.
+    #[serde(default)]
+    pub(crate) writable: Vec<PathBuf>,
+    /// Skip it when the change touches none of these, in gitignore syntax.
+    #[serde(default)]
+    pub(crate) paths: Patterns,
+    /// Whether a pass is remembered for the same tree and definition.
+    #[serde(default)]
+    pub(crate) cache: bool,
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_secs(30 * 60)
+}
+
+impl Gate {
+    /// A gate that runs `line` with `sh -c`.
+    pub fn shell(name: impl Into<String>, line: impl Into<String>) -> Self {
+        Self::new(name.into(), Program::Shell(line.into()))
+    }
+
+    /// A gate that runs a program with its arguments, without a shell.
+    pub fn command(
+        name: impl Into<String>,
+        words: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self::new(name.into(), Program::Words(words.into_iter().map(Into::into).collect()))
+    }
+
+    /// How long it may take. The default is 30 minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Names a gate that must run before it.
+    pub fn needs(mut self, gate: impl Into<String>) -> Self {
+        self.needs.push(gate.into());
+        self
+    }
+
+    /// Whether its failure blocks the change.
+    pub fn severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    /// Sets a variable for it.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// The folder to run it in, from the root of the repository.
+    pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into(), ..self }
+    }
+
+    /// Whether it may use the host's network.
+    pub fn network(self, network: bool) -> Self {
+        Self { network, ..self }
+    }
+
+    /// Lets it write to a path outside its slot.
+    pub fn writable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.writable.push(path.into());
+        self
+    }
+
+    /// Skips it when the change touches none of `patterns`, in gitignore syntax.
+    pub fn paths(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { paths: Patterns(patterns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Whether a pass is remembered for the same tree and definition.
+    pub fn cache(self, cache: bool) -> Self {
+        Self { cache, ..self }
+    }
+
+    fn new(name: String, run: Program) -> Self {
+        Self {
+            name,
+            run,
+            timeout: default_timeout(),
+            needs: Vec::new(),
+            severity: Severity::Error,
+            env: BTreeMap::new(),
+            dir: PathBuf::new(),
+            network: false,
+            writable: Vec::new(),
+            paths: Patterns::default(),
+            cache: false,
+        }
+    }
+
+    fn problem(&self) -> Option<String> {
+        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        let bad_name = |name: &&String| name.is_empty() || name.contains(['=', '\0']);
+        if self.run.is_empty() {
+            Some("its command is empty, so it would check nothing".to_owned())
+        } else if self.name.is_empty() {
+            Some("its name is empty".to_owned())
+        } else if !self.dir.components().all(inside) {
+            Some("`dir` must be a relative path inside the repository".to_owned())
+        } else if let Some(name) = self.env.keys().find(bad_name) {
+            Some(format!("`{name}` cannot be the name of a variable"))
+        } else {
+            self.paths.matcher().err().map(|error| error.to_string())
+        }
+    }
+}
+
+/// A shell line, or a program and its arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a shell line in quotes, or an array of strings")]
+pub(crate) enum Program {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+impl Program {
+    pub fn argv(&self) -> Vec<OsString> {
+        match self {
+            Self::Shell(line) => ["sh", "-c", "--", line].map(OsString::from).into(),
+            Self::Words(words) => words.iter().map(OsString::from).collect(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text().trim().is_empty()
+    }
+
+    pub fn text(&self) -> String {
+        match self {
+            Self::Shell(line) => line.clone(),
+            Self::Words(words) => words.join(" "),
+        }
+    }
+}
+
+/// The gates in their given order, except that each follows those it needs. The error is the
+/// position of a faulty gate, and its fault.
+pub(crate) fn in_order(gates: &[Gate]) -> Result<Vec<Gate>, (usize, String)> {
+    for (index, gate) in gates.iter().enumerate() {
+        let names = || gates.iter().map(|gate| gate.name.as_str());
+        let problem = if names().take(index).any(|name| name == gate.name) {
+            Some("the name is a duplicate; give each gate its own".to_owned())
+        } else if let Some(need) = gate.needs.iter().find(|need| !names().any(|name| name == *need))
+        {
+            Some(format!("it needs `{need}`, which is no gate{}", nearest(need, names())))
+        } else {
+            gate.problem()
+        };
+        if let Some(problem) = problem {
+            return Err((index, format!("gate `{}`: {problem}", gate.name)));
+        }
+    }
+    let mut waiting: Vec<_> = gates.iter().enumerate().collect();
+    let mut ordered: Vec<Gate> = Vec::new();
+    while let Some(&(first, _)) = waiting.first() {
+        let ready = |gate: &Gate| {
+            gate.needs.iter().all(|need| ordered.iter().any(|done| done.name == *need))
+        };
+        let Some(next) = waiting.iter().position(|(_, gate)| ready(gate)) else {
+            let names: Vec<_> = waiting.iter().map(|(_, gate)| gate.name.as_str()).collect();
+            return Err((
+                first,
+                format!(
+                    "`needs` has a cycle among the gates {}; remove one link",
+                    names.join(", ")
+                ),
+            ));
+        };
+        ordered.push(waiting.remove(next).1.clone());
+    }
+    Ok(ordered)
+}

@@ -1,0 +1,241 @@
+//! `treegate.toml`: its shape, its checks, and the user's approval of it.
+
+mod gate;
+mod init;
+mod patterns;
+mod source;
+mod trust;
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+pub use gate::Gate;
+pub(crate) use gate::{Program, in_order};
+pub(crate) use init::propose;
+pub(crate) use patterns::Patterns;
+pub(crate) use source::{Source, nearest};
+pub(crate) use trust::Approval;
+
+use crate::error::Result;
+use crate::report::{Land, words};
+
+pub(crate) const FILE: &str = "treegate.toml";
+pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
+
+/// The configuration of treegate for one repository.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "treegate.toml")]
+pub(crate) struct Config {
+    /// Where a change that passes goes.
+    pub land: Land,
+    /// Paths that a step may not change, in gitignore syntax.
+    pub protect: Patterns,
+    /// Whether a step may make or change symlinks.
+    pub symlinks: Symlinks,
+    pub worktrees: Worktrees,
+    pub sandbox: Sandbox,
+    pub queue: Queue,
+    pub pool: Pool,
+    /// The commands that must pass.
+    #[schemars(with = "Vec<Gate>")]
+    #[serde(skip_serializing)]
+    gate: Vec<Spanned<Gate>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Symlinks {
+    /// No new or changed symlink lands.
+    #[default]
+    Reject,
+    /// One lands if it resolves inside the checkout.
+    Inside,
+}
+
+/// How named worktrees and slots are made ready.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Worktrees {
+    /// The folder for named worktrees, from the root of the main worktree.
+    pub dir: PathBuf,
+    /// Runs in a new worktree or slot, and again when an input changes. It has network.
+    pub setup: Option<Program>,
+    /// The files whose change makes `setup` run again, in gitignore syntax.
+    pub setup_inputs: Patterns,
+    /// Ignored folders that a slot keeps: a name at any depth, or a path from the root.
+    pub keep: Vec<String>,
+}
+
+impl Default for Worktrees {
+    fn default() -> Self {
+        let keep = [
+            "target",
+            "node_modules",
+            ".venv",
+            "venv",
+            ".gradle",
+            ".tox",
+            ".mypy_cache",
+            ".next/cache",
+        ];
+        Self {
+            dir: ".worktrees".into(),
+            setup: None,
+            setup_inputs: Patterns::default(),
+            keep: keep.map(String::from).into(),
+        }
+    }
+}
+
+/// How gates are confined.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sandbox {
+    /// What confines them.
+    pub backend: Backend,
+    /// Paths that gates may read although the sandbox would hide them.
+    pub readable: Vec<PathBuf>,
+    /// Variables that gates get from your environment, beyond the allow-list.
+    pub pass_env: Vec<String>,
+    pub container: Container,
+}
+
+words!(
+    /// What confines the gates.
+    #[derive(Default, JsonSchema)]
+    Backend {
+        /// Bubblewrap if it starts, else Landlock; never nothing.
+        #[default]
+        Auto = "auto",
+        /// Namespaces, through the `bwrap` program.
+        Bubblewrap = "bubblewrap",
+        /// Landlock with seccomp, which needs no install.
+        Landlock = "landlock",
+        /// Docker or Podman, with a configured image.
+        Container = "container",
+        /// Nothing.
+        None = "none",
+    }
+);
+
+/// Settings of the `container` backend.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Container {
+    /// The image that gates run in. It must be present already.
+    pub image: Option<String>,
+    /// Which program to use. By default Podman if it is installed, else Docker.
+    pub engine: Option<Engine>,
+    /// The most memory that a gate gets.
+    pub memory: String,
+    /// How many processors a gate gets. By default, all.
+    pub cpus: Option<f64>,
+    /// The most processes that a gate can have.
+    pub pids: u32,
+    /// More arguments for the engine's `run` command.
+    pub args: Vec<String>,
+}
+
+impl Default for Container {
+    fn default() -> Self {
+        Self {
+            image: None,
+            engine: None,
+            memory: "4g".into(),
+            cpus: None,
+            pids: 1024,
+            args: Vec::new(),
+        }
+    }
+}
+
+words!(
+    #[derive(JsonSchema)]
+    Engine {
+        Podman = "podman",
+        Docker = "docker",
+    }
+);
+
+/// How changes wait for their turn.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Queue {
+    /// How many gate runs may be in flight.
+    pub depth: std::num::NonZeroUsize,
+    /// Whether one gate run may vouch for several changes.
+    pub batch: bool,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { depth: std::num::NonZeroUsize::MIN.saturating_add(1), batch: true }
+    }
+}
+
+/// The reusable worktrees that steps and gates run in.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Pool {
+    /// Where this repository's pool is made, in place of `$XDG_CACHE_HOME/treegate`.
+    pub dir: Option<PathBuf>,
+    /// Beyond this many slots, idle ones are removed, least recently used first.
+    pub max_slots: usize,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self { dir: None, max_slots: 16 }
+    }
+}
+
+impl Config {
+    /// The configuration of the checkout at `root`; the defaults if it has none.
+    pub fn load(root: &Path) -> Result<Self> {
+        Source::read(&root.join(FILE), FILE)?
+            .map_or(Ok(Self::default()), |source| Self::parse(&source))
+    }
+
+    fn parse(source: &Source) -> Result<Self> {
+        let config: Self = source.parse()?;
+        if let Err((index, problem)) = in_order(&config.gates()) {
+            return Err(source.error_at(config.gate[index].span(), &problem));
+        }
+        if config.worktrees.dir.components().all(|part| part == std::path::Component::CurDir) {
+            return Err(source
+                .error_near("dir", "`worktrees.dir` must name a folder, such as \".worktrees\""));
+        }
+        Ok(config)
+    }
+
+    pub fn gates(&self) -> Vec<Gate> {
+        self.gate.iter().map(|gate| gate.get_ref().clone()).collect()
+    }
+}
+
+/// The JSON Schema of `treegate.toml`, for editors.
+pub fn config_schema() -> serde_json::Value {
+    schemars::schema_for!(Config).to_value()
+}
+
+/// A configured path: `~/` is the home folder, and a relative one starts at `root`.
+pub(crate) fn resolve(path: &Path, root: &Path) -> PathBuf {
+    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => root.join(path),
+    };
+    canonical(&path)
+}
+
+/// `path` with the links in its existing part resolved.
+pub(crate) fn canonical(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(path), _, _) => path,
+        (_, Some(parent), Some(name)) => canonical(parent).join(name),
+        _ => path.to_owned(),
+    }
+}

@@ -1,0 +1,47 @@
+//! Lists of paths in gitignore syntax.
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::path::RepoPath;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Vec<String>")]
+pub(crate) struct Patterns(pub Vec<String>);
+
+pub(crate) struct Matcher(Gitignore);
+
+impl Patterns {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matcher(&self) -> Result<Matcher> {
+        let mut builder = GitignoreBuilder::new(".");
+        let invalid = |error: ignore::Error| Error::config(error.to_string());
+        for pattern in &self.0 {
+            // Git matches nothing with a leading `./`, and nobody means that.
+            let anchored = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/'));
+            builder.add_line(None, anchored.unwrap_or(pattern)).map_err(invalid)?;
+        }
+        builder.build().map(Matcher).map_err(invalid)
+    }
+}
+
+impl Matcher {
+    /// Whether a pattern matches the file or a folder above it.
+    pub fn matches(&self, file: &RepoPath) -> bool {
+        self.0.matched_path_or_any_parents(file.as_path(), false).is_ignore()
+    }
+}
+
+impl TryFrom<Vec<String>> for Patterns {
+    type Error = Error;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self> {
+        let patterns = Self(patterns);
+        patterns.matcher().map(|_| patterns)
+    }
+}

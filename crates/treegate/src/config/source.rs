@@ -1,0 +1,80 @@
+//! Reading a TOML file, with errors that show the line and the likely mend.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+
+const MAX_BYTES: u64 = 4 << 20;
+
+pub(crate) struct Source {
+    name: String,
+    text: String,
+}
+
+impl Source {
+    /// `None` if the file does not exist. `name` is what messages call it.
+    pub fn read(path: &Path, name: &str) -> Result<Option<Self>> {
+        let mut text = String::new();
+        match std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
+        {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                Err(Error::config(format!("{name} is not UTF-8 text; save it as UTF-8")))
+            }
+            Err(error) => Err(Error::config(format!("cannot read {name}: {error}"))),
+            Ok(length) if length as u64 > MAX_BYTES => {
+                Err(Error::config(format!("{name} is larger than the limit of 4 MiB")))
+            }
+            Ok(_) => Ok(Some(Self::new(name, &text))),
+        }
+    }
+
+    pub fn new(name: &str, text: &str) -> Self {
+        // A carriage return would otherwise end up inside a multi-line shell command.
+        Self {
+            name: name.to_owned(),
+            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let message = error.message();
+            // "unknown field `x`, expected one of `a`, `b`", and the same for a variant.
+            let mut quoted = message.split('`').skip(1).step_by(2);
+            let mend = match quoted.next() {
+                Some(word) if message.starts_with("unknown ") => nearest(word, quoted),
+                _ => String::new(),
+            };
+            let message = message
+                .replace("unknown field", "unknown key")
+                .replace("unknown variant", "unknown value");
+            self.error_at(error.span().unwrap_or_default(), &format!("{message}{mend}"))
+        })
+    }
+
+    pub fn error_at(&self, span: Range<usize>, problem: &str) -> Error {
+        let number = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+        let line: String =
+            self.text.lines().nth(number - 1).unwrap_or_default().chars().take(200).collect();
+        Error::config(format!("{}, line {number}: {problem}\n{number:>5} | {line}", self.name))
+    }
+
+    /// An error at the first line that sets `key`.
+    pub fn error_near(&self, key: &str, problem: &str) -> Error {
+        let start = self.text.find(&format!("{key} =")).unwrap_or_default();
+        self.error_at(start..start, problem)
+    }
+}
+
+/// "; did you mean `x`?", with the choice that is most like `word`.
+pub(crate) fn nearest<'a>(word: &str, choices: impl Iterator<Item = &'a str>) -> String {
+    let likeness = |choice: &str| strsim::jaro_winkler(&word.to_lowercase(), choice);
+    let best = choices.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    best.map(|choice| format!("; did you mean `{choice}`?")).unwrap_or_default()
+}

@@ -1,0 +1,81 @@
+//! The user's approval of settings that reach outside the sandbox.
+//!
+//! An approval is a file in the user's data folder, named by the repository and the exact
+//! settings, so neither a clone nor an edit inherits it.
+
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+use super::{Backend, Config};
+use crate::error::{Error, Result};
+use crate::fs;
+use crate::ids::key_of;
+
+pub(crate) struct Approval {
+    /// The settings, as the user is shown them.
+    pub content: String,
+    file: PathBuf,
+}
+
+impl Approval {
+    /// What in `config` needs approval, if anything.
+    pub fn needed(config: &Config, repository: &Path) -> Result<Option<Self>> {
+        let (worktrees, sandbox) = (&config.worktrees, &config.sandbox);
+        let mut lines = Vec::new();
+        let mut show = |wanted: bool, key: &str, value: serde_json::Value| {
+            lines.extend(wanted.then(|| format!("  {key} = {value}")));
+        };
+        use serde_json::json;
+        let paths = |paths: &[PathBuf]| {
+            json!(paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())
+        };
+        show(worktrees.setup.is_some(), "worktrees.setup", json!(worktrees.setup));
+        show(sandbox.backend == Backend::None, "sandbox.backend", json!(sandbox.backend));
+        show(!sandbox.readable.is_empty(), "sandbox.readable", paths(&sandbox.readable));
+        show(!sandbox.pass_env.is_empty(), "sandbox.pass_env", json!(sandbox.pass_env));
+        let container = &sandbox.container;
+        show(!container.args.is_empty(), "sandbox.container.args", json!(container.args));
+        show(!container.args.is_empty(), "sandbox.container.image", json!(container.image));
+        // Whatever is loosened, the commands that enjoy it are part of what is approved.
+        let all_loose = sandbox.backend == Backend::None
+            || !(sandbox.readable.is_empty()
+                && sandbox.pass_env.is_empty()
+                && container.args.is_empty());
+        for gate in config.gates() {
+            let key = |key| format!("gate.{}.{key}", json!(gate.name));
+            let loose = all_loose || gate.network || !gate.writable.is_empty();
+            show(loose, &key("run"), json!(gate.run));
+            show(loose && !gate.env.is_empty(), &key("env"), json!(gate.env));
+            show(
+                loose && gate.dir != Path::new(""),
+                &key("dir"),
+                json!(gate.dir.to_string_lossy()),
+            );
+            show(gate.network, &key("network"), json!(true));
+            show(!gate.writable.is_empty(), &key("writable"), paths(&gate.writable));
+        }
+        if lines.is_empty() {
+            return Ok(None);
+        }
+        let content = lines.join("\n");
+        let file = Self::folder()?
+            .join(key_of(&(repository.as_os_str().as_encoded_bytes(), content.as_bytes())));
+        Ok(Some(Self { content, file }))
+    }
+
+    pub fn folder() -> Result<PathBuf> {
+        let folders = etcetera::choose_base_strategy()
+            .map_err(|_| Error::refused("there is no home folder; set HOME"))?;
+        Ok(folders.data_dir().join("treegate/trust"))
+    }
+
+    pub fn is_given(&self) -> bool {
+        std::env::var_os("TREEGATE_TRUST").is_some_and(|value| value == "1") || self.file.exists()
+    }
+
+    pub fn give(&self) -> Result<()> {
+        fs::own_dir(&Self::folder()?)?;
+        fs::replace(&self.file, self.content.as_bytes())
+    }
+}

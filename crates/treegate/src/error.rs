@@ -1,0 +1,275 @@
+//! The one error type. Messages say what happened; the program adds what to type next.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::path::RepoPath;
+use crate::report::{Failure, Outcome, Report};
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error that a closure worker returns.
+pub type WorkerError = Box<dyn std::error::Error + Send + Sync>;
+
+macro_rules! errors {
+    ($($(#[$attribute:meta])* $variant:ident = $kind:literal { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {
+        /// Why a call failed. The error of a run carries its [`report`](Error::report).
+        #[derive(Debug, thiserror::Error)]
+        #[non_exhaustive]
+        pub enum Error {$(
+            $(#[$attribute])*
+            #[non_exhaustive]
+            $variant {
+                $($(#[$doc])* $field: $type,)*
+                #[doc(hidden)]
+                report: Option<Box<Report>>,
+            },
+        )*}
+
+        impl Error {
+            /// A stable word for the kind of error, as JSON shows it.
+            pub fn kind(&self) -> &'static str {
+                match self { $(Self::$variant { .. } => $kind,)* }
+            }
+
+            /// The report of the run that ended in this error.
+            pub fn report(&self) -> Option<&Report> {
+                match self { $(Self::$variant { report, .. })|* => report.as_deref() }
+            }
+
+            pub(crate) fn with_report(mut self, attached: Report) -> Self {
+                match &mut self { $(Self::$variant { report, .. })|* => *report = Some(Box::new(attached)) }
+                self
+            }
+        }
+    };
+}
+
+errors! {
+    /// A gate did not pass.
+    #[error("gate `{gate}` {reason}")]
+    GateFailed = "gate_failed" {
+        /// The gate's name.
+        gate: String,
+        /// Both ends of its output.
+        output: String,
+        /// How it failed.
+        reason: String,
+    }
+    /// The change does not fit its target as that is now.
+    #[error("{reason}{}", listed(.paths))]
+    Conflict = "conflict" {
+        /// The paths in question.
+        paths: Vec<PathBuf>,
+        /// What is wrong with them.
+        reason: String,
+    }
+    /// The change is of a kind that never lands.
+    #[error("{reason}{}", listed(.paths))]
+    Rejected = "rejected" {
+        /// The paths in question.
+        paths: Vec<PathBuf>,
+        /// The rule that they break.
+        reason: String,
+    }
+    /// The worker failed, could not start, or timed out.
+    #[error("the worker failed: {source}")]
+    WorkerFailed = "worker_failed" {
+        /// The closure's own error, or how the command ended.
+        source: WorkerError,
+    }
+    /// The configured `setup` command failed in a new worktree or a worker's slot.
+    #[error("setup (`{command}`) {reason}\n{}", .output.trim_end())]
+    SetupFailed = "setup_failed" {
+        /// The command.
+        command: String,
+        /// How it failed.
+        reason: String,
+        /// Both ends of its output.
+        output: String,
+    }
+    /// The run was cancelled.
+    #[error("interrupted")]
+    Interrupted = "interrupted" {}
+    /// A configuration or pipeline file is wrong.
+    #[error("{message}")]
+    Config = "config" {
+        /// The file, the line and the likely mend.
+        message: String,
+    }
+    /// The arguments are wrong.
+    #[error("{message}")]
+    Usage = "usage" {
+        /// What is wrong.
+        message: String,
+    }
+    /// The request cannot be met as things stand.
+    #[error("{message}")]
+    Refused = "refused" {
+        /// Why, and what would change that.
+        message: String,
+    }
+    /// The configuration runs something outside the sandbox, or loosens it, and is not approved.
+    #[error("treegate.toml has settings that need your approval:\n\n{content}")]
+    Untrusted = "untrusted" {
+        /// The settings to approve.
+        content: String,
+    }
+    /// No sandbox works here.
+    #[error("no usable sandbox: {reason}")]
+    NoSandbox = "no_sandbox" {
+        /// What each backend lacks.
+        reason: String,
+    }
+    /// A worktree or slot could not be made, used or removed.
+    #[error("{}: {message}", .path.display())]
+    Worktree = "worktree" {
+        /// Its folder.
+        path: PathBuf,
+        /// What went wrong.
+        message: String,
+    }
+    /// The branch has a worktree already.
+    #[error("branch `{branch}` already has a worktree at {}", .path.display())]
+    WorktreeExists = "worktree_exists" {
+        /// The branch.
+        branch: String,
+        /// Its worktree.
+        path: PathBuf,
+    }
+    /// The file system has no file locks, without which runs cannot share a repository safely.
+    #[error("cannot lock {}: {source}; keep the repository on a file system with file locks", .path.display())]
+    LockUnsupported = "lock_unsupported" {
+        /// The lock file.
+        path: PathBuf,
+        /// The system's answer.
+        source: io::Error,
+    }
+    /// Stored data was written by a later treegate.
+    #[error("{} has format {found}, which is newer than this treegate reads; upgrade treegate", .path.display())]
+    NewerFormat = "newer_format" {
+        /// The file.
+        path: PathBuf,
+        /// Its format version.
+        found: u32,
+    }
+    /// The history could not be read or written.
+    #[error("the history at {} failed: {message}", .path.display())]
+    History = "history" {
+        /// The database.
+        path: PathBuf,
+        /// What went wrong.
+        message: String,
+    }
+    /// Git failed.
+    #[error("git {command} failed: {message}")]
+    Git = "git" {
+        /// Its subcommand.
+        command: String,
+        /// What it said.
+        message: String,
+    }
+    /// A file operation failed.
+    #[error("cannot {action} {}: {source}", .path.display())]
+    Io = "io" {
+        /// What was tried.
+        action: &'static str,
+        /// On which path.
+        path: PathBuf,
+        /// The system's answer.
+        source: io::Error,
+    }
+}
+
+impl Error {
+    /// The outcome of a run that ends in this error.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::GateFailed { .. } => Outcome::GateFailed,
+            Self::Conflict { .. } => Outcome::Conflict,
+            Self::Rejected { .. } => Outcome::Rejected,
+            Self::WorkerFailed { .. } => Outcome::WorkerFailed,
+            Self::Interrupted { .. } => Outcome::Interrupted,
+            _ => Outcome::Error,
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Failure {
+        Failure { kind: self.kind().to_owned(), message: self.to_string() }
+    }
+
+    pub(crate) fn conflict<'a>(
+        reason: impl Into<String>,
+        paths: impl IntoIterator<Item = &'a RepoPath>,
+    ) -> Self {
+        let paths = paths.into_iter().map(RepoPath::to_path_buf).collect();
+        Self::Conflict { paths, reason: reason.into(), report: None }
+    }
+
+    pub(crate) fn rejected<'a>(
+        reason: impl Into<String>,
+        paths: impl IntoIterator<Item = &'a RepoPath>,
+    ) -> Self {
+        let paths = paths.into_iter().map(RepoPath::to_path_buf).collect();
+        Self::Rejected { paths, reason: reason.into(), report: None }
+    }
+
+    pub(crate) fn worker_failed(source: impl Into<WorkerError>) -> Self {
+        Self::WorkerFailed { source: source.into(), report: None }
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::Interrupted { report: None }
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self::Config { message: message.into(), report: None }
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::Usage { message: message.into(), report: None }
+    }
+
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::Refused { message: message.into(), report: None }
+    }
+
+    pub(crate) fn worktree(path: &Path, message: impl Into<String>) -> Self {
+        Self::Worktree { path: path.to_owned(), message: message.into(), report: None }
+    }
+
+    pub(crate) fn git(command: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::Git { command: command.into(), message: message.into(), report: None }
+    }
+
+    pub(crate) fn check_format(path: &Path, found: u32, supported: u32) -> Result<()> {
+        if found > supported {
+            return Err(Self::NewerFormat { path: path.to_owned(), found, report: None });
+        }
+        Ok(())
+    }
+}
+
+/// Names the action and the path in a system error.
+pub(crate) trait Context<T> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        let path = || path.as_ref().to_owned();
+        self.map_err(|error| Error::Io { action, path: path(), source: error.into(), report: None })
+    }
+}
+
+/// `: a, b, c and 7 more`, or nothing for no paths.
+pub(crate) fn listed(paths: &[PathBuf]) -> String {
+    const SHOWN: usize = 10;
+    let names: Vec<_> = paths.iter().take(SHOWN).map(|path| path.to_string_lossy()).collect();
+    match paths.len() {
+        0 => String::new(),
+        1..=SHOWN => format!(": {}", names.join(", ")),
+        count => format!(": {} and {} more", names.join(", "), count - SHOWN),
+    }
+}

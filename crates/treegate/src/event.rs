@@ -1,0 +1,156 @@
+//! What a run tells its observer while it goes.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{RunId, StepId};
+use crate::report::{GateReport, Outcome, words};
+
+/// Something that happened in a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// The run, if the event belongs to one.
+    pub run: Option<RunId>,
+    /// Its step.
+    pub step: Option<StepId>,
+    /// When it happened.
+    #[serde(with = "humantime_serde")]
+    pub time: SystemTime,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What happened. The history keeps all but `Progress` and `Output`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A stage began.
+    #[non_exhaustive]
+    StageStarted {
+        /// Which.
+        stage: Stage,
+    },
+    /// A stage ended.
+    #[non_exhaustive]
+    StageFinished {
+        /// Which.
+        stage: Stage,
+        /// Whether it did its job.
+        ok: bool,
+        /// How long it took.
+        duration_ms: u64,
+    },
+    /// A gate began.
+    #[non_exhaustive]
+    GateStarted {
+        /// Its name.
+        name: String,
+    },
+    /// A gate has its verdict.
+    #[non_exhaustive]
+    GateFinished {
+        /// The verdict.
+        gate: GateReport,
+    },
+    /// The worker is about to run again.
+    #[non_exhaustive]
+    Retry {
+        /// The attempt that begins, from 2.
+        attempt: u32,
+        /// What went wrong in the one before.
+        reason: String,
+    },
+    /// A large checkout has come this far.
+    #[non_exhaustive]
+    Progress {
+        /// Roughly how many files are written.
+        done: u64,
+        /// How many there are.
+        total: u64,
+    },
+    /// The latest line of a logged command, a few times a second at most.
+    #[non_exhaustive]
+    Output {
+        /// The line.
+        line: String,
+    },
+    /// Something worth knowing that stops nothing.
+    #[non_exhaustive]
+    Warning {
+        /// What.
+        message: String,
+    },
+    /// The run ended.
+    #[non_exhaustive]
+    Finished {
+        /// How.
+        outcome: Outcome,
+    },
+}
+
+words!(
+    /// A stage of a run.
+    Stage {
+        /// Reading the configuration and noting HEAD.
+        Freeze = "freeze",
+        /// Finding the files that the step starts from.
+        Base = "base",
+        /// Bringing a slot to the base.
+        Lease = "lease",
+        /// Running the `setup` command.
+        Setup = "setup",
+        /// Running the worker.
+        Work = "work",
+        /// Saving the worker's files.
+        Capture = "capture",
+        /// Waiting for other runs.
+        Queue = "queue",
+        /// Merging the change onto the tip.
+        Merge = "merge",
+        /// Checking the candidate's paths.
+        Vet = "vet",
+        /// Running the gates.
+        Gate = "gate",
+        /// Writing to the target.
+        Land = "land",
+        /// Giving the slots back.
+        Release = "release",
+    }
+);
+
+pub(crate) type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// Where the lower modules send events, without knowing of runs or observers.
+pub(crate) trait Emit: Sync {
+    fn emit(&self, kind: EventKind);
+
+    fn warn(&self, message: String) {
+        self.emit(EventKind::Warning { message });
+    }
+}
+
+/// Drops every event: for work that nobody waits for.
+pub(crate) struct Quiet;
+
+impl Emit for Quiet {
+    fn emit(&self, _: EventKind) {}
+}
+
+/// Runs `work` between the start and the end of `stage`.
+pub(crate) fn stage<T, E>(
+    events: &dyn Emit,
+    stage: Stage,
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    events.emit(EventKind::StageStarted { stage });
+    let started = std::time::Instant::now();
+    let result = work();
+    let duration_ms = started.elapsed().as_millis() as u64;
+    events.emit(EventKind::StageFinished { stage, ok: result.is_ok(), duration_ms });
+    result
+}

@@ -1,0 +1,82 @@
+//! Exclusive file locks that hold across threads and processes, and end with their holder.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, Result};
+
+/// Held until dropped. Two locks on one path exclude each other even within a process.
+#[derive(Debug)]
+pub(crate) struct Lock {
+    file: File,
+    path: PathBuf,
+}
+
+impl Lock {
+    pub fn acquire(path: &Path) -> Result<Self> {
+        loop {
+            let file = open(path)?;
+            match file.lock() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                result => result.map_err(|source| unsupported(path, source))?,
+            }
+            if let Some(lock) = Self::if_still_named(file, path) {
+                return Ok(lock);
+            }
+        }
+    }
+
+    pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
+        let file = open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self::if_still_named(file, path)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(source)) => Err(unsupported(path, source)),
+        }
+    }
+
+    /// Whether someone holds it. Those who only ask do not disturb each other.
+    pub fn is_held(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| {
+            file.try_lock_shared()
+                .and_then(|()| file.unlock().map_err(TryLockError::Error))
+                .is_err()
+        })
+    }
+
+    /// Removes the lock file, then lets go.
+    pub fn remove(self) -> Result<()> {
+        super::remove_file(&self.path)
+    }
+
+    /// The previous holder may have removed the file while this one waited for it.
+    fn if_still_named(file: File, path: &Path) -> Option<Self> {
+        let (held, named) = (file.metadata().ok()?, path.symlink_metadata().ok()?);
+        (held.ino() == named.ino()).then(|| Self { file, path: path.to_owned() })
+    }
+}
+
+impl AsFd for Lock {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread forked shares the descriptor.
+        let _ = self.file.unlock();
+    }
+}
+
+fn open(path: &Path) -> Result<File> {
+    let mut options = File::options();
+    options.write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(path).at("open", path)
+}
+
+fn unsupported(path: &Path, source: io::Error) -> Error {
+    Error::LockUnsupported { path: path.to_owned(), source, report: None }
+}

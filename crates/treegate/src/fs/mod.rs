@@ -1,0 +1,19 @@
+//! Files: locks, durable writes, and operations that never follow a link.
+
+mod content;
+mod copy;
+mod dir;
+pub(crate) mod fault;
+mod lock;
+mod stamp;
+mod write;
+
+pub(crate) use content::Content;
+pub(crate) use copy::{CopyRules, copy_tree, disk_use};
+pub(crate) use dir::{Dir, remove_all};
+pub(crate) use lock::Lock;
+pub(crate) use stamp::{Kind, Stamp, Stat, Time, settle};
+pub(crate) use write::{
+    copy_with_time, list, own_dir, read, read_json, remove_file, replace, replace_durably,
+    replace_json, sync_all,
+};

@@ -1,0 +1,133 @@
+//! Making commits and asking about their ancestry.
+
+use std::time::{Duration, SystemTime};
+
+use bstr::ByteSlice;
+
+use super::Repo;
+use super::command::{fields, unexpected};
+use crate::error::{Error, Result};
+use crate::ids::{CommitId, ObjectId, TreeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Author {
+    /// With the user's identity and signing settings.
+    User,
+    /// For bookkeeping: needs no identity and is never signed.
+    Treegate,
+}
+
+impl Repo {
+    pub fn commit(
+        &self,
+        tree: &TreeId,
+        parents: &[CommitId],
+        message: &str,
+        author: Author,
+    ) -> Result<CommitId> {
+        let git = match author {
+            Author::User => {
+                // `commit-tree` does not read this setting itself.
+                let setting = self.git("config").args(["--type=bool", "commit.gpgSign"]).ask()?.1;
+                let sign = setting.starts_with(b"true").then_some("-S");
+                let git = if sign.is_some() { Self::git_in_foreground } else { Self::git };
+                git(self, "commit-tree").args(sign)
+            }
+            Author::Treegate => {
+                ["AUTHOR", "COMMITTER"].iter().fold(self.git("commit-tree"), |git, role| {
+                    git.env(&format!("GIT_{role}_NAME"), "treegate")
+                        .env(&format!("GIT_{role}_EMAIL"), "treegate@localhost")
+                })
+            }
+        };
+        let parents = parents.iter().flat_map(|parent| ["-p", parent.as_str()]);
+        let message = format!("{}\n", message.trim_end());
+        git.args(parents).arg(tree.0.as_str()).input(message.into()).id().map(CommitId)
+    }
+
+    /// Whether git knows who the user is.
+    pub fn has_identity(&self) -> bool {
+        ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
+            .iter()
+            .all(|name| self.git("var").arg(name).run().is_ok())
+    }
+
+    pub fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
+        let missing = || Error::git("cat-file", format!("commit {commit} is missing"));
+        self.lookup(&format!("{commit}^{{tree}}"))?.map(TreeId).ok_or_else(missing)
+    }
+
+    /// The commit that the user means by `revision`.
+    pub fn resolve(&self, revision: &str) -> Result<CommitId> {
+        let git = self.git("rev-parse").args(["--verify", "-q", "--end-of-options"]);
+        let object = ObjectId::parse(git.arg(revision).ask()?.1.trim_ascii());
+        let commit = object.map(|id| self.lookup(&format!("{id}^{{commit}}"))).transpose()?;
+        commit.flatten().map(CommitId).ok_or_else(|| {
+            Error::usage(format!(
+                "`{revision}` is not a commit; give a branch, a tag or a commit id"
+            ))
+        })
+    }
+
+    pub fn is_ancestor(&self, ancestor: &CommitId, of: &CommitId) -> Result<bool> {
+        let git = self.git("merge-base").args(["--is-ancestor", ancestor.as_str(), of.as_str()]);
+        Ok(git.ask()?.0)
+    }
+
+    /// `None` for unrelated histories.
+    pub fn merge_base(&self, a: &CommitId, b: &CommitId) -> Result<Option<CommitId>> {
+        let (_, output) = self.git("merge-base").args([a.as_str(), b.as_str()]).ask()?;
+        Ok(ObjectId::parse(output.trim_ascii()).map(CommitId))
+    }
+
+    /// How many commits `commit` has that `other` lacks, and the other way round.
+    pub fn ahead_behind(&self, commit: &CommitId, other: &CommitId) -> Result<(u32, u32)> {
+        let git = self.git("rev-list").args(["--left-right", "--count"]);
+        let output = git.arg(format!("{commit}...{other}")).run()?;
+        let mut counts = output.fields().filter_map(|count| count.to_str().ok()?.parse().ok());
+        counts.next().zip(counts.next()).ok_or_else(|| unexpected("rev-list", &output))
+    }
+
+    /// The messages of the commits after `base` up to `tip`, oldest first.
+    pub fn messages(&self, base: &CommitId, tip: &CommitId) -> Result<Vec<String>> {
+        let git = self.git("log").args(["-z", "--reverse", "--format=%B", "--encoding=UTF-8"]);
+        let output = git.args([&format!("{base}..{tip}"), "--"]).run()?;
+        Ok(fields(&output).map(|message| message.to_str_lossy().trim().to_owned()).collect())
+    }
+
+    /// The first-parent commits after `base` up to `tip` that touch one of `paths`, oldest first.
+    pub fn commits_touching(
+        &self,
+        base: &CommitId,
+        tip: &CommitId,
+        paths: &[crate::path::RepoPath],
+    ) -> Result<Vec<CommitId>> {
+        let git = self.git("rev-list").args(["--reverse", "--first-parent"]);
+        let git = git.env("GIT_LITERAL_PATHSPECS", "1").args([&format!("{base}..{tip}"), "--"]);
+        let output = git.args(paths.iter().map(|path| path.as_path())).run()?;
+        Ok(output.lines().filter_map(ObjectId::parse).map(CommitId).collect())
+    }
+
+    pub fn commit_time(&self, commit: &CommitId) -> Result<SystemTime> {
+        let contents = self.contents(&commit.0)?;
+        let committer = contents.lines().find(|line| line.starts_with(b"committer "));
+        let seconds = committer
+            .and_then(|line| line.rsplit_str(" ").nth(1)?.to_str().ok()?.parse::<u32>().ok());
+        Ok(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.unwrap_or(0).into()))
+    }
+
+    /// Whether a remote has every commit of HEAD and of the branches.
+    pub fn is_all_pushed(&self) -> Result<bool> {
+        Ok(self
+            .git("rev-list")
+            .args(["-1", "HEAD", "--branches", "--not", "--remotes", "--tags", "--"])
+            .run()?
+            .is_empty())
+    }
+
+    /// Whether a branch, a tag or a remote-tracking ref leads to `commit`.
+    pub fn is_on_a_branch(&self, commit: &CommitId) -> Result<bool> {
+        let git = self.git("rev-list").args(["-1", commit.as_str()]);
+        Ok(git.args(["--not", "--branches", "--tags", "--remotes"]).run()?.is_empty())
+    }
+}

@@ -1,0 +1,48 @@
+//! Which files must reach the disk for a commit and its ref to survive a power cut.
+//!
+//! Git does not sync loose objects or refs by default, and telling it to would sync every
+//! throw-away tree as well.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::{RefName, Repo};
+use crate::error::Result;
+use crate::fs;
+use crate::ids::CommitId;
+use crate::path::RepoPath;
+
+impl Repo {
+    /// The files of each commit in `line`, less what it shares with the one before it. The first
+    /// is taken to be safe already.
+    pub fn object_files(&self, line: &[&CommitId]) -> Result<Vec<PathBuf>> {
+        let mut ids = BTreeSet::new();
+        for pair in line.windows(2).filter(|pair| pair[0] != pair[1]) {
+            let (old, new) = (self.tree_of(pair[0])?, self.tree_of(pair[1])?);
+            self.walk(&RepoPath::default(), Some(&old), Some(&new), &mut |difference| {
+                ids.extend(difference.new.map(|entry| entry.id));
+            })?;
+            ids.extend([new.0, pair[1].0.clone()]);
+        }
+        let objects = self.common_dir.join("objects");
+        let mut files = BTreeSet::from([objects.clone()]);
+        for id in &ids {
+            let (folder, name) = id.as_str().split_at(2);
+            files.extend([objects.join(folder), objects.join(folder).join(name)]);
+        }
+        Ok(files.into_iter().collect())
+    }
+
+    pub fn ref_files(&self, name: &RefName) -> Vec<PathBuf> {
+        if self.uses_reftable() {
+            let folders = [self.common_dir.join("reftable"), self.git_dir.join("reftable")];
+            return folders
+                .iter()
+                .flat_map(|folder| fs::list(folder))
+                .chain(folders.clone())
+                .collect();
+        }
+        let file = self.ref_file(name);
+        file.ancestors().take(name.0.split('/').count().max(2)).map(PathBuf::from).collect()
+    }
+}

@@ -1,0 +1,219 @@
+//! Index files of treegate's own, through which files become blobs and blobs become files.
+//! Going through an index is what gets attributes, filters and line endings exactly as git has them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use bstr::ByteSlice;
+
+use super::command::{Git, fields, unexpected};
+use super::{Entry, Mode, Repo};
+use crate::error::{Context, Error, Result};
+use crate::fs;
+use crate::ids::{ObjectId, TreeId};
+use crate::path::RepoPath;
+
+/// An index file together with the folder that it describes.
+#[derive(Clone, Copy)]
+pub(crate) struct Index<'a> {
+    repo: &'a Repo,
+    file: &'a Path,
+    work_tree: &'a Path,
+}
+
+pub(crate) struct IndexEntry {
+    pub path: RepoPath,
+    pub entry: Entry,
+    pub unmerged: bool,
+    pub skip_worktree: bool,
+    pub assume_unchanged: bool,
+}
+
+impl Repo {
+    pub fn index<'a>(&'a self, file: &'a Path, work_tree: &'a Path) -> Index<'a> {
+        Index { repo: self, file, work_tree }
+    }
+
+    /// Stores the files at `paths` in `work_tree` as `git add` would on top of `tree`. A path that
+    /// git refuses, or that is gone, is not in the result.
+    pub fn store_files(
+        &self,
+        work_tree: &Path,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+        scratch: &Path,
+    ) -> Result<BTreeMap<RepoPath, Entry>> {
+        if paths.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let index = self.index(scratch, work_tree).emptied()?;
+        // The old entries decide line endings under `text=auto`, and modes where `core.fileMode` is off.
+        let old = self.entries(tree, paths)?;
+        let old = old.iter().filter(|(_, entry)| entry.mode != Mode::Submodule);
+        index.set(old.map(|(path, entry)| (path, Some(entry))))?;
+        index.add(paths)?;
+        Ok(index.entries()?.into_iter().map(|found| (found.path, found.entry)).collect())
+    }
+
+    /// Writes `paths` of `tree` beneath the empty folder `into`, as a checkout of `tree` has them.
+    pub fn export_files(
+        &self,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+        into: &Path,
+        scratch: &Path,
+    ) -> Result<()> {
+        let folders = paths.iter().flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
+        let attributes: BTreeSet<_> = folders.map(|folder| folder.join(".gitattributes")).collect();
+        let entries = self.entries(tree, paths.union(&attributes))?;
+        let index = self.index(scratch, into).emptied()?;
+        index.set(entries.iter().map(|(path, entry)| (path, Some(entry))))?;
+        index.check_out(paths, &mut || Ok(()))
+    }
+}
+
+impl Index<'_> {
+    /// Removes the file, and any lock that a killed git left on it.
+    pub fn emptied(self) -> Result<Self> {
+        fs::remove_file(self.file)?;
+        fs::remove_file(&self.file.with_extension("lock"))?;
+        Ok(self)
+    }
+
+    pub fn read_tree(self, tree: &TreeId) -> Result<()> {
+        self.git("read-tree").arg(tree.0.as_str()).run().map(drop)
+    }
+
+    /// Writes all of `tree` into an empty folder.
+    pub fn check_out_tree(self, tree: &TreeId) -> Result<()> {
+        self.git("read-tree").args(["--reset", "-u", tree.0.as_str()]).run().map(drop)
+    }
+
+    pub fn write_tree(self) -> Result<TreeId> {
+        self.git("write-tree").arg("--missing-ok").id().map(TreeId)
+    }
+
+    /// Sets or, for `None`, removes entries, without a look at any file.
+    pub fn set<'p>(
+        self,
+        entries: impl IntoIterator<Item = (&'p RepoPath, Option<&'p Entry>)>,
+    ) -> Result<()> {
+        let (mut removals, mut additions) = (Vec::new(), Vec::new());
+        for (path, entry) in entries {
+            let (input, line) = match entry {
+                Some(entry) => (&mut additions, format!("{} {}\t", entry.mode.octal(), entry.id)),
+                None => (&mut removals, format!("0 {}\t", "00".repeat(self.repo.id_length))),
+            };
+            input.extend(line.as_bytes().iter().chain(path.as_bytes()).chain(b"\0"));
+        }
+        removals.append(&mut additions);
+        if removals.is_empty() {
+            return Ok(());
+        }
+        fs::fault::point("update-index", self.file)?;
+        self.git("update-index").args(["-z", "--index-info"]).input(removals).run().map(drop)
+    }
+
+    /// Stores the files at `paths` and notes their state.
+    pub fn add<'p>(self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<()> {
+        let git =
+            self.git("update-index").args(["--add", "--remove", "--replace", "-z", "--stdin"]);
+        git.paths(paths).run().map(drop)
+    }
+
+    /// Notes the state of the files that still hold what their entries say.
+    pub fn refresh(self) -> Result<()> {
+        self.git("update-index")
+            .args(["-q", "--unmerged", "--ignore-submodules", "--refresh"])
+            .ask()
+            .map(drop)
+    }
+
+    /// Writes the files at `paths`. `tick` is called a few times a second, and can stop it.
+    pub fn check_out<'p>(
+        self,
+        paths: impl IntoIterator<Item = &'p RepoPath>,
+        tick: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        use std::io::{Read, Write};
+
+        fs::fault::point("checkout-index", self.work_tree)?;
+        let input: Vec<u8> = paths
+            .into_iter()
+            .flat_map(|path| path.as_bytes().iter().chain(b"\0"))
+            .copied()
+            .collect();
+        if input.is_empty() {
+            return Ok(());
+        }
+        let git = self.git("checkout-index").args(["-f", "-u", "-z", "--stdin"]);
+        let mut child = git.stderr(Stdio::piped()).spawn()?;
+        let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
+        let (send, receive) = std::sync::mpsc::channel();
+        let said = std::thread::scope(|scope| {
+            scope.spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));
+            scope.spawn(move || {
+                let mut said = Vec::new();
+                let _ = stderr.map(|mut stderr| stderr.read_to_end(&mut said));
+                send.send(said)
+            });
+            loop {
+                if let Ok(said) = receive.recv_timeout(Duration::from_millis(100)) {
+                    return Ok(said);
+                } else if let Err(error) = tick() {
+                    let group = rustix::process::Pid::from_child(&child);
+                    let _ =
+                        rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
+                    return Err(error);
+                }
+            }
+        });
+        let status = child.wait().at("wait for git in", self.work_tree)?;
+        let said = crate::truncate_output(said?.to_str_lossy().trim(), 1000);
+        if status.success() { Ok(()) } else { Err(Error::git("checkout-index", said)) }
+    }
+
+    pub fn entries(self) -> Result<Vec<IndexEntry>> {
+        self.list("--stage")
+    }
+
+    pub fn unmerged(self) -> Result<Vec<RepoPath>> {
+        Ok(self.list("--unmerged")?.into_iter().map(|found| found.path).collect())
+    }
+
+    fn list(self, which: &str) -> Result<Vec<IndexEntry>> {
+        let output = self.git("ls-files").args(["-z", "-v", which]).run()?;
+        let parse = |line: &[u8]| {
+            let (about, path) = line.split_once_str("\t")?;
+            let mut words = about.split_str(" ");
+            let tag = *words.next()?.first()?;
+            let entry =
+                Entry { mode: Mode::parse(words.next()?)?, id: ObjectId::parse(words.next()?)? };
+            Some(IndexEntry {
+                path: RepoPath::new(path),
+                entry,
+                unmerged: words.next()? != b"0",
+                skip_worktree: tag.eq_ignore_ascii_case(&b'S'),
+                assume_unchanged: tag.is_ascii_lowercase(),
+            })
+        };
+        fields(&output)
+            .map(|line| parse(line).ok_or_else(|| unexpected("ls-files", line)))
+            .collect()
+    }
+
+    /// The paths whose files may differ from their entries, each with git's status letter.
+    pub fn unsure(self) -> Result<BTreeMap<RepoPath, u8>> {
+        let git = self.git("diff-files").args(["-z", "--name-status", "--ignore-submodules=all"]);
+        let output = git.run()?;
+        let fields: Vec<_> = fields(&output).collect();
+        let parse = |pair: &[&[u8]]| Some((RepoPath::new(pair[1]), *pair[0].first()?));
+        Ok(fields.chunks_exact(2).filter_map(parse).collect())
+    }
+
+    fn git(self, subcommand: &str) -> Git {
+        self.repo.git_on_files(subcommand, self.work_tree).env("GIT_INDEX_FILE", self.file)
+    }
+}

@@ -1,0 +1,156 @@
+//! The only code that knows git's commands.
+//!
+//! Every call names the git dir and the work tree, so a slot's `.git` file is never trusted, and
+//! reads `-z` output as bytes.
+
+mod command;
+mod commit;
+mod diff;
+mod durable;
+mod ignore;
+mod index;
+mod merge;
+mod objects;
+mod refs;
+mod tree;
+mod worktrees;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use bstr::ByteSlice;
+
+pub(crate) use commit::Author;
+pub(crate) use diff::Difference;
+pub(crate) use refs::{Head, RefName};
+pub(crate) use tree::{Entry, Mode};
+pub(crate) use worktrees::Registration;
+
+use crate::error::{Error, Result};
+use crate::process;
+
+/// A repository, as seen from one of its worktrees.
+#[derive(Clone)]
+pub(crate) struct Repo(Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub work_tree: PathBuf,
+    pub git_dir: PathBuf,
+    pub common_dir: PathBuf,
+    /// The length of an object id in bytes.
+    id_length: usize,
+    filter_overrides: OnceLock<Vec<String>>,
+    servers: objects::Servers,
+}
+
+impl std::ops::Deref for Repo {
+    type Target = Inner;
+
+    fn deref(&self) -> &Inner {
+        &self.0
+    }
+}
+
+impl Repo {
+    /// The repository and worktree that hold the folder `start`.
+    pub fn discover(start: &Path) -> Result<Self> {
+        let mut command = process::helper("git");
+        command.env("LC_ALL", "C").arg("-C").arg(start);
+        command.args(["rev-parse", "--path-format=absolute", "--show-object-format"]);
+        command.args(["--show-toplevel", "--git-dir", "--git-common-dir"]);
+        let output = command.output().map_err(not_started)?;
+        let (said, shown) = (output.stderr.to_str_lossy(), start.display());
+        let lines: Vec<_> = output.stdout.split_str("\n").collect();
+        let path = |line: &[u8]| PathBuf::from(OsStr::from_bytes(line));
+        match lines[..] {
+            [format, work_tree, git_dir, common_dir, b""] if output.status.success() => {
+                Ok(Self(Arc::new(Inner {
+                    work_tree: path(work_tree),
+                    git_dir: path(git_dir),
+                    common_dir: path(common_dir),
+                    id_length: if format == b"sha256" { 32 } else { 20 },
+                    filter_overrides: OnceLock::new(),
+                    servers: objects::Servers::default(),
+                })))
+            }
+            _ if said.contains("not a git repository") => Err(Error::refused(format!(
+                "{shown} is not a git repository; run treegate inside one, or make one with `git init`"
+            ))),
+            _ if said.contains("must be run in a work tree") => Err(Error::refused(format!(
+                "{shown} is a bare repository or a git folder; run treegate inside one of its worktrees"
+            ))),
+            _ if output.status.success() => check_version().and(Err(Error::refused(
+                "the repository's path has a line break in it; rename that folder",
+            ))),
+            _ => Err(Error::git("rev-parse", said.trim())),
+        }
+    }
+
+    /// The repository whose worktree is exactly `root`, if there is one.
+    pub fn at(root: &Path) -> Option<Self> {
+        let found = root.join(".git").exists().then(|| Self::discover(root).ok())??;
+        (found.work_tree == root).then_some(found)
+    }
+
+    /// The same repository without a worktree, for work on refs and objects alone.
+    pub fn at_common_dir(&self) -> Self {
+        let [work_tree, git_dir, common_dir] = [(); 3].map(|()| self.common_dir.clone());
+        let (filter_overrides, servers) = Default::default();
+        Self(Arc::new(Inner {
+            work_tree,
+            git_dir,
+            common_dir,
+            id_length: self.id_length,
+            filter_overrides,
+            servers,
+        }))
+    }
+
+    /// The operation that the user has left half-done in this worktree, if any.
+    pub fn operation_in_progress(&self) -> Result<Option<&'static str>> {
+        for (marker, operation) in [
+            ("rebase-merge", "rebase"),
+            ("rebase-apply", "rebase"),
+            ("MERGE_HEAD", "merge"),
+            ("CHERRY_PICK_HEAD", "cherry-pick"),
+            ("REVERT_HEAD", "revert"),
+        ] {
+            // A reftable holds the last two, which are otherwise files.
+            let in_reftable = marker.ends_with("_HEAD") && self.uses_reftable();
+            if self.git_dir.join(marker).exists() || in_reftable && self.lookup(marker)?.is_some() {
+                return Ok(Some(operation));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn uses_reftable(&self) -> bool {
+        self.common_dir.join("reftable").is_dir()
+    }
+
+    /// The object folders that this repository borrows from.
+    pub fn alternates(&self) -> Vec<PathBuf> {
+        let objects = self.common_dir.join("objects");
+        let listed = std::fs::read(objects.join("info/alternates")).unwrap_or_default();
+        let resolve = |line: &[u8]| objects.join(OsStr::from_bytes(line)).canonicalize().ok();
+        listed.lines().filter_map(resolve).collect()
+    }
+}
+
+/// Git's version, if treegate can work with it.
+pub(crate) fn check_version() -> Result<String> {
+    let output = process::helper("git").arg("version").output().map_err(not_started)?;
+    let text = output.stdout.to_str_lossy();
+    let version = text.split_whitespace().nth(2).unwrap_or_default();
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    if numbers[..] < [2, 38][..] {
+        return Err(Error::refused(format!("treegate needs git 2.38 or later; this is {version}")));
+    }
+    Ok(version.to_owned())
+}
+
+fn not_started(error: std::io::Error) -> Error {
+    Error::refused(format!("cannot start git: {error}; install git 2.38 or later"))
+}

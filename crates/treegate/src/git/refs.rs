@@ -1,0 +1,171 @@
+//! Refs: reading HEAD, moving branches by compare-and-swap, and treegate's own names.
+
+use std::fmt;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::Repo;
+use crate::error::{Error, Result};
+use crate::fs;
+use crate::ids::{CommitId, RunId};
+
+/// A full, valid ref name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct RefName(pub(super) String);
+
+impl RefName {
+    /// A run's work.
+    pub fn run(run: &RunId) -> Self {
+        Self(format!("refs/treegate/runs/{run}"))
+    }
+
+    /// What a run's landing left, on top of what it found.
+    pub fn landed(run: &RunId) -> Self {
+        Self(format!("refs/treegate/landed/{run}"))
+    }
+
+    /// Files that would otherwise have been lost.
+    pub fn saved(id: &RunId) -> Self {
+        Self(format!("refs/treegate/saved/{id}"))
+    }
+
+    /// The private tip of an atomic pipeline.
+    pub fn pipeline(run: &RunId) -> Self {
+        Self(format!("refs/treegate/pipelines/{run}"))
+    }
+
+    pub fn detached_head() -> Self {
+        Self("HEAD".to_owned())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn branch_name(&self) -> Option<&str> {
+        self.0.strip_prefix("refs/heads/")
+    }
+}
+
+/// A branch by its short name, any other ref in full.
+impl fmt::Display for RefName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.branch_name().unwrap_or(&self.0))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Head {
+    pub commit: CommitId,
+    pub branch: Option<RefName>,
+}
+
+impl Head {
+    /// The ref that a commit moves.
+    pub fn moving_ref(&self) -> RefName {
+        self.branch.clone().unwrap_or_else(RefName::detached_head)
+    }
+}
+
+impl Repo {
+    pub fn head(&self) -> Result<Head> {
+        let branch = self.symbolic_head(&self.git_dir)?;
+        let commit = self.find(branch.as_ref().unwrap_or(&RefName::detached_head()))?;
+        let unborn = "the repository has no commit yet; make one first, for instance with \
+                      `git add -A && git commit -m 'Initial commit'`";
+        Ok(Head { commit: commit.ok_or_else(|| Error::refused(unborn))?, branch })
+    }
+
+    /// The branch that is checked out in the worktree whose git dir is given.
+    pub(super) fn symbolic_head(&self, git_dir: &std::path::Path) -> Result<Option<RefName>> {
+        let text = if self.uses_reftable() {
+            let git = self.git("symbolic-ref").env("GIT_DIR", git_dir);
+            git.args(["-q", "HEAD"]).run().ok()
+        } else {
+            let head = fs::read(&git_dir.join("HEAD"))?;
+            head.and_then(|head| head.strip_prefix(b"ref: ").map(<[u8]>::to_vec))
+        };
+        Ok(text.map(|name| RefName(name.trim_ascii().to_str_lossy().into_owned())))
+    }
+
+    pub fn find(&self, name: &RefName) -> Result<Option<CommitId>> {
+        Ok(self.lookup(&format!("{}^{{commit}}", name.0))?.map(CommitId))
+    }
+
+    /// The ref for a branch name that a user gave.
+    pub fn branch(&self, name: &str) -> Result<RefName> {
+        let full = format!("refs/heads/{name}");
+        let plain = !name.starts_with('-') && !name.contains('\0') && !matches!(name, "HEAD" | "@");
+        if plain && self.git("check-ref-format").arg(&full).ask()?.0 {
+            return Ok(RefName(full));
+        }
+        Err(Error::usage(format!(
+            "`{name}` is not a valid branch name; use one such as `feature/login`, without spaces or any of ~^:?*[\\"
+        )))
+    }
+
+    /// Sets one of treegate's own refs.
+    pub fn set_ref(&self, name: &RefName, commit: &CommitId) -> Result<()> {
+        self.git("update-ref").args(["--no-deref", &name.0, commit.as_str()]).run().map(drop)
+    }
+
+    /// Moves `name` only if it is still at `old`; `None` means that it must not exist.
+    pub fn move_ref(
+        &self,
+        name: &RefName,
+        old: Option<&CommitId>,
+        new: &CommitId,
+        reason: &str,
+    ) -> Result<()> {
+        fs::fault::point("update-ref", name.0.as_ref())?;
+        let git = self.git("update-ref").args(["--no-deref", "-m", reason, &name.0, new.as_str()]);
+        git.arg(old.map_or("", CommitId::as_str)).run().map(drop)
+    }
+
+    /// Removes the locks that a power cut left while `name` was being moved to `new`.
+    pub fn clear_ref_lock(&self, name: &RefName, new: &CommitId) -> Result<()> {
+        let lock = self.ref_file(name).into_os_string();
+        let lock =
+            std::path::PathBuf::from([lock, ".lock".into()].join("".as_ref() as &std::ffi::OsStr));
+        if fs::read(&lock)?.is_some_and(|text| text.trim_ascii() == new.as_str().as_bytes()) {
+            fs::remove_file(&lock)?;
+            let head = self.git_dir.join("HEAD.lock");
+            if fs::read(&head)?.is_some_and(|text| text.is_empty()) {
+                fs::remove_file(&head)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn ref_file(&self, name: &RefName) -> std::path::PathBuf {
+        if name.0 == "HEAD" { &self.git_dir } else { &self.common_dir }.join(&name.0)
+    }
+
+    pub fn delete_refs(&self, names: &[RefName]) -> Result<()> {
+        let input: String = names.iter().map(|name| format!("delete {}\n", name.0)).collect();
+        self.git("update-ref").arg("--stdin").input(input.into()).run().map(drop)
+    }
+
+    /// The refs that match a `for-each-ref` pattern.
+    pub fn refs(&self, pattern: &str) -> Result<Vec<RefName>> {
+        let output = self.git("for-each-ref").args(["--format=%(refname)", pattern]).run()?;
+        Ok(output.lines().map(|name| RefName(name.to_str_lossy().into_owned())).collect())
+    }
+
+    /// Makes `branch` track the remote-tracking ref `upstream`. The caller serialises this, since
+    /// git does not wait for a lock on its configuration.
+    pub fn track(&self, branch: &RefName, upstream: &RefName) -> Result<()> {
+        let git = self.git("branch").arg(format!("--set-upstream-to={}", upstream.0));
+        git.args(["--", &branch.to_string()]).run().map(drop)
+    }
+
+    /// Deletes `branch`, with its settings, only if it is still at `commit`.
+    pub fn delete_branch(&self, branch: &RefName, commit: &CommitId) -> Result<()> {
+        self.git("update-ref").args(["-d", &branch.0, commit.as_str()]).run()?;
+        // Fails when the branch has no settings.
+        let _ = self.git("config").args(["--remove-section", &format!("branch.{branch}")]).run();
+        Ok(())
+    }
+}

@@ -1,0 +1,222 @@
+//! Worktree registrations, read and written in the layout of gitrepository-layout(5).
+//!
+//! `git worktree add` builds a registration in place, and every git command that meets it
+//! half-built fails. Here it is built aside and renamed in, and renamed out before it is deleted.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::{RefName, Repo};
+use crate::error::{Context, Result};
+use crate::fs::{self, Dir};
+use crate::ids::CommitId;
+
+/// What git knows of one worktree.
+#[derive(Clone, Debug)]
+pub(crate) struct Registration {
+    pub root: PathBuf,
+    pub git_dir: PathBuf,
+}
+
+impl Registration {
+    pub fn name(&self) -> &str {
+        self.git_dir.file_name().and_then(OsStr::to_str).unwrap_or_default()
+    }
+
+    /// Whether someone has asked git to leave it alone.
+    pub fn is_locked(&self) -> bool {
+        self.git_dir.join("locked").exists()
+    }
+
+    /// Whether git can read it. One that it cannot breaks `git worktree`, `git fsck` and more.
+    pub fn is_whole(&self) -> bool {
+        let filled = |name| self.git_dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
+        ["commondir", "gitdir", "HEAD"].into_iter().all(filled)
+    }
+}
+
+impl Repo {
+    /// The main worktree, unless the repository is bare.
+    pub fn main_worktree(&self) -> Option<Registration> {
+        let root = if self.git_dir == self.common_dir {
+            self.work_tree.clone()
+        } else {
+            let setting = |name| {
+                let file = self.git("config").arg("--file").arg(self.common_dir.join("config"));
+                file.arg(name).run().ok()
+            };
+            if setting("core.bare").is_some_and(|value| value.starts_with(b"true")) {
+                return None;
+            }
+            match setting("core.worktree") {
+                Some(path) => self
+                    .common_dir
+                    .join(OsStr::from_bytes(path.trim_ascii()))
+                    .canonicalize()
+                    .ok()?,
+                None => self
+                    .common_dir
+                    .parent()
+                    .filter(|_| self.common_dir.ends_with(".git"))?
+                    .to_owned(),
+            }
+        };
+        Some(Registration { root, git_dir: self.common_dir.clone() })
+    }
+
+    /// Every linked worktree, whole or not. One with no recorded folder has an empty `root`.
+    pub fn linked_worktrees(&self) -> Vec<Registration> {
+        let read = |git_dir: PathBuf| {
+            let link = std::fs::read(git_dir.join("gitdir")).unwrap_or_default();
+            let link = Path::new(OsStr::from_bytes(link.strip_suffix(b"\n").unwrap_or(&link)));
+            let root = match link.parent() {
+                Some(root) if root.is_relative() => git_dir.join(root).canonicalize().ok(),
+                root => root.map(Path::to_owned),
+            };
+            Registration { root: root.unwrap_or_default(), git_dir }
+        };
+        fs::list(&self.common_dir.join("worktrees"))
+            .into_iter()
+            .filter(|path| path.is_dir())
+            .map(read)
+            .collect()
+    }
+
+    pub fn worktrees(&self) -> Vec<Registration> {
+        self.main_worktree().into_iter().chain(self.linked_worktrees()).collect()
+    }
+
+    pub fn registration(&self, name: &str, root: &Path) -> Registration {
+        Registration {
+            root: root.to_owned(),
+            git_dir: self.common_dir.join("worktrees").join(name),
+        }
+    }
+
+    pub fn commit_of(&self, worktree: &Registration) -> Result<Option<CommitId>> {
+        let name = if worktree.git_dir == self.common_dir {
+            "main-worktree/HEAD".to_owned()
+        } else {
+            format!("worktrees/{}/HEAD", worktree.name())
+        };
+        self.find(&RefName(name))
+    }
+
+    /// Its branch, or the one that it is rebasing or bisecting.
+    pub fn branch_of(&self, worktree: &Registration) -> Result<Option<RefName>> {
+        let busy_with = |(file, prefix): (&str, &str)| {
+            let text = std::fs::read(worktree.git_dir.join(file)).ok()?;
+            let name = RefName(format!("{prefix}{}", text.trim_ascii().to_str_lossy()));
+            name.branch_name().is_some().then_some(name)
+        };
+        let markers = [
+            ("rebase-merge/head-name", ""),
+            ("rebase-apply/head-name", ""),
+            ("BISECT_START", "refs/heads/"),
+        ];
+        Ok(self
+            .symbolic_head(&worktree.git_dir)?
+            .or_else(|| markers.into_iter().find_map(busy_with)))
+    }
+
+    /// The worktree that has `branch` checked out.
+    pub fn worktree_on(&self, branch: &RefName) -> Result<Option<Registration>> {
+        for worktree in self.worktrees() {
+            if self.branch_of(&worktree)?.as_ref() == Some(branch) {
+                return Ok(Some(worktree));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Registers `worktree` afresh, in place of any registration of that name, on `branch` or
+    /// detached at `commit`. `scratch` is a free name beside the git dir that only the caller uses.
+    pub fn register(
+        &self,
+        worktree: &Registration,
+        commit: &CommitId,
+        branch: Option<&RefName>,
+        index: &Path,
+        scratch: &Path,
+    ) -> Result<()> {
+        fs::remove_all(scratch)?;
+        fs::own_dir(scratch)?;
+        let write = |name: &str, text: &[u8]| {
+            std::fs::write(scratch.join(name), [text, b"\n"].concat())
+                .at("write", scratch.join(name))
+        };
+        write("gitdir", worktree.root.join(".git").as_os_str().as_bytes())?;
+        if self.uses_reftable() {
+            write("commondir", self.common_dir.as_os_str().as_bytes())?;
+            write("HEAD", b"ref: refs/heads/.invalid")?;
+            fs::own_dir(&scratch.join("reftable"))?;
+            let git = match branch {
+                Some(branch) => self.git("symbolic-ref").args(["HEAD", branch.as_str()]),
+                None => self.git("update-ref").args(["--no-deref", "HEAD", commit.as_str()]),
+            };
+            git.env("GIT_DIR", scratch).run()?;
+        } else {
+            let head =
+                branch.map_or(commit.to_string(), |branch| format!("ref: {}", branch.as_str()));
+            write("HEAD", head.as_bytes())?;
+        }
+        write("commondir", b"../..")?;
+        if index.exists() {
+            fs::copy_with_time(index, &scratch.join("index"))?;
+        }
+
+        let folder = self.common_dir.join("worktrees");
+        // Git removes this folder whenever it finds it empty.
+        std::fs::create_dir_all(&folder).at("create", &folder)?;
+        let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
+        if rustix::fs::renameat_with(here, scratch, here, &worktree.git_dir, swap).is_err() {
+            fs::remove_all(&worktree.git_dir)?;
+            std::fs::rename(scratch, &worktree.git_dir).at("create", &worktree.git_dir)?;
+        }
+        fs::remove_all(scratch)?;
+        link(&worktree.root, &worktree.git_dir)
+    }
+
+    pub fn unregister(&self, worktree: &Registration, scratch: &Path) -> Result<()> {
+        fs::remove_all(scratch)?;
+        if worktree.git_dir.symlink_metadata().is_ok() {
+            std::fs::rename(&worktree.git_dir, scratch).at("remove", &worktree.git_dir)?;
+        }
+        fs::remove_all(scratch)
+    }
+
+    /// Makes `root` a repository of its own at `commit`, kept in `git_dir`, that borrows this
+    /// one's objects and writes nothing to it. This is how a slot gets a submodule.
+    pub fn lend(&self, root: &Path, git_dir: &Path, commit: &CommitId, index: &Path) -> Result<()> {
+        fs::remove_all(git_dir)?;
+        fs::own_dir(&git_dir.join("refs"))?;
+        fs::own_dir(&git_dir.join("objects/info"))?;
+        let config = match self.id_length {
+            20 => "[core]\nrepositoryformatversion = 0\n",
+            _ => "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
+        };
+        fs::replace(&git_dir.join("config"), config.as_bytes())?;
+        fs::replace(&git_dir.join("HEAD"), format!("{commit}\n").as_bytes())?;
+        let objects = self.common_dir.join("objects");
+        fs::replace(&git_dir.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+        fs::copy_with_time(index, &git_dir.join("index"))?;
+        link(root, git_dir)
+    }
+}
+
+/// Writes the `.git` file in `root`, unless it is right already.
+fn link(root: &Path, git_dir: &Path) -> Result<()> {
+    let text = [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat();
+    let (folder, file) = (Dir::open(root)?, root.join(".git"));
+    let plausible = |stat: fs::Stat| stat.kind == fs::Kind::File && stat.size == text.len() as u64;
+    if folder.stat(b".git")?.is_some_and(plausible)
+        && std::fs::read(&file).is_ok_and(|now| now == text)
+    {
+        return Ok(());
+    }
+    folder.remove_all(b".git")?;
+    std::fs::write(&file, text).at("write", &file)
+}

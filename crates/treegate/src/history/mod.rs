@@ -1,0 +1,208 @@
+//! The history: what each run did, in SQLite, shared by every process and worktree.
+
+mod record;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, Params, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use record::{Flaw, Landing, Record, Target, Work};
+
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::fs::Lock;
+use crate::ids::RunId;
+use crate::report::GateReport;
+
+const VERSION: u32 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE runs (
+        seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, pipeline TEXT, record TEXT NOT NULL);
+    CREATE INDEX runs_by_pipeline ON runs (pipeline) WHERE pipeline IS NOT NULL;
+    CREATE TABLE events (seq INTEGER PRIMARY KEY, run TEXT NOT NULL, event TEXT NOT NULL);
+    CREATE INDEX events_by_run ON events (run);
+    CREATE TRIGGER events_are_append_only BEFORE UPDATE ON events
+        BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+    CREATE TABLE landings (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL UNIQUE, landing TEXT NOT NULL);
+    CREATE TABLE passes (key TEXT PRIMARY KEY, report TEXT NOT NULL) WITHOUT ROWID;
+";
+
+pub(crate) struct History {
+    connection: Mutex<Connection>,
+    path: PathBuf,
+}
+
+impl History {
+    /// `lock` is taken while the database is first made, which SQLite does not wait for.
+    pub fn open(path: &Path, lock: &Path) -> Result<Self> {
+        let connection = Connection::open(path).map_err(|error| failed(path, error))?;
+        let history = Self { connection: Mutex::new(connection), path: path.to_owned() };
+        let version =
+            || history.with(|db| db.query_row("PRAGMA user_version", [], |row| row.get(0)));
+        history.with(|db| {
+            db.busy_timeout(Duration::from_secs(60))?;
+            // A checkpoint at every exit would cost each command two syncs.
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 200")
+        })?;
+        if version()? == 0 {
+            let _lock = Lock::acquire(lock)?;
+            if version()? == 0 {
+                let create = format!(
+                    "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT"
+                );
+                history.with(|db| db.execute_batch(&create))?;
+            }
+        }
+        Error::check_format(path, version()?, VERSION)?;
+        Ok(history)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn save(&self, record: &Record) -> Result<()> {
+        let sql = "INSERT INTO runs (id, pipeline, record) VALUES (?1, ?2, ?3)
+                   ON CONFLICT (id) DO UPDATE SET record = ?3";
+        let pipeline = record.pipeline.as_ref().map(RunId::as_str);
+        self.execute(sql, params![record.report.run.as_str(), pipeline, self.json(record)?])
+    }
+
+    pub fn record(&self, run: &RunId) -> Result<Option<Record>> {
+        Ok(self.records("WHERE id = ?1", [run.as_str()])?.pop())
+    }
+
+    /// Up to two runs whose ids begin with `prefix`.
+    pub fn with_prefix(&self, prefix: &str) -> Result<Vec<Record>> {
+        self.records("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", [prefix])
+    }
+
+    /// Newest first.
+    pub fn latest(&self, limit: usize) -> Result<Vec<Record>> {
+        self.records("ORDER BY runs.seq DESC LIMIT ?1", [i64::try_from(limit).unwrap_or(i64::MAX)])
+    }
+
+    pub fn steps_of(&self, pipeline: &RunId) -> Result<Vec<Record>> {
+        self.records("WHERE pipeline = ?1 ORDER BY runs.seq", [pipeline.as_str()])
+    }
+
+    /// The pipeline whose id begins with `prefix`.
+    pub fn pipeline_with_prefix(&self, prefix: &str) -> Result<Option<RunId>> {
+        Ok(self
+            .records("WHERE pipeline >= ?1 AND pipeline < ?1 || '~' LIMIT 1", [prefix])?
+            .pop()
+            .and_then(|it| it.pipeline))
+    }
+
+    pub fn started_before(&self, time: std::time::SystemTime) -> Result<Vec<RunId>> {
+        let sql = "SELECT json_quote(id) FROM runs WHERE record ->> '$.report.started' < ?1";
+        self.query(sql, [humantime::format_rfc3339_nanos(time).to_string()])
+    }
+
+    pub fn forget(&self, runs: &[RunId]) -> Result<()> {
+        let ids = self.json(&runs)?;
+        for (table, column) in [("events", "run"), ("landings", "run"), ("runs", "id")] {
+            let sql =
+                format!("DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?1))");
+            self.execute(&sql, [&ids])?;
+        }
+        Ok(())
+    }
+
+    pub fn append(&self, run: &RunId, event: &Event) -> Result<()> {
+        self.execute(
+            "INSERT INTO events (run, event) VALUES (?1, ?2)",
+            params![run.as_str(), self.json(event)?],
+        )
+    }
+
+    pub fn events(&self, run: &RunId) -> Result<Vec<Event>> {
+        self.query("SELECT event FROM events WHERE run = ?1 ORDER BY seq", [run.as_str()])
+    }
+
+    /// Records landings together and durably. Recording one again changes nothing.
+    pub fn add_landings(&self, landings: &[Landing]) -> Result<()> {
+        crate::fs::fault::point("record", &self.path)?;
+        let sql = "INSERT OR IGNORE INTO landings (run, landing)
+                   SELECT value ->> '$.run', value FROM json_each(?1)";
+        let landings = self.json(&landings)?;
+        self.with(|db| {
+            db.execute_batch("PRAGMA synchronous = FULL")?;
+            let inserted = db.execute(sql, [landings]);
+            db.execute_batch("PRAGMA synchronous = NORMAL").and(inserted).map(drop)
+        })
+    }
+
+    pub fn landing(&self, run: &RunId) -> Result<Option<Landing>> {
+        Ok(self.query("SELECT landing FROM landings WHERE run = ?1", [run.as_str()])?.pop())
+    }
+
+    /// A mark from which [`landings_since`](Self::landings_since) counts.
+    pub fn landing_mark(&self) -> Result<i64> {
+        self.with(|db| {
+            db.query_row("SELECT coalesce(max(seq), 0) FROM landings", [], |row| row.get(0))
+        })
+    }
+
+    pub fn landings_since(&self, mark: i64) -> Result<Vec<Landing>> {
+        self.query("SELECT landing FROM landings WHERE seq > ?1 ORDER BY seq", [mark])
+    }
+
+    pub fn pass(&self, key: &str) -> Result<Option<GateReport>> {
+        Ok(self.query("SELECT report FROM passes WHERE key = ?1", [key])?.pop())
+    }
+
+    pub fn add_pass(&self, key: &str, report: &GateReport) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO passes VALUES (?1, ?2)",
+            params![key, self.json(report)?],
+        )
+    }
+
+    /// A landing is recorded by whoever performs or recovers it, so it has the last word.
+    fn records(&self, clause: &str, params: impl Params) -> Result<Vec<Record>> {
+        let sql = format!(
+            "SELECT '[' || record || ',' || coalesce(landing, 'null') || ']'
+             FROM runs LEFT JOIN landings ON run = id {clause}"
+        );
+        let rows: Vec<(Record, Option<Landing>)> = self.query(&sql, params)?;
+        let join = |(mut record, landing): (Record, Option<Landing>)| {
+            landing.inspect(|landing| landing.describe(&mut record.report));
+            record
+        };
+        Ok(rows.into_iter().map(join).collect())
+    }
+
+    fn query<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        let rows: Vec<String> =
+            self.with(|db| db.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect())?;
+        rows.iter()
+            .map(|row| serde_json::from_str(row).map_err(|error| failed(&self.path, error)))
+            .collect()
+    }
+
+    fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.with(|db| db.prepare_cached(sql)?.execute(params)).map(drop)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        work(&connection).map_err(|error| failed(&self.path, error))
+    }
+
+    fn json(&self, value: &impl Serialize) -> Result<String> {
+        serde_json::to_string(value).map_err(|error| failed(&self.path, error))
+    }
+}
+
+fn failed(path: &Path, error: impl ToString) -> Error {
+    Error::History { path: path.to_owned(), message: error.to_string(), report: None }
+}

@@ -1,0 +1,162 @@
+//! Steps 3 to 5: from the journal to the recorded landing, or back to where it began.
+
+use super::journal::{Journal, RefMove};
+use super::swap::Swapper;
+use super::{Stale, Turn};
+use crate::error::{Context, Error, Result};
+use crate::event::Emit;
+use crate::fs;
+use crate::git::Repo;
+use crate::path::RepoPath;
+
+impl Turn<'_> {
+    pub(super) fn carry_out(
+        &self,
+        journal: &Journal,
+        events: &dyn Emit,
+    ) -> Result<Result<(), Stale>> {
+        let repo = &self.site.repo;
+        let result = self.write_journal(journal).and_then(|()| self.advance(repo, journal, false));
+        if !matches!(result, Ok(Ok(()))) {
+            let settled = match self.ref_has_moved(repo, journal) {
+                // There is no way back from a moved ref, so what follows it gets a second try.
+                Ok(true) => self.advance(repo, journal, true).map(|_| true),
+                Ok(false) => self.roll_back(repo, journal, events).map(|_| false),
+                Err(error) => Err(error),
+            };
+            let unsettled = |error| {
+                Error::refused(format!(
+                    "{error}; the landing is half-done, and the next treegate command will finish or undo it"
+                ))
+            };
+            if !settled.map_err(unsettled)? {
+                return result;
+            }
+        }
+        // It is recorded, so a journal that stays behind is simply removed by the next command.
+        let _ = self.close(repo, journal).or_else(|_| self.close(repo, journal));
+        Ok(Ok(()))
+    }
+
+    /// Does whatever is still to do, up to recording the landing.
+    pub(super) fn advance(
+        &self,
+        repo: &Repo,
+        journal: &Journal,
+        resuming: bool,
+    ) -> Result<Result<(), Stale>> {
+        let moved = resuming && self.ref_has_moved(repo, journal)?;
+        if !moved && let Some(swapper) = self.swapper(repo, journal)? {
+            let edited = swapper.forward(resuming)?;
+            if !edited.is_empty() {
+                return Ok(Err(Stale::Edited(edited)));
+            }
+        }
+        if let Some(ref_move) = &journal.ref_move
+            && !self.move_ref_and_index(
+                repo,
+                ref_move,
+                moved,
+                &format!("treegate: run {}", journal.last().run),
+            )?
+        {
+            return Ok(Err(Stale::HeadMoved));
+        }
+        self.site.history.add_landings(&journal.landings).map(Ok)
+    }
+
+    /// Puts the checkout back, and returns the paths that the user's later changes made it leave.
+    pub(super) fn roll_back(
+        &self,
+        repo: &Repo,
+        journal: &Journal,
+        events: &dyn Emit,
+    ) -> Result<Vec<RepoPath>> {
+        let swapper = self.swapper(repo, journal)?;
+        let left = swapper.as_ref().map(Swapper::back).transpose()?.unwrap_or_default();
+        if swapper.as_ref().map(Swapper::holds_strays).transpose()? == Some(true) {
+            let stage = self.stage_folder(repo, journal.stage_in_checkout);
+            let kept = stage.with_file_name(format!("treegate-rescued-{}", journal.last().run));
+            std::fs::rename(&stage, &kept).at("keep", &stage)?;
+            events.warn(format!(
+                "files that you saved during a landing are kept in {}",
+                kept.display()
+            ));
+        }
+        // Durably, because the stage goes next and the journal makes no sense without it.
+        fs::remove_file(&self.journal_file())?;
+        fs::sync_all(std::slice::from_ref(&self.dir)).map(|()| left)
+    }
+
+    pub(super) fn close(&self, repo: &Repo, journal: &Journal) -> Result<()> {
+        self.swapper(repo, journal)?.map(|swapper| swapper.tidy()).transpose()?;
+        fs::remove_file(&self.journal_file())
+    }
+
+    pub(super) fn ref_has_moved(&self, repo: &Repo, journal: &Journal) -> Result<bool> {
+        let Some(RefMove { name, old, new, .. }) = &journal.ref_move else { return Ok(false) };
+        match repo.find(name)? {
+            Some(now) if Some(&now) != old.as_ref() => {
+                Ok(now == *new || repo.is_ancestor(new, &now)?)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// `None` if there are no files, or their stage has been cleared away.
+    pub(super) fn swapper<'j>(
+        &self,
+        repo: &Repo,
+        journal: &'j Journal,
+    ) -> Result<Option<Swapper<'j>>> {
+        let stage = self.stage_folder(repo, journal.stage_in_checkout);
+        let needed = !journal.swaps.is_empty()
+            && ["new", "gone"].iter().all(|name| stage.join(name).exists());
+        needed.then(|| Swapper::open(journal, &repo.work_tree, &stage)).transpose()
+    }
+
+    /// `false` if someone else moved the ref first.
+    fn move_ref_and_index(
+        &self,
+        repo: &Repo,
+        ref_move: &RefMove,
+        moved: bool,
+        reason: &str,
+    ) -> Result<bool> {
+        let RefMove { name, old, new, with_index } = ref_move;
+        let (index, draft) = (repo.git_dir.join("index"), self.dir.join("new-index"));
+        let mut follows = false;
+        if *with_index {
+            self.take_index_lock(repo)?;
+            let head = repo.head()?;
+            follows = head.moving_ref() == *name
+                && Some(&head.commit) == if moved { Some(new) } else { old.as_ref() };
+            if !follows && !moved {
+                return Ok(false);
+            }
+        }
+        if follows {
+            let copy = repo.index(&draft, &repo.work_tree).emptied()?;
+            if index.exists() {
+                fs::copy_with_time(&index, &draft)?;
+            }
+            let before = old.as_ref().map(|old| repo.tree_of(old)).transpose()?;
+            let differences = repo.diff(before.as_ref(), &repo.tree_of(new)?)?;
+            copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
+            copy.refresh()?;
+            fs::sync_all(std::slice::from_ref(&draft))?;
+        }
+        if !moved && let Err(error) = repo.move_ref(name, old.as_ref(), new, reason) {
+            let now = repo.find(name)?;
+            // A git that a killed treegate left running may have got there first.
+            if now.as_ref() != Some(new) {
+                return if now == *old { Err(error) } else { Ok(false) };
+            }
+        }
+        if follows {
+            fs::fault::point("rename", &index)?;
+            std::fs::rename(&draft, &index).at("replace", &index)?;
+        }
+        fs::sync_all(&[repo.ref_files(name), vec![repo.git_dir.clone()]].concat()).map(|()| true)
+    }
+}

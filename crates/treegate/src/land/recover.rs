@@ -1,0 +1,99 @@
+//! After a crash: finishing a half-done landing, or undoing it if the user has changed its files.
+
+use super::journal::{Intent, Journal};
+use super::{Stale, Turn};
+use crate::error::{Result, listed};
+use crate::event::Emit;
+use crate::fs::{self, fault};
+use crate::git::{Author, RefName, Repo};
+use crate::path::RepoPath;
+
+impl Turn<'_> {
+    pub(super) fn recover(&self, events: &dyn Emit) -> Result<()> {
+        let _armed = fault::arm();
+        let journal = self.read_journal()?;
+        let intent = fs::read_json::<Intent>(&self.intent_file());
+        let worktree =
+            journal.as_ref().map(|it| it.last().worktree.clone()).or(intent.map(|it| it.worktree));
+        let on_ref = journal
+            .as_ref()
+            .is_some_and(|it| it.ref_move.as_ref().is_some_and(|it| !it.with_index));
+        // A checkout that is not there now, perhaps on a disk that is not mounted, keeps its journal.
+        let Some(repo) = worktree
+            .filter(|_| !on_ref)
+            .map_or(Some(self.site.repo.clone()), |name| self.checkout(&name))
+        else {
+            return Ok(());
+        };
+        if let Some(journal) = journal {
+            self.settle(&repo, &journal, events)?;
+        }
+        self.clear(&repo)
+    }
+
+    fn settle(&self, repo: &Repo, journal: &Journal, events: &dyn Emit) -> Result<()> {
+        let run = &journal.last().run;
+        if self.site.history.landing(run)?.is_some() {
+            return self.close(repo, journal);
+        }
+        if let Some(ref_move) = &journal.ref_move {
+            repo.clear_ref_lock(&ref_move.name, &ref_move.new)?;
+        }
+        let has_stage = journal.swaps.is_empty() || self.swapper(repo, journal)?.is_some();
+        let stale = match has_stage.then(|| self.advance(repo, journal, true)) {
+            Some(Ok(Ok(()))) => {
+                events.warn(format!("finished the landing of run {run}, which had been cut short"));
+                return self.close(repo, journal);
+            }
+            Some(Err(error)) if self.ref_has_moved(repo, journal)? => return Err(error),
+            Some(Err(error)) => format!("it could not be finished ({error})"),
+            Some(Ok(Err(Stale::Edited(paths)))) => {
+                format!("you have changed its files since{}", names(&paths))
+            }
+            Some(Ok(Err(Stale::HeadMoved))) => "its branch has moved since".to_owned(),
+            None => "its staged files are gone".to_owned(),
+        };
+        // Saved first, so that a second crash cannot lose the only word of it.
+        let saved = RefName::saved(run);
+        if repo.find(&saved)?.is_none() && !journal.swaps.is_empty() {
+            let message =
+                format!("treegate: the checkout as it was found after run {run} was cut short");
+            let files = repo.commit(
+                &self.snapshot(repo)?.tree,
+                &[journal.last().after.clone()],
+                &message,
+                Author::Treegate,
+            )?;
+            repo.set_ref(&saved, &files)?;
+        }
+        let left = self.roll_back(repo, journal, events)?;
+        let mut message =
+            format!("undid the landing of run {run}, which had been cut short, because {stale}");
+        if !left.is_empty() {
+            message += &format!("\nleft as you changed them{}", names(&left));
+        }
+        message += &format!("\nthe step's side is in {}", RefName::run(run));
+        if !journal.swaps.is_empty() {
+            message += &format!(", and yours in {saved}");
+        }
+        events.warn(message);
+        Ok(())
+    }
+
+    fn checkout(&self, name: &str) -> Option<Repo> {
+        let repo = &self.site.repo;
+        if name == self.site.worktree_name() {
+            return Some(repo.clone());
+        }
+        let worktree = match name {
+            "" => repo.main_worktree(),
+            name => repo.linked_worktrees().into_iter().find(|worktree| worktree.name() == name),
+        };
+        // A copy of a repository still lists the original's linked worktrees.
+        Repo::at(&worktree?.root).filter(|found| found.common_dir == repo.common_dir)
+    }
+}
+
+fn names(paths: &[RepoPath]) -> String {
+    listed(&paths.iter().map(RepoPath::to_path_buf).collect::<Vec<_>>())
+}

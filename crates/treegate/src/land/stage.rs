@@ -1,0 +1,191 @@
+//! Step 2: everything that can be done, and can fail, before the target is touched.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use super::check::Checked;
+use super::journal::{Intent, Journal, RefMove};
+use super::{Request, Stale, Turn};
+use crate::error::{Error, Result};
+use crate::fs::{self, Content, Dir};
+use crate::git::{Author, RefName};
+use crate::history::{Landing, Target};
+use crate::ids::CommitId;
+use crate::path::RepoPath;
+
+impl Turn<'_> {
+    pub(super) fn stage(
+        &self,
+        request: &Request<'_>,
+        checked: Checked,
+    ) -> Result<Result<Journal, Stale>> {
+        let (repo, head) = (&self.site.repo, checked.tip.head.clone());
+        let mut to_sync = vec![self.intent_file(), self.dir.clone()];
+        let landings = self.commits(request, &checked, &mut to_sync)?;
+        let (run, new) = landings
+            .last()
+            .map(|it| (it.run.clone(), it.after.clone()))
+            .ok_or_else(Error::interrupted)?;
+        let ref_move = match request.target {
+            Target::Files => None,
+            Target::Commit => Some(RefMove {
+                name: head.moving_ref(),
+                old: Some(head.commit.clone()),
+                new,
+                with_index: true,
+            }),
+            Target::Ref { name, .. } => {
+                let old = repo.find(name)?.map(|_| head.commit.clone());
+                Some(RefMove { name: name.clone(), old, new, with_index: false })
+            }
+        };
+        let has_files = !checked.swaps.is_empty();
+        let mut journal =
+            Journal::new(landings, ref_move, has_files && self.needs_stage_in_checkout(repo)?);
+        fs::replace_json(
+            &self.intent_file(),
+            &Intent { treegate_run: run, worktree: self.site.worktree_name() },
+        )?;
+        if has_files {
+            self.stage_files(request, checked, &mut journal, &mut to_sync)?;
+        }
+        fs::sync_all(&to_sync)?;
+        if *request.target == Target::Commit {
+            self.take_index_lock(repo)?;
+            if repo.head()? != head {
+                return Ok(Err(Stale::HeadMoved));
+            }
+        }
+        Ok(Ok(journal))
+    }
+
+    /// For each part, the commits before and after it: the branch's own, or for files a record
+    /// from which to undo.
+    fn commits(
+        &self,
+        request: &Request<'_>,
+        checked: &Checked,
+        to_sync: &mut Vec<PathBuf>,
+    ) -> Result<Vec<Landing>> {
+        let (repo, head) = (&self.site.repo, &checked.tip.head.commit);
+        let mut landings: Vec<Landing> = Vec::new();
+        for part in request.parts {
+            let previous = landings.last().map_or(head, |landing| &landing.after).clone();
+            let (old, new) = (part.change.before(), part.change.after());
+            let commit = |tree, parents: &[CommitId], author| {
+                repo.commit(tree, parents, &part.message, author)
+            };
+            let (before, after) = if *request.target != Target::Files {
+                let after = match &part.merged {
+                    Some(branch) if repo.is_ancestor(&previous, branch)? => branch.clone(),
+                    branch => commit(
+                        new,
+                        &[&previous].into_iter().chain(branch).cloned().collect::<Vec<_>>(),
+                        part.author,
+                    )?,
+                };
+                (previous.clone(), after)
+            } else if repo.tree_of(&part.work.0)? == *old && repo.tree_of(&part.work.1)? == *new {
+                part.work.clone()
+            } else {
+                let before = match repo.tree_of(&previous)? == *old {
+                    true => previous.clone(),
+                    false => commit(old, std::slice::from_ref(head), Author::Treegate)?,
+                };
+                let after = commit(new, std::slice::from_ref(&before), Author::Treegate)?;
+                repo.set_ref(&RefName::landed(&part.run), &after)?;
+                to_sync.extend(repo.ref_files(&RefName::landed(&part.run)));
+                (before, after)
+            };
+            // A capture was synced with its ref when it was made.
+            if after != part.work.1 {
+                to_sync.extend(repo.object_files(&[&previous, &before, &after])?);
+            }
+            landings.push(Landing {
+                run: part.run.clone(),
+                target: request.target.clone(),
+                worktree: self.site.worktree_name(),
+                before,
+                after,
+                gates: part.gates.clone(),
+                ungated_paths: checked.ungated.iter().map(RepoPath::to_string).collect(),
+            });
+        }
+        Ok(landings)
+    }
+
+    fn stage_files(
+        &self,
+        request: &Request<'_>,
+        checked: Checked,
+        journal: &mut Journal,
+        to_sync: &mut Vec<PathBuf>,
+    ) -> Result<()> {
+        let repo = &self.site.repo;
+        let stage = self.stage_folder(repo, journal.stage_in_checkout);
+        let new = stage.join("new");
+        fs::remove_all(&stage)?;
+        fs::own_dir(&stage)?;
+        if journal.stage_in_checkout {
+            fs::replace(&stage.join(".gitignore"), b"*\n")?;
+        }
+        fs::own_dir(&new)?;
+        fs::own_dir(&stage.join("gone"))?;
+        let written: BTreeSet<_> = checked
+            .differences
+            .iter()
+            .filter(|it| it.new.is_some())
+            .map(|it| it.path.clone())
+            .collect();
+        let tree = request.parts[request.parts.len() - 1].change.after();
+        repo.export_files(tree, &written, &new, &self.dir.join("scratch-index"))?;
+
+        let (staged, top) = (Dir::open(&new)?, Dir::open(&repo.work_tree)?);
+        for mut swap in checked.swaps {
+            if written.contains(&swap.path) {
+                swap.new = Content::at(&staged, &swap.path)?;
+                if swap.new == Content::Absent {
+                    return Err(Error::git(
+                        "checkout-index",
+                        format!("it did not write {}", swap.path),
+                    ));
+                }
+            }
+            if let Content::File { executable, .. } = swap.new {
+                if matches!(swap.old, Content::File { .. }) {
+                    inherit_access(&top, &staged, &swap.path, executable)?;
+                }
+                to_sync.push(new.join(swap.path.as_path()));
+            }
+            journal.swaps.extend((swap.old != swap.new).then_some(swap));
+        }
+        journal.swaps.sort_by_key(|swap| swap.new != Content::Absent);
+        for folder in written.iter().flat_map(RepoPath::ancestors).collect::<BTreeSet<_>>() {
+            to_sync.push(new.join(folder.as_path()));
+            if top.descend(&folder)?.is_none() {
+                journal.new_folders.push(folder);
+            }
+        }
+        to_sync.extend([stage.with_file_name(""), stage, new]);
+        Ok(())
+    }
+}
+
+/// Gives a staged file the owner and permissions of the one it replaces, so a private file stays private.
+fn inherit_access(top: &Dir, staged: &Dir, path: &RepoPath, executable: bool) -> Result<()> {
+    let (Some(from), Some(to)) = (top.descend(&path.parent())?, staged.descend(&path.parent())?)
+    else {
+        return Ok(());
+    };
+    let Ok(old) = from.path_of(path.name()).symlink_metadata() else { return Ok(()) };
+    // Only root can give a file away, and for anyone else it is theirs already.
+    let _ = std::os::unix::fs::lchown(to.path_of(path.name()), Some(old.uid()), Some(old.gid()));
+    let mode = old.mode() & 0o777;
+    let mode = match (mode & 0o100 != 0, executable) {
+        (false, true) => mode | 0o100 | (mode & 0o444) >> 2,
+        (true, false) => mode & !0o111,
+        _ => mode,
+    };
+    if old.is_file() { to.set_permissions(path.name(), mode) } else { Ok(()) }
+}

@@ -1,0 +1,136 @@
+//! The rules that a change must meet whatever its gates say. Paths that lead out of the checkout
+//! or into `.git` never get this far: the diff itself rejects them.
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::journal::STAGE_IN_CHECKOUT;
+use crate::config::{self, Config, Patterns, Symlinks};
+use crate::error::{Error, Result};
+use crate::git::{Difference, Mode, Repo};
+use crate::ids::TreeId;
+use crate::path::{RepoPath, is_safe_name};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    protect: Patterns,
+    /// Protected whatever `protect` says.
+    always: Vec<RepoPath>,
+    /// `None` lets back any link that was there before, for an undo.
+    symlinks: Option<Symlinks>,
+}
+
+/// A change from `before` to `after` that meets the rules. Only these can land.
+#[derive(Clone)]
+#[must_use]
+pub(crate) struct Vetted {
+    before: TreeId,
+    after: TreeId,
+    differences: Vec<Difference>,
+}
+
+impl Vetted {
+    pub fn before(&self) -> &TreeId {
+        &self.before
+    }
+
+    pub fn after(&self) -> &TreeId {
+        &self.after
+    }
+
+    pub fn differences(&self) -> &[Difference] {
+        &self.differences
+    }
+
+    pub fn paths(&self) -> Vec<RepoPath> {
+        self.differences.iter().map(|difference| difference.path.clone()).collect()
+    }
+}
+
+impl Rules {
+    pub fn new(config: &Config) -> Self {
+        let mut always =
+            [config::FILE, config::INCLUDE_FILE, STAGE_IN_CHECKOUT].map(RepoPath::new).to_vec();
+        let named: std::path::PathBuf = config
+            .worktrees
+            .dir
+            .components()
+            .filter(|part| *part != std::path::Component::CurDir)
+            .collect();
+        always.push(RepoPath::from_path(&named));
+        Self { protect: config.protect.clone(), always, symlinks: Some(config.symlinks) }
+    }
+
+    pub fn for_undo(self) -> Self {
+        Self { symlinks: None, ..self }
+    }
+
+    pub fn vet(&self, repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Vetted> {
+        let differences = repo.diff(Some(before), after)?;
+        let forbid = |reason: &str, breaks: &dyn Fn(&Difference) -> bool| {
+            let paths: Vec<_> =
+                differences.iter().filter(|it| breaks(it)).map(|it| &it.path).collect();
+            if paths.is_empty() { Ok(()) } else { Err(Error::rejected(reason, paths)) }
+        };
+        let protect = self.protect.matcher()?;
+        // Without case, since on some file systems `TREEGATE.TOML` is the same file.
+        let folded = |path: &RepoPath| RepoPath::new(path.as_bytes().to_ascii_lowercase());
+        let always: Vec<_> = self.always.iter().map(folded).collect();
+        forbid("the change touches protected paths", &|it| {
+            protect.matches(&it.path) || always.iter().any(|path| folded(&it.path).is_within(path))
+        })?;
+        forbid("the change adds, moves or removes a submodule", &|it| {
+            it.involves(Mode::Submodule)
+        })?;
+        let is_link =
+            |it: &Difference| it.new.as_ref().is_some_and(|entry| entry.mode == Mode::Symlink);
+        match self.symlinks {
+            Some(Symlinks::Reject) => {
+                forbid("the change makes symlinks, which needs `symlinks = \"inside\"`", &is_link)?
+            }
+            Some(Symlinks::Inside) => {
+                forbid("these symlinks do not stay inside the checkout", &|it| {
+                    is_link(it) && !stays_inside(repo, after, &it.path).unwrap_or(false)
+                })?
+            }
+            None => {}
+        }
+        Ok(Vetted { before: before.clone(), after: after.clone(), differences })
+    }
+}
+
+/// Follows `link` through the tree's links, and through the checkout's ignored ones.
+fn stays_inside(repo: &Repo, tree: &TreeId, link: &RepoPath) -> Result<bool> {
+    let target_of = |path: &RepoPath| match repo.entries(tree, [path])?.remove(path) {
+        Some(entry) if entry.mode == Mode::Symlink => repo.contents(&entry.id).map(Some),
+        Some(_) => Ok(None),
+        None => Ok(repo
+            .work_tree
+            .join(path.as_path())
+            .read_link()
+            .ok()
+            .map(|target| target.into_os_string().into_encoded_bytes())),
+    };
+    let (mut at, mut rest, mut hops) = (link.parent(), vec![link.name().to_vec()], 0);
+    while let Some(name) = rest.pop() {
+        if name == b".." && !at.is_root() {
+            at = at.parent();
+        } else if !is_safe_name(&name) {
+            return Ok(false);
+        } else if let Some(target) = target_of(&at.join(&name))? {
+            let names: Vec<_> =
+                target.split_str("/").filter(|name| !matches!(*name, b"" | b".")).collect();
+            // In `a/..`, a later step could make `a` a link and so send this one elsewhere.
+            let doubles_back =
+                names.iter().skip_while(|name| **name == b"..").any(|name| *name == b"..");
+            hops += 1;
+            if target.starts_with(b"/") || doubles_back || hops > 40 {
+                return Ok(false);
+            }
+            rest.extend(names.into_iter().rev().map(<[u8]>::to_vec));
+        } else {
+            at = at.join(name);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,117 @@
+//! Named worktrees: lasting ones, for a branch, in `.worktrees/`.
+
+mod create;
+mod inspect;
+mod name;
+mod prune;
+mod remove;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+pub use create::{IfExists, NewWorktree};
+pub use inspect::WorktreeStatus;
+pub use prune::{Prune, Pruned};
+pub use remove::{Cleanup, Removal};
+
+use crate::error::{Error, Result};
+use crate::fs::{self, Lock, Time};
+use crate::git::Registration;
+use crate::pool::is_slot;
+use crate::step::Engine;
+use crate::worktree::port_of;
+
+/// A worktree of the repository.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Worktree {
+    #[serde(serialize_with = "crate::path::lossy")]
+    path: PathBuf,
+    branch: Option<String>,
+    port: Option<u16>,
+}
+
+impl Worktree {
+    /// Its root, as an absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its branch; `None` for a detached HEAD.
+    pub fn branch(&self) -> Option<&str> {
+        self.branch.as_deref()
+    }
+
+    /// Its `TREEGATE_PORT`, if treegate made it.
+    pub fn port(&self) -> Option<u16> {
+        self.port
+    }
+}
+
+/// `treegate.json` in a worktree's git dir: treegate made this worktree.
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    created: SystemTime,
+    /// Ignored files that have not changed since then were put there by treegate or `setup`.
+    ready: Time,
+    /// The branch that it was made for, by which it is found while its HEAD is detached.
+    branch: String,
+}
+
+impl Mark {
+    fn file(worktree: &Registration) -> PathBuf {
+        worktree.git_dir.join("treegate.json")
+    }
+
+    fn of(worktree: &Registration) -> Option<Self> {
+        fs::read_json(&Self::file(worktree))
+    }
+}
+
+impl Engine {
+    pub fn worktree(&self, branch: &str) -> Result<Worktree> {
+        let missing = || {
+            Error::refused(format!("branch `{branch}` has no worktree; `treegate new` makes one"))
+        };
+        self.describe(&self.find_worktree(branch)?.ok_or_else(missing)?)
+    }
+
+    pub fn worktrees(&self) -> Result<Vec<Worktree>> {
+        self.lasting_worktrees().iter().map(|worktree| self.describe(worktree)).collect()
+    }
+
+    fn find_worktree(&self, branch: &str) -> Result<Option<Registration>> {
+        let repo = &self.site.repo;
+        let on_branch =
+            repo.worktree_on(&repo.branch(branch)?)?.filter(|worktree| !is_slot(worktree));
+        let detached = |worktree: &Registration| {
+            Mark::of(worktree).is_some_and(|mark| mark.branch == branch)
+                && repo.branch_of(worktree).is_ok_and(|it| it.is_none())
+        };
+        Ok(on_branch.or_else(|| repo.linked_worktrees().into_iter().find(detached)))
+    }
+
+    fn lasting_worktrees(&self) -> Vec<Registration> {
+        self.site.repo.worktrees().into_iter().filter(|worktree| !is_slot(worktree)).collect()
+    }
+
+    fn describe(&self, worktree: &Registration) -> Result<Worktree> {
+        let branch = self.site.repo.branch_of(worktree)?.map(|branch| branch.to_string());
+        Ok(Worktree {
+            path: worktree.root.clone(),
+            branch,
+            port: port_of(&self.site, &worktree.root),
+        })
+    }
+
+    /// Covers choosing names, and every change to branches' settings.
+    fn lock_names(&self) -> Result<Lock> {
+        Lock::acquire(&self.site.lock_path("names"))
+    }
+
+    /// Held while the worktree is being made or removed.
+    fn worktree_lock_path(&self, name: &str) -> PathBuf {
+        self.site.lock_path(&format!("worktree-{name}"))
+    }
+}

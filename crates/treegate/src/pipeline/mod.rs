@@ -1,0 +1,205 @@
+//! Pipelines: a graph of steps, each started as soon as what it needs has landed.
+
+mod atomic;
+mod file;
+mod schedule;
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use file::Graph;
+use serde::Serialize;
+
+use crate::cancel::CancelToken;
+use crate::config::{Backend, Source};
+use crate::error::{Error, Result};
+use crate::ids::RunId;
+use crate::pool::WorktreeRegistry;
+use crate::report::{Land, Outcome, Report};
+use crate::step::{Engine, Step, WorkerOutput};
+
+/// A checked graph of steps, with the options to run it with.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Pipeline {
+    graph: Graph,
+    jobs: NonZeroUsize,
+    fail_fast: bool,
+    resume: Option<String>,
+    /// What every step starts from.
+    template: Step,
+}
+
+/// One run that a pipeline will make.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PlannedStep {
+    /// The step's id in the file.
+    pub id: String,
+    /// Its value of `each`.
+    pub item: Option<String>,
+    /// Its command.
+    pub run: String,
+    /// The steps that it waits for.
+    pub needs: Vec<String>,
+    /// The length of the longest chain of steps that it waits for.
+    pub level: usize,
+}
+
+/// What became of a pipeline.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PipelineReport {
+    /// The id to resume it by.
+    pub run: RunId,
+    /// That of the first step that failed and was not optional; else `landed` or `unchanged`.
+    pub outcome: Outcome,
+    /// Whether its steps landed on a private tip, to reach the checkout together or not at all.
+    pub atomic: bool,
+    /// Every planned run, in the file's order.
+    pub steps: Vec<PipelineStep>,
+    /// The run that landed an atomic pipeline in the checkout, or failed to.
+    pub landing: Option<Report>,
+    /// Every worktree that its steps leased. All have been released.
+    #[serde(skip)]
+    pub worktrees: WorktreeRegistry,
+}
+
+/// What became of one planned run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PipelineStep {
+    /// The step's id in the file.
+    pub id: String,
+    /// Its value of `each`.
+    pub item: Option<String>,
+    /// Why it was not run this time, if it was not.
+    pub skipped: Option<String>,
+    /// Its run; an earlier one if that had landed before a resume.
+    #[serde(flatten)]
+    pub report: Option<Report>,
+}
+
+impl Pipeline {
+    /// Reads and checks a pipeline file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        Self::new(
+            &Source::read(path.as_ref(), &name)?
+                .ok_or_else(|| Error::config(format!("there is no file {name}")))?,
+        )
+    }
+
+    /// Checks the text of a pipeline file.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::new(&Source::new("the pipeline", text))
+    }
+
+    /// How many steps may run at once. The default is the number of processors, and at least 4.
+    pub fn jobs(self, jobs: NonZeroUsize) -> Self {
+        Self { jobs, ..self }
+    }
+
+    /// Whether a failure stops every other step, and not only its dependants.
+    pub fn fail_fast(self, fail_fast: bool) -> Self {
+        Self { fail_fast, ..self }
+    }
+
+    /// Runs only what did not land in an earlier run, given by its id or by that of one of its steps.
+    pub fn resume(self, run: impl Into<String>) -> Self {
+        Self { resume: Some(run.into()), ..self }
+    }
+
+    /// What confines the gates.
+    pub fn sandbox(self, backend: Backend) -> Self {
+        Self { template: self.template.sandbox(backend), ..self }
+    }
+
+    /// Whether workers run inside the fence, where there is one. They do by default.
+    pub fn fence(self, fence: bool) -> Self {
+        Self { template: self.template.fence(fence), ..self }
+    }
+
+    /// A token that stops every step.
+    pub fn cancel_token(self, cancel: CancelToken) -> Self {
+        Self { template: self.template.cancel_token(cancel), ..self }
+    }
+
+    /// The runs that it will make, in the file's order.
+    pub fn plan(&self) -> Vec<PlannedStep> {
+        let planned = |(node, item): (usize, Option<&String>)| {
+            let (step, level) = (&self.graph.steps[node], self.graph.levels[node]);
+            PlannedStep {
+                id: step.id.clone(),
+                item: item.cloned(),
+                run: step.run.text(),
+                needs: step.needs.clone(),
+                level,
+            }
+        };
+        self.graph.runs().map(planned).collect()
+    }
+
+    fn new(source: &Source) -> Result<Self> {
+        let graph = Graph::parse(source)?;
+        let least = NonZeroUsize::MIN.saturating_add(3);
+        let jobs = std::thread::available_parallelism().map_or(least, |cores| cores.max(least));
+        let template = Step {
+            land: graph.land,
+            branch: graph.branch.clone(),
+            ..Step::new("pipeline").output(WorkerOutput::Log)
+        };
+        Ok(Self { graph, jobs, fail_fast: false, resume: None, template })
+    }
+}
+
+impl Engine {
+    /// Whatever would fail every step, or one step for its settings, fails before any runs.
+    pub fn check_pipeline(&self, pipeline: &Pipeline) -> Result<()> {
+        let config = self.approved_config()?;
+        for step in &pipeline.graph.steps {
+            crate::gate::select(config.gates(), &[], &step.gates)
+                .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
+        }
+        if self.target(&pipeline.template, &config, &self.site.repo.head()?)?.0 == Land::None {
+            return Err(Error::config(
+                "a pipeline's steps must land, so set `land` in its file to something other than \"none\"",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn run_pipeline(self: &Arc<Self>, pipeline: &Pipeline) -> Result<PipelineReport> {
+        self.check_pipeline(pipeline)?;
+        let id = pipeline
+            .resume
+            .as_deref()
+            .map(|run| self.find_pipeline(run))
+            .transpose()?
+            .unwrap_or_else(RunId::random);
+        let earlier = self.site.history.steps_of(&id)?;
+        let private =
+            pipeline.graph.atomic.then(|| self.private_tip(pipeline, &id, &earlier)).transpose()?;
+        let mut report =
+            schedule::run(self, pipeline, id, &earlier, private.as_ref().map(|it| it.target()))?;
+        if let Some(private) = private.filter(|_| report.outcome == Outcome::Landed) {
+            let landing = self
+                .land_private_tip(pipeline, &private, &report)
+                .or_else(|error| error.report().cloned().ok_or(error))?;
+            report.outcome = landing.outcome;
+            report.landing = Some(landing);
+        }
+        Ok(report)
+    }
+
+    fn find_pipeline(&self, run: &str) -> Result<RunId> {
+        if let Some(id) = self.site.history.pipeline_with_prefix(run)?.filter(|_| !run.is_empty()) {
+            return Ok(id);
+        }
+        let record = self.find_run(run)?;
+        record.pipeline.ok_or_else(|| {
+            Error::usage(format!("run {} was not part of a pipeline", record.report.run))
+        })
+    }
+}

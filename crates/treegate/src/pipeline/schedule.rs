@@ -1,0 +1,249 @@
+//! Starting each step when its needs are met, up to the limit of jobs.
+//!
+//! A step's leases belong to its thread, so however that ends, they are released: each by itself,
+//! and never another run's.
+
+use std::collections::{HashMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, mpsc};
+
+use super::{Pipeline, PipelineReport, PipelineStep};
+use crate::cancel::CancelToken;
+use crate::error::Result;
+use crate::history::{Record, Target};
+use crate::ids::RunId;
+use crate::pool::WorktreeRegistry;
+use crate::report::{Outcome, Report};
+use crate::step::{Engine, Membership, Race, Run, Step, StepContext};
+
+struct Schedule<'a> {
+    pipeline: &'a Pipeline,
+    report: PipelineReport,
+    target: Option<Target>,
+    stop: CancelToken,
+    /// For each planned run, its step's position in the file.
+    nodes: Vec<usize>,
+    progress: Vec<Progress>,
+    ready: VecDeque<usize>,
+    failure: Option<Outcome>,
+}
+
+struct Progress {
+    runs: Vec<usize>,
+    unfinished: usize,
+    unmet: usize,
+    race: Option<Arc<Race>>,
+}
+
+pub(super) fn run(
+    engine: &Arc<Engine>,
+    pipeline: &Pipeline,
+    id: RunId,
+    earlier: &[Record],
+    target: Option<Target>,
+) -> Result<PipelineReport> {
+    let mut schedule = Schedule::new(pipeline, id, target);
+    let done = earlier.iter().filter(|record| succeeded(&record.report));
+    let done: HashMap<_, _> =
+        done.filter_map(|record| Some((record.pipeline_step.clone()?, &record.report))).collect();
+    for (index, step) in schedule.report.steps.iter_mut().enumerate() {
+        if let Some(report) = done.get(&key(step)) {
+            (step.skipped, step.report) =
+                (Some("it was done before".into()), Some((*report).clone()));
+            let race = &schedule.progress[schedule.nodes[index]].race;
+            race.iter()
+                .filter(|_| report.outcome == Outcome::Landed)
+                .for_each(|race| race.over.cancel());
+        }
+    }
+
+    let (send, receive) = mpsc::channel();
+    let (mut error, mut panic) = (None, None);
+    std::thread::scope(|scope| {
+        let mut running = 0;
+        loop {
+            while running < pipeline.jobs.get()
+                && let Some(index) = schedule.ready.pop_front()
+            {
+                let Some(step) = schedule.step(index) else {
+                    schedule.finished(index);
+                    continue;
+                };
+                let (send, argv) =
+                    (send.clone(), pipeline.graph.steps[schedule.nodes[index]].run.argv());
+                running += 1;
+                scope.spawn(move || {
+                    let execute =
+                        || StepContext::open(Run::begin(engine, &step)?)?.run_command(&argv);
+                    send.send((index, catch_unwind(AssertUnwindSafe(execute)))).ok()
+                });
+            }
+            let Some((index, result)) = (running > 0).then(|| receive.recv().ok()).flatten() else {
+                break;
+            };
+            running -= 1;
+            match result.map(|result| result.or_else(|error| error.report().cloned().ok_or(error)))
+            {
+                Ok(Ok(report)) => schedule.report.steps[index].report = Some(report),
+                Ok(Err(refusal)) => error = error.take().or(Some(refusal)),
+                Err(payload) => panic = Some(payload),
+            }
+            if error.is_some() || panic.is_some() {
+                schedule.stop.cancel();
+            }
+            schedule.finished(index);
+        }
+    });
+    panic.map(resume_unwind);
+    error.map_or_else(|| Ok(schedule.conclude()), Err)
+}
+
+impl<'a> Schedule<'a> {
+    fn new(pipeline: &'a Pipeline, run: RunId, target: Option<Target>) -> Self {
+        let (graph, stop) = (&pipeline.graph, pipeline.template.cancel.child());
+        let race = || Arc::new(Race { turn: Default::default(), over: stop.child() });
+        let fresh = |node: usize| Progress {
+            runs: Vec::new(),
+            unfinished: 0,
+            unmet: graph.needs[node].len(),
+            race: graph.steps[node].race.then(race),
+        };
+        let mut progress: Vec<_> = (0..graph.steps.len()).map(fresh).collect();
+        let (mut nodes, mut steps) = (Vec::new(), Vec::new());
+        for (index, (node, item)) in graph.runs().enumerate() {
+            progress[node].runs.push(index);
+            progress[node].unfinished += 1;
+            nodes.push(node);
+            steps.push(PipelineStep {
+                id: graph.steps[node].id.clone(),
+                item: item.cloned(),
+                skipped: None,
+                report: None,
+            });
+        }
+        let ready =
+            (0..nodes.len()).filter(|index| graph.needs[nodes[*index]].is_empty()).collect();
+        let report = PipelineReport {
+            run,
+            outcome: Outcome::Running,
+            atomic: graph.atomic,
+            steps,
+            landing: None,
+            worktrees: WorktreeRegistry::new(),
+        };
+        Self { pipeline, report, target, stop, nodes, progress, ready, failure: None }
+    }
+
+    /// The step for a planned run, unless there is a reason not to run it.
+    fn step(&mut self, index: usize) -> Option<Step> {
+        let (node, planned) = (self.nodes[index], &mut self.report.steps[index]);
+        let (definition, race) = (&self.pipeline.graph.steps[node], &self.progress[node].race);
+        let cancel = race.as_ref().map_or(&self.stop, |race| &race.over).clone();
+        if planned.skipped.is_none() && cancel.is_cancelled() {
+            planned.skipped = Some(
+                if self.stop.is_cancelled() {
+                    "the pipeline was stopped"
+                } else {
+                    "another variant won"
+                }
+                .into(),
+            );
+        }
+        let name = planned
+            .item
+            .as_ref()
+            .map_or(planned.id.clone(), |item| format!("{}-{item}", planned.id));
+        planned.skipped.is_none().then(|| Step {
+            id: name.as_str().into(),
+            only: definition.gates.clone(),
+            timeout: definition.timeout,
+            retries: definition.retries,
+            env: definition.env.clone().into_iter().collect(),
+            message: Some(name),
+            cancel,
+            membership: Some(Membership {
+                pipeline: self.report.run.clone(),
+                name: key(planned),
+                item: planned.item.clone(),
+                registry: self.report.worktrees.clone(),
+                target: self.target.clone(),
+                race: race.clone(),
+            }),
+            ..self.pipeline.template.clone()
+        })
+    }
+
+    fn finished(&mut self, index: usize) {
+        let (graph, node) = (&self.pipeline.graph, self.nodes[index]);
+        let definition = &graph.steps[node];
+        let failure_of = |index: &usize| {
+            self.report.steps[*index]
+                .report
+                .as_ref()
+                .filter(|report| !succeeded(report))
+                .map(|it| it.outcome)
+        };
+        self.progress[node].unfinished -= 1;
+        let Progress { runs, unfinished, .. } = &self.progress[node];
+        let won = || {
+            runs.iter().any(|index| {
+                self.report.steps[*index]
+                    .report
+                    .as_ref()
+                    .is_some_and(|it| it.outcome == Outcome::Landed)
+            })
+        };
+        let failure = match (definition.race, unfinished) {
+            _ if definition.optional => None,
+            (true, 0) if won() => None,
+            (_, 0) => runs.iter().find_map(failure_of),
+            (false, _) => failure_of(&index),
+            (true, _) => None,
+        };
+        self.failure = self.failure.or(failure);
+        if failure.is_some() && self.pipeline.fail_fast {
+            self.stop.cancel();
+        }
+        if *unfinished == 0 && failure.is_none() && !self.stop.is_cancelled() {
+            for &next in &graph.dependants[node] {
+                self.progress[next].unmet -= 1;
+                if self.progress[next].unmet == 0 {
+                    self.ready.extend(&self.progress[next].runs);
+                }
+            }
+        }
+    }
+
+    fn conclude(mut self) -> PipelineReport {
+        let reason = if self.stop.is_cancelled() {
+            "the pipeline was stopped"
+        } else {
+            "a step that it needs did not land"
+        };
+        for step in self.report.steps.iter_mut().filter(|step| step.report.is_none()) {
+            step.skipped.get_or_insert(reason.into());
+        }
+        let landed = self
+            .report
+            .steps
+            .iter()
+            .flat_map(|step| &step.report)
+            .any(|report| report.outcome == Outcome::Landed);
+        self.report.outcome = match self.failure {
+            _ if self.pipeline.template.cancel.is_cancelled() => Outcome::Interrupted,
+            Some(failure) => failure,
+            None if landed => Outcome::Landed,
+            None => Outcome::Unchanged,
+        };
+        self.report
+    }
+}
+
+fn succeeded(report: &Report) -> bool {
+    matches!(report.outcome, Outcome::Landed | Outcome::Unchanged)
+}
+
+/// Names a planned run in the history, without loss.
+fn key(step: &PipelineStep) -> String {
+    serde_json::json!([step.id, step.item]).to_string()
+}

@@ -1,0 +1,156 @@
+//! The right to use one slot, for as long as its lock is held.
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Pool;
+use super::slot::{Owner, Slot, State};
+use crate::cancel::CancelToken;
+use crate::error::{Context, Result};
+use crate::event::Quiet;
+use crate::fs::{self, Dir, Lock};
+use crate::git::Registration;
+use crate::ids::{CommitId, RunId, TreeId};
+use crate::process::Limits;
+use crate::sandbox::Fence;
+use crate::snapshot::{Mirror, Spare};
+use crate::worktree::{self, Confinement, Copies};
+
+/// Dropping it gives the slot back, unless that holds unsaved work: the next command saves it then.
+pub(crate) struct Lease {
+    pub(super) pool: Pool,
+    pub(super) slot: Slot,
+    pub(super) owner: Owner,
+    pub mirror: Mirror,
+    lock: Lock,
+}
+
+impl Lease {
+    pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, owner: Owner) -> Self {
+        let mirror = Mirror::open(&pool.site.repo, &slot.registration.root, &slot.dir);
+        Self { pool: pool.clone(), slot, owner, mirror, lock }
+    }
+
+    /// The root of the worktree.
+    pub fn path(&self) -> &Path {
+        &self.slot.registration.root
+    }
+
+    /// The slot's own folder, round the worktree.
+    pub fn dir(&self) -> &Path {
+        &self.slot.dir
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.slot.dir.join("tmp")
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.slot.dir.join("cache")
+    }
+
+    pub fn registration(&self) -> &Registration {
+        &self.slot.registration
+    }
+
+    pub fn state(&self) -> &State {
+        &self.owner.state
+    }
+
+    pub fn enter(&mut self, state: State) -> Result<()> {
+        self.owner.state = state;
+        self.save_owner()
+    }
+
+    /// The variables that tell a command where it is.
+    pub fn variables(&self) -> Result<[(String, OsString); 2]> {
+        let port = worktree::assign_port(&self.pool.site, self.path())?;
+        Ok([
+            ("TREEGATE_WORKTREE".into(), self.path().into()),
+            ("TREEGATE_PORT".into(), port.to_string().into()),
+        ])
+    }
+
+    pub fn limits<'a>(&'a self, timeout: Option<Duration>, cancel: &'a CancelToken) -> Limits<'a> {
+        Limits { timeout, cancel, lock: self.lock.as_fd() }
+    }
+
+    pub fn confinement<'a>(&'a self, fence: Option<&'a Fence>) -> Confinement<'a> {
+        let (repo, pool) = (&self.pool.site.repo, &self.pool.root);
+        Confinement { fence, repo, pool, own: self.registration(), tmp: self.tmp() }
+    }
+
+    /// Gives the worktree a new git dir, detached at `commit`, with nothing left of the last user's.
+    pub fn register(&self, commit: &CommitId) -> Result<()> {
+        let (site, registration) = (&self.pool.site, self.registration());
+        site.repo.register(
+            registration,
+            commit,
+            None,
+            &self.mirror.index_file(),
+            &site.scratch(registration.name()),
+        )
+    }
+
+    /// Moves the worktree's files to where the pool never touches them, for want of a better way
+    /// to save them.
+    pub fn set_aside(&mut self, run: &RunId) -> Result<PathBuf> {
+        let kept = self.pool.root.join("kept");
+        fs::own_dir(&kept)?;
+        let place = kept.join(format!("{run}-{}", RunId::random()));
+        std::fs::rename(self.path(), &place).at("keep", self.path())?;
+        // It would point at the git dir of the slot's next user.
+        let _ = fs::remove_file(&place.join(".git"));
+        self.destroy()?;
+        Ok(place)
+    }
+
+    /// Brings the worktree to `tree` and moves it, with its index, out of the pool for good. `None`
+    /// if it cannot be moved there.
+    pub fn hand_over(
+        &mut self,
+        tree: &TreeId,
+        to: &Registration,
+        cancel: &CancelToken,
+    ) -> Result<Option<Copies>> {
+        if self.mirror.tree().is_none()
+            || !Dir::open(self.dir())?.shares_mount_with(&Dir::open(&to.root)?)
+        {
+            return Ok(None);
+        }
+        // Its caches have the slot's path in them.
+        self.mirror.sync(tree, &|_| Spare::No, &Quiet, cancel)?;
+        fs::copy_with_time(&self.mirror.index_file(), &to.git_dir.join("index"))?;
+        fs::remove_all(&self.path().join(".git"))?;
+        std::fs::rename(to.root.join(".git"), self.path().join(".git"))
+            .and_then(|()| std::fs::rename(self.path(), &to.root))
+            .at("move a slot to", &to.root)?;
+        let copies = self.owner.copies.cleared();
+        self.destroy().map(|()| Some(copies))
+    }
+
+    /// Removes the slot and its registration.
+    pub fn destroy(&mut self) -> Result<()> {
+        let (site, registration) = (&self.pool.site, self.registration());
+        site.repo.unregister(registration, &site.scratch(registration.name()))?;
+        worktree::discard(&self.slot.dir, &self.pool.trash())?;
+        self.owner.state = State::Idle;
+        Ok(())
+    }
+
+    pub(super) fn save_owner(&self) -> Result<()> {
+        fs::replace_json(&self.slot.owner_file(), &self.owner)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if matches!(self.owner.state, State::Preparing(_) | State::InUse(_)) {
+            // If this fails, the next command finds the slot abandoned and clears it.
+            let _ = self.enter(State::Idle);
+            let _ = self.pool.evict();
+        }
+    }
+}

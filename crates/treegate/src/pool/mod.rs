@@ -1,0 +1,158 @@
+//! The pool: reusable detached worktrees, each leased to one run at a time.
+//!
+//! A slot is a folder `work-N` or `gate-N` that holds the worktree in `tree/`, beside an owner
+//! record, the mirror's manifest and index, `tmp/` and `cache/`. Its lock is in the git dir, so it
+//! outlasts a deleted cache.
+
+mod lease;
+mod prepare;
+mod registry;
+mod slot;
+mod upkeep;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use lease::Lease;
+pub(crate) use prepare::Preparation;
+pub use registry::{WorktreeEntry, WorktreeRegistry};
+pub(crate) use slot::{Role, State};
+pub use upkeep::PoolUsage;
+pub(crate) use upkeep::is_slot;
+
+use crate::config::{self, Config};
+use crate::error::{Error, Result};
+use crate::fs::{self, Lock};
+use crate::ids::{RunId, short_name};
+use crate::site::Site;
+use slot::Slot;
+
+#[derive(Clone)]
+pub(crate) struct Pool {
+    site: Arc<Site>,
+    pub root: PathBuf,
+    max_slots: usize,
+}
+
+/// `pool.json`: whose pool a folder is.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Label {
+    common_dir: String,
+    id: String,
+}
+
+impl Label {
+    fn of(site: &Site) -> Self {
+        Self {
+            common_dir: site.repo.common_dir.to_string_lossy().into_owned(),
+            id: site.id.clone(),
+        }
+    }
+
+    fn at(root: &Path) -> Option<Self> {
+        fs::read_json(&root.join("pool.json"))
+    }
+}
+
+impl Pool {
+    /// `parent` takes the place of the configured folder.
+    pub fn new(site: &Arc<Site>, config: &Config, parent: Option<&Path>) -> Result<Self> {
+        let repo = &site.repo;
+        let parent = match parent.or(config.pool.dir.as_deref()) {
+            Some(dir) => config::resolve(dir, &crate::worktree::main_root(repo)),
+            None => {
+                let homeless =
+                    |_| Error::refused("there is no home folder; set HOME or `pool.dir`");
+                config::canonical(&etcetera::choose_base_strategy().map_err(homeless)?.cache_dir())
+                    .join("treegate")
+            }
+        };
+        let name = repo.common_dir.iter().rfind(|name| !name.as_encoded_bytes().starts_with(b"."));
+        let name = crate::StepId::new(&name.unwrap_or_default().to_string_lossy());
+        // A copy of the repository, or a new one in the same place, gets a pool of its own.
+        let key = short_name(
+            &[repo.common_dir.as_os_str().as_encoded_bytes(), site.id.as_bytes()].concat(),
+        );
+        let root = parent.join(format!("{:.20}-{key:.10}", name.as_str()));
+        Ok(Self { site: site.clone(), root, max_slots: config.pool.max_slots })
+    }
+
+    /// The first idle slot for `role`, or a new one. Low numbers are preferred, so their caches stay warm.
+    pub fn lease(&self, role: Role, run: &RunId) -> Result<Lease> {
+        self.create()?;
+        if let Some(lease) =
+            self.first_idle(self.slots().into_iter().filter(|slot| slot.role == role), run)?
+        {
+            return Ok(lease);
+        }
+        let mut number = 0;
+        loop {
+            if let Some(lease) = self.try_lease(Slot::new(self, role, number), run)? {
+                return Ok(lease);
+            }
+            number += 1;
+        }
+    }
+
+    /// An idle worker's slot that can be spared, the least used first. Slots with submodules
+    /// borrow from the pool, and cannot leave it.
+    pub fn lease_spare(&self, run: &RunId) -> Result<Option<Lease>> {
+        let slots = self.slots().into_iter().rev();
+        self.first_idle(
+            slots.filter(|slot| slot.role == Role::Work && !slot.dir.join("modules").exists()),
+            run,
+        )
+    }
+
+    fn first_idle(&self, slots: impl Iterator<Item = Slot>, run: &RunId) -> Result<Option<Lease>> {
+        slots.map(|slot| self.try_lease(slot, run)).find_map(Result::transpose).transpose()
+    }
+
+    pub fn has_slot(&self, role: Role) -> bool {
+        self.slots().iter().any(|slot| slot.role == role)
+    }
+
+    fn try_lease(&self, slot: Slot, run: &RunId) -> Result<Option<Lease>> {
+        let Some(lock) = Lock::try_acquire(&slot.lock_path)? else { return Ok(None) };
+        let owner = match slot.owner() {
+            Some(owner) if owner.state == State::Idle => owner,
+            // A dead run's, or not known to be treegate's: `abandoned` deals with both.
+            _ if slot.dir.symlink_metadata().is_ok() => return Ok(None),
+            _ => slot::Owner::new(),
+        };
+        fs::own_dir(&slot.dir)?;
+        let mut lease = Lease::new(self, slot, lock, owner);
+        lease.enter(State::Preparing(run.clone()))?;
+        Ok(Some(lease))
+    }
+
+    fn create(&self) -> Result<()> {
+        self.root.parent().map(fs::own_dir).transpose()?;
+        fs::own_dir(&self.root)?;
+        if Label::at(&self.root).is_none() {
+            use std::os::unix::fs::PermissionsExt;
+
+            let _lock = Lock::acquire(&self.site.lock_path("pool"))?;
+            // Slots hold copies of private files, wherever `pool.dir` puts them.
+            let _ = std::fs::set_permissions(&self.root, std::fs::Permissions::from_mode(0o700));
+            fs::replace(&self.root.join(".gitignore"), b"*\n")?;
+            fs::replace_json(&self.root.join("pool.json"), &Label::of(&self.site))?;
+        }
+        Ok(())
+    }
+
+    /// In order of role and number.
+    fn slots(&self) -> Vec<Slot> {
+        let mut slots: Vec<_> =
+            fs::list(&self.root).iter().filter_map(|dir| Slot::at(self, dir)).collect();
+        slots.sort_by_key(|slot| (slot.role, slot.number));
+        slots
+    }
+
+    fn trash(&self) -> PathBuf {
+        self.root.join("trash")
+    }
+}

@@ -1,0 +1,114 @@
+//! One slot's names, and its owner record.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Pool;
+use super::prepare::SetupDone;
+use crate::fs::{self, Kind, Stat};
+use crate::git::Registration;
+use crate::ids::{CommitId, RunId, short_name};
+use crate::snapshot::Placed;
+use crate::worktree::Copies;
+
+/// A gate never gets a slot that a worker has written to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Work,
+    Gate,
+}
+
+impl Role {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Work => "work",
+            Self::Gate => "gate",
+        }
+    }
+}
+
+pub(super) struct Slot {
+    pub role: Role,
+    pub number: usize,
+    pub dir: PathBuf,
+    pub lock_path: PathBuf,
+    pub registration: Registration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Owner {
+    pub state: State,
+    pub copies: Copies,
+    pub setup: Option<SetupDone>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum State {
+    Idle,
+    /// Treegate is writing to it; it holds nothing of value.
+    Preparing(RunId),
+    /// Whatever differs from `base` is the run's work, and is not saved yet.
+    Working {
+        run: RunId,
+        base: CommitId,
+        placed: Placed,
+    },
+    /// It holds nothing of value.
+    InUse(RunId),
+}
+
+impl State {
+    pub fn run(&self) -> Option<&RunId> {
+        match self {
+            Self::Idle => None,
+            Self::Preparing(run) | Self::Working { run, .. } | Self::InUse(run) => Some(run),
+        }
+    }
+}
+
+impl Owner {
+    pub fn new() -> Self {
+        Self { state: State::Idle, copies: Copies::none(), setup: None }
+    }
+}
+
+impl Slot {
+    pub fn new(pool: &Pool, role: Role, number: usize) -> Self {
+        let name = format!("{}-{number}", role.word());
+        let dir = pool.root.join(&name);
+        let full_name =
+            format!("treegate-{:.8}-{name}", short_name(pool.root.as_os_str().as_encoded_bytes()));
+        Self {
+            role,
+            number,
+            lock_path: pool.site.lock_path(&full_name),
+            registration: pool.site.repo.registration(&full_name, &dir.join("tree")),
+            dir,
+        }
+    }
+
+    /// The slot in the folder `dir`, if that is named like one and is no link.
+    pub fn at(pool: &Pool, dir: &Path) -> Option<Self> {
+        let (role, number) = parse_name(dir.file_name()?.to_str()?)?;
+        (Stat::of(dir)?.kind == Kind::Folder)
+            .then(|| Self::new(pool, role, number))
+            .filter(|slot| slot.dir == dir)
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        (Stat::of(&self.dir)?.kind == Kind::Folder).then(|| fs::read_json(&self.owner_file()))?
+    }
+
+    pub fn owner_file(&self) -> PathBuf {
+        self.dir.join("owner.json")
+    }
+}
+
+pub(super) fn parse_name(name: &str) -> Option<(Role, usize)> {
+    let (word, number) = name.split_once('-')?;
+    Some((
+        [Role::Work, Role::Gate].into_iter().find(|role| role.word() == word)?,
+        number.parse().ok()?,
+    ))
+}

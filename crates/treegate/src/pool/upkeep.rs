@@ -1,0 +1,185 @@
+//! Looking after the pool: what dead runs left, its size limit, and pools whose repository is gone.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::slot::{Owner, Slot, State, parse_name};
+use super::{Label, Lease, Pool};
+use crate::error::Result;
+use crate::fs::{self, Lock};
+use crate::git::Registration;
+use crate::ids::RunId;
+use crate::site::Site;
+use crate::worktree;
+
+/// How long a folder may be without an owner record before it is taken for a remnant.
+const GRACE: Duration = Duration::from_secs(5 * 60);
+
+/// The size of a repository's pool.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PoolUsage {
+    /// Its folder.
+    #[serde(serialize_with = "crate::path::lossy")]
+    pub path: PathBuf,
+    /// How many slots it has.
+    pub slots: usize,
+    /// How many of them are leased.
+    pub busy: usize,
+    /// How many folders in its `kept/` hold work that could not be saved to a ref.
+    pub kept: usize,
+}
+
+/// Whether treegate registered this worktree as a slot.
+pub(crate) fn is_slot(registration: &Registration) -> bool {
+    let name = registration.name().strip_prefix("treegate-").and_then(|rest| rest.split_once('-'));
+    name.is_some_and(|(key, slot)| {
+        key.len() == 8
+            && key.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && parse_name(slot).is_some()
+    })
+}
+
+impl Pool {
+    /// The slots that dead runs left, here or in a pool that was configured before, each with its
+    /// lock held. Registrations that lead nowhere are removed on the way.
+    pub fn abandoned(&self) -> Result<Vec<Lease>> {
+        let mut roots = BTreeSet::from([self.root.clone()]);
+        let mut labels = std::collections::BTreeMap::new();
+        for registration in self.site.repo.linked_worktrees().into_iter().filter(is_slot) {
+            let root = registration.root.ancestors().nth(2).unwrap_or(Path::new("")).to_owned();
+            let ours = *labels
+                .entry(root.clone())
+                .or_insert_with(|| Label::at(&root) == Some(Label::of(&self.site)));
+            roots.extend(ours.then_some(root));
+            // The next lease registers the slot afresh, so nothing is lost with this.
+            if !(ours && registration.is_whole() && registration.root.exists())
+                && let Some(_lock) = Lock::try_acquire(&self.site.lock_path(registration.name()))?
+            {
+                self.site
+                    .repo
+                    .unregister(&registration, &self.site.scratch(registration.name()))?;
+            }
+        }
+        let mut leases = Vec::new();
+        for pool in roots.into_iter().map(|root| Self { root, ..self.clone() }) {
+            if fs::Dir::open(&pool.root).is_ok() {
+                for slot in pool.slots() {
+                    leases.extend(pool.claim_if_abandoned(slot)?);
+                }
+            }
+        }
+        Ok(leases)
+    }
+
+    fn claim_if_abandoned(&self, slot: Slot) -> Result<Option<Lease>> {
+        let patience = match slot.owner().map(|owner| owner.state) {
+            Some(State::Idle) => return Ok(None),
+            Some(State::Preparing(run) | State::InUse(run) | State::Working { run, .. }) => {
+                // A dead run's reaper holds the lock until the last of its processes is gone.
+                if self.site.is_alive(&run) { return Ok(None) } else { Duration::from_secs(2) }
+            }
+            None if age(&slot.dir) < GRACE => return Ok(None),
+            None => Duration::ZERO,
+        };
+        let leased_again = || {
+            slot.owner()
+                .and_then(|owner| owner.state.run().cloned())
+                .is_none_or(|run| self.site.is_alive(&run))
+        };
+        let started = std::time::Instant::now();
+        let lock = loop {
+            match Lock::try_acquire(&slot.lock_path)? {
+                Some(lock) => break lock,
+                None if started.elapsed() >= patience || leased_again() => return Ok(None),
+                None => std::thread::sleep(Duration::from_millis(5)),
+            }
+        };
+        match slot.owner() {
+            Some(owner) if owner.state == State::Idle => Ok(None),
+            Some(owner) => Ok(Some(Lease::new(self, slot, lock, owner))),
+            None if age(&slot.dir) < GRACE => Ok(None),
+            None => {
+                // Nothing says what its files are worth, so they are kept.
+                let mut lease = Lease::new(self, slot, lock, Owner::new());
+                if lease.path().exists() {
+                    lease.set_aside(&RunId::random())?;
+                } else {
+                    let _ = std::fs::remove_dir(lease.dir());
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    /// Removes idle slots, least recently used first, until the pool is within its limit.
+    pub(super) fn evict(&self) -> Result<()> {
+        let mut slots = self.slots();
+        let mut excess = slots.len().saturating_sub(self.max_slots);
+        if excess > 0 {
+            slots.sort_by_cached_key(|slot| std::cmp::Reverse(age(&slot.owner_file())));
+            for slot in slots {
+                if excess > 0 && self.remove_if_idle(slot)? {
+                    excess -= 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_if_idle(&self, slot: Slot) -> Result<bool> {
+        let Some(_lock) = Lock::try_acquire(&slot.lock_path)? else { return Ok(false) };
+        if slot.owner().is_none_or(|owner| owner.state != State::Idle) {
+            return Ok(false);
+        }
+        self.site
+            .repo
+            .unregister(&slot.registration, &self.site.scratch(slot.registration.name()))?;
+        worktree::discard(&slot.dir, &self.trash()).map(|()| true)
+    }
+
+    pub fn usage(&self) -> PoolUsage {
+        let slots = self.slots();
+        let busy = slots
+            .iter()
+            .filter(|slot| slot.owner().is_some_and(|owner| owner.state != State::Idle))
+            .count();
+        PoolUsage {
+            path: self.root.clone(),
+            slots: slots.len(),
+            busy,
+            kept: fs::list(&self.root.join("kept")).len(),
+        }
+    }
+
+    /// What can go: this pool's trash, and the pools beside it whose repositories are gone, unless
+    /// they hold unsaved work.
+    pub fn garbage(&self) -> Vec<PathBuf> {
+        let is_orphan = |root: &PathBuf| {
+            let Some(label) = Label::at(root).filter(|_| fs::Dir::open(root).is_ok()) else {
+                return false;
+            };
+            let working = |dir: &PathBuf| {
+                fs::read_json::<Owner>(&dir.join("owner.json"))
+                    .is_some_and(|owner| matches!(owner.state, State::Working { .. }))
+            };
+            Site::id_at(label.common_dir.as_ref()) != Some(label.id)
+                && *root != self.root
+                && fs::list(&root.join("kept")).is_empty()
+                && !fs::list(root).iter().any(working)
+        };
+        let pools = self.root.parent().map(fs::list).unwrap_or_default();
+        pools.into_iter().filter(is_orphan).chain(fs::list(&self.trash())).collect()
+    }
+}
+
+fn age(path: &Path) -> Duration {
+    path.metadata()
+        .and_then(|it| it.modified())
+        .ok()
+        .and_then(|time| time.elapsed().ok())
+        .unwrap_or_default()
+}

@@ -1,0 +1,62 @@
+//! The only place that starts programs: treegate's own helpers, and supervised users' commands.
+
+mod log;
+#[cfg(target_os = "linux")]
+mod reaper;
+mod supervise;
+
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+pub(crate) use log::Log;
+pub use supervise::Exit;
+pub(crate) use supervise::{Limits, Streams, Supervised};
+
+/// The variables with which a git hook or alias would tie every child to the user's repository.
+const GIT_REPOSITORY_VARIABLES: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+/// A command that shares treegate's terminal.
+pub(crate) fn foreground(program: impl AsRef<OsStr>) -> Command {
+    #[allow(clippy::disallowed_methods, reason = "this is the one place")]
+    let mut command = Command::new(program);
+    for name in GIT_REPOSITORY_VARIABLES {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// A command of treegate's own, out of Ctrl-C's reach: work is still saved after it.
+pub(crate) fn helper(program: impl AsRef<OsStr>) -> Command {
+    let mut command = foreground(program);
+    command.process_group(0).stdin(Stdio::null());
+    command
+}
+
+/// Starts a helper that nobody waits for.
+pub(crate) fn detach(mut command: Command) -> std::io::Result<()> {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}
+
+/// `text` as one word of a shell line.
+pub(crate) fn shell_quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

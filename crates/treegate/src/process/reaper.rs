@@ -1,0 +1,153 @@
+//! A small process between treegate and a user's command.
+//!
+//! It adopts the command's orphans, `setsid` or not, and ends them all when the command exits, when
+//! treegate asks, or when treegate dies. It is a fork of treegate that never execs, so the library
+//! needs no helper program and changes nothing in its host process. The host may have threads, so
+//! this code makes bare system calls only: no allocation, no lock, no panic.
+
+#![allow(unsafe_code, reason = "forking and signal masks have no safe interface")]
+
+use std::ffi::CStr;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+/// How long processes get between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// `line` and `lock` must stay open until the command is spawned.
+pub(super) fn install(
+    command: &mut Command,
+    line: BorrowedFd<'_>,
+    lock: BorrowedFd<'_>,
+    detached: bool,
+) {
+    let (line, lock) = (line.as_raw_fd(), lock.as_raw_fd());
+    // SAFETY: the hook makes only async-signal-safe system calls.
+    unsafe { command.pre_exec(move || split(line, lock, detached)) };
+}
+
+/// Returns in the process that goes on to exec the command, and never in the reaper.
+fn split(line: RawFd, lock: RawFd, detached: bool) -> io::Result<()> {
+    process::set_child_subreaper(Some(process::getpid()))?;
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: both sets are written before they are read. This process has one thread.
+    let forked = unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        libc::fork()
+    };
+    if forked < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    if let Some(command) = Pid::from_raw(forked) {
+        let code = watch(command, line, lock);
+        // SAFETY: ends the process without running the host's exit handlers.
+        unsafe { libc::_exit(code) }
+    }
+    // SAFETY: `before` was filled above.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    if detached {
+        process::setsid()?;
+    }
+    Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+}
+
+fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
+    // Killing treegate by its group or by its name must leave the reaper to clear up.
+    let _ = process::setpgid(None, None);
+    let _ = rustix::thread::set_name(c"tg-reaper");
+    for_each_number(c"/proc/self/fd", |folder, fd, _| {
+        if ![line, lock, folder.as_raw_fd()].contains(&fd) {
+            // SAFETY: nothing in this process uses the host's descriptors again.
+            unsafe { libc::close(fd) };
+        }
+    });
+    let mut set = MaybeUninit::uninit();
+    // SAFETY: the set is initialised before it is used.
+    let deaths = unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        libc::sigaddset(set.as_mut_ptr(), libc::SIGCHLD);
+        libc::signalfd(-1, set.as_ptr(), libc::SFD_NONBLOCK)
+    };
+
+    let mut code = None;
+    let mut kill_at: Option<Instant> = None;
+    let mut warned = [0; 256];
+    loop {
+        loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == command => {
+                    code = status.exit_status().or(status.terminating_signal().map(|n| 128 + n));
+                    kill_at.get_or_insert(Instant::now() + GRACE);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break,
+                Err(_) => return code.unwrap_or(1),
+            }
+        }
+        if let Some(time) = kill_at {
+            signal_children(Instant::now() >= time, &mut warned);
+        }
+        let listening = if kill_at.is_some() { -1 } else { line };
+        let mut fds =
+            [deaths, listening].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+        let mut buffer = [0u8; 1024];
+        // SAFETY: the pointers and lengths describe the local arrays.
+        unsafe {
+            libc::poll(fds.as_mut_ptr(), 2, if kill_at.is_some() { 20 } else { 1000 });
+            libc::read(deaths, buffer.as_mut_ptr().cast(), buffer.len());
+            if fds[1].revents != 0 {
+                let asked = libc::read(line, buffer.as_mut_ptr().cast(), buffer.len()) > 0;
+                kill_at = Some(Instant::now() + if asked { GRACE } else { Duration::ZERO });
+            }
+        }
+    }
+}
+
+/// A child's id cannot be reused before it is reaped, so no stranger is ever hit.
+fn signal_children(kill: bool, warned: &mut [i32]) {
+    let me = process::getpid().as_raw_nonzero().get();
+    for_each_number(c"/proc", |proc, number, name| {
+        let Some(pid) = Pid::from_raw(number).filter(|_| parent_of(proc, name) == Some(me)) else {
+            return;
+        };
+        if kill {
+            let _ = process::kill_process(pid, Signal::KILL);
+        } else if let Some(place) = warned.iter_mut().find(|id| [0, number].contains(id))
+            && std::mem::replace(place, number) == 0
+        {
+            let _ = process::kill_process(pid, Signal::TERM);
+        }
+    });
+}
+
+fn parent_of(proc: BorrowedFd<'_>, name: &CStr) -> Option<i32> {
+    let folder = rustix::fs::openat(proc, name, OFlags::DIRECTORY, Mode::empty()).ok()?;
+    let file = rustix::fs::openat(folder, c"stat", OFlags::RDONLY, Mode::empty()).ok()?;
+    let mut buffer = [0; 256];
+    let length = rustix::io::read(file, &mut buffer).ok()?;
+    // "pid (name) state parent ...", where the name may hold anything.
+    let after_name = buffer.get(..length)?.rsplit(|&byte| byte == b')').next()?;
+    std::str::from_utf8(after_name).ok()?.split(' ').nth(2)?.parse().ok()
+}
+
+fn for_each_number(path: &CStr, mut visit: impl FnMut(BorrowedFd<'_>, i32, &CStr)) {
+    use std::os::fd::AsFd;
+
+    let Ok(folder) = rustix::fs::open(path, OFlags::DIRECTORY, Mode::empty()) else { return };
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut entries = RawDir::new(&folder, &mut buffer);
+    while let Some(Ok(entry)) = entries.next() {
+        if let Some(number) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+            visit(folder.as_fd(), number, entry.file_name());
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! What a run did, in the form that the program prints as JSON and the history stores.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{CommitId, RunId, StepId};
+
+/// The account of one run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The run's id.
+    pub run: RunId,
+    /// The step's name.
+    pub step: StepId,
+    /// How the run ended.
+    pub outcome: Outcome,
+    /// The checkout's HEAD when the run began.
+    pub original_head: CommitId,
+    /// The ref that holds the step's work, once there is any.
+    #[serde(rename = "ref")]
+    pub git_ref: Option<String>,
+    /// What the step changed.
+    pub changes: Vec<FileChange>,
+    /// The gates of the last attempt, in the order that they ran.
+    pub gates: Vec<GateReport>,
+    /// Where the change was to land.
+    pub land: Land,
+    /// The branch, for [`Land::Branch`].
+    pub branch: Option<String>,
+    /// The commit that the landing made.
+    pub commit: Option<CommitId>,
+    /// The backend that confined the gates.
+    pub sandbox: Option<String>,
+    /// Whether the worker ran inside the fence.
+    pub fenced: bool,
+    /// Whether the gates were switched off for this run.
+    pub no_gates: bool,
+    /// Paths edited by hand while the gates ran, which the gates therefore did not see.
+    pub ungated_paths: Vec<String>,
+    /// The earlier run after which this change, good alone, fails its gates.
+    pub clashes_with: Option<RunId>,
+    /// How many times the worker ran.
+    pub attempts: u32,
+    /// What a closure worker returned.
+    pub value: serde_json::Value,
+    /// Things worth knowing that did not stop the run.
+    pub warnings: Vec<String>,
+    /// When the run began.
+    #[serde(with = "humantime_serde")]
+    pub started: SystemTime,
+    /// How long it took.
+    pub duration_ms: u64,
+    /// Why it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+}
+
+macro_rules! words {
+    ($(#[$attribute:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        /// The word that stands for it in JSON and TOML.
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(match self { $(Self::$variant => $word,)* })
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words!(
+    /// How a run ended.
+    Outcome {
+        /// It has not ended yet.
+        Running = "running",
+        /// The change is in its target.
+        Landed = "landed",
+        /// The change is kept for `diff` and `apply`.
+        Held = "held",
+        /// The worker changed nothing, or the target already had the change.
+        Unchanged = "unchanged",
+        /// The environment failed, or the request was refused.
+        Error = "error",
+        /// The worker failed or timed out.
+        WorkerFailed = "worker_failed",
+        /// A gate failed.
+        GateFailed = "gate_failed",
+        /// The change does not merge with its target.
+        Conflict = "conflict",
+        /// The vetting refused the change.
+        Rejected = "rejected",
+        /// The run was cancelled or killed.
+        Interrupted = "interrupted",
+    }
+);
+
+words!(
+    /// Where a change that passes goes.
+    #[derive(Default, JsonSchema)]
+    Land {
+        /// The checkout's files change; its index and HEAD do not.
+        #[default]
+        Files = "files",
+        /// One new commit on the current branch; the index and files follow.
+        Commit = "commit",
+        /// One new commit on a branch that is not checked out.
+        Branch = "branch",
+        /// Nowhere: the gates run and the change is held.
+        None = "none",
+    }
+);
+
+words!(
+    /// What happened to a path, as git's letter.
+    ChangeStatus {
+        /// Added.
+        Added = "A",
+        /// Changed in content or mode.
+        Modified = "M",
+        /// Deleted.
+        Deleted = "D",
+        /// Moved from `old_path`.
+        Renamed = "R",
+        /// Copied from `old_path`.
+        Copied = "C",
+        /// Turned from a file into a link, or the like.
+        TypeChanged = "T",
+    }
+);
+
+words!(
+    /// A gate's verdict.
+    GateStatus {
+        /// It exited 0.
+        Passed = "passed",
+        /// It exited otherwise, could not run, or changed a file that it was judging.
+        Failed = "failed",
+        /// It ran out of time.
+        TimedOut = "timed_out",
+        /// It did not run.
+        Skipped = "skipped",
+        /// It passed before on the same tree.
+        Cached = "cached",
+    }
+);
+
+words!(
+    /// What a gate's failure means.
+    #[derive(Default, JsonSchema)]
+    Severity {
+        /// The change does not land.
+        #[default]
+        Error = "error",
+        /// The failure is reported and blocks nothing.
+        Warning = "warning",
+    }
+);
+
+/// One changed path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "ChangeJson", from = "ChangeJson")]
+#[non_exhaustive]
+pub struct FileChange {
+    /// The path, from the root of the checkout.
+    pub path: PathBuf,
+    /// What happened to it.
+    pub status: ChangeStatus,
+    /// Where a renamed or copied file came from.
+    pub old_path: Option<PathBuf>,
+}
+
+/// One gate's verdict.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GateReport {
+    /// The gate's name.
+    pub name: String,
+    /// The verdict.
+    pub status: GateStatus,
+    /// Whether a failure blocks the change.
+    pub severity: Severity,
+    /// Both ends of its output, in at most 2,000 bytes.
+    pub output: String,
+    /// Why it failed or was skipped.
+    pub reason: Option<String>,
+    /// The setting that would help, when the sandbox may have caused the failure.
+    pub hint: Option<String>,
+    /// The file with all of its output.
+    pub log: Option<String>,
+    /// How long it ran.
+    pub duration_ms: u64,
+}
+
+impl GateReport {
+    /// Whether it ran and did not pass, whatever its severity.
+    pub fn failed(&self) -> bool {
+        matches!(self.status, GateStatus::Failed | GateStatus::TimedOut)
+    }
+
+    pub(crate) fn blocks(&self) -> bool {
+        self.failed() && self.severity == Severity::Error
+    }
+}
+
+/// An error, as a report stores it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// See [`Error::kind`](crate::Error::kind).
+    pub kind: String,
+    /// What happened.
+    pub message: String,
+}
+
+/// JSON has only Unicode text, so a path that is not UTF-8 travels as bytes too.
+#[derive(Serialize, Deserialize)]
+struct ChangeJson {
+    path: String,
+    status: ChangeStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    old_path: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    path_bytes: Option<Vec<u8>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    old_path_bytes: Option<Vec<u8>>,
+}
+
+impl From<FileChange> for ChangeJson {
+    fn from(change: FileChange) -> Self {
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let bytes =
+            |path: &PathBuf| path.to_str().is_none().then(|| path.as_os_str().as_bytes().to_vec());
+        Self {
+            path: text(&change.path),
+            status: change.status,
+            old_path: change.old_path.as_ref().map(text),
+            path_bytes: bytes(&change.path),
+            old_path_bytes: change.old_path.as_ref().and_then(bytes),
+        }
+    }
+}
+
+impl From<ChangeJson> for FileChange {
+    fn from(json: ChangeJson) -> Self {
+        let path = |text: String, bytes: Option<Vec<u8>>| {
+            PathBuf::from(OsString::from_vec(bytes.unwrap_or(text.into_bytes())))
+        };
+        Self {
+            path: path(json.path, json.path_bytes),
+            status: json.status,
+            old_path: json.old_path.map(|text| path(text, json.old_path_bytes)),
+        }
+    }
+}

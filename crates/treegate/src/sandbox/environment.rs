@@ -1,0 +1,120 @@
+//! The environment of a gate: an allow-list of the user's, plus what treegate and the gate set.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+const GENERAL: &[&str] = &[
+    "CI",
+    "LANG",
+    "LANGUAGE",
+    "LOGNAME",
+    "NO_COLOR",
+    "PATH",
+    "SHELL",
+    "TERM",
+    "TZ",
+    "USER",
+    "CC",
+    "CXX",
+    "GOFLAGS",
+    "GOTOOLCHAIN",
+    "LD_LIBRARY_PATH",
+    "PKG_CONFIG_PATH",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+    "RUSTUP_TOOLCHAIN",
+    "RUST_BACKTRACE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
+
+/// Variables that name a folder which tools read.
+const TOOL_HOMES: &[&str] = &[
+    "HOME",
+    "ANDROID_HOME",
+    "ASDF_DATA_DIR",
+    "CARGO_HOME",
+    "CONDA_PREFIX",
+    "COREPACK_HOME",
+    "DOTNET_ROOT",
+    "GOMODCACHE",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+    "MISE_DATA_DIR",
+    "NVM_DIR",
+    "PNPM_HOME",
+    "PYENV_ROOT",
+    "RBENV_ROOT",
+    "RUSTUP_HOME",
+    "VIRTUAL_ENV",
+    "VOLTA_HOME",
+    "XDG_DATA_HOME",
+];
+
+const PROXIES: &[&str] = &["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Environment {
+    /// Describes this machine, so a container has no use for it.
+    host: BTreeMap<OsString, OsString>,
+    own: BTreeMap<OsString, OsString>,
+}
+
+impl Environment {
+    /// `passed` names more of the user's variables.
+    pub fn allowed(passed: &[String], network: bool) -> Self {
+        let mut environment = Self::default();
+        for (name, value) in std::env::vars_os() {
+            let text = name.to_str().unwrap_or_default();
+            let is_proxy = PROXIES.iter().any(|proxy| proxy.eq_ignore_ascii_case(text));
+            if passed.iter().any(|wanted| wanted == text) || network && is_proxy {
+                environment.own.insert(name, value);
+            } else if GENERAL.contains(&text)
+                || TOOL_HOMES.contains(&text)
+                || text.starts_with("LC_")
+            {
+                environment.host.insert(name, value);
+            }
+        }
+        environment
+    }
+
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.own.insert(name.into(), value.into());
+    }
+
+    /// Puts the slot's copy of each of the checkout's folders on `PATH` in front of it, so that a
+    /// project's own scripts are the ones under test.
+    pub fn prefer_slot(&mut self, checkout: &Path, slot: &Path) {
+        let with_copy = |folder: PathBuf| {
+            let copy = folder.strip_prefix(checkout).map(|inside| slot.join(inside));
+            copy.ok().filter(|copy| copy.is_dir()).into_iter().chain([folder])
+        };
+        if let Ok(path) = std::env::join_paths(self.search_path().into_iter().flat_map(with_copy)) {
+            self.host.entry("PATH".into()).and_modify(|value| *value = path);
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        let host = self.host.iter().filter(|(name, _)| !self.own.contains_key(*name));
+        host.map(|(name, value)| (name.as_os_str(), value.as_os_str())).chain(self.own())
+    }
+
+    pub(super) fn own(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.own.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    pub(super) fn search_path(&self) -> Vec<PathBuf> {
+        let path = self.host.get(OsStr::new("PATH"));
+        path.iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute()).collect()
+    }
+
+    pub(super) fn tool_homes(&self) -> impl Iterator<Item = &Path> {
+        TOOL_HOMES.iter().filter_map(|name| self.host.get(OsStr::new(name))).map(Path::new)
+    }
+}

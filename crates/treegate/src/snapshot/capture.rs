@@ -1,0 +1,119 @@
+//! What a command did to a mirror: a worker's change as a tree, or a gate's tampering.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::untracked::{InnerRepositories, MAX_FILE_BYTES, files_within, list, untracked};
+use super::{Found, Mirror};
+use crate::error::{Error, Result, listed};
+use crate::fs::{self, Content, Dir, Time};
+use crate::history::Flaw;
+use crate::ids::TreeId;
+use crate::path::RepoPath;
+
+/// What treegate put in a slot beside the tree, which is no part of a step's work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Placed {
+    /// Left out, unless changed after `until`.
+    pub paths: Vec<RepoPath>,
+    pub until: Time,
+    /// Left out whatever happens in them: the `keep` folders that `setup` made.
+    pub caches: Vec<RepoPath>,
+}
+
+impl Placed {
+    fn holds(&self, file: &Found) -> bool {
+        let within = |paths: &[RepoPath]| paths.iter().any(|path| file.path.is_within(path));
+        within(&self.caches) || file.stat.stamp.changed <= self.until && within(&self.paths)
+    }
+}
+
+impl Mirror {
+    /// The folder as a tree, and any reason why that must not land. It fails rather than leave
+    /// out a file that is not ignored.
+    pub fn capture(&mut self, placed: &Placed) -> Result<(TreeId, Option<Flaw>)> {
+        let mut scan = self.scan()?;
+        let top = Dir::open(&self.root)?;
+        let mut edited_submodules = Vec::new();
+        for path in scan.submodules {
+            if self.submodule_is_edited(&top, &path)? {
+                scan.others.extend(list(&top, &path)?);
+                scan.missing.push(path.clone());
+                edited_submodules.push(path);
+            }
+        }
+        scan.others.retain(|other| !placed.caches.contains(&other.path));
+        let mut new = untracked(&self.repo, &self.root, scan.others, InnerRepositories::Enter)?;
+        new.files.retain(|file| !placed.holds(file));
+        new.repositories
+            .retain(|repository| !placed.paths.iter().any(|path| repository.is_within(path)));
+        self.refuse("these cannot be read", new.unreadable.iter())?;
+        let oversized = new.files.iter().filter(|file| file.stat.size > MAX_FILE_BYTES);
+        self.refuse("these are larger than the limit of 2 GiB", oversized.map(|file| &file.path))?;
+
+        let base =
+            self.tree().cloned().ok_or_else(|| Error::worktree(&self.root, "it has no base"))?;
+        let paths: BTreeSet<_> =
+            scan.changed.into_iter().chain(new.files).map(|file| file.path).collect();
+        let stored =
+            self.repo.store_files(&self.root, &base, &paths, &self.store.join("scratch-index"))?;
+        let refused: Vec<_> =
+            paths.iter().filter(|path| !path.is_safe() || !stored.contains_key(path)).collect();
+        if !refused.is_empty() {
+            return Err(Error::rejected("git cannot store these names", refused));
+        }
+        let mut edits: BTreeMap<_, _> = scan.missing.into_iter().map(|path| (path, None)).collect();
+        edits.extend(stored.into_iter().map(|(path, entry)| (path, Some(entry))));
+        let flaw = Flaw::if_any("the step edited inside a submodule", edited_submodules)
+            .or(Flaw::if_any("the step made a repository inside this one", new.repositories));
+        Ok((self.repo.edit(&base, &edits)?, flaw))
+    }
+
+    /// The tree's files that no longer hold what was checked out, byte for byte.
+    pub fn altered(&mut self) -> Result<Vec<RepoPath>> {
+        let scan = self.scan()?;
+        let mut altered = scan.missing;
+        let touched: BTreeSet<_> = scan.changed.into_iter().map(|file| file.path).collect();
+        if let Some(tree) = self.tree().filter(|_| !touched.is_empty()) {
+            // Compared with a second checkout, because storing a file does not always give back its blob.
+            let fresh = self.store.join("compare");
+            fs::remove_all(&fresh)?;
+            fs::own_dir(&fresh)?;
+            self.repo.export_files(tree, &touched, &fresh, &self.store.join("scratch-index"))?;
+            let (ours, theirs) = (Dir::open(&fresh)?, Dir::open(&self.root)?);
+            for path in touched {
+                if Content::at(&theirs, &path).ok() != Some(Content::at(&ours, &path)?) {
+                    altered.push(path);
+                }
+            }
+            fs::remove_all(&fresh)?;
+        }
+        for path in scan.submodules {
+            if let Some(mut inner) = self.submodule(&path).filter(|inner| inner.tree().is_some()) {
+                altered.extend(inner.altered()?.iter().map(|file| path.join(file.as_bytes())));
+            }
+        }
+        altered.sort();
+        Ok(altered)
+    }
+
+    fn submodule_is_edited(&self, top: &Dir, path: &RepoPath) -> Result<bool> {
+        match self.submodule(path).filter(|inner| inner.tree().is_some()) {
+            Some(mut inner) => {
+                let (tree, flaw) = inner.capture(&Placed::default())?;
+                Ok(flaw.is_some() || inner.tree() != Some(&tree))
+            }
+            None => Ok(!files_within(top, path)?.is_empty()),
+        }
+    }
+
+    fn refuse<'a>(&self, reason: &str, paths: impl Iterator<Item = &'a RepoPath>) -> Result<()> {
+        let paths: Vec<_> = paths.map(RepoPath::to_path_buf).collect();
+        if paths.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::refused(format!("{reason}{}", listed(&paths))))
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Between files and trees, without asking git about files that have not changed.
+//!
+//! A [`Manifest`](manifest::Manifest) remembers the stamp at which each file was known to equal
+//! its entry in a tree. A scan finds the few that differ, and only those go to git.
+
+mod capture;
+mod checkout;
+mod manifest;
+mod mirror;
+mod scan;
+mod untracked;
+
+pub(crate) use capture::Placed;
+pub(crate) use checkout::{Snapshot, snapshot};
+pub(crate) use mirror::{Mirror, Spare};
+pub(crate) use scan::Found;
+pub(crate) use untracked::{files_within, list};

@@ -1,0 +1,95 @@
+//! Opening up what a scan did not know, down to the files that git does not ignore.
+
+use std::path::Path;
+
+use super::Found;
+use crate::error::{Error, Result};
+use crate::fs::{Dir, Kind};
+use crate::git::Repo;
+use crate::path::RepoPath;
+
+/// A new file above this size is not stored in the repository.
+pub(super) const MAX_FILE_BYTES: u64 = 2 << 30;
+const MAX_FILES: usize = 500_000;
+
+#[derive(Debug, Default)]
+pub(super) struct Untracked {
+    pub files: Vec<Found>,
+    /// The outermost ignored things.
+    pub ignored: Vec<Found>,
+    /// Folders with a `.git` of their own.
+    pub repositories: Vec<RepoPath>,
+    pub unreadable: Vec<RepoPath>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum InnerRepositories {
+    /// The user's own: none of treegate's business.
+    PassOver,
+    /// A step's: the files in them are its work.
+    Enter,
+}
+
+pub(super) fn untracked(
+    repo: &Repo,
+    root: &Path,
+    mut level: Vec<Found>,
+    inner: InnerRepositories,
+) -> Result<Untracked> {
+    let (top, mut found) = (Dir::open(root)?, Untracked::default());
+    while !level.is_empty() {
+        let is_git = |entry: &mut Found| entry.path.name() == b".git";
+        found.repositories.extend(level.extract_if(.., is_git).map(|entry| entry.path.parent()));
+        let ignored = repo.ignored(root, level.iter().map(|entry| &entry.path))?;
+        for entry in std::mem::take(&mut level) {
+            if ignored.contains(&entry.path) {
+                found.ignored.push(entry);
+            } else if entry.stat.is_blob() {
+                found.files.push(entry);
+            } else if entry.stat.kind == Kind::Folder {
+                let Ok(inside) = list(&top, &entry.path) else {
+                    found.unreadable.push(entry.path);
+                    continue;
+                };
+                if inner == InnerRepositories::PassOver
+                    && inside.iter().any(|entry| entry.path.name() == b".git")
+                {
+                    found.repositories.push(entry.path);
+                } else {
+                    level.extend(inside);
+                }
+            }
+            if found.files.len() + level.len() > MAX_FILES {
+                return Err(Error::refused(format!(
+                    "{} has more than {MAX_FILES} untracked files; add the generated ones to .gitignore",
+                    root.display()
+                )));
+            }
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) fn list(top: &Dir, folder: &RepoPath) -> Result<Vec<Found>> {
+    let Some(dir) = top.descend(folder)? else { return Ok(Vec::new()) };
+    let mut entries = Vec::new();
+    for name in dir.names()? {
+        entries.extend(dir.stat(&name)?.map(|stat| Found { path: folder.join(&name), stat }));
+    }
+    Ok(entries)
+}
+
+/// Every file and link at or beneath `path`, ignored or not, in order.
+pub(crate) fn files_within(top: &Dir, path: &RepoPath) -> Result<Vec<Found>> {
+    let mut pending =
+        Vec::from_iter(top.stat_path(path)?.map(|stat| Found { path: path.clone(), stat }));
+    let mut files = Vec::new();
+    while let Some(entry) = pending.pop() {
+        match entry.stat.kind {
+            Kind::Folder => pending.extend(list(top, &entry.path)?),
+            _ => files.push(entry),
+        }
+    }
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(files)
+}

@@ -1,0 +1,144 @@
+//! The runs that have no worker: `apply`, `undo`, `merge`, `check` and `warm`.
+
+use std::sync::Arc;
+
+use super::ticket::{Change, Kind};
+use super::{Engine, Run, Step};
+use crate::error::{Error, Result};
+use crate::git::{Author, RefName};
+use crate::history::{Record, Target, Work};
+use crate::ids::CommitId;
+use crate::pool::Role;
+use crate::report::{Land, Outcome, Report};
+
+impl Engine {
+    pub fn apply(self: &Arc<Self>, record: Record, step: &Step) -> Result<Report> {
+        let Record { report, work, gates, message, .. } = record;
+        let work =
+            work.ok_or_else(|| Error::refused(format!("run {} has no work to apply", report.run)))?;
+        let mut step = Step { gates: [gates, step.gates.clone()].concat(), ..step.clone() };
+        step.message = step.message.or(message).or(Some(report.step.to_string()));
+        if step.land.is_none() && step.branch.is_none() {
+            (step.land, step.branch) = match report.land {
+                // Held runs and an atomic pipeline's steps had no target of their own.
+                Land::None | Land::Branch if report.branch.is_none() => (
+                    Some(self.config()?.land)
+                        .filter(|land| *land == Land::Commit)
+                        .or(Some(Land::Files)),
+                    None,
+                ),
+                land => (Some(land), report.branch),
+            };
+        }
+        Run::begin(self, &step)?.replay(work, Kind::Work)
+    }
+
+    pub fn undo(self: &Arc<Self>, record: &Record, step: &Step) -> Result<Report> {
+        let (site, run) = (&self.site, &record.report.run);
+        let landing = site.history.landing(run)?.ok_or_else(|| {
+            Error::refused(format!("run {run} did not land, so there is nothing to undo"))
+        })?;
+        let branch = match &landing.target {
+            Target::Ref { name, .. } => Some(name.branch_name().ok_or_else(|| {
+                Error::refused(format!("run {run} is part of an atomic pipeline; undo the run that landed the whole of it"))
+            })?),
+            _ if landing.worktree == site.worktree_name() => None,
+            _ => return Err(Error::refused(format!("run {run} landed in {}; undo it there", record.checkout))),
+        };
+        let message = format!("Undo {}\n\nThis reverts treegate run {run}.", record.report.step);
+        let step = Step {
+            land: Some(landing.target.mode()),
+            branch: branch.map(str::to_owned),
+            message: step.message.clone().or(Some(message)),
+            no_gates: true,
+            runs_nothing: true,
+            ..step.clone()
+        };
+        let capture = site.repo.commit(
+            &site.repo.tree_of(&landing.before)?,
+            std::slice::from_ref(&landing.after),
+            "treegate: undo",
+            Author::Treegate,
+        )?;
+        Run::begin(self, &step)?
+            .replay(Work { base: landing.after, capture, flaw: None }, Kind::Undo)
+    }
+
+    pub fn merge(self: &Arc<Self>, branch: &RefName, squash: bool, step: &Step) -> Result<Report> {
+        let repo = &self.site.repo;
+        let capture = repo
+            .find(branch)?
+            .ok_or_else(|| Error::refused(format!("there is no branch `{branch}`")))?;
+        let head = repo.head()?;
+        if head.branch.as_ref() == Some(branch) {
+            return Err(Error::refused(format!(
+                "`{branch}` is the current branch; run this in the worktree that is to receive it"
+            )));
+        }
+        let base = repo.merge_base(&head.commit, &capture)?;
+        let base = base.ok_or_else(|| {
+            Error::refused(format!("`{branch}` shares no history with the current branch"))
+        })?;
+        let message = if squash {
+            repo.messages(&head.commit, &capture)?.join("\n\n")
+        } else {
+            format!("Merge branch '{branch}'")
+        };
+        let step = Step {
+            land: Some(Land::Commit),
+            branch: None,
+            message: step.message.clone().or(Some(message)),
+            ..step.clone()
+        };
+        Run::begin(self, &step)?.replay(Work { base, capture, flaw: None }, Kind::Merge { squash })
+    }
+
+    pub fn check(self: &Arc<Self>, step: &Step) -> Result<Report> {
+        let run = Run::begin(self, &Step { land: Some(Land::None), branch: None, ..step.clone() })?;
+        let verdict = run.judge_tip().and_then(|reports| run.accept(reports));
+        run.finish(verdict.map(|()| Outcome::Unchanged))
+    }
+}
+
+impl Run {
+    /// Lands everything from `base` to `tip`, for an atomic pipeline.
+    pub fn land_commits(&self, base: CommitId, tip: CommitId) -> Result<Report> {
+        self.replay(Work { base, capture: tip, flaw: None }, Kind::Work)
+    }
+
+    /// Leases `workers` worker slots and a gate slot at once, and brings them to the base.
+    pub fn warm(&self, workers: usize) -> Result<()> {
+        let (base, supplies, _) = self.base()?;
+        let roles = std::iter::repeat_n(Role::Work, workers).chain([Role::Gate]);
+        let mut leases =
+            roles.map(|role| self.pool.lease(role, &self.id)).collect::<Result<Vec<_>>>()?;
+        leases.iter_mut().try_for_each(|lease| {
+            let preparation = self.preparation(supplies, self, self.cancel());
+            crate::event::stage(self, crate::Stage::Lease, || lease.prepare(&base, &preparation))
+                .map(drop)
+        })
+    }
+
+    /// Enters at stage 6 with work that is in the repository already.
+    fn replay(&self, work: Work, kind: Kind) -> Result<Report> {
+        let site = &self.engine.site;
+        let submit = || {
+            let name = RefName::run(&self.id);
+            site.repo.set_ref(&name, &work.capture)?;
+            crate::fs::sync_all(
+                &[
+                    site.repo.object_files(&[&work.base, &work.capture])?,
+                    site.repo.ref_files(&name),
+                ]
+                .concat(),
+            )?;
+            self.record().set_work(site, work.clone())?;
+            self.save_record()?;
+            if work.base == work.capture {
+                return Ok(Outcome::Unchanged);
+            }
+            self.submit(&Change { kind, ..Change::of_work(&work)? })
+        };
+        self.finish(submit())
+    }
+}

@@ -1,0 +1,180 @@
+//! A step, as its caller describes it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::cancel::CancelToken;
+use crate::config::{Backend, Gate};
+use crate::history::Target;
+use crate::ids::{RunId, StepId};
+use crate::pool::WorktreeRegistry;
+use crate::report::Land;
+
+/// A step's name, gates and options. What it leaves unsaid comes from `treegate.toml`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Step {
+    pub(crate) id: StepId,
+    pub(crate) gates: Vec<Gate>,
+    pub(crate) only: Vec<String>,
+    pub(crate) no_gates: bool,
+    pub(crate) runs_nothing: bool,
+    pub(crate) land: Option<Land>,
+    pub(crate) branch: Option<String>,
+    pub(crate) message: Option<String>,
+    pub(crate) from: Option<String>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) retries: u32,
+    pub(crate) require_changes: bool,
+    pub(crate) sandbox: Option<Backend>,
+    pub(crate) fence: bool,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) output: WorkerOutput,
+    pub(crate) cancel: CancelToken,
+    pub(crate) membership: Option<Membership>,
+}
+
+/// Where a command worker's input and output are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WorkerOutput {
+    /// This process's own, terminal included, so interactive agents work.
+    #[default]
+    Inherit,
+    /// The same, with standard output sent to standard error.
+    Stderr,
+    /// No input; output goes to a file among the run's logs.
+    Log,
+}
+
+/// A step's place in a pipeline.
+#[derive(Clone, Debug)]
+pub(crate) struct Membership {
+    pub pipeline: RunId,
+    pub name: String,
+    pub item: Option<String>,
+    pub registry: WorktreeRegistry,
+    /// The private tip of an atomic pipeline.
+    pub target: Option<Target>,
+    pub race: Option<Arc<Race>>,
+}
+
+/// Variants of which at most one lands.
+#[derive(Debug)]
+pub(crate) struct Race {
+    /// Held by the variant that is trying to land.
+    pub turn: Mutex<()>,
+    /// Cancelled by the winner.
+    pub over: CancelToken,
+}
+
+impl Step {
+    /// A step with no gates of its own. The name is made safe: see [`StepId::new`].
+    pub fn new(name: impl AsRef<str>) -> Self {
+        Self {
+            id: StepId::new(name.as_ref()),
+            gates: Vec::new(),
+            only: Vec::new(),
+            no_gates: false,
+            runs_nothing: false,
+            land: None,
+            branch: None,
+            message: None,
+            from: None,
+            timeout: None,
+            retries: 0,
+            require_changes: false,
+            sandbox: None,
+            fence: true,
+            env: Vec::new(),
+            output: WorkerOutput::default(),
+            cancel: CancelToken::new(),
+            membership: None,
+        }
+    }
+
+    /// Its safe name.
+    pub fn id(&self) -> &StepId {
+        &self.id
+    }
+
+    /// Adds a gate after the configured ones.
+    pub fn gate(mut self, gate: Gate) -> Self {
+        self.gates.push(gate);
+        self
+    }
+
+    /// Runs only the configured gates that are named so, and those that they need.
+    pub fn only(mut self, gate: impl Into<String>) -> Self {
+        self.only.push(gate.into());
+        self
+    }
+
+    /// Runs no gate at all. This is recorded, and the vetting still applies.
+    pub fn no_gates(self, no_gates: bool) -> Self {
+        Self { no_gates, ..self }
+    }
+
+    /// Where the change goes.
+    pub fn land(self, land: Land) -> Self {
+        Self { land: Some(land), ..self }
+    }
+
+    /// Lands as a commit on this branch, which is made if it is missing.
+    pub fn branch(self, branch: impl Into<String>) -> Self {
+        Self { branch: Some(branch.into()), ..self }
+    }
+
+    /// The commit's message. By default it is the worker's own messages, else the step's name.
+    pub fn message(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
+
+    /// Starts the worker from this revision. Only what the worker changes lands.
+    pub fn from(self, revision: impl Into<String>) -> Self {
+        Self { from: Some(revision.into()), ..self }
+    }
+
+    /// Bounds one attempt of the worker. A closure cannot be stopped: it has failed if it returns
+    /// late, and [`StepContext::is_cancelled`](crate::StepContext::is_cancelled) tells it when.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// How many more times the worker may run: on its own work after a failed gate, and from the
+    /// new tip after a conflict.
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Whether a worker that changes nothing has failed.
+    pub fn require_changes(self, require_changes: bool) -> Self {
+        Self { require_changes, ..self }
+    }
+
+    /// What confines the gates.
+    pub fn sandbox(self, backend: Backend) -> Self {
+        Self { sandbox: Some(backend), ..self }
+    }
+
+    /// Whether a command worker and `setup` run inside the fence, where there is one. They do by default.
+    pub fn fence(self, fence: bool) -> Self {
+        Self { fence, ..self }
+    }
+
+    /// Sets a variable for a command worker.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Where a command worker's output goes.
+    pub fn output(self, output: WorkerOutput) -> Self {
+        Self { output, ..self }
+    }
+
+    /// A token that stops the run.
+    pub fn cancel_token(self, cancel: CancelToken) -> Self {
+        Self { cancel, ..self }
+    }
+}

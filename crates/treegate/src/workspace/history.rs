@@ -1,0 +1,41 @@
+//! Reading the history.
+
+use std::io::Write;
+
+use super::Workspace;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::report::Report;
+
+impl Workspace {
+    /// The latest `limit` runs of the repository, newest first.
+    pub fn log(&self, limit: usize) -> Result<Vec<Report>> {
+        Ok(self
+            .engine
+            .site
+            .history
+            .latest(limit)?
+            .into_iter()
+            .map(|record| record.report)
+            .collect())
+    }
+
+    /// A run's report. `run` is an id, a unique prefix of one, or `last`.
+    pub fn show(&self, run: &str) -> Result<Report> {
+        Ok(self.engine.find_run(run)?.report)
+    }
+
+    /// A run's events, in order.
+    pub fn events(&self, run: &str) -> Result<Vec<Event>> {
+        self.engine.site.history.events(&self.show(run)?.run)
+    }
+
+    /// Streams a run's change as a patch that `git apply` accepts.
+    pub fn diff(&self, run: &str, to: &mut dyn Write) -> Result<()> {
+        let (record, repo) = (self.engine.find_run(run)?, &self.engine.site.repo);
+        let work = record.work.ok_or_else(|| {
+            Error::refused(format!("run {} has no saved work", record.report.run))
+        })?;
+        repo.write_patch(&repo.tree_of(&work.base)?, &repo.tree_of(&work.capture)?, to)
+    }
+}

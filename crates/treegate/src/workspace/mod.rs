@@ -1,0 +1,156 @@
+//! The front door.
+
+mod builder;
+mod doctor;
+mod history;
+mod named;
+mod status;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use builder::WorkspaceBuilder;
+pub use doctor::{Diagnosis, Finding, Health};
+pub use status::{RunStatus, Status};
+
+use crate::config;
+use crate::error::{Context, Error, Result, WorkerError};
+use crate::pipeline::{Pipeline, PipelineReport, PlannedStep};
+use crate::report::{Land, Outcome, Report};
+use crate::step::{Engine, Run, Step, StepContext};
+
+/// A checkout, and the way to run steps against it. Clones share their git processes, and any
+/// number of threads and processes may work on one repository at once.
+#[derive(Clone)]
+pub struct Workspace {
+    engine: Arc<Engine>,
+}
+
+impl Workspace {
+    /// Opens the checkout that holds `path`, and first recovers from any earlier crash.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder(path).open()
+    }
+
+    /// As [`open`](Self::open), with options.
+    pub fn builder(path: impl AsRef<Path>) -> WorkspaceBuilder {
+        WorkspaceBuilder::new(path.as_ref())
+    }
+
+    /// The root of the checkout.
+    pub fn root(&self) -> &Path {
+        &self.engine.site.repo.work_tree
+    }
+
+    /// Runs `worker` in a worktree of its own, gates what it changed, and lands that. The worker's
+    /// value comes back in the report. It is called again for each retry, and is never confined.
+    pub fn execute_step(
+        &self,
+        step: &Step,
+        worker: impl FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>,
+    ) -> Result<Report> {
+        self.begin(step)?.run_closure(worker)
+    }
+
+    /// As [`execute_step`](Self::execute_step), with a program and its arguments as the worker.
+    pub fn execute_command(
+        &self,
+        step: &Step,
+        command: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Report> {
+        let argv: Vec<_> = command.into_iter().map(Into::into).collect();
+        if argv.is_empty() {
+            return Err(Error::usage("the command is empty"));
+        }
+        self.begin(step)?.run_command(&argv)
+    }
+
+    /// A worktree with the checkout's files, to work in for as long as the context lives.
+    pub fn isolate(&self, name: impl AsRef<str>) -> Result<StepContext> {
+        let land = Some(self.engine.config()?.land).filter(|land| *land != Land::Branch);
+        self.begin(&Step { land: land.or(Some(Land::Files)), ..Step::new(name) })
+    }
+
+    /// As [`isolate`](Self::isolate), with the gates and options for [`StepContext::submit`].
+    pub fn begin(&self, step: &Step) -> Result<StepContext> {
+        StepContext::open(Run::begin(&self.engine, step)?)
+    }
+
+    /// Runs the gates on the checkout's files as they are.
+    pub fn check(&self, step: &Step) -> Result<Report> {
+        self.engine.check(step)
+    }
+
+    /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
+    /// configured ones and those of `step`. `run` is an id, a unique prefix of one, or `last`.
+    pub fn apply(&self, run: &str, step: &Step) -> Result<Report> {
+        self.engine.apply(self.engine.find_run(run)?, step)
+    }
+
+    /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
+    pub fn undo(&self, run: &str, step: &Step) -> Result<Report> {
+        self.engine.undo(&self.engine.find_run(run)?, step)
+    }
+
+    /// Runs a pipeline to its end. A step's failure is in the report, not an error.
+    pub fn run_pipeline(&self, pipeline: &Pipeline) -> Result<PipelineReport> {
+        self.engine.run_pipeline(pipeline)
+    }
+
+    /// Checks a pipeline against the configuration, and lists the runs that it would make.
+    pub fn plan_pipeline(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
+        self.engine.check_pipeline(pipeline).map(|()| pipeline.plan())
+    }
+
+    /// Checks out `workers` worker slots and one gate slot now, so that nobody waits for them later.
+    pub fn warm(&self, workers: usize, step: &Step) -> Result<Report> {
+        let run = Run::begin(
+            &self.engine,
+            &Step { land: Some(Land::None), no_gates: true, ..step.clone() },
+        )?;
+        run.finish(run.warm(workers).map(|()| Outcome::Unchanged))
+    }
+
+    /// The settings in `treegate.toml` that still need the user's approval, if any.
+    pub fn untrusted(&self) -> Result<Option<String>> {
+        Ok(self.engine.missing_approval(&self.engine.config()?)?.map(|approval| approval.content))
+    }
+
+    /// Records that the user approves `content`, as [`untrusted`](Self::untrusted) showed it.
+    /// Fails if the file says something else by now.
+    pub fn trust(&self, content: &str) -> Result<()> {
+        match config::Approval::needed(&self.engine.config()?, &self.engine.site.repo.common_dir)? {
+            Some(approval) if approval.content == content => approval.give(),
+            _ => Err(Error::refused(
+                "treegate.toml has changed since it was shown; look at it again",
+            )),
+        }
+    }
+
+    /// Writes a first `treegate.toml` for the kinds of project found in the checkout, and approves
+    /// it. Returns its path and those kinds.
+    pub fn init(&self) -> Result<(PathBuf, Vec<String>)> {
+        let (path, (kinds, text)) = (self.root().join(config::FILE), config::propose(self.root()));
+        match std::fs::File::create_new(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+                return Err(Error::refused(format!(
+                    "{} exists already; edit it, or remove it first",
+                    path.display()
+                )));
+            }
+            file => file.and_then(|mut file| file.write_all(text.as_bytes())).at("write", &path)?,
+        }
+        config::Approval::needed(&self.engine.config()?, &self.engine.site.repo.common_dir)?
+            .map(|it| it.give())
+            .transpose()?;
+        Ok((path, kinds))
+    }
+}
+
+impl std::fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Workspace").field("root", &self.root()).finish_non_exhaustive()
+    }
+}
