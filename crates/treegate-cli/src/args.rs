@@ -1,0 +1,109 @@
+//! The command line: the global options, and those that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser};
+use treegate::{Backend, Gate, Land, Step};
+
+use crate::commands::Command;
+
+/// Run a command in its own git worktree, check the result with sandboxed gates, and only then put
+/// it in your checkout, whole or not at all.
+#[derive(Parser)]
+#[command(name = "treegate", bin_name = "treegate", version, max_term_width = 100)]
+#[command(
+    after_help = "Example:\n  treegate run --gate 'cargo test' -- claude -p 'fix the flaky parser test'"
+)]
+pub struct Cli {
+    /// Act as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = "Global options")]
+    pub dir: Option<PathBuf>,
+    /// Print one JSON document on standard output, and nothing else there
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Show each git command with its time
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    pub verbose: bool,
+    /// Append every event to FILE as a line of JSON
+    #[arg(long, value_name = "FILE", global = true, help_heading = "Global options")]
+    pub events: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+pub struct GateOptions {
+    /// Add a shell command to the configured gates
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    gate: Vec<String>,
+    /// Of the configured gates, run only this one and those that it needs
+    #[arg(long, value_name = "GATE")]
+    only: Vec<String>,
+    #[command(flatten)]
+    confinement: Confinement,
+}
+
+#[derive(Args)]
+pub struct Confinement {
+    /// What confines the gates
+    #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "container", "none"]))]
+    pub sandbox: Option<Backend>,
+    /// Let the worker and `setup` write anywhere, the checkout included
+    #[arg(long)]
+    pub no_fence: bool,
+}
+
+#[derive(Args)]
+pub struct CommitOptions {
+    /// Run no gate; this is recorded, and the vetting still applies
+    #[arg(long, conflicts_with_all = ["gate", "only"])]
+    no_gates: bool,
+    /// The message of the commit
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: Option<String>,
+}
+
+#[derive(Args)]
+pub struct LandOptions {
+    /// Where the change goes
+    #[arg(long, value_name = "MODE", value_parser = word::<Land>(&["files", "commit", "branch", "none"]))]
+    land: Option<Land>,
+    /// The branch for `--land branch`, made if it is missing
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+}
+
+impl GateOptions {
+    pub fn apply(&self, step: Step) -> Step {
+        let step = self.gate.iter().fold(step, |step, line| step.gate(Gate::shell(line, line)));
+        let step = self.only.iter().fold(step, Step::only).fence(!self.confinement.no_fence);
+        self.confinement.sandbox.into_iter().fold(step, Step::sandbox)
+    }
+}
+
+impl CommitOptions {
+    pub fn apply(&self, step: Step) -> Step {
+        self.message.iter().fold(step.no_gates(self.no_gates), Step::message)
+    }
+}
+
+impl LandOptions {
+    pub fn apply(&self, step: Step) -> Step {
+        self.branch.iter().fold(self.land.into_iter().fold(step, Step::land), Step::branch)
+    }
+}
+
+/// One of the words that the library's type has in TOML.
+fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: serde::de::DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|_| "give a number with its unit, such as 90s, 10m or 30d".to_owned())
+}

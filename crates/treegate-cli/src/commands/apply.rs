@@ -1,0 +1,26 @@
+//! `treegate apply`
+
+use super::show::RunArg;
+use crate::args::{CommitOptions, GateOptions, LandOptions};
+use crate::failure::Done;
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    of: RunArg,
+    #[command(flatten)]
+    gates: GateOptions,
+    #[command(flatten)]
+    commit: CommitOptions,
+    #[command(flatten)]
+    land: LandOptions,
+}
+
+pub fn run(args: Args, session: &Session) -> Done {
+    let workspace = session.approved(session.open()?)?;
+    let earlier = workspace.show(&args.of.run)?;
+    let step =
+        args.land.apply(args.commit.apply(args.gates.apply(session.step(earlier.step.as_str())?)));
+    session.conclude(workspace.apply(earlier.run.as_str(), &step))
+}

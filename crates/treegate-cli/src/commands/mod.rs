@@ -1,0 +1,91 @@
+//! One file for each command: its arguments, one call to the library, and its output.
+
+mod apply;
+mod check;
+mod completions;
+mod diff;
+mod doctor;
+mod init;
+mod list;
+mod log;
+mod merge;
+mod new;
+mod path;
+mod pipeline;
+mod prune;
+mod rm;
+mod run;
+mod shell_init;
+mod show;
+mod status;
+mod switch;
+mod trust;
+mod undo;
+mod warm;
+
+pub use completions::COMPLETE_VARIABLE;
+
+use crate::failure::Done;
+use crate::session::Session;
+
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $variant:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($(#[$attribute])* $variant($module::Args),)*
+        }
+
+        impl Command {
+            pub fn run(self, session: &Session) -> Done {
+                match self { $(Self::$variant(args) => $module::run(args, session),)* }
+            }
+        }
+    };
+}
+
+commands! {
+    /// Run a command in a worktree of its own, gate its change, and land it
+    Run => run,
+    /// Run the gates on the checkout as it is
+    Check => check,
+    /// Run a graph of steps from a file
+    Pipeline => pipeline,
+    /// Show the live runs and the queue, across processes
+    Status => status,
+    /// List past runs, newest first
+    Log => log,
+    /// Show what became of a run, and why
+    Show => show,
+    /// Print a run's change as a patch
+    Diff => diff,
+    /// Gate and land the work of an earlier run
+    Apply => apply,
+    /// Take back what a run landed
+    Undo => undo,
+    /// Make a worktree for a branch, ready to work in
+    New => new,
+    /// Print the path of a branch's worktree
+    Path => path,
+    /// Go to a branch's worktree (needs `shell-init`)
+    Switch => switch,
+    /// List every worktree with its state
+    List => list,
+    /// Bring a branch into the current one, through the gates
+    Merge => merge,
+    /// Remove a branch's worktree, losing nothing
+    Rm => rm,
+    /// Remove what is merged and clean, and what is stale
+    Prune => prune,
+    /// Write a treegate.toml for this project
+    Init => init,
+    /// Approve the settings in treegate.toml that reach outside the sandbox
+    Trust => trust,
+    /// Check what works on this machine
+    Doctor => doctor,
+    /// Check out slots now, so that nobody waits for them later
+    Warm => warm,
+    /// Print a script that completes commands, branches and run ids
+    Completions => completions,
+    /// Print a shell function with which `new` and `switch` change folder
+    ShellInit => shell_init,
+}

@@ -1,0 +1,111 @@
+//! `treegate pipeline`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap_complete::ArgValueCandidates;
+use treegate::{Outcome, Pipeline, PipelineReport, PlannedStep};
+
+use crate::args::Confinement;
+use crate::failure::Done;
+use crate::render::{Board, DIM, count, line, outcome_style, quote, summary, table};
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A TOML file of [[step]] tables
+    file: PathBuf,
+    /// How many steps may run at once [default: the number of processors, at least 4]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Run only what did not land in that pipeline run
+    #[arg(long, value_name = "RUN", add = ArgValueCandidates::new(super::completions::runs))]
+    resume: Option<String>,
+    /// Stop every step when one fails
+    #[arg(long)]
+    fail_fast: bool,
+    /// Show the plan and run nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    confinement: Confinement,
+}
+
+pub fn run(args: Args, session: &Session) -> Done {
+    let path = session.dir.join(&args.file);
+    let pipeline = Pipeline::load(path.strip_prefix(".").unwrap_or(&path))?
+        .fail_fast(args.fail_fast)
+        .fence(!args.confinement.no_fence);
+    let pipeline = args
+        .resume
+        .into_iter()
+        .fold(args.jobs.into_iter().fold(pipeline, Pipeline::jobs), Pipeline::resume);
+    let pipeline = args.confinement.sandbox.into_iter().fold(pipeline, Pipeline::sandbox);
+    let board = Arc::new(Board::default());
+    let view = board.clone();
+    let workspace = session.approved(session.open_with(move |event| view.show(event))?)?;
+    if args.dry_run {
+        let steps = workspace.plan_pipeline(&pipeline)?;
+        return session.print(&serde_json::json!({"steps": steps}), || plan(steps.clone()));
+    }
+    let report = workspace.run_pipeline(&pipeline.cancel_token(session.cancel_token()?))?;
+    session.print(&report, || text(&report, &board, &args.file.to_string_lossy()))?;
+    Ok(session.exit_code(report.outcome))
+}
+
+fn name(id: &str, item: Option<&String>) -> String {
+    line(&item.map_or(id.to_owned(), |item| format!("{id} ({item})")))
+}
+
+fn plan(mut steps: Vec<PlannedStep>) -> String {
+    steps.sort_by_key(|step| step.level);
+    let row = |step: &PlannedStep| {
+        [
+            (step.level + 1).to_string(),
+            name(&step.id, step.item.as_ref()),
+            line(&step.needs.join(", ")),
+            line(&step.run),
+        ]
+    };
+    table(["WAVE", "STEP", "NEEDS", "RUN"], steps.iter().map(row))
+}
+
+fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
+    let runs: Vec<_> =
+        report.steps.iter().flat_map(|step| &step.report).chain(&report.landing).collect();
+    let failures =
+        runs.iter().filter(|run| run.error.is_some() && run.outcome != Outcome::Interrupted);
+    let mut text: String = failures.map(|run| format!("\n{}", summary(run))).collect();
+    text += &board.timeline(&runs);
+    for step in &report.steps {
+        text.extend(step.skipped.iter().map(|why| {
+            format!("{DIM}skipped{DIM:#} {}: {why}\n", name(&step.id, step.item.as_ref()))
+        }));
+    }
+    let landed = report
+        .steps
+        .iter()
+        .flat_map(|step| &step.report)
+        .filter(|run| run.outcome == Outcome::Landed)
+        .count();
+    let (style, total) = (outcome_style(report.outcome), count(report.steps.len(), "step"));
+    let whole = matches!(report.outcome, Outcome::Landed | Outcome::Unchanged);
+    let result = if report.atomic && !whole {
+        "passed, and the pipeline is atomic, so nothing landed"
+    } else {
+        "landed"
+    };
+    text += &format!(
+        "\n{style}{}{style:#}: {landed} of {total} {result} {DIM}(pipeline {}){DIM:#}\n",
+        report.outcome, report.run
+    );
+    if !whole {
+        text += &format!(
+            "To run the rest: treegate pipeline {} --resume {}\n",
+            line(&quote(file)),
+            report.run
+        );
+    }
+    text
+}

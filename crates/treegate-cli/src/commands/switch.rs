@@ -1,0 +1,22 @@
+//! `treegate switch`
+
+use super::path::{BranchArg, print_path};
+use crate::failure::Done;
+use crate::render::WARN;
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    of: BranchArg,
+}
+
+pub fn run(args: Args, session: &Session) -> Done {
+    let worktree = session.open()?.worktree(&args.of.branch)?;
+    if !super::shell_init::change_folder(&worktree)? {
+        anstream::eprintln!(
+            "{WARN}note:{WARN:#} only your shell can change its folder; `treegate shell-init --help` says how to let it"
+        );
+    }
+    print_path(&worktree, session)
+}

@@ -1,0 +1,92 @@
+//! The one place that turns errors into words, hints and exit codes.
+
+use std::process::ExitCode;
+
+use anstream::eprintln;
+use treegate::{Error, Outcome};
+
+use crate::render::{self, BAD, clean, quote};
+
+pub type Done = Result<ExitCode, Failure>;
+
+/// An error that has no run to report.
+pub enum Failure {
+    Library(Error),
+    Usage(String),
+    Refused(String),
+    Io(std::io::Error),
+}
+
+pub fn exit_code(outcome: Outcome) -> u8 {
+    match outcome {
+        Outcome::Landed | Outcome::Held | Outcome::Unchanged => 0,
+        Outcome::WorkerFailed => 3,
+        Outcome::GateFailed => 4,
+        Outcome::Conflict => 5,
+        Outcome::Rejected => 6,
+        Outcome::Interrupted => 130,
+        _ => 1,
+    }
+}
+
+impl Failure {
+    pub fn report(&self, json: bool) -> ExitCode {
+        let (kind, message, outcome) = match self {
+            // Whoever was reading has seen enough, as `head` does.
+            Self::Io(source) | Self::Library(Error::Io { source, .. })
+                if source.kind() == std::io::ErrorKind::BrokenPipe =>
+            {
+                return ExitCode::SUCCESS;
+            }
+            Self::Library(error) => (error.kind(), error.to_string(), error.outcome()),
+            Self::Usage(message) => (
+                "usage",
+                message.trim_start_matches("error: ").trim_end().to_owned(),
+                Outcome::Error,
+            ),
+            Self::Refused(message) => ("refused", message.clone(), Outcome::Error),
+            Self::Io(error) => ("io", error.to_string(), Outcome::Error),
+        };
+        let message =
+            [Some(message), self.hint()].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        if json {
+            let document = serde_json::json!({"outcome": outcome, "error": {"kind": kind, "message": message}});
+            let _ = render::print(&format!("{document:#}\n"));
+        } else {
+            eprintln!("{BAD}error:{BAD:#} {}", clean(&message));
+        }
+        if matches!(kind, "usage" | "config") { 2 } else { exit_code(outcome) }.into()
+    }
+
+    fn hint(&self) -> Option<String> {
+        let Self::Library(error) = self else { return None };
+        Some(match error {
+            Error::Untrusted { .. } => "Nothing ran. To approve them: treegate trust (in CI, set TREEGATE_TRUST=1)".into(),
+            Error::NoSandbox { .. } => "Nothing ran. Install bubblewrap (`apt install bubblewrap`), use Linux 6.2 or later \
+                 for Landlock, or run the gates unconfined with `--sandbox none`. `treegate doctor` shows what works here."
+                .into(),
+            Error::WorktreeExists { branch, .. } => {
+                format!("To use it: treegate new {0} --reuse\nTo start over: treegate new {0} --recreate", quote(branch))
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Library(error)
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Io(error.into())
+    }
+}

@@ -1,0 +1,43 @@
+//! The `treegate` program: arguments in, words out. Git and policy are the library's.
+
+mod args;
+mod commands;
+mod failure;
+mod render;
+mod session;
+
+use std::process::ExitCode;
+
+use args::Cli;
+use clap::{CommandFactory, Parser};
+use failure::Failure;
+use session::Session;
+
+fn main() -> ExitCode {
+    clap_complete::CompleteEnv::with_factory(Cli::command)
+        .var(commands::COMPLETE_VARIABLE)
+        .complete();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let wants_json =
+                std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+            if !wants_json || !error.use_stderr() {
+                error.exit();
+            }
+            return Failure::Usage(error.to_string()).report(true);
+        }
+    };
+    if cli.verbose {
+        let log = tracing_subscriber::fmt()
+            .with_max_level(tracing_subscriber::filter::LevelFilter::DEBUG);
+        log.with_writer(std::io::stderr)
+            .with_timer(tracing_subscriber::fmt::time::uptime())
+            .with_level(false)
+            .with_target(false)
+            .init();
+    }
+    let json = cli.json;
+    let result = Session::new(&cli).and_then(|session| cli.command.run(&session));
+    result.unwrap_or_else(|failure| failure.report(json))
+}

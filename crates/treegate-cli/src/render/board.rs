@@ -1,0 +1,130 @@
+//! Many runs at once: a live line for each, and at the end a timeline of where the time went.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use anstream::eprintln;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use treegate::{Event, EventKind, Report, RunId, Stage};
+
+use super::stages::{describe, output_line};
+use super::{BOLD, DIM, GOOD, WARN, line, outcome_style, table, time};
+
+const WIDTH: usize = 40;
+
+#[derive(Default)]
+pub struct Board {
+    bars: MultiProgress,
+    runs: Mutex<HashMap<RunId, Row>>,
+}
+
+#[derive(Default)]
+struct Row {
+    bar: Option<ProgressBar>,
+    /// When each stretch began, and its mark.
+    stretches: Vec<(SystemTime, char)>,
+}
+
+impl Board {
+    pub fn show(&self, event: &Event) {
+        let say = |text: String| self.bars.suspend(|| eprintln!("{text}"));
+        let (Some(run), Some(step)) = (&event.run, &event.step) else {
+            return describe(&event.kind).into_iter().for_each(say);
+        };
+        let mut runs = self.runs.lock().unwrap_or_else(PoisonError::into_inner);
+        let row = runs.entry(run.clone()).or_default();
+        let bar = row.bar.get_or_insert_with(|| self.new_bar()).clone();
+        match &event.kind {
+            EventKind::StageStarted { stage, .. } => {
+                let mark = match stage {
+                    Stage::Work => '█',
+                    Stage::Queue => '░',
+                    _ => '─',
+                };
+                row.stretches.push((event.time, mark));
+                bar.set_prefix(format!("{step:24} {stage:8}"));
+                bar.set_message("");
+            }
+            EventKind::GateStarted { name, .. } => {
+                row.stretches.push((event.time, '▒'));
+                bar.set_prefix(format!("{step:24} gate    "));
+                bar.set_message(line(name));
+            }
+            EventKind::Output { line, .. } => bar.set_message(output_line(line)),
+            EventKind::Progress { done, total, .. } => {
+                bar.set_message(format!("checking out {done} of {total} files"))
+            }
+            EventKind::Finished { outcome, .. } => {
+                row.bar = None;
+                bar.finish_and_clear();
+                self.bars.remove(&bar);
+                let style = outcome_style(*outcome);
+                say(format!(
+                    "  {style}{outcome:13}{style:#} {step} {DIM}{}{DIM:#}",
+                    time(bar.elapsed().as_millis() as u64)
+                ));
+            }
+            EventKind::Retry { .. } | EventKind::Warning { .. } => describe(&event.kind)
+                .into_iter()
+                .for_each(|text| say(format!("{step}: {}", text.trim_start()))),
+            _ => {}
+        }
+    }
+
+    /// One row for each of `reports` that ran here, on a common scale.
+    pub fn timeline(&self, reports: &[&Report]) -> String {
+        let runs = self.runs.lock().unwrap_or_else(PoisonError::into_inner);
+        let rows: Vec<_> =
+            reports.iter().filter_map(|report| Some((*report, runs.get(&report.run)?))).collect();
+        let end_of = |report: &Report| report.started + Duration::from_millis(report.duration_ms);
+        let (Some(start), Some(end)) = (
+            rows.iter().map(|(it, _)| it.started).min(),
+            rows.iter().map(|(it, _)| end_of(it)).max(),
+        ) else {
+            return String::new();
+        };
+        let total = end.duration_since(start).unwrap_or_default();
+        let draw = |(report, row): &(&Report, &Row)| {
+            let cell = |column: usize| {
+                let moment = start + total.mul_f64((column as f64 + 0.5) / WIDTH as f64);
+                let mark = row
+                    .stretches
+                    .iter()
+                    .rfind(|(began, _)| *began <= moment)
+                    .filter(|_| moment <= end_of(report));
+                let mark = mark.map_or(' ', |(_, mark)| *mark);
+                let style = [('█', BOLD), ('▒', GOOD), ('░', WARN)]
+                    .into_iter()
+                    .find(|it| it.0 == mark)
+                    .map_or(DIM, |it| it.1);
+                format!("{style}{mark}{style:#}")
+            };
+            let style = outcome_style(report.outcome);
+            [
+                report.step.to_string(),
+                report.run.to_string(),
+                format!("{style}{}{style:#}", report.outcome),
+                time(report.duration_ms),
+                (0..WIDTH).map(cell).collect(),
+            ]
+        };
+        let scale = format!("0{:>1$}", time(total.as_millis() as u64), WIDTH - 1);
+        format!(
+            "\n{}{DIM}█ work  ▒ gates  ░ queue  ─ treegate{DIM:#}\n",
+            table(["STEP", "RUN", "OUTCOME", "TIME", &scale], rows.iter().map(draw))
+        )
+    }
+
+    fn new_bar(&self) -> ProgressBar {
+        let bar = self.bars.add(ProgressBar::new_spinner());
+        if let Ok(style) =
+            ProgressStyle::with_template("  {spinner} {prefix} {elapsed:>4}  {wide_msg}")
+            && !self.bars.is_hidden()
+        {
+            bar.set_style(style);
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        bar
+    }
+}

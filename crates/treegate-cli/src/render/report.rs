@@ -1,0 +1,172 @@
+//! A finished run: what came of it, why, and what to type next.
+
+use std::fmt::Write;
+
+use anstyle::Style;
+use treegate::{Event, EventKind, GateStatus, Land, Outcome, Report};
+
+use super::stages::{describe, plain};
+use super::{BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, line, time};
+
+/// After a run.
+pub fn summary(report: &Report) -> String {
+    [verdict(report), changes(report, 12), next_steps(report)].concat()
+}
+
+/// For `show`: why it failed comes first.
+pub fn details(report: &Report, events: &[Event]) -> String {
+    let mut text = [verdict(report), changes(report, usize::MAX)].concat();
+    let facts = [
+        (
+            "started",
+            Some(format!(
+                "{} ({} ago)",
+                humantime::format_rfc3339_seconds(report.started),
+                ago(report.started)
+            )),
+        ),
+        ("from HEAD", Some(report.original_head.to_string())),
+        ("work", report.git_ref.clone()),
+        ("sandbox", report.sandbox.clone()),
+        ("attempts", (report.attempts > 1).then(|| report.attempts.to_string())),
+    ];
+    text.push('\n');
+    for (name, value) in facts.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        let _ = writeln!(text, "{DIM}{name:10}{DIM:#} {value}");
+    }
+    text.push('\n');
+    for event in events {
+        text.extend(describe(&event.kind).map(|line| line + "\n"));
+        if let EventKind::GateFinished { gate, .. } = &event.kind {
+            text.extend(gate.log.iter().map(|log| format!("{:20}{DIM}{}{DIM:#}\n", "", line(log))));
+        }
+    }
+    text + &next_steps(report)
+}
+
+pub fn outcome_style(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::Landed => GOOD,
+        Outcome::Held | Outcome::Unchanged | Outcome::Running => BOLD,
+        Outcome::Interrupted => WARN,
+        _ => BAD,
+    }
+}
+
+fn verdict(report: &Report) -> String {
+    let (style, files) = (outcome_style(report.outcome), count(report.changes.len(), "file"));
+    let commit =
+        report.commit.as_ref().map(|commit| format!("{:.10}", commit.as_str())).unwrap_or_default();
+    let checked = report.gates.iter().any(|gate| gate.status != GateStatus::Skipped);
+    let (word, what) = match (report.outcome, report.land, &report.error) {
+        (outcome, _, Some(error)) => (
+            outcome.to_string(),
+            clean(error.message.trim_start_matches("interrupted").trim_start_matches(": ")),
+        ),
+        (Outcome::Landed, Land::Files, _) => ("landed".into(), format!("{files} in the checkout")),
+        (Outcome::Landed, ..) => {
+            let branch = report.branch.as_ref().map(|branch| format!(" on {}", line(branch)));
+            ("landed".into(), format!("{files} as commit {commit}{}", branch.unwrap_or_default()))
+        }
+        (Outcome::Held, ..) => ("held".into(), format!("{files}, not landed")),
+        (Outcome::Unchanged, ..) if report.git_ref.is_none() && checked => {
+            ("passed".into(), "every gate".into())
+        }
+        (Outcome::Unchanged, ..) if report.git_ref.is_none() => {
+            ("unchanged".into(), "no gate ran".into())
+        }
+        (Outcome::Unchanged, ..) if report.changes.is_empty() => {
+            ("unchanged".into(), "there is nothing to land".into())
+        }
+        (Outcome::Unchanged, ..) => ("unchanged".into(), "the change is there already".into()),
+        (outcome, ..) => (outcome.to_string(), String::new()),
+    };
+    let about =
+        format!("{DIM}({}, run {}, {}){DIM:#}", report.step, report.run, time(report.duration_ms));
+    let mut text = format!(
+        "{style}{word}{style:#}{}{what} {about}\n",
+        if what.is_empty() { "" } else { ": " }
+    );
+
+    for gate in report.gates.iter().filter(|gate| gate.failed()) {
+        if gate.severity == treegate::Severity::Warning {
+            let _ = writeln!(
+                text,
+                "{WARN}warning:{WARN:#} gate `{}` {}",
+                line(&gate.name),
+                clean(gate.reason.as_deref().unwrap_or_default())
+            );
+        }
+        text.extend(
+            plain(gate.output.trim_end()).lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")),
+        );
+        text.extend(
+            gate.log
+                .iter()
+                .filter(|_| gate.output.contains("bytes omitted"))
+                .map(|log| format!("  {DIM}all output: {}{DIM:#}\n", line(log))),
+        );
+        text.extend(gate.hint.iter().map(|hint| format!("{WARN}hint:{WARN:#} {hint}\n")));
+    }
+    if !checked && matches!(report.outcome, Outcome::Landed | Outcome::Held) {
+        let why = match report.gates.is_empty() {
+            _ if report.no_gates => "gates were switched off",
+            true => "there are no gates; add `--gate COMMAND`, or run `treegate init`",
+            false => "every gate was skipped",
+        };
+        let _ = writeln!(text, "{WARN}note:{WARN:#} nothing checked this change: {why}");
+    }
+    if !report.ungated_paths.is_empty() {
+        let paths: Vec<_> = report.ungated_paths.iter().take(10).map(|path| line(path)).collect();
+        let _ = writeln!(
+            text,
+            "{WARN}note:{WARN:#} the gates did not see your latest edits to {}",
+            paths.join(", ")
+        );
+    }
+    text
+}
+
+fn changes(report: &Report, limit: usize) -> String {
+    let mut text = String::new();
+    for change in report.changes.iter().take(limit) {
+        let from =
+            change.old_path.as_ref().map(|path| format!("{} -> ", line(&path.to_string_lossy())));
+        let _ = writeln!(
+            text,
+            "  {} {}{}",
+            change.status,
+            from.unwrap_or_default(),
+            line(&change.path.to_string_lossy())
+        );
+    }
+    if report.changes.len() > limit {
+        let _ = writeln!(text, "  {DIM}and {} more{DIM:#}", report.changes.len() - limit);
+    }
+    text
+}
+
+fn next_steps(report: &Report) -> String {
+    let Some(git_ref) = report.git_ref.as_ref().filter(|_| !report.changes.is_empty()) else {
+        return String::new();
+    };
+    let command = |what: &str, command: String| format!("  {DIM}{what:16}{DIM:#} {command}\n");
+    let treegate = |verb: &str| format!("treegate {verb} {}", report.run);
+    let (see, by_hand) = (
+        command("see it", treegate("diff")),
+        command("take a file", format!("git restore --source={git_ref} -- PATH")),
+    );
+    let kept = format!("Nothing landed. The work is kept in {git_ref}.\n{see}");
+    match report.outcome {
+        Outcome::Landed => format!("{DIM}To take it back: {}{DIM:#}\n", treegate("undo")),
+        Outcome::Held => see + &command("land it", treegate("apply")),
+        Outcome::Unchanged | Outcome::Running => String::new(),
+        Outcome::Rejected => kept + &by_hand,
+        Outcome::Conflict => kept + &command("try again", treegate("apply")) + &by_hand,
+        Outcome::GateFailed => {
+            kept + &command("gate it again", treegate("apply"))
+                + &command("land it anyway", treegate("apply") + " --no-gates")
+        }
+        _ => kept + &command("gate and land it", treegate("apply")),
+    }
+}

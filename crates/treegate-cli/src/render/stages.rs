@@ -1,0 +1,110 @@
+//! One run as it goes: a line for each stage with its time, and at a terminal a spinner between them.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anstream::eprintln;
+use indicatif::{ProgressBar, ProgressStyle};
+use treegate::{Event, EventKind, GateReport, GateStatus, Severity, Stage};
+
+use super::{BAD, DIM, GOOD, WARN, clean, line, time};
+
+#[derive(Default)]
+pub struct Stages {
+    spinner: Mutex<Option<ProgressBar>>,
+}
+
+impl Stages {
+    pub fn show(&self, event: &Event) {
+        let mut spinner = self.spinner.lock().unwrap_or_else(PoisonError::into_inner);
+        let detail = match &event.kind {
+            EventKind::Progress { done, total, .. } => {
+                Some(format!("checking out {done} of {total} files"))
+            }
+            EventKind::Output { line, .. } => Some(output_line(line)),
+            _ => None,
+        };
+        if let Some(detail) = detail {
+            spinner.iter().for_each(|spinner| spinner.set_message(detail.clone()));
+            return;
+        }
+        spinner.take().inspect(ProgressBar::finish_and_clear);
+        if let Some(text) = describe(&event.kind) {
+            eprintln!("{text}");
+        }
+        *spinner = match &event.kind {
+            // The terminal is the worker's.
+            EventKind::StageStarted { stage: Stage::Work, .. } => None,
+            EventKind::StageStarted { stage, .. } => start_spinner(stage.to_string()),
+            EventKind::GateStarted { name, .. } => start_spinner(format!("gate {}", short(name))),
+            _ => None,
+        };
+    }
+}
+
+fn start_spinner(label: String) -> Option<ProgressBar> {
+    let spinner = Some(ProgressBar::new_spinner()).filter(|spinner| !spinner.is_hidden())?;
+    spinner.set_style(
+        ProgressStyle::with_template("  {spinner} {prefix:8} {elapsed:>6}  {wide_msg}").ok()?,
+    );
+    spinner.set_prefix(label);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    Some(spinner)
+}
+
+/// The line that an event leaves behind, if it leaves one.
+pub fn describe(event: &EventKind) -> Option<String> {
+    match event {
+        // Each gate has its own line.
+        EventKind::StageFinished {
+            stage: Stage::Gate | Stage::Freeze | Stage::Release, ..
+        } => None,
+        EventKind::StageFinished { stage, ok, duration_ms, .. } => {
+            let mark = if *ok { format!("{GOOD}✓{GOOD:#}") } else { format!("{BAD}✗{BAD:#}") };
+            Some(format!("  {mark} {stage:8} {DIM}{:>6}{DIM:#}", time(*duration_ms)))
+        }
+        EventKind::GateFinished { gate, .. } => Some(gate_line(gate)),
+        EventKind::Retry { attempt, reason, .. } => {
+            Some(format!("  {WARN}↻{WARN:#} attempt {attempt}, because {}", line(reason)))
+        }
+        EventKind::Warning { message, .. } => {
+            Some(format!("{WARN}warning:{WARN:#} {}", clean(message)))
+        }
+        _ => None,
+    }
+}
+
+fn gate_line(gate: &GateReport) -> String {
+    let (style, mark) = match gate.status {
+        GateStatus::Passed | GateStatus::Cached => (GOOD, '✓'),
+        GateStatus::Skipped => (DIM, '-'),
+        _ if gate.severity == Severity::Warning => (WARN, '!'),
+        _ => (BAD, '✗'),
+    };
+    let note = match gate.status {
+        GateStatus::Cached => " (cached)".to_owned(),
+        GateStatus::Skipped => {
+            format!(" (skipped: {})", gate.reason.as_deref().unwrap_or_default())
+        }
+        _ => String::new(),
+    };
+    format!(
+        "  {style}{mark}{style:#} gate     {DIM}{:>6}{DIM:#}  {}{DIM}{note}{DIM:#}",
+        time(gate.duration_ms),
+        short(&gate.name)
+    )
+}
+
+/// A command's output without its colours.
+pub fn plain(output: &str) -> String {
+    clean(&anstream::adapter::strip_str(output).to_string())
+}
+
+pub fn output_line(output: &str) -> String {
+    line(&plain(output.rsplit('\r').next().unwrap_or_default()))
+}
+
+fn short(name: &str) -> String {
+    let name = line(name);
+    name.char_indices().nth(60).map_or(name.clone(), |(end, _)| format!("{}…", &name[..end]))
+}

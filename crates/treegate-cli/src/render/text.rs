@@ -1,0 +1,81 @@
+//! Small pieces of text.
+
+use std::io::Write;
+use std::time::SystemTime;
+
+use anstyle::{AnsiColor, Style};
+
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+
+pub fn print(text: &str) -> std::io::Result<()> {
+    anstream::stdout().write_all(text.as_bytes())
+}
+
+/// Others' text with nothing left in it that a terminal would obey.
+pub fn clean(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let shown = |c: char| match c {
+        '\n' | '\t' => c.to_string(),
+        _ if c.is_control() || reorders(c) => c.escape_default().to_string(),
+        _ => c.to_string(),
+    };
+    text.replace("\r\n", "\n").chars().map(shown).collect()
+}
+
+/// As [`clean`], on one line.
+pub fn line(text: &str) -> String {
+    clean(text).replace('\n', "\\n").replace('\t', "\\t")
+}
+
+/// `text` as one word of a command that the user may paste.
+pub fn quote(text: &str) -> String {
+    let plain =
+        !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+@:=".contains(c));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn time(milliseconds: u64) -> String {
+    match milliseconds {
+        0..1000 => format!("{milliseconds}ms"),
+        1000..60_000 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        _ => format!("{}m{:02}s", milliseconds / 60_000, milliseconds / 1000 % 60),
+    }
+}
+
+pub fn ago(then: SystemTime) -> String {
+    let seconds = then.elapsed().unwrap_or_default().as_secs();
+    let (size, unit) = [(86_400, "d"), (3600, "h"), (60, "m")]
+        .into_iter()
+        .find(|(size, _)| seconds >= *size)
+        .unwrap_or((1, "s"));
+    format!("{}{unit}", seconds / size)
+}
+
+/// Aligned columns under a heading. Cells may be styled.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> =
+        [heading.map(|title| format!("{DIM}{title}{DIM:#}"))].into_iter().chain(rows).collect();
+    let width = |cell: &String| {
+        anstream::adapter::strip_str(cell).map(|part| part.chars().count()).sum::<usize>()
+    };
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+    let padded =
+        |(cell, room): (&String, usize)| format!("{cell}{}", " ".repeat(room - width(cell) + 2));
+    rows.iter()
+        .map(|row| {
+            format!("{}\n", row.iter().zip(widths).map(padded).collect::<String>().trim_end())
+        })
+        .collect()
+}

@@ -1,0 +1,126 @@
+//! What every command needs: the workspace, the signals, and somewhere to send events.
+
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use anstream::{eprint, eprintln};
+use serde::Serialize;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use treegate::{CancelToken, Event, Outcome, Report, Step, Workspace};
+
+use crate::args::Cli;
+use crate::failure::{Done, Failure, exit_code};
+use crate::render::{self, Stages, clean};
+
+pub struct Session {
+    pub dir: PathBuf,
+    pub json: bool,
+    events: Option<Arc<File>>,
+    /// The number of the signal that stopped the command.
+    signal: Arc<AtomicUsize>,
+}
+
+impl Session {
+    pub fn new(cli: &Cli) -> Result<Self, Failure> {
+        let dir = cli.dir.clone().unwrap_or_else(|| ".".into());
+        let open = |path: &PathBuf| {
+            let file = File::options().append(true).create(true).open(dir.join(path));
+            file.map(Arc::new).map_err(|error| {
+                Failure::Usage(format!("cannot write events to {}: {error}", path.display()))
+            })
+        };
+        Ok(Self {
+            events: cli.events.as_ref().map(open).transpose()?,
+            dir,
+            json: cli.json,
+            signal: Arc::default(),
+        })
+    }
+
+    /// The workspace, with a line on standard error for each stage.
+    pub fn open(&self) -> Result<Workspace, Failure> {
+        let stages = Stages::default();
+        self.open_with(move |event| stages.show(event))
+    }
+
+    pub fn open_with(
+        &self,
+        view: impl Fn(&Event) + Send + Sync + 'static,
+    ) -> Result<Workspace, Failure> {
+        let events = self.events.clone();
+        let observer = move |event: &Event| {
+            if let (Some(mut file), Ok(line)) = (events.as_deref(), serde_json::to_string(event)) {
+                // A reader that has gone away must not stop the run.
+                let _ = file.write_all(format!("{line}\n").as_bytes());
+            }
+            view(event);
+        };
+        Ok(Workspace::builder(&self.dir).observer(observer).open()?)
+    }
+
+    /// For a command that acts on the configuration: at a terminal, asks for any approval it needs.
+    pub fn approved(&self, workspace: Workspace) -> Result<Workspace, Failure> {
+        let can_ask =
+            !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        if can_ask && let Some(content) = workspace.untrusted()? {
+            eprintln!(
+                "treegate.toml has settings that reach outside the sandbox:\n\n{}\n",
+                clean(&content)
+            );
+            eprint!("Allow them for this repository? [y/N] ");
+            let mut answer = String::new();
+            std::io::stdin().read_line(&mut answer)?;
+            if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+                return Err(Failure::Refused("not approved, so nothing ran".into()));
+            }
+            workspace.trust(&content)?;
+        }
+        Ok(workspace)
+    }
+
+    /// From now on Ctrl-C cancels the token instead of ending the program.
+    pub fn cancel_token(&self) -> Result<CancelToken, Failure> {
+        let flag = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)?;
+            signal_hook::flag::register(signal, flag.clone())?;
+        }
+        Ok(flag.into())
+    }
+
+    pub fn step(&self, name: &str) -> Result<Step, Failure> {
+        Ok(Step::new(name).cancel_token(self.cancel_token()?))
+    }
+
+    /// Prints `value` as JSON, or else the text.
+    pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Done {
+        render::print(&if self.json {
+            format!("{}\n", serde_json::to_string_pretty(value)?)
+        } else {
+            text()
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Tells how a run ended.
+    pub fn conclude(&self, result: treegate::Result<Report>) -> Done {
+        let report = result.or_else(|error| error.report().cloned().ok_or(error))?;
+        if report.error.is_some() && !self.json {
+            eprint!("{}", render::summary(&report));
+        } else {
+            self.print(&report, || render::summary(&report))?;
+        }
+        Ok(self.exit_code(report.outcome))
+    }
+
+    pub fn exit_code(&self, outcome: Outcome) -> ExitCode {
+        match self.signal.load(Ordering::SeqCst) as i32 {
+            SIGTERM | SIGHUP if outcome == Outcome::Interrupted => 143.into(),
+            _ => exit_code(outcome).into(),
+        }
+    }
+}
