@@ -94,7 +94,9 @@ pub(super) fn run(
             schedule.finished(index);
         }
     });
-    panic.map(resume_unwind);
+    if let Some(payload) = panic {
+        resume_unwind(payload);
+    }
     error.map_or_else(|| Ok(schedule.conclude()), Err)
 }
 

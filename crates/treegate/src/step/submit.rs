@@ -113,7 +113,10 @@ impl Membership<'_> {
                 _ => {
                     locked.save()?;
                     drop(locked);
-                    stage(run, Stage::Queue, || Ok::<_, Error>(queue.wait(&run.id, run.cancel())))?;
+                    stage(run, Stage::Queue, || {
+                        queue.wait(&run.id, run.cancel());
+                        Ok::<_, Error>(())
+                    })?;
                 }
             }
         }
@@ -123,9 +126,10 @@ impl Membership<'_> {
     fn test(&mut self, mut locked: Locked<'_>, index: usize) -> Result<Option<Outcome>> {
         let (run, queue) = (self.run, self.queue);
         let mut tickets = Vec::new();
-        for member in locked.state.members[..index].to_vec() {
-            let Some(ticket) = queue.ticket(&member.run) else {
-                locked.state.leave(&member.run);
+        let ahead: Vec<_> = locked.state.members[..index].iter().map(|it| it.run.clone()).collect();
+        for run in &ahead {
+            let Some(ticket) = queue.ticket(run) else {
+                locked.state.leave(run);
                 return locked.save().map(|()| None);
             };
             tickets.push(ticket);

@@ -1,0 +1,88 @@
+//! `treegate.toml`: its errors, its forms, and its approval.
+
+use crate::fixture::Project;
+
+#[test]
+fn a_wrong_config_names_the_line_and_the_mend_before_any_worker_starts() {
+    let p = Project::new();
+    let gate = "[[gate]]\nname = 'a'\nrun = 'true'\n";
+    for (text, line, mend) in [
+        ("\nprotetc = []".to_owned(), 2, "did you mean `protect`"),
+        (format!("{gate}timout = '1s'"), 4, "did you mean `timeout`"),
+        ("land = 'comit'".into(), 1, "did you mean `commit`"),
+        ("protect = 'tests'".into(), 1, "expected a sequence"),
+        (format!("{gate}timeout = 10"), 4, "duration"),
+        ("[[gate]]\nname = 'a'\nrun = 5".into(), 3, "a shell line"),
+        ("[[gate]]\nname = 'a'\nrun = ' '".into(), 1, "empty"),
+        (format!("{gate}{gate}"), 4, "duplicate"),
+        (format!("{gate}needs = ['a']"), 1, "cycle"),
+        (format!("{gate}needs = ['aa']"), 1, "did you mean `a`"),
+        (format!("{gate}dir = '../out'"), 1, "inside"),
+        ("[queue]\ndepth = 0".into(), 2, "nonzero"),
+    ] {
+        p.write("treegate.toml", &text);
+        p.run(&[], "touch $TMP/ran").exits(2).says(&format!("line {line}:")).says(mend);
+        p.tg(&["log"]).exits(0);
+    }
+    assert!(!p.tmp.join("ran").exists());
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_change_nothing() {
+    let p = Project::new();
+    p.write(
+        "treegate.toml",
+        "\u{feff}[[gate]]\r\nname = 'a'\r\nrun = '''\r\ncd b\r\ntest -f x\r\n'''\r\n",
+    );
+    assert_eq!(p.tg(&["check"]).exits(0).column("gates", "status"), "passed");
+}
+
+#[test]
+fn setup_and_loosening_need_approval_of_their_exact_content() {
+    let mut p = Project::new();
+    let gate = "[[gate]]\nname = 'a'\nrun = 'true'\n";
+    for text in [
+        "[worktrees]\nsetup = 'true'".to_owned(),
+        "[worktrees]\nsetup = 'true; true'".into(),
+        "[sandbox]\nbackend = 'none'".into(),
+        "[sandbox]\nreadable = ['~/.ssh']".into(),
+        "[sandbox]\npass_env = ['TOKEN']".into(),
+        format!("{gate}network = true"),
+        format!("{}network = true", gate.replace("true", "curl")),
+        format!("{gate}writable = ['~']"),
+    ] {
+        p.write("treegate.toml", &text);
+        p.run(&[], "true").is("error").says("treegate trust");
+        p.tg(&["new", "side"]).is("error").says("treegate trust");
+        p.sh("treegate trust; echo '\n# a comment' >> treegate.toml");
+        p.run(&[], "true").is("unchanged");
+    }
+    p.sh("cp -a . $TMP/clone");
+    p.tg(&["-C", "$TMP/clone", "run", "--", "true"]).is("error");
+    p.set("TREEGATE_TRUST", "1");
+    p.tg(&["-C", "$TMP/clone", "run", "--", "true"]).is("unchanged");
+}
+
+#[test]
+fn init_recognises_each_kind_of_project() {
+    let package = r#"echo '{"scripts": {"test": "node test.js"}}' > package.json"#;
+    for (files, kind, test) in [
+        ("touch Cargo.toml", "Cargo", "cargo test"),
+        (package, "npm", "npm test"),
+        (&format!("{package}; touch pnpm-lock.yaml"), "pnpm", "pnpm test"),
+        (&format!("{package}; touch yarn.lock"), "yarn", "yarn test"),
+        ("echo '[project]' > pyproject.toml; touch uv.lock", "uv", "pytest"),
+        ("touch requirements.txt", "pip", "pytest"),
+        ("touch go.mod", "Go", "go test"),
+        ("echo 'all check: x' > Makefile", "Make", "make check"),
+    ] {
+        let p = Project::new();
+        p.sh(files);
+        assert_eq!(p.tg(&["init"]).exits(0).text("/projects/0"), kind);
+        assert!(
+            p.read("treegate.toml").contains(test)
+                && p.sh("treegate doctor").contains("gates: test")
+        );
+        p.tg(&["init"]).is("error").says("exists already");
+    }
+}

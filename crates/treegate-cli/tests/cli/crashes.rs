@@ -1,0 +1,253 @@
+//! Every file operation of a landing, and of its recovery, is failed and killed in turn.
+//! Fault injection exists only in debug builds.
+
+#![cfg(debug_assertions)]
+
+use crate::fixture::{Answer, Project, eventually, signal};
+
+/// Modifies, adds, deletes, and turns a file into a folder and a folder into a file.
+const WORKER: &str = "echo more >> lines; rm a; mkdir a; echo in > a/x; rm -r b; echo file > b";
+
+/// A held run, and the checkout before and after it lands.
+struct Scene {
+    p: Project,
+    run: String,
+    mode: &'static str,
+    old: String,
+    new: String,
+    trace: Vec<String>,
+}
+
+impl Scene {
+    fn new(mode: &'static str) -> Self {
+        // In memory: this is about order, and thousands of real syncs would only make it slow.
+        let p = Project::empty_in("/dev/shm".as_ref());
+        p.sh("git init -q -b main --template=");
+        let p = p.populate();
+        let run = p.run(&["--land", "none"], WORKER).is("held").text("/run").to_owned();
+        p.sh("rm -r .git/worktrees $TMP/home/.cache; cp -a . $TMP/pristine");
+        let mut scene =
+            Self { old: p.state(), p, run, mode, new: String::new(), trace: Vec::new() };
+        scene.apply("").is("landed");
+        (scene.new, scene.trace) = (scene.p.state(), scene.take_trace());
+        scene
+    }
+
+    fn start(&self, fault: &str, args: &[&str]) -> std::process::Child {
+        let mut command = self.p.command("treegate", &[&["--json"], args].concat());
+        command
+            .env("TREEGATE_FAULT", fault)
+            .env("TREEGATE_FAULT_TRACE", self.p.tmp.join("trace"))
+            .spawn()
+            .unwrap()
+    }
+
+    fn start_apply(&self, fault: &str) -> std::process::Child {
+        self.restore("pristine");
+        self.start(fault, &["apply", &self.run, "--land", self.mode])
+    }
+
+    fn apply(&self, fault: &str) -> Answer {
+        Answer::of(self.start_apply(fault))
+    }
+
+    fn restore(&self, copy: &str) {
+        self.p.sh(&format!("rm -f $TMP/trace; find . -mindepth 1 -delete; cp -a $TMP/{copy}/. ."));
+    }
+
+    fn take_trace(&self) -> Vec<String> {
+        let trace = self.p.sh("cat $TMP/trace; rm $TMP/trace");
+        trace.lines().map(|line| line.replace(self.p.repo.to_str().unwrap(), "")).collect()
+    }
+
+    /// The number of the first operation that reads so.
+    fn number_of(&self, operation: &str, ending: &str) -> usize {
+        1 + self
+            .trace
+            .iter()
+            .position(|line| line.starts_with(operation) && line.ends_with(ending))
+            .unwrap()
+    }
+
+    /// Runs the next command, and returns whether the change has landed.
+    #[track_caller]
+    fn settle(&self, case: &str) -> bool {
+        let landed = self.p.tg(&["log"]).exits(0).text("/0/outcome") == "landed";
+        assert_eq!(
+            self.p.state(),
+            *if landed { &self.new } else { &self.old },
+            "{} {case}",
+            self.mode
+        );
+        let leftovers =
+            "find .git -name index.lock -o -name journal -o -name stage -o -name intent";
+        assert_eq!(self.p.sh(leftovers), "", "{} {case}", self.mode);
+        landed
+    }
+}
+
+fn fault_each_operation(mode: &'static str, fault: &str) {
+    let scene = Scene::new(mode);
+    let mut outcomes = [0, 0];
+    for (index, operation) in scene.trace.iter().enumerate() {
+        let answer = scene.apply(&format!("{fault}:{}", index + 1));
+        let landed = scene.settle(&format!("{fault} at {operation}"));
+        let expected = if fault == "kill" { -1 } else { i32::from(!landed) };
+        assert_eq!(answer.code, expected, "{fault} at {operation}: {answer:?}");
+        outcomes[usize::from(landed)] += 1;
+    }
+    assert!(outcomes.iter().all(|count| *count > 3), "{outcomes:?}");
+}
+
+#[test]
+fn each_operation_of_a_files_landing_fails() {
+    fault_each_operation("files", "fail");
+}
+
+#[test]
+fn each_operation_of_a_files_landing_is_killed() {
+    fault_each_operation("files", "kill");
+}
+
+#[test]
+fn each_operation_of_a_commit_landing_fails() {
+    fault_each_operation("commit", "fail");
+}
+
+#[test]
+fn each_operation_of_a_commit_landing_is_killed() {
+    fault_each_operation("commit", "kill");
+}
+
+/// `meanwhile` is what the user does between the crash and the next command.
+fn fault_each_operation_of_recovery(meanwhile: &str) -> Scene {
+    let mut scene = Scene::new("commit");
+    scene.apply(&format!("kill:{}", scene.number_of("rename", "/a/x") + 1));
+    scene.p.sh(&format!("{meanwhile}; cp -a . $TMP/crashed; rm $TMP/trace"));
+    Answer::of(scene.start("", &["log"])).exits(0);
+    let (operations, expected) =
+        (scene.take_trace(), scene.p.tg(&["log"]).text("/0/outcome") == "landed");
+    if !expected {
+        scene.old = scene.p.state();
+    }
+    for (index, operation) in operations.iter().enumerate() {
+        for fault in ["fail", "kill"] {
+            scene.restore("crashed");
+            Answer::of(scene.start(&format!("{fault}:{}", index + 1), &["log"]));
+            let landed = scene.settle(&format!("{fault} in recovery at {operation}"));
+            assert!(landed == expected || fault == "fail");
+        }
+    }
+    scene
+}
+
+#[test]
+fn each_operation_of_rolling_forward_fails_and_is_killed() {
+    assert!(fault_each_operation_of_recovery("true").settle("at the end"));
+}
+
+#[test]
+fn each_operation_of_rolling_back_from_a_users_edit_fails_and_is_killed() {
+    let scene = fault_each_operation_of_recovery("echo mine > lines");
+    assert_eq!(scene.p.sh("git status -s; cat lines; git show $(git for-each-ref --format='%(refname)' refs/treegate/saved):lines"), " M lines\nmine\nmine");
+    scene.restore("crashed");
+    let told = scene.p.tg(&["log"]).stderr;
+    assert!(
+        told.contains("changed its files since: lines") && told.contains("refs/treegate/saved/"),
+        "{told}"
+    );
+}
+
+#[test]
+fn a_save_at_the_last_moment_is_noticed_and_kept() {
+    let scene = Scene::new("files");
+    let child = scene.start_apply(&format!("stop:{}", scene.number_of("rename", "/lines")));
+    eventually("the stop", || {
+        std::fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap().contains(") T ")
+    });
+    scene.p.sh("sed -i 1s/.*/mine/ lines");
+    signal(&child, rustix::process::Signal::CONT);
+    Answer::of(child).is("landed");
+    assert_eq!(scene.p.sh("sed -n '1p;$p' lines"), "mine\nmore");
+}
+
+#[test]
+fn writes_and_syncs_are_in_an_order_that_survives_a_power_cut() {
+    let scene = Scene::new("commit");
+    let at = |operation, ending| scene.number_of(operation, ending);
+    let after = |start: usize, wanted: &str| {
+        1 + start
+            + scene.trace[start..]
+                .iter()
+                .position(|line| line.trim_end_matches('/') == wanted)
+                .unwrap()
+    };
+    let commit_point = at("rename", "/journal");
+    let lane = scene.trace[commit_point - 1].replace("rename", "sync").replace("/journal", "");
+    let commit = scene.p.sh("git rev-parse HEAD");
+    for staged in [
+        "/stage/new/lines",
+        "/stage/new/a/x",
+        "/stage/new/a",
+        "/stage/new/b",
+        &commit[2..],
+        "/journal.draft",
+    ] {
+        assert!(at("sync", staged) < commit_point, "{staged}");
+    }
+    let order = [
+        at("sync", "/intent"),
+        at("lock", "/index.lock"),
+        commit_point,
+        after(commit_point, &lane),
+        at("rename", "/gone/0"),
+        at("rename", "/a/x"),
+        at("rename", "/lines"),
+        after(commit_point, "sync /a"),
+        at("sync", "/new-index"),
+        at("update-ref", "main"),
+        at("rename", "/.git/index"),
+        at("sync", "/refs/heads/main"),
+        at("record", ".sqlite"),
+        at("remove", "/journal"),
+        at("remove", "/gone/0"),
+    ];
+    assert!(order.is_sorted(), "{order:?} in {:#?}", scene.trace);
+    assert!(after(at("rename", "/lines"), "sync ") < at("update-ref", "main"));
+}
+
+#[test]
+fn a_full_disk_is_an_error_with_nothing_lost() {
+    let p = Project::new();
+    if !p.has_bubblewrap() {
+        return;
+    }
+    // The first fills the disk when the work is stored, the second when it is staged.
+    let script = r#"cp -a $REPO/. $TMP/small; cd $TMP/small; treegate log
+        for worker in 'head -c 9000000 /dev/urandom' 'head -c 9000000 /dev/zero'; do
+            code=0; treegate run --no-fence -- sh -c "echo more >> a; $worker > big" || code=$?
+            test $code = 1; test -z "$(git status -s)"; rm -f .git/objects/tmp* .git/objects/*/tmp*
+        done
+        test "$(cat ~/.cache/treegate/*/kept/*/big | wc -c)" = 9000000
+        treegate diff last | grep -x +more; treegate run --no-fence -- touch c"#;
+    p.sh("mkdir $TMP/small");
+    let output = p
+        .command(
+            "bwrap",
+            &[
+                "--dev-bind",
+                "/",
+                "/",
+                "--size",
+                "4000000",
+                "--tmpfs",
+                "$TMP/small",
+                "sh",
+                "-exc",
+                script,
+            ],
+        )
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}

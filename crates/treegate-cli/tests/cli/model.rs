@@ -1,0 +1,219 @@
+//! Seeded property tests against simple models.
+
+use std::collections::BTreeMap;
+
+use crate::fixture::{Project, pause};
+
+/// Files of 30 lines, of which every tenth is edited, so that different edits always merge.
+type Files = BTreeMap<String, [String; 3]>;
+
+#[derive(Debug)]
+enum Edit {
+    Line(String, usize, String),
+    Create(String),
+}
+
+impl Edit {
+    fn random(rng: &mut fastrand::Rng, files: &Files, text: String) -> Self {
+        match rng.usize(..5) {
+            0 => Self::Create(format!("{}{text}", ["", "b/", "new/deep/"][rng.usize(..3)])),
+            _ => {
+                Self::Line(files.keys().nth(rng.usize(..2)).unwrap().clone(), rng.usize(..3), text)
+            }
+        }
+    }
+
+    fn shell(&self) -> String {
+        match self {
+            Self::Line(file, line, text) => {
+                format!("sed -i '{}s/.*/{text}/' {file}", line * 10 + 5)
+            }
+            Self::Create(file) => format!(
+                "mkdir -p $(dirname {file}); seq 30 | sed 's|^|{file} |; 5~10s/.*/-/' > {file}"
+            ),
+        }
+    }
+
+    fn apply(&self, files: &mut Files) {
+        match self {
+            Self::Line(file, line, text) => files.get_mut(file).unwrap()[*line] = text.clone(),
+            Self::Create(file) => _ = files.insert(file.clone(), ["-"; 3].map(String::from)),
+        }
+    }
+
+    fn collides(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Line(a, i, _), Self::Line(b, j, _)) if (a, i) == (b, j))
+    }
+}
+
+#[test]
+fn no_edit_is_lost_and_nothing_ungated_lands() {
+    let mut outcomes = BTreeMap::new();
+    for seed in 0..3 {
+        let (mut rng, p, mut files) =
+            (fastrand::Rng::with_seed(seed), Project::new(), Files::new());
+        for edit in ["0", "1"].map(|name| Edit::Create(name.into())) {
+            p.sh(&edit.shell());
+            edit.apply(&mut files);
+        }
+        for turn in 0..14 {
+            let is_bad = rng.usize(..4) == 0;
+            let step = Edit::random(
+                &mut rng,
+                &files,
+                format!("{}{turn}", if is_bad { "bad" } else { "step" }),
+            );
+            let user = Edit::random(&mut rng, &files, format!("user{turn}"));
+            let git = ["true", "git add -A", "git add -A; git commit -qm user", "git reset -q"]
+                [rng.usize(..4)];
+            let (worker, by_hand) = (step.shell(), format!("{}; {git}", user.shell()));
+            let judge = "! grep -rq bad --exclude=.git .";
+            let during_gate = rng.bool();
+            let answer = if during_gate {
+                let gate = format!(
+                    "if [ ! -e $TMP/{turn} ]; then touch $TMP/{turn}; {}; fi; {judge}",
+                    pause("gate")
+                );
+                let child = p.start_run(&["--sandbox", "none", "--gate", &gate], &worker);
+                p.wait_for("gate.waiting");
+                p.sh(&format!("{by_hand}; rm $TMP/gate.waiting"));
+                crate::fixture::Answer::of(child)
+            } else {
+                p.run_during(&["--sandbox", "none", "--gate", judge], &worker, &by_hand)
+            };
+            let expected = match (step.collides(&user), is_bad) {
+                (true, true) if during_gate => "gate_failed",
+                (true, _) => "conflict",
+                (_, true) => "gate_failed",
+                _ => "landed",
+            };
+            let answer = answer.is(expected);
+            *outcomes.entry(expected).or_insert(0) += 1;
+            user.apply(&mut files);
+            match &step {
+                _ if expected == "landed" => step.apply(&mut files),
+                Edit::Line(file, _, text) | Edit::Create(file @ text) => {
+                    assert!(p.kept(&answer, file).contains(text))
+                }
+            }
+            let modelled: Vec<_> =
+                files.iter().map(|(file, lines)| format!("{file} {}", lines.join(" "))).collect();
+            let listing = "for f in $(git ls-files -co | grep -vxE 'a|b/x|lines|.gitignore' | sort); do echo $f $(sed -n 5~10p $f); done";
+            assert_eq!(
+                p.sh(listing),
+                modelled.join("\n"),
+                "seed {seed}, turn {turn}: {step:?} {user:?}"
+            );
+        }
+    }
+    assert_eq!(outcomes.len(), 3, "{outcomes:?}");
+}
+
+/// A random change to files, folders, modes, links and ignore rules. It may fail, and change nothing.
+fn random_change(rng: &mut fastrand::Rng) -> String {
+    let mut path = || {
+        (0..rng.usize(1..4))
+            .map(|_| ["a", "b", "x", "y.log"][rng.usize(..4)])
+            .collect::<Vec<_>>()
+            .join("/")
+    };
+    let (one, other, text) = (path(), path(), rng.usize(..10));
+    let change = match rng.usize(..11) {
+        0..3 => format!("mkdir -p $(dirname {one}); echo {text} > {one}"),
+        3 => format!("touch -r {one} $TMP/time && echo {text} > {one} && touch -r $TMP/time {one}"),
+        4 => format!("rm -rf {one}"),
+        5 => format!("rm -rf {one}; mkdir -p {one}; echo {text} > {one}/x"),
+        6 => format!("mv {one} {other}"),
+        7 => format!("chmod +x {one}"),
+        8 => format!("rm -rf {one}; ln -s nowhere {one}"),
+        9 => format!(
+            "echo '{}' > $(dirname {one})/.gitignore",
+            ["x", "!*.log", "b/", "/a"][text % 4]
+        ),
+        _ => format!("git add -f {one}"),
+    };
+    format!("({change}) 2>/dev/null || :")
+}
+
+#[test]
+fn snapshots_and_captures_agree_with_git() {
+    // Git is made to read every file: it is given the entries without their cached state.
+    let by_git = |entries: &str| {
+        format!(
+            "export GIT_INDEX_FILE=$TMP/index; rm -f $GIT_INDEX_FILE; (unset GIT_INDEX_FILE; {entries}) | git update-index --index-info; git add -A; git write-tree"
+        )
+    };
+    for seed in 0..3 {
+        let (mut rng, p) = (fastrand::Rng::with_seed(seed), Project::new());
+        for turn in 0..15 {
+            let mut changes =
+                || (0..4).map(|_| random_change(&mut rng)).collect::<Vec<_>>().join("\n");
+            let (user, worker) = (changes(), changes());
+            let base = p.sh(&format!("{user}\n{}", by_git("git ls-files -s")));
+            let script = format!(
+                "test -z \"$(git status -s --ignored)\"\n{worker}\n({}) > $TMP/capture",
+                by_git("git ls-tree -r HEAD")
+            );
+            let answer = p.run(&["--land", "none"], &script);
+            assert!([0, 6].contains(&answer.code), "seed {seed}, turn {turn}: {answer:#?}");
+            let ours =
+                p.sh(&format!("git rev-parse {0}^^{{tree}} {0}^{{tree}}", answer.text("/ref")));
+            assert_eq!(
+                ours,
+                format!("{base}\n{}", p.sh("cat $TMP/capture")),
+                "seed {seed}, turn {turn}:\n{user}\n\n{worker}"
+            );
+        }
+    }
+}
+
+#[test]
+fn no_path_in_a_tree_leads_out_of_the_checkout() {
+    let (mut rng, p, mut rejected) = (fastrand::Rng::with_seed(7), Project::new(), 0);
+    let safe = ["ok", "..x", ".gitx", "git", "-", "a b"];
+    let unsafe_ = [
+        "..",
+        ".",
+        ".git",
+        ".GiT",
+        ".git.",
+        ".git ",
+        "git~1",
+        ".git::$INDEX",
+        "x\\.git",
+        ".worktrees",
+    ];
+    for turn in 0..30 {
+        let names: Vec<_> = (0..rng.usize(1..4))
+            .map(|_| {
+                if rng.usize(..3) == 0 { rng.choice(unsafe_) } else { rng.choice(safe) }.unwrap()
+            })
+            .collect();
+        let mut script = format!(
+            "entry=\"100644 blob $(echo x | git hash-object -w --stdin)\"; name=file{turn}\n"
+        );
+        for name in names.iter().rev() {
+            script += &format!(
+                "entry=\"040000 tree $(printf '%s\\t%s\\0' \"$entry\" \"$name\" | git mktree -z)\"; name='{name}'\n"
+            );
+        }
+        p.sh(&(script + "tree=$({ git ls-tree -z HEAD; printf '%s\\t%s\\0' \"$entry\" \"$name\"; } | git mktree -z)
+            git branch -f crafted $(git commit-tree -p HEAD -m crafted $tree)"));
+        let before = p.state();
+        let answer = p.tg(&["merge", "crafted"]);
+        if names[0] == ".worktrees" || names.iter().any(|name| unsafe_[..9].contains(name)) {
+            answer.is("rejected");
+            assert_eq!(
+                (p.state(), p.sh("find $TMP/. -name 'file*'")),
+                (before, String::new()),
+                "{names:?}"
+            );
+            rejected += 1;
+        } else {
+            answer.is("landed");
+            assert!(p.has(&format!("{}/file{turn}", names.join("/"))));
+            p.sh("git reset -q --hard HEAD~");
+        }
+    }
+    assert!((5..25).contains(&rejected));
+}

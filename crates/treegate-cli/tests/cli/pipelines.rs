@@ -1,0 +1,139 @@
+//! Pipelines.
+
+use crate::fixture::{Answer, Project, signal};
+
+fn write(p: &Project, head: &str, steps: &[(&str, &str, &str)]) {
+    let steps: String = steps
+        .iter()
+        .map(|(id, run, more)| format!("[[step]]\nid = '{id}'\nrun = '{run}'\n{more}\n"))
+        .collect();
+    let text = format!("{head}\n{steps}").replace("$TMP", p.tmp.to_str().unwrap());
+    std::fs::write(p.tmp.join("plan.toml"), text).unwrap();
+}
+
+fn run(p: &Project, options: &[&str]) -> Answer {
+    p.tg(&[&["pipeline", "$TMP/plan.toml"], options].concat())
+}
+
+#[test]
+fn a_failure_skips_only_its_dependants_and_resume_runs_only_the_rest() {
+    let p = Project::new();
+    write(
+        &p,
+        "",
+        &[
+            ("schema", "echo $WORD >> schema", "env = { WORD = 'once' }"),
+            ("api", "test -e $TMP/mended && cp schema api", "needs = ['schema']"),
+            ("client", "cp api client", "needs = ['api']"),
+            ("extra", "sleep 600", "optional = true\ntimeout = '1s'"),
+            ("docs", "touch docs", "needs = ['extra']"),
+        ],
+    );
+    assert_eq!(run(&p, &["--dry-run"]).exits(0).json["steps"][2]["level"], 2);
+    let first = run(&p, &["--events", "$TMP/events"]).is("worker_failed");
+    assert_eq!(first.column("steps", "outcome"), "landed worker_failed - worker_failed landed");
+    assert_eq!(p.sh("touch $TMP/mended; grep -c '\"event\":\"finished\"' $TMP/events"), "4");
+    run(&p, &["--resume", first.text("/run")]).is("landed");
+    assert_eq!(p.read("client"), "once\n");
+    assert_eq!(p.tg(&["status"]).json["pool"]["busy"], 0);
+}
+
+#[test]
+fn a_wrong_graph_exits_2_before_anything_runs() {
+    let p = Project::new();
+    for (id, more, problem) in [
+        ("one", "", "duplicate"),
+        ("two", "needs = ['on']", "did you mean `one`"),
+        ("two", "needs = ['two']", "two -> two"),
+        ("two", "gates = ['none']", "no gate called"),
+        ("two", "race = true", "each"),
+        ("two", "retry = 1", "did you mean `retries`"),
+    ] {
+        write(&p, "", &[("one", "touch $TMP/ran", ""), (id, "true", more)]);
+        run(&p, &[]).exits(2).says(problem);
+    }
+    assert!(!p.tmp.join("ran").exists());
+}
+
+#[test]
+fn items_stay_text_and_jobs_bound_the_steps_at_once() {
+    let p = Project::new();
+    write(
+        &p,
+        "",
+        &[(
+            "each",
+            "mkdir $TMP/only && touch \"f$TREEGATE_ITEM\" && sleep 0.1 && rmdir $TMP/only",
+            "each = ['$(false)', '; exit 1', 3]",
+        )],
+    );
+    run(&p, &["--jobs", "1"]).is("landed");
+    assert!(p.has("f$(false)") && p.has("f; exit 1") && p.has("f3"));
+}
+
+#[test]
+fn a_race_lands_one_variant_that_passes_and_stops_the_others() {
+    let p = Project::new();
+    p.configure("[[gate]]\nname = 'test'\nrun = 'test ! -e f-bad'");
+    write(
+        &p,
+        "",
+        &[
+            (
+                "best",
+                "touch f-$TREEGATE_ITEM; if [ $TREEGATE_ITEM = slow ]; then sleep 600; fi",
+                "race = true\neach = ['bad', 'slow', 'good', 'good-too']",
+            ),
+            ("then", "ls f-* > winner", "needs = ['best']"),
+        ],
+    );
+    let answer = run(&p, &[]).is("landed");
+    assert!(
+        ["f-good\n", "f-good-too\n"].contains(&&*p.read("winner")) && p.sh("ls f-* | wc -l") == "1"
+    );
+    assert_eq!(answer.text("/steps/1/outcome"), "interrupted");
+}
+
+#[test]
+fn an_atomic_pipeline_lands_all_at_the_end_or_nothing() {
+    let p = Project::new();
+    p.sh("echo dirty >> a");
+    let before = p.state();
+    write(
+        &p,
+        "atomic = true",
+        &[
+            ("one", "cat a >> one", ""),
+            ("two", "test -e $TMP/mended && cp one two", "needs = ['one']"),
+        ],
+    );
+    run(&p, &[]).is("worker_failed");
+    assert_eq!(p.state(), before);
+    p.sh("touch $TMP/mended");
+    run(&p, &["--resume", "last"]).is("landed");
+    assert_eq!(p.read("two"), "a\ndirty\n");
+    p.tg(&["undo", "last"]).is("landed");
+    assert_eq!(p.state(), before);
+}
+
+#[test]
+fn fail_fast_and_signals_stop_every_step_and_release_every_slot() {
+    let p = Project::new();
+    let slow = ("slow", "touch work $TMP/started; sleep 600", "");
+    write(&p, "", &[slow, ("bad", "while [ ! -e $TMP/started ]; do sleep 0.02; done; false", "")]);
+    assert_eq!(
+        run(&p, &["--fail-fast"]).is("worker_failed").column("steps", "outcome"),
+        "interrupted worker_failed"
+    );
+    write(&p, "", &[slow]);
+    for sent in [rustix::process::Signal::INT, rustix::process::Signal::KILL] {
+        p.sh("rm $TMP/started");
+        let child = p.start(&["pipeline", "$TMP/plan.toml"]);
+        p.wait_for("started");
+        signal(&child, sent);
+        Answer::of(child);
+        let last = p.tg(&["show", "last"]);
+        assert_eq!((last.text("/outcome"), last.text("/changes/0/path")), ("interrupted", "work"));
+        assert_eq!(p.tg(&["status"]).json["pool"]["busy"], 0);
+    }
+}

@@ -1,0 +1,132 @@
+//! The queue, across processes.
+
+use std::process::Child;
+
+use rustix::process::Signal;
+
+use crate::fixture::{Answer, Project, pause, signal};
+
+/// Queues `workers` in order behind a run that holds the only gate slot, then lets them go.
+/// Each gate run adds the names of its `f*` files to `$TMP/trees`.
+fn queued(p: &Project, settings: &str, judge: &str, workers: &[&str]) -> Vec<Answer> {
+    let gate = format!(
+        "if [ ! -e $TMP/trees ]; then {}; fi; echo f* >> $TMP/trees; {judge}",
+        pause("gate")
+    );
+    p.configure(&format!("[sandbox]\nbackend = 'none'\n[queue]\ndepth = 1\n{settings}\n[[gate]]\nname = 'test'\nrun = '{gate}'"));
+    let mut children = Vec::new();
+    for worker in workers {
+        children.push(p.start_run(&[], worker));
+        p.wait_for_queue(children.len());
+    }
+    p.wait_for("gate.waiting");
+    p.sh("rm $TMP/gate.waiting");
+    children.into_iter().map(Answer::of).collect()
+}
+
+fn outcomes(answers: &[Answer]) -> String {
+    answers.iter().map(|answer| answer.text("/outcome")).collect::<Vec<_>>().join(" ")
+}
+
+const FOUR: [&str; 4] = ["touch f0", "touch f1", "touch f2", "touch f3"];
+
+#[test]
+fn waiting_changes_share_one_gate_run_unless_batching_is_off() {
+    for (settings, trees) in
+        [("", "f0\nf0 f1 f2 f3"), ("batch = false", "f0\nf0 f1\nf0 f1 f2\nf0 f1 f2 f3")]
+    {
+        let p = Project::new();
+        let answers = queued(&p, settings, "true", &FOUR);
+        assert_eq!(
+            (outcomes(&answers), p.sh("cat $TMP/trees")),
+            ("landed landed landed landed".into(), trees.into())
+        );
+        assert_eq!(answers[2].column("gates", "status"), "passed");
+        p.tg(&["undo", answers[2].text("/run")]).is("landed");
+        assert_eq!(p.sh("echo f*"), "f0 f1 f3");
+    }
+}
+
+#[test]
+fn a_bad_or_conflicting_change_in_a_batch_stops_only_itself() {
+    let p = Project::new();
+    let workers = [
+        "touch f0",
+        "echo 1 > a; touch f1",
+        "touch f2",
+        "echo 3 > a; touch f3",
+        "echo 4 > lines; touch f2",
+        "echo 5 > lines; touch f5",
+    ];
+    let answers = queued(&p, "", "test ! -e f2", &workers);
+    assert_eq!(outcomes(&answers), "landed landed gate_failed conflict gate_failed landed");
+    assert_eq!(p.sh("echo f*; cat a lines"), "f0 f1 f5\n1\n5");
+    assert!(answers[2].json["clashes_with"].is_null());
+}
+
+#[test]
+fn of_two_changes_that_each_pass_alone_one_lands_and_the_other_is_told_why() {
+    let p = Project::new();
+    p.write("defined", "old");
+    let judge = "test ! -e caller || cmp caller defined";
+    let answers = queued(
+        &p,
+        "",
+        judge,
+        &["touch f0", "printf new > defined", "touch f2", "printf old > caller"],
+    );
+    assert_eq!(outcomes(&answers), "landed landed landed gate_failed");
+    assert_eq!(answers[3].text("/clashes_with"), answers[1].text("/run"));
+}
+
+/// A run that is stuck in its gate until the test lets it go.
+fn holder(p: &Project, worker: &str) -> Child {
+    let gate = format!("if [ ! -e $TMP/held ]; then touch $TMP/held; {}; fi", pause("gate"));
+    p.configure(&format!(
+        "[sandbox]\nbackend = 'none'\n[queue]\ndepth = 1\n[[gate]]\nname = 'test'\nrun = '{gate}'"
+    ));
+    let child = p.start_run(&[], worker);
+    p.wait_for("gate.waiting");
+    child
+}
+
+#[test]
+fn a_batch_runs_every_members_own_gates() {
+    let p = Project::new();
+    let first = holder(&p, "touch f0");
+    let doomed = p.start_run(&["--gate", "test ! -e f1"], "touch f1");
+    p.wait_for_queue(2);
+    let last = p.start_run(&["--gate", "true"], "touch f2");
+    p.wait_for_queue(3);
+    p.sh("rm $TMP/gate.waiting");
+    assert_eq!(outcomes(&[first, doomed, last].map(Answer::of)), "landed gate_failed landed");
+}
+
+#[test]
+fn a_dead_or_stopped_member_does_not_block_the_others() {
+    for sent in [Signal::KILL, Signal::STOP] {
+        let p = Project::new();
+        let first = holder(&p, "touch f0");
+        let second = p.start_run(&[], "touch f1");
+        p.wait_for_queue(2);
+        signal(&first, sent);
+        Answer::of(second).is("landed");
+        assert_eq!(p.sh("echo f*; rm $TMP/gate.waiting"), "f1");
+        signal(&first, Signal::CONT);
+        assert_eq!(Answer::of(first).code == 0, sent == Signal::STOP);
+    }
+}
+
+#[test]
+fn a_waiting_member_can_leave() {
+    let p = Project::new();
+    let first = holder(&p, "touch f0");
+    let second = p.start_run(&[], "touch f1");
+    p.wait_for_queue(2);
+    assert_eq!(p.tg(&["status"]).column("runs", "gate"), "test -");
+    signal(&second, Signal::INT);
+    Answer::of(second).is("interrupted");
+    p.sh("rm $TMP/gate.waiting");
+    Answer::of(first).is("landed");
+    assert_eq!(p.sh("echo f*"), "f0");
+}
