@@ -31,7 +31,7 @@ pub struct Report {
     pub gates: Vec<GateReport>,
     /// Where the change was to land.
     pub land: Land,
-    /// The branch, for [`Land::Branch`].
+    /// The branch that it landed on, or was to.
     pub branch: Option<String>,
     /// The commit that the landing made.
     pub commit: Option<CommitId>,
@@ -45,6 +45,10 @@ pub struct Report {
     pub ungated_paths: Vec<String>,
     /// The earlier run after which this change, good alone, fails its gates.
     pub clashes_with: Option<RunId>,
+    /// The pipeline that it was part of.
+    pub pipeline: Option<RunId>,
+    /// The run that it takes back.
+    pub undoes: Option<RunId>,
     /// How many times the worker ran.
     pub attempts: u32,
     /// What a closure worker returned.

@@ -74,8 +74,13 @@ fn plan(mut steps: Vec<PlannedStep>) -> String {
 fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
     let runs: Vec<_> =
         report.steps.iter().flat_map(|step| &step.report).chain(&report.landing).collect();
-    let failures =
-        runs.iter().filter(|run| run.error.is_some() && run.outcome != Outcome::Interrupted);
+    let counted = || {
+        report.steps.iter().filter(|step| step.skipped.as_deref() != Some("another variant won"))
+    };
+    let failures = counted()
+        .flat_map(|step| &step.report)
+        .chain(&report.landing)
+        .filter(|run| run.error.is_some() && run.outcome != Outcome::Interrupted);
     let mut text: String = failures.map(|run| format!("\n{}", summary(run))).collect();
     text += &board.timeline(&runs);
     for step in &report.steps {
@@ -89,7 +94,7 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
         .flat_map(|step| &step.report)
         .filter(|run| run.outcome == Outcome::Landed)
         .count();
-    let (style, total) = (outcome_style(report.outcome), count(report.steps.len(), "step"));
+    let (style, total) = (outcome_style(report.outcome), count(counted().count(), "step"));
     let whole = matches!(report.outcome, Outcome::Landed | Outcome::Unchanged);
     let result = if report.atomic && !whole {
         "passed, and the pipeline is atomic, so nothing landed"

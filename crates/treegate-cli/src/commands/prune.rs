@@ -31,9 +31,11 @@ fn text(pruned: &Pruned) -> String {
         if pruned.dry_run { ("Would remove", "Would free") } else { ("Removed", "Freed") };
     let mut things: Vec<_> =
         pruned.worktrees.iter().chain(&pruned.folders).map(|path| line(path)).collect();
+    things
+        .extend(pruned.branches.iter().map(|branch| format!("the merged branch {}", line(branch))));
     if pruned.runs.len() + pruned.refs.len() > 0 {
         things.push(format!(
-            "{} and {}",
+            "{} and {}, with any work in them that never landed",
             count(pruned.runs.len(), "run"),
             count(pruned.refs.len(), "ref")
         ));

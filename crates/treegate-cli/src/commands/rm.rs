@@ -39,7 +39,7 @@ pub fn text(removal: &Removal, name: &str) -> String {
     let mut text = format!("Removed {}\n", line(&removal.path.to_string_lossy()));
     text.extend(removal.branch.iter().map(|branch| match removal.branch_deleted {
         true => format!("Deleted the branch {}\n", line(branch)),
-        false => format!("Kept the branch {}, which is not merged\n", line(branch)),
+        false => format!("Kept the branch {}\n", line(branch)),
     }));
     let again = line(&quote(&format!("{name}-saved")));
     text.extend(removal.saved.iter().map(|saved| {

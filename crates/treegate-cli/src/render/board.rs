@@ -11,7 +11,7 @@ use treegate::{Event, EventKind, Report, RunId, Stage};
 use super::stages::{describe, output_line};
 use super::{BOLD, DIM, GOOD, WARN, line, outcome_style, table, time};
 
-const WIDTH: usize = 40;
+const WIDTH: usize = 32;
 
 #[derive(Default)]
 pub struct Board {

@@ -64,6 +64,9 @@ fn verdict(report: &Report) -> String {
             clean(error.message.trim_start_matches("interrupted").trim_start_matches(": ")),
         ),
         (Outcome::Landed, Land::Files, _) => ("landed".into(), format!("{files} in the checkout")),
+        (Outcome::Landed, ..) if is_private(report) => {
+            ("landed".into(), format!("{files} on the private tip of an atomic pipeline"))
+        }
         (Outcome::Landed, ..) => {
             let branch = report.branch.as_ref().map(|branch| format!(" on {}", line(branch)));
             ("landed".into(), format!("{files} as commit {commit}{}", branch.unwrap_or_default()))
@@ -158,6 +161,7 @@ fn next_steps(report: &Report) -> String {
     );
     let kept = format!("Nothing landed. The work is kept in {git_ref}.\n{see}");
     match report.outcome {
+        Outcome::Landed if is_private(report) => see,
         Outcome::Landed => format!("{DIM}To take it back: {}{DIM:#}\n", treegate("undo")),
         Outcome::Held => see + &command("land it", treegate("apply")),
         Outcome::Unchanged | Outcome::Running => String::new(),
@@ -169,4 +173,8 @@ fn next_steps(report: &Report) -> String {
         }
         _ => kept + &command("gate and land it", treegate("apply")),
     }
+}
+
+fn is_private(report: &Report) -> bool {
+    report.land == Land::Branch && report.branch.is_none()
 }

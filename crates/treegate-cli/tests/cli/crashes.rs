@@ -224,9 +224,9 @@ fn a_full_disk_is_an_error_with_nothing_lost() {
     }
     // The first fills the disk when the work is stored, the second when it is staged.
     let script = r#"cp -a $REPO/. $TMP/small; cd $TMP/small; treegate log
-        for worker in 'head -c 9000000 /dev/urandom' 'head -c 9000000 /dev/zero'; do
+        for worker in 'head -c 9000000 /dev/urandom' 'yes | head -c 9000000'; do
             code=0; treegate run --no-fence -- sh -c "echo more >> a; $worker > big" || code=$?
-            test $code = 1; test -z "$(git status -s)"; rm -f .git/objects/tmp* .git/objects/*/tmp*
+            test $code = 1; git --no-optional-locks status -s > $TMP/status; test ! -s $TMP/status; rm -f .git/objects/tmp* .git/objects/*/tmp*
         done
         test "$(cat ~/.cache/treegate/*/kept/*/big | wc -c)" = 9000000
         treegate diff last | grep -x +more; treegate run --no-fence -- touch c"#;
@@ -250,4 +250,25 @@ fn a_full_disk_is_an_error_with_nothing_lost() {
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn a_reset_after_the_crash_is_not_rolled_forward_into_a_mix() {
+    let scene = Scene::new("files");
+    scene.apply(&format!("kill:{}", scene.number_of("rename", "/a/x")));
+    scene.p.sh("git checkout -q b");
+    assert!(!scene.settle("after a partial reset"));
+}
+
+#[test]
+fn waiting_for_a_suspended_landing_can_be_interrupted() {
+    let scene = Scene::new("files");
+    let stopped = scene.start_apply(&format!("stop:{}", scene.number_of("rename", "/lines")));
+    eventually("the journal", || scene.p.sh("find .git -name journal").contains("journal"));
+    let waiting = scene.p.start_run(&["--name", "second"], "touch c");
+    eventually("the second run", || scene.p.tg(&["log"]).text("/0/step") == "second");
+    signal(&waiting, rustix::process::Signal::INT);
+    Answer::of(waiting).is("interrupted");
+    signal(&stopped, rustix::process::Signal::CONT);
+    Answer::of(stopped).is("landed");
 }

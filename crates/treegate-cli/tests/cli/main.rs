@@ -17,3 +17,4 @@ mod processes;
 mod projects;
 mod queue;
 mod repositories;
+mod workers;

@@ -152,7 +152,7 @@ fn snapshots_and_captures_agree_with_git() {
             let base = p.sh(&format!("{user}\n{}", by_git("git ls-files -s")));
             let script = format!(
                 "test -z \"$(git status -s --ignored)\"\n{worker}\n({}) > $TMP/capture",
-                by_git("git ls-tree -r HEAD")
+                by_git("git ls-files -s")
             );
             let answer = p.run(&["--land", "none"], &script);
             assert!([0, 6].contains(&answer.code), "seed {seed}, turn {turn}: {answer:#?}");

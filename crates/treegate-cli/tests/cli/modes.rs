@@ -175,3 +175,11 @@ fn others_text_cannot_drive_the_terminal() {
     );
     assert!(!p.sh("treegate show last").contains('\x1b'));
 }
+
+#[test]
+fn a_commit_is_undone_only_on_its_own_branch() {
+    let p = Project::new();
+    assert_eq!(p.run(&COMMIT, "touch c").is("landed").text("/branch"), "main");
+    p.sh("git switch -qc other");
+    p.tg(&["undo", "last"]).is("error").says("`main`");
+}

@@ -235,3 +235,18 @@ fn the_shell_functions_change_folder_and_completions_know_branches() {
         }
     }
 }
+
+#[test]
+fn nothing_of_value_goes_unasked() {
+    let mut p = Project::new();
+    p.sh(&format!("cd \"$(treegate new under)\"; {COMMIT}; cd \"$(treegate new over)\"; treegate prune; test -d ../under"));
+    p.sh("cd \"$(treegate new busy)\"; treegate -C $REPO prune; test -d ../busy");
+    p.sh("git switch -qc topic; treegate new main; treegate rm main; git rev-parse main");
+    p.sh("echo only > .env; echo .env > .worktreeinclude; treegate new copy; rm .env");
+    p.tg(&["rm", "copy"]).is("error").says(".env");
+    p.sh("mv $REPO $TMP/moved");
+    p.repo = p.tmp.join("moved");
+    p.sh("treegate prune; git worktree repair .worktrees/copy; git -C .worktrees/copy status");
+    p.configure("[worktrees]\ndir = 'b'");
+    p.tg(&["new", "side"]).exits(2).says("tracked files");
+}

@@ -137,3 +137,39 @@ fn fail_fast_and_signals_stop_every_step_and_release_every_slot() {
         assert_eq!(p.tg(&["status"]).json["pool"]["busy"], 0);
     }
 }
+
+#[test]
+fn a_gate_that_asks_for_its_item_judges_each_and_no_other_gate_sees_one() {
+    let p = Project::new();
+    p.write("script", "test -z \"$TREEGATE_ITEM\"");
+    p.configure("[[gate]]\nname = 'each'\nrun = 'grep -v bad f-$TREEGATE_ITEM'\n[[gate]]\nname = 'blind'\nrun = 'sh script'");
+    let worker = "echo $TREEGATE_ITEM > f-$TREEGATE_ITEM";
+    write(&p, "", &[("s", worker, "each = ['a', 'bad', 'c', 'd']")]);
+    let answer = run(&p, &[]).is("gate_failed");
+    assert_eq!(answer.column("steps", "outcome"), "landed gate_failed landed landed");
+    p.tg(&["apply", answer.text("/steps/1/run")]).is("gate_failed").says("status 1");
+    write(&p, "atomic = true", &[("s", worker, "each = ['x', 'y']")]);
+    assert_eq!(run(&p, &[]).is("landed").text("/landing/gates/1/name"), "each (y)");
+}
+
+#[test]
+fn resume_does_again_what_was_undone_and_refuses_a_running_pipeline() {
+    let p = Project::new();
+    write(
+        &p,
+        "",
+        &[("one", "touch one", ""), ("two", &crate::fixture::pause("worker"), "needs = ['one']")],
+    );
+    let child = p.start(&["pipeline", "$TMP/plan.toml"]);
+    p.wait_for("worker.waiting");
+    run(&p, &["--resume", "last"]).is("error").says("still running");
+    p.sh("rm $TMP/worker.waiting");
+    let first = Answer::of(child).is("landed");
+    p.tg(&["undo", first.text("/steps/0/run")]).is("landed");
+    assert_eq!(
+        run(&p, &["--resume", first.text("/run"), "--dry-run"]).column("steps", "id"),
+        "one"
+    );
+    run(&p, &["--resume", first.text("/run")]).is("landed");
+    assert!(p.has("one"));
+}

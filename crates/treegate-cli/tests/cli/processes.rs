@@ -87,3 +87,15 @@ fn no_repository_and_no_commit_are_named() {
     p.run(&[], "true").is("error").says("no commit yet");
     p.tg(&["run", "--wrong"]).exits(2).says("--wrong");
 }
+
+#[test]
+fn a_killed_runs_work_is_found_after_the_repository_has_moved() {
+    let mut p = Project::new();
+    let child = p.start_run(&[], "echo half > c; touch $TMP/started; sleep 600");
+    p.wait_for("started");
+    signal(&child, Signal::KILL);
+    Answer::of(child);
+    p.sh("mv $REPO $TMP/moved");
+    p.repo = p.tmp.join("moved");
+    assert_eq!(p.kept(&p.tg(&["show", "last"]), "c"), "half");
+}

@@ -113,7 +113,7 @@ fn a_dead_or_stopped_member_does_not_block_the_others() {
         Answer::of(second).is("landed");
         assert_eq!(p.sh("echo f*; rm $TMP/gate.waiting"), "f1");
         signal(&first, Signal::CONT);
-        assert_eq!(Answer::of(first).code == 0, sent == Signal::STOP);
+        Answer::of(first).exits(if sent == Signal::STOP { 0 } else { -1 });
     }
 }
 

@@ -180,3 +180,13 @@ fn the_users_inner_repositories_and_odd_index_entries() {
     assert_eq!(p.read("c"), "forced\nsoon\n");
     p.run(&[], "mkdir inner; touch inner/new").is("conflict");
 }
+
+#[test]
+fn what_a_clean_filter_drops_is_saved_and_slots_follow_a_new_filter() {
+    let p = Project::new();
+    p.sh("treegate warm; git config filter.strip.clean 'grep -v ^OUT'; git config filter.loud.smudge 'tr x X'; git config filter.loud.clean 'tr X x'
+        printf '%s\\n' 'lines filter=strip' 'b/x filter=loud' > .git/info/attributes; echo OUT precious >> lines");
+    let answer = p.run(&["--gate", "grep X b/x"], "sed -i 1d lines").is("landed");
+    let command = answer.text("/warnings/0").split('`').nth(1).unwrap().replace("PATH", "lines");
+    assert!(p.sh(&command).ends_with("50\nOUT precious"));
+}

@@ -131,6 +131,12 @@ impl Gate {
         }
     }
 
+    /// Whether its command or its `env` mentions the variable.
+    pub(crate) fn asks_for(&self, variable: &str) -> bool {
+        self.run.text().contains(variable)
+            || self.env.iter().any(|(name, value)| name == variable || value.contains(variable))
+    }
+
     fn problem(&self) -> Option<String> {
         let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         let bad_name = |name: &&String| name.is_empty() || name.contains(['=', '\0']);

@@ -29,6 +29,25 @@ impl Lock {
         }
     }
 
+    /// Calls `each_second` while it waits, and gives up if that fails.
+    pub fn acquire_unless(
+        path: &Path,
+        each_second: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Self> {
+        if let Some(lock) = Self::try_acquire(path)? {
+            return Ok(lock);
+        }
+        // The system call cannot be interrupted, so a thread makes it, and lets go if nobody waits.
+        let ((send, receive), path) = (std::sync::mpsc::channel(), path.to_owned());
+        std::thread::spawn(move || drop(send.send(Self::acquire(&path))));
+        loop {
+            match receive.recv_timeout(std::time::Duration::from_secs(1)) {
+                Ok(lock) => return lock,
+                Err(_) => each_second()?,
+            }
+        }
+    }
+
     pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;
         match file.try_lock() {

@@ -33,6 +33,12 @@ impl Judge<'_> {
         environment.set("TMPDIR", &tmp);
         environment.set("XDG_CACHE_HOME", &cache);
         environment.set("npm_config_cache", cache.join("npm"));
+        if self.site.repo.common_dir.join("lfs").exists() {
+            // Even `git status` makes Git LFS write to its store, which is read-only here.
+            environment.set("GIT_CONFIG_COUNT", "1");
+            environment.set("GIT_CONFIG_KEY_0", "lfs.storage");
+            environment.set("GIT_CONFIG_VALUE_0", tmp.join("lfs"));
+        }
         if !gate.network && self.executor.name() != "none" {
             // So that they say at once what they lack, instead of waiting for a network.
             for name in ["CARGO_NET_OFFLINE", "UV_OFFLINE"] {

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-pub(crate) use select::select;
+pub(crate) use select::{for_each_item, select};
 
 use crate::config::{Config, Gate};
 use crate::error::{Error, Result, listed};
@@ -20,6 +20,8 @@ use crate::process::{Exit, Log};
 use crate::report::{GateReport, GateStatus};
 use crate::sandbox::{self, Environment, Executor};
 use crate::site::Site;
+
+pub(crate) const ITEM: &str = "TREEGATE_ITEM";
 
 /// One change's gates, and what they need to know of it.
 pub(crate) struct Case<'a> {
@@ -75,7 +77,7 @@ impl Judge<'_> {
     fn verdict(&mut self, gate: &Gate, case: &Case<'_>, events: &dyn Emit) -> Result<GateReport> {
         let environment = Environment::allowed(&self.config.sandbox.pass_env, gate.network);
         // A gate that asks which step it judges is another gate for each of them.
-        let asked = case.variables.iter().filter(|(name, _)| gate.run.text().contains(name));
+        let asked = case.variables.iter().filter(|(name, _)| gate.asks_for(name));
         let key = key_of(&(self.tree, gate, asked.collect::<Vec<_>>()));
         let passes = || self.passes.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(report) = passes().get(&key) {
@@ -138,7 +140,9 @@ impl Judge<'_> {
         let number = crate::fs::list(logs).len() + 1;
         let log =
             Log::create(&logs.join(format!("{number}-{}.log", StepId::new(&gate.name))), events)?;
-        let own = case.variables.iter().map(|(name, value)| (name.clone(), OsString::from(value)));
+        // A gate that did not ask would judge one item, and its pass would count for all.
+        let given = case.variables.iter().filter(|(name, _)| name != ITEM || gate.asks_for(ITEM));
+        let own = given.map(|(name, value)| (name.clone(), OsString::from(value)));
         own.chain(lease.variables()?).for_each(|(name, value)| environment.set(name, value));
 
         let started = Instant::now();
@@ -173,9 +177,10 @@ impl Judge<'_> {
             .ok();
         }
         let output = log.excerpt()?;
-        let hint = reason
-            .as_ref()
-            .and_then(|_| sandbox::hint(&output, self.executor.name(), gate.network));
+        let hint = match altered.is_empty() {
+true => reason.as_ref().and_then(|_| sandbox::hint(&output, self.executor.name(), gate.network)),
+false => Some("a gate's edits never land, so the step itself must format files and update lock files".to_owned()),
+};
         let log = Some(log.path().to_string_lossy().into_owned());
         Ok(GateReport { status, output, reason, hint, log, duration_ms, ..blank(gate) })
     }

@@ -37,3 +37,18 @@ pub(crate) fn select(
     }
     Ok(all.into_iter().partition(|gate| only.is_empty() || wanted.contains(&gate.name)))
 }
+
+/// For a change made of several items' work: a gate that asks for its item runs once for each.
+pub(crate) fn for_each_item(gates: Vec<Gate>, items: &[String]) -> Vec<Gate> {
+    let copies = |gate: Gate| match gate.asks_for(super::ITEM) && items.len() > 1 {
+        true => items
+            .iter()
+            .map(|item| {
+                Gate { name: format!("{} ({item})", gate.name), ..gate.clone() }
+                    .env(super::ITEM, item)
+            })
+            .collect(),
+        false => vec![gate],
+    };
+    gates.into_iter().flat_map(copies).collect()
+}

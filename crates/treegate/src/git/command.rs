@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
@@ -42,7 +42,7 @@ const OVERRIDES: &[&str] = &[
     "color.ui=false",
 ];
 
-/// Variables that would change what a path or a diff means.
+/// Variables that would change what a path, a diff or a checked-out file means.
 const CLEARED: &[&str] = &[
     "GIT_ATTR_SOURCE",
     "GIT_DIFF_OPTS",
@@ -50,6 +50,7 @@ const CLEARED: &[&str] = &[
     "GIT_FLUSH",
     "GIT_GLOB_PATHSPECS",
     "GIT_ICASE_PATHSPECS",
+    "GIT_LFS_SKIP_SMUDGE",
     "GIT_LITERAL_PATHSPECS",
     "GIT_NOGLOB_PATHSPECS",
 ];
@@ -74,7 +75,7 @@ impl Repo {
 
     /// For a command that reads or writes the files in `work_tree`, through the user's filters.
     pub(super) fn git_on_files(&self, subcommand: &str, work_tree: &Path) -> Git {
-        let overrides = self.filter_overrides.get_or_init(|| self.anchor_filters());
+        let overrides = &self.conversion().overrides;
         self.build(process::helper("git"), subcommand, overrides).work_tree(work_tree)
     }
 
@@ -91,24 +92,6 @@ impl Repo {
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
         Git { command, words: vec![subcommand.to_owned()], input: Vec::new() }
             .work_tree(&self.work_tree)
-    }
-
-    /// A filter such as `./scripts/clean` runs in the work tree, which would make it the step's
-    /// copy of that script. Such filters are made to run in the checkout.
-    fn anchor_filters(&self) -> Vec<String> {
-        let pattern = r"^filter\..*\.(clean|smudge|process)$";
-        let listed = self.git("config").args(["-z", "--get-regexp", pattern]).run();
-        let root = process::shell_quote(&self.work_tree.to_string_lossy()).replace('%', "%%");
-        let names_a_file = |word: &str| {
-            let word = word.trim_matches(['"', '\'']);
-            Path::new(word).is_relative() && self.work_tree.join(word).is_file()
-                || word.contains("--show-toplevel")
-        };
-        fields(&listed.unwrap_or_default())
-            .filter_map(|field| field.to_str().ok()?.split_once('\n'))
-            .filter(|(_, line)| line.split_whitespace().any(names_a_file))
-            .map(|(key, line)| format!("{key}=cd {root} && unset GIT_WORK_TREE && {line}"))
-            .collect()
     }
 }
 
@@ -165,6 +148,27 @@ impl Git {
         parse_id(&name, self.run()?.trim_ascii())
     }
 
+    /// For a command that may take long. `tick` is called a few times a second, and can stop it.
+    pub fn run_ticking(mut self, tick: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let (started, child) = (Instant::now(), self.start()?);
+        let group = rustix::process::Pid::from_child(&child);
+        std::thread::scope(|scope| {
+            let (send, receive) = std::sync::mpsc::channel();
+            scope.spawn(move || send.send(self.finish(child, started, &[])));
+            loop {
+                match receive.recv_timeout(Duration::from_millis(100)) {
+                    Ok(result) => return result.map(drop),
+                    Err(_) => tick().inspect_err(|_| {
+                        _ = rustix::process::kill_process_group(
+                            group,
+                            rustix::process::Signal::TERM,
+                        )
+                    })?,
+                }
+            }
+        })
+    }
+
     pub fn spawn(mut self) -> Result<Child> {
         tracing::debug!("git {} (kept running)", self.words.join(" "));
         let command = self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -177,10 +181,18 @@ impl Git {
     }
 
     fn run_allowing(mut self, statuses: &[i32]) -> Result<Output> {
-        let started = Instant::now();
-        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (started, child) = (Instant::now(), self.start()?);
+        self.finish(child, started, statuses)
+    }
+
+    fn start(&mut self) -> Result<Child> {
+        let command =
+            self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.spawn().map_err(|error| Error::git(&self.words[0], error.to_string()))
+    }
+
+    fn finish(&self, mut child: Child, started: Instant, statuses: &[i32]) -> Result<Output> {
         let failed = |message: String| Error::git(&self.words[0], message);
-        let mut child = self.command.spawn().map_err(|error| failed(error.to_string()))?;
         let (stdin, input) = (child.stdin.take(), &self.input);
         let output = std::thread::scope(|scope| {
             // A failed write shows in git's status.

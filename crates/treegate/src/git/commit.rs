@@ -108,6 +108,30 @@ impl Repo {
         Ok(output.lines().filter_map(ObjectId::parse).map(CommitId).collect())
     }
 
+    /// The parent of `commit`, if that has exactly this message.
+    pub fn parent_if_called(&self, commit: &CommitId, message: &str) -> Result<Option<CommitId>> {
+        let matches = self.contents(&commit.0)?.ends_with(format!("\n\n{message}\n").as_bytes());
+        Ok(if matches { self.lookup(&format!("{commit}^"))?.map(CommitId) } else { None })
+    }
+
+    /// The commits that were made in a worktree, newest first, as far as its reflog file tells.
+    pub fn commits_made_in(&self, worktree: &super::Registration) -> Vec<CommitId> {
+        let path = worktree.git_dir.join("logs/HEAD");
+        let log = path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
+        let made = log.lines().rev().filter(|line| line.contains_str("\tcommit"));
+        let ids = made.filter_map(|line| ObjectId::parse(line.split_str(" ").nth(1)?));
+        ids.filter_map(|id| self.lookup(&format!("{id}^{{commit}}")).ok()?.map(CommitId)).collect()
+    }
+
+    /// The entries of the stash, which all worktrees share.
+    pub fn stashes(&self) -> Result<Vec<CommitId>> {
+        if self.lookup("refs/stash")?.is_none() {
+            return Ok(Vec::new());
+        }
+        let output = self.git("rev-list").args(["--walk-reflogs", "refs/stash", "--"]).run()?;
+        Ok(output.lines().filter_map(ObjectId::parse).map(CommitId).collect())
+    }
+
     pub fn commit_time(&self, commit: &CommitId) -> Result<SystemTime> {
         let contents = self.contents(&commit.0)?;
         let committer = contents.lines().find(|line| line.starts_with(b"committer "));

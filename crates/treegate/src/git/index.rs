@@ -3,14 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::process::Stdio;
-use std::time::Duration;
 
 use bstr::ByteSlice;
 
 use super::command::{Git, fields, unexpected};
 use super::{Entry, Mode, Repo};
-use crate::error::{Context, Error, Result};
+use crate::error::Result;
 use crate::fs;
 use crate::ids::{ObjectId, TreeId};
 use crate::path::RepoPath;
@@ -57,6 +55,11 @@ impl Repo {
         Ok(index.entries()?.into_iter().map(|found| (found.path, found.entry)).collect())
     }
 
+    /// Stores a file in the checkout byte for byte, past any filter.
+    pub fn store_raw(&self, path: &RepoPath) -> Result<ObjectId> {
+        self.git("hash-object").args(["-w", "--no-filters", "--"]).arg(path.as_path()).id()
+    }
+
     /// Writes `paths` of `tree` beneath the empty folder `into`, as a checkout of `tree` has them.
     pub fn export_files(
         &self,
@@ -82,13 +85,9 @@ impl Index<'_> {
         Ok(self)
     }
 
-    pub fn read_tree(self, tree: &TreeId) -> Result<()> {
-        self.git("read-tree").arg(tree.0.as_str()).run().map(drop)
-    }
-
-    /// Writes all of `tree` into an empty folder.
-    pub fn check_out_tree(self, tree: &TreeId) -> Result<()> {
-        self.git("read-tree").args(["--reset", "-u", tree.0.as_str()]).run().map(drop)
+    /// Writes all of `tree` into a folder that has none of it. A partial clone fetches in one batch.
+    pub fn check_out_tree(self, tree: &TreeId, tick: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.git("read-tree").args(["--reset", "-u", tree.0.as_str()]).run_ticking(tick)
     }
 
     pub fn write_tree(self) -> Result<TreeId> {
@@ -132,59 +131,23 @@ impl Index<'_> {
     }
 
     /// Writes the files at `paths`. `tick` is called a few times a second, and can stop it.
-    pub fn check_out<'p>(
+    pub fn check_out(
         self,
-        paths: impl IntoIterator<Item = &'p RepoPath>,
+        paths: &BTreeSet<RepoPath>,
         tick: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        use std::io::{Read, Write};
-
-        fs::fault::point("checkout-index", self.work_tree)?;
-        let input: Vec<u8> = paths
-            .into_iter()
-            .flat_map(|path| path.as_bytes().iter().chain(b"\0"))
-            .copied()
-            .collect();
-        if input.is_empty() {
+        if paths.is_empty() {
             return Ok(());
         }
-        let git = self.git("checkout-index").args(["-f", "-u", "-z", "--stdin"]);
-        let mut child = git.stderr(Stdio::piped()).spawn()?;
-        let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
-        let (send, receive) = std::sync::mpsc::channel();
-        let said = std::thread::scope(|scope| {
-            scope.spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));
-            scope.spawn(move || {
-                let mut said = Vec::new();
-                let _ = stderr.map(|mut stderr| stderr.read_to_end(&mut said));
-                send.send(said)
-            });
-            loop {
-                if let Ok(said) = receive.recv_timeout(Duration::from_millis(100)) {
-                    return Ok(said);
-                } else if let Err(error) = tick() {
-                    let group = rustix::process::Pid::from_child(&child);
-                    let _ =
-                        rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
-                    return Err(error);
-                }
-            }
-        });
-        let status = child.wait().at("wait for git in", self.work_tree)?;
-        let said = crate::truncate_output(said?.to_str_lossy().trim(), 1000);
-        if status.success() { Ok(()) } else { Err(Error::git("checkout-index", said)) }
+        fs::fault::point("checkout-index", self.work_tree)?;
+        self.git("checkout-index")
+            .args(["-f", "-u", "-z", "--stdin"])
+            .paths(paths)
+            .run_ticking(tick)
     }
 
     pub fn entries(self) -> Result<Vec<IndexEntry>> {
-        self.list("--stage")
-    }
-
-    pub fn unmerged(self) -> Result<Vec<RepoPath>> {
-        Ok(self.list("--unmerged")?.into_iter().map(|found| found.path).collect())
-    }
-
-    fn list(self, which: &str) -> Result<Vec<IndexEntry>> {
-        let output = self.git("ls-files").args(["-z", "-v", which]).run()?;
+        let output = self.git("ls-files").args(["-z", "-v", "--stage"]).run()?;
         let parse = |line: &[u8]| {
             let (about, path) = line.split_once_str("\t")?;
             let mut words = about.split_str(" ");

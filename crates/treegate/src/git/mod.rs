@@ -5,6 +5,7 @@
 
 mod command;
 mod commit;
+mod conversion;
 mod diff;
 mod durable;
 mod ignore;
@@ -24,6 +25,7 @@ use bstr::ByteSlice;
 
 pub(crate) use commit::Author;
 pub(crate) use diff::Difference;
+pub(crate) use index::IndexEntry;
 pub(crate) use refs::{Head, RefName};
 pub(crate) use tree::{Entry, Mode};
 pub(crate) use worktrees::Registration;
@@ -41,7 +43,7 @@ pub(crate) struct Inner {
     pub common_dir: PathBuf,
     /// The length of an object id in bytes.
     id_length: usize,
-    filter_overrides: OnceLock<Vec<String>>,
+    conversion: OnceLock<conversion::Conversion>,
     servers: objects::Servers,
 }
 
@@ -71,7 +73,7 @@ impl Repo {
                     git_dir: path(git_dir),
                     common_dir: path(common_dir),
                     id_length: if format == b"sha256" { 32 } else { 20 },
-                    filter_overrides: OnceLock::new(),
+                    conversion: OnceLock::new(),
                     servers: objects::Servers::default(),
                 })))
             }
@@ -97,13 +99,13 @@ impl Repo {
     /// The same repository without a worktree, for work on refs and objects alone.
     pub fn at_common_dir(&self) -> Self {
         let [work_tree, git_dir, common_dir] = [(); 3].map(|()| self.common_dir.clone());
-        let (filter_overrides, servers) = Default::default();
+        let (conversion, servers) = Default::default();
         Self(Arc::new(Inner {
             work_tree,
             git_dir,
             common_dir,
             id_length: self.id_length,
-            filter_overrides,
+            conversion,
             servers,
         }))
     }

@@ -34,6 +34,11 @@ impl Repo {
         Ok(self.lookup(id.as_str())?.is_some())
     }
 
+    pub fn size_of(&self, id: &ObjectId) -> Result<Option<u64>> {
+        let answer = self.read(format!("info {id}\n"), read_line)?;
+        Ok(answer.rsplit_str(" ").next().and_then(|size| size.to_str().ok()?.parse().ok()))
+    }
+
     /// A whole object, in memory: for trees, commits and links.
     pub fn contents(&self, id: &ObjectId) -> Result<Vec<u8>> {
         let contents = self.read(format!("contents {id}\n"), |output| {

@@ -92,6 +92,14 @@ impl Repo {
         Ok(found)
     }
 
+    pub fn has_folder(&self, tree: &TreeId, path: &RepoPath) -> Result<bool> {
+        let mut folder = Some(tree.clone());
+        for name in path.components() {
+            folder = self.listing(folder.as_ref())?.get(name.as_bstr()).and_then(Entry::as_tree);
+        }
+        Ok(folder.is_some())
+    }
+
     /// `tree` with each path set or, for `None`, removed.
     pub fn edit(&self, tree: &TreeId, edits: &BTreeMap<RepoPath, Option<Entry>>) -> Result<TreeId> {
         if edits.is_empty() {

@@ -72,7 +72,7 @@ impl History {
     pub fn save(&self, record: &Record) -> Result<()> {
         let sql = "INSERT INTO runs (id, pipeline, record) VALUES (?1, ?2, ?3)
                    ON CONFLICT (id) DO UPDATE SET record = ?3";
-        let pipeline = record.pipeline.as_ref().map(RunId::as_str);
+        let pipeline = record.report.pipeline.as_ref().map(RunId::as_str);
         self.execute(sql, params![record.report.run.as_str(), pipeline, self.json(record)?])
     }
 
@@ -99,7 +99,15 @@ impl History {
         Ok(self
             .records("WHERE pipeline >= ?1 AND pipeline < ?1 || '~' LIMIT 1", [prefix])?
             .pop()
-            .and_then(|it| it.pipeline))
+            .and_then(|it| it.report.pipeline))
+    }
+
+    /// The runs that a landed undo has taken back since the run `since` began.
+    pub fn undone_since(&self, since: &RunId) -> Result<Vec<RunId>> {
+        let sql = "SELECT record -> '$.report.undoes' FROM runs JOIN landings ON run = id
+                   WHERE runs.seq > (SELECT seq FROM runs WHERE id = ?1)
+                   AND record ->> '$.report.undoes' IS NOT NULL";
+        self.query(sql, [since.as_str()])
     }
 
     pub fn started_before(&self, time: std::time::SystemTime) -> Result<Vec<RunId>> {

@@ -20,8 +20,9 @@ pub(crate) struct Record {
     pub gates: Vec<Gate>,
     /// The message for a commit, once one is known.
     pub message: Option<String>,
-    /// The pipeline that it belongs to, and its exact name there.
-    pub pipeline: Option<RunId>,
+    /// The values of `each` that its change is for.
+    pub items: Vec<String>,
+    /// Its exact name in its pipeline.
     pub pipeline_step: Option<String>,
 }
 
@@ -78,6 +79,8 @@ pub(crate) struct Landing {
     pub target: Target,
     /// Which worktree it landed in, by the name of its git dir; empty for the main one.
     pub worktree: String,
+    /// The branch that it landed on, or that was checked out there.
+    pub branch: Option<RefName>,
     pub before: CommitId,
     pub after: CommitId,
     pub gates: Vec<GateReport>,
@@ -90,6 +93,9 @@ impl Landing {
         report.error = None;
         report.gates = self.gates.clone();
         report.ungated_paths = self.ungated_paths.clone();
+        if self.target == Target::Commit {
+            report.branch = self.branch.as_ref().map(RefName::to_string);
+        }
         report.commit = (self.target != Target::Files).then(|| self.after.clone());
     }
 }

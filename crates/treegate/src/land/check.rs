@@ -34,7 +34,7 @@ impl Turn<'_> {
                 swaps.push(Swap { path: path.clone(), old, new: Content::Absent });
             }
         }
-        let tip = self.tip(request.target)?;
+        let tip = self.tip_for(request.target, &differences)?;
         let moved: Vec<_> =
             repo.diff(Some(before), &tip.tree)?.into_iter().map(|it| it.path).collect();
         let touched: BTreeSet<_> = differences.iter().map(|it| &it.path).collect();

@@ -1,23 +1,29 @@
 //! A target's own folder and lock. Reading the tip and landing both need the lock, so nobody sees
 //! a landing half-done.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::fs::{self, Lock};
-use crate::git::{Author, Head, Repo};
+use crate::git::{Author, Difference, Head, Repo};
 use crate::history::Target;
 use crate::ids::{CommitId, TreeId, short_name};
 use crate::site::Site;
 use crate::snapshot::{Snapshot, snapshot};
+
+/// The message of the commit that holds the user's uncommitted edits in a slot.
+pub(crate) const UNCOMMITTED: &str = "treegate: uncommitted edits";
 
 /// One for each checkout, and one for each branch that is landed on without a checkout.
 #[derive(Clone)]
 pub(crate) struct Lane {
     pub site: Arc<Site>,
     pub dir: PathBuf,
+    cancel: CancelToken,
 }
 
 /// A locked lane, with no landing half-done in it.
@@ -50,12 +56,7 @@ impl Tip {
         if repo.tree_of(head)? == self.tree {
             return Ok(head.clone());
         }
-        repo.commit(
-            &self.tree,
-            std::slice::from_ref(head),
-            "treegate: uncommitted edits",
-            Author::Treegate,
-        )
+        repo.commit(&self.tree, std::slice::from_ref(head), UNCOMMITTED, Author::Treegate)
     }
 }
 
@@ -67,19 +68,32 @@ impl Lane {
         };
         let dir = site.state.join("queues").join(short_name(name.as_bytes()));
         fs::own_dir(&dir)?;
-        Ok(Self { site: site.clone(), dir })
+        Ok(Self { site: site.clone(), dir, cancel: CancelToken::new() })
     }
 
     pub fn all(site: &Arc<Site>) -> Vec<Self> {
         fs::list(&site.state.join("queues"))
             .into_iter()
-            .map(|dir| Self { site: site.clone(), dir })
+            .map(|dir| Self { site: site.clone(), dir, cancel: CancelToken::new() })
             .collect()
+    }
+
+    /// Lets `cancel` end a long wait for the lock.
+    pub fn cancelled_by(self, cancel: &CancelToken) -> Self {
+        Self { cancel: cancel.clone(), ..self }
     }
 
     /// Waits for the lock, then finishes or undoes what its last holder left half-done.
     pub fn lock(&self, events: &dyn Emit) -> Result<Turn<'_>> {
-        self.enter(Lock::acquire(&self.dir.join("lock"))?, events)
+        let mut seconds = 0;
+        let mut each_second = || {
+            seconds += 1;
+            if seconds == 10 {
+                events.warn("waiting for another treegate process that is reading or landing here; if you suspended one, resume or end it".into());
+            }
+            self.cancel.check()
+        };
+        self.enter(Lock::acquire_unless(&self.dir.join("lock"), &mut each_second)?, events)
     }
 
     pub fn try_lock(&self, events: &dyn Emit) -> Result<Option<Turn<'_>>> {
@@ -126,6 +140,33 @@ impl Turn<'_> {
             _ => repo.tree_of(&head.commit)?,
         };
         Ok(Tip { tree, head, files })
+    }
+
+    /// As [`tip`](Self::tip), with those of the files that `differences` change which have come to
+    /// be ignored. Without them, changing such a file would look like a conflict with its deletion.
+    pub fn tip_for(&self, target: &Target, differences: &[Difference]) -> Result<Tip> {
+        let (repo, mut tip) = (&self.site.repo, self.tip(target)?);
+        let Some(files) = tip.files.as_ref().filter(|_| *target == Target::Files) else {
+            return Ok(tip);
+        };
+        let ignored: BTreeSet<_> = files.ignored.iter().map(|found| &found.path).collect();
+        let top = fs::Dir::open(&repo.work_tree)?;
+        let known = differences.iter().filter(|it| it.old.is_some()).map(|it| it.path.clone());
+        let hidden: BTreeSet<_> = known
+            .filter(|path| {
+                ignored.contains(path) || path.ancestors().any(|folder| ignored.contains(&folder))
+            })
+            .filter(|path| {
+                top.stat_path(path).is_ok_and(|stat| stat.is_some_and(|stat| stat.is_blob()))
+            })
+            .collect();
+        let stored =
+            repo.store_files(&repo.work_tree, &tip.tree, &hidden, &self.dir.join("scratch-index"))?;
+        tip.tree = repo.edit(
+            &tip.tree,
+            &stored.into_iter().map(|(path, entry)| (path, Some(entry))).collect(),
+        )?;
+        Ok(tip)
     }
 
     /// The files of this lane's checkout.

@@ -15,9 +15,10 @@ mod lane;
 mod recover;
 mod stage;
 mod swap;
+mod unfiltered;
 mod vet;
 
-pub(crate) use lane::{Lane, Tip, Turn};
+pub(crate) use lane::{Lane, Tip, Turn, UNCOMMITTED};
 pub(crate) use vet::{Rules, Vetted};
 
 use crate::error::Result;
@@ -66,7 +67,7 @@ impl Turn<'_> {
             Ok(checked) => checked,
             Err(stale) => return Ok(Err(stale)),
         };
-        let landed = self.stage(request, checked).and_then(|staged| match staged {
+        let landed = self.stage(request, checked, events).and_then(|staged| match staged {
             Ok(journal) => self.carry_out(&journal, events),
             Err(stale) => Ok(Err(stale)),
         });

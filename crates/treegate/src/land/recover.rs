@@ -40,7 +40,11 @@ impl Turn<'_> {
             repo.clear_ref_lock(&ref_move.name, &ref_move.new)?;
         }
         let has_stage = journal.swaps.is_empty() || self.swapper(repo, journal)?.is_some();
-        let stale = match has_stage.then(|| self.advance(repo, journal, true)) {
+        let switched = journal.ref_move.is_none()
+            && repo.head().is_ok_and(|head| head.branch != journal.last().branch);
+        let resume =
+            || if switched { Ok(Err(Stale::HeadMoved)) } else { self.advance(repo, journal, true) };
+        let stale = match has_stage.then(resume) {
             Some(Ok(Ok(()))) => {
                 events.warn(format!("finished the landing of run {run}, which had been cut short"));
                 return self.close(repo, journal);
@@ -50,7 +54,7 @@ impl Turn<'_> {
             Some(Ok(Err(Stale::Edited(paths)))) => {
                 format!("you have changed its files since{}", names(&paths))
             }
-            Some(Ok(Err(Stale::HeadMoved))) => "its branch has moved since".to_owned(),
+            Some(Ok(Err(Stale::HeadMoved))) => "HEAD has moved since".to_owned(),
             None => "its staged files are gone".to_owned(),
         };
         // Saved first, so that a second crash cannot lose the only word of it.

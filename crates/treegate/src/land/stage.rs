@@ -8,6 +8,7 @@ use super::check::Checked;
 use super::journal::{Intent, Journal, RefMove};
 use super::{Request, Stale, Turn};
 use crate::error::{Error, Result};
+use crate::event::Emit;
 use crate::fs::{self, Content, Dir};
 use crate::git::{Author, RefName};
 use crate::history::{Landing, Target};
@@ -19,6 +20,7 @@ impl Turn<'_> {
         &self,
         request: &Request<'_>,
         checked: Checked,
+        events: &dyn Emit,
     ) -> Result<Result<Journal, Stale>> {
         let (repo, head) = (&self.site.repo, checked.tip.head.clone());
         let mut to_sync = vec![self.intent_file(), self.dir.clone()];
@@ -48,6 +50,7 @@ impl Turn<'_> {
             &Intent { treegate_run: run, worktree: self.site.worktree_name() },
         )?;
         if has_files {
+            self.save_unfiltered(&checked, &journal.last().run, events)?;
             self.stage_files(request, checked, &mut journal, &mut to_sync)?;
         }
         fs::sync_all(&to_sync)?;
@@ -106,6 +109,7 @@ impl Turn<'_> {
                 run: part.run.clone(),
                 target: request.target.clone(),
                 worktree: self.site.worktree_name(),
+                branch: checked.tip.head.branch.clone(),
                 before,
                 after,
                 gates: part.gates.clone(),

@@ -34,20 +34,21 @@ impl<'a> Swapper<'a> {
     /// Makes the swaps that are still to do, durably. If the user has changed one of the paths it
     /// stops, and names them; the caller then rolls back.
     pub fn forward(&self, resuming: bool) -> Result<Vec<RepoPath>> {
-        let mut pending = Vec::new();
+        let (mut pending, mut edited) = (Vec::new(), Vec::new());
         for (number, swap) in self.swaps() {
-            if !resuming || !self.is_done(number, swap)? {
-                pending.push((number, swap));
+            let done = resuming && self.is_done(number, swap)?;
+            pending.extend((!done).then_some((number, swap)));
+            if resuming
+                && Content::at(&self.checkout, &swap.path)?
+                    != *if done { &swap.new } else { &swap.old }
+            {
+                edited.push(swap.path.clone());
             }
         }
         let changed =
             |swap: &Swap| Content::at(&self.checkout, &swap.path).is_ok_and(|now| now != swap.old);
-        let edited: Vec<_> = pending
-            .iter()
-            .filter(|(_, swap)| resuming && changed(swap))
-            .map(|(_, swap)| swap.path.clone())
-            .collect();
-        if !edited.is_empty() {
+        // Once every swap is made, what the user does is done on top of the landing.
+        if !edited.is_empty() && !pending.is_empty() {
             return Ok(edited);
         }
         for (number, swap) in pending {
@@ -75,8 +76,9 @@ impl<'a> Swapper<'a> {
                 continue;
             }
             let blocked = swap.new == Content::Absent && self.is_blocked(swap);
-            if blocked || Content::at(&self.checkout, &swap.path)? != swap.new {
-                left.push(swap.path.clone());
+            let now = Content::at(&self.checkout, &swap.path)?;
+            if blocked || now != swap.new {
+                left.extend((now != swap.old).then(|| swap.path.clone()));
             } else {
                 self.swap(number, swap, &swap.new, &swap.old)?;
             }
@@ -125,7 +127,7 @@ impl<'a> Swapper<'a> {
             .at("replace", swap.path.as_path())?;
         match to {
             Content::Absent => folder.move_to(name, &stage, &staged_name),
-            _ => folder.exchange(name, &stage, &staged_name),
+            _ => stage.exchange(&staged_name, &folder, name),
         }
     }
 

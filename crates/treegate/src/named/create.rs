@@ -175,9 +175,17 @@ impl Engine {
 
         let folder = worktree::named_folder(repo, config);
         fs::own_dir(&folder)?;
-        // Only a folder that is treegate's alone may be hidden whole.
-        let inside_checkout = folder.starts_with(worktree::main_root(repo));
-        if inside_checkout && !folder.join(".gitignore").exists() {
+        if let Ok(inside) = folder.strip_prefix(worktree::main_root(repo))
+            && !folder.join(".gitignore").exists()
+        {
+            if repo
+                .has_folder(&repo.tree_of(&commit)?, &crate::path::RepoPath::from_path(inside))?
+            {
+                return Err(Error::config(format!(
+                    "`worktrees.dir` names {}, which has tracked files; name a folder of its own",
+                    folder.display()
+                )));
+            }
             fs::replace(&folder.join(".gitignore"), b"*\n")?;
         }
         let taken = |name: &String| {
@@ -252,12 +260,13 @@ impl Engine {
             }
             let copies = Copies::none();
             repo.index(&worktree.git_dir.join("index"), &worktree.root)
-                .check_out_tree(&tree)
+                .check_out_tree(&tree, &mut || cancel.check())
                 .map(|()| copies)
         })?;
         let mut mark = Mark {
             created: SystemTime::now(),
             ready: Time::default(),
+            included: Vec::new(),
             branch: pending.branch.to_string(),
         };
         fs::replace_json(&Mark::file(&worktree), &mark)?;
@@ -265,7 +274,7 @@ impl Engine {
 
         let supplies = Supplies::gather(repo, config, &self.snapshot()?)?;
         copies.refresh(&supplies, &worktree.root, &[], self, cancel)?;
-        supplies.copy_included(&worktree.root)?;
+        mark.included = supplies.copy_included(&worktree.root)?;
         let port = worktree::assign_port(&self.site, &worktree.root)?;
         if let Some(setup) = &config.worktrees.setup {
             let fence = (!options.no_fence).then(|| self.backends.fence()).flatten();

@@ -53,8 +53,10 @@ impl Worktree {
 #[derive(Serialize, Deserialize)]
 struct Mark {
     created: SystemTime,
-    /// Ignored files that have not changed since then were put there by treegate or `setup`.
+    /// Ignored files that have not changed since then were put there by `setup`, or are included.
     ready: Time,
+    /// The copies of the checkout's files, which may come to be the only ones.
+    included: Vec<crate::path::RepoPath>,
     /// The branch that it was made for, by which it is found while its HEAD is detached.
     branch: String,
 }

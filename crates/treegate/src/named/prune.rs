@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
+use super::inspect::is_merged;
 use super::{Cleanup, Mark};
 use crate::error::Result;
 use crate::event::Emit;
@@ -42,6 +43,8 @@ pub struct Pruned {
     pub dry_run: bool,
     /// The named worktrees.
     pub worktrees: Vec<String>,
+    /// Their branches, which were merged.
+    pub branches: Vec<String>,
     /// The pools of repositories that are gone, and half-deleted folders.
     pub folders: Vec<String>,
     /// The runs.
@@ -72,7 +75,8 @@ impl Engine {
                 let removed = if options.dry_run {
                     Ok(())
                 } else {
-                    self.remove(&worktree, Cleanup::default()).map(drop)
+                    self.remove(&worktree, Cleanup::default())
+                        .map(|it| pruned.branches.extend(it.branch.filter(|_| it.branch_deleted)))
                 };
                 if removed.map_err(|error| self.warn(error.to_string())).is_ok() {
                     pruned.bytes_freed += size;
@@ -101,10 +105,11 @@ impl Engine {
         };
         let merged = || {
             repo.commit_of(worktree)?
-                .map_or(Ok(false), |commit| self.is_merged_anywhere(worktree, &commit))
+                .map_or(Ok(false), |commit| is_merged(repo, &commit, &self.trunk()?))
         };
         let old = cutoff.is_none_or(|cutoff| mark.created < cutoff);
-        let busy = fs::Lock::is_held(&self.worktree_lock_path(worktree.name()));
+        let busy = fs::Lock::is_held(&self.worktree_lock_path(worktree.name()))
+            || crate::process::stands_in(&worktree.root);
         Ok(!busy
             && (!worktree.root.exists() || old && merged()?)
             && self.check_removal(worktree, false).is_ok())

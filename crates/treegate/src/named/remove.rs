@@ -94,10 +94,13 @@ impl Engine {
         let merged = commit
             .as_ref()
             .map_or(Ok(false), |commit| self.is_merged_anywhere(worktree, commit))?;
+        let is_topic = |branch: &RefName| {
+            !["main", "master", "develop", "trunk"].contains(&branch.to_string().as_str())
+        };
         let delete = branch
             .as_ref()
             .zip(commit.as_ref())
-            .filter(|_| options.delete_branch.unwrap_or(merged));
+            .filter(|(branch, _)| options.delete_branch.unwrap_or(merged && is_topic(branch)));
 
         let mut saved = None;
         if let Some(commit) = &commit {
@@ -176,6 +179,14 @@ impl Engine {
             return refuse(format!("it has commits that are on no branch; {advice}"));
         }
         if root.symlink_metadata().is_err() {
+            let moved = worktree::named_folder(repo, &self.config().unwrap_or_default())
+                .join(worktree.name());
+            if moved.join(".git").exists() {
+                return refuse(format!(
+                    "it has moved; run `git worktree repair {}`",
+                    moved.display()
+                ));
+            }
             return Ok(None);
         }
         let Some(own) = Repo::at(root).filter(|own| own.git_dir == worktree.git_dir) else {
@@ -227,11 +238,7 @@ impl Engine {
         Ok(Some(unsaved).filter(|it| !it.edited.is_empty() || !it.ignored.is_empty()))
     }
 
-    pub(super) fn is_merged_anywhere(
-        &self,
-        worktree: &Registration,
-        commit: &CommitId,
-    ) -> Result<bool> {
+    fn is_merged_anywhere(&self, worktree: &Registration, commit: &CommitId) -> Result<bool> {
         let repo = &self.site.repo;
         let here = repo
             .head()
@@ -262,7 +269,9 @@ impl Engine {
                 files_within(&top, &found.path)?.into_iter().filter(|file| file.stat.is_blob())
             {
                 let theirs = Content::at(&main, &file.path).unwrap_or(Content::Absent);
-                let is_ours = theirs == Content::Absent && file.stat.stamp.changed <= mark.ready;
+                let is_ours = theirs == Content::Absent
+                    && file.stat.stamp.changed <= mark.ready
+                    && !mark.included.contains(&file.path);
                 let in_kept = || {
                     file.path
                         .ancestors()

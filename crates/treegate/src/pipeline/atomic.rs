@@ -8,7 +8,7 @@ use crate::git::RefName;
 use crate::history::{Record, Target};
 use crate::ids::{CommitId, RunId};
 use crate::land::Lane;
-use crate::report::Report;
+use crate::report::{Outcome, Report};
 use crate::step::{Engine, Membership, Run, Step};
 
 pub(super) struct PrivateTip {
@@ -58,10 +58,18 @@ impl Engine {
         let step = Step {
             only: steps.iter().filter(|_| !all_gates).flat_map(|step| step.gates.clone()).collect(),
             message: Some(self.site.repo.messages(&private.base, &tip)?.join(", ")),
+            items: report
+                .steps
+                .iter()
+                .filter(|step| {
+                    step.report.as_ref().is_some_and(|run| run.outcome == Outcome::Landed)
+                })
+                .filter_map(|step| step.item.clone())
+                .collect(),
             membership: Some(Membership {
                 pipeline: report.run.clone(),
                 name: String::new(),
-                item: None,
+
                 registry: report.worktrees.clone(),
                 target: None,
                 race: None,

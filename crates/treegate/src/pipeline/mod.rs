@@ -4,6 +4,7 @@ mod atomic;
 mod file;
 mod schedule;
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,6 +15,8 @@ use serde::Serialize;
 use crate::cancel::CancelToken;
 use crate::config::{Backend, Source};
 use crate::error::{Error, Result};
+use crate::fs::Lock;
+use crate::history::Record;
 use crate::ids::RunId;
 use crate::pool::WorktreeRegistry;
 use crate::report::{Land, Outcome, Report};
@@ -74,7 +77,7 @@ pub struct PipelineStep {
     pub id: String,
     /// Its value of `each`.
     pub item: Option<String>,
-    /// Why it was not run this time, if it was not.
+    /// Why it was not run this time, or why its run does not count.
     pub skipped: Option<String>,
     /// Its run; an earlier one if that had landed before a resume.
     #[serde(flatten)]
@@ -127,7 +130,7 @@ impl Pipeline {
     }
 
     /// The runs that it will make, in the file's order.
-    pub fn plan(&self) -> Vec<PlannedStep> {
+    fn plan(&self) -> Vec<PlannedStep> {
         let planned = |(node, item): (usize, Option<&String>)| {
             let (step, level) = (&self.graph.steps[node], self.graph.levels[node]);
             PlannedStep {
@@ -156,7 +159,7 @@ impl Pipeline {
 
 impl Engine {
     /// Whatever would fail every step, or one step for its settings, fails before any runs.
-    pub fn check_pipeline(&self, pipeline: &Pipeline) -> Result<()> {
+    fn check_pipeline(&self, pipeline: &Pipeline) -> Result<()> {
         let config = self.approved_config()?;
         for step in &pipeline.graph.steps {
             crate::gate::select(config.gates(), &[], &step.gates)
@@ -172,13 +175,12 @@ impl Engine {
 
     pub fn run_pipeline(self: &Arc<Self>, pipeline: &Pipeline) -> Result<PipelineReport> {
         self.check_pipeline(pipeline)?;
-        let id = pipeline
-            .resume
-            .as_deref()
-            .map(|run| self.find_pipeline(run))
-            .transpose()?
-            .unwrap_or_else(RunId::random);
-        let earlier = self.site.history.steps_of(&id)?;
+        let (id, earlier) = self.progress_of(pipeline)?;
+        let busy = || {
+            Error::refused(format!("pipeline {id} is still running; `treegate status` shows it"))
+        };
+        let lock =
+            Lock::try_acquire(&self.site.lock_path(&format!("pipeline-{id}")))?.ok_or_else(busy)?;
         let private =
             pipeline.graph.atomic.then(|| self.private_tip(pipeline, &id, &earlier)).transpose()?;
         let mut report =
@@ -190,7 +192,43 @@ impl Engine {
             report.outcome = landing.outcome;
             report.landing = Some(landing);
         }
-        Ok(report)
+        lock.remove().map(|()| report)
+    }
+
+    /// The runs that are still to be made.
+    pub fn plan_pipeline(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
+        self.check_pipeline(pipeline)?;
+        let done: HashSet<_> = self
+            .progress_of(pipeline)?
+            .1
+            .into_iter()
+            .filter_map(|record| record.pipeline_step)
+            .collect();
+        Ok(pipeline
+            .plan()
+            .into_iter()
+            .filter(|step| !done.contains(&schedule::key(&step.id, step.item.as_ref())))
+            .collect())
+    }
+
+    /// The pipeline's id, and its earlier runs whose work is still where it is now meant to go.
+    fn progress_of(&self, pipeline: &Pipeline) -> Result<(RunId, Vec<Record>)> {
+        let Some(run) = &pipeline.resume else { return Ok((RunId::random(), Vec::new())) };
+        let (id, site) = (self.find_pipeline(run)?, &self.site);
+        let mut records = site.history.steps_of(&id)?;
+        let undone = records
+            .first()
+            .map(|first| site.history.undone_since(&first.report.run))
+            .transpose()?
+            .unwrap_or_default();
+        records.retain(|Record { report, checkout, .. }| {
+            let is_private = report.land == Land::Branch && report.branch.is_none();
+            schedule::succeeded(report)
+                && is_private == pipeline.graph.atomic
+                && *checkout == site.repo.work_tree.to_string_lossy()
+                && !undone.contains(&report.run)
+        });
+        Ok((id, records))
     }
 
     fn find_pipeline(&self, run: &str) -> Result<RunId> {
@@ -198,7 +236,7 @@ impl Engine {
             return Ok(id);
         }
         let record = self.find_run(run)?;
-        record.pipeline.ok_or_else(|| {
+        record.report.pipeline.ok_or_else(|| {
             Error::usage(format!("run {} was not part of a pipeline", record.report.run))
         })
     }

@@ -43,11 +43,13 @@ pub(super) fn run(
     target: Option<Target>,
 ) -> Result<PipelineReport> {
     let mut schedule = Schedule::new(pipeline, id, target);
-    let done = earlier.iter().filter(|record| succeeded(&record.report));
-    let done: HashMap<_, _> =
-        done.filter_map(|record| Some((record.pipeline_step.clone()?, &record.report))).collect();
+
+    let done: HashMap<_, _> = earlier
+        .iter()
+        .filter_map(|record| Some((record.pipeline_step.clone()?, &record.report)))
+        .collect();
     for (index, step) in schedule.report.steps.iter_mut().enumerate() {
-        if let Some(report) = done.get(&key(step)) {
+        if let Some(report) = done.get(&key(&step.id, step.item.as_ref())) {
             (step.skipped, step.report) =
                 (Some("it was done before".into()), Some((*report).clone()));
             let race = &schedule.progress[schedule.nodes[index]].race;
@@ -162,11 +164,12 @@ impl<'a> Schedule<'a> {
             retries: definition.retries,
             env: definition.env.clone().into_iter().collect(),
             message: Some(name),
+            items: planned.item.iter().cloned().collect(),
             cancel,
             membership: Some(Membership {
                 pipeline: self.report.run.clone(),
-                name: key(planned),
-                item: planned.item.clone(),
+                name: key(&planned.id, planned.item.as_ref()),
+
                 registry: self.report.worktrees.clone(),
                 target: self.target.clone(),
                 race: race.clone(),
@@ -217,6 +220,16 @@ impl<'a> Schedule<'a> {
     }
 
     fn conclude(mut self) -> PipelineReport {
+        for race in self.progress.iter().filter(|progress| progress.race.is_some()) {
+            let won = |step: &PipelineStep| {
+                step.report.as_ref().is_some_and(|it| it.outcome == Outcome::Landed)
+            };
+            if let Some(winner) = race.runs.iter().find(|index| won(&self.report.steps[**index])) {
+                for loser in race.runs.iter().filter(|index| *index != winner) {
+                    self.report.steps[*loser].skipped = Some("another variant won".into());
+                }
+            }
+        }
         let reason = if self.stop.is_cancelled() {
             "the pipeline was stopped"
         } else {
@@ -241,11 +254,11 @@ impl<'a> Schedule<'a> {
     }
 }
 
-fn succeeded(report: &Report) -> bool {
+pub(super) fn succeeded(report: &Report) -> bool {
     matches!(report.outcome, Outcome::Landed | Outcome::Unchanged)
 }
 
 /// Names a planned run in the history, without loss.
-fn key(step: &PipelineStep) -> String {
-    serde_json::json!([step.id, step.item]).to_string()
+pub(super) fn key(id: &str, item: Option<&String>) -> String {
+    serde_json::json!([id, item]).to_string()
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Lease;
+use super::{Lease, Role};
 use crate::cancel::CancelToken;
 use crate::config::Program;
 use crate::error::Result;
@@ -110,6 +110,9 @@ impl Lease {
             inputs.matches(path)
                 || NODE_LOCK_FILES.iter().any(|name| name.as_bytes() == path.name())
         };
+        // What `setup` builds from the sources, such as `dist/`, must be built from the candidate's.
+        let builds = self.slot.role == Role::Gate
+            && done.products.iter().any(|(path, _)| !path.name().ends_with(b".egg-info"));
         let top = Dir::open(self.path())?;
         Ok(supplies.settings.setup.as_ref() == Some(&done.command)
             && !self
@@ -118,7 +121,7 @@ impl Lease {
                 .repo
                 .diff(Some(before), tree)?
                 .iter()
-                .any(|difference| is_input(&difference.path))
+                .any(|difference| builds || is_input(&difference.path))
             && done
                 .caches
                 .iter()

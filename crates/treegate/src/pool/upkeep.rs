@@ -48,13 +48,16 @@ impl Pool {
     /// lock held. Registrations that lead nowhere are removed on the way.
     pub fn abandoned(&self) -> Result<Vec<Lease>> {
         let mut roots = BTreeSet::from([self.root.clone()]);
-        let mut labels = std::collections::BTreeMap::new();
+        let own_label = Label::of(&self.site);
         for registration in self.site.repo.linked_worktrees().into_iter().filter(is_slot) {
             let root = registration.root.ancestors().nth(2).unwrap_or(Path::new("")).to_owned();
-            let ours = *labels
-                .entry(root.clone())
-                .or_insert_with(|| Label::at(&root) == Some(Label::of(&self.site)));
-            roots.extend(ours.then_some(root));
+            let label = Label::at(&root);
+            let ours = label.as_ref() == Some(&own_label);
+            // A repository that was moved may have left a killed run's work in its old pool.
+            let moved = label.is_some_and(|label| {
+                label.id == own_label.id && Site::id_at(label.common_dir.as_ref()).is_none()
+            });
+            roots.extend((ours || moved).then_some(root));
             // The next lease registers the slot afresh, so nothing is lost with this.
             if !(ours && registration.is_whole() && registration.root.exists())
                 && let Some(_lock) = Lock::try_acquire(&self.site.lock_path(registration.name()))?

@@ -56,6 +56,14 @@ pub(crate) fn detach(mut command: Command) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Whether any process that can be seen has its current folder in `folder`.
+pub(crate) fn stands_in(folder: &std::path::Path) -> bool {
+    let processes = crate::fs::list("/proc".as_ref());
+    processes
+        .iter()
+        .any(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(folder)))
+}
+
 /// `text` as one word of a shell line.
 pub(crate) fn shell_quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios;
 
 use super::Log;
 use crate::cancel::CancelToken;
@@ -92,6 +93,8 @@ impl<'a> Supervised<'a> {
                 output = Some((log, reader));
             }
         }
+        // A worker that is stopped has no chance to take the terminal out of raw mode.
+        let terminal = output.is_none().then(|| termios::tcgetattr(io::stdin()).ok()).flatten();
         let child = command.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
         })?;
@@ -101,6 +104,12 @@ impl<'a> Supervised<'a> {
         std::thread::scope(|scope| {
             let drain = output.map(|(log, reader)| scope.spawn(move || log.drain(reader)));
             let exit = wait(child, &line, limits);
+            // From the background, setting it would stop this process.
+            if let Some(settings) = terminal
+                && termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
+            {
+                let _ = termios::tcsetattr(io::stdin(), termios::OptionalActions::Now, &settings);
+            }
             drain.map_or(Ok(()), |drain| drain.join().unwrap_or(Ok(()))).and(exit)
         })
     }

@@ -10,7 +10,7 @@ pub(crate) fn hint(output: &str, backend: &str, network: bool) -> Option<String>
         "could not resolve",
         "couldn't resolve",
         "name resolution",
-        "enotfound",
+        " enotfound",
         "eai_again",
         "getaddrinfo",
         "connection refused",

@@ -8,6 +8,7 @@ use super::untracked::{InnerRepositories, MAX_FILE_BYTES, files_within, list, un
 use super::{Found, Mirror};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
+use crate::git::IndexEntry;
 use crate::history::Flaw;
 use crate::ids::TreeId;
 use crate::path::RepoPath;
@@ -31,10 +32,18 @@ impl Placed {
 
 impl Mirror {
     /// The folder as a tree, and any reason why that must not land. It fails rather than leave
-    /// out a file that is not ignored.
-    pub fn capture(&mut self, placed: &Placed) -> Result<(TreeId, Option<Flaw>)> {
+    /// out a file that is not ignored. `index` is the worker's, if it changed that.
+    pub fn capture(
+        &mut self,
+        placed: &Placed,
+        index: &[IndexEntry],
+    ) -> Result<(TreeId, Option<Flaw>)> {
         let mut scan = self.scan()?;
         let top = Dir::open(&self.root)?;
+        // What a sparse checkout of the worker's leaves out is not deleted.
+        let sparse: BTreeSet<_> =
+            index.iter().filter(|it| it.skip_worktree).map(|it| &it.path).collect();
+        scan.missing.retain(|path| !sparse.contains(path));
         let mut edited_submodules = Vec::new();
         for path in scan.submodules {
             if self.submodule_is_edited(&top, &path)? {
@@ -45,6 +54,16 @@ impl Mirror {
         }
         scan.others.retain(|other| !placed.caches.contains(&other.path));
         let mut new = untracked(&self.repo, &self.root, scan.others, InnerRepositories::Enter)?;
+        // As in git, a file that the worker tracks is not ignored: else a move would land as a deletion.
+        let ignored: BTreeSet<_> = new.ignored.iter().map(|found| &found.path).collect();
+        for IndexEntry { path, .. } in
+            index.iter().filter(|it| !ignored.is_empty() && it.path.is_safe())
+        {
+            if ignored.contains(path) || path.ancestors().any(|folder| ignored.contains(&folder)) {
+                let stat = top.stat_path(path)?.filter(|stat| stat.is_blob());
+                new.files.extend(stat.map(|stat| Found { path: path.clone(), stat }));
+            }
+        }
         new.files.retain(|file| !placed.holds(file));
         new.repositories
             .retain(|repository| !placed.paths.iter().any(|path| repository.is_within(path)));
@@ -65,7 +84,11 @@ impl Mirror {
         }
         let mut edits: BTreeMap<_, _> = scan.missing.into_iter().map(|path| (path, None)).collect();
         edits.extend(stored.into_iter().map(|(path, entry)| (path, Some(entry))));
+        // Files with conflict markers look like any others; only the index knows.
+        let unmerged: BTreeSet<_> =
+            index.iter().filter(|it| it.unmerged).map(|it| it.path.clone()).collect();
         let flaw = Flaw::if_any("the step edited inside a submodule", edited_submodules)
+            .or(Flaw::if_any("the worker left unmerged paths", unmerged.into_iter().collect()))
             .or(Flaw::if_any("the step made a repository inside this one", new.repositories));
         Ok((self.repo.edit(&base, &edits)?, flaw))
     }
@@ -101,7 +124,7 @@ impl Mirror {
     fn submodule_is_edited(&self, top: &Dir, path: &RepoPath) -> Result<bool> {
         match self.submodule(path).filter(|inner| inner.tree().is_some()) {
             Some(mut inner) => {
-                let (tree, flaw) = inner.capture(&Placed::default())?;
+                let (tree, flaw) = inner.capture(&Placed::default(), &[])?;
                 Ok(flaw.is_some() || inner.tree() != Some(&tree))
             }
             None => Ok(!files_within(top, path)?.is_empty()),

@@ -70,8 +70,9 @@ impl Checkout<'_> {
     fn read(&self) -> Result<Snapshot> {
         let (repo, root, now) = (self.repo, &self.repo.work_tree, Time::now());
         let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);
-        let cached = manifest::load::<Manifest>(&self.file("manifest"))
-            .filter(|known| known.index == index && index.is_some());
+        let cached = manifest::load::<Manifest>(&self.file("manifest")).filter(|known| {
+            known.index == index && index.is_some() && known.conversion == repo.conversion_key()
+        });
         let seeded = cached.is_none();
         let mut known = cached.map_or_else(|| self.seed(index), Ok)?;
         let scan = scan(root, &mut known.root, Owner::User)?;
@@ -232,7 +233,12 @@ impl Checkout<'_> {
         index.set(odd.keys().map(|path| (*path, None)).chain(odd.clone()))?;
         let tree = index.write_tree()?;
         fs::remove_file(&copy)?;
-        Ok(Manifest { tree, index: stamp, root: known })
+        Ok(Manifest {
+            tree,
+            index: stamp,
+            conversion: self.repo.conversion_key().to_owned(),
+            root: known,
+        })
     }
 
     fn file(&self, name: &str) -> PathBuf {

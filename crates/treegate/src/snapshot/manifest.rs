@@ -16,6 +16,8 @@ pub(super) struct Manifest {
     pub tree: TreeId,
     /// Of the git index that goes with it.
     pub index: Option<Stamp>,
+    /// The settings by which its files were converted.
+    pub conversion: String,
     pub root: Folder,
 }
 

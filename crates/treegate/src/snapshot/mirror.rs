@@ -72,23 +72,23 @@ impl Mirror {
 
         let index_file = self.index_file();
         let index = self.repo.index(&index_file, &self.root);
-        if known.index.is_some() {
-            index.set(
-                differences.iter().map(|difference| (&difference.path, difference.new.as_ref())),
-            )?;
-        } else {
-            index.emptied()?.read_tree(tree)?;
-        }
         let sample: Vec<_> = stale.iter().step_by(stale.len() / 100 + 1).collect();
-        index.check_out(&stale, &mut || {
+        let mut tick = || {
             let written = sample
                 .iter()
                 .filter(|path| Stat::of(&self.root.join(path.as_path())).is_some())
                 .count();
-            let (done, total) = ((written * stale.len() / sample.len()) as u64, stale.len() as u64);
+            let (done, total) =
+                ((written * stale.len() / sample.len().max(1)) as u64, stale.len() as u64);
             events.emit(EventKind::Progress { done, total });
             cancel.check()
-        })?;
+        };
+        if known.index.is_some() {
+            index.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
+            index.check_out(&stale, &mut tick)?;
+        } else {
+            index.emptied()?.check_out_tree(tree, &mut tick)?;
+        }
 
         let mut submodules: BTreeSet<_> = found
             .submodules
@@ -148,8 +148,12 @@ impl Mirror {
     /// The manifest to go on from and what differs from it; a blank one if it cannot be trusted.
     fn start(&mut self, tree: &TreeId) -> Result<(Manifest, Vec<Difference>)> {
         let index = Stat::of(&self.index_file()).map(|stat| stat.stamp);
+        let conversion = self.repo.conversion_key().to_owned();
         let is_folder = Stat::of(&self.root).is_some_and(|stat| stat.kind == Kind::Folder);
-        if let Some(known) = self.manifest.take().filter(|known| is_folder && known.index == index)
+        if let Some(known) = self
+            .manifest
+            .take()
+            .filter(|known| is_folder && known.index == index && known.conversion == conversion)
             && let Ok(differences) = self.repo.diff(Some(&known.tree), tree)
         {
             restore_access(&self.root)?;
@@ -162,7 +166,10 @@ impl Mirror {
         }
         fs::own_dir(&self.root)?;
         restore_access(&self.root)?;
-        Ok((Manifest { tree: tree.clone(), index: None, root: Folder::default() }, differences))
+        Ok((
+            Manifest { tree: tree.clone(), index: None, conversion, root: Folder::default() },
+            differences,
+        ))
     }
 
     fn sync_submodule(

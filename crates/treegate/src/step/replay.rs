@@ -13,10 +13,10 @@ use crate::report::{Land, Outcome, Report};
 
 impl Engine {
     pub fn apply(self: &Arc<Self>, record: Record, step: &Step) -> Result<Report> {
-        let Record { report, work, gates, message, .. } = record;
+        let Record { report, work, gates, message, items, .. } = record;
         let work =
             work.ok_or_else(|| Error::refused(format!("run {} has no work to apply", report.run)))?;
-        let mut step = Step { gates: [gates, step.gates.clone()].concat(), ..step.clone() };
+        let mut step = Step { gates: [gates, step.gates.clone()].concat(), items, ..step.clone() };
         step.message = step.message.or(message).or(Some(report.step.to_string()));
         if step.land.is_none() && step.branch.is_none() {
             (step.land, step.branch) = match report.land {
@@ -27,7 +27,7 @@ impl Engine {
                         .or(Some(Land::Files)),
                     None,
                 ),
-                land => (Some(land), report.branch),
+                land => (Some(land), report.branch.filter(|_| land == Land::Branch)),
             };
         }
         Run::begin(self, &step)?.replay(work, Kind::Work)
@@ -36,13 +36,17 @@ impl Engine {
     pub fn undo(self: &Arc<Self>, record: &Record, step: &Step) -> Result<Report> {
         let (site, run) = (&self.site, &record.report.run);
         let landing = site.history.landing(run)?.ok_or_else(|| {
-            Error::refused(format!("run {run} did not land, so there is nothing to undo"))
+            Error::refused(format!("run {run} did not land; if it was applied later, undo that run, which `treegate log` lists"))
         })?;
         let branch = match &landing.target {
             Target::Ref { name, .. } => Some(name.branch_name().ok_or_else(|| {
                 Error::refused(format!("run {run} is part of an atomic pipeline; undo the run that landed the whole of it"))
             })?),
-            _ if landing.worktree == site.worktree_name() => None,
+            Target::Commit if landing.worktree == site.worktree_name() && landing.branch != site.repo.head()?.branch => {
+    let branch = landing.branch.map_or("a detached HEAD".to_owned(), |branch| format!("`{branch}`"));
+    return Err(Error::refused(format!("run {run} landed on {branch}; switch to that to undo it")));
+}
+_ if landing.worktree == site.worktree_name() => None,
             _ => return Err(Error::refused(format!("run {run} landed in {}; undo it there", record.checkout))),
         };
         let message = format!("Undo {}\n\nThis reverts treegate run {run}.", record.report.step);
@@ -51,7 +55,7 @@ impl Engine {
             branch: branch.map(str::to_owned),
             message: step.message.clone().or(Some(message)),
             no_gates: true,
-            runs_nothing: true,
+            undoes: Some(run.clone()),
             ..step.clone()
         };
         let capture = site.repo.commit(

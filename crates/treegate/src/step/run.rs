@@ -52,11 +52,13 @@ impl Run {
     pub fn begin(engine: &Arc<Engine>, step: &Step) -> Result<Self> {
         let (started, site) = (Instant::now(), &engine.site);
         // With no worker and no gate, as in an undo, nothing that needs approval is used.
-        let config = if step.runs_nothing { engine.config() } else { engine.approved_config() }?;
+        let config =
+            if step.undoes.is_some() { engine.config() } else { engine.approved_config() }?;
         engine.reclaim(&config)?;
         let head = site.repo.head()?;
         let (land, target) = engine.target(step, &config, &head)?;
-        let (mut gates, unpicked) = gate::select(config.gates(), &step.gates, &step.only)?;
+        let (gates, unpicked) = gate::select(config.gates(), &step.gates, &step.only)?;
+        let mut gates = gate::for_each_item(gates, &step.items);
         let mut left_out: Vec<_> =
             unpicked.iter().map(|gate| gate::skipped(gate, "it was not picked")).collect();
         if step.no_gates {
@@ -95,6 +97,8 @@ impl Run {
             no_gates: step.no_gates,
             ungated_paths: Vec::new(),
             clashes_with: None,
+            pipeline: step.membership.as_ref().map(|it| it.pipeline.clone()),
+            undoes: step.undoes.clone(),
             attempts: 0,
             value: serde_json::Value::Null,
             warnings: Vec::new(),
@@ -108,14 +112,14 @@ impl Run {
             work: None,
             gates: step.gates.clone(),
             message: step.message.clone(),
-            pipeline: step.membership.as_ref().map(|it| it.pipeline.clone()),
+            items: step.items.clone(),
             pipeline_step: step.membership.as_ref().map(|it| it.name.clone()),
         };
         let run = Self {
             engine: engine.clone(),
             step: step.clone(),
             pool: engine.pool(&config)?,
-            lane: Lane::new(site, &target)?,
+            lane: Lane::new(site, &target)?.cancelled_by(&step.cancel),
             logs: site.log_dir(&id),
             live: Mutex::new(Some(Lock::acquire(&site.live_path(&id))?)),
             record: Mutex::new(record),
@@ -183,12 +187,12 @@ impl Run {
 
     /// What workers and gates are told of the run.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
-        let item = self.step.membership.as_ref().and_then(|it| it.item.clone());
+        let item = self.step.items.first().cloned();
         let all = [
             ("TREEGATE_RUN", Some(self.id.to_string())),
             ("TREEGATE_STEP", Some(self.step.id.to_string())),
             ("TREEGATE_ORIGINAL_HEAD", Some(self.head.commit.to_string())),
-            ("TREEGATE_ITEM", item),
+            (gate::ITEM, item),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }

@@ -2,9 +2,11 @@
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Stat};
-use crate::git::{Author, RefName};
+use crate::git::{Author, IndexEntry, RefName, Repo};
 use crate::history::{Flaw, Record, Work};
-use crate::ids::{CommitId, RunId};
+use crate::ids::{CommitId, RunId, TreeId};
+use crate::land::UNCOMMITTED;
+use crate::path::RepoPath;
 use crate::pool::{Lease, State};
 use crate::site::Site;
 use crate::snapshot::Placed;
@@ -60,14 +62,28 @@ fn capture(
     placed: &Placed,
 ) -> Result<Saved> {
     let (repo, name) = (&site.repo, RefName::run(run));
-    let (tree, flaw) = lease.mirror.capture(placed)?;
-    let flaw = flaw.or_else(|| unmerged(site, lease));
+    let index = worker_index(site, lease);
+    let (mut tree, mut flaw) = lease.mirror.capture(placed, &index)?;
     let worker_head =
         repo.commit_of(lease.registration()).ok().flatten().filter(|head| head != base);
-    // The worker's commits and earlier attempts stay reachable as further parents.
+    if let Some(worker_head) = &worker_head {
+        match with_users_edits(repo, base, worker_head, &tree)? {
+            Ok(mended) => tree = mended,
+            Err(found) => flaw = flaw.or(Some(found)),
+        }
+    }
+    // The worker's commits, even those it left, and earlier attempts stay reachable as further parents.
     let mut parents = vec![base.clone()];
-    parents.extend(worker_head.clone());
-    parents.extend(repo.find(&name)?.filter(|earlier| !parents.contains(earlier)));
+    for commit in worker_head
+        .iter()
+        .cloned()
+        .chain(repo.find(&name)?)
+        .chain(repo.commits_made_in(lease.registration()))
+    {
+        if !parents.contains(&commit) && parents.len() < 100 {
+            parents.push(commit);
+        }
+    }
     let capture =
         repo.commit(&tree, &parents, &format!("treegate: run {run}"), Author::Treegate)?;
     repo.set_ref(&name, &capture)?;
@@ -76,18 +92,47 @@ fn capture(
     Ok(Saved { work: Work { base: base.clone(), capture, flaw }, worker_head })
 }
 
-/// Files with conflict markers look like any others; only the worker's index knows.
-fn unmerged(site: &Site, lease: &Lease) -> Option<Flaw> {
+/// Nothing if the worker left its index alone, or ruined it.
+fn worker_index(site: &Site, lease: &Lease) -> Vec<IndexEntry> {
     let index = lease.registration().git_dir.join("index");
     let time = |path: &std::path::Path| {
         path.symlink_metadata().ok().filter(|it| it.is_file())?.modified().ok()
     };
-    if Some(time(&index)?) == time(&lease.mirror.index_file()) {
-        return None;
+    if time(&index).is_none_or(|changed| Some(changed) == time(&lease.mirror.index_file())) {
+        return Vec::new();
     }
-    let mut paths = site.repo.index(&index, lease.path()).unmerged().ok()?;
-    paths.dedup();
-    Flaw::if_any("the worker left unmerged paths", paths)
+    site.repo.index(&index, lease.path()).entries().unwrap_or_default()
+}
+
+/// A worker that runs `git checkout -b fix main` leaves the commit that holds the user's
+/// uncommitted edits. Their absence from its files is not its change, so they are put back.
+fn with_users_edits(
+    repo: &Repo,
+    base: &CommitId,
+    worker_head: &CommitId,
+    tree: &TreeId,
+) -> Result<Result<TreeId, Flaw>> {
+    let Some(head) = repo.parent_if_called(base, UNCOMMITTED)? else { return Ok(Ok(tree.clone())) };
+    if repo.is_ancestor(base, worker_head)? {
+        return Ok(Ok(tree.clone()));
+    }
+    let (clean, edited) = (repo.tree_of(&head)?, repo.tree_of(base)?);
+    match repo.merge_trees(&clean, &edited, tree) {
+        // After `git commit --amend` the edits are there, and built on. Checking something else out is
+        // what takes them away.
+        Err(Error::Conflict { paths, .. }) => {
+            let edits = repo.diff(Some(&clean), &edited)?;
+            let now = repo.entries(tree, edits.iter().map(|it| &it.path))?;
+            let reverted = edits.iter().any(|it| now.get(&it.path) == it.old.as_ref());
+            let paths = paths.iter().map(|path| RepoPath::from_path(path)).collect();
+            let flaw = Flaw::if_any(
+                "the worker checked out a commit without your uncommitted edits, and then changed",
+                paths,
+            );
+            Ok(flaw.filter(|_| reverted).map_or(Ok(tree.clone()), Err))
+        }
+        merged => merged.map(Ok),
+    }
 }
 
 impl Record {

@@ -18,7 +18,7 @@ pub struct Step {
     pub(crate) gates: Vec<Gate>,
     pub(crate) only: Vec<String>,
     pub(crate) no_gates: bool,
-    pub(crate) runs_nothing: bool,
+
     pub(crate) land: Option<Land>,
     pub(crate) branch: Option<String>,
     pub(crate) message: Option<String>,
@@ -31,6 +31,10 @@ pub struct Step {
     pub(crate) env: Vec<(String, String)>,
     pub(crate) output: WorkerOutput,
     pub(crate) cancel: CancelToken,
+    /// The values of `each` that its change is for.
+    pub(crate) items: Vec<String>,
+    /// The run that it takes back.
+    pub(crate) undoes: Option<RunId>,
     pub(crate) membership: Option<Membership>,
 }
 
@@ -52,7 +56,7 @@ pub enum WorkerOutput {
 pub(crate) struct Membership {
     pub pipeline: RunId,
     pub name: String,
-    pub item: Option<String>,
+
     pub registry: WorktreeRegistry,
     /// The private tip of an atomic pipeline.
     pub target: Option<Target>,
@@ -76,7 +80,8 @@ impl Step {
             gates: Vec::new(),
             only: Vec::new(),
             no_gates: false,
-            runs_nothing: false,
+            items: Vec::new(),
+            undoes: None,
             land: None,
             branch: None,
             message: None,

@@ -137,7 +137,9 @@ impl Membership<'_> {
         tickets.push(self.ticket.clone());
         let (first, serial) = (locked.state.vouches_from(index), locked.state.start_trial(index));
         locked.save()?;
-        let tip = locked.turn.tip(&run.target)?;
+        let tip = locked
+            .turn
+            .tip_for(&run.target, &self.ticket.change.differences(&run.engine.site.repo)?)?;
         drop(locked);
 
         let candidate = match run.candidate(tip, tickets) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Run;
 use crate::config::Gate;
 use crate::error::Result;
-use crate::git::Repo;
+use crate::git::{Difference, Repo};
 use crate::history::{Target, Work};
 use crate::ids::{CommitId, RunId, TreeId, key_of};
 use crate::land::{Rules, Tip};
@@ -50,6 +50,10 @@ impl Change {
                 kind: Kind::Work,
             }),
         }
+    }
+
+    pub fn differences(&self, repo: &Repo) -> Result<Vec<Difference>> {
+        repo.diff(Some(&repo.tree_of(&self.base)?), &repo.tree_of(&self.capture)?)
     }
 
     /// Stage 6. `onto` is the tip's tree, or that with the changes ahead in the queue.

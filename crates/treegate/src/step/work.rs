@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::Instant;
 
-use super::watchdog::GitSettings;
+use super::watchdog::Watchdog;
 use super::{StepContext, WorkerOutput};
 use crate::error::{Context, Error, Result, WorkerError};
 use crate::event::{Emit, EventKind, Stage, stage};
@@ -64,13 +64,13 @@ impl StepContext {
         worker: &mut impl FnMut(&Self) -> Result<()>,
         may_retry: bool,
     ) -> Result<Outcome> {
-        let repo = self.run.engine.site.repo.clone();
-        let settings = (!fenced).then(|| GitSettings::read(&repo));
+        let watchdog = Watchdog::start(&self.run.engine.site.repo, fenced);
         self.deadline =
             self.run.step.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let worked = stage(&self.run, Stage::Work, || worker(self));
-        if let Some(warning) = settings.and_then(|before| before.warning(&repo)) {
-            self.run.warn(warning);
+        if let Some(bench) = &self.bench {
+            // Saving the work matters more than any warning.
+            let _ = watchdog.report(&self.run, bench.lease.registration());
         }
         let work = self.capture()?;
         worked?;

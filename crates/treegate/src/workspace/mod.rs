@@ -101,7 +101,7 @@ impl Workspace {
 
     /// Checks a pipeline against the configuration, and lists the runs that it would make.
     pub fn plan_pipeline(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
-        self.engine.check_pipeline(pipeline).map(|()| pipeline.plan())
+        self.engine.plan_pipeline(pipeline)
     }
 
     /// Checks out `workers` worker slots and one gate slot now, so that nobody waits for them later.

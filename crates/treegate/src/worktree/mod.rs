@@ -48,7 +48,11 @@ impl Supplies {
         if patterns.is_file() {
             let named = named_folder(repo, config);
             let wanted = |path: &RepoPath| {
+                let in_venv = |folder: RepoPath| {
+                    repo.work_tree.join(folder.as_path()).join("pyvenv.cfg").exists()
+                };
                 !repo.work_tree.join(path.as_path()).starts_with(&named)
+                    && !path.ancestors().any(in_venv)
                     && !supplies.caches.iter().any(|cache| path.is_within(cache))
             };
             let matching = repo.untracked_matching(&patterns)?;

@@ -56,6 +56,9 @@ impl Confinement<'_> {
             policy.set(&path, Access::Read);
         }
         policy.set(&self.repo.work_tree, Access::Read);
+        if let Some(branch) = self.repo.head()?.branch {
+            policy.set(&common.join(branch.as_str()), Access::Read);
+        }
         policy.set(self.pool, Access::Read);
         for path in [&self.own.root, &self.own.git_dir, &self.tmp] {
             policy.set(path, Access::Write);
@@ -77,7 +80,13 @@ pub(crate) fn run_setup(
         let (log, root) = (Log::create(log, events)?, &confinement.own.root);
         let launch =
             Launch { argv: &setup.argv(), dir: root, env, streams: Streams::Log(&log), limits };
-        let reason = match confinement.run(&launch) {
+        let exit = confinement.run(&launch);
+        // Some installers, husky among them, exit 0 after this.
+        if confinement.fence.is_some() && log.excerpt()?.contains("config: Device or resource busy")
+        {
+            events.warn("the fence stopped `setup` from changing git's config; run it once in the checkout, or pass `--no-fence`".into());
+        }
+        let reason = match exit {
             Ok(Exit::Code(0)) => return Ok(()),
             Ok(Exit::Cancelled) => return Err(Error::interrupted()),
             Ok(exit) => exit.to_string(),
