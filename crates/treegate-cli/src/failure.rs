@@ -31,13 +31,34 @@ pub fn exit_code(outcome: Outcome) -> u8 {
 
 impl Failure {
     pub fn report(&self, json: bool) -> ExitCode {
-        let (kind, message, outcome) = match self {
-            // Whoever was reading has seen enough, as `head` does.
-            Self::Io(source) | Self::Library(Error::Io { source, .. })
-                if source.kind() == std::io::ErrorKind::BrokenPipe =>
-            {
-                return ExitCode::SUCCESS;
+        // Whoever was reading has seen enough, as `head` does.
+        if let Self::Io(source) | Self::Library(Error::Io { source, .. }) = self
+            && source.kind() == std::io::ErrorKind::BrokenPipe
+        {
+            return ExitCode::SUCCESS;
+        }
+        let (kind, message, outcome) = self.describe();
+        if json {
+            let _ = render::print(&format!("{:#}\n", self.document()));
+        } else {
+            eprintln!("{BAD}error:{BAD:#} {}", clean(&message));
+        }
+        if matches!(kind, "usage" | "config") { 2 } else { exit_code(outcome) }.into()
+    }
+
+    /// As JSON: the run's report, if there was a run.
+    pub fn document(&self) -> serde_json::Value {
+        let (kind, message, outcome) = self.describe();
+        match self {
+            Self::Library(error) if error.report().is_some() => serde_json::json!(error.report()),
+            _ => {
+                serde_json::json!({"outcome": outcome, "error": {"kind": kind, "message": message}})
             }
+        }
+    }
+
+    fn describe(&self) -> (&'static str, String, Outcome) {
+        let (kind, message, outcome) = match self {
             Self::Library(error) => (error.kind(), error.to_string(), error.outcome()),
             Self::Usage(message) => (
                 "usage",
@@ -47,15 +68,7 @@ impl Failure {
             Self::Refused(message) => ("refused", message.clone(), Outcome::Error),
             Self::Io(error) => ("io", error.to_string(), Outcome::Error),
         };
-        let message =
-            [Some(message), self.hint()].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-        if json {
-            let document = serde_json::json!({"outcome": outcome, "error": {"kind": kind, "message": message}});
-            let _ = render::print(&format!("{document:#}\n"));
-        } else {
-            eprintln!("{BAD}error:{BAD:#} {}", clean(&message));
-        }
-        if matches!(kind, "usage" | "config") { 2 } else { exit_code(outcome) }.into()
+        (kind, self.hint().map_or(message.clone(), |hint| format!("{message}\n\n{hint}")), outcome)
     }
 
     fn hint(&self) -> Option<String> {

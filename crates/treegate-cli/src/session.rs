@@ -16,6 +16,7 @@ use crate::args::Cli;
 use crate::failure::{Done, Failure, exit_code};
 use crate::render::{self, Stages, clean};
 
+#[derive(Clone)]
 pub struct Session {
     pub dir: PathBuf,
     pub json: bool,
@@ -39,6 +40,11 @@ impl Session {
             json: cli.json,
             signal: Arc::default(),
         })
+    }
+
+    /// The same, as if started in `dir`.
+    pub fn within(&self, dir: impl AsRef<std::path::Path>) -> Self {
+        Self { dir: self.dir.join(dir), ..self.clone() }
     }
 
     /// The workspace, with a line on standard error for each stage.

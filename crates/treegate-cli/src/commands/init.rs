@@ -7,8 +7,11 @@ use crate::session::Session;
 #[derive(clap::Args)]
 pub struct Args {
     /// Print the JSON Schema of treegate.toml instead
-    #[arg(long)]
+    #[arg(long, conflicts_with = "claude")]
     schema: bool,
+    /// Also add the worktree hooks to Claude Code's project settings
+    #[arg(long)]
+    claude: bool,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
@@ -16,7 +19,15 @@ pub fn run(args: Args, session: &Session) -> Done {
         let schema = treegate::config_schema();
         return session.print(&schema, || format!("{schema:#}\n"));
     }
-    let (path, kinds) = session.open()?.init()?;
+    let workspace = session.open()?;
+    let settings = args.claude.then(|| super::hook::install(workspace.root())).transpose()?;
+    let settings = settings.map(|path| path.to_string_lossy().into_owned());
+    let hooks: String =
+        settings.iter().map(|path| format!("The worktree hooks are in {}\n", line(path))).collect();
+    if args.claude && workspace.root().join("treegate.toml").exists() {
+        return session.print(&serde_json::json!({"claude_settings": settings}), || hooks);
+    }
+    let (path, kinds) = workspace.init()?;
     let written: String = clean(&std::fs::read_to_string(&path)?)
         .lines()
         .map(|line| format!("  {DIM}│{DIM:#} {line}\n"))
@@ -29,7 +40,8 @@ pub fn run(args: Args, session: &Session) -> Done {
         ),
     };
     let path = path.to_string_lossy();
-    session.print(&serde_json::json!({"path": path, "projects": kinds}), || {
-        format!("Wrote {}\n{written}{next}\n", line(&path))
-    })
+    session.print(
+        &serde_json::json!({"path": path, "projects": kinds, "claude_settings": settings}),
+        || format!("Wrote {}\n{written}{hooks}{next}\n", line(&path)),
+    )
 }

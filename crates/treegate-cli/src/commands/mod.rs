@@ -5,9 +5,11 @@ mod check;
 mod completions;
 mod diff;
 mod doctor;
+mod hook;
 mod init;
 mod list;
 mod log;
+mod mcp;
 mod merge;
 mod new;
 mod path;
@@ -88,4 +90,8 @@ commands! {
     Completions => completions,
     /// Print a shell function with which `new` and `switch` change folder
     ShellInit => shell_init,
+    /// Serve MCP on standard input and output, so that an agent can isolate its own work
+    Mcp => mcp,
+    /// Answer one of Claude Code's worktree hooks
+    Hook => hook,
 }

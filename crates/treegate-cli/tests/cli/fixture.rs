@@ -183,7 +183,9 @@ impl Project {
             assert!(std::env::var_os("TREEGATE_TEST_NO_SKIP").is_none(), "this test needs {what}");
             let test = std::thread::current().name().unwrap_or_default().to_owned();
             // Straight to the stream, which the test harness does not capture.
-            writeln!(std::io::stderr(), "SKIPPED {test}: needs {what}").unwrap();
+            std::io::stderr()
+                .write_all(format!("SKIPPED {test}: needs {what}\n").as_bytes())
+                .unwrap();
         }
         works
     }

@@ -7,6 +7,7 @@ mod config;
 mod crashes;
 mod fixture;
 mod gates;
+mod integrations;
 mod landing;
 mod model;
 mod modes;

@@ -1,0 +1,99 @@
+//! Races and kills, at a size that is too slow for the tests: `cargo bench --bench soak`.
+
+#![allow(clippy::unwrap_used, dead_code)]
+
+#[path = "../tests/cli/fixture.rs"]
+mod fixture;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use fixture::{Answer, Project, eventually, signal};
+
+fn main() {
+    crowd();
+    kills();
+}
+
+/// 32 runs at once, 20 times, while the user edits and commits as fast as a script does.
+fn crowd() {
+    let (p, done) = (Project::new(), AtomicBool::new(false));
+    let (commits, answers) = std::thread::scope(|scope| {
+        let user = scope.spawn(|| {
+            let mut commits = 0;
+            while !done.load(Ordering::SeqCst) {
+                commits += 1;
+                p.sh(&format!("echo {commits} >> a; git commit -qm edit a; sleep 0.1"));
+            }
+            commits
+        });
+        let round = |round| {
+            let runs: Vec<_> = (0..32)
+                .map(|n| p.start_run(&["--gate", "true"], &format!("echo {round} >> f{n}")))
+                .collect();
+            runs.into_iter().map(Answer::of).collect::<Vec<_>>()
+        };
+        let answers: Vec<_> = (0..20).flat_map(round).collect();
+        done.store(true, Ordering::SeqCst);
+        (user.join().unwrap(), answers)
+    });
+    answers.into_iter().for_each(|answer| drop(answer.is("landed")));
+    p.sh(&format!("git fsck --no-dangling; (echo a; seq {commits}) | cmp - a; for n in $(seq 0 31); do seq 0 19 | cmp - f$n; done"));
+    println!("640 of 640 runs landed beside {commits} commits; no edit lost; git fsck is clean");
+}
+
+/// 200 kills at random moments of a landing of 1,000 files.
+fn kills() {
+    let (p, mut rng) = (Project::new(), fastrand::Rng::with_seed(1));
+    let write = |text: &str| {
+        format!(
+            "for d in $(seq 10); do mkdir -p d$d; for f in $(seq 100); do echo {text} > d$d/$f; done; done"
+        )
+    };
+    p.sh(&format!("{}; git add -A; git commit -qm files", write("old")));
+    let run = p.run(&["--land", "none"], &write("new")).is("held").text("/run").to_owned();
+    let lane = std::fs::read_dir(p.repo.join(".git/treegate/queues"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    let (mut kills, mut mixed, mut landed) = (0, 0, 0);
+    let mut spans = [Duration::ZERO; 2];
+    for round in 0.. {
+        // Half of the kills are timed from the journal, since staging takes most of a landing.
+        let (mode, phase) = (["files", "commit"][round / 2 % 2], round % 2);
+        let mut child = p.start(&["apply", &run, "--land", mode]);
+        while !lane.join(["intent", "journal"][phase]).exists()
+            && child.try_wait().unwrap().is_none()
+        {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        let started = Instant::now();
+        if round < 2 {
+            eventually("the landing", || !lane.join(["intent", "journal"][phase]).exists());
+            spans[phase] = started.elapsed();
+        } else if child.try_wait().unwrap().is_none() {
+            std::thread::sleep(spans[phase].mul_f64(rng.f64()));
+            signal(&child, rustix::process::Signal::KILL);
+        }
+        kills += usize::from(Answer::of(child).code == -1);
+        let contents =
+            || p.sh("cat d*/* | sort | uniq -c").split_whitespace().collect::<Vec<_>>().join(" ");
+        mixed += usize::from(contents().contains("new ") && contents().contains("old"));
+        let is_new = p.tg(&["show", "last"]).exits(0).text("/outcome") == "landed";
+        assert_eq!(contents(), if is_new { "1000 new" } else { "1000 old" }, "round {round}");
+        if is_new {
+            landed += 1;
+            assert_eq!(p.sh("git status -s | wc -l"), if mode == "files" { "1000" } else { "0" });
+            p.sh(if mode == "files" { "git reset -q --hard" } else { "git reset -q --hard HEAD~" });
+        }
+        if kills == 200 {
+            break;
+        }
+    }
+    p.sh("git fsck --no-dangling");
+    println!(
+        "200 kills: {mixed} caught the files half-swapped, and the next command left none so; {landed} rounds ended landed"
+    );
+}

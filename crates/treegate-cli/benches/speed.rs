@@ -1,0 +1,242 @@
+//! Speed, as ratios within one run: `cargo bench --bench speed [-- NAME...]`.
+//!
+//! `large` uses Debian's `linux-source-6.1` if that is installed, and otherwise a generated tree of
+//! the same size. It compares with worktrunk if `wt` is on `PATH`.
+
+#![allow(clippy::unwrap_used, dead_code)]
+
+#[path = "../tests/cli/fixture.rs"]
+mod fixture;
+
+use std::time::Instant;
+
+use fixture::{Answer, Project};
+
+const STEP: &[&str] = &["run", "--gate", "true", "--", "sh", "-c", "echo x >> a"];
+const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let all: [(&str, fn()); 6] = [
+        ("small", small),
+        ("queue", queue),
+        ("pipeline", pipeline),
+        ("landing", landing),
+        ("rust", rust),
+        ("large", large),
+    ];
+    for (name, bench) in
+        all.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
+        println!("{name}");
+        bench();
+    }
+}
+
+fn time(p: &Project, program: &str, args: &[&str]) -> f64 {
+    let (mut command, started) = (p.command(program, args), Instant::now());
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{program} {args:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    started.elapsed().as_secs_f64()
+}
+
+fn shell(p: &Project, script: &str) -> f64 {
+    time(p, "sh", &["-ec", script])
+}
+
+/// Prints the medians of `rounds` pairs, and of their ratios.
+fn compare(what: &str, rounds: usize, mut pair: impl FnMut() -> (f64, f64)) {
+    let pairs: Vec<_> = (0..rounds).map(|_| pair()).collect();
+    let median = |pick: fn(&(f64, f64)) -> f64| {
+        let mut values: Vec<_> = pairs.iter().map(pick).collect();
+        values.sort_by(f64::total_cmp);
+        values[values.len() / 2]
+    };
+    println!(
+        "  {what}: {:.4} s / {:.4} s = {:.2}",
+        median(|it| it.0),
+        median(|it| it.1),
+        median(|it| it.0 / it.1)
+    );
+}
+
+fn peak_memory(p: &Project, what: &str, command: &str) {
+    if std::path::Path::new("/usr/bin/time").exists() {
+        let kilobytes: u64 = p
+            .sh(&format!(
+                "/usr/bin/time -o $TMP/memory -f %M {command} > /dev/null; cat $TMP/memory"
+            ))
+            .parse()
+            .unwrap();
+        println!("  peak memory of {what}: {} MB", kilobytes / 1000);
+    }
+}
+
+fn write_pipeline(p: &Project, steps: usize, chained: bool) {
+    let needs =
+        |n: usize| if chained && n > 0 { format!("needs = ['{}']", n - 1) } else { String::new() };
+    let text: String = (0..steps)
+        .map(|n| format!("[[step]]\nid = '{n}'\nrun = 'echo x >> f{n}'\n{}\n", needs(n)))
+        .collect();
+    std::fs::write(p.tmp.join("plan.toml"), text).unwrap();
+}
+
+fn small() {
+    for (place, folder) in
+        [("on disk", std::env::temp_dir()), ("in memory, so without syncs", "/dev/shm".into())]
+    {
+        let p = Project::empty_in(&folder);
+        p.sh("git init -q; for n in $(seq 96); do echo $n > f$n; done");
+        let p = p.populate();
+        time(&p, "treegate", STEP);
+        compare(&format!("a warm step on 100 files {place} / git --version"), 31, || {
+            (time(&p, "treegate", STEP), time(&p, "git", &["--version"]))
+        });
+    }
+    let (long, short) = (Project::new(), Project::new());
+    time(&long, "treegate", STEP);
+    let fill = "import sqlite3; db = sqlite3.connect('.git/treegate/history.sqlite')
+for n in range(100000):
+    db.execute('INSERT INTO runs (id, record) SELECT ?, record FROM runs WHERE seq = 1', ['%08d' % n])
+    db.execute('INSERT INTO events (run, event) SELECT ?, event FROM events WHERE seq <= 20', ['%08d' % n])
+db.commit()";
+    if long.command("python3", &["-c", fill]).output().is_ok_and(|output| output.status.success()) {
+        shell(&long, "sync");
+        (0..50).for_each(|_| _ = time(&short, "treegate", STEP));
+        for args in [STEP, &["log"]] {
+            compare(&format!("{} after 100,000 runs / after 50", args[0]), 15, || {
+                (time(&long, "treegate", args), time(&short, "treegate", args))
+            });
+        }
+    }
+}
+
+fn queue() {
+    for depth in [2, 8] {
+        let p = Project::new();
+        p.configure(&format!("[queue]\ndepth = {depth}\n[[gate]]\nname = 'slow'\nrun = 'sleep 3'"));
+        let mut gate_runs = Vec::new();
+        compare(&format!("8 changes from 8 processes at depth {depth} / one gate"), 3, || {
+            p.sh("rm -rf .git/treegate/runs");
+            let started = Instant::now();
+            let runs: Vec<_> =
+                (0..8).map(|n| p.start_run(&[], &format!("echo x >> f{n}"))).collect();
+            runs.into_iter().for_each(|run| drop(Answer::of(run).is("landed")));
+            let elapsed = started.elapsed().as_secs_f64();
+            gate_runs.push(p.sh("ls .git/treegate/runs/*/*-slow.log | wc -l"));
+            (elapsed, shell(&p, "sleep 3"))
+        });
+        println!("  gate runs begun: {}", gate_runs.join(", "));
+    }
+}
+
+fn pipeline() {
+    let run = |steps| {
+        let p = Project::new();
+        write_pipeline(&p, steps, false);
+        let started = Instant::now();
+        peak_memory(&p, &format!("{steps} steps"), "treegate pipeline $TMP/plan.toml");
+        if !p.has("f0") {
+            shell(&p, "treegate pipeline $TMP/plan.toml");
+        }
+        started.elapsed().as_secs_f64()
+    };
+    compare("1,000 steps / 100 steps", 1, || (run(1000), run(100)));
+}
+
+fn landing() {
+    let land = |folders: usize| {
+        let p = Project::new();
+        let write = |text| {
+            format!(
+                "for d in $(seq {folders}); do mkdir -p d$d; for f in $(seq 100); do echo {text} $d $f > d$d/$f; done; done"
+            )
+        };
+        p.sh(&format!("{}; git add -A; git -c gc.auto=0 commit -qm files", write("old")));
+        p.run(&["--land", "none"], &write("new")).is("held");
+        shell(&p, "sync");
+        time(&p, "treegate", &["apply", "last"])
+    };
+    compare("landing 10,000 files / 1,000 files", 3, || (land(100), land(10)));
+    let p = Project::new();
+    peak_memory(
+        &p,
+        "landing a 1 GB file",
+        "treegate run -- sh -c 'yes | head -c 1000000000 > big'",
+    );
+    peak_memory(
+        &Project::new(),
+        "a gate with 1 GB of output",
+        "treegate check --gate 'yes | head -c 1000000000'",
+    );
+}
+
+/// On treegate's own sources.
+fn rust() {
+    let p = Project::empty_in(&std::env::temp_dir());
+    p.sh(&format!("git clone -q '{}/../..' .; rm -f treegate.toml", env!("CARGO_MANIFEST_DIR")));
+    let (edit, gate) = (
+        "echo '// edit' >> crates/treegate/src/truncate.rs",
+        "cargo test --offline -p treegate --lib",
+    );
+    let step = || time(&p, "treegate", &["run", "--gate", gate, "--", "sh", "-c", edit]);
+    println!("  the first step, with a cold build: {:.1} s", step());
+    shell(&p, gate);
+    compare("edit to verdict in a step / by hand in a warm checkout", 3, || {
+        (step(), shell(&p, &format!("{edit}; {gate}")))
+    });
+    step();
+    println!(
+        "  a warm step compiles:{}",
+        p.sh(&format!(
+            "grep Compiling {} | cut -d' ' -f5",
+            p.tg(&["show", "last"]).text("/gates/0/log")
+        ))
+        .lines()
+        .map(|name| format!(" {name}"))
+        .collect::<String>()
+    );
+}
+
+fn large() {
+    let p = Project::empty_in(&std::env::temp_dir());
+    p.sh(&format!("git init -q -b main; git config gc.auto 0
+        if [ -e {LINUX} ]; then tar xf {LINUX} --strip-components=1; rm .gitignore
+        else for d in $(seq 5200); do mkdir -p $((d % 70))/$d; for f in $(seq 15); do echo $d $f > $((d % 70))/$d/$f; done; done; fi
+        echo a > a; git -c core.compression=1 add -Af; git commit -qm tree; git repack -adq --window=0; sleep 1; git status"));
+    println!("  {} files", p.sh("git ls-files | wc -l"));
+    println!("  the first step, with two checkouts: {:.1} s", time(&p, "treegate", STEP));
+    shell(&p, "sync");
+    let status = || time(&p, "git", &["status"]);
+    compare("a warm step / git status", 11, || (time(&p, "treegate", STEP), status()));
+    peak_memory(&p, "a warm step", "treegate run --gate true -- touch c");
+    p.configure("[[gate]]\nname = 'true'\nrun = 'true'");
+    let pipeline = |steps| {
+        write_pipeline(&p, steps, true);
+        time(&p, "treegate", &["pipeline", "$TMP/plan.toml"])
+    };
+    compare("each further step of a pipeline / git status", 3, || {
+        ((pipeline(11) - pipeline(1)) / 10.0, status())
+    });
+
+    let settle =
+        || shell(&p, "while ls .git/treegate/trash/* > /dev/null 2>&1; do sleep 0.2; done; sync");
+    let timed = |script: &str| (settle(), shell(&p, script)).1;
+    let (add, remove) =
+        (timed("git worktree add -q $TMP/plain"), timed("git worktree remove $TMP/plain"));
+    compare("git worktree add and remove / a warm step", 3, || {
+        (add + remove, time(&p, "treegate", STEP))
+    });
+    compare("git worktree add / new with a spare slot", 1, || (add, timed("treegate new spare")));
+    compare("git worktree remove / rm", 1, || (remove, timed("treegate rm spare")));
+    compare("git worktree add / new with no spare slot", 1, || (add, timed("treegate new cold")));
+    if p.command("wt", &["--version"]).output().is_ok() {
+        p.sh("git add -A; git commit -qm steps");
+        let cycle = "wt switch --create wt -y; cd $REPO.wt; echo x >> a; git commit -qam x; wt merge -y; cd $REPO; while [ -e $REPO.wt ]; do sleep 0.05; done";
+        println!("  worktrunk, create, merge and remove: {:.1} s", timed(cycle));
+    }
+}

@@ -1,0 +1,103 @@
+//! `treegate hook`: Claude Code's WorktreeCreate and WorktreeRemove hooks.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use treegate::{Cleanup, IfExists, NewWorktree};
+
+use crate::failure::{Done, Failure};
+use crate::session::Session;
+
+const MAX_INPUT_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Which hook; its JSON comes on standard input
+    event: Event,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Event {
+    WorktreeCreate,
+    WorktreeRemove,
+}
+
+pub fn run(args: Args, session: &Session) -> Done {
+    let input: Value =
+        serde_json::from_reader(std::io::stdin().take(MAX_INPUT_BYTES)).map_err(|error| {
+            Failure::Usage(format!(
+                "standard input must be the hook's JSON, of at most 1 MiB: {error}"
+            ))
+        })?;
+    let field = |name: &str| {
+        let missing = || Failure::Usage(format!("the hook's JSON has no `{name}`"));
+        input[name].as_str().filter(|text| !text.is_empty()).ok_or_else(missing)
+    };
+    match args.event {
+        Event::WorktreeCreate => {
+            let options = NewWorktree::default()
+                .if_exists(IfExists::Reuse)
+                .cancel_token(session.cancel_token()?);
+            let branch = format!("worktree-{}", field("name")?);
+            super::path::print_path(
+                &session.within(field("cwd")?).open()?.create_worktree_with(&branch, &options)?,
+                session,
+            )
+        }
+        Event::WorktreeRemove => {
+            let path = session.dir.join(field("worktree_path")?);
+            if !path.exists() {
+                return session.print(&json!({"path": path.to_string_lossy()}), String::new);
+            }
+            // Never by force: this also fires when a subagent ends, with work that someone wants.
+            let removal = session
+                .within(&path)
+                .open()?
+                .cleanup_worktree(path.canonicalize()?, Cleanup::default())?;
+            session.print(&removal, || super::rm::text(&removal, "worktree"))
+        }
+    }
+}
+
+/// Adds both hooks to the project's settings, and leaves the rest as it is.
+pub fn install(root: &Path) -> Result<PathBuf, Failure> {
+    let path = root.join(".claude/settings.json");
+    let wrong = |problem: String| {
+        Failure::Usage(format!("{} was left as it is: {problem}", path.display()))
+    };
+    let text = match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+        text => text.map_err(|error| wrong(error.to_string()))?,
+    };
+    let text = Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty());
+    let before: Value = serde_json::from_str(text.unwrap_or("{}"))
+        .map_err(|error| wrong(format!("it is not JSON: {error}")))?;
+    let mut settings = before.clone();
+    for (event, word) in
+        [("WorktreeCreate", "worktree-create"), ("WorktreeRemove", "worktree-remove")]
+    {
+        let hooks = settings
+            .as_object_mut()
+            .and_then(|all| all.entry("hooks").or_insert(json!({})).as_object_mut());
+        let entries =
+            hooks.and_then(|hooks| hooks.entry(event).or_insert(json!([])).as_array_mut());
+        let entries =
+            entries.ok_or_else(|| wrong(format!("`hooks.{event}` cannot be a list there")))?;
+        let command = format!("treegate hook {word}");
+        if !entries.iter().any(|entry| entry.to_string().contains(&command)) {
+            entries.push(json!({"hooks": [{"type": "command", "command": command}]}));
+        }
+    }
+    if settings != before {
+        std::fs::create_dir_all(root.join(".claude"))?;
+        let target = path.canonicalize().unwrap_or(path.clone());
+        let draft = target.with_extension("json.draft");
+        std::fs::write(&draft, format!("{settings:#}\n"))?;
+        target
+            .metadata()
+            .map_or(Ok(()), |old| std::fs::set_permissions(&draft, old.permissions()))?;
+        std::fs::rename(draft, target)?;
+    }
+    Ok(path)
+}
