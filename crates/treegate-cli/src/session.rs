@@ -91,7 +91,7 @@ impl Session {
     /// From now on Ctrl-C cancels the token instead of ending the program.
     pub fn cancel_token(&self) -> Result<CancelToken, Failure> {
         let flag = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        for signal in [SIGINT, SIGTERM].into_iter().chain((!ignores_hangups()).then_some(SIGHUP)) {
             signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)?;
             signal_hook::flag::register(signal, flag.clone())?;
         }
@@ -129,4 +129,13 @@ impl Session {
             _ => exit_code(outcome).into(),
         }
     }
+}
+
+/// Whether the program was started by `nohup`.
+fn ignores_hangups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & 1 << (SIGHUP - 1) != 0)
 }

@@ -18,4 +18,5 @@ mod processes;
 mod projects;
 mod queue;
 mod repositories;
+mod snapshots;
 mod workers;

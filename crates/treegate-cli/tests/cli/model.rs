@@ -109,64 +109,6 @@ fn no_edit_is_lost_and_nothing_ungated_lands() {
     assert_eq!(outcomes.len(), 3, "{outcomes:?}");
 }
 
-/// A random change to files, folders, modes, links and ignore rules. It may fail, and change nothing.
-fn random_change(rng: &mut fastrand::Rng) -> String {
-    let mut path = || {
-        (0..rng.usize(1..4))
-            .map(|_| ["a", "b", "x", "y.log"][rng.usize(..4)])
-            .collect::<Vec<_>>()
-            .join("/")
-    };
-    let (one, other, text) = (path(), path(), rng.usize(..10));
-    let change = match rng.usize(..11) {
-        0..3 => format!("mkdir -p $(dirname {one}); echo {text} > {one}"),
-        3 => format!("touch -r {one} $TMP/time && echo {text} > {one} && touch -r $TMP/time {one}"),
-        4 => format!("rm -rf {one}"),
-        5 => format!("rm -rf {one}; mkdir -p {one}; echo {text} > {one}/x"),
-        6 => format!("mv {one} {other}"),
-        7 => format!("chmod +x {one}"),
-        8 => format!("rm -rf {one}; ln -s nowhere {one}"),
-        9 => format!(
-            "echo '{}' > $(dirname {one})/.gitignore",
-            ["x", "!*.log", "b/", "/a"][text % 4]
-        ),
-        _ => format!("git add -f {one}"),
-    };
-    format!("({change}) 2>/dev/null || :")
-}
-
-#[test]
-fn snapshots_and_captures_agree_with_git() {
-    // Git is made to read every file: it is given the entries without their cached state.
-    let by_git = |entries: &str| {
-        format!(
-            "export GIT_INDEX_FILE=$TMP/index; rm -f $GIT_INDEX_FILE; (unset GIT_INDEX_FILE; {entries}) | git update-index --index-info; git add -A; git write-tree"
-        )
-    };
-    for seed in 0..3 {
-        let (mut rng, p) = (fastrand::Rng::with_seed(seed), Project::new());
-        for turn in 0..15 {
-            let mut changes =
-                || (0..4).map(|_| random_change(&mut rng)).collect::<Vec<_>>().join("\n");
-            let (user, worker) = (changes(), changes());
-            let base = p.sh(&format!("{user}\n{}", by_git("git ls-files -s")));
-            let script = format!(
-                "test -z \"$(git status -s --ignored)\"\n{worker}\n({}) > $TMP/capture",
-                by_git("git ls-files -s")
-            );
-            let answer = p.run(&["--land", "none"], &script);
-            assert!([0, 6].contains(&answer.code), "seed {seed}, turn {turn}: {answer:#?}");
-            let ours =
-                p.sh(&format!("git rev-parse {0}^^{{tree}} {0}^{{tree}}", answer.text("/ref")));
-            assert_eq!(
-                ours,
-                format!("{base}\n{}", p.sh("cat $TMP/capture")),
-                "seed {seed}, turn {turn}:\n{user}\n\n{worker}"
-            );
-        }
-    }
-}
-
 #[test]
 fn no_path_in_a_tree_leads_out_of_the_checkout() {
     let (mut rng, p, mut rejected) = (fastrand::Rng::with_seed(7), Project::new(), 0);

@@ -135,3 +135,19 @@ fn many_runs_at_once_all_land() {
     runs.into_iter().for_each(|run| drop(Answer::of(run).is("landed")));
     assert_eq!(p.sh("git fsck --no-dangling; git status -s; git rev-list --count HEAD"), "17");
 }
+
+#[test]
+fn a_large_gate_slot_that_was_written_while_idle_gives_no_false_verdict() {
+    let p = Project::new();
+    p.sh("mkdir many; cd many; touch $(seq 1000); git add .; git commit -qm many");
+    for (gate, code) in
+        [("grep tampered b/x", 4), ("grep -x x b/x", 0), ("grep tampered b/x && echo x > b/x", 4)]
+    {
+        // Until a sync has found the folders settled, there is no shortcut to test.
+        p.sh(
+            "for n in 1 2 3; do sleep 0.05; treegate run --gate true -- sh -c 'echo x >> a'; done",
+        );
+        p.sh(&format!("echo tampered | tee {POOL}/gate-0/tree/b/x"));
+        p.tg(&["check", "--gate", gate]).exits(code);
+    }
+}

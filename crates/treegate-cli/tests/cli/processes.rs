@@ -99,3 +99,17 @@ fn a_killed_runs_work_is_found_after_the_repository_has_moved() {
     p.repo = p.tmp.join("moved");
     assert_eq!(p.kept(&p.tg(&["show", "last"]), "c"), "half");
 }
+
+#[test]
+fn under_nohup_a_hangup_stops_nothing() {
+    let p = Project::new();
+    let worker = format!("touch c; {}", crate::fixture::pause("worker"));
+    let child = p
+        .command("nohup", &["treegate", "--json", "run", "--", "sh", "-c", &worker])
+        .spawn()
+        .unwrap();
+    p.wait_for("worker.waiting");
+    signal(&child, Signal::HUP);
+    p.sh("rm $TMP/worker.waiting");
+    Answer::of(child).is("landed");
+}

@@ -6,6 +6,7 @@ mod dir;
 pub(crate) mod fault;
 mod lock;
 mod stamp;
+mod watch;
 mod write;
 
 pub(crate) use content::Content;
@@ -13,6 +14,7 @@ pub(crate) use copy::{CopyRules, copy_tree, disk_use};
 pub(crate) use dir::{Dir, remove_all};
 pub(crate) use lock::Lock;
 pub(crate) use stamp::{Kind, Stamp, Stat, Time, settle};
+pub(crate) use watch::{WatchId, Watcher};
 pub(crate) use write::{
     copy_with_time, list, own_dir, read, read_json, remove_file, replace, replace_durably,
     replace_json, sync_all,

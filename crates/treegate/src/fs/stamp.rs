@@ -60,6 +60,8 @@ pub(crate) struct Stat {
     pub kind: Kind,
     pub permissions: u32,
     pub size: u64,
+    /// Whether it has another name, through which it can be written unheard.
+    pub linked: bool,
     pub stamp: Stamp,
 }
 
@@ -94,6 +96,7 @@ impl From<rustix::fs::Stat> for Stat {
             },
             permissions: stat.st_mode as u32 & 0o7777,
             size: stat.st_size as u64,
+            linked: stat.st_nlink > 1,
             stamp: Stamp {
                 changed: Time::new(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
                 rest,

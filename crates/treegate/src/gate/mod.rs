@@ -146,11 +146,17 @@ impl Judge<'_> {
         own.chain(lease.variables()?).for_each(|(name, value)| environment.set(name, value));
 
         let started = Instant::now();
-        let exit = self.confined(gate, lease, environment, &log);
+        lease.mirror.verified = false;
+        let exit = self.confined(gate, lease, environment.clone(), &log);
         let duration_ms = started.elapsed().as_millis() as u64;
         cancel.check()?;
         // A gate that removes its own slot has altered it too.
         let altered = lease.mirror.altered().unwrap_or_else(|_| vec![RepoPath::new(".")]);
+        if std::mem::take(&mut lease.mirror.trusted) && !lease.mirror.verified {
+            // The file may have been written while the slot was idle, so this verdict may be another tree's.
+            lease.prepare(&(self.commit)()?, &self.preparation)?;
+            return self.execute(gate, lease, environment, case);
+        }
         let (status, reason) = match exit {
             Ok(Exit::Code(0)) if altered.is_empty() => (GateStatus::Passed, None),
             Ok(Exit::Code(0)) => {

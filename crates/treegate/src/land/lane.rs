@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
@@ -12,8 +12,9 @@ use crate::fs::{self, Lock};
 use crate::git::{Author, Difference, Head, Repo};
 use crate::history::Target;
 use crate::ids::{CommitId, TreeId, short_name};
+use crate::path::RepoPath;
 use crate::site::Site;
-use crate::snapshot::{Snapshot, snapshot};
+use crate::snapshot::{Memory, Snapshot, snapshot};
 
 /// The message of the commit that holds the user's uncommitted edits in a slot.
 pub(crate) const UNCOMMITTED: &str = "treegate: uncommitted edits";
@@ -24,6 +25,7 @@ pub(crate) struct Lane {
     pub site: Arc<Site>,
     pub dir: PathBuf,
     cancel: CancelToken,
+    memory: Arc<Mutex<Memory>>,
 }
 
 /// A locked lane, with no landing half-done in it.
@@ -68,19 +70,29 @@ impl Lane {
         };
         let dir = site.state.join("queues").join(short_name(name.as_bytes()));
         fs::own_dir(&dir)?;
-        Ok(Self { site: site.clone(), dir, cancel: CancelToken::new() })
+        Ok(Self { site: site.clone(), dir, cancel: CancelToken::new(), memory: Arc::default() })
     }
 
     pub fn all(site: &Arc<Site>) -> Vec<Self> {
         fs::list(&site.state.join("queues"))
             .into_iter()
-            .map(|dir| Self { site: site.clone(), dir, cancel: CancelToken::new() })
+            .map(|dir| Self {
+                site: site.clone(),
+                dir,
+                cancel: CancelToken::new(),
+                memory: Arc::default(),
+            })
             .collect()
     }
 
     /// Lets `cancel` end a long wait for the lock.
     pub fn cancelled_by(self, cancel: &CancelToken) -> Self {
         Self { cancel: cancel.clone(), ..self }
+    }
+
+    /// Shares what is known of the checkout with other runs of this process.
+    pub fn remembering(self, memory: &Arc<Mutex<Memory>>) -> Self {
+        Self { memory: memory.clone(), ..self }
     }
 
     /// Waits for the lock, then finishes or undoes what its last holder left half-done.
@@ -116,9 +128,13 @@ impl Lane {
 
 impl Turn<'_> {
     pub fn tip(&self, target: &Target) -> Result<Tip> {
+        self.tip_for(target, &[])
+    }
+
+    fn read_tip(&self, target: &Target, matter: &BTreeSet<RepoPath>) -> Result<Tip> {
         let repo = &self.site.repo;
         let (head, files) = match target {
-            Target::Files | Target::Commit => (repo.head()?, Some(self.snapshot(repo)?)),
+            Target::Files | Target::Commit => (repo.head()?, Some(self.snapshot_of(repo, matter)?)),
             Target::Ref { name, start } => {
                 if let Some(worktree) = repo.worktree_on(name)? {
                     return Err(Error::refused(format!(
@@ -145,7 +161,8 @@ impl Turn<'_> {
     /// As [`tip`](Self::tip), with those of the files that `differences` change which have come to
     /// be ignored. Without them, changing such a file would look like a conflict with its deletion.
     pub fn tip_for(&self, target: &Target, differences: &[Difference]) -> Result<Tip> {
-        let (repo, mut tip) = (&self.site.repo, self.tip(target)?);
+        let folders = differences.iter().map(|it| it.path.parent()).collect();
+        let (repo, mut tip) = (&self.site.repo, self.read_tip(target, &folders)?);
         let Some(files) = tip.files.as_ref().filter(|_| *target == Target::Files) else {
             return Ok(tip);
         };
@@ -171,7 +188,12 @@ impl Turn<'_> {
 
     /// The files of this lane's checkout.
     pub fn snapshot(&self, checkout: &Repo) -> Result<Snapshot> {
+        self.snapshot_of(checkout, &BTreeSet::new())
+    }
+
+    fn snapshot_of(&self, checkout: &Repo, matter: &BTreeSet<RepoPath>) -> Result<Snapshot> {
         let _unarmed = fs::fault::pause();
-        snapshot(checkout, &self.dir.join("snapshot"))
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        snapshot(checkout, &self.dir.join("snapshot"), &mut memory, matter)
     }
 }

@@ -29,7 +29,8 @@ pub(crate) struct Lease {
 
 impl Lease {
     pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, owner: Owner) -> Self {
-        let mirror = Mirror::open(&pool.site.repo, &slot.registration.root, &slot.dir);
+        let mut mirror = Mirror::open(&pool.site.repo, &slot.registration.root, &slot.dir);
+        mirror.verified = owner.verified;
         Self { pool: pool.clone(), slot, owner, mirror, lock }
     }
 
@@ -60,6 +61,7 @@ impl Lease {
     }
 
     pub fn enter(&mut self, state: State) -> Result<()> {
+        self.owner.verified = state == State::Idle && self.mirror.verified;
         self.owner.state = state;
         self.save_owner()
     }

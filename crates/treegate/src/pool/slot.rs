@@ -41,6 +41,8 @@ pub(super) struct Owner {
     pub state: State,
     pub copies: Copies,
     pub setup: Option<SetupDone>,
+    /// Whether its last gate was seen to leave every file untouched. Only an idle slot can be so.
+    pub verified: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +71,7 @@ impl State {
 
 impl Owner {
     pub fn new() -> Self {
-        Self { state: State::Idle, copies: Copies::none(), setup: None }
+        Self { state: State::Idle, copies: Copies::none(), setup: None, verified: false }
     }
 }
 

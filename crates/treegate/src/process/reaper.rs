@@ -62,7 +62,9 @@ fn split(line: RawFd, lock: RawFd, detached: bool) -> io::Result<()> {
 
 fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
     // Killing treegate by its group or by its name must leave the reaper to clear up.
-    let _ = process::setpgid(None, None);
+    // A session, not just a group: else the command's exit could orphan treegate's group, which
+    // has the kernel hang up on all of it if one member is suspended.
+    let _ = process::setsid();
     let _ = rustix::thread::set_name(c"tg-reaper");
     for_each_number(c"/proc/self/fd", |folder, fd, _| {
         if ![line, lock, folder.as_raw_fd()].contains(&fd) {

@@ -95,7 +95,9 @@ impl Mirror {
 
     /// The tree's files that no longer hold what was checked out, byte for byte.
     pub fn altered(&mut self) -> Result<Vec<RepoPath>> {
+        self.verified = false;
         let scan = self.scan()?;
+        self.verified = scan.changed.is_empty() && scan.missing.is_empty();
         let mut altered = scan.missing;
         let touched: BTreeSet<_> = scan.changed.into_iter().map(|file| file.path).collect();
         if let Some(tree) = self.tree().filter(|_| !touched.is_empty()) {

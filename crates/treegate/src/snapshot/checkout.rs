@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Found;
 use super::manifest::{self, Folder, Known, Manifest};
-use super::scan::{Owner, scan};
+use super::scan::{Owner, Shortcut, scan};
 use super::untracked::{InnerRepositories, MAX_FILE_BYTES, untracked};
 use crate::error::{Error, Result};
-use crate::fs::{self, Kind, Stamp, Stat, Time};
+use crate::fs::{self, Kind, Lock, Stamp, Stat, Time, Watcher};
 use crate::git::{Entry, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
@@ -44,15 +44,29 @@ struct Stored {
     against: Option<TreeId>,
 }
 
-/// The caller holds the lock that covers the cache folder `store`.
-pub(crate) fn snapshot(repo: &Repo, store: &Path) -> Result<Snapshot> {
+/// What one process remembers of its checkout from one snapshot to the next.
+#[derive(Default)]
+pub(crate) struct Memory {
+    manifest: Option<Manifest>,
+    /// Under a lock, so that many processes at once do not use up the user's watches.
+    watcher: Option<(Watcher, Lock)>,
+}
+
+/// The caller holds the lock that covers the cache folder `store`. The files in the folders that
+/// `matter` are examined whatever the watcher says.
+pub(crate) fn snapshot(
+    repo: &Repo,
+    store: &Path,
+    memory: &mut Memory,
+    matter: &BTreeSet<RepoPath>,
+) -> Result<Snapshot> {
     fs::own_dir(store)?;
     let checkout = Checkout { repo, store };
     // Git fails on a file that is saved while it reads, and `git gc` may have taken what the
     // caches name. Both pass with a fresh start.
     let mut tries = 0;
     loop {
-        match checkout.read() {
+        match checkout.read(memory, matter) {
             Err(Error::Git { .. }) if tries < 3 => tries += 1,
             result => return result,
         }
@@ -67,15 +81,30 @@ struct Checkout<'a> {
 }
 
 impl Checkout<'_> {
-    fn read(&self) -> Result<Snapshot> {
+    fn read(&self, memory: &mut Memory, matter: &BTreeSet<RepoPath>) -> Result<Snapshot> {
         let (repo, root, now) = (self.repo, &self.repo.work_tree, Time::now());
         let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);
-        let cached = manifest::load::<Manifest>(&self.file("manifest")).filter(|known| {
+        let is_current = |known: &Manifest| {
             known.index == index && index.is_some() && known.conversion == repo.conversion_key()
-        });
+        };
+        let cached = memory
+            .manifest
+            .take()
+            .filter(is_current)
+            .or_else(|| manifest::load(&self.file("manifest")).filter(is_current));
         let seeded = cached.is_none();
         let mut known = cached.map_or_else(|| self.seed(index), Ok)?;
-        let scan = scan(root, &mut known.root, Owner::User)?;
+        if memory.watcher.is_none()
+            && known.root.is_large()
+            && let Some(lock) = Lock::try_acquire(&self.file("watcher.lock"))?
+        {
+            memory.watcher = Watcher::new(root).map(|watcher| (watcher, lock));
+        }
+        let stirred = memory.watcher.as_ref().and_then(|(watcher, _)| watcher.stirred());
+        let shortcut = memory.watcher.as_ref().map_or(Shortcut::Never, |(watcher, _)| {
+            Shortcut::Unheard { watcher, stirred: stirred.as_ref(), matter }
+        });
+        let scan = scan(root, &mut known.root, Owner::User, shortcut)?;
         if seeded || scan.learned > 64 {
             manifest::save(&self.file("manifest"), &known)?;
         }
@@ -124,9 +153,11 @@ impl Checkout<'_> {
         if after != before {
             manifest::save(&self.file("overlay"), &after)?;
         }
+        let staged = known.tree.clone();
+        memory.manifest = Some(known);
         Ok(Snapshot {
             tree,
-            staged: known.tree,
+            staged,
             ignored: new.ignored,
             repositories: new.repositories,
             submodules: scan.submodules,
@@ -209,7 +240,7 @@ impl Checkout<'_> {
             );
         }
         // Stamps are taken before git's verdict, so a write after it shows as a change.
-        let found = scan(root, &mut known, Owner::User)?.changed;
+        let found = scan(root, &mut known, Owner::User, Shortcut::Never)?.changed;
         let unsure = index.unsure()?;
         let unchecked =
             entries.iter().filter(|entry| entry.skip_worktree || entry.assume_unchanged);

@@ -26,6 +26,9 @@ pub(super) struct Manifest {
 pub(super) struct Folder {
     /// While the folder has this stamp, it holds no name but those below.
     pub stamp: Option<Stamp>,
+    /// Set while its files were as known at the last scan, and have been watched since before it.
+    #[serde(skip)]
+    pub watch: Option<fs::WatchId>,
     pub files: Vec<(BString, Known)>,
     pub folders: Vec<(BString, Folder)>,
 }
@@ -77,6 +80,14 @@ impl Folder {
             return 1;
         }
         1 + depth
+    }
+
+    /// Whether it has enough files for a shortcut to save more than it costs.
+    pub fn is_large(&self) -> bool {
+        fn count(folder: &Folder) -> usize {
+            folder.files.len() + folder.folders.iter().map(|(_, inner)| count(inner)).sum::<usize>()
+        }
+        count(self) >= 1000
     }
 
     /// Visits every file beneath this folder, which is at `path`.

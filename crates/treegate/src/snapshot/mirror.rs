@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Found;
 use super::manifest::{self, Folder, Known, Manifest};
-use super::scan::{Owner, Scan, scan};
+use super::scan::{Owner, Scan, Shortcut, scan};
 use super::untracked::list;
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
@@ -21,6 +21,10 @@ pub(crate) struct Mirror {
     /// Holds the manifest and the index, out of reach of whatever runs in `root`.
     pub(super) store: PathBuf,
     pub(super) manifest: Option<Manifest>,
+    /// Whether the last look at every file found each untouched.
+    pub verified: bool,
+    /// Whether the last sync took that on trust, instead of looking again.
+    pub trusted: bool,
 }
 
 /// What to do with something in the folder that is not in the tree.
@@ -36,7 +40,14 @@ pub(crate) enum Spare {
 impl Mirror {
     pub fn open(repo: &Repo, root: &Path, store: &Path) -> Self {
         let manifest = manifest::load(&store.join("manifest"));
-        Self { repo: repo.clone(), root: root.to_owned(), store: store.to_owned(), manifest }
+        Self {
+            repo: repo.clone(),
+            root: root.to_owned(),
+            store: store.to_owned(),
+            manifest,
+            verified: false,
+            trusted: false,
+        }
     }
 
     /// The tree that it was last brought to.
@@ -60,7 +71,9 @@ impl Mirror {
         fs::own_dir(&self.store)?;
         let (mut known, differences) = self.start(tree)?;
         let top = Dir::open(&self.root)?;
-        let found = scan(&self.root, &mut known.root, Owner::Treegate)?;
+        self.trusted = std::mem::take(&mut self.verified) && known.root.is_large();
+        let shortcut = if self.trusted { Shortcut::Always } else { Shortcut::Never };
+        let found = scan(&self.root, &mut known.root, Owner::Treegate, shortcut)?;
         let stale = stale_paths(&known.root, &found, &differences);
 
         let gone = differences.iter().filter(|difference| difference.new.is_none());
@@ -132,7 +145,7 @@ impl Mirror {
         let unknown = || Error::worktree(&self.root, "treegate's record of this slot is gone");
         let known = self.manifest.as_mut().ok_or_else(unknown)?;
         restore_access(&self.root)?;
-        scan(&self.root, &mut known.root, Owner::Treegate)
+        scan(&self.root, &mut known.root, Owner::Treegate, Shortcut::Never)
     }
 
     /// The mirror of the submodule at `path`, if the checkout has that submodule.

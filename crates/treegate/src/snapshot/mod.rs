@@ -11,7 +11,7 @@ mod scan;
 mod untracked;
 
 pub(crate) use capture::Placed;
-pub(crate) use checkout::{Snapshot, snapshot};
+pub(crate) use checkout::{Memory, Snapshot, snapshot};
 pub(crate) use mirror::{Mirror, Spare};
 pub(crate) use scan::Found;
 pub(crate) use untracked::{files_within, list};

@@ -26,6 +26,7 @@ pub(crate) struct Engine {
     pub observer: Option<Observer>,
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
+    pub memory: Arc<std::sync::Mutex<crate::snapshot::Memory>>,
 }
 
 impl Engine {
@@ -98,7 +99,10 @@ impl Engine {
 
     /// The checkout's files as they are now.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        Lane::new(&self.site, &Target::Files)?.lock(self)?.snapshot(&self.site.repo)
+        Lane::new(&self.site, &Target::Files)?
+            .remembering(&self.memory)
+            .lock(self)?
+            .snapshot(&self.site.repo)
     }
 }
 

@@ -119,7 +119,7 @@ impl Run {
             engine: engine.clone(),
             step: step.clone(),
             pool: engine.pool(&config)?,
-            lane: Lane::new(site, &target)?.cancelled_by(&step.cancel),
+            lane: Lane::new(site, &target)?.remembering(&engine.memory).cancelled_by(&step.cancel),
             logs: site.log_dir(&id),
             live: Mutex::new(Some(Lock::acquire(&site.live_path(&id))?)),
             record: Mutex::new(record),
