@@ -60,7 +60,7 @@ impl Repo {
         self.git("hash-object").args(["-w", "--no-filters", "--"]).arg(path.as_path()).id()
     }
 
-    /// Writes `paths` of `tree` beneath the empty folder `into`, as a checkout of `tree` has them.
+    /// Writes `paths` of `tree` beneath the folder `into`, as a checkout of `tree` has them.
     pub fn export_files(
         &self,
         tree: &TreeId,

@@ -11,7 +11,7 @@ use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind};
 use crate::fs::{self, Dir, Kind, Stat};
-use crate::git::{Difference, Mode, Repo};
+use crate::git::{Difference, Entry, Mode, Repo};
 use crate::ids::{CommitId, TreeId, short_name};
 use crate::path::RepoPath;
 
@@ -97,8 +97,7 @@ impl Mirror {
             cancel.check()
         };
         if known.index.is_some() {
-            index.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
-            index.check_out(&stale, &mut tick)?;
+            self.write_files(tree, &stale, &differences, &mut tick)?;
         } else {
             index.emptied()?.check_out_tree(tree, &mut tick)?;
         }
@@ -156,6 +155,41 @@ impl Mirror {
 
     pub(super) fn submodule_store(&self, path: &RepoPath) -> PathBuf {
         self.store.join("modules").join(short_name(path.as_bytes()))
+    }
+
+    /// Writes `stale` and brings the index up to date. Each git command that rewrites a large index
+    /// costs as much as half a scan, so a small edit goes through a small index, and needs only one.
+    fn write_files(
+        &self,
+        tree: &TreeId,
+        stale: &BTreeSet<RepoPath>,
+        differences: &[Difference],
+        tick: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let index_file = self.index_file();
+        let index = self.repo.index(&index_file, &self.root);
+        let is_edit = |it: &Difference| {
+            it.new.as_ref().is_some_and(|new| {
+                new.mode == Mode::File && it.old.as_ref().is_none_or(|old| old.mode == Mode::File)
+            })
+        };
+        if (1..=100).contains(&stale.len()) && differences.iter().all(is_edit) {
+            let entries = self.repo.entries(tree, stale)?;
+            self.repo.export_files(tree, stale, &self.root, &self.store.join("scratch-index"))?;
+            // Reading such a file gives back its entry, and notes its state in the same command.
+            let is_its_blob = |(path, entry): (&RepoPath, &Entry)| {
+                let size = Stat::of(&self.root.join(path.as_path()))
+                    .filter(|stat| stat.kind == Kind::File)
+                    .map(|stat| stat.size);
+                size.is_some_and(|size| size < 1 << 20)
+                    && self.repo.size_of(&entry.id).is_ok_and(|blob| blob == size)
+            };
+            if entries.iter().all(is_its_blob) {
+                return index.add(stale);
+            }
+        }
+        index.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
+        index.check_out(stale, tick)
     }
 
     /// The manifest to go on from and what differs from it; a blank one if it cannot be trusted.
