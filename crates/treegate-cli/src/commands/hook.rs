@@ -92,7 +92,7 @@ pub fn install(root: &Path) -> Result<PathBuf, Failure> {
     if settings != before {
         std::fs::create_dir_all(root.join(".claude"))?;
         let target = path.canonicalize().unwrap_or(path.clone());
-        let draft = target.with_extension("json.draft");
+        let draft = target.with_extension(format!("treegate-{}", std::process::id()));
         std::fs::write(&draft, format!("{settings:#}\n"))?;
         target
             .metadata()

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
-use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -110,11 +111,15 @@ impl Server {
     #[tool(
         description = "Gate your work and land it. If a gate fails, the step stays open: mend the work and submit again. Once it has landed, stop using the path."
     )]
-    async fn submit_step(&self, Parameters(Which { run }): Parameters<Which>) -> CallToolResult {
-        self.on_step(run, |step| {
+    async fn submit_step(
+        &self,
+        Parameters(Which { run }): Parameters<Which>,
+        request: RequestContext<RoleServer>,
+    ) -> CallToolResult {
+        self.on_step(run, move |step| {
             // Submitting does not repeat the gates that pass here on the same tree.
             let checked = verdict(&open(step)?.check()?);
-            if checked["passed"] == false {
+            if checked["passed"] == false || request.ct.is_cancelled() {
                 return Ok(CallToolResult::structured_error(checked));
             }
             Ok(CallToolResult::structured(json!(step.take().map(StepContext::submit).transpose()?)))

@@ -160,3 +160,10 @@ fn check_suits_a_pre_push_hook() {
         git push -q $TMP/remote main; touch bad; git add bad; git commit -qm bad
         if git push -q $TMP/remote main; then exit 1; fi");
 }
+
+#[test]
+fn a_second_attempt_on_the_same_tree_runs_the_gates_that_a_failed_one_needs() {
+    let p = Project::new();
+    let gates = ["--retries", "1", "--gate", "cp a built.log", "--gate", "! grep -s bad built.log"];
+    p.run(&gates, "echo bad > a").is("gate_failed");
+}

@@ -250,3 +250,20 @@ fn nothing_of_value_goes_unasked() {
     p.configure("[worktrees]\ndir = 'b'");
     p.tg(&["new", "side"]).exits(2).says("tracked files");
 }
+
+#[test]
+fn what_a_filter_hides_is_work_too() {
+    let p = Project::new();
+    p.sh("git config filter.mask.clean \"sed s/PIN=..../PIN=XXXX/\"; echo 'conf filter=mask' > .gitattributes; echo PIN=1234 > conf
+        git add -A; git commit -qm conf; treegate new clean; treegate rm clean; treegate new side; echo PIN=5678 > .worktrees/side/conf");
+    p.tg(&["rm", "side"]).is("error").says("conf");
+    assert_eq!(
+        p.sh(&format!("git show {}:conf", p.tg(&["rm", "side", "--force"]).text("/saved"))),
+        "PIN=5678"
+    );
+    let landed = p.run(&[], "echo more >> conf").is("landed");
+    assert_eq!(
+        p.sh(&landed.text("/warnings/0").split('`').nth(1).unwrap().replace("PATH", "conf")),
+        "PIN=1234"
+    );
+}

@@ -77,6 +77,10 @@ fn a_watched_checkout_agrees_with_git() {
     p.sh("ln many/3/50 $TMP/link; sleep 0.05; git status; git config core.excludesFile /dev/null");
     let workspace =
         treegate::Workspace::builder(&p.repo).pool_dir(p.tmp.join("pool")).open().unwrap();
+    let gate = treegate::Gate::shell("tree", "git rev-parse HEAD^{tree}");
+    let mut step = workspace
+        .begin(&treegate::Step::new("look").gate(gate).sandbox(treegate::Backend::None))
+        .unwrap();
     for turn in 0..25 {
         let user = match turn {
             1 => "echo unheard >> $TMP/link".to_owned(),
@@ -86,9 +90,20 @@ fn a_watched_checkout_agrees_with_git() {
             _ => changes(&mut rng),
         };
         let by_git = p.sh(&format!("{user}\n{BY_GIT}"));
-        let run = workspace.isolate("look").unwrap().release().unwrap().git_ref.unwrap();
-        assert_eq!(p.sh(&format!("git rev-parse {run}^{{tree}}")), by_git, "turn {turn}:\n{user}");
+        assert_eq!(step.check().unwrap()[0].output.trim(), by_git, "turn {turn}:\n{user}");
     }
+    let by_git =
+        p.sh(&format!("ln many/6/50 $TMP/new-link; echo unheard >> $TMP/new-link\n{BY_GIT}"));
+    let next = workspace.isolate("next").unwrap().release().unwrap().git_ref.unwrap();
+    assert_eq!(p.sh(&format!("git rev-parse {next}^{{tree}}")), by_git);
+}
+
+#[test]
+fn a_file_that_git_would_store_differently_leaves_nothing_staged_in_a_slot() {
+    let p = project();
+    p.sh(r"printf 'x\r\n' > w.txt; git add .; git commit -qm crlf; echo '*.txt text' > .gitattributes; git add .gitattributes; git commit -qm text");
+    p.run(&["--from", "HEAD"], "echo more >> w.txt; false").is("worker_failed");
+    p.run(&["--from", "HEAD"], "git diff --cached --quiet").is("unchanged");
 }
 
 #[test]

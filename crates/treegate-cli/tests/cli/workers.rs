@@ -8,7 +8,9 @@ fn leaving_the_base_commit_does_not_revert_the_users_edits() {
     p.sh("echo mine >> a; echo mine > notes");
     let answer = p.run(&[], "git checkout -qb fix main; touch fix").is("landed");
     assert_eq!(answer.column("changes", "path"), "fix");
-    p.run(&[], "git reset -q --hard main; echo step >> a").is("rejected").says("uncommitted edits");
+    p.run(&[], "git reset -q --hard main; echo step | tee -a a fix notes")
+        .is("rejected")
+        .says("uncommitted edits");
     p.run(&[], "echo step >> a; git commit -qa --amend -m amended").is("landed");
     assert_eq!(p.sh("cat a notes"), "a\nmine\nstep\nmine");
 }

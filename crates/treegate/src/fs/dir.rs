@@ -146,15 +146,20 @@ impl Dir {
 
     /// Removes `name` and all beneath it. A symlink goes; its target stays.
     pub fn remove_all(&self, name: &[u8]) -> Result<()> {
-        let mut flags = AtFlags::empty();
-        if let Some(folder) = self.owned_child(name)? {
-            folder.names()?.iter().try_for_each(|name| folder.remove_all(name))?;
-            flags = AtFlags::REMOVEDIR;
-        }
-        fault::point("remove", &self.path_of(name))?;
-        match rustix::fs::unlinkat(&self.fd, name, flags) {
-            Err(Errno::NOENT) => Ok(()),
-            result => result.at("remove", self.path_of(name)),
+        // A git that a killed treegate left running may still be adding files.
+        let mut tries = 0;
+        loop {
+            let mut flags = AtFlags::empty();
+            if let Some(folder) = self.owned_child(name)? {
+                folder.names()?.iter().try_for_each(|name| folder.remove_all(name))?;
+                flags = AtFlags::REMOVEDIR;
+            }
+            fault::point("remove", &self.path_of(name))?;
+            match rustix::fs::unlinkat(&self.fd, name, flags) {
+                Err(Errno::NOTEMPTY) if tries < 1000 => tries += 1,
+                Err(Errno::NOENT) => return Ok(()),
+                result => return result.at("remove", self.path_of(name)),
+            }
         }
     }
 

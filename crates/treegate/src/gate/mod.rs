@@ -32,9 +32,10 @@ pub(crate) struct Case<'a> {
     pub variables: &'a [(String, String)],
 }
 
-/// The passes of one run, so that going round again with the same tree repeats no gate.
+/// The cases that passed in one run, so that going round again with the same tree repeats no gate.
+/// Only whole cases: a gate may judge files that the one before it wrote.
 #[derive(Default)]
-pub(crate) struct Passes(Mutex<HashMap<String, GateReport>>);
+pub(crate) struct Passes(Mutex<HashMap<String, Vec<GateReport>>>);
 
 /// Judges one tree. It leases a slot when the first gate needs one.
 pub(crate) struct Judge<'a> {
@@ -50,11 +51,19 @@ pub(crate) struct Judge<'a> {
     /// Makes the commit that the slot is to have as its HEAD.
     pub commit: &'a dyn Fn() -> Result<CommitId>,
     pub lease: Option<Lease>,
+    /// The gates that passed in that slot, which several cases may share.
+    pub passed: HashMap<String, GateReport>,
 }
 
 impl Judge<'_> {
     /// Runs the gates in order, up to the first failure that blocks. `events` hears of each.
     pub fn judge(&mut self, case: &Case<'_>, events: &dyn Emit) -> Result<Vec<GateReport>> {
+        let (key, passes) =
+            (key_of(&(self.tree, case.gates, case.changed, case.variables)), self.passes);
+        let passes = || passes.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(reports) = passes().get(&key) {
+            return Ok(reports.clone());
+        }
         let mut reports: Vec<GateReport> = Vec::new();
         for gate in case.gates {
             let paths = gate.paths.matcher()?;
@@ -71,6 +80,9 @@ impl Judge<'_> {
             events.emit(EventKind::GateFinished { gate: report.clone() });
             reports.push(report);
         }
+        if !reports.iter().any(GateReport::blocks) {
+            passes().insert(key, reports.clone());
+        }
         Ok(reports)
     }
 
@@ -79,8 +91,7 @@ impl Judge<'_> {
         // A gate that asks which step it judges is another gate for each of them.
         let asked = case.variables.iter().filter(|(name, _)| gate.asks_for(name));
         let key = key_of(&(self.tree, gate, asked.collect::<Vec<_>>()));
-        let passes = || self.passes.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(report) = passes().get(&key) {
+        if let Some(report) = self.passed.get(&key) {
             return Ok(report.clone());
         }
         let surroundings = || {
@@ -112,7 +123,7 @@ impl Judge<'_> {
         let report = self.execute(gate, &mut lease, environment, case)?;
         self.lease = Some(lease);
         if report.status == GateStatus::Passed {
-            passes().insert(key, report.clone());
+            self.passed.insert(key, report.clone());
             cache_key.map(|key| self.site.history.add_pass(&key, &report)).transpose()?;
         }
         Ok(report)

@@ -116,11 +116,16 @@ impl Repo {
 
     /// The commits that were made in a worktree, newest first, as far as its reflog file tells.
     pub fn commits_made_in(&self, worktree: &super::Registration) -> Vec<CommitId> {
-        let path = worktree.git_dir.join("logs/HEAD");
-        let log = path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
+        let log = reflog(worktree);
         let made = log.lines().rev().filter(|line| line.contains_str("\tcommit"));
         let ids = made.filter_map(|line| ObjectId::parse(line.split_str(" ").nth(1)?));
         ids.filter_map(|id| self.lookup(&format!("{id}^{{commit}}")).ok()?.map(CommitId)).collect()
+    }
+
+    /// Whether that reflog shows commits, and no other move of HEAD.
+    pub fn has_only_committed(&self, worktree: &super::Registration) -> bool {
+        let log = reflog(worktree);
+        !log.is_empty() && log.lines().all(|line| line.contains_str("\tcommit"))
     }
 
     /// The entries of the stash, which all worktrees share.
@@ -154,4 +159,9 @@ impl Repo {
         let git = self.git("rev-list").args(["-1", commit.as_str()]);
         Ok(git.args(["--not", "--branches", "--tags", "--remotes"]).run()?.is_empty())
     }
+}
+
+fn reflog(worktree: &super::Registration) -> Vec<u8> {
+    let path = worktree.git_dir.join("logs/HEAD");
+    path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default()
 }

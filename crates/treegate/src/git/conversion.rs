@@ -1,18 +1,22 @@
 //! The settings by which git turns blobs into files and back.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use bstr::ByteSlice;
 
 use super::Repo;
 use super::command::fields;
+use crate::error::Result;
 use crate::ids::key_of;
+use crate::path::RepoPath;
 use crate::process::shell_quote;
 
 pub(super) struct Conversion {
     /// Settings to give with `-c`.
     pub overrides: Vec<String>,
     key: String,
+    cleans: bool,
 }
 
 impl Repo {
@@ -20,6 +24,21 @@ impl Repo {
     /// tree's own attributes.
     pub fn conversion_key(&self) -> &str {
         &self.conversion().key
+    }
+
+    /// Whether a filter is configured that might drop part of a file.
+    pub fn has_clean_filters(&self) -> bool {
+        self.conversion().cleans
+    }
+
+    /// The files in this worktree that such a filter may apply to.
+    pub fn filtered_files(&self) -> Result<BTreeSet<RepoPath>> {
+        if !self.has_clean_filters() {
+            return Ok(BTreeSet::new());
+        }
+        let git = self.git("ls-files").args(["-z", "--cached", "--others", "--exclude-standard"]);
+        let output = git.args([":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)"]).run()?;
+        Ok(fields(&output).map(RepoPath::new).collect())
     }
 
     pub(super) fn conversion(&self) -> &Conversion {
@@ -40,6 +59,11 @@ impl Repo {
                     .iter()
                     .filter_map(|(key, line)| self.anchored(key, line))
                     .collect(),
+                // Git LFS gives back every byte.
+                cleans: settings.iter().any(|(key, _)| {
+                    (key.ends_with(".clean") || key.ends_with(".process"))
+                        && !key.starts_with("filter.lfs.")
+                }),
                 key: key_of(&(&settings, files.map(|file| std::fs::read(file).ok()))),
             }
         })

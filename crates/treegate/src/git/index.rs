@@ -2,7 +2,7 @@
 //! Going through an index is what gets attributes, filters and line endings exactly as git has them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
@@ -10,7 +10,7 @@ use super::command::{Git, fields, unexpected};
 use super::{Entry, Mode, Repo};
 use crate::error::Result;
 use crate::fs;
-use crate::ids::{ObjectId, TreeId};
+use crate::ids::{ObjectId, RunId, TreeId};
 use crate::path::RepoPath;
 
 /// An index file together with the folder that it describes.
@@ -27,6 +27,22 @@ pub(crate) struct IndexEntry {
     pub unmerged: bool,
     pub skip_worktree: bool,
     pub assume_unchanged: bool,
+}
+
+/// An index file for one use. Its name is unique, since a git that a killed treegate left running
+/// may yet write the last one.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn new(stem: &Path) -> Self {
+        Self(stem.with_extension(RunId::random().as_str()))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
 }
 
 impl Repo {
@@ -46,13 +62,29 @@ impl Repo {
         if paths.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let index = self.index(scratch, work_tree).emptied()?;
+        let scratch = Scratch::new(scratch);
+        let index = self.index(&scratch.0, work_tree);
         // The old entries decide line endings under `text=auto`, and modes where `core.fileMode` is off.
         let old = self.entries(tree, paths)?;
         let old = old.iter().filter(|(_, entry)| entry.mode != Mode::Submodule);
         index.set(old.map(|(path, entry)| (path, Some(entry))))?;
         index.add(paths)?;
         Ok(index.entries()?.into_iter().map(|found| (found.path, found.entry)).collect())
+    }
+
+    /// The ids that the files at `paths` in `work_tree` would be stored under.
+    pub fn hash_files(
+        &self,
+        work_tree: &Path,
+        paths: &BTreeSet<RepoPath>,
+    ) -> Result<Vec<ObjectId>> {
+        let git = self.git_on_files("hash-object", work_tree).arg("--");
+        Ok(git
+            .args(paths.iter().map(RepoPath::as_path))
+            .run()?
+            .lines()
+            .filter_map(ObjectId::parse)
+            .collect())
     }
 
     /// Stores a file in the checkout byte for byte, past any filter.
@@ -71,7 +103,8 @@ impl Repo {
         let folders = paths.iter().flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
         let attributes: BTreeSet<_> = folders.map(|folder| folder.join(".gitattributes")).collect();
         let entries = self.entries(tree, paths.union(&attributes))?;
-        let index = self.index(scratch, into).emptied()?;
+        let scratch = Scratch::new(scratch);
+        let index = self.index(&scratch.0, into);
         index.set(entries.iter().map(|(path, entry)| (path, Some(entry))))?;
         index.check_out(paths, &mut || Ok(()))
     }

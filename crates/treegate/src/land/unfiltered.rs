@@ -1,15 +1,15 @@
-//! A clean filter can drop part of a file, as one that strips a notebook's outputs does. No tree
-//! holds that part, so a landing that replaces the file would lose it.
+//! Saving what a landing would lose to a filter or a line-ending rule.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Turn;
 use super::check::Checked;
 use crate::error::{Result, listed};
 use crate::event::Emit;
-use crate::fs::{self, Content, Dir, Stat};
-use crate::git::{Author, Entry, RefName};
+use crate::fs::{self, Stat};
+use crate::git::{Author, RefName};
 use crate::ids::RunId;
+use crate::snapshot::unrestorable;
 
 impl Turn<'_> {
     /// Saves the exact bytes of each file that is about to go and that its blob cannot give back.
@@ -20,31 +20,18 @@ impl Turn<'_> {
         events: &dyn Emit,
     ) -> Result<()> {
         let (repo, tip) = (&self.site.repo, &checked.tip);
-        let mut converted = Vec::new();
-        for (difference, swap) in checked.differences.iter().zip(&checked.swaps) {
-            let size = Stat::of(&repo.work_tree.join(swap.path.as_path())).map(|stat| stat.size);
-            if let (Some(old), Content::File { digest, .. }) = (&difference.old, &swap.old)
-                && repo.size_of(&old.id)? != size
+        let mut converted = BTreeSet::new();
+        for difference in &checked.differences {
+            let size =
+                Stat::of(&repo.work_tree.join(difference.path.as_path())).map(|stat| stat.size);
+            // Only a filter can drop something and keep the size.
+            if let Some(old) = &difference.old
+                && (repo.has_clean_filters() || repo.size_of(&old.id)? != size)
             {
-                converted.push((&swap.path, digest, old.mode));
+                converted.insert(difference.path.clone());
             }
         }
-        if converted.is_empty() {
-            return Ok(());
-        }
-        let folder = self.stage_folder(repo, false);
-        fs::remove_all(&folder)?;
-        fs::own_dir(&folder)?;
-        let paths: BTreeSet<_> = converted.iter().map(|(path, ..)| (*path).clone()).collect();
-        repo.export_files(&tip.tree, &paths, &folder, &self.dir.join("scratch-index"))?;
-        let (restorable, mut raw) = (Dir::open(&folder)?, BTreeMap::new());
-        for (path, now, mode) in converted {
-            if !matches!(Content::at(&restorable, path)?, Content::File { digest, .. } if digest == *now)
-            {
-                raw.insert(path.clone(), Some(Entry { mode, id: repo.store_raw(path)? }));
-            }
-        }
-        fs::remove_all(&folder)?;
+        let raw = unrestorable(repo, &tip.tree, &converted, &self.stage_folder(repo, false))?;
         if raw.is_empty() {
             return Ok(());
         }

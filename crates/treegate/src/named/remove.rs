@@ -17,7 +17,7 @@ use crate::ids::{CommitId, RunId};
 use crate::land::Lane;
 use crate::path::RepoPath;
 use crate::site::Site;
-use crate::snapshot::{Found, Snapshot, files_within};
+use crate::snapshot::{Found, Snapshot, files_within, unrestorable};
 use crate::step::Engine;
 use crate::worktree::{self, Supplies};
 
@@ -196,7 +196,14 @@ impl Engine {
         };
         let site = Arc::new(Site::open(own.clone(), Some(self.site.history.path()))?);
         let lane = Lane::new(&site, &Target::Files)?;
-        let files = lane.lock(self)?.snapshot(&own)?;
+        let mut files = lane.lock(self)?.snapshot(&own)?;
+        let raw = unrestorable(
+            &own,
+            &files.tree,
+            &own.filtered_files()?,
+            &own.git_dir.join("treegate-compare"),
+        )?;
+        files.tree = own.edit(&files.tree, &raw)?;
         let (ignored, mut unsavable) = self.precious_ignored(&own, &files, &mark)?;
         unsavable.extend(
             files.repositories.iter().chain(files.left_out.iter().map(|(path, _)| path)).cloned(),

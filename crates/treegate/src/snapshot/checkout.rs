@@ -52,6 +52,13 @@ pub(crate) struct Memory {
     watcher: Option<(Watcher, Lock)>,
 }
 
+impl Memory {
+    /// Has the next snapshot examine every file, whatever the watcher says.
+    pub fn forget(&mut self) {
+        self.manifest = None;
+    }
+}
+
 /// The caller holds the lock that covers the cache folder `store`. The files in the folders that
 /// `matter` are examined whatever the watcher says.
 pub(crate) fn snapshot(

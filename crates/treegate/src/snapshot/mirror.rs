@@ -11,7 +11,7 @@ use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind};
 use crate::fs::{self, Dir, Kind, Stat};
-use crate::git::{Difference, Entry, Mode, Repo};
+use crate::git::{Difference, Mode, Repo};
 use crate::ids::{CommitId, TreeId, short_name};
 use crate::path::RepoPath;
 
@@ -97,7 +97,7 @@ impl Mirror {
             cancel.check()
         };
         if known.index.is_some() {
-            self.write_files(tree, &stale, &differences, &mut tick)?;
+            self.write_files(tree, &stale, &differences, known.root.is_large(), &mut tick)?;
         } else {
             index.emptied()?.check_out_tree(tree, &mut tick)?;
         }
@@ -164,6 +164,7 @@ impl Mirror {
         tree: &TreeId,
         stale: &BTreeSet<RepoPath>,
         differences: &[Difference],
+        is_large: bool,
         tick: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         let index_file = self.index_file();
@@ -173,18 +174,21 @@ impl Mirror {
                 new.mode == Mode::File && it.old.as_ref().is_none_or(|old| old.mode == Mode::File)
             })
         };
-        if (1..=100).contains(&stale.len()) && differences.iter().all(is_edit) {
+        if is_large && (1..=100).contains(&stale.len()) && differences.iter().all(is_edit) {
             let entries = self.repo.entries(tree, stale)?;
             self.repo.export_files(tree, stale, &self.root, &self.store.join("scratch-index"))?;
-            // Reading such a file gives back its entry, and notes its state in the same command.
-            let is_its_blob = |(path, entry): (&RepoPath, &Entry)| {
-                let size = Stat::of(&self.root.join(path.as_path()))
-                    .filter(|stat| stat.kind == Kind::File)
-                    .map(|stat| stat.size);
-                size.is_some_and(|size| size < 1 << 20)
-                    && self.repo.size_of(&entry.id).is_ok_and(|blob| blob == size)
+            // Reading a file notes its state in the same command, if that gives back its entry.
+            let is_small = |path: &RepoPath| {
+                Stat::of(&self.root.join(path.as_path()))
+                    .is_some_and(|stat| stat.kind == Kind::File && stat.size < 1 << 20)
             };
-            if entries.iter().all(is_its_blob) {
+            if stale.iter().all(is_small)
+                && self
+                    .repo
+                    .hash_files(&self.root, stale)?
+                    .iter()
+                    .eq(entries.values().map(|entry| &entry.id))
+            {
                 return index.add(stale);
             }
         }

@@ -8,10 +8,12 @@ mod checkout;
 mod manifest;
 mod mirror;
 mod scan;
+mod unfiltered;
 mod untracked;
 
 pub(crate) use capture::Placed;
 pub(crate) use checkout::{Memory, Snapshot, snapshot};
 pub(crate) use mirror::{Mirror, Spare};
 pub(crate) use scan::Found;
+pub(crate) use unfiltered::unrestorable;
 pub(crate) use untracked::{files_within, list};

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Stat};
-use crate::git::{Author, IndexEntry, RefName, Repo};
+use crate::git::{Author, IndexEntry, RefName, Registration, Repo};
 use crate::history::{Flaw, Record, Work};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::land::UNCOMMITTED;
@@ -67,7 +67,7 @@ fn capture(
     let worker_head =
         repo.commit_of(lease.registration()).ok().flatten().filter(|head| head != base);
     if let Some(worker_head) = &worker_head {
-        match with_users_edits(repo, base, worker_head, &tree)? {
+        match with_users_edits(repo, lease.registration(), base, worker_head, &tree)? {
             Ok(mended) => tree = mended,
             Err(found) => flaw = flaw.or(Some(found)),
         }
@@ -108,6 +108,7 @@ fn worker_index(site: &Site, lease: &Lease) -> Vec<IndexEntry> {
 /// uncommitted edits. Their absence from its files is not its change, so they are put back.
 fn with_users_edits(
     repo: &Repo,
+    slot: &Registration,
     base: &CommitId,
     worker_head: &CommitId,
     tree: &TreeId,
@@ -118,19 +119,13 @@ fn with_users_edits(
     }
     let (clean, edited) = (repo.tree_of(&head)?, repo.tree_of(base)?);
     match repo.merge_trees(&clean, &edited, tree) {
-        // After `git commit --amend` the edits are there, and built on. Checking something else out is
-        // what takes them away.
-        Err(Error::Conflict { paths, .. }) => {
-            let edits = repo.diff(Some(&clean), &edited)?;
-            let now = repo.entries(tree, edits.iter().map(|it| &it.path))?;
-            let reverted = edits.iter().any(|it| now.get(&it.path) == it.old.as_ref());
-            let paths = paths.iter().map(|path| RepoPath::from_path(path)).collect();
-            let flaw = Flaw::if_any(
-                "the worker checked out a commit without your uncommitted edits, and then changed",
-                paths,
-            );
-            Ok(flaw.filter(|_| reverted).map_or(Ok(tree.clone()), Err))
-        }
+        // After `git commit --amend` alone the edits are still there, and built on.
+        Err(Error::Conflict { .. }) if repo.has_only_committed(slot) => Ok(Ok(tree.clone())),
+        Err(Error::Conflict { paths, .. }) => Ok(Err(Flaw {
+            reason: "the worker left the commit that has your uncommitted edits, and then changed"
+                .to_owned(),
+            paths: paths.iter().map(|path| RepoPath::from_path(path)).collect(),
+        })),
         merged => merged.map(Ok),
     }
 }

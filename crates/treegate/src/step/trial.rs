@@ -173,6 +173,7 @@ impl Run {
             tree,
             commit,
             lease: None,
+            passed: Default::default(),
         })
     }
 
