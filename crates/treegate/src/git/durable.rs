@@ -13,6 +13,12 @@ use crate::ids::CommitId;
 use crate::path::RepoPath;
 
 impl Repo {
+    /// Points one of treegate's refs at the last commit of `line`, and makes that survive a power cut.
+    pub fn keep(&self, name: &RefName, line: &[&CommitId]) -> Result<()> {
+        line.last().map(|commit| self.set_ref(name, commit)).transpose()?;
+        fs::sync_all(&[self.object_files(line)?, self.ref_files(name)].concat())
+    }
+
     /// The files of each commit in `line`, less what it shares with the one before it. The first
     /// is taken to be safe already.
     pub fn object_files(&self, line: &[&CommitId]) -> Result<Vec<PathBuf>> {

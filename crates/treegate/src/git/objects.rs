@@ -12,8 +12,9 @@ use super::command::{parse_id, unexpected};
 use crate::error::{Error, Result};
 use crate::ids::{ObjectId, TreeId};
 
-/// Git never frees an object that it has parsed, so a server is replaced after so many answers.
-const LIFETIME: u32 = 5000;
+/// Git frees neither the objects that it parses nor the entries that it is sent, so a server is
+/// replaced after this much work: one for each request, and one for each kilobyte in it.
+const LIFETIME: usize = 5000;
 
 #[derive(Default)]
 pub(super) struct Servers {
@@ -24,7 +25,7 @@ pub(super) struct Servers {
 struct Server {
     child: Child,
     output: BufReader<ChildStdout>,
-    answers: u32,
+    work: usize,
 }
 
 impl Repo {
@@ -92,14 +93,14 @@ impl Repo {
                 let mut child =
                     self.git(words[0]).args(&words[1..]).stderr(Stdio::null()).spawn()?;
                 let output = child.stdout.take().ok_or_else(|| unexpected(words[0], b""))?;
-                Server { child, output: BufReader::new(output), answers: 0 }
+                Server { child, output: BufReader::new(output), work: 0 }
             }
         };
         let sent = server.child.stdin.as_mut().map_or(Ok(()), |input| input.write_all(request));
         match sent.and_then(|()| answer(&mut server.output)) {
             Ok(answer) => {
-                server.answers += 1;
-                *place = Some(server).filter(|server| server.answers < LIFETIME);
+                server.work += 1 + request.len() / 1000;
+                *place = Some(server).filter(|server| server.work < LIFETIME);
                 Ok(answer)
             }
             Err(error) => {

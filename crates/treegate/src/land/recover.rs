@@ -68,7 +68,7 @@ impl Turn<'_> {
                 &message,
                 Author::Treegate,
             )?;
-            repo.set_ref(&saved, &files)?;
+            repo.keep(&saved, &[&journal.last().after, &files])?;
         }
         let left = self.roll_back(repo, journal, events)?;
         let mut message =

@@ -6,7 +6,7 @@ use super::Turn;
 use super::check::Checked;
 use crate::error::{Result, listed};
 use crate::event::Emit;
-use crate::fs::{self, Stat};
+use crate::fs::Stat;
 use crate::git::{Author, RefName};
 use crate::ids::RunId;
 use crate::snapshot::unrestorable;
@@ -43,8 +43,7 @@ impl Turn<'_> {
             &message,
             Author::Treegate,
         )?;
-        repo.set_ref(&name, &commit)?;
-        fs::sync_all(&[repo.object_files(&[head, &commit])?, repo.ref_files(&name)].concat())?;
+        repo.keep(&name, &[head, &commit])?;
         let paths: Vec<_> = raw.keys().map(|path| path.to_path_buf()).collect();
         events.warn(format!(
             "git's filters or line-ending rules drop part of these files, so their old bytes are saved (`git show {name}:PATH`){}",

@@ -119,10 +119,7 @@ impl Engine {
             };
             if let Some(work) = work.map(Ok).or_else(|| orphaned.then(tip)).transpose()? {
                 let name = RefName::saved(&RunId::random());
-                repo.set_ref(&name, &work)?;
-                fs::sync_all(
-                    &[repo.object_files(&[commit, &work])?, repo.ref_files(&name)].concat(),
-                )?;
+                repo.keep(&name, &[commit, &work])?;
                 saved = Some(name.as_str().to_owned());
             }
         }

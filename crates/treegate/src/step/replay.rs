@@ -127,15 +127,7 @@ impl Run {
     fn replay(&self, work: Work, kind: Kind) -> Result<Report> {
         let site = &self.engine.site;
         let submit = || {
-            let name = RefName::run(&self.id);
-            site.repo.set_ref(&name, &work.capture)?;
-            crate::fs::sync_all(
-                &[
-                    site.repo.object_files(&[&work.base, &work.capture])?,
-                    site.repo.ref_files(&name),
-                ]
-                .concat(),
-            )?;
+            site.repo.keep(&RefName::run(&self.id), &[&work.base, &work.capture])?;
             self.record().set_work(site, work.clone())?;
             self.save_record()?;
             if work.base == work.capture {

@@ -86,9 +86,9 @@ fn capture(
     }
     let capture =
         repo.commit(&tree, &parents, &format!("treegate: run {run}"), Author::Treegate)?;
-    repo.set_ref(&name, &capture)?;
+
     let head = repo.head().map_or(base.clone(), |head| head.commit);
-    fs::sync_all(&[repo.object_files(&[&head, base, &capture])?, repo.ref_files(&name)].concat())?;
+    repo.keep(&name, &[&head, base, &capture])?;
     Ok(Saved { work: Work { base: base.clone(), capture, flaw }, worker_head })
 }
 
