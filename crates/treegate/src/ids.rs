@@ -102,8 +102,11 @@ impl ObjectId {
     }
 
     pub(crate) fn from_raw(raw: &[u8]) -> Self {
-        let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-        Self(raw.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect())
+        Self(hex::encode(raw))
+    }
+
+    pub(crate) fn to_raw(&self) -> Vec<u8> {
+        hex::decode(&self.0).unwrap_or_default()
     }
 
     pub(crate) fn as_str(&self) -> &str {

@@ -52,8 +52,12 @@ impl Site {
         read_format(&common_dir.join("treegate")).map(|(_, id)| id)
     }
 
+    pub fn locks(&self) -> PathBuf {
+        self.state.join("locks")
+    }
+
     pub fn lock_path(&self, name: &str) -> PathBuf {
-        self.state.join("locks").join(name)
+        self.locks().join(name)
     }
 
     /// Held by a run's process for as long as the run lives.

@@ -5,6 +5,7 @@ mod copy;
 mod dir;
 pub(crate) mod fault;
 mod lock;
+mod overwrite;
 mod stamp;
 mod watch;
 mod write;
@@ -13,9 +14,9 @@ pub(crate) use content::Content;
 pub(crate) use copy::{CopyRules, copy_tree, disk_use};
 pub(crate) use dir::{Dir, remove_all};
 pub(crate) use lock::Lock;
+pub(crate) use overwrite::{Overwriter, copy_with_time};
 pub(crate) use stamp::{Kind, Stamp, Stat, Time, settle};
 pub(crate) use watch::{WatchId, Watcher};
 pub(crate) use write::{
-    copy_with_time, list, own_dir, read, read_json, remove_file, replace, replace_durably,
-    replace_json, sync_all,
+    list, own_dir, read, read_json, remove_file, replace, replace_durably, replace_json, sync_all,
 };

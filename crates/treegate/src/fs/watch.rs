@@ -9,63 +9,119 @@ use std::path::Path;
 /// One folder's watch.
 pub(crate) type WatchId = i32;
 
-pub(crate) struct Watcher(#[cfg(target_os = "linux")] std::os::fd::OwnedFd);
+#[derive(Default)]
+pub(crate) struct Heard {
+    pub folders: HashSet<WatchId>,
+    /// Whether a name may have come and gone again, or a folder did either. Such a name could
+    /// have been a hard link to any file, and no look at `folders` would show it.
+    pub fleeting: bool,
+}
 
 #[cfg(target_os = "linux")]
-impl Watcher {
-    /// `None` where events could be missed, as on a network file system.
-    pub fn new(root: &Path) -> Option<Self> {
-        use rustix::fs::inotify::{CreateFlags, init};
+pub(crate) use linux::Watcher;
 
-        let local = [
-            libc::EXT4_SUPER_MAGIC,
-            libc::XFS_SUPER_MAGIC,
-            libc::BTRFS_SUPER_MAGIC,
-            libc::TMPFS_MAGIC,
-        ];
-        let kind = rustix::fs::statfs(root).ok()?.f_type as u32;
-        local
-            .iter()
-            .any(|local| *local as u32 == kind)
-            .then(|| init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Self))?
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::os::fd::OwnedFd;
+
+    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+    use super::{HashSet, Heard, Path, WatchId};
+    use crate::fs::Lock;
+
+    /// For one repository, across processes.
+    const MAX_WATCHERS: usize = 12;
+
+    pub(crate) struct Watcher {
+        /// Taken only when it is dropped.
+        fd: Option<OwnedFd>,
+        _permit: Lock,
     }
 
-    /// `None` once the user's limit of watches is reached.
-    pub fn watch(&self, folder: &Path) -> Option<WatchId> {
-        use rustix::fs::inotify::{WatchFlags as Flags, add_watch};
-
-        let writes = Flags::MODIFY
-            | Flags::ATTRIB
-            | Flags::CLOSE_WRITE
-            | Flags::CREATE
-            | Flags::DELETE
-            | Flags::MOVE;
-        add_watch(&self.0, folder, writes | Flags::ONLYDIR | Flags::DONT_FOLLOW).ok()
-    }
-
-    /// The folders with an event since the last call. `None` if some events were dropped.
-    pub fn stirred(&self) -> Option<HashSet<WatchId>> {
-        use rustix::fs::inotify::{ReadFlags, Reader};
-
-        let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
-        let (mut events, mut stirred) = (Reader::new(&self.0, &mut buffer), HashSet::new());
-        // Bounded, since a busy folder could keep this going for ever.
-        for _ in 0..100_000 {
-            match events.next() {
-                Err(rustix::io::Errno::AGAIN) => return Some(stirred),
-                Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
-                    stirred.insert(event.wd())
-                }
-                _ => break,
-            };
+    impl Watcher {
+        /// For a tree of so many `folders`. `None` where events could be missed, as on a network
+        /// file system, or if the watchers with a lock in `permits` would then take more than half
+        /// of the user's watches, which editors need too.
+        pub fn new(root: &Path, folders: usize, permits: &Path) -> Option<Self> {
+            let local = [
+                libc::EXT4_SUPER_MAGIC,
+                libc::XFS_SUPER_MAGIC,
+                libc::BTRFS_SUPER_MAGIC,
+                libc::TMPFS_MAGIC,
+            ];
+            let kind = rustix::fs::statfs(root).ok()?.f_type as u32;
+            local.iter().find(|local| **local as u32 == kind)?;
+            let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok()?;
+            let room = limit.trim().parse::<usize>().ok()? / 2 / folders.max(1);
+            let _permit = (0..room.min(MAX_WATCHERS)).find_map(|number| {
+                Lock::try_acquire(&permits.join(format!("watch-{number}"))).ok()?
+            })?;
+            let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+            Some(Self { fd: Some(fd), _permit })
         }
-        None
+
+        /// `None` once the user's limit of watches is reached.
+        pub fn watch(&self, folder: &Path) -> Option<WatchId> {
+            let writes = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE;
+            let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+            let only = WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
+            inotify::add_watch(self.fd.as_ref()?, folder, writes | names | only).ok()
+        }
+
+        /// What happened since the last call. `None` if some events were dropped.
+        pub fn hear(&self) -> Option<Heard> {
+            let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
+            let (mut events, mut heard) =
+                (inotify::Reader::new(self.fd.as_ref()?, &mut buffer), Heard::default());
+            // Where each new name is, and which of them were renamed. One rename is followed, since
+            // that is how files are saved; a second could be the other half of an exchange.
+            let (mut new, mut renamed, mut under_way) =
+                (HashSet::new(), HashSet::new(), HashSet::new());
+            // Bounded, since a busy folder could keep this going for ever.
+            for _ in 0..100_000 {
+                let event = match events.next() {
+                    Err(rustix::io::Errno::AGAIN) => {
+                        heard.fleeting |= !under_way.is_empty();
+                        return Some(heard);
+                    }
+                    event => event.ok()?,
+                };
+                let is = |flags| event.events().intersects(flags);
+                let name = || (event.wd(), event.file_name().map(ToOwned::to_owned));
+                heard.folders.insert(event.wd());
+                if is(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT) {
+                    break;
+                } else if is(ReadFlags::ISDIR) {
+                    heard.fleeting |= !is(ReadFlags::ATTRIB);
+                } else if is(ReadFlags::CREATE) {
+                    new.insert(name());
+                } else if is(ReadFlags::MOVED_FROM) {
+                    heard.fleeting |= renamed.contains(&name());
+                    under_way.extend(new.remove(&name()).then(|| event.cookie()));
+                } else if is(ReadFlags::DELETE | ReadFlags::MOVED_TO) {
+                    heard.fleeting |= new.contains(&name()) || renamed.contains(&name());
+                    renamed.extend(under_way.remove(&event.cookie()).then(name));
+                }
+            }
+            None
+        }
+    }
+
+    impl Drop for Watcher {
+        /// Closing blocks for milliseconds, which several watchers can wait out together.
+        fn drop(&mut self) {
+            let fd = self.fd.take();
+            let _ = std::thread::Builder::new().spawn(move || drop(fd));
+        }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
+pub(crate) struct Watcher;
+
+#[cfg(not(target_os = "linux"))]
 impl Watcher {
-    pub fn new(_: &Path) -> Option<Self> {
+    pub fn new(_: &Path, _: usize, _: &Path) -> Option<Self> {
         None
     }
 
@@ -73,7 +129,7 @@ impl Watcher {
         None
     }
 
-    pub fn stirred(&self) -> Option<HashSet<WatchId>> {
+    pub fn hear(&self) -> Option<Heard> {
         None
     }
 }

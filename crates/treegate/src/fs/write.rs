@@ -68,17 +68,6 @@ fn write_draft(path: &Path, content: &[u8]) -> Result<PathBuf> {
     Ok(draft)
 }
 
-/// Copies a git index. Git compares its time with its entries' to spot racy ones.
-pub(crate) fn copy_with_time(from: &Path, to: &Path) -> Result<()> {
-    remove_file(to)?;
-    fault::point("write", to)?;
-    let mut source = File::open(from).at("read", from)?;
-    let mut copy = File::create_new(to).at("create", to)?;
-    std::io::copy(&mut source, &mut copy)
-        .and_then(|_| copy.set_modified(source.metadata()?.modified()?))
-        .at("write", to)
-}
-
 pub(crate) fn remove_file(path: &Path) -> Result<()> {
     fault::point("remove", path)?;
     match std::fs::remove_file(path) {

@@ -1,6 +1,7 @@
 //! What one gate may see, and what it finds in its environment.
 
 use std::io;
+use std::sync::atomic::AtomicBool;
 
 use super::Judge;
 use crate::config::{self, Gate};
@@ -15,6 +16,7 @@ impl Judge<'_> {
         lease: &Lease,
         mut environment: Environment,
         log: &Log<'_>,
+        mounted: &AtomicBool,
     ) -> io::Result<Exit> {
         let (checkout, tmp, cache) = (&self.site.repo.work_tree, lease.tmp(), lease.cache());
         let dir = lease
@@ -56,6 +58,7 @@ impl Judge<'_> {
             slot: lease.dir(),
             tmp: &tmp,
             log,
+            mounted,
             limits: lease.limits(Some(gate.timeout), self.preparation.cancel),
         })
     }

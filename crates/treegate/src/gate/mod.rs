@@ -5,8 +5,11 @@ mod select;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
+
+use crate::snapshot::Writer;
 
 pub(crate) use select::{for_each_item, select};
 
@@ -22,6 +25,8 @@ use crate::sandbox::{self, Environment, Executor};
 use crate::site::Site;
 
 pub(crate) const ITEM: &str = "TREEGATE_ITEM";
+const EDITS_NEVER_LAND: &str =
+    "a gate's edits never land, so the step itself must format files and update lock files";
 
 /// One change's gates, and what they need to know of it.
 pub(crate) struct Case<'a> {
@@ -157,17 +162,14 @@ impl Judge<'_> {
         own.chain(lease.variables()?).for_each(|(name, value)| environment.set(name, value));
 
         let started = Instant::now();
-        lease.mirror.verified = false;
-        let exit = self.confined(gate, lease, environment.clone(), &log);
+        lease.mirror.expose();
+        let mounted = AtomicBool::new(false);
+        let exit = self.confined(gate, lease, environment, &log, &mounted);
         let duration_ms = started.elapsed().as_millis() as u64;
         cancel.check()?;
+        let writer = if mounted.into_inner() { Writer::Mounted } else { Writer::Anyone };
         // A gate that removes its own slot has altered it too.
-        let altered = lease.mirror.altered().unwrap_or_else(|_| vec![RepoPath::new(".")]);
-        if std::mem::take(&mut lease.mirror.trusted) && !lease.mirror.verified {
-            // The file may have been written while the slot was idle, so this verdict may be another tree's.
-            lease.prepare(&(self.commit)()?, &self.preparation)?;
-            return self.execute(gate, lease, environment, case);
-        }
+        let altered = lease.mirror.altered(writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
         let (status, reason) = match exit {
             Ok(Exit::Code(0)) if altered.is_empty() => (GateStatus::Passed, None),
             Ok(Exit::Code(0)) => {
@@ -194,10 +196,11 @@ impl Judge<'_> {
             .ok();
         }
         let output = log.excerpt()?;
-        let hint = match altered.is_empty() {
-true => reason.as_ref().and_then(|_| sandbox::hint(&output, self.executor.name(), gate.network)),
-false => Some("a gate's edits never land, so the step itself must format files and update lock files".to_owned()),
-};
+        let hint = if altered.is_empty() {
+            reason.as_ref().and_then(|_| sandbox::hint(&output, self.executor.name(), gate.network))
+        } else {
+            Some(EDITS_NEVER_LAND.to_owned())
+        };
         let log = Some(log.path().to_string_lossy().into_owned());
         Ok(GateReport { status, output, reason, hint, log, duration_ms, ..blank(gate) })
     }

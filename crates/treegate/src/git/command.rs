@@ -29,6 +29,7 @@ const OVERRIDES: &[&str] = &[
     // An index of treegate's is one whole file with every path in it.
     "core.splitIndex=false",
     "index.sparse=false",
+    "index.version=2",
     "core.sparseCheckout=false",
     // Mixed line endings must not stop work from being saved.
     "core.safecrlf=false",
@@ -50,6 +51,7 @@ const CLEARED: &[&str] = &[
     "GIT_FLUSH",
     "GIT_GLOB_PATHSPECS",
     "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_VERSION",
     "GIT_LFS_SKIP_SMUDGE",
     "GIT_LITERAL_PATHSPECS",
     "GIT_NOGLOB_PATHSPECS",

@@ -25,24 +25,25 @@ impl Repo {
         message: &str,
         author: Author,
     ) -> Result<CommitId> {
-        let git = match author {
-            Author::User => {
-                // `commit-tree` does not read this setting itself.
-                let setting = self.git("config").args(["--type=bool", "commit.gpgSign"]).ask()?.1;
-                let sign = setting.starts_with(b"true").then_some("-S");
-                let git = if sign.is_some() { Self::git_in_foreground } else { Self::git };
-                git(self, "commit-tree").args(sign)
-            }
-            Author::Treegate => {
-                ["AUTHOR", "COMMITTER"].iter().fold(self.git("commit-tree"), |git, role| {
-                    git.env(&format!("GIT_{role}_NAME"), "treegate")
-                        .env(&format!("GIT_{role}_EMAIL"), "treegate@localhost")
-                })
-            }
-        };
-        let parents = parents.iter().flat_map(|parent| ["-p", parent.as_str()]);
         let message = format!("{}\n", message.trim_end());
-        git.args(parents).arg(tree.0.as_str()).input(message.into()).id().map(CommitId)
+        if message.contains('\0') {
+            return Err(Error::usage("a commit message cannot hold a NUL byte; take it out"));
+        }
+        if author == Author::Treegate {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            let who = format!("treegate <treegate@localhost> {now} +0000");
+            let parents: String =
+                parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+            let text = format!("tree {tree}\n{parents}author {who}\ncommitter {who}\n\n{message}");
+            return self.write_object("commit", text.as_bytes()).map(CommitId);
+        }
+        // `commit-tree` does not read this setting itself.
+        let setting = self.git("config").args(["--type=bool", "commit.gpgSign"]).ask()?.1;
+        let sign = setting.starts_with(b"true").then_some("-S");
+        let git = if sign.is_some() { Self::git_in_foreground } else { Self::git };
+        let parents = parents.iter().flat_map(|parent| ["-p", parent.as_str()]);
+        let git = git(self, "commit-tree").args(sign).args(parents).arg(tree.0.as_str());
+        git.input(message.into()).id().map(CommitId)
     }
 
     /// Whether git knows who the user is.

@@ -1,6 +1,5 @@
 //! What differs between two trees: exactly, for treegate, and with renames, for people.
 
-use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::Stdio;
 
@@ -74,11 +73,7 @@ impl Repo {
             ));
         }
         let (old, new) = (self.listing(old)?, self.listing(new)?);
-        for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let (old, new) = (old.get(name), new.get(name));
-            if old == new {
-                continue;
-            }
+        for (name, [old, new]) in old.differences(&new) {
             let path = folder.join(name);
             if !is_safe_name(name) {
                 return Err(Error::rejected(
@@ -86,9 +81,9 @@ impl Repo {
                     [&path],
                 ));
             }
-            let subtrees = (old.and_then(Entry::as_tree), new.and_then(Entry::as_tree));
-            self.walk(&path, subtrees.0.as_ref(), subtrees.1.as_ref(), visit)?;
-            visit(Difference { path, old: old.cloned(), new: new.cloned() });
+            let subtrees = [old.clone(), new.clone()].map(|entry| entry?.into_tree());
+            self.walk(&path, subtrees[0].as_ref(), subtrees[1].as_ref(), visit)?;
+            visit(Difference { path, old, new });
         }
         Ok(())
     }

@@ -30,11 +30,9 @@ impl Repo {
             })?;
             ids.extend([new.0, pair[1].0.clone()]);
         }
-        let objects = self.common_dir.join("objects");
-        let mut files = BTreeSet::from([objects.clone()]);
-        for id in &ids {
-            let (folder, name) = id.as_str().split_at(2);
-            files.extend([objects.join(folder), objects.join(folder).join(name)]);
+        let mut files = BTreeSet::from([self.common_dir.join("objects")]);
+        for file in ids.iter().map(|id| self.object_file(id)) {
+            files.extend([file.with_file_name(""), file]);
         }
         Ok(files.into_iter().collect())
     }

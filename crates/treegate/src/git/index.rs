@@ -1,24 +1,24 @@
-//! Index files of treegate's own, through which files become blobs and blobs become files.
-//! Going through an index is what gets attributes, filters and line endings exactly as git has them.
+//! Git's commands on an index file, be it treegate's own or a copy of the user's.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
 
 use super::command::{Git, fields, unexpected};
+use super::index_file::IndexFile;
 use super::{Entry, Mode, Repo};
 use crate::error::Result;
 use crate::fs;
-use crate::ids::{ObjectId, RunId, TreeId};
+use crate::ids::{ObjectId, TreeId};
 use crate::path::RepoPath;
 
 /// An index file together with the folder that it describes.
 #[derive(Clone, Copy)]
 pub(crate) struct Index<'a> {
     repo: &'a Repo,
-    file: &'a Path,
-    work_tree: &'a Path,
+    pub(super) file: &'a Path,
+    pub(super) work_tree: &'a Path,
 }
 
 pub(crate) struct IndexEntry {
@@ -29,84 +29,9 @@ pub(crate) struct IndexEntry {
     pub assume_unchanged: bool,
 }
 
-/// An index file for one use. Its name is unique, since a git that a killed treegate left running
-/// may yet write the last one.
-struct Scratch(PathBuf);
-
-impl Scratch {
-    fn new(stem: &Path) -> Self {
-        Self(stem.with_extension(RunId::random().as_str()))
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
-    }
-}
-
 impl Repo {
     pub fn index<'a>(&'a self, file: &'a Path, work_tree: &'a Path) -> Index<'a> {
         Index { repo: self, file, work_tree }
-    }
-
-    /// Stores the files at `paths` in `work_tree` as `git add` would on top of `tree`. A path that
-    /// git refuses, or that is gone, is not in the result.
-    pub fn store_files(
-        &self,
-        work_tree: &Path,
-        tree: &TreeId,
-        paths: &BTreeSet<RepoPath>,
-        scratch: &Path,
-    ) -> Result<BTreeMap<RepoPath, Entry>> {
-        if paths.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let scratch = Scratch::new(scratch);
-        let index = self.index(&scratch.0, work_tree);
-        // The old entries decide line endings under `text=auto`, and modes where `core.fileMode` is off.
-        let old = self.entries(tree, paths)?;
-        let old = old.iter().filter(|(_, entry)| entry.mode != Mode::Submodule);
-        index.set(old.map(|(path, entry)| (path, Some(entry))))?;
-        index.add(paths)?;
-        Ok(index.entries()?.into_iter().map(|found| (found.path, found.entry)).collect())
-    }
-
-    /// The ids that the files at `paths` in `work_tree` would be stored under.
-    pub fn hash_files(
-        &self,
-        work_tree: &Path,
-        paths: &BTreeSet<RepoPath>,
-    ) -> Result<Vec<ObjectId>> {
-        let git = self.git_on_files("hash-object", work_tree).arg("--");
-        Ok(git
-            .args(paths.iter().map(RepoPath::as_path))
-            .run()?
-            .lines()
-            .filter_map(ObjectId::parse)
-            .collect())
-    }
-
-    /// Stores a file in the checkout byte for byte, past any filter.
-    pub fn store_raw(&self, path: &RepoPath) -> Result<ObjectId> {
-        self.git("hash-object").args(["-w", "--no-filters", "--"]).arg(path.as_path()).id()
-    }
-
-    /// Writes `paths` of `tree` beneath the folder `into`, as a checkout of `tree` has them.
-    pub fn export_files(
-        &self,
-        tree: &TreeId,
-        paths: &BTreeSet<RepoPath>,
-        into: &Path,
-        scratch: &Path,
-    ) -> Result<()> {
-        let folders = paths.iter().flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
-        let attributes: BTreeSet<_> = folders.map(|folder| folder.join(".gitattributes")).collect();
-        let entries = self.entries(tree, paths.union(&attributes))?;
-        let scratch = Scratch::new(scratch);
-        let index = self.index(&scratch.0, into);
-        index.set(entries.iter().map(|(path, entry)| (path, Some(entry))))?;
-        index.check_out(paths, &mut || Ok(()))
     }
 }
 
@@ -116,6 +41,11 @@ impl Index<'_> {
         fs::remove_file(self.file)?;
         fs::remove_file(&self.file.with_extension("lock"))?;
         Ok(self)
+    }
+
+    /// Whether [`Repo::update_files`] can work on it.
+    pub fn can_be_spliced(self) -> bool {
+        IndexFile::is_at(self.file)
     }
 
     /// Writes all of `tree` into a folder that has none of it. A partial clone fetches in one batch.
@@ -136,7 +66,7 @@ impl Index<'_> {
         for (path, entry) in entries {
             let (input, line) = match entry {
                 Some(entry) => (&mut additions, format!("{} {}\t", entry.mode.octal(), entry.id)),
-                None => (&mut removals, format!("0 {}\t", "00".repeat(self.repo.id_length))),
+                None => (&mut removals, format!("0 {}\t", "00".repeat(self.repo.hash.length()))),
             };
             input.extend(line.as_bytes().iter().chain(path.as_bytes()).chain(b"\0"));
         }
@@ -149,7 +79,7 @@ impl Index<'_> {
     }
 
     /// Stores the files at `paths` and notes their state.
-    pub fn add<'p>(self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<()> {
+    pub(super) fn add<'p>(self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<()> {
         let git =
             self.git("update-index").args(["--add", "--remove", "--replace", "-z", "--stdin"]);
         git.paths(paths).run().map(drop)
@@ -164,7 +94,7 @@ impl Index<'_> {
     }
 
     /// Writes the files at `paths`. `tick` is called a few times a second, and can stop it.
-    pub fn check_out(
+    pub(super) fn check_out(
         self,
         paths: &BTreeSet<RepoPath>,
         tick: &mut dyn FnMut() -> Result<()>,

@@ -1,9 +1,7 @@
 //! Three-way merges of trees. No worktree is involved, so markers never reach one.
 
-use std::collections::BTreeSet;
-
 use super::command::{fields, parse_id};
-use super::tree::set;
+use super::listing::Edits;
 use super::{Author, Entry, Repo};
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, TreeId};
@@ -48,22 +46,22 @@ impl Repo {
         theirs: &TreeId,
     ) -> Result<Result<Option<TreeId>, Overlap>> {
         let (base, theirs) = (self.listing(base)?, self.listing(Some(theirs))?);
-        let mut merged = self.listing(Some(ours))?;
-        for name in base.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
-            let (base, ours, theirs) = (base.get(name), merged.get(name), theirs.get(name));
-            let entry = match [base, ours, theirs].map(|entry| entry.map(Entry::as_tree)) {
-                _ if theirs == base => continue,
-                _ if ours == base => theirs.cloned(),
-                [base @ (None | Some(Some(_))), Some(Some(ours)), Some(Some(theirs))] => {
-                    match self.merge_disjoint(base.flatten().as_ref(), &ours, &theirs)? {
-                        Ok(tree) => tree.map(Entry::tree),
-                        overlap => return Ok(overlap),
+        let (listing, mut edits) = (self.listing(Some(ours))?, Edits::new());
+        for (name, [base, theirs]) in base.differences(&theirs) {
+            let ours = listing.get(name);
+            let entry =
+                match [&base, &ours, &theirs].map(|entry| entry.clone().map(Entry::into_tree)) {
+                    _ if ours == base => theirs,
+                    [base @ (None | Some(Some(_))), Some(Some(ours)), Some(Some(theirs))] => {
+                        match self.merge_disjoint(base.flatten().as_ref(), &ours, &theirs)? {
+                            Ok(tree) => tree.map(Entry::tree),
+                            overlap => return Ok(overlap),
+                        }
                     }
-                }
-                _ => return Ok(Err(Overlap)),
-            };
-            set(&mut merged, name, entry);
+                    _ => return Ok(Err(Overlap)),
+                };
+            edits.insert(name, entry);
         }
-        self.write_listing(&merged).map(Ok)
+        self.edit_listing(Some(ours), &edits).map(Ok)
     }
 }

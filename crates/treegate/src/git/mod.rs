@@ -8,8 +8,13 @@ mod commit;
 mod conversion;
 mod diff;
 mod durable;
+mod files;
+mod hash;
 mod ignore;
 mod index;
+mod index_file;
+mod listing;
+mod loose;
 mod merge;
 mod objects;
 mod refs;
@@ -25,6 +30,7 @@ use bstr::ByteSlice;
 
 pub(crate) use commit::Author;
 pub(crate) use diff::Difference;
+use hash::Hash;
 pub(crate) use index::IndexEntry;
 pub(crate) use refs::{Head, RefName};
 pub(crate) use tree::{Entry, Mode};
@@ -41,10 +47,10 @@ pub(crate) struct Inner {
     pub work_tree: PathBuf,
     pub git_dir: PathBuf,
     pub common_dir: PathBuf,
-    /// The length of an object id in bytes.
-    id_length: usize,
+    hash: Hash,
     conversion: OnceLock<conversion::Conversion>,
-    servers: objects::Servers,
+    reader: objects::Reader,
+    trees: listing::Cache,
 }
 
 impl std::ops::Deref for Repo {
@@ -72,9 +78,10 @@ impl Repo {
                     work_tree: path(work_tree),
                     git_dir: path(git_dir),
                     common_dir: path(common_dir),
-                    id_length: if format == b"sha256" { 32 } else { 20 },
+                    hash: if format == b"sha256" { Hash::Sha256 } else { Hash::Sha1 },
                     conversion: OnceLock::new(),
-                    servers: objects::Servers::default(),
+                    reader: objects::Reader::default(),
+                    trees: listing::Cache::default(),
                 })))
             }
             _ if said.contains("not a git repository") => Err(Error::refused(format!(
@@ -99,14 +106,15 @@ impl Repo {
     /// The same repository without a worktree, for work on refs and objects alone.
     pub fn at_common_dir(&self) -> Self {
         let [work_tree, git_dir, common_dir] = [(); 3].map(|()| self.common_dir.clone());
-        let (conversion, servers) = Default::default();
+        let (conversion, reader, trees) = Default::default();
         Self(Arc::new(Inner {
             work_tree,
             git_dir,
             common_dir,
-            id_length: self.id_length,
+            hash: self.hash,
             conversion,
-            servers,
+            reader,
+            trees,
         }))
     }
 

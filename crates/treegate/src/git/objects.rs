@@ -1,5 +1,5 @@
-//! Reading objects and writing trees through two git processes that stay running, because a
-//! step asks dozens of small questions and a new process for each would cost more than the answers.
+//! Reading objects through one git process that stays running, because a step asks dozens of
+//! small questions and a new process for each would cost more than the answers.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Stdio};
@@ -8,24 +8,21 @@ use std::sync::{Mutex, PoisonError};
 use bstr::ByteSlice;
 
 use super::Repo;
-use super::command::{parse_id, unexpected};
+use super::command::unexpected;
 use crate::error::{Error, Result};
-use crate::ids::{ObjectId, TreeId};
+use crate::ids::ObjectId;
 
-/// Git frees neither the objects that it parses nor the entries that it is sent, so a server is
-/// replaced after this much work: one for each request, and one for each kilobyte in it.
+/// Git does not free the objects that it parses, so a server is replaced after this many requests.
 const LIFETIME: usize = 5000;
+const WORDS: [&str; 2] = ["cat-file", "--batch-command"];
 
 #[derive(Default)]
-pub(super) struct Servers {
-    reader: Mutex<Option<Server>>,
-    tree_writer: Mutex<Option<Server>>,
-}
+pub(super) struct Reader(Mutex<Option<Server>>);
 
 struct Server {
     child: Child,
     output: BufReader<ChildStdout>,
-    work: usize,
+    requests: usize,
 }
 
 impl Repo {
@@ -60,53 +57,34 @@ impl Repo {
         contents.ok_or_else(|| Error::git("cat-file", format!("object {id} is missing")))
     }
 
-    /// `listing` is in the form of `ls-tree -z`.
-    pub(super) fn make_tree(&self, mut listing: Vec<u8>) -> Result<TreeId> {
-        listing.push(0);
-        // `--missing`, because a partial clone lacks most blobs.
-        let words = ["mktree", "-z", "--missing", "--batch"];
-        let line = self.exchange(&self.servers.tree_writer, &words, &listing, read_line)?;
-        parse_id("mktree", &line).map(TreeId)
-    }
-
     fn read<T>(
         &self,
         request: String,
         answer: impl FnOnce(&mut BufReader<ChildStdout>) -> io::Result<T>,
     ) -> Result<T> {
-        let words = ["cat-file", "--batch-command"];
-        self.exchange(&self.servers.reader, &words, request.as_bytes(), answer)
-    }
-
-    fn exchange<T>(
-        &self,
-        place: &Mutex<Option<Server>>,
-        words: &[&str],
-        request: &[u8],
-        answer: impl FnOnce(&mut BufReader<ChildStdout>) -> io::Result<T>,
-    ) -> Result<T> {
-        let mut place = place.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut place = self.reader.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut server = match place.take() {
             Some(server) => server,
             None => {
                 // Nobody reads its warnings, so a pipe for them could fill and stop it.
                 let mut child =
-                    self.git(words[0]).args(&words[1..]).stderr(Stdio::null()).spawn()?;
-                let output = child.stdout.take().ok_or_else(|| unexpected(words[0], b""))?;
-                Server { child, output: BufReader::new(output), work: 0 }
+                    self.git(WORDS[0]).args(&WORDS[1..]).stderr(Stdio::null()).spawn()?;
+                let output = child.stdout.take().ok_or_else(|| unexpected(WORDS[0], b""))?;
+                Server { child, output: BufReader::new(output), requests: 0 }
             }
         };
-        let sent = server.child.stdin.as_mut().map_or(Ok(()), |input| input.write_all(request));
+        let sent =
+            server.child.stdin.as_mut().map_or(Ok(()), |input| input.write_all(request.as_bytes()));
         match sent.and_then(|()| answer(&mut server.output)) {
             Ok(answer) => {
-                server.work += 1 + request.len() / 1000;
-                *place = Some(server).filter(|server| server.work < LIFETIME);
+                server.requests += 1;
+                *place = Some(server).filter(|server| server.requests < LIFETIME);
                 Ok(answer)
             }
             Err(error) => {
                 // Asking again, of a process of its own, brings out git's reason.
-                self.git(words[0]).args(&words[1..]).input(request.to_vec()).run()?;
-                Err(Error::git(words[0], error.to_string()))
+                self.git(WORDS[0]).args(&WORDS[1..]).input(request.into()).run()?;
+                Err(Error::git(WORDS[0], error.to_string()))
             }
         }
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::Repo;
-use super::command::unexpected;
+use super::listing::Edits;
 use crate::error::Result;
 use crate::ids::{ObjectId, TreeId};
 use crate::path::RepoPath;
@@ -22,7 +22,10 @@ pub(crate) enum Mode {
 
 impl Mode {
     pub(super) fn parse(octal: &[u8]) -> Option<Self> {
-        let bits = u32::from_str_radix(octal.to_str().ok()?, 8).ok()?;
+        Self::from_bits(u32::from_str_radix(octal.to_str().ok()?, 8).ok()?)
+    }
+
+    pub(super) fn from_bits(bits: u32) -> Option<Self> {
         match bits & 0o170000 {
             0o100000 if bits & 0o100 != 0 => Some(Self::Executable),
             0o100000 => Some(Self::File),
@@ -33,14 +36,18 @@ impl Mode {
         }
     }
 
-    pub(super) fn octal(self) -> &'static str {
+    pub(super) fn bits(self) -> u32 {
         match self {
-            Self::File => "100644",
-            Self::Executable => "100755",
-            Self::Symlink => "120000",
-            Self::Submodule => "160000",
-            Self::Tree => "040000",
+            Self::File => 0o100644,
+            Self::Executable => 0o100755,
+            Self::Symlink => 0o120000,
+            Self::Submodule => 0o160000,
+            Self::Tree => 0o040000,
         }
+    }
+
+    pub(super) fn octal(self) -> String {
+        format!("{:o}", self.bits())
     }
 }
 
@@ -55,12 +62,10 @@ impl Entry {
         Self { mode: Mode::Tree, id: tree.0 }
     }
 
-    pub(super) fn as_tree(&self) -> Option<TreeId> {
-        (self.mode == Mode::Tree).then(|| TreeId(self.id.clone()))
+    pub(super) fn into_tree(self) -> Option<TreeId> {
+        (self.mode == Mode::Tree).then_some(TreeId(self.id))
     }
 }
-
-pub(super) type Listing = BTreeMap<BString, Entry>;
 
 /// What is left of each path, and what goes with it.
 type Paths<'a, T> = Vec<(&'a [u8], T)>;
@@ -81,11 +86,11 @@ impl Repo {
             let listing = self.listing(Some(&tree))?;
             let (here, below) = by_folder(paths);
             for (name, path) in here {
-                let entry = listing.get(name.as_bstr()).filter(|entry| entry.mode != Mode::Tree);
-                found.extend(entry.map(|entry| (path.clone(), entry.clone())));
+                let entry = listing.get(name).filter(|entry| entry.mode != Mode::Tree);
+                found.extend(entry.map(|entry| (path.clone(), entry)));
             }
             for (name, paths) in below {
-                let subtree = listing.get(name.as_bstr()).and_then(Entry::as_tree);
+                let subtree = listing.get(name).and_then(Entry::into_tree);
                 pending.extend(subtree.map(|subtree| (subtree, paths)));
             }
         }
@@ -95,7 +100,7 @@ impl Repo {
     pub fn has_folder(&self, tree: &TreeId, path: &RepoPath) -> Result<bool> {
         let mut folder = Some(tree.clone());
         for name in path.components() {
-            folder = self.listing(folder.as_ref())?.get(name.as_bstr()).and_then(Entry::as_tree);
+            folder = self.listing(folder.as_ref())?.get(name).and_then(Entry::into_tree);
         }
         Ok(folder.is_some())
     }
@@ -106,7 +111,8 @@ impl Repo {
             return Ok(tree.clone());
         }
         let edits = edits.iter().map(|(path, entry)| (path.as_bytes(), entry.as_ref())).collect();
-        self.edit_below(Some(tree), edits)?.map_or_else(|| self.make_tree(Vec::new()), Ok)
+        self.edit_below(Some(tree), edits)?
+            .map_or_else(|| self.write_object("tree", b"").map(TreeId), Ok)
     }
 
     fn edit_below(
@@ -114,63 +120,23 @@ impl Repo {
         tree: Option<&TreeId>,
         edits: Paths<'_, Option<&Entry>>,
     ) -> Result<Option<TreeId>> {
-        let original = self.listing(tree)?;
-        let mut listing = original.clone();
-        let (here, below) = by_folder(edits);
-        for (name, entry) in here {
-            set(&mut listing, name, entry.cloned());
-        }
-        for (name, edits) in below {
-            let before = listing.get(name.as_bstr()).and_then(Entry::as_tree);
-            let after = self.edit_below(before.as_ref(), edits)?;
+        let (listing, (here, below)) = (self.listing(tree)?, by_folder(edits));
+        let mut edits: Edits<'_> =
+            here.into_iter().map(|(name, entry)| (name, entry.cloned())).collect();
+        for (name, inner) in below {
+            let before = edits
+                .get(name)
+                .cloned()
+                .unwrap_or_else(|| listing.get(name))
+                .and_then(Entry::into_tree);
+            let after = self.edit_below(before.as_ref(), inner)?;
             // Removing what was beneath a name must not remove the file that has taken it.
             if before.is_some() || after.is_some() {
-                set(&mut listing, name, after.map(Entry::tree));
+                edits.insert(name, after.map(Entry::tree));
             }
         }
-        if listing == original { Ok(tree.cloned()) } else { self.write_listing(&listing) }
+        self.edit_listing(tree, &edits)
     }
-
-    /// An absent tree is an empty one.
-    pub(super) fn listing(&self, tree: Option<&TreeId>) -> Result<Listing> {
-        let mut listing = Listing::new();
-        let Some(tree) = tree else { return Ok(listing) };
-        let contents = self.contents(&tree.0)?;
-        let mut rest = &contents[..];
-        while !rest.is_empty() {
-            let parsed = rest.split_once_str(" ").and_then(|(mode, rest)| {
-                let (name, rest) = rest.split_once_str("\0")?;
-                let (id, rest) = rest.split_at_checked(self.id_length)?;
-                let entry = Entry { mode: Mode::parse(mode)?, id: ObjectId::from_raw(id) };
-                listing.insert(name.into(), entry).is_none().then_some(rest)
-            });
-            let malformed = || unexpected("cat-file", format!("malformed tree {tree}").as_bytes());
-            rest = parsed.ok_or_else(malformed)?;
-        }
-        Ok(listing)
-    }
-
-    /// `None` for an empty listing, since git stores no empty folders.
-    pub(super) fn write_listing(&self, listing: &Listing) -> Result<Option<TreeId>> {
-        let mut text = Vec::new();
-        for (name, Entry { mode, id }) in listing {
-            let kind = match mode {
-                Mode::Tree => "tree",
-                Mode::Submodule => "commit",
-                _ => "blob",
-            };
-            text.extend(format!("{} {kind} {id}\t", mode.octal()).bytes());
-            text.extend(name.iter().chain(b"\0"));
-        }
-        (!listing.is_empty()).then(|| self.make_tree(text)).transpose()
-    }
-}
-
-pub(super) fn set(listing: &mut Listing, name: &[u8], entry: Option<Entry>) {
-    match entry {
-        Some(entry) => listing.insert(name.into(), entry),
-        None => listing.remove(name.as_bstr()),
-    };
 }
 
 /// Parts paths into the bare names, and the rest by their first folder.

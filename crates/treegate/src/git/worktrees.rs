@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{RefName, Repo};
+use super::{Hash, RefName, Repo};
 use crate::error::{Context, Result};
 use crate::fs::{self, Dir};
 use crate::ids::CommitId;
@@ -165,6 +165,9 @@ impl Repo {
         }
         write("commondir", b"../..")?;
         if index.exists() {
+            // Most of the old one is still right, and need not be written again.
+            let _ = Dir::open(&worktree.git_dir)
+                .and_then(|old| old.move_to(b"index", &Dir::open(scratch)?, b"index"));
             fs::copy_with_time(index, &scratch.join("index"))?;
         }
 
@@ -194,9 +197,11 @@ impl Repo {
         fs::remove_all(git_dir)?;
         fs::own_dir(&git_dir.join("refs"))?;
         fs::own_dir(&git_dir.join("objects/info"))?;
-        let config = match self.id_length {
-            20 => "[core]\nrepositoryformatversion = 0\n",
-            _ => "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
+        let config = match self.hash {
+            Hash::Sha1 => "[core]\nrepositoryformatversion = 0\n",
+            Hash::Sha256 => {
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+            }
         };
         fs::replace(&git_dir.join("config"), config.as_bytes())?;
         fs::replace(&git_dir.join("HEAD"), format!("{commit}\n").as_bytes())?;

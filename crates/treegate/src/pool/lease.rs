@@ -28,9 +28,9 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, owner: Owner) -> Self {
-        let mut mirror = Mirror::open(&pool.site.repo, &slot.registration.root, &slot.dir);
-        mirror.verified = owner.verified;
+    pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, mut owner: Owner) -> Self {
+        let mirror = pool.take_mirror(&slot, &owner);
+        owner.lease = Some(RunId::random());
         Self { pool: pool.clone(), slot, owner, mirror, lock }
     }
 
@@ -61,7 +61,6 @@ impl Lease {
     }
 
     pub fn enter(&mut self, state: State) -> Result<()> {
-        self.owner.verified = state == State::Idle && self.mirror.verified;
         self.owner.state = state;
         self.save_owner()
     }
@@ -122,6 +121,7 @@ impl Lease {
         {
             return Ok(None);
         }
+        self.mirror.start_no_watch();
         // Its caches have the slot's path in them.
         self.mirror.sync(tree, &|_| Spare::No, &Quiet, cancel)?;
         fs::copy_with_time(&self.mirror.index_file(), &to.git_dir.join("index"))?;
@@ -151,6 +151,8 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if matches!(self.owner.state, State::Preparing(_) | State::InUse(_)) {
             // If this fails, the next command finds the slot abandoned and clears it.
+            let mirror = self.mirror.take_if_watched();
+            self.pool.shelve(&self.slot, &self.owner, mirror);
             let _ = self.enter(State::Idle);
             let _ = self.pool.evict();
         }

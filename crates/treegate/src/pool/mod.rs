@@ -7,6 +7,7 @@
 mod lease;
 mod prepare;
 mod registry;
+mod shelf;
 mod slot;
 mod upkeep;
 
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use lease::Lease;
 pub(crate) use prepare::Preparation;
 pub use registry::{WorktreeEntry, WorktreeRegistry};
+pub(crate) use shelf::Shelf;
 pub(crate) use slot::{Role, State};
 pub use upkeep::PoolUsage;
 pub(crate) use upkeep::is_slot;
@@ -33,6 +35,7 @@ use slot::Slot;
 #[derive(Clone)]
 pub(crate) struct Pool {
     site: Arc<Site>,
+    shelf: Arc<Shelf>,
     pub root: PathBuf,
     max_slots: usize,
 }
@@ -59,7 +62,12 @@ impl Label {
 
 impl Pool {
     /// `parent` takes the place of the configured folder.
-    pub fn new(site: &Arc<Site>, config: &Config, parent: Option<&Path>) -> Result<Self> {
+    pub fn new(
+        site: &Arc<Site>,
+        shelf: &Arc<Shelf>,
+        config: &Config,
+        parent: Option<&Path>,
+    ) -> Result<Self> {
         let repo = &site.repo;
         let parent = match parent.or(config.pool.dir.as_deref()) {
             Some(dir) => config::resolve(dir, &crate::worktree::main_root(repo)),
@@ -77,7 +85,12 @@ impl Pool {
             &[repo.common_dir.as_os_str().as_encoded_bytes(), site.id.as_bytes()].concat(),
         );
         let root = parent.join(format!("{:.20}-{key:.10}", name.as_str()));
-        Ok(Self { site: site.clone(), root, max_slots: config.pool.max_slots })
+        Ok(Self {
+            site: site.clone(),
+            shelf: shelf.clone(),
+            root,
+            max_slots: config.pool.max_slots,
+        })
     }
 
     /// The first idle slot for `role`, or a new one. Low numbers are preferred, so their caches stay warm.

@@ -41,8 +41,12 @@ pub(super) struct Owner {
     pub state: State,
     pub copies: Copies,
     pub setup: Option<SetupDone>,
-    /// Whether its last gate was seen to leave every file untouched. Only an idle slot can be so.
-    pub verified: bool,
+    /// New for each lease, which tells a process that another has used the slot.
+    #[serde(default)]
+    pub lease: Option<RunId>,
+    /// Always false. An older treegate cannot read a record without it, and may be running beside this one.
+    #[serde(skip_deserializing)]
+    verified: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,7 +75,13 @@ impl State {
 
 impl Owner {
     pub fn new() -> Self {
-        Self { state: State::Idle, copies: Copies::none(), setup: None, verified: false }
+        Self {
+            state: State::Idle,
+            copies: Copies::none(),
+            setup: None,
+            lease: None,
+            verified: false,
+        }
     }
 }
 

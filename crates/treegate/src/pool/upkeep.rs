@@ -141,6 +141,7 @@ impl Pool {
         self.site
             .repo
             .unregister(&slot.registration, &self.site.scratch(slot.registration.name()))?;
+        self.shelve(&slot, &Owner::new(), None);
         worktree::discard(&slot.dir, &self.trash()).map(|()| true)
     }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use bstr::ByteSlice;
 
@@ -105,6 +106,7 @@ impl Executor for Bubblewrap {
             }
             args
         };
+        job.mounted.store(true, Ordering::Relaxed);
         self.start(mounts, (&job.dir, &job.argv), job.tmp, |line| job.run(line))
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use super::{Environment, Policy};
 use crate::process::{Exit, Limits, Log, Streams, Supervised};
@@ -19,6 +20,8 @@ pub struct Job<'a> {
     pub(crate) slot: &'a Path,
     pub(crate) tmp: &'a Path,
     pub(crate) log: &'a Log<'a>,
+    /// Set by a backend that gives the gate its worktree as a mount of its own.
+    pub(crate) mounted: &'a AtomicBool,
     pub(crate) limits: Limits<'a>,
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::untracked::{InnerRepositories, MAX_FILE_BYTES, files_within, list, untracked};
-use super::{Found, Mirror};
+use super::{Found, Mirror, Writer};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
 use crate::git::IndexEntry;
@@ -37,8 +37,9 @@ impl Mirror {
         &mut self,
         placed: &Placed,
         index: &[IndexEntry],
+        writer: Writer,
     ) -> Result<(TreeId, Option<Flaw>)> {
-        let mut scan = self.scan()?;
+        let mut scan = self.scan(writer)?;
         let top = Dir::open(&self.root)?;
         // What a sparse checkout of the worker's leaves out is not deleted.
         let sparse: BTreeSet<_> =
@@ -94,10 +95,8 @@ impl Mirror {
     }
 
     /// The tree's files that no longer hold what was checked out, byte for byte.
-    pub fn altered(&mut self) -> Result<Vec<RepoPath>> {
-        self.verified = false;
-        let scan = self.scan()?;
-        self.verified = scan.changed.is_empty() && scan.missing.is_empty();
+    pub fn altered(&mut self, writer: Writer) -> Result<Vec<RepoPath>> {
+        let scan = self.scan(writer)?;
         let mut altered = scan.missing;
         let touched: BTreeSet<_> = scan.changed.into_iter().map(|file| file.path).collect();
         if let Some(tree) = self.tree().filter(|_| !touched.is_empty()) {
@@ -116,7 +115,8 @@ impl Mirror {
         }
         for path in scan.submodules {
             if let Some(mut inner) = self.submodule(&path).filter(|inner| inner.tree().is_some()) {
-                altered.extend(inner.altered()?.iter().map(|file| path.join(file.as_bytes())));
+                altered
+                    .extend(inner.altered(writer)?.iter().map(|file| path.join(file.as_bytes())));
             }
         }
         altered.sort();
@@ -126,7 +126,7 @@ impl Mirror {
     fn submodule_is_edited(&self, top: &Dir, path: &RepoPath) -> Result<bool> {
         match self.submodule(path).filter(|inner| inner.tree().is_some()) {
             Some(mut inner) => {
-                let (tree, flaw) = inner.capture(&Placed::default(), &[])?;
+                let (tree, flaw) = inner.capture(&Placed::default(), &[], Writer::Anyone)?;
                 Ok(flaw.is_some() || inner.tree() != Some(&tree))
             }
             None => Ok(!files_within(top, path)?.is_empty()),

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Found;
-use super::manifest::{self, Folder, Known, Manifest};
-use super::scan::{Owner, Shortcut, scan};
+use super::cache;
+use super::folder::{Folder, Known};
+use super::manifest::Manifest;
+use super::scan::{Access, scan};
 use super::untracked::{InnerRepositories, MAX_FILE_BYTES, untracked};
+use super::watch::{Watch, Writer};
 use crate::error::{Error, Result};
-use crate::fs::{self, Kind, Lock, Stamp, Stat, Time, Watcher};
+use crate::fs::{self, Kind, Stamp, Stat, Time};
 use crate::git::{Entry, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
@@ -48,14 +51,17 @@ struct Stored {
 #[derive(Default)]
 pub(crate) struct Memory {
     manifest: Option<Manifest>,
-    /// Under a lock, so that many processes at once do not use up the user's watches.
-    watcher: Option<(Watcher, Lock)>,
+    watch: Watch,
 }
 
 impl Memory {
-    /// Has the next snapshot examine every file, whatever the watcher says.
-    pub fn forget(&mut self) {
-        self.manifest = None;
+    /// Has the next snapshot examine every file, and those after it only the folders in which
+    /// something is heard, if one of the locks in `permits` is free.
+    pub fn look_afresh(&mut self, permits: PathBuf) {
+        self.watch.permits = Some(permits);
+        if let Some(known) = &mut self.manifest {
+            known.root.doubt(&|_| true);
+        }
     }
 }
 
@@ -77,7 +83,7 @@ pub(crate) fn snapshot(
             Err(Error::Git { .. }) if tries < 3 => tries += 1,
             result => return result,
         }
-        fs::remove_file(&checkout.file("manifest"))?;
+        Manifest::discard(store)?;
         fs::remove_file(&checkout.file("overlay"))?;
     }
 }
@@ -98,22 +104,13 @@ impl Checkout<'_> {
             .manifest
             .take()
             .filter(is_current)
-            .or_else(|| manifest::load(&self.file("manifest")).filter(is_current));
-        let seeded = cached.is_none();
+            .or_else(|| Manifest::load(self.store).filter(is_current));
         let mut known = cached.map_or_else(|| self.seed(index), Ok)?;
-        if memory.watcher.is_none()
-            && known.root.is_large()
-            && let Some(lock) = Lock::try_acquire(&self.file("watcher.lock"))?
-        {
-            memory.watcher = Watcher::new(root).map(|watcher| (watcher, lock));
-        }
-        let stirred = memory.watcher.as_ref().and_then(|(watcher, _)| watcher.stirred());
-        let shortcut = memory.watcher.as_ref().map_or(Shortcut::Never, |(watcher, _)| {
-            Shortcut::Unheard { watcher, stirred: stirred.as_ref(), matter }
-        });
-        let scan = scan(root, &mut known.root, Owner::User, shortcut)?;
-        if seeded || scan.learned > 64 {
-            manifest::save(&self.file("manifest"), &known)?;
+        matter.iter().for_each(|folder| known.root.doubt_path(folder));
+        memory.watch.start(root, &known);
+        let scan = memory.watch.scan(root, &mut known, Access::AsItIs, Writer::Nobody)?;
+        if known.is_due() {
+            known.save(self.store)?;
         }
 
         let mut new = untracked(repo, root, scan.others, InnerRepositories::PassOver)?;
@@ -127,7 +124,7 @@ impl Checkout<'_> {
         let tracked = scan.changed.iter().map(|file| (file, Some(known.tree.clone())));
         let files: Vec<_> = tracked.chain(new.files.iter().map(|file| (file, None))).collect();
 
-        let before: Overlay = manifest::load(&self.file("overlay")).unwrap_or_default();
+        let before = cache::load::<Overlay>(&self.file("overlay")).unwrap_or_default().0;
         let mut after = Overlay::default();
         let mut edits: BTreeMap<_, _> = scan.missing.into_iter().map(|path| (path, None)).collect();
         let entries = self.entries(&known.tree, &files, &before)?;
@@ -158,7 +155,7 @@ impl Checkout<'_> {
         repo.contents(&known.tree.0)?;
         after.result = Some((key, tree.clone()));
         if after != before {
-            manifest::save(&self.file("overlay"), &after)?;
+            cache::save(&self.file("overlay"), &after)?;
         }
         let staged = known.tree.clone();
         memory.manifest = Some(known);
@@ -247,7 +244,7 @@ impl Checkout<'_> {
             );
         }
         // Stamps are taken before git's verdict, so a write after it shows as a change.
-        let found = scan(root, &mut known, Owner::User, Shortcut::Never)?.changed;
+        let found = scan(root, &mut known, Access::AsItIs, None)?.changed;
         let unsure = index.unsure()?;
         let unchecked =
             entries.iter().filter(|entry| entry.skip_worktree || entry.assume_unchanged);
@@ -271,12 +268,7 @@ impl Checkout<'_> {
         index.set(odd.keys().map(|path| (*path, None)).chain(odd.clone()))?;
         let tree = index.write_tree()?;
         fs::remove_file(&copy)?;
-        Ok(Manifest {
-            tree,
-            index: stamp,
-            conversion: self.repo.conversion_key().to_owned(),
-            root: known,
-        })
+        Ok(Manifest::new(tree, stamp, self.repo.conversion_key(), known))
     }
 
     fn file(&self, name: &str) -> PathBuf {

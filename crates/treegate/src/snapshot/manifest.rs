@@ -1,15 +1,23 @@
-//! What is known about a folder of files, and how that is kept between runs.
+//! A tree with what is known of its files, and how that is kept between runs: written whole now and
+//! then, and otherwise as a short list of amendments.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use bstr::BString;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Result};
+use super::cache::{self, Checksum};
+use super::folder::{Folder, Known};
+use crate::error::Result;
 use crate::fs::{self, Stamp};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
+
+const WHOLE: &str = "manifest";
+const AMENDMENTS: &str = "manifest-amendments";
+/// Beyond either of these it is written whole again.
+const MAX_AMENDMENTS: usize = 256;
+const MAX_LEARNED: usize = 64;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -18,101 +26,83 @@ pub(super) struct Manifest {
     pub index: Option<Stamp>,
     /// The settings by which its files were converted.
     pub conversion: String,
+    /// Its files change only through [`set`](Self::set) and [`remove`](Self::remove).
     pub root: Folder,
-}
-
-/// Both lists are in order of name.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Folder {
-    /// While the folder has this stamp, it holds no name but those below.
-    pub stamp: Option<Stamp>,
-    /// Set while its files were as known at the last scan, and have been watched since before it.
+    /// How many folders were found tidy since it was last written whole.
     #[serde(skip)]
-    pub watch: Option<fs::WatchId>,
-    pub files: Vec<(BString, Known)>,
-    pub folders: Vec<(BString, Folder)>,
+    pub learned: usize,
+    /// `None` if it has to be written whole.
+    #[serde(skip)]
+    amendments: Option<Amendments>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Known {
-    /// The file equals its entry while it has this stamp.
-    At(Stamp),
-    Unsure,
-    /// Left out by a sparse checkout, so its absence is no deletion.
-    Sparse,
-    Submodule,
+#[derive(Debug, Serialize, Deserialize)]
+struct Amendments {
+    /// The whole manifest that they apply to.
+    of: Checksum,
+    files: BTreeMap<RepoPath, Option<Known>>,
 }
 
-impl Folder {
+impl Manifest {
+    pub fn new(tree: TreeId, index: Option<Stamp>, conversion: &str, root: Folder) -> Self {
+        Self { tree, index, conversion: conversion.to_owned(), root, learned: 0, amendments: None }
+    }
+
+    /// Without its amendments a manifest is older, but no less true.
+    pub fn load(store: &Path) -> Option<Self> {
+        let (mut manifest, checksum) = cache::load::<Self>(&store.join(WHOLE))?;
+        let mut amendments = Amendments { of: checksum, files: BTreeMap::new() };
+        if let Some(((tree, index, found), _)) =
+            cache::load::<(_, _, Amendments)>(&store.join(AMENDMENTS))
+            && found.of == checksum
+        {
+            (manifest.tree, manifest.index, amendments) = (tree, index, found);
+        }
+        for (path, known) in &amendments.files {
+            match known {
+                Some(known) => manifest.root.set(path, *known),
+                None => drop(manifest.root.remove(path)),
+            }
+        }
+        Some(Self { amendments: Some(amendments), ..manifest })
+    }
+
+    pub fn save(&mut self, store: &Path) -> Result<()> {
+        if !self.is_due() {
+            let amended = (&self.tree, self.index, self.amendments.as_ref());
+            if let (tree, index, Some(amendments)) = amended {
+                return cache::save(&store.join(AMENDMENTS), &(tree, index, amendments)).map(drop);
+            }
+        }
+        let of = cache::save(&store.join(WHOLE), self)?;
+        (self.learned, self.amendments) = (0, Some(Amendments { of, files: BTreeMap::new() }));
+        fs::remove_file(&store.join(AMENDMENTS))
+    }
+
+    /// Whether it is time to write it whole.
+    pub fn is_due(&self) -> bool {
+        self.amendments.is_none() || self.learned > MAX_LEARNED
+    }
+
+    pub fn discard(store: &Path) -> Result<()> {
+        [WHOLE, AMENDMENTS].iter().try_for_each(|name| fs::remove_file(&store.join(name)))
+    }
+
     pub fn set(&mut self, path: &RepoPath, known: Known) {
-        let mut folder = self;
-        for name in path.parent().components() {
-            let index = position(&folder.folders, name).unwrap_or_else(|index| {
-                folder.folders.insert(index, (name.into(), Self::default()));
-                index
-            });
-            folder = &mut folder.folders[index].1;
-        }
-        match position(&folder.files, path.name()) {
-            Ok(index) => folder.files[index].1 = known,
-            Err(index) => folder.files.insert(index, (path.name().into(), known)),
-        }
+        self.amend(path, Some(known));
+        self.root.set(path, known);
     }
 
-    /// Forgets `path`, and the folders that it leaves empty. Returns the outermost thing forgotten.
+    /// As [`Folder::remove`].
     pub fn remove(&mut self, path: &RepoPath) -> RepoPath {
-        let names: Vec<_> = path.components().collect();
-        RepoPath::new(names[..self.remove_below(&names)].join(&b'/'))
+        self.amend(path, None);
+        self.root.remove(path)
     }
 
-    fn remove_below(&mut self, names: &[&[u8]]) -> usize {
-        self.stamp = None;
-        let [name, rest @ ..] = names else { return 0 };
-        if rest.is_empty() {
-            self.files.retain(|(file, _)| file != name);
-            return 1;
-        }
-        let Ok(index) = position(&self.folders, name) else { return names.len() };
-        let inner = &mut self.folders[index].1;
-        let depth = inner.remove_below(rest);
-        if inner.files.is_empty() && inner.folders.is_empty() {
-            self.folders.remove(index);
-            return 1;
-        }
-        1 + depth
+    fn amend(&mut self, path: &RepoPath, known: Option<Known>) {
+        self.amendments.take_if(|amendments| {
+            amendments.files.insert(path.clone(), known);
+            amendments.files.len() > MAX_AMENDMENTS
+        });
     }
-
-    /// Whether it has enough files for a shortcut to save more than it costs.
-    pub fn is_large(&self) -> bool {
-        fn count(folder: &Folder) -> usize {
-            folder.files.len() + folder.folders.iter().map(|(_, inner)| count(inner)).sum::<usize>()
-        }
-        count(self) >= 1000
-    }
-
-    /// Visits every file beneath this folder, which is at `path`.
-    pub fn each_file(&self, path: &RepoPath, visit: &mut impl FnMut(RepoPath, Known)) {
-        self.files.iter().for_each(|(name, known)| visit(path.join(name), *known));
-        self.folders.iter().for_each(|(name, folder)| folder.each_file(&path.join(name), visit));
-    }
-}
-
-pub(super) fn position<T>(list: &[(BString, T)], name: &[u8]) -> Result<usize, usize> {
-    list.binary_search_by(|(entry, _)| entry.as_slice().cmp(name))
-}
-
-/// Changes with the shape of anything that is cached.
-const CONTEXT: &str = "treegate cache 1";
-
-/// `None` if the cache is missing, damaged or of another version: it is then made again.
-pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    let bytes = std::fs::read(path).ok()?;
-    let (body, checksum) = bytes.split_last_chunk::<32>()?;
-    (blake3::derive_key(CONTEXT, body) == *checksum).then(|| postcard::from_bytes(body).ok())?
-}
-
-pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
-    let mut bytes = postcard::to_stdvec(value).map_err(std::io::Error::other).at("write", path)?;
-    bytes.extend(blake3::derive_key(CONTEXT, &bytes));
-    fs::replace(path, &bytes)
 }

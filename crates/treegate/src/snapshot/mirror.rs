@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Found;
-use super::manifest::{self, Folder, Known, Manifest};
-use super::scan::{Owner, Scan, Shortcut, scan};
+use super::folder::{Folder, Known};
+use super::manifest::Manifest;
+use super::scan::{Access, Scan};
 use super::untracked::list;
+use super::watch::{Watch, Writer};
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind};
@@ -21,10 +23,9 @@ pub(crate) struct Mirror {
     /// Holds the manifest and the index, out of reach of whatever runs in `root`.
     pub(super) store: PathBuf,
     pub(super) manifest: Option<Manifest>,
-    /// Whether the last look at every file found each untouched.
-    pub verified: bool,
-    /// Whether the last sync took that on trust, instead of looking again.
-    pub trusted: bool,
+    watch: Watch,
+    /// Whether something may have run in it since its last scan.
+    exposed: bool,
 }
 
 /// What to do with something in the folder that is not in the tree.
@@ -39,15 +40,54 @@ pub(crate) enum Spare {
 
 impl Mirror {
     pub fn open(repo: &Repo, root: &Path, store: &Path) -> Self {
-        let manifest = manifest::load(&store.join("manifest"));
         Self {
             repo: repo.clone(),
             root: root.to_owned(),
             store: store.to_owned(),
-            manifest,
-            verified: false,
-            trusted: false,
+            manifest: Manifest::load(store),
+            watch: Watch::default(),
+            exposed: false,
         }
+    }
+
+    /// Lets it watch its folder, if that is large and one of the locks in `permits` is free.
+    pub fn watched(mut self, permits: PathBuf) -> Self {
+        self.watch.permits = Some(permits);
+        self
+    }
+
+    /// For a folder that is about to leave, where starting a watch would be a waste.
+    pub fn start_no_watch(&mut self) {
+        self.watch.permits = None;
+    }
+
+    /// Starts the watch and examines every file, changing none, so that the next sync need not.
+    /// Says whether it did.
+    pub fn survey(&mut self) -> bool {
+        let Some(known) = &mut self.manifest else { return false };
+        self.watch.start(&self.root, known);
+        // Threads of its own, or the scans and syncs that someone waits for would queue behind it.
+        let threads =
+            self.watch.is_on().then(|| rayon::ThreadPoolBuilder::new().build().ok()).flatten();
+        let scan = || self.watch.scan(&self.root, known, Access::AsItIs, Writer::Anyone).is_ok();
+        threads.is_some_and(|threads| threads.install(scan))
+    }
+
+    /// Moves what it knows into a mirror of its own, if a watch keeps that up to date.
+    pub fn take_if_watched(&mut self) -> Option<Self> {
+        (self.watch.is_on() && self.manifest.is_some()).then(|| Self {
+            repo: self.repo.clone(),
+            root: self.root.clone(),
+            store: self.store.clone(),
+            manifest: self.manifest.take(),
+            watch: std::mem::take(&mut self.watch),
+            exposed: self.exposed,
+        })
+    }
+
+    /// To be called before a command runs in the folder, unless straight after a sync.
+    pub fn expose(&mut self) {
+        self.exposed = true;
     }
 
     /// The tree that it was last brought to.
@@ -71,14 +111,18 @@ impl Mirror {
         fs::own_dir(&self.store)?;
         let (mut known, differences) = self.start(tree)?;
         let top = Dir::open(&self.root)?;
-        self.trusted = std::mem::take(&mut self.verified) && known.root.is_large();
-        let shortcut = if self.trusted { Shortcut::Always } else { Shortcut::Never };
-        let found = scan(&self.root, &mut known.root, Owner::Treegate, shortcut)?;
+        let writer = if std::mem::replace(&mut self.exposed, true) {
+            Writer::Anyone
+        } else {
+            Writer::Nobody
+        };
+        self.watch.start(&self.root, &known);
+        let found = self.watch.scan(&self.root, &mut known, Access::Restore, writer)?;
         let stale = stale_paths(&known.root, &found, &differences);
 
         let gone = differences.iter().filter(|difference| difference.new.is_none());
-        for difference in gone {
-            top.remove_path(&known.root.remove(&difference.path))?;
+        for difference in gone.clone() {
+            top.remove_path(&known.remove(&difference.path))?;
         }
         let doubtful = clear_others(&top, found.others, &stale, spare)?;
         stale.iter().try_for_each(|path| top.remove_path(path))?;
@@ -97,7 +141,7 @@ impl Mirror {
             cancel.check()
         };
         if known.index.is_some() {
-            self.write_files(tree, &stale, &differences, known.root.is_large(), &mut tick)?;
+            self.repo.update_files(index, tree, &stale, gone.map(|it| &it.path), &mut tick)?;
         } else {
             index.emptied()?.check_out_tree(tree, &mut tick)?;
         }
@@ -109,7 +153,7 @@ impl Mirror {
             .collect();
         for path in &stale {
             match Stat::of(&self.root.join(path.as_path())) {
-                Some(stat) if stat.is_blob() => known.root.set(path, Known::At(stat.stamp)),
+                Some(stat) if stat.is_blob() => known.set(path, Known::At(stat.stamp)),
                 Some(_) => _ = submodules.insert(path.clone()),
                 None => {
                     return Err(Error::worktree(
@@ -119,32 +163,44 @@ impl Mirror {
                 }
             }
         }
-        submodules.iter().for_each(|path| known.root.set(path, Known::Submodule));
+        submodules.iter().for_each(|path| known.set(path, Known::Submodule));
         let moved = !stale.is_empty() || known.tree != *tree || known.index.is_none();
         known.tree = tree.clone();
         known.index = Stat::of(&index_file).map(|stat| stat.stamp);
-        if moved || found.learned > 64 {
+        if moved || known.is_due() {
             fs::settle(&self.store.join("clock"))?;
-            manifest::save(&self.store.join("manifest"), &known)?;
+            known.save(&self.store)?;
         }
         self.manifest = Some(known);
 
         for (path, entry) in self.repo.entries(tree, &submodules)? {
             self.sync_submodule(&top, &path, &CommitId(entry.id), events, cancel)?;
         }
-        self.keep_ignored(&top, doubtful)
+        let spared = self.keep_ignored(&top, doubtful)?;
+        // Watches the new folders, and gets these writes out of the way of hearing a command's.
+        if let Some(known) = &mut self.manifest {
+            self.watch.start(&self.root, known);
+            if self.watch.is_on() {
+                self.watch.scan(&self.root, known, Access::Restore, Writer::Nobody)?;
+            }
+        }
+        Ok(spared)
     }
 
     /// The things in the folder that are not in the tree.
     pub fn others(&mut self) -> Result<Vec<Found>> {
-        Ok(self.scan()?.others)
+        let others = self.scan(Writer::Anyone)?.others;
+        self.expose();
+        Ok(others)
     }
 
-    pub(super) fn scan(&mut self) -> Result<Scan> {
+    pub(super) fn scan(&mut self, writer: Writer) -> Result<Scan> {
         let unknown = || Error::worktree(&self.root, "treegate's record of this slot is gone");
         let known = self.manifest.as_mut().ok_or_else(unknown)?;
         restore_access(&self.root)?;
-        scan(&self.root, &mut known.root, Owner::Treegate, Shortcut::Never)
+        let found = self.watch.scan(&self.root, known, Access::Restore, writer)?;
+        self.exposed = false;
+        Ok(found)
     }
 
     /// The mirror of the submodule at `path`, if the checkout has that submodule.
@@ -157,70 +213,29 @@ impl Mirror {
         self.store.join("modules").join(short_name(path.as_bytes()))
     }
 
-    /// Writes `stale` and brings the index up to date. Each git command that rewrites a large index
-    /// costs as much as half a scan, so a small edit goes through a small index, and needs only one.
-    fn write_files(
-        &self,
-        tree: &TreeId,
-        stale: &BTreeSet<RepoPath>,
-        differences: &[Difference],
-        is_large: bool,
-        tick: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<()> {
-        let index_file = self.index_file();
-        let index = self.repo.index(&index_file, &self.root);
-        let is_edit = |it: &Difference| {
-            it.new.as_ref().is_some_and(|new| {
-                new.mode == Mode::File && it.old.as_ref().is_none_or(|old| old.mode == Mode::File)
-            })
-        };
-        if is_large && (1..=100).contains(&stale.len()) && differences.iter().all(is_edit) {
-            let entries = self.repo.entries(tree, stale)?;
-            self.repo.export_files(tree, stale, &self.root, &self.store.join("scratch-index"))?;
-            // Reading a file notes its state in the same command, if that gives back its entry.
-            let is_small = |path: &RepoPath| {
-                Stat::of(&self.root.join(path.as_path()))
-                    .is_some_and(|stat| stat.kind == Kind::File && stat.size < 1 << 20)
-            };
-            if stale.iter().all(is_small)
-                && self
-                    .repo
-                    .hash_files(&self.root, stale)?
-                    .iter()
-                    .eq(entries.values().map(|entry| &entry.id))
-            {
-                return index.add(stale);
-            }
-        }
-        index.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
-        index.check_out(stale, tick)
-    }
-
     /// The manifest to go on from and what differs from it; a blank one if it cannot be trusted.
     fn start(&mut self, tree: &TreeId) -> Result<(Manifest, Vec<Difference>)> {
         let index = Stat::of(&self.index_file()).map(|stat| stat.stamp);
-        let conversion = self.repo.conversion_key().to_owned();
+        let conversion = self.repo.conversion_key();
         let is_folder = Stat::of(&self.root).is_some_and(|stat| stat.kind == Kind::Folder);
         if let Some(known) = self
             .manifest
             .take()
             .filter(|known| is_folder && known.index == index && known.conversion == conversion)
+            && self.repo.index(&self.index_file(), &self.root).can_be_spliced()
             && let Ok(differences) = self.repo.diff(Some(&known.tree), tree)
         {
             restore_access(&self.root)?;
             return Ok((known, differences));
         }
         let differences = self.repo.diff(None, tree)?;
-        fs::remove_file(&self.store.join("manifest"))?;
+        Manifest::discard(&self.store)?;
         if !is_folder {
             fs::remove_all(&self.root)?;
         }
         fs::own_dir(&self.root)?;
         restore_access(&self.root)?;
-        Ok((
-            Manifest { tree: tree.clone(), index: None, conversion, root: Folder::default() },
-            differences,
-        ))
+        Ok((Manifest::new(tree.clone(), None, conversion, Folder::default()), differences))
     }
 
     fn sync_submodule(

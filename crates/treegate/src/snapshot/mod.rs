@@ -3,13 +3,16 @@
 //! A [`Manifest`](manifest::Manifest) remembers the stamp at which each file was known to equal
 //! its entry in a tree. A scan finds the few that differ, and only those go to git.
 
+mod cache;
 mod capture;
 mod checkout;
+mod folder;
 mod manifest;
 mod mirror;
 mod scan;
 mod unfiltered;
 mod untracked;
+mod watch;
 
 pub(crate) use capture::Placed;
 pub(crate) use checkout::{Memory, Snapshot, snapshot};
@@ -17,3 +20,4 @@ pub(crate) use mirror::{Mirror, Spare};
 pub(crate) use scan::Found;
 pub(crate) use unfiltered::unrestorable;
 pub(crate) use untracked::{files_within, list};
+pub(crate) use watch::Writer;

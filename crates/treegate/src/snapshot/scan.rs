@@ -1,14 +1,13 @@
-//! Comparing a folder with its manifest: one `stat` for each file, and a listing only of the
-//! folders that have changed.
+//! Comparing a folder with its manifest: one `stat` for each file, a listing only of the folders
+//! that have changed, and nothing at all for those that are quiet.
 
-use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::manifest::{Folder, Known, position};
+use super::folder::{Folder, Known};
 use crate::error::Result;
-use crate::fs::{Dir, Kind, Stat, Time, WatchId, Watcher};
+use crate::fs::{Dir, Kind, Stat, Time, Watcher};
 use crate::path::RepoPath;
 
 #[derive(Clone, Debug)]
@@ -27,63 +26,52 @@ pub(super) struct Scan {
     pub submodules: Vec<RepoPath>,
     /// How many folders were found tidy, and need not be listed again.
     pub learned: usize,
+    /// Whether it met a hard link, or a folder without a watch, which could hold one.
+    pub porous: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Owner {
-    User,
+pub(super) enum Access {
+    AsItIs,
     /// Folders whose permissions were taken away get them back.
-    Treegate,
-}
-
-/// When the files of a folder that has the same names as before need no `stat`.
-#[derive(Clone, Copy)]
-pub(super) enum Shortcut<'a> {
-    Never,
-    /// A write in place goes unseen, so the caller has to scan in full later.
-    Always,
-    /// When the watcher has heard nothing there, and it is not one of the folders that `matter`.
-    Unheard {
-        watcher: &'a Watcher,
-        stirred: Option<&'a HashSet<WatchId>>,
-        matter: &'a BTreeSet<RepoPath>,
-    },
+    Restore,
 }
 
 #[derive(Clone, Copy)]
 struct Pass<'a> {
-    owner: Owner,
-    shortcut: Shortcut<'a>,
+    access: Access,
+    watcher: Option<&'a Watcher>,
     now: Time,
 }
 
+/// `watcher` is given each folder that is examined, before its files are.
 pub(super) fn scan(
     root: &Path,
     known: &mut Folder,
-    owner: Owner,
-    shortcut: Shortcut<'_>,
+    access: Access,
+    watcher: Option<&Watcher>,
 ) -> Result<Scan> {
-    let pass = Pass { owner, shortcut, now: Time::now() };
+    let pass = Pass { access, watcher, now: Time::now() };
     let mut scan = visit(&Dir::open(root)?, &RepoPath::default(), known, pass)?;
     scan.others.retain(|other| other.path.as_bytes() != b".git");
     Ok(scan)
 }
 
 fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Result<Scan> {
-    let stamp = dir.own_stat()?.stamp;
-    let can_skip = known.stamp == Some(stamp)
-        && match pass.shortcut {
-            Shortcut::Never => false,
-            Shortcut::Always => known.files.iter().all(|(_, state)| matches!(state, Known::At(_))),
-            Shortcut::Unheard { stirred, matter, .. } => {
-                known.watch.zip(stirred).is_some_and(|(id, stirred)| !stirred.contains(&id))
-                    && !matter.contains(path)
-            }
-        };
-    let scan = if can_skip { Scan::default() } else { examine(dir, path, known, pass)? };
-    let inner = known.folders.par_iter_mut().map(|(name, folder)| {
+    let stat = dir.own_stat()?;
+    let is_same = known.stamp == Some(stat.stamp);
+    let is_quiet = is_same && known.quiet;
+    if !is_same || known.watch.is_none() {
+        known.watch = pass.watcher.and_then(|watcher| watcher.watch(&dir.path_of(b"")));
+    }
+    let scan = if is_quiet { Scan::default() } else { examine(dir, path, known, pass)? };
+    // Only where no name has changed is a quiet folder sure to be the one that is watched.
+    let mut inner: Vec<_> =
+        known.folders.iter_mut().filter(|(_, it)| !(is_quiet && it.is_all_quiet())).collect();
+    let inner = inner.par_iter_mut().map(|(name, folder)| {
         let path = path.join(&**name);
-        let child = if pass.owner == Owner::User { dir.child(name) } else { dir.owned_child(name) };
+        let child =
+            if pass.access == Access::AsItIs { dir.child(name) } else { dir.owned_child(name) };
         match child? {
             Some(child) => visit(&child, &path, folder, pass),
             None => Ok(all_missing(&path, folder)),
@@ -94,16 +82,14 @@ fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Resu
 
 /// One folder's own entries.
 fn examine(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Result<Scan> {
-    let mut watch = match pass.shortcut {
-        Shortcut::Unheard { watcher, .. } => watcher.watch(&dir.path_of(b"")),
-        _ => None,
-    };
-    let (mut scan, stamp) = (Scan::default(), dir.own_stat()?.stamp);
-    for (name, state) in &known.files {
-        match (*state, dir.stat(name)?) {
-            (Known::At(stamp), Some(stat)) if stat.stamp == stamp => {
-                watch = watch.filter(|_| !stat.linked)
-            }
+    known.quiet = false;
+    let mut scan = Scan { porous: known.watch.is_none(), ..Scan::default() };
+    let stamp = dir.own_stat()?.stamp;
+    for (name, state) in known.files.iter() {
+        let stat = dir.stat(name)?;
+        scan.porous |= stat.is_some_and(is_porous);
+        match (state, stat) {
+            (Known::At(stamp), Some(stat)) if stat.stamp == stamp => {}
             (Known::Sparse, None) => {}
             (Known::Submodule, Some(stat)) if stat.kind == Kind::Folder => {
                 scan.submodules.push(path.join(name))
@@ -117,32 +103,32 @@ fn examine(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Re
             }
         }
     }
+    let quiet = !scan.porous && scan.changed.is_empty() && scan.missing.is_empty();
     if known.stamp != Some(stamp) {
         let mut tidy = stamp.is_settled(pass.now);
-        for name in dir.names()?.iter().filter(|name| position(&known.files, name).is_err()) {
+        for name in dir.names()?.iter().filter(|name| !known.files.contains(name)) {
             if let Some(stat) = dir.stat(name)?
-                && (stat.kind != Kind::Folder || position(&known.folders, name).is_err())
+                && (stat.kind != Kind::Folder || !known.has_folder(name))
             {
                 tidy = false;
+                scan.porous |= is_porous(stat);
                 scan.others.push(Found { path: path.join(name), stat });
             }
         }
         known.stamp = tidy.then_some(stamp);
         scan.learned += usize::from(tidy);
     }
-    let is_as_known =
-        scan.changed.is_empty() && scan.missing.is_empty() && scan.submodules.is_empty();
-    known.watch = watch.filter(|_| is_as_known);
+    known.quiet = quiet;
     Ok(scan)
 }
 
+/// Of something that is not one of the manifest's folders.
+fn is_porous(stat: Stat) -> bool {
+    stat.linked || stat.kind == Kind::Folder
+}
+
 fn all_missing(path: &RepoPath, folder: &mut Folder) -> Scan {
-    // If it comes back, what was heard while it was away has been forgotten.
-    fn forget(folder: &mut Folder) {
-        folder.watch = None;
-        folder.folders.iter_mut().for_each(|(_, inner)| forget(inner));
-    }
-    forget(folder);
+    folder.doubt(&|_| true);
     let mut missing = Vec::new();
     folder.each_file(path, &mut |path, known| {
         missing.extend((known != Known::Sparse).then_some(path))
@@ -157,6 +143,7 @@ impl Scan {
         self.others.extend(other.others);
         self.submodules.extend(other.submodules);
         self.learned += other.learned;
+        self.porous |= other.porous;
         self
     }
 }

@@ -12,7 +12,7 @@ use crate::history::Work;
 use crate::ids::{CommitId, RunId, StepId};
 use crate::pool::{Lease, Role, State};
 use crate::report::{GateReport, Outcome, Report};
-use crate::snapshot::Placed;
+use crate::snapshot::{Placed, Writer};
 use crate::worktree::Supplies;
 
 /// A worktree of a step's own. A closure worker is lent one, and [`isolate`](crate::Workspace::isolate)
@@ -104,6 +104,8 @@ impl StepContext {
     pub(super) fn set_up(&mut self) -> Result<()> {
         self.bench = None;
         let run = &self.run;
+        let gate = (!run.gates.is_empty()).then_some(Role::Gate);
+        run.pool.look_ahead([Role::Work].into_iter().chain(gate).collect());
         let (base, supplies, mark) = stage(run, Stage::Base, || run.base())?;
         let (mut lease, placed) = stage(run, Stage::Lease, || {
             std::thread::scope(|scope| {
@@ -136,6 +138,7 @@ impl StepContext {
     /// Marks the slot as holding unsaved work again, after a capture.
     pub(super) fn resume_work(&mut self) -> Result<()> {
         let Some(Bench { lease, base, placed, .. }) = &mut self.bench else { return Ok(()) };
+        lease.mirror.expose();
         lease.enter(State::Working {
             run: self.run.id.clone(),
             base: base.clone(),
@@ -151,7 +154,9 @@ impl StepContext {
             .take()
             .ok_or_else(|| Error::worktree(&self.path, "the step no longer has this worktree"))?;
         stage(run, Stage::Capture, || {
-            let saved = save_work(site, &mut bench.lease, &run.id, &bench.base, &bench.placed)?;
+            let writer = if run.record().report.fenced { Writer::Mounted } else { Writer::Anyone };
+            let saved =
+                save_work(site, &mut bench.lease, &run.id, &bench.base, &bench.placed, writer)?;
             self.bench = Some(bench);
             if let Some(head) = saved.worker_head.filter(|_| run.step.message.is_none()) {
                 let messages = site.repo.messages(&saved.work.base, &head).unwrap_or_default();
@@ -237,7 +242,11 @@ impl Run {
         let site = &self.engine.site;
         let turn = self.lane.lock(self)?;
         // What the watcher cannot hear must not go unseen from one run to the next.
-        self.engine.memory.lock().unwrap_or_else(std::sync::PoisonError::into_inner).forget();
+        self.engine
+            .memory
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
+            .look_afresh(site.locks());
         let (tip, mark) = (turn.tip(&self.target)?, site.history.landing_mark()?);
         drop(turn);
         let base = match &self.step.from {

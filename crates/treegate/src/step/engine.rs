@@ -11,7 +11,7 @@ use crate::event::{Emit, Event, EventKind, Observer};
 use crate::git::Head;
 use crate::history::{Record, Target};
 use crate::land::Lane;
-use crate::pool::Pool;
+use crate::pool::{Pool, Shelf};
 use crate::report::Land;
 use crate::sandbox::{Backends, Executor};
 use crate::site::Site;
@@ -26,6 +26,7 @@ pub(crate) struct Engine {
     pub observer: Option<Observer>,
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
+    pub shelf: Arc<Shelf>,
     pub memory: Arc<std::sync::Mutex<crate::snapshot::Memory>>,
 }
 
@@ -49,7 +50,7 @@ impl Engine {
     }
 
     pub fn pool(&self, config: &Config) -> Result<Pool> {
-        Pool::new(&self.site, config, self.pool_dir.as_deref())
+        Pool::new(&self.site, &self.shelf, config, self.pool_dir.as_deref())
     }
 
     /// How and where `step` lands.

@@ -14,6 +14,7 @@ use crate::land::Lane;
 use crate::pool::{Lease, State};
 use crate::report::Outcome;
 use crate::sandbox::remove_leftover_container;
+use crate::snapshot::Writer;
 
 impl Engine {
     pub fn reclaim(&self, config: &Config) -> Result<()> {
@@ -46,7 +47,7 @@ impl Engine {
             State::Preparing(_) => return lease.destroy(),
             State::Idle | State::InUse(_) => return Ok(()),
         };
-        let saved = save_work(&self.site, &mut lease, &run, &base, &placed)?;
+        let saved = save_work(&self.site, &mut lease, &run, &base, &placed, Writer::Anyone)?;
         if let Some(mut record) = self.site.history.record(&run)? {
             record.set_work(&self.site, saved.work)?;
             self.site.history.save(&record)?;

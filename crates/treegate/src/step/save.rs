@@ -9,7 +9,7 @@ use crate::land::UNCOMMITTED;
 use crate::path::RepoPath;
 use crate::pool::{Lease, State};
 use crate::site::Site;
-use crate::snapshot::Placed;
+use crate::snapshot::{Placed, Writer};
 
 pub(super) struct Saved {
     pub work: Work,
@@ -25,8 +25,9 @@ pub(super) fn save_work(
     run: &RunId,
     base: &CommitId,
     placed: &Placed,
+    writer: Writer,
 ) -> Result<Saved> {
-    let error = match capture(site, lease, run, base, placed) {
+    let error = match capture(site, lease, run, base, placed, writer) {
         Ok(saved) => return lease.enter(State::InUse(run.clone())).map(|()| saved),
         Err(error) => error,
     };
@@ -60,10 +61,11 @@ fn capture(
     run: &RunId,
     base: &CommitId,
     placed: &Placed,
+    writer: Writer,
 ) -> Result<Saved> {
     let (repo, name) = (&site.repo, RefName::run(run));
     let index = worker_index(site, lease);
-    let (mut tree, mut flaw) = lease.mirror.capture(placed, &index)?;
+    let (mut tree, mut flaw) = lease.mirror.capture(placed, &index, writer)?;
     let worker_head =
         repo.commit_of(lease.registration()).ok().flatten().filter(|head| head != base);
     if let Some(worker_head) = &worker_head {

@@ -75,6 +75,7 @@ impl WorkspaceBuilder {
             observer: self.observer,
             pool_dir: self.pool_dir,
             trusted: self.trusted,
+            shelf: Arc::default(),
             memory: Arc::default(),
         };
         // A broken configuration is reported by the commands that need it, and delays no recovery.

@@ -1,0 +1,69 @@
+//! Giving a large file new content by writing only the blocks that differ.
+//!
+//! It is not atomic, so it is for files that nobody reads meanwhile and that can be made again.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::{Kind, Stat, fault};
+use crate::error::{Context, Result};
+
+const BLOCK: usize = 64 << 10;
+
+pub(crate) struct Overwriter<'a> {
+    path: &'a Path,
+    file: File,
+    position: u64,
+    block: Vec<u8>,
+}
+
+impl<'a> Overwriter<'a> {
+    /// Anything but a plain file with no other name is removed first, so the writes stay at `path`.
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let is_plain =
+            |it: Stat| it.kind == Kind::File && !it.linked && it.permissions & 0o600 == 0o600;
+        if !Stat::of(path).is_some_and(is_plain) {
+            super::remove_all(path)?;
+        }
+        fault::point("write", path)?;
+        let mut options = File::options();
+        let file =
+            options.read(true).write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(path);
+        Ok(Self { path, file: file.at("write", path)?, position: 0, block: Vec::new() })
+    }
+
+    pub fn finish(self, modified: SystemTime) -> Result<()> {
+        let file = &self.file;
+        file.set_len(self.position)
+            .and_then(|()| file.set_modified(modified))
+            .at("write", self.path)
+    }
+}
+
+impl Write for Overwriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let bytes = &bytes[..bytes.len().min(BLOCK)];
+        self.block.resize(bytes.len(), 0);
+        if self.file.read_exact_at(&mut self.block, self.position).is_err() || self.block != bytes {
+            self.file.write_all_at(bytes, self.position)?;
+        }
+        self.position += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Copies a git index. Git compares its time with its entries' to spot racy ones.
+pub(crate) fn copy_with_time(from: &Path, to: &Path) -> Result<()> {
+    let source = File::open(from).at("read", from)?;
+    let modified = source.metadata().and_then(|it| it.modified()).at("read", from)?;
+    let mut copy = Overwriter::open(to)?;
+    io::copy(&mut BufReader::with_capacity(BLOCK, source), &mut copy).at("write", to)?;
+    copy.finish(modified)
+}

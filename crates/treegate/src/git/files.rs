@@ -1,0 +1,111 @@
+//! Files to blobs and blobs to files, through a small index made for the purpose. Going through an
+//! index is what gets attributes, filters and line endings exactly as git has them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::index::Index;
+use super::index_file::{IndexFile, Splices};
+use super::{Entry, Mode, Repo};
+use crate::error::{Context, Result};
+use crate::ids::{ObjectId, RunId, TreeId};
+use crate::path::RepoPath;
+
+/// An index file for one use. Its name is unique, since a git that a killed treegate left running
+/// may yet write the last one.
+struct Scratch(PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}
+
+impl Repo {
+    /// Stores the files at `paths` in `work_tree` as `git add` would on top of `tree`. A path that
+    /// git refuses, or that is gone, is not in the result.
+    pub fn store_files(
+        &self,
+        work_tree: &Path,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+        scratch: &Path,
+    ) -> Result<BTreeMap<RepoPath, Entry>> {
+        let mut stored = BTreeMap::new();
+        if paths.is_empty() {
+            return Ok(stored);
+        }
+        // The old entries decide line endings under `text=auto`, and modes where `core.fileMode` is off.
+        let mut old = self.entries(tree, paths)?;
+        old.retain(|_, entry| entry.mode != Mode::Submodule);
+        let scratch = self.scratch_index(scratch, &old)?;
+        self.index(&scratch.0, work_tree).add(paths)?;
+        let index = IndexFile::read(&scratch.0, self.hash)?;
+        let read = index.each_record(|record| {
+            stored.extend(index.entry(record).map(|entry| (RepoPath::new(record.path), entry)))
+        });
+        read.at("read", &scratch.0).map(|_| stored)
+    }
+
+    /// Stores a file in the checkout byte for byte, past any filter.
+    pub fn store_raw(&self, path: &RepoPath) -> Result<ObjectId> {
+        self.git("hash-object").args(["-w", "--no-filters", "--"]).arg(path.as_path()).id()
+    }
+
+    /// Writes `paths` of `tree` beneath the folder `into`, as a checkout of `tree` has them.
+    pub fn export_files(
+        &self,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+        into: &Path,
+        scratch: &Path,
+    ) -> Result<()> {
+        self.export(tree, paths, into, scratch, &mut || Ok(())).map(drop)
+    }
+
+    /// Exports `paths` of `tree` into the folder of `index`, notes them there, and drops the entries
+    /// for `removed`. `tick` is called a few times a second, and can stop it.
+    pub fn update_files<'a>(
+        &self,
+        index: Index<'_>,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+        removed: impl Iterator<Item = &'a RepoPath>,
+        tick: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let scratch = index.file.with_file_name("scratch-index");
+        let scratch = self.export(tree, paths, index.work_tree, &scratch, tick)?;
+        let written = IndexFile::read(&scratch.0, self.hash)?;
+        let mut splices: Splices<'_> = removed.map(|path| (path.as_bytes(), None)).collect();
+        let read = written.each_record(|record| {
+            if paths.contains(&RepoPath::new(record.path)) {
+                splices.insert(record.path, Some(record.bytes));
+            }
+        });
+        read.at("read", &scratch.0)?;
+        if splices.is_empty() {
+            return Ok(());
+        }
+        IndexFile::read(index.file, self.hash)?.write_spliced(index.file, &splices)
+    }
+
+    fn export(
+        &self,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+        into: &Path,
+        scratch: &Path,
+        tick: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Scratch> {
+        let folders = paths.iter().flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
+        let attributes: BTreeSet<_> = folders.map(|folder| folder.join(".gitattributes")).collect();
+        let scratch =
+            self.scratch_index(scratch, &self.entries(tree, paths.union(&attributes))?)?;
+        self.index(&scratch.0, into).check_out(paths, tick).map(|()| scratch)
+    }
+
+    fn scratch_index(&self, stem: &Path, entries: &BTreeMap<RepoPath, Entry>) -> Result<Scratch> {
+        let scratch = Scratch(stem.with_extension(RunId::random().as_str()));
+        IndexFile::create(&scratch.0, self.hash, entries).map(|()| scratch)
+    }
+}

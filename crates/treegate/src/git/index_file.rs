@@ -1,0 +1,178 @@
+//! Treegate's own index files, read and spliced as bytes, in version 2 of gitformat-index(5).
+//!
+//! Git still converts every file and notes its state; this only moves the records that it wrote.
+//! Having git change one entry means a process that parses, hashes and rewrites them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use bstr::ByteSlice;
+use gix_validate::path::component;
+
+use super::hash::Hash;
+use super::{Entry, Mode};
+use crate::error::{Context, Result};
+use crate::fs::Overwriter;
+use crate::ids::ObjectId;
+use crate::path::RepoPath;
+
+const SIGNATURE: &[u8; 8] = b"DIRC\0\0\0\x02";
+const HEADER: usize = 12;
+/// Within a record: the file's state with its mode, then the id, two bytes of flags, and the path.
+const MODE: usize = 24;
+const ID: usize = 40;
+
+pub(super) struct IndexFile {
+    bytes: Vec<u8>,
+    hash: Hash,
+}
+
+/// One entry, as the file has it.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub path: &'a [u8],
+    pub bytes: &'a [u8],
+}
+
+/// Each path's new record; `None` removes it.
+pub(super) type Splices<'a> = BTreeMap<&'a [u8], Option<&'a [u8]>>;
+
+impl IndexFile {
+    /// Whether the file is an index of the version that this reads.
+    pub fn is_at(path: &Path) -> bool {
+        let mut start = [0; 8];
+        std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start == *SIGNATURE
+    }
+
+    pub fn read(path: &Path, hash: Hash) -> Result<Self> {
+        Ok(Self { bytes: std::fs::read(path).at("read", path)?, hash })
+    }
+
+    /// Writes an index that knows nothing of its files' state. Like git, it passes over a path
+    /// that must not be checked out.
+    pub fn create(path: &Path, hash: Hash, entries: &BTreeMap<RepoPath, Entry>) -> Result<()> {
+        let valid = entries.iter().filter(|(path, entry)| is_valid(path, entry.mode));
+        let records: Vec<_> = valid.map(|(path, entry)| (path, encode(path, entry))).collect();
+        let splices = records.iter().map(|(path, bytes)| (path.as_bytes(), Some(&bytes[..])));
+        let empty = [&SIGNATURE[..], &vec![0; 4 + hash.length()]].concat();
+        Self { bytes: empty, hash }.write_spliced(path, &splices.collect())
+    }
+
+    /// Calls `visit` with each record in order, and returns the extensions that follow them.
+    pub fn each_record<'a>(&'a self, mut visit: impl FnMut(Record<'a>)) -> io::Result<&'a [u8]> {
+        let mut parse = || {
+            let body = self.bytes.get(..self.bytes.len().checked_sub(self.hash.length())?)?;
+            let (count, mut rest) = body.strip_prefix(SIGNATURE)?.split_first_chunk()?;
+            let start = ID + self.hash.length() + 2;
+            for _ in 0..u32::from_be_bytes(*count) {
+                let end = start + rest.get(start..)?.find_byte(0)?;
+                let (bytes, after) = rest.split_at_checked((end + 1).next_multiple_of(8))?;
+                visit(Record { path: &bytes[start..end], bytes });
+                rest = after;
+            }
+            Some(rest)
+        };
+        parse().ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    pub fn entry(&self, Record { bytes, .. }: Record<'_>) -> Option<Entry> {
+        let mode = Mode::from_bits(u32::from_be_bytes(*bytes[MODE..].first_chunk()?))?;
+        Some(Entry { mode, id: ObjectId::from_raw(&bytes[ID..][..self.hash.length()]) })
+    }
+
+    /// Makes the file at `path` this index with `splices` made, writing only the parts that differ.
+    pub fn write_spliced(&self, path: &Path, splices: &Splices<'_>) -> Result<()> {
+        let (mut pieces, mut count) = (Vec::new(), 0u32);
+        let (mut kept, mut pending) = (HEADER..HEADER, splices.iter().peekable());
+        let extensions = self.each_record(|record| {
+            let mut replaced = false;
+            while let Some((name, new)) = pending.next_if(|(name, _)| **name <= record.path) {
+                pieces.push(&self.bytes[kept.clone()]);
+                pieces.extend(*new);
+                count += u32::from(new.is_some());
+                (kept.start, replaced) = (kept.end, *name == record.path);
+            }
+            kept.end += record.bytes.len();
+            if replaced {
+                kept.start = kept.end;
+            } else {
+                count += 1;
+            }
+        });
+        let trees = self.cached_trees(extensions.at("read", path)?, splices).unwrap_or_default();
+        let last: Vec<_> = pending.filter_map(|(_, new)| *new).collect();
+        let count = (count + last.len() as u32).to_be_bytes();
+        let pieces =
+            [&[&SIGNATURE[..], &count], &pieces[..], &[&self.bytes[kept]], &last, &[&trees]]
+                .concat();
+        let checksum = self.hash.of(&pieces);
+        let mut file = Overwriter::open(path)?;
+        for piece in pieces.into_iter().chain([&checksum[..]]) {
+            file.write_all(piece).at("write", path)?;
+        }
+        file.finish(SystemTime::now())
+    }
+
+    /// The extension that spares `git status` and `git commit` a walk of every tree, with the
+    /// folders that hold a splice marked as unknown. The others are mere aids, and are dropped.
+    fn cached_trees(&self, mut extensions: &[u8], splices: &Splices<'_>) -> Option<Vec<u8>> {
+        let mut rest = loop {
+            let (name, after) = extensions.split_first_chunk::<4>()?;
+            let (size, after) = after.split_first_chunk()?;
+            let (data, after) = after.split_at_checked(u32::from_be_bytes(*size) as usize)?;
+            if name == b"TREE" {
+                break data;
+            }
+            extensions = after;
+        };
+        let changed: BTreeSet<_> = splices
+            .keys()
+            .flat_map(|path| RepoPath::new(path).ancestors().chain([RepoPath::default()]))
+            .collect();
+        // Folders come outermost first, each with the number of folders directly in it.
+        let (mut written, mut open) = (Vec::new(), Vec::<(RepoPath, usize)>::new());
+        while !rest.is_empty() {
+            let (name, after) = rest.split_once_str("\0")?;
+            let (counts, after) = after.split_once_str("\n")?;
+            let (files, folders) = counts.split_once_str(" ")?;
+            let after =
+                after.get(if files.starts_with(b"-") { 0 } else { self.hash.length() }..)?;
+            while open.pop_if(|(_, left)| *left == 0).is_some() {}
+            let path = open.last_mut().map_or_else(RepoPath::default, |(parent, left)| {
+                *left -= 1;
+                parent.join(name)
+            });
+            if changed.contains(&path) {
+                written.extend([name, b"\0-1 ", folders, b"\n"].concat());
+            } else {
+                written.extend(&rest[..rest.len() - after.len()]);
+            }
+            open.push((path, folders.to_str().ok()?.parse().ok()?));
+            rest = after;
+        }
+        Some([&b"TREE"[..], &u32::try_from(written.len()).ok()?.to_be_bytes(), &written].concat())
+    }
+}
+
+fn encode(path: &RepoPath, entry: &Entry) -> Vec<u8> {
+    let (mut state, path) = ([0; ID], path.as_bytes());
+    state[MODE..][..4].copy_from_slice(&entry.mode.bits().to_be_bytes());
+    let flags = (path.len().min(0xfff) as u16).to_be_bytes();
+    let mut bytes = [&state[..], &entry.id.to_raw(), &flags, path].concat();
+    bytes.resize((bytes.len() + 1).next_multiple_of(8), 0);
+    bytes
+}
+
+/// By git's defaults, which also keep a link from standing in for `.gitmodules`.
+fn is_valid(path: &RepoPath, mode: Mode) -> bool {
+    let options = component::Options {
+        protect_windows: false,
+        protect_hfs: cfg!(target_os = "macos"),
+        protect_ntfs: true,
+    };
+    let link = (mode == Mode::Symlink).then_some(component::Mode::Symlink);
+    path.is_safe() && path.components().all(|name| component(name.as_bstr(), link, options).is_ok())
+}
