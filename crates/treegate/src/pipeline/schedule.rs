@@ -76,7 +76,7 @@ pub(super) fn run(
                 running += 1;
                 scope.spawn(move || {
                     let execute =
-                        || StepContext::open(Run::begin(engine, &step)?)?.run_command(&argv);
+                        || StepContext::open(Run::begin_work(engine, &step)?)?.run_command(&argv);
                     send.send((index, catch_unwind(AssertUnwindSafe(execute)))).ok()
                 });
             }

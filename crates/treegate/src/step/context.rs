@@ -104,8 +104,6 @@ impl StepContext {
     pub(super) fn set_up(&mut self) -> Result<()> {
         self.bench = None;
         let run = &self.run;
-        let gate = (!run.gates.is_empty()).then_some(Role::Gate);
-        run.pool.look_ahead([Role::Work].into_iter().chain(gate).collect());
         let (base, supplies, mark) = stage(run, Stage::Base, || run.base())?;
         let (mut lease, placed) = stage(run, Stage::Lease, || {
             std::thread::scope(|scope| {

@@ -53,6 +53,16 @@ impl Engine {
         Pool::new(&self.site, &self.shelf, config, self.pool_dir.as_deref())
     }
 
+    /// What runs the gates of `step`.
+    pub fn executor(&self, step: &Step, config: &Config) -> Result<Arc<dyn Executor>> {
+        match (&self.executor, step.sandbox) {
+            (Some(executor), None) => Ok(executor.clone()),
+            (_, backend) => self
+                .backends
+                .executor(backend.unwrap_or(config.sandbox.backend), &config.sandbox.container),
+        }
+    }
+
     /// How and where `step` lands.
     pub fn target(&self, step: &Step, config: &Config, head: &Head) -> Result<(Land, Target)> {
         let repo = &self.site.repo;

@@ -16,7 +16,7 @@ use crate::git::{Author, Head};
 use crate::history::{Record, Target};
 use crate::ids::RunId;
 use crate::land::{Lane, Tip};
-use crate::pool::{Lease, Pool, Preparation, WorktreeEntry};
+use crate::pool::{Lease, Pool, Preparation, Role, WorktreeEntry};
 use crate::report::{GateReport, Land, Outcome, Report};
 use crate::sandbox::{Executor, Fence};
 use crate::worktree::Supplies;
@@ -50,13 +50,19 @@ pub(crate) struct Run {
 impl Run {
     /// Stage 1. Whatever is wrong with the request is found here, before there is a run to record.
     pub fn begin(engine: &Arc<Engine>, step: &Step) -> Result<Self> {
+        Self::begin_for(engine, step, None)
+    }
+
+    /// As [`begin`](Self::begin), for a run that will have a worker.
+    pub fn begin_work(engine: &Arc<Engine>, step: &Step) -> Result<Self> {
+        Self::begin_for(engine, step, Some(Role::Work))
+    }
+
+    fn begin_for(engine: &Arc<Engine>, step: &Step, worker: Option<Role>) -> Result<Self> {
         let (started, site) = (Instant::now(), &engine.site);
         // With no worker and no gate, as in an undo, nothing that needs approval is used.
         let config =
             if step.undoes.is_some() { engine.config() } else { engine.approved_config() }?;
-        engine.reclaim(&config)?;
-        let head = site.repo.head()?;
-        let (land, target) = engine.target(step, &config, &head)?;
         let (gates, unpicked) = gate::select(config.gates(), &step.gates, &step.only)?;
         let mut gates = gate::for_each_item(gates, &step.items);
         let mut left_out: Vec<_> =
@@ -66,15 +72,21 @@ impl Run {
                 gates.drain(..).map(|gate| gate::skipped(&gate, "gates were switched off")),
             );
         }
-        let executor =
-            match (&engine.executor, step.sandbox) {
-                _ if gates.is_empty() => None,
-                (Some(executor), None) => Some(executor.clone()),
-                (_, backend) => Some(engine.backends.executor(
-                    backend.unwrap_or(config.sandbox.backend),
-                    &config.sandbox.container,
-                )?),
-            };
+        let pool = engine.pool(&config)?;
+        pool.look_ahead(
+            worker.into_iter().chain((!gates.is_empty()).then_some(Role::Gate)).collect(),
+        );
+        // Trying the sandbox takes as long as starting git.
+        let (executor, head) = std::thread::scope(|scope| {
+            let executor =
+                scope.spawn(|| (!gates.is_empty()).then(|| engine.executor(step, &config)));
+            let head = engine.reclaim(&config).and_then(|()| site.repo.head());
+            site.repo.conversion_key();
+            (executor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), head)
+        });
+        let head = head?;
+        let (land, target) = engine.target(step, &config, &head)?;
+        let executor = executor.transpose()?;
         let is_private = step.membership.as_ref().is_some_and(|it| it.target.is_some());
         let commits = target != Target::Files && !is_private;
         let author =
@@ -118,7 +130,7 @@ impl Run {
         let run = Self {
             engine: engine.clone(),
             step: step.clone(),
-            pool: engine.pool(&config)?,
+            pool,
             lane: Lane::new(site, &target)?.remembering(&engine.memory).cancelled_by(&step.cancel),
             logs: site.log_dir(&id),
             live: Mutex::new(Some(Lock::acquire(&site.live_path(&id))?)),

@@ -75,7 +75,7 @@ impl Workspace {
 
     /// As [`isolate`](Self::isolate), with the gates and options for [`StepContext::submit`].
     pub fn begin(&self, step: &Step) -> Result<StepContext> {
-        StepContext::open(Run::begin(&self.engine, step)?)
+        StepContext::open(Run::begin_work(&self.engine, step)?)
     }
 
     /// Runs the gates on the checkout's files as they are.
