@@ -6,6 +6,7 @@ mod dir;
 pub(crate) mod fault;
 mod lock;
 mod overwrite;
+mod resolve;
 mod stamp;
 mod watch;
 mod write;
@@ -15,6 +16,7 @@ pub(crate) use copy::{CopyRules, copy_tree, disk_use};
 pub(crate) use dir::{Dir, remove_all};
 pub(crate) use lock::Lock;
 pub(crate) use overwrite::{Overwriter, copy_with_time};
+pub(crate) use resolve::{canonical, resolve};
 pub(crate) use stamp::{Kind, Stamp, Stat, Time, settle};
 pub(crate) use watch::{WatchId, Watcher};
 pub(crate) use write::{

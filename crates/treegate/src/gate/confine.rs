@@ -4,7 +4,8 @@ use std::io;
 use std::sync::atomic::AtomicBool;
 
 use super::Judge;
-use crate::config::{self, Gate};
+use crate::config::Gate;
+use crate::fs;
 use crate::pool::Lease;
 use crate::process::{Exit, Log};
 use crate::sandbox::{Access, Environment, Job, Policy};
@@ -77,7 +78,7 @@ impl Judge<'_> {
         if self.executor.name() != "container" {
             policy.reveal_tools(environment);
         }
-        let configured = |path| config::resolve(path, &repo.work_tree);
+        let configured = |path| fs::resolve(path, &repo.work_tree);
         let readable = self.config.sandbox.readable.iter().map(|path| configured(path));
         for path in readable
             .chain(repo.alternates())

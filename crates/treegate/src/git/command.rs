@@ -77,7 +77,7 @@ impl Repo {
 
     /// For a command that reads or writes the files in `work_tree`, through the user's filters.
     pub(super) fn git_on_files(&self, subcommand: &str, work_tree: &Path) -> Git {
-        let overrides = &self.conversion().overrides;
+        let overrides = &self.settings().overrides;
         self.build(process::helper("git"), subcommand, overrides).work_tree(work_tree)
     }
 

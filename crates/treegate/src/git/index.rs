@@ -1,6 +1,6 @@
 //! Git's commands on an index file, be it treegate's own or a copy of the user's.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -130,13 +130,10 @@ impl Index<'_> {
             .collect()
     }
 
-    /// The paths whose files may differ from their entries, each with git's status letter.
-    pub fn unsure(self) -> Result<BTreeMap<RepoPath, u8>> {
-        let git = self.git("diff-files").args(["-z", "--name-status", "--ignore-submodules=all"]);
-        let output = git.run()?;
-        let fields: Vec<_> = fields(&output).collect();
-        let parse = |pair: &[&[u8]]| Some((RepoPath::new(pair[1]), *pair[0].first()?));
-        Ok(fields.chunks_exact(2).filter_map(parse).collect())
+    /// The paths whose files may differ from their entries.
+    pub fn unsure(self) -> Result<BTreeSet<RepoPath>> {
+        let git = self.git("diff-files").args(["-z", "--name-only", "--ignore-submodules=all"]);
+        Ok(fields(&git.run()?).map(RepoPath::new).collect())
     }
 
     fn git(self, subcommand: &str) -> Git {

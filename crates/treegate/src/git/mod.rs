@@ -5,7 +5,7 @@
 
 mod command;
 mod commit;
-mod conversion;
+
 mod diff;
 mod durable;
 mod files;
@@ -18,20 +18,21 @@ mod loose;
 mod merge;
 mod objects;
 mod refs;
+mod settings;
 mod tree;
 mod worktrees;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use bstr::ByteSlice;
 
 pub(crate) use commit::Author;
 pub(crate) use diff::Difference;
 use hash::Hash;
-pub(crate) use index::IndexEntry;
+pub(crate) use index::{Index, IndexEntry};
 pub(crate) use refs::{Head, RefName};
 pub(crate) use tree::{Entry, Mode};
 pub(crate) use worktrees::Registration;
@@ -48,7 +49,7 @@ pub(crate) struct Inner {
     pub git_dir: PathBuf,
     pub common_dir: PathBuf,
     hash: Hash,
-    conversion: OnceLock<conversion::Conversion>,
+    settings: Mutex<Option<Arc<settings::Settings>>>,
     reader: objects::Reader,
     trees: listing::Cache,
 }
@@ -79,7 +80,7 @@ impl Repo {
                     git_dir: path(git_dir),
                     common_dir: path(common_dir),
                     hash: if format == b"sha256" { Hash::Sha256 } else { Hash::Sha1 },
-                    conversion: OnceLock::new(),
+                    settings: Mutex::default(),
                     reader: objects::Reader::default(),
                     trees: listing::Cache::default(),
                 })))
@@ -106,13 +107,13 @@ impl Repo {
     /// The same repository without a worktree, for work on refs and objects alone.
     pub fn at_common_dir(&self) -> Self {
         let [work_tree, git_dir, common_dir] = [(); 3].map(|()| self.common_dir.clone());
-        let (conversion, reader, trees) = Default::default();
+        let (settings, reader, trees) = Default::default();
         Self(Arc::new(Inner {
             work_tree,
             git_dir,
             common_dir,
             hash: self.hash,
-            conversion,
+            settings,
             reader,
             trees,
         }))

@@ -36,6 +36,15 @@ impl Repo {
         Ok(self.lookup(id.as_str())?.is_some())
     }
 
+    /// Fails if the object is missing.
+    pub fn require(&self, id: &ObjectId) -> Result<()> {
+        self.lookup(id.as_str())?.map(drop).ok_or_else(|| missing(id))
+    }
+
+    pub fn empty_blob(&self) -> ObjectId {
+        ObjectId::from_raw(&self.hash.of(&[b"blob 0\0"]))
+    }
+
     pub fn size_of(&self, id: &ObjectId) -> Result<Option<u64>> {
         let answer = self.read(format!("info {id}\n"), read_line)?;
         Ok(answer.rsplit_str(" ").next().and_then(|size| size.to_str().ok()?.parse().ok()))
@@ -54,7 +63,7 @@ impl Repo {
             contents.pop();
             Ok(Some(contents))
         })?;
-        contents.ok_or_else(|| Error::git("cat-file", format!("object {id} is missing")))
+        contents.ok_or_else(|| missing(id))
     }
 
     fn read<T>(
@@ -95,6 +104,10 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+fn missing(id: &ObjectId) -> Error {
+    Error::git("cat-file", format!("object {id} is missing"))
 }
 
 fn is_missing(answer: &[u8]) -> bool {

@@ -105,12 +105,26 @@ impl Repo {
         Ok(folder.is_some())
     }
 
-    /// `tree` with each path set or, for `None`, removed.
-    pub fn edit(&self, tree: &TreeId, edits: &BTreeMap<RepoPath, Option<Entry>>) -> Result<TreeId> {
+    /// `tree` with `entries` set.
+    pub fn with_entries(
+        &self,
+        tree: &TreeId,
+        entries: &BTreeMap<RepoPath, Entry>,
+    ) -> Result<TreeId> {
+        self.edit(tree, entries.iter().map(|(path, entry)| (path, Some(entry))))
+    }
+
+    /// `tree` with each path, given once, set or, for `None`, removed.
+    pub fn edit<'a>(
+        &self,
+        tree: &TreeId,
+        edits: impl IntoIterator<Item = (&'a RepoPath, Option<&'a Entry>)>,
+    ) -> Result<TreeId> {
+        let edits: Vec<_> =
+            edits.into_iter().map(|(path, entry)| (path.as_bytes(), entry)).collect();
         if edits.is_empty() {
             return Ok(tree.clone());
         }
-        let edits = edits.iter().map(|(path, entry)| (path.as_bytes(), entry.as_ref())).collect();
         self.edit_below(Some(tree), edits)?
             .map_or_else(|| self.write_object("tree", b"").map(TreeId), Ok)
     }

@@ -14,7 +14,7 @@ use crate::history::Target;
 use crate::ids::{CommitId, TreeId, short_name};
 use crate::path::RepoPath;
 use crate::site::Site;
-use crate::snapshot::{Memory, Snapshot, snapshot};
+use crate::snapshot::{Memory, Snapshot, among, snapshot};
 
 /// The message of the commit that holds the user's uncommitted edits in a slot.
 pub(crate) const UNCOMMITTED: &str = "treegate: uncommitted edits";
@@ -166,23 +166,17 @@ impl Turn<'_> {
         let Some(files) = tip.files.as_ref().filter(|_| *target == Target::Files) else {
             return Ok(tip);
         };
-        let ignored: BTreeSet<_> = files.ignored.iter().map(|found| &found.path).collect();
         let top = fs::Dir::open(&repo.work_tree)?;
         let known = differences.iter().filter(|it| it.old.is_some()).map(|it| it.path.clone());
         let hidden: BTreeSet<_> = known
-            .filter(|path| {
-                ignored.contains(path) || path.ancestors().any(|folder| ignored.contains(&folder))
-            })
+            .filter(among(&files.ignored))
             .filter(|path| {
                 top.stat_path(path).is_ok_and(|stat| stat.is_some_and(|stat| stat.is_blob()))
             })
             .collect();
         let stored =
             repo.store_files(&repo.work_tree, &tip.tree, &hidden, &self.dir.join("scratch-index"))?;
-        tip.tree = repo.edit(
-            &tip.tree,
-            &stored.into_iter().map(|(path, entry)| (path, Some(entry))).collect(),
-        )?;
+        tip.tree = repo.with_entries(&tip.tree, &stored)?;
         Ok(tip)
     }
 

@@ -38,7 +38,7 @@ impl Turn<'_> {
         let (name, head) = (RefName::saved(&RunId::random()), &tip.head.commit);
         let message = format!("treegate: unfiltered files from before run {run}");
         let commit = repo.commit(
-            &repo.edit(&tip.tree, &raw)?,
+            &repo.with_entries(&tip.tree, &raw)?,
             std::slice::from_ref(head),
             &message,
             Author::Treegate,

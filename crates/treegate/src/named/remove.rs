@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Mark;
 use super::inspect::is_merged;
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Kind, Lock};
 use crate::git::{Author, RefName, Registration, Repo};
@@ -75,7 +75,7 @@ pub(super) struct Unsaved {
 
 impl Engine {
     pub fn cleanup_worktree(&self, path: &Path, options: Cleanup) -> Result<Removal> {
-        let path = config::resolve(path, &self.site.repo.work_tree);
+        let path = fs::resolve(path, &self.site.repo.work_tree);
         let found = self.lasting_worktrees().into_iter().find(|worktree| worktree.root == path);
         self.remove(
             &found.ok_or_else(|| {
@@ -200,7 +200,7 @@ impl Engine {
             &own.filtered_files()?,
             &own.git_dir.join("treegate-compare"),
         )?;
-        files.tree = own.edit(&files.tree, &raw)?;
+        files.tree = own.with_entries(&files.tree, &raw)?;
         let (ignored, mut unsavable) = self.precious_ignored(&own, &files, &mark)?;
         unsavable.extend(
             files.repositories.iter().chain(files.left_out.iter().map(|(path, _)| path)).cloned(),
@@ -305,10 +305,7 @@ impl Engine {
             ignored,
             &repo.git_dir.join("treegate-index"),
         )?;
-        let tree = repo.edit(
-            &files.tree,
-            &stored.into_iter().map(|(path, entry)| (path, Some(entry))).collect(),
-        )?;
+        let tree = repo.with_entries(&files.tree, &stored)?;
         let mut parents = vec![head.clone()];
         if files.staged != repo.tree_of(head)? && files.staged != tree {
             parents.push(repo.commit(

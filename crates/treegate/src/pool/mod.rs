@@ -25,7 +25,7 @@ pub(crate) use slot::{Role, State};
 pub use upkeep::PoolUsage;
 pub(crate) use upkeep::is_slot;
 
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::ids::{RunId, short_name};
@@ -70,11 +70,11 @@ impl Pool {
     ) -> Result<Self> {
         let repo = &site.repo;
         let parent = match parent.or(config.pool.dir.as_deref()) {
-            Some(dir) => config::resolve(dir, &crate::worktree::main_root(repo)),
+            Some(dir) => fs::resolve(dir, &crate::worktree::main_root(repo)),
             None => {
                 let homeless =
                     |_| Error::refused("there is no home folder; set HOME or `pool.dir`");
-                config::canonical(&etcetera::choose_base_strategy().map_err(homeless)?.cache_dir())
+                fs::canonical(&etcetera::choose_base_strategy().map_err(homeless)?.cache_dir())
                     .join("treegate")
             }
         };

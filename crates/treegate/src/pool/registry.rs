@@ -25,7 +25,7 @@ impl WorktreeEntry {
         repo_root: impl AsRef<Path>,
     ) -> Self {
         let canonical = |path: &Path| {
-            crate::config::canonical(&std::path::absolute(path).unwrap_or(path.to_owned()))
+            crate::fs::canonical(&std::path::absolute(path).unwrap_or(path.to_owned()))
         };
         Self {
             step_id: step_id.into(),

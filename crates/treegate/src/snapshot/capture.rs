@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::untracked::{InnerRepositories, MAX_FILE_BYTES, files_within, list, untracked};
+use super::untracked::{InnerRepositories, MAX_FILE_BYTES, among, files_within, list, untracked};
 use super::{Found, Mirror, Writer};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
@@ -54,16 +54,20 @@ impl Mirror {
             }
         }
         scan.others.retain(|other| !placed.caches.contains(&other.path));
-        let mut new = untracked(&self.repo, &self.root, scan.others, InnerRepositories::Enter)?;
+        let mut new = untracked(
+            &self.repo,
+            &self.root,
+            scan.others,
+            InnerRepositories::Enter,
+            &mut Default::default(),
+        )?;
         // As in git, a file that the worker tracks is not ignored: else a move would land as a deletion.
-        let ignored: BTreeSet<_> = new.ignored.iter().map(|found| &found.path).collect();
+        let is_ignored = among(&new.ignored);
         for IndexEntry { path, .. } in
-            index.iter().filter(|it| !ignored.is_empty() && it.path.is_safe())
+            index.iter().filter(|it| is_ignored(&it.path) && it.path.is_safe())
         {
-            if ignored.contains(path) || path.ancestors().any(|folder| ignored.contains(&folder)) {
-                let stat = top.stat_path(path)?.filter(|stat| stat.is_blob());
-                new.files.extend(stat.map(|stat| Found { path: path.clone(), stat }));
-            }
+            let stat = top.stat_path(path)?.filter(|stat| stat.is_blob());
+            new.files.extend(stat.map(|stat| Found { path: path.clone(), stat }));
         }
         new.files.retain(|file| !placed.holds(file));
         new.repositories
@@ -83,15 +87,19 @@ impl Mirror {
         if !refused.is_empty() {
             return Err(Error::rejected("git cannot store these names", refused));
         }
-        let mut edits: BTreeMap<_, _> = scan.missing.into_iter().map(|path| (path, None)).collect();
-        edits.extend(stored.into_iter().map(|(path, entry)| (path, Some(entry))));
+        let edits: BTreeMap<_, _> = scan
+            .missing
+            .iter()
+            .map(|path| (path, None))
+            .chain(stored.iter().map(|(path, entry)| (path, Some(entry))))
+            .collect();
         // Files with conflict markers look like any others; only the index knows.
         let unmerged: BTreeSet<_> =
             index.iter().filter(|it| it.unmerged).map(|it| it.path.clone()).collect();
         let flaw = Flaw::if_any("the step edited inside a submodule", edited_submodules)
             .or(Flaw::if_any("the worker left unmerged paths", unmerged.into_iter().collect()))
             .or(Flaw::if_any("the step made a repository inside this one", new.repositories));
-        Ok((self.repo.edit(&base, &edits)?, flaw))
+        Ok((self.repo.edit(&base, edits)?, flaw))
     }
 
     /// The tree's files that no longer hold what was checked out, byte for byte.

@@ -1,5 +1,7 @@
 //! What is known about a folder of files, and about the folders in it.
 
+use std::collections::BTreeSet;
+
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -81,6 +83,15 @@ impl Folder {
         1 + depth
     }
 
+    pub fn get(&self, path: &RepoPath) -> Option<Known> {
+        let files = &path
+            .parent()
+            .components()
+            .try_fold(self, |folder, name| Some(&folder.folders[folder.position(name).ok()?].1))?
+            .files;
+        Some(files.rows[files.position(path.name()).ok()?].known)
+    }
+
     pub fn has_folder(&self, name: &[u8]) -> bool {
         self.position(name).is_ok()
     }
@@ -111,6 +122,14 @@ impl Folder {
             inner.quiet = false;
             Some(inner)
         });
+    }
+
+    pub fn sparse_files(&self) -> BTreeSet<RepoPath> {
+        let mut sparse = BTreeSet::new();
+        self.each_file(&RepoPath::default(), &mut |path, known| {
+            sparse.extend((known == Known::Sparse).then_some(path))
+        });
+        sparse
     }
 
     /// Visits every file beneath this folder, which is at `path`.

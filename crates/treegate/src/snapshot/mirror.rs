@@ -235,7 +235,7 @@ impl Mirror {
         }
         fs::own_dir(&self.root)?;
         restore_access(&self.root)?;
-        Ok((Manifest::new(tree.clone(), None, conversion, Folder::default()), differences))
+        Ok((Manifest::new(tree.clone(), None, &conversion, Folder::default()), differences))
     }
 
     fn sync_submodule(

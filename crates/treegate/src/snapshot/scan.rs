@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::folder::{Folder, Known};
 use crate::error::Result;
-use crate::fs::{Dir, Kind, Stat, Time, Watcher};
+use crate::fs::{Dir, Kind, Stamp, Stat, Time, Watcher};
 use crate::path::RepoPath;
 
 #[derive(Clone, Debug)]
@@ -58,13 +58,19 @@ pub(super) fn scan(
 }
 
 fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Result<Scan> {
-    let stat = dir.own_stat()?;
-    let is_same = known.stamp == Some(stat.stamp);
-    let is_quiet = is_same && known.quiet;
-    if !is_same || known.watch.is_none() {
-        known.watch = pass.watcher.and_then(|watcher| watcher.watch(&dir.path_of(b"")));
+    // A change between the stamp and the watch would be missed by both, so the watch comes first.
+    let watch = || pass.watcher.and_then(|watcher| watcher.watch(&dir.path_of(b"")));
+    let was_watched = known.watch.is_some();
+    known.watch = known.watch.or_else(watch);
+    let mut stamp = dir.own_stat()?.stamp;
+    let is_same = known.stamp == Some(stamp);
+    if was_watched && !is_same {
+        // It may be another folder by now.
+        known.watch = watch();
+        stamp = dir.own_stat()?.stamp;
     }
-    let scan = if is_quiet { Scan::default() } else { examine(dir, path, known, pass)? };
+    let is_quiet = is_same && known.quiet;
+    let scan = if is_quiet { Scan::default() } else { examine(dir, stamp, path, known, pass)? };
     // Only where no name has changed is a quiet folder sure to be the one that is watched.
     let mut inner: Vec<_> =
         known.folders.iter_mut().filter(|(_, it)| !(is_quiet && it.is_all_quiet())).collect();
@@ -81,10 +87,15 @@ fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Resu
 }
 
 /// One folder's own entries.
-fn examine(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Result<Scan> {
+fn examine(
+    dir: &Dir,
+    stamp: Stamp,
+    path: &RepoPath,
+    known: &mut Folder,
+    pass: Pass<'_>,
+) -> Result<Scan> {
     known.quiet = false;
     let mut scan = Scan { porous: known.watch.is_none(), ..Scan::default() };
-    let stamp = dir.own_stat()?.stamp;
     for (name, state) in known.files.iter() {
         let stat = dir.stat(name)?;
         scan.porous |= stat.is_some_and(is_porous);

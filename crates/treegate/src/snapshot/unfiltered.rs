@@ -17,7 +17,7 @@ pub(crate) fn unrestorable(
     tree: &TreeId,
     paths: &BTreeSet<RepoPath>,
     scratch: &Path,
-) -> Result<BTreeMap<RepoPath, Option<Entry>>> {
+) -> Result<BTreeMap<RepoPath, Entry>> {
     let (entries, mut raw) = (repo.entries(tree, paths)?, BTreeMap::new());
     if entries.is_empty() {
         return Ok(raw);
@@ -32,7 +32,7 @@ pub(crate) fn unrestorable(
             (Content::at(&restored, &path)?, Content::at(&present, &path)?)
             && theirs != ours
         {
-            raw.insert(path.clone(), Some(Entry { mode, id: repo.store_raw(&path)? }));
+            raw.insert(path.clone(), Entry { mode, id: repo.store_raw(&path)? });
         }
     }
     fs::remove_all(scratch).map(|()| raw)

@@ -1,8 +1,10 @@
 //! Opening up what a scan did not know, down to the files that git does not ignore.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::Found;
+use super::ignores::Ignores;
 use crate::error::{Error, Result};
 use crate::fs::{Dir, Kind};
 use crate::git::Repo;
@@ -30,19 +32,21 @@ pub(super) enum InnerRepositories {
     Enter,
 }
 
+/// `ignores` must be new, or revised for this `root`.
 pub(super) fn untracked(
     repo: &Repo,
     root: &Path,
     mut level: Vec<Found>,
     inner: InnerRepositories,
+    ignores: &mut Ignores,
 ) -> Result<Untracked> {
     let (top, mut found) = (Dir::open(root)?, Untracked::default());
     while !level.is_empty() {
         let is_git = |entry: &mut Found| entry.path.name() == b".git";
         found.repositories.extend(level.extract_if(.., is_git).map(|entry| entry.path.parent()));
-        let ignored = repo.ignored(root, level.iter().map(|entry| &entry.path))?;
-        for entry in std::mem::take(&mut level) {
-            if ignored.contains(&entry.path) {
+        let ignored = ignores.judge(repo, root, &level)?;
+        for (entry, is_ignored) in std::mem::take(&mut level).into_iter().zip(ignored) {
+            if is_ignored {
                 found.ignored.push(entry);
             } else if entry.stat.is_blob() {
                 found.files.push(entry);
@@ -68,6 +72,15 @@ pub(super) fn untracked(
         }
     }
     Ok(found)
+}
+
+/// Whether `path` is one of the outermost `ignored` things, or lies beneath one.
+pub(crate) fn among(ignored: &[Found]) -> impl Fn(&RepoPath) -> bool {
+    let ignored: HashSet<_> = ignored.iter().map(|found| &found.path).collect();
+    move |path| {
+        !ignored.is_empty()
+            && (ignored.contains(path) || path.ancestors().any(|folder| ignored.contains(&folder)))
+    }
 }
 
 pub(crate) fn list(top: &Dir, folder: &RepoPath) -> Result<Vec<Found>> {

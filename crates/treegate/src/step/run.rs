@@ -81,7 +81,7 @@ impl Run {
             let executor =
                 scope.spawn(|| (!gates.is_empty()).then(|| engine.executor(step, &config)));
             let head = engine.reclaim(&config).and_then(|()| site.repo.head());
-            site.repo.conversion_key();
+            site.repo.reload_settings();
             (executor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), head)
         });
         let head = head?;

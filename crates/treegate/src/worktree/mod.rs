@@ -12,9 +12,9 @@ pub(crate) use port::{assign_port, port_of};
 pub(crate) use setup::{Confinement, run_setup};
 pub(crate) use trash::discard;
 
-use crate::config::{self, Config, INCLUDE_FILE, Worktrees};
+use crate::config::{Config, INCLUDE_FILE, Worktrees};
 use crate::error::{Context, Result};
-use crate::fs::{Dir, Kind};
+use crate::fs::{self, Dir, Kind};
 use crate::git::Repo;
 use crate::path::RepoPath;
 use crate::snapshot::{Found, Snapshot};
@@ -116,7 +116,7 @@ fn keep_path(keep: &str) -> RepoPath {
 
 /// Where named worktrees go: under the main worktree, or with a bare repository.
 pub(crate) fn named_folder(repo: &Repo, config: &Config) -> PathBuf {
-    config::resolve(&config.worktrees.dir, &main_root(repo))
+    fs::resolve(&config.worktrees.dir, &main_root(repo))
 }
 
 pub(crate) fn main_root(repo: &Repo) -> PathBuf {

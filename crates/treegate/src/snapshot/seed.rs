@@ -1,0 +1,112 @@
+//! The manifest for the user's index, made from a copy of that index.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::Found;
+use super::folder::{Folder, Known};
+use super::manifest::Manifest;
+use super::scan::{Access, scan};
+use crate::error::Result;
+use crate::fs::{self, Stamp, Time};
+use crate::git::{Difference, Index, IndexEntry, Mode, Repo};
+use crate::ids::TreeId;
+use crate::path::RepoPath;
+
+/// With more new entries than this, asking git about every file is quicker than reading those.
+const MAX_CARRIED_OVER: usize = 1000;
+
+/// `stamp` is the index's, taken before this call. What `previous` knows of the files whose entries
+/// are the same as before still holds, so `git add` and `git commit` cost no look at them.
+pub(super) fn seed(
+    repo: &Repo,
+    store: &Path,
+    stamp: Option<Stamp>,
+    previous: Option<Manifest>,
+) -> Result<Manifest> {
+    let copy = store.join("index");
+    let index = repo.index(&copy, &repo.work_tree).emptied()?;
+    if stamp.is_some() {
+        fs::copy_with_time(&repo.git_dir.join("index"), &copy)?;
+    }
+    let entries = index.entries()?;
+    let tree = staged_tree(repo, index, &entries)?;
+    let carried = previous.and_then(|previous| {
+        let differences = repo.diff(Some(&previous.tree), &tree).ok()?;
+        (differences.len() <= MAX_CARRIED_OVER)
+            .then(|| carry_over(previous, &differences, &entries))
+    });
+    let mut manifest = match carried {
+        Some(manifest) => manifest,
+        None => {
+            let root = ask_git(repo, index, stamp, &entries)?;
+            Manifest::new(tree.clone(), stamp, &repo.conversion_key(), root)
+        }
+    };
+    (manifest.tree, manifest.index) = (tree, stamp);
+    fs::remove_file(&copy).map(|()| manifest)
+}
+
+/// A tree has no room for unmerged or merely intended entries. Any plain entry will do in their
+/// place, since git doubts these files, and they get read.
+fn staged_tree(repo: &Repo, index: Index<'_>, entries: &[IndexEntry]) -> Result<TreeId> {
+    let unmerged = entries.iter().filter(|it| it.unmerged);
+    let unmerged: BTreeMap<_, _> = unmerged.map(|it| (&it.path, Some(&it.entry))).collect();
+    index.set(unmerged.keys().map(|path| (*path, None)).chain(unmerged.clone()))?;
+    // An intended entry looks like that of an empty file, and `write-tree` leaves it out.
+    let empty = repo.empty_blob();
+    let intended = entries.iter().filter(|it| it.entry.id == empty && !it.unmerged);
+    repo.edit(&index.write_tree()?, intended.map(|it| (&it.path, Some(&it.entry))))
+}
+
+fn carry_over(mut known: Manifest, differences: &[Difference], entries: &[IndexEntry]) -> Manifest {
+    let sparse = known.root.sparse_files();
+    let (changed, removed): (Vec<_>, Vec<_>) = differences.iter().partition(|it| it.new.is_some());
+    removed.iter().for_each(|it| _ = known.remove(&it.path));
+    let changed: BTreeSet<_> = changed.iter().map(|it| &it.path).collect();
+    for entry in entries {
+        let state = unread(entry);
+        if changed.contains(&entry.path) || sparse.contains(&entry.path) != (state == Known::Sparse)
+        {
+            known.set(&entry.path, state);
+        }
+    }
+    known
+}
+
+/// Only the files that git doubts are left to be read.
+fn ask_git(
+    repo: &Repo,
+    index: Index<'_>,
+    stamp: Option<Stamp>,
+    entries: &[IndexEntry],
+) -> Result<Folder> {
+    let (mut known, now) = (Folder::default(), Time::now());
+    entries.iter().for_each(|entry| known.set(&entry.path, unread(entry)));
+    // Stamps are taken before git's verdict, so a write after it shows as a change.
+    let found = scan(&repo.work_tree, &mut known, Access::AsItIs, None)?.changed;
+    let unsure = index.unsure()?;
+    let unchecked = entries.iter().filter(|it| it.skip_worktree || it.assume_unchanged);
+    let unchecked: BTreeSet<&RepoPath> = unchecked.map(|entry| &entry.path).collect();
+    for Found { path, stat } in found {
+        // Git compares whole seconds, so it can miss a write that followed the index closely.
+        let older = stamp.is_some_and(|index| stat.stamp.changed <= index.changed);
+        if older
+            && stat.stamp.is_settled(now)
+            && !unsure.contains(&path)
+            && !unchecked.contains(&path)
+        {
+            known.set(&path, Known::At(stat.stamp));
+        }
+    }
+    Ok(known)
+}
+
+/// What the entry alone says of its file.
+fn unread(entry: &IndexEntry) -> Known {
+    match entry.entry.mode {
+        Mode::Submodule => Known::Submodule,
+        _ if entry.skip_worktree => Known::Sparse,
+        _ => Known::Unsure,
+    }
+}
