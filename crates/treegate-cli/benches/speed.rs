@@ -8,6 +8,7 @@
 #[path = "../tests/cli/fixture.rs"]
 mod fixture;
 
+use std::io::Write;
 use std::time::Instant;
 
 use fixture::{Answer, Project};
@@ -145,7 +146,7 @@ fn pipeline() {
         }
         started.elapsed().as_secs_f64()
     };
-    compare("1,000 steps / 100 steps", 1, || (run(1000), run(100)));
+    compare("1,000 steps / 100 steps", 3, || (run(1000), run(100)));
 }
 
 fn landing() {
@@ -212,28 +213,79 @@ fn large() {
     println!("  the first step, with two checkouts: {:.1} s", time(&p, "treegate", STEP));
     shell(&p, "sync");
     let status = || time(&p, "git", &["status"]);
-    compare("a warm step / git status", 11, || (time(&p, "treegate", STEP), status()));
+    compare("a warm step / git status", 21, || (time(&p, "treegate", STEP), status()));
     peak_memory(&p, "a warm step", "treegate run --gate true -- touch c");
     p.configure("[[gate]]\nname = 'true'\nrun = 'true'");
     let pipeline = |steps| {
         write_pipeline(&p, steps, true);
         time(&p, "treegate", &["pipeline", "$TMP/plan.toml"])
     };
-    compare("each further step of a pipeline / git status", 3, || {
+    compare("each further step of a pipeline / git status", 5, || {
         ((pipeline(11) - pipeline(1)) / 10.0, status())
     });
 
-    let settle =
-        || shell(&p, "while ls .git/treegate/trash/* > /dev/null 2>&1; do sleep 0.2; done; sync");
-    let timed = |script: &str| (settle(), shell(&p, script)).1;
-    let (add, remove) =
-        (timed("git worktree add -q $TMP/plain"), timed("git worktree remove $TMP/plain"));
-    compare("git worktree add and remove / a warm step", 3, || {
-        (add + remove, time(&p, "treegate", STEP))
+    let workspace = p.workspace();
+    let step = treegate::Step::new("step");
+    let clocked = |work: &dyn Fn() -> treegate::Result<treegate::Report>| {
+        let started = Instant::now();
+        assert_eq!(work().unwrap().outcome, treegate::Outcome::Landed);
+        started.elapsed().as_secs_f64()
+    };
+    let command = || workspace.execute_command(&step, ["sh", "-c", "echo x >> a"]);
+    let closure = || {
+        workspace.execute_step(&step, |context| {
+            writeln!(
+                std::fs::File::options().append(true).open(context.worktree_path().join("a"))?,
+                "x"
+            )?;
+            Ok(().into())
+        })
+    };
+    clocked(&command);
+    compare("each further command of one workspace / git status", 21, || {
+        (clocked(&command), status())
     });
-    compare("git worktree add / new with a spare slot", 1, || (add, timed("treegate new spare")));
-    compare("git worktree remove / rm", 1, || (remove, timed("treegate rm spare")));
-    compare("git worktree add / new with no spare slot", 1, || (add, timed("treegate new cold")));
+    compare("each further closure of one workspace / git status", 21, || {
+        (clocked(&closure), status())
+    });
+    drop(workspace);
+    let other = |what: &str, gate: &str, mode: &str| {
+        let args = ["run", "--land", mode, "--gate", gate, "--", "sh", "-c", "echo x >> a"];
+        compare(&format!("a warm step {what} / git status"), 7, || {
+            (time(&p, "treegate", &args), status())
+        });
+    };
+    other("whose gate makes and removes a file", "touch t; rm t", "files");
+    p.sh("git add -A; git commit -qm steps");
+    other("that lands as a commit", "true", "commit");
+    named(&p);
+}
+
+/// Each round has git and treegate make and remove a worktree, on a disk that has come to rest.
+fn named(p: &Project) {
+    let settle =
+        || shell(p, "while ls .git/treegate/trash/* > /dev/null 2>&1; do sleep 0.2; done; sync");
+    let timed = |script: &str| (settle(), shell(p, script)).1;
+    let round = |_| {
+        let [add, remove] = ["add -q --detach", "remove"]
+            .map(|verb| timed(&format!("git worktree {verb} $TMP/plain")));
+        shell(p, "treegate warm; sync; treegate warm");
+        let step = timed("treegate run -- sh -c 'echo x >> a'");
+        let [spare, rm, cold, _] = ["new spare", "rm spare", "new cold", "rm cold"]
+            .map(|words| timed(&format!("treegate {words}")));
+        [(add + remove, step), (add, spare), (add, cold), (remove, rm)]
+    };
+    let rounds: Vec<_> = (0..3).map(round).collect();
+    let names = [
+        "git worktree add and remove / a warm step",
+        "git worktree add / new with a spare slot",
+        "git worktree add / new with no spare slot",
+        "git worktree remove / rm",
+    ];
+    for (index, name) in names.into_iter().enumerate() {
+        let mut pairs = rounds.iter().map(|round| round[index]);
+        compare(name, rounds.len(), || pairs.next().unwrap());
+    }
     if p.command("wt", &["--version"]).output().is_ok() {
         p.sh("git add -A; git commit -qm steps");
         let cycle = "wt switch --create wt -y; cd $REPO.wt; echo x >> a; git commit -qam x; wt merge -y; cd $REPO; while [ -e $REPO.wt ]; do sleep 0.05; done";

@@ -105,6 +105,12 @@ impl Project {
         text
     }
 
+    /// The library on this repository, with the pool that the program uses.
+    pub fn workspace(&self) -> treegate::Workspace {
+        let builder = treegate::Workspace::builder(&self.repo).trusted(true);
+        builder.pool_dir(self.tmp.join("home/.cache/treegate")).open().unwrap()
+    }
+
     pub fn start(&self, args: &[&str]) -> Child {
         self.command("treegate", &[&["--json"], args].concat()).spawn().unwrap()
     }
@@ -194,7 +200,7 @@ impl Project {
         self.can("bubblewrap", "bwrap --unshare-pid --unshare-net --ro-bind / / --proc /proc true")
     }
 
-    fn expand(&self, text: &str) -> String {
+    pub fn expand(&self, text: &str) -> String {
         text.replace("$REPO", self.repo.to_str().unwrap())
             .replace("$TMP/", &format!("{}/", self.tmp.display()))
     }

@@ -19,4 +19,5 @@ mod projects;
 mod queue;
 mod repositories;
 mod snapshots;
+mod watches;
 mod workers;

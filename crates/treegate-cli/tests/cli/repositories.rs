@@ -190,3 +190,10 @@ fn what_a_clean_filter_drops_is_saved_and_slots_follow_a_new_filter() {
     let command = answer.text("/warnings/0").split('`').nth(1).unwrap().replace("PATH", "lines");
     assert!(p.sh(&command).ends_with("50\nOUT precious"));
 }
+
+#[test]
+fn objects_in_a_shared_repository_are_the_groups() {
+    let p = Project::with("git init -q -b main --shared=group");
+    p.sh("umask 077; for n in 1 2 3 4; do treegate run -- sh -c 'echo x >> b/x'; done; git fsck --strict");
+    assert_eq!(p.sh("find .git/objects -type d ! -perm -2070 -o -type f ! -perm -040"), "");
+}

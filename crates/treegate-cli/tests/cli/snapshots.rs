@@ -11,7 +11,7 @@ fn random_change(rng: &mut fastrand::Rng) -> String {
             .join("/")
     };
     let (one, other, text) = (path(), path(), rng.usize(..10));
-    let change = match rng.usize(..13) {
+    let change = match rng.usize(..17) {
         0..3 => format!("mkdir -p $(dirname {one}); echo {text} > {one}"),
         3 => format!("touch -r {one} $TMP/time && echo {text} > {one} && touch -r $TMP/time {one}"),
         4 => format!("rm -rf {one}"),
@@ -27,37 +27,69 @@ fn random_change(rng: &mut fastrand::Rng) -> String {
         11 => format!(
             "mv many/{text} many/away; echo {text} >> many/away/2; mv many/away many/{text}"
         ),
+        12 => format!("sed -i s/^/{text}/ {one}"),
+        13 => format!("ln many/{text}/3 {one} && echo {text} >> {one} && rm {one}"),
+        14 => format!("ln many/{text}/4 {one} && echo {text} >> {one}"),
+        15 => format!("echo {text} > many/{text}/new"),
         _ => format!("git add -f {one}"),
     };
     format!("({change}) 2>/dev/null || :")
 }
+
+/// As [`random_change`], and the index and the rules outside the worktree change too.
+fn users_change(rng: &mut fastrand::Rng) -> String {
+    let name = ["a", "b", "x", "y.log"][rng.usize(..4)];
+    let change = match rng.usize(..16) {
+        0 => "git add -A; git commit -qm more".to_owned(),
+        1 => format!("git rm -rq --cached {name}"),
+        2 => format!("git add -fN {name}"),
+        3 => "git reset -q".to_owned(),
+        4 => "git stash -q".to_owned(),
+        5 => format!("echo {name} > .git/info/exclude"),
+        // Long enough for stamps to count.
+        6 | 7 => "sleep 0.03".to_owned(),
+        _ => return random_change(rng),
+    };
+    format!("({change}) >/dev/null 2>&1 || :")
+}
+
+/// What git itself makes of a slot's index: its entries, its cached trees, its files' state and its checksum.
+const INDEX_IS_RIGHT: &str = "test -z \"$(git diff-files)$(git diff-index --cached HEAD)\"
+    test \"$(git ls-files -s)\" = \"$(git ls-tree -r --format='%(objectmode) %(objectname) 0%x09%(path)' HEAD)\"
+    test -z \"$(git status -s --ignored)\"; git fsck --no-dangling --no-full --cache";
 
 /// Git is made to read every file: it is given the entries without their cached state.
 const BY_GIT: &str =
     "git ls-files -s > $TMP/entries; export GIT_INDEX_FILE=$TMP/index; rm -f $GIT_INDEX_FILE
     git update-index --index-info < $TMP/entries; git add -A; git write-tree";
 
-/// With enough files for the checkout to be watched.
-fn project() -> Project {
-    let p = Project::new();
+/// With enough files for the checkout and the slots to be watched.
+pub fn project() -> Project {
+    project_with("git init -q -b main")
+}
+
+fn project_with(init: &str) -> Project {
+    let p = Project::with(init);
     p.sh("for n in $(seq 0 9); do mkdir -p many/$n; (cd many/$n; touch $(seq 100)); done; git add -A; git commit -qm many");
     p
 }
 
-fn changes(rng: &mut fastrand::Rng) -> String {
-    (0..4).map(|_| random_change(rng)).collect::<Vec<_>>().join("\n")
+fn changes(rng: &mut fastrand::Rng, one: fn(&mut fastrand::Rng) -> String) -> String {
+    (0..4).map(|_| one(rng)).collect::<Vec<_>>().join("\n")
 }
 
 #[test]
 fn bases_and_captures_agree_with_git() {
-    for seed in 0..2 {
-        let (mut rng, p) = (fastrand::Rng::with_seed(seed), project());
-        for turn in 0..15 {
-            let (user, worker) = (changes(&mut rng), changes(&mut rng));
+    for (seed, format) in [(0, "sha1"), (1, "sha256")] {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let p = project_with(&format!(
+            "git init -q -b main --object-format={format}; git config feature.manyFiles {seed}"
+        ));
+        for turn in 0..20 {
+            let (user, worker) =
+                (changes(&mut rng, users_change), changes(&mut rng, random_change));
             let base = p.sh(&format!("{user}\n{BY_GIT}"));
-            let script = format!(
-                "test -z \"$(git status -s --ignored)\"\n{worker}\n({BY_GIT}) > $TMP/capture"
-            );
+            let script = format!("{INDEX_IS_RIGHT}\n{worker}\n({BY_GIT}) > $TMP/capture");
             let answer = p.run(&["--land", "none"], &script);
             assert!([0, 6].contains(&answer.code), "seed {seed}, turn {turn}: {answer:#?}");
             let ours =
@@ -68,6 +100,7 @@ fn bases_and_captures_agree_with_git() {
                 "seed {seed}, turn {turn}:\n{user}\n\n{worker}"
             );
         }
+        p.sh("git fsck --strict --no-dangling");
     }
 }
 
@@ -75,19 +108,19 @@ fn bases_and_captures_agree_with_git() {
 fn a_watched_checkout_agrees_with_git() {
     let (mut rng, p) = (fastrand::Rng::with_seed(5), project());
     p.sh("ln many/3/50 $TMP/link; sleep 0.05; git status; git config core.excludesFile /dev/null");
-    let workspace =
-        treegate::Workspace::builder(&p.repo).pool_dir(p.tmp.join("pool")).open().unwrap();
+    let workspace = p.workspace();
     let gate = treegate::Gate::shell("tree", "git rev-parse HEAD^{tree}");
     let mut step = workspace
         .begin(&treegate::Step::new("look").gate(gate).sandbox(treegate::Backend::None))
         .unwrap();
-    for turn in 0..25 {
+    for turn in 0..40 {
         let user = match turn {
             1 => "echo unheard >> $TMP/link".to_owned(),
             // More events than the kernel queues.
             2 => "for n in $(seq 9000); do : > many/4/1; : > many/4/2; done; echo late >> many/5/1"
                 .to_owned(),
-            _ => changes(&mut rng),
+            // A write through a new link is seen only by the next run.
+            _ => changes(&mut rng, users_change).replace("(ln many", "(cp many"),
         };
         let by_git = p.sh(&format!("{user}\n{BY_GIT}"));
         assert_eq!(step.check().unwrap()[0].output.trim(), by_git, "turn {turn}:\n{user}");
@@ -96,6 +129,81 @@ fn a_watched_checkout_agrees_with_git() {
         p.sh(&format!("ln many/6/50 $TMP/new-link; echo unheard >> $TMP/new-link\n{BY_GIT}"));
     let next = workspace.isolate("next").unwrap().release().unwrap().git_ref.unwrap();
     assert_eq!(p.sh(&format!("git rev-parse {next}^{{tree}}")), by_git);
+}
+
+#[test]
+fn the_slots_of_one_workspace_agree_with_git() {
+    let (mut rng, p) = (fastrand::Rng::with_seed(9), project());
+    if !p.has_bubblewrap() {
+        return;
+    }
+    p.sh("git config core.excludesFile /dev/null");
+    let workspace = p.workspace();
+    let step =
+        treegate::Step::new("step").land(treegate::Land::None).output(treegate::WorkerOutput::Log);
+    for turn in 0..40 {
+        // Single changes, since one new folder is enough to have every file examined.
+        let (user, worker) = (users_change(&mut rng), random_change(&mut rng));
+        let base = p.sh(&format!("{user}\n{BY_GIT}"));
+        let script = p.expand(&format!("{INDEX_IS_RIGHT}\n{worker}\n({BY_GIT}) > $TMP/capture"));
+        let report =
+            workspace.execute_command(&step, ["sh", "-ec", &script]).unwrap_or_else(|error| {
+                assert!(matches!(error, treegate::Error::Rejected { .. }), "turn {turn}: {error}");
+                error.report().unwrap().clone()
+            });
+        let ours =
+            p.sh(&format!("git rev-parse {0}^^{{tree}} {0}^{{tree}}", report.git_ref.unwrap()));
+        assert_eq!(
+            ours,
+            format!("{base}\n{}", p.sh("cat $TMP/capture")),
+            "turn {turn}:\n{user}\n\n{worker}"
+        );
+    }
+}
+
+#[test]
+fn a_workspace_follows_changes_to_ignore_rules_and_settings() {
+    let p = Project::new();
+    p.sh("git config core.excludesFile /dev/null; mkdir -p deep/er; touch deep/er/x $TMP/rules; ln -s rules $TMP/link");
+    let workspace = p.workspace();
+    for change in [
+        ":",
+        "echo x > deep/.gitignore",
+        "rm deep/.gitignore",
+        "echo x > .git/info/exclude",
+        ": > .git/info/exclude",
+        "git config core.excludesFile $TMP/link",
+        "echo x/ > $TMP/rules",
+        "rm deep/er/x; mkdir deep/er/x; touch deep/er/x/in",
+        "echo X > $TMP/rules",
+        "git config core.ignoreCase true",
+        r"printf 'w\r\n' > w",
+        "git config core.autocrlf input",
+        "git config core.fileMode false; chmod +x a",
+        "git config core.fileMode true",
+    ] {
+        let by_git = p.sh(&format!("{change}; sleep 0.03\n{BY_GIT}"));
+        let run = workspace.isolate("look").unwrap().release().unwrap().git_ref.unwrap();
+        assert_eq!(p.sh(&format!("git rev-parse {run}^{{tree}}")), by_git, "{change}");
+    }
+}
+
+#[test]
+fn a_file_can_leave_and_enter_a_sparse_checkout() {
+    let p = Project::new();
+    for (change, files) in [
+        (":", "b/x"),
+        ("git sparse-checkout set none", "b/x"),
+        ("git sparse-checkout disable; rm b/x", ""),
+    ] {
+        p.sh(change);
+        let answer = p.run(&[], "true").is("unchanged");
+        assert_eq!(
+            p.sh(&format!("git ls-tree -r --name-only {} b", answer.text("/ref"))),
+            files,
+            "{change}"
+        );
+    }
 }
 
 #[test]

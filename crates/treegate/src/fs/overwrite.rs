@@ -1,4 +1,4 @@
-//! Giving a large file new content by writing only the blocks that differ.
+//! Giving a large file new content by writing only the parts that differ.
 //!
 //! It is not atomic, so it is for files that nobody reads meanwhile and that can be made again.
 
@@ -11,7 +11,9 @@ use std::time::SystemTime;
 use super::{Kind, Stat, fault};
 use crate::error::{Context, Result};
 
+/// How much is read at once, and the least that is written.
 const BLOCK: usize = 64 << 10;
+const PAGE: usize = 4 << 10;
 
 pub(crate) struct Overwriter<'a> {
     path: &'a Path,
@@ -47,9 +49,17 @@ impl Write for Overwriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let bytes = &bytes[..bytes.len().min(BLOCK)];
         self.block.resize(bytes.len(), 0);
-        if self.file.read_exact_at(&mut self.block, self.position).is_err() || self.block != bytes {
-            self.file.write_all_at(bytes, self.position)?;
+        let mut differing = 0..bytes.len();
+        if self.file.read_exact_at(&mut self.block, self.position).is_ok() {
+            let differs = |(old, new): (&[u8], &[u8])| old != new;
+            let pages = || self.block.chunks(PAGE).zip(bytes.chunks(PAGE));
+            differing = match pages().position(differs).zip(pages().rposition(differs)) {
+                Some((first, last)) => first * PAGE..bytes.len().min((last + 1) * PAGE),
+                None => 0..0,
+            };
         }
+        self.file
+            .write_all_at(&bytes[differing.clone()], self.position + differing.start as u64)?;
         self.position += bytes.len() as u64;
         Ok(bytes.len())
     }

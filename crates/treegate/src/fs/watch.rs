@@ -48,6 +48,7 @@ mod linux {
                 libc::XFS_SUPER_MAGIC,
                 libc::BTRFS_SUPER_MAGIC,
                 libc::TMPFS_MAGIC,
+                libc::OVERLAYFS_SUPER_MAGIC,
             ];
             let kind = rustix::fs::statfs(root).ok()?.f_type as u32;
             local.iter().find(|local| **local as u32 == kind)?;

@@ -24,6 +24,8 @@ pub(super) struct Scan {
     /// The outermost things that the manifest does not know.
     pub others: Vec<Found>,
     pub submodules: Vec<RepoPath>,
+    /// How many known files were looked at.
+    pub examined: usize,
     /// How many folders were found tidy, and need not be listed again.
     pub learned: usize,
     /// Whether it met a hard link, or a folder without a watch, which could hold one.
@@ -98,6 +100,7 @@ fn examine(
     let mut scan = Scan { porous: known.watch.is_none(), ..Scan::default() };
     for (name, state) in known.files.iter() {
         let stat = dir.stat(name)?;
+        scan.examined += 1;
         scan.porous |= stat.is_some_and(is_porous);
         match (state, stat) {
             (Known::At(stamp), Some(stat)) if stat.stamp == stamp => {}
@@ -153,6 +156,7 @@ impl Scan {
         self.missing.extend(other.missing);
         self.others.extend(other.others);
         self.submodules.extend(other.submodules);
+        self.examined += other.examined;
         self.learned += other.learned;
         self.porous |= other.porous;
         self

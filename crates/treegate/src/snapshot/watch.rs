@@ -63,6 +63,7 @@ impl Watch {
         });
         known.root.doubt(&|id| heard.as_ref().is_none_or(|heard| heard.folders.contains(&id)));
         let found = scan(root, &mut known.root, access, self.watcher.as_ref())?;
+        tracing::debug!("examined {} files in {}", found.examined, root.display());
         known.learned += found.learned;
         if writer == Writer::Mounted && heard.is_some() && found.porous {
             return self.scan(root, known, access, Writer::Anyone);
