@@ -74,9 +74,7 @@ fn plan(mut steps: Vec<PlannedStep>) -> String {
 fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
     let runs: Vec<_> =
         report.steps.iter().flat_map(|step| &step.report).chain(&report.landing).collect();
-    let counted = || {
-        report.steps.iter().filter(|step| step.skipped.as_deref() != Some("another variant won"))
-    };
+    let counted = || report.steps.iter().filter(|step| !step.lost_race);
     let failures = counted()
         .flat_map(|step| &step.report)
         .chain(&report.landing)

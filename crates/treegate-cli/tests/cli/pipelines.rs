@@ -92,6 +92,8 @@ fn a_race_lands_one_variant_that_passes_and_stops_the_others() {
         ["f-good\n", "f-good-too\n"].contains(&&*p.read("winner")) && p.sh("ls f-* | wc -l") == "1"
     );
     assert_eq!(answer.text("/steps/1/outcome"), "interrupted");
+    let steps = answer.json["steps"].as_array().unwrap();
+    assert_eq!(steps.iter().filter(|step| step["lost_race"] == true).count(), 3);
 }
 
 #[test]

@@ -56,7 +56,9 @@ fn users_change(rng: &mut fastrand::Rng) -> String {
 /// What git itself makes of a slot's index: its entries, its cached trees, its files' state and its checksum.
 const INDEX_IS_RIGHT: &str = "test -z \"$(git diff-files)$(git diff-index --cached HEAD)\"
     test \"$(git ls-files -s)\" = \"$(git ls-tree -r --format='%(objectmode) %(objectname) 0%x09%(path)' HEAD)\"
-    test -z \"$(git status -s --ignored)\"; git fsck --no-dangling --no-full --cache";
+    test -z \"$(git status -s --ignored)\"; git fsck --no-dangling --no-full --cache
+    cp $(git rev-parse --git-path index) $TMP/index
+    test $(GIT_INDEX_FILE=$TMP/index git write-tree) = $(git rev-parse HEAD^{tree})";
 
 /// Git is made to read every file: it is given the entries without their cached state.
 const BY_GIT: &str =

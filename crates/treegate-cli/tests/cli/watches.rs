@@ -36,6 +36,8 @@ fn a_workers_write_through_a_link_is_captured() {
     let outside = "ln many/3/7 $TMP/x; echo x >> $TMP/x; rm $TMP/x";
     let cases = UNHEARD.iter().map(|script| (&[][..], *script));
     for (options, script) in cases.chain([(&["--no-fence"][..], outside)]) {
+        // A folder that was written a moment ago is examined anyway.
+        p.sh("treegate warm; sleep 0.03");
         let answer = p.run(&[options, &["--land", "none"]].concat(), script).is("held");
         assert_eq!(p.kept(&answer, "many/3/7"), "x", "{script}");
     }
@@ -93,6 +95,19 @@ fn what_happens_to_idle_slots_reaches_no_step() {
             workspace.execute_command(&step, ["sh", "-ec", &format!("{pristine}; echo x >> a")]);
         assert_eq!(report.unwrap().changes.len(), 1, "{meddling}");
     }
+}
+
+#[test]
+fn a_slot_that_another_process_used_meanwhile_stays_warm() {
+    let Some(p) = warm() else { return };
+    let (workspace, written) =
+        (p.workspace(), "stat -c %z $TMP/home/.cache/treegate/*/work-0/tree/lines");
+    let before = p.sh(written);
+    for _ in 0..2 {
+        workspace.execute_command(&step(), ["touch", "new"]).unwrap();
+        p.sh("echo x >> a; treegate warm");
+    }
+    assert_eq!(p.sh(written), before);
 }
 
 #[test]

@@ -49,6 +49,13 @@ impl Source {
             let mut quoted = message.split('`').skip(1).step_by(2);
             let mend = match quoted.next() {
                 Some(word) if message.starts_with("unknown ") => nearest(word, quoted),
+                _ if message.ends_with("expected a sequence") => {
+                    "; write a list, as in [\"a\"]".into()
+                }
+                _ if message.ends_with("expected a string") => "; put it in quotes".into(),
+                _ if message.ends_with("expected a boolean") => {
+                    "; write true or false, without quotes".into()
+                }
                 _ => String::new(),
             };
             let message = message

@@ -5,6 +5,7 @@ mod inspect;
 mod name;
 mod prune;
 mod remove;
+mod unsaved;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

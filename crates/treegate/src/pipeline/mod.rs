@@ -79,6 +79,8 @@ pub struct PipelineStep {
     pub item: Option<String>,
     /// Why it was not run this time, or why its run does not count.
     pub skipped: Option<String>,
+    /// Whether it is a variant of a race that another one won.
+    pub lost_race: bool,
     /// Its run; an earlier one if that had landed before a resume.
     #[serde(flatten)]
     pub report: Option<Report>,

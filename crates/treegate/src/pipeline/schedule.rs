@@ -16,6 +16,9 @@ use crate::pool::WorktreeRegistry;
 use crate::report::{Outcome, Report};
 use crate::step::{Engine, Membership, Race, Run, Step, StepContext};
 
+const STOPPED: &str = "the pipeline was stopped";
+const LOST_RACE: &str = "another variant won";
+
 struct Schedule<'a> {
     pipeline: &'a Pipeline,
     report: PipelineReport,
@@ -122,6 +125,7 @@ impl<'a> Schedule<'a> {
                 id: graph.steps[node].id.clone(),
                 item: item.cloned(),
                 skipped: None,
+                lost_race: false,
                 report: None,
             });
         }
@@ -144,14 +148,8 @@ impl<'a> Schedule<'a> {
         let (definition, race) = (&self.pipeline.graph.steps[node], &self.progress[node].race);
         let cancel = race.as_ref().map_or(&self.stop, |race| &race.over).clone();
         if planned.skipped.is_none() && cancel.is_cancelled() {
-            planned.skipped = Some(
-                if self.stop.is_cancelled() {
-                    "the pipeline was stopped"
-                } else {
-                    "another variant won"
-                }
-                .into(),
-            );
+            planned.skipped =
+                Some(if self.stop.is_cancelled() { STOPPED } else { LOST_RACE }.into());
         }
         let name = planned
             .item
@@ -169,7 +167,6 @@ impl<'a> Schedule<'a> {
             membership: Some(Membership {
                 pipeline: self.report.run.clone(),
                 name: key(&planned.id, planned.item.as_ref()),
-
                 registry: self.report.worktrees.clone(),
                 target: self.target.clone(),
                 race: race.clone(),
@@ -226,15 +223,13 @@ impl<'a> Schedule<'a> {
             };
             if let Some(winner) = race.runs.iter().find(|index| won(&self.report.steps[**index])) {
                 for loser in race.runs.iter().filter(|index| *index != winner) {
-                    self.report.steps[*loser].skipped = Some("another variant won".into());
+                    let loser = &mut self.report.steps[*loser];
+                    (loser.lost_race, loser.skipped) = (true, Some(LOST_RACE.into()));
                 }
             }
         }
-        let reason = if self.stop.is_cancelled() {
-            "the pipeline was stopped"
-        } else {
-            "a step that it needs did not land"
-        };
+        let reason =
+            if self.stop.is_cancelled() { STOPPED } else { "a step that it needs did not land" };
         for step in self.report.steps.iter_mut().filter(|step| step.report.is_none()) {
             step.skipped.get_or_insert(reason.into());
         }

@@ -43,15 +43,13 @@ impl Watchdog {
         for gone in self.stashes.iter().filter(|stash| !stashes.contains(stash)) {
             let name = RefName::saved(&RunId::random());
             let message = "treegate: a stash entry that went during a step";
-            repo.set_ref(
-                &name,
-                &repo.commit(
-                    &repo.tree_of(gone)?,
-                    std::slice::from_ref(gone),
-                    message,
-                    Author::Treegate,
-                )?,
+            let commit = repo.commit(
+                &repo.tree_of(gone)?,
+                std::slice::from_ref(gone),
+                message,
+                Author::Treegate,
             )?;
+            repo.keep(&name, &[gone, &commit])?;
             run.warn(format!("a stash entry went during the step; if that was not you, `git stash store {name}^` brings it back"));
         }
         if stashes.iter().any(|stash| !self.stashes.contains(stash)) {
