@@ -256,7 +256,9 @@ fn large() {
         });
     };
     other("whose gate makes and removes a file", "touch t; rm t", "files");
-    p.sh("git add -A; git commit -qm steps");
+    p.sh("echo target > .git/info/exclude; mkdir target; touch target/built");
+    other("with a kept build folder", "true", "files");
+    p.sh("rm -r target; git add -A; git commit -qm steps");
     other("that lands as a commit", "true", "commit");
     named(&p);
 }

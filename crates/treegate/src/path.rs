@@ -63,6 +63,11 @@ impl RepoPath {
         self.0.split_str("/").take(if self.is_root() { 0 } else { usize::MAX })
     }
 
+    /// Whether it is a file of git attributes, which change how the files beside and beneath it are converted.
+    pub fn is_attributes(&self) -> bool {
+        self.name() == b".gitattributes"
+    }
+
     /// Whether this is `folder` or lies beneath it.
     pub fn is_within(&self, folder: &Self) -> bool {
         let rest = self.0.strip_prefix(folder.as_bytes());

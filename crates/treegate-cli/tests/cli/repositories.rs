@@ -197,3 +197,18 @@ fn objects_in_a_shared_repository_are_the_groups() {
     p.sh("umask 077; for n in 1 2 3 4; do treegate run -- sh -c 'echo x >> b/x'; done; git fsck --strict");
     assert_eq!(p.sh("find .git/objects -type d ! -perm -2070 -o -type f ! -perm -040"), "");
 }
+
+#[test]
+fn a_gc_that_takes_a_runs_objects_breaks_no_ref_and_loses_no_work() {
+    // As the slot is checked out, which takes the base; and as the second of two new files is stored.
+    for (filter, name) in [("smudge", "lines"), ("clean", "z")] {
+        let p = Project::new();
+        p.sh(&format!("echo '{name} filter=gc' > .gitattributes; git add -A; git commit -qm filter; rm b/x
+            git config filter.gc.{filter} 'test -e $TMP/done || {{ touch $TMP/done; env -i PATH=\"$PATH\" git -C $REPO gc -q --prune=now; }}; cat'"));
+        p.run(&[], "echo work > y; echo more > z").is("error").says("kept");
+        assert_eq!(
+            p.sh("cat $TMP/home/.cache/treegate/*/kept/*/y; git gc -q; git fsck --no-dangling"),
+            "work"
+        );
+    }
+}

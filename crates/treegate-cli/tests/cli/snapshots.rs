@@ -177,6 +177,8 @@ fn a_workspace_follows_changes_to_ignore_rules_and_settings() {
         "git config core.excludesFile $TMP/link",
         "echo x/ > $TMP/rules",
         "rm deep/er/x; mkdir deep/er/x; touch deep/er/x/in",
+        "git config core.excludesFile \"%(prefix)/../../../../../../../..$TMP/link\"; : > $TMP/rules",
+        "echo x > $TMP/rules",
         "echo X > $TMP/rules",
         "git config core.ignoreCase true",
         r"printf 'w\r\n' > w",
@@ -187,6 +189,35 @@ fn a_workspace_follows_changes_to_ignore_rules_and_settings() {
         let by_git = p.sh(&format!("{change}; sleep 0.03\n{BY_GIT}"));
         let run = workspace.isolate("look").unwrap().release().unwrap().git_ref.unwrap();
         assert_eq!(p.sh(&format!("git rev-parse {run}^{{tree}}")), by_git, "{change}");
+    }
+}
+
+#[test]
+fn a_file_is_read_again_when_its_attributes_change() {
+    let crlf = r"echo 'w text' > .gitattributes; echo w > w; git add -A; git commit -qm text; printf 'w\r\n' > w";
+    let touched = r"printf 'w\r\n' > w; git add -A; git commit -qm crlf; sleep 1; touch w";
+    for (before, change) in [
+        (crlf, "git rm -q .gitattributes; git commit -qm binary"),
+        (crlf, ": > .gitattributes"),
+        (crlf, "echo 'w -text' > .git/info/attributes"),
+        (touched, "echo 'w text' > .gitattributes"),
+        (touched, "echo 'w text' > .gitattributes; echo .gitattributes > .git/info/exclude"),
+        // Git itself reads the file only once its index has forgotten the file's state.
+        (
+            &format!("{touched} -d yesterday; git status; echo 'w text' > .gitattributes"),
+            "git read-tree HEAD",
+        ),
+    ] {
+        let p = Project::new();
+        p.sh(&format!("{before}; sleep 0.03"));
+        p.run(&[], "true").is("unchanged");
+        let by_git = p.sh(&format!("{change}\n{BY_GIT}"));
+        let run = p.run(&[], "true").is("unchanged");
+        assert_eq!(
+            p.sh(&format!("git rev-parse {}^{{tree}}", run.text("/ref"))),
+            by_git,
+            "{change}"
+        );
     }
 }
 

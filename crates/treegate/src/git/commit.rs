@@ -30,6 +30,12 @@ impl Repo {
             return Err(Error::usage("a commit message cannot hold a NUL byte; take it out"));
         }
         if author == Author::Treegate {
+            // `git gc --prune=now` takes what no ref holds yet, and a ref to a broken commit stops every later gc.
+            parents
+                .iter()
+                .map(|parent| &parent.0)
+                .chain([&tree.0])
+                .try_for_each(|id| self.require(id))?;
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             let who = format!("treegate <treegate@localhost> {now} +0000");
             let parents: String =

@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{RefName, Repo};
+use super::{Mode, RefName, Repo};
 use crate::error::Result;
 use crate::fs;
-use crate::ids::CommitId;
+use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 
 impl Repo {
@@ -17,6 +17,14 @@ impl Repo {
     pub fn keep(&self, name: &RefName, line: &[&CommitId]) -> Result<()> {
         line.last().map(|commit| self.set_ref(name, commit)).transpose()?;
         fs::sync_all(&[self.object_files(line)?, self.ref_files(name)].concat())
+    }
+
+    /// Fails if anything that `new` adds to `old` is missing, as after a `git gc --prune=now` meanwhile.
+    pub fn require_change(&self, old: &TreeId, new: &TreeId) -> Result<()> {
+        let mut entries = Vec::new();
+        self.walk(&RepoPath::default(), Some(old), Some(new), &mut |it| entries.extend(it.new))?;
+        entries.retain(|it| it.mode != Mode::Submodule && !self.object_file(&it.id).exists());
+        entries.iter().try_for_each(|entry| self.require(&entry.id))
     }
 
     /// The files of each commit in `line`, less what it shares with the one before it. The first

@@ -51,12 +51,12 @@ fn write(objects: &Path, file: &Path, pieces: &[&[u8]]) -> io::Result<()> {
     let _ = draft.as_file().set_permissions(Permissions::from_mode(mode & 0o444));
     // It also removes an empty folder at any moment.
     for _ in 0..3 {
+        if std::fs::create_dir(&folder).is_ok() {
+            let _ = std::fs::set_permissions(&folder, Permissions::from_mode(mode & 0o7777));
+        }
         match draft.persist(file) {
             Err(failed) if failed.error.kind() == ErrorKind::NotFound => draft = failed.file,
             result => return result.map(drop).map_err(io::Error::from),
-        }
-        if std::fs::create_dir(&folder).is_ok() {
-            let _ = std::fs::set_permissions(&folder, Permissions::from_mode(mode & 0o7777));
         }
     }
     Err(ErrorKind::NotFound.into())

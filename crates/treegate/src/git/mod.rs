@@ -5,7 +5,6 @@
 
 mod command;
 mod commit;
-
 mod diff;
 mod durable;
 mod files;

@@ -74,7 +74,7 @@ impl Repo {
             let named = settings
                 .iter()
                 .rfind(|(name, _)| *name == key)
-                .map(|(_, path)| PathBuf::from(path));
+                .map(|(_, path)| self.expanded(key, path));
             let folder = std::env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
             let usual = Path::new(&folder.unwrap_or("~/.config".into())).join("git").join(usual);
             [
@@ -98,6 +98,16 @@ impl Repo {
             ignore_key: key_of(&(&ignoring, &ignore_files)),
             ignore_files,
         }
+    }
+
+    /// The setting `key` as a path. `~user/` and `%(prefix)/` are worth a question to git.
+    fn expanded(&self, key: &str, value: &str) -> PathBuf {
+        let is_odd = value.starts_with(['~', '%']) && !value.starts_with("~/");
+        let asked = is_odd
+            .then(|| self.git("config").args(["-z", "--type=path", key]).run().ok())
+            .flatten();
+        let path = asked.as_deref().and_then(|output| fields(output).next());
+        RepoPath::new(path.unwrap_or(value.as_bytes())).to_path_buf()
     }
 
     /// A filter such as `./scripts/clean` runs in the work tree, which would make it the step's

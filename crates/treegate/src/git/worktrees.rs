@@ -165,9 +165,13 @@ impl Repo {
         }
         write("commondir", b"../..")?;
         if index.exists() {
-            // Most of the old one is still right, and need not be written again.
-            let _ = Dir::open(&worktree.git_dir)
-                .and_then(|old| old.move_to(b"index", &Dir::open(scratch)?, b"index"));
+            // Most of an old index is still right, and need not be written again. A `git gc` may be
+            // reading the last one, so two take turns.
+            if let Ok(old) = Dir::open(&worktree.git_dir) {
+                let new = Dir::open(scratch)?;
+                let _ = old.move_to(b"last-index", &new, b"index");
+                let _ = old.move_to(b"index", &new, b"last-index");
+            }
             fs::copy_with_time(index, &scratch.join("index"))?;
         }
 

@@ -150,9 +150,9 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if matches!(self.owner.state, State::Preparing(_) | State::InUse(_)) {
-            // If this fails, the next command finds the slot abandoned and clears it.
             let mirror = self.mirror.take_if_watched();
             self.pool.shelve(&self.slot, &self.owner, mirror);
+            // If this fails, the next command finds the slot abandoned and clears it.
             let _ = self.enter(State::Idle);
             let _ = self.pool.evict();
         }

@@ -8,14 +8,14 @@ use super::folder::Known;
 use super::ignores::Ignores;
 use super::manifest::Manifest;
 use super::overlay::{Differing, Overlay};
-use super::scan::Access;
+use super::scan::{Access, Scan};
 use super::seed::seed;
-use super::untracked::{InnerRepositories, MAX_FILE_BYTES, untracked};
+use super::untracked::{InnerRepositories, MAX_FILE_BYTES, Untracked, untracked};
 use super::watch::{Watch, Writer};
 use crate::error::{Error, Result};
-use crate::fs::{self, Kind, Stat, Time};
+use crate::fs::{self, Content, Dir, Kind, Stat, Time};
 use crate::git::{Entry, Mode, Repo};
-use crate::ids::TreeId;
+use crate::ids::{TreeId, key_of};
 use crate::path::RepoPath;
 
 pub(crate) struct Snapshot {
@@ -75,14 +75,27 @@ impl Memory {
 
     fn read(&mut self, repo: &Repo, store: &Path, matter: &BTreeSet<RepoPath>) -> Result<Snapshot> {
         let (root, since) = (&repo.work_tree, Time::now());
-        let (mut known, mut is_new) = self.manifest_for_index(repo, store)?;
-        matter.iter().for_each(|folder| known.root.doubt_path(folder));
-        self.watch.start(root, &known);
-        let scan = self.watch.scan(root, &mut known, Access::AsItIs, Writer::Nobody)?;
-
-        self.ignores.revise(repo);
-        let mut new =
-            untracked(repo, root, scan.others, InnerRepositories::PassOver, &mut self.ignores)?;
+        let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);
+        let (mut known, mut is_new) = match self.manifest.take().or_else(|| Manifest::load(store)) {
+            Some(known) if known.index == index && index.is_some() => (known, false),
+            previous => (seed(repo, store, index, previous)?, true),
+        };
+        let (scan, mut new) = loop {
+            matter.iter().for_each(|folder| known.root.doubt_path(folder));
+            self.watch.start(root, &known);
+            let mut scan = self.watch.scan(root, &mut known, Access::AsItIs, Writer::Nobody)?;
+            self.ignores.revise(repo);
+            let others = std::mem::take(&mut scan.others);
+            let new =
+                untracked(repo, root, others, InnerRepositories::PassOver, &mut self.ignores)?;
+            let conversion = conversion_key(repo, &scan, &new);
+            if known.conversion.is_empty() || known.conversion == conversion {
+                known.conversion = conversion;
+                break (scan, new);
+            }
+            // A file that gave its entry under the old rules may not under the new.
+            (known, is_new) = (seed(repo, store, index, None)?, true);
+        };
         let before = self.overlay.take().or_else(|| Overlay::load(store));
         let mut left_out: Vec<_> =
             new.unreadable.into_iter().map(|path| (path, "it cannot be read")).collect();
@@ -105,13 +118,17 @@ impl Memory {
         // Fails, for a fresh start, if `git gc` has taken it.
         repo.require(&known.tree.0)?;
         let files = scan.changed.iter().chain(&new.files).collect();
-        let differing = Differing { staged: &known.tree, files, entries, since };
+        let differing =
+            Differing { staged: &known.tree, conversion: &known.conversion, files, entries, since };
         let overlay = Overlay::update(repo, store, before, differing)?;
 
+        // A file that was only touched, or has just been committed, need not be read again. Attributes
+        // stay in sight, since the key is made from those that differ.
         let staged = repo.entries(&known.tree, scan.changed.iter().map(|file| &file.path))?;
         for file in &scan.changed {
             if overlay.stored(file).is_some_and(|entry| Some(entry) == staged.get(&file.path))
                 && known.root.get(&file.path) != Some(Known::Sparse)
+                && !file.path.is_attributes()
             {
                 known.set(&file.path, Known::At(file.stat.stamp));
                 is_new = true;
@@ -131,15 +148,27 @@ impl Memory {
         (self.manifest, self.overlay) = (Some(known), Some(overlay));
         Ok(snapshot)
     }
+}
 
-    /// The manifest for the user's index as it is now, and whether that had to be made.
-    fn manifest_for_index(&mut self, repo: &Repo, store: &Path) -> Result<(Manifest, bool)> {
-        let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);
-        let known = self.manifest.take().or_else(|| Manifest::load(store));
-        match known.filter(|known| known.conversion == repo.conversion_key()) {
-            Some(known) if known.index == index && index.is_some() => Ok((known, false)),
-            previous => Ok((seed(repo, store, index, previous)?, true)),
-        }
+/// Changes with the settings, and with any attributes that are not the index's.
+fn conversion_key(repo: &Repo, scan: &Scan, new: &Untracked) -> String {
+    let present = [&scan.changed, &new.files, &new.ignored]
+        .into_iter()
+        .flatten()
+        .map(|it| (&it.path, Some(it.stat.stamp)));
+    let all = present.chain(scan.missing.iter().map(|path| (path, None)));
+    let state = |(path, stamp): (&RepoPath, _)| {
+        (
+            path.clone(),
+            (stamp, Dir::open(&repo.work_tree).and_then(|top| Content::at(&top, path)).ok()),
+        )
+    };
+    let attributes: BTreeMap<_, _> =
+        all.filter(|(path, _)| path.is_attributes()).map(state).collect();
+    if attributes.is_empty() {
+        repo.conversion_key()
+    } else {
+        key_of(&(repo.conversion_key(), attributes))
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) struct Manifest {
     pub tree: TreeId,
     /// Of the git index that goes with it.
     pub index: Option<Stamp>,
-    /// The settings by which its files were converted.
+    /// A key for the rules by which its files were converted, beside the tree's own attributes.
     pub conversion: String,
     /// Its files change only through [`set`](Self::set) and [`remove`](Self::remove).
     pub root: Folder,
@@ -68,11 +68,9 @@ impl Manifest {
     }
 
     pub fn save(&mut self, store: &Path) -> Result<()> {
-        if !self.is_due() {
-            let amended = (&self.tree, self.index, self.amendments.as_ref());
-            if let (tree, index, Some(amendments)) = amended {
-                return cache::save(&store.join(AMENDMENTS), &(tree, index, amendments)).map(drop);
-            }
+        if let Some(amendments) = self.amendments.as_ref().filter(|_| !self.is_due()) {
+            return cache::save(&store.join(AMENDMENTS), &(&self.tree, self.index, amendments))
+                .map(drop);
         }
         let of = cache::save(&store.join(WHOLE), self)?;
         (self.learned, self.amendments) = (0, Some(Amendments { of, files: BTreeMap::new() }));
@@ -100,9 +98,9 @@ impl Manifest {
     }
 
     fn amend(&mut self, path: &RepoPath, known: Option<Known>) {
-        self.amendments.take_if(|amendments| {
+        if let Some(amendments) = &mut self.amendments {
             amendments.files.insert(path.clone(), known);
-            amendments.files.len() > MAX_AMENDMENTS
-        });
+        }
+        self.amendments.take_if(|amendments| amendments.files.len() > MAX_AMENDMENTS);
     }
 }

@@ -285,8 +285,7 @@ fn stale_paths(known: &Folder, found: &Scan, differences: &[Difference]) -> BTre
     let mut stale: BTreeSet<_> =
         found.changed.iter().map(|file| &file.path).chain(&found.missing).cloned().collect();
     // New attributes can change how an unchanged blob is written.
-    let attributes =
-        differences.iter().filter(|difference| difference.path.name() == b".gitattributes");
+    let attributes = differences.iter().filter(|difference| difference.path.is_attributes());
     let folders: Vec<_> = attributes.map(|difference| difference.path.parent()).collect();
     if !folders.is_empty() {
         known.each_file(&RepoPath::default(), &mut |path, _| {

@@ -16,7 +16,7 @@ const FILE: &str = "edits";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Overlay {
-    /// What the index held, and the settings by which the files were converted.
+    /// What the index held, and a key for the rules by which the files were converted.
     staged: TreeId,
     conversion: String,
     edits: BTreeMap<RepoPath, Edit>,
@@ -34,6 +34,7 @@ struct Edit {
 /// How the checkout differs from `staged` now.
 pub(super) struct Differing<'a> {
     pub staged: &'a TreeId,
+    pub conversion: &'a str,
     pub files: Vec<&'a Found>,
     /// What needs no reading: deletions, and the commits of submodules.
     pub entries: BTreeMap<RepoPath, Option<Entry>>,
@@ -57,7 +58,7 @@ impl Overlay {
         before: Option<Self>,
         now: Differing<'_>,
     ) -> Result<Self> {
-        let conversion = repo.conversion_key();
+        let conversion = now.conversion.to_owned();
         // `git gc` may have taken its objects.
         let mut before = match before {
             Some(before)
@@ -76,7 +77,7 @@ impl Overlay {
         let restaged = before.staged != *now.staged;
         if restaged {
             match repo.diff(Some(&before.staged), now.staged) {
-                Ok(differences) if !differences.iter().any(|it| is_attributes(&it.path)) => {
+                Ok(differences) if !differences.iter().any(|it| it.path.is_attributes()) => {
                     differences.iter().for_each(|it| _ = before.edits.remove(&it.path))
                 }
                 _ => before.edits.clear(),
@@ -97,14 +98,6 @@ impl Overlay {
             return Ok(before);
         }
 
-        let is_gone = |path: &RepoPath| {
-            is_attributes(path) && !now.files.iter().any(|file| file.path == *path)
-        };
-        if unread.iter().any(|file| is_attributes(&file.path))
-            || before.edits.keys().chain(now.entries.keys()).any(is_gone)
-        {
-            unread.clone_from(&now.files);
-        }
         let unread: BTreeSet<_> = unread.iter().map(|file| file.path.clone()).collect();
         let mut read =
             repo.store_files(&repo.work_tree, now.staged, &unread, &store.join("scratch-index"))?;
@@ -138,8 +131,4 @@ impl Overlay {
             .entry
             .as_ref()
     }
-}
-
-fn is_attributes(path: &RepoPath) -> bool {
-    path.name() == b".gitattributes"
 }

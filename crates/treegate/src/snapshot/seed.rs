@@ -13,11 +13,11 @@ use crate::git::{Difference, Index, IndexEntry, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
 
-/// With more new entries than this, asking git about every file is quicker than reading those.
+/// With more new entries than this, taking git's word for them is quicker than reading their files.
 const MAX_CARRIED_OVER: usize = 1000;
 
-/// `stamp` is the index's, taken before this call. What `previous` knows of the files whose entries
-/// are the same as before still holds, so `git add` and `git commit` cost no look at them.
+/// `previous`, brought up to date with the index if that can be done, or else a manifest with no
+/// `conversion` yet. `stamp` is the index's, taken before this call.
 pub(super) fn seed(
     repo: &Repo,
     store: &Path,
@@ -31,19 +31,18 @@ pub(super) fn seed(
     }
     let entries = index.entries()?;
     let tree = staged_tree(repo, index, &entries)?;
-    let carried = previous.and_then(|previous| {
-        let differences = repo.diff(Some(&previous.tree), &tree).ok()?;
-        (differences.len() <= MAX_CARRIED_OVER)
-            .then(|| carry_over(previous, &differences, &entries))
-    });
-    let mut manifest = match carried {
-        Some(manifest) => manifest,
-        None => {
-            let root = ask_git(repo, index, stamp, &entries)?;
-            Manifest::new(tree.clone(), stamp, &repo.conversion_key(), root)
+    let differences =
+        previous.as_ref().and_then(|it| repo.diff(Some(&it.tree), &tree).ok()).filter(|all| {
+            all.len() <= MAX_CARRIED_OVER && !all.iter().any(|it| it.path.is_attributes())
+        });
+    let manifest = match previous.zip(differences) {
+        Some((mut known, differences)) => {
+            carry_over(&mut known, &differences, &entries, index.unsure()?);
+            (known.tree, known.index) = (tree, stamp);
+            known
         }
+        None => Manifest::new(tree, stamp, "", ask_git(repo, index, stamp, &entries)?),
     };
-    (manifest.tree, manifest.index) = (tree, stamp);
     fs::remove_file(&copy).map(|()| manifest)
 }
 
@@ -52,6 +51,7 @@ pub(super) fn seed(
 fn staged_tree(repo: &Repo, index: Index<'_>, entries: &[IndexEntry]) -> Result<TreeId> {
     let unmerged = entries.iter().filter(|it| it.unmerged);
     let unmerged: BTreeMap<_, _> = unmerged.map(|it| (&it.path, Some(&it.entry))).collect();
+    // Removing a path first takes all its stages away.
     index.set(unmerged.keys().map(|path| (*path, None)).chain(unmerged.clone()))?;
     // An intended entry looks like that of an empty file, and `write-tree` leaves it out.
     let empty = repo.empty_blob();
@@ -59,19 +59,27 @@ fn staged_tree(repo: &Repo, index: Index<'_>, entries: &[IndexEntry]) -> Result<
     repo.edit(&index.write_tree()?, intended.map(|it| (&it.path, Some(&it.entry))))
 }
 
-fn carry_over(mut known: Manifest, differences: &[Difference], entries: &[IndexEntry]) -> Manifest {
+/// What is known of a file still holds if its entry is the same and git does not doubt it.
+fn carry_over(
+    known: &mut Manifest,
+    differences: &[Difference],
+    entries: &[IndexEntry],
+    mut doubted: BTreeSet<RepoPath>,
+) {
     let sparse = known.root.sparse_files();
-    let (changed, removed): (Vec<_>, Vec<_>) = differences.iter().partition(|it| it.new.is_some());
-    removed.iter().for_each(|it| _ = known.remove(&it.path));
-    let changed: BTreeSet<_> = changed.iter().map(|it| &it.path).collect();
+    for Difference { path, new, .. } in differences {
+        match new {
+            Some(_) => _ = doubted.insert(path.clone()),
+            None => _ = known.remove(path),
+        }
+    }
     for entry in entries {
         let state = unread(entry);
-        if changed.contains(&entry.path) || sparse.contains(&entry.path) != (state == Known::Sparse)
+        if doubted.contains(&entry.path) || sparse.contains(&entry.path) != (state == Known::Sparse)
         {
             known.set(&entry.path, state);
         }
     }
-    known
 }
 
 /// Only the files that git doubts are left to be read.

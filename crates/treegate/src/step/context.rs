@@ -21,6 +21,7 @@ pub struct StepContext {
     pub(super) run: Run,
     pub(super) bench: Option<Bench>,
     path: PathBuf,
+    pub(super) writer: Writer,
     pub(super) feedback: Option<String>,
     pub(super) deadline: Option<Instant>,
     finished: bool,
@@ -90,6 +91,7 @@ impl StepContext {
             run,
             bench: None,
             path: PathBuf::new(),
+            writer: Writer::Anyone,
             feedback: None,
             deadline: None,
             finished: false,
@@ -152,9 +154,14 @@ impl StepContext {
             .take()
             .ok_or_else(|| Error::worktree(&self.path, "the step no longer has this worktree"))?;
         stage(run, Stage::Capture, || {
-            let writer = if run.record().report.fenced { Writer::Mounted } else { Writer::Anyone };
-            let saved =
-                save_work(site, &mut bench.lease, &run.id, &bench.base, &bench.placed, writer)?;
+            let saved = save_work(
+                site,
+                &mut bench.lease,
+                &run.id,
+                &bench.base,
+                &bench.placed,
+                self.writer,
+            )?;
             self.bench = Some(bench);
             if let Some(head) = saved.worker_head.filter(|_| run.step.message.is_none()) {
                 let messages = site.repo.messages(&saved.work.base, &head).unwrap_or_default();

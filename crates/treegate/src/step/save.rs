@@ -86,6 +86,7 @@ fn capture(
             parents.push(commit);
         }
     }
+    repo.require_change(&repo.tree_of(base)?, &tree)?;
     let capture =
         repo.commit(&tree, &parents, &format!("treegate: run {run}"), Author::Treegate)?;
 

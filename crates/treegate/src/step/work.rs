@@ -12,6 +12,7 @@ use crate::path::RepoPath;
 use crate::process::{Exit, Log, Streams};
 use crate::report::{Outcome, Report};
 use crate::sandbox::Launch;
+use crate::snapshot::Writer;
 
 /// How much of a failed gate's output the next attempt is given.
 const FEEDBACK_LIMIT: usize = 32 << 10;
@@ -40,6 +41,7 @@ impl StepContext {
         mut worker: impl FnMut(&Self) -> Result<()>,
     ) -> Result<Report> {
         self.run.record().report.fenced = fenced;
+        self.writer = if fenced { Writer::Mounted } else { Writer::Anyone };
         let mut attempt = 1;
         loop {
             let may_retry = attempt <= self.run.step.retries;
