@@ -246,12 +246,6 @@ impl Run {
     pub(super) fn base(&self) -> Result<(CommitId, &Supplies, i64)> {
         let site = &self.engine.site;
         let turn = self.lane.lock(self)?;
-        // What the watcher cannot hear must not go unseen from one run to the next.
-        self.engine
-            .memory
-            .lock()
-            .unwrap_or_else(std::sync::PoisonError::into_inner)
-            .look_afresh(site.locks());
         let (tip, mark) = (turn.tip(&self.target)?, site.history.landing_mark()?);
         drop(turn);
         let base = match &self.step.from {

@@ -76,6 +76,8 @@ impl Run {
         pool.look_ahead(
             worker.into_iter().chain((!gates.is_empty()).then_some(Role::Gate)).collect(),
         );
+        // What the watcher cannot hear must not go unseen from one run to the next.
+        engine.memory.lock().unwrap_or_else(PoisonError::into_inner).look_afresh(site.locks());
         // Trying the sandbox takes as long as starting git.
         let (executor, head) = std::thread::scope(|scope| {
             let executor =
