@@ -122,18 +122,7 @@ impl Memory {
             Differing { staged: &known.tree, conversion: &known.conversion, files, entries, since };
         let overlay = Overlay::update(repo, store, before, differing)?;
 
-        // A file that was only touched, or has just been committed, need not be read again. Attributes
-        // stay in sight, since the key is made from those that differ.
-        let staged = repo.entries(&known.tree, scan.changed.iter().map(|file| &file.path))?;
-        for file in &scan.changed {
-            if overlay.stored(file).is_some_and(|entry| Some(entry) == staged.get(&file.path))
-                && known.root.get(&file.path) != Some(Known::Sparse)
-                && !file.path.is_attributes()
-            {
-                known.set(&file.path, Known::At(file.stat.stamp));
-                is_new = true;
-            }
-        }
+        is_new |= learn_unchanged(repo, &mut known, &overlay, &scan.changed)?;
         if is_new || known.is_due() {
             known.save(store)?;
         }
@@ -148,6 +137,27 @@ impl Memory {
         (self.manifest, self.overlay) = (Some(known), Some(overlay));
         Ok(snapshot)
     }
+}
+
+/// A file that was only touched, or has just been committed, need not be read again. Says whether
+/// there was one. Attributes stay in sight, since the conversion key is made from those that differ.
+fn learn_unchanged(
+    repo: &Repo,
+    known: &mut Manifest,
+    overlay: &Overlay,
+    changed: &[Found],
+) -> Result<bool> {
+    let staged = repo.entries(&known.tree, changed.iter().map(|file| &file.path))?;
+    let mut learned = false;
+    for file in changed.iter().filter(|file| !file.path.is_attributes()) {
+        if overlay.stored(file).is_some_and(|entry| Some(entry) == staged.get(&file.path))
+            && known.root.get(&file.path) != Some(Known::Sparse)
+        {
+            known.set(&file.path, Known::At(file.stat.stamp));
+            learned = true;
+        }
+    }
+    Ok(learned)
 }
 
 /// Changes with the settings, and with any attributes that are not the index's.

@@ -13,14 +13,16 @@ mod mirror;
 mod overlay;
 mod scan;
 mod seed;
+mod sync;
 mod unfiltered;
 mod untracked;
 mod watch;
 
 pub(crate) use capture::Placed;
 pub(crate) use checkout::{Memory, Snapshot, snapshot};
-pub(crate) use mirror::{Mirror, Spare};
+pub(crate) use mirror::Mirror;
 pub(crate) use scan::Found;
+pub(crate) use sync::Spare;
 pub(crate) use unfiltered::unrestorable;
 pub(crate) use untracked::{among, files_within, list};
 pub(crate) use watch::Writer;

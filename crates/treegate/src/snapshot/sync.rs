@@ -1,0 +1,225 @@
+//! Bringing a mirror to a tree, rewriting only what differs.
+
+use std::collections::BTreeSet;
+
+use super::Found;
+use super::folder::{Folder, Known};
+use super::manifest::Manifest;
+use super::mirror::{Mirror, restore_access};
+use super::scan::{Access, Scan};
+use super::untracked::list;
+use super::watch::Writer;
+use crate::cancel::CancelToken;
+use crate::error::{Error, Result};
+use crate::event::{Emit, EventKind};
+use crate::fs::{self, Dir, Kind, Stat};
+use crate::git::{Difference, Mode};
+use crate::ids::{CommitId, TreeId};
+use crate::path::RepoPath;
+
+/// What to do with something in the folder that is not in the tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spare {
+    No,
+    Yes,
+    IfIgnored,
+    /// Something beneath it may be spared.
+    LookInside,
+}
+
+impl Mirror {
+    /// Brings the folder to `tree`, and returns the other things that were spared.
+    pub fn sync(
+        &mut self,
+        tree: &TreeId,
+        spare: &dyn Fn(&Found) -> Spare,
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<Vec<RepoPath>> {
+        fs::own_dir(&self.store)?;
+        let (mut known, differences) = self.start(tree)?;
+        let top = Dir::open(&self.root)?;
+        let writer = if std::mem::replace(&mut self.exposed, true) {
+            Writer::Anyone
+        } else {
+            Writer::Nobody
+        };
+        self.watch.start(&self.root, &known);
+        let found = self.watch.scan(&self.root, &mut known, Access::Restore, writer)?;
+        let stale = stale_paths(&known.root, &found, &differences);
+
+        let gone = differences.iter().filter(|difference| difference.new.is_none());
+        for difference in gone.clone() {
+            top.remove_path(&known.remove(&difference.path))?;
+        }
+        let doubtful = clear_others(&top, found.others, &stale, spare)?;
+        stale.iter().try_for_each(|path| top.remove_path(path))?;
+
+        let index_file = self.index_file();
+        let index = self.repo.index(&index_file, &self.root);
+        let sample: Vec<_> = stale.iter().step_by(stale.len() / 100 + 1).collect();
+        let mut tick = || {
+            let written = sample
+                .iter()
+                .filter(|path| Stat::of(&self.root.join(path.as_path())).is_some())
+                .count();
+            let (done, total) =
+                ((written * stale.len() / sample.len().max(1)) as u64, stale.len() as u64);
+            events.emit(EventKind::Progress { done, total });
+            cancel.check()
+        };
+        if known.index.is_some() {
+            self.repo.update_files(index, tree, &stale, gone.map(|it| &it.path), &mut tick)?;
+        } else {
+            index.emptied()?.check_out_tree(tree, &mut tick)?;
+        }
+
+        let mut submodules: BTreeSet<_> = found
+            .submodules
+            .into_iter()
+            .filter(|path| !differences.iter().any(|d| d.path == *path))
+            .collect();
+        for path in &stale {
+            match Stat::of(&self.root.join(path.as_path())) {
+                Some(stat) if stat.is_blob() => known.set(path, Known::At(stat.stamp)),
+                Some(_) => _ = submodules.insert(path.clone()),
+                None => {
+                    return Err(Error::worktree(
+                        &self.root,
+                        format!("git did not check out {path}"),
+                    ));
+                }
+            }
+        }
+        submodules.iter().for_each(|path| known.set(path, Known::Submodule));
+        let moved = !stale.is_empty() || known.tree != *tree || known.index.is_none();
+        known.tree = tree.clone();
+        known.index = Stat::of(&index_file).map(|stat| stat.stamp);
+        if moved || known.is_due() {
+            fs::settle(&self.store.join("clock"))?;
+            known.save(&self.store)?;
+        }
+        self.manifest = Some(known);
+
+        for (path, entry) in self.repo.entries(tree, &submodules)? {
+            self.sync_submodule(&top, &path, &CommitId(entry.id), events, cancel)?;
+        }
+        let spared = self.keep_ignored(&top, doubtful)?;
+        // Watches the new folders, and gets these writes out of the way of hearing a command's.
+        if let Some(known) = &mut self.manifest {
+            self.watch.start(&self.root, known);
+            if self.watch.is_on() {
+                self.watch.scan(&self.root, known, Access::Restore, Writer::Nobody)?;
+            }
+        }
+        Ok(spared)
+    }
+
+    /// The manifest to go on from and what differs from it; a blank one if it cannot be trusted.
+    fn start(&mut self, tree: &TreeId) -> Result<(Manifest, Vec<Difference>)> {
+        let index = Stat::of(&self.index_file()).map(|stat| stat.stamp);
+        let conversion = self.repo.conversion_key();
+        let is_folder = Stat::of(&self.root).is_some_and(|stat| stat.kind == Kind::Folder);
+        if let Some(known) = self
+            .manifest
+            .take()
+            .filter(|known| is_folder && known.index == index && known.conversion == conversion)
+            && self.repo.index(&self.index_file(), &self.root).can_be_spliced()
+            && let Ok(differences) = self.repo.diff(Some(&known.tree), tree)
+        {
+            restore_access(&self.root)?;
+            return Ok((known, differences));
+        }
+        let differences = self.repo.diff(None, tree)?;
+        Manifest::discard(&self.store)?;
+        if !is_folder {
+            fs::remove_all(&self.root)?;
+        }
+        fs::own_dir(&self.root)?;
+        restore_access(&self.root)?;
+        Ok((Manifest::new(tree.clone(), None, &conversion, Folder::default()), differences))
+    }
+
+    fn sync_submodule(
+        &self,
+        top: &Dir,
+        path: &RepoPath,
+        commit: &CommitId,
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<()> {
+        let present =
+            self.submodule(path).and_then(|inner| Some((inner.repo.tree_of(commit).ok()?, inner)));
+        let Some((tree, mut inner)) = present else {
+            fs::remove_all(&self.submodule_store(path))?;
+            return list(top, path)?.iter().try_for_each(|entry| top.remove_path(&entry.path));
+        };
+        inner.sync(&tree, &|_| Spare::No, events, cancel)?;
+        inner.repo.lend(&inner.root, &inner.store.join("git"), commit, &inner.index_file())
+    }
+
+    /// Judged last, by the ignore rules of the new tree.
+    fn keep_ignored(&self, top: &Dir, mut others: Vec<(RepoPath, Spare)>) -> Result<Vec<RepoPath>> {
+        others.retain(|(path, _)| top.stat_path(path).is_ok_and(|stat| stat.is_some()));
+        let doubtful = others.iter().filter(|(_, spare)| *spare == Spare::IfIgnored);
+        let ignored = self.repo.ignored(&self.root, doubtful.map(|(path, _)| path))?;
+        let mut spared = Vec::new();
+        for (path, spare) in others {
+            if spare == Spare::Yes || ignored.contains(&path) {
+                spared.push(path);
+            } else {
+                top.remove_path(&path)?;
+            }
+        }
+        Ok(spared)
+    }
+}
+
+/// The paths of the new tree that have to be written.
+fn stale_paths(known: &Folder, found: &Scan, differences: &[Difference]) -> BTreeSet<RepoPath> {
+    let mut stale: BTreeSet<_> =
+        found.changed.iter().map(|file| &file.path).chain(&found.missing).cloned().collect();
+    // New attributes can change how an unchanged blob is written.
+    let attributes = differences.iter().filter(|difference| difference.path.is_attributes());
+    let folders: Vec<_> = attributes.map(|difference| difference.path.parent()).collect();
+    if !folders.is_empty() {
+        known.each_file(&RepoPath::default(), &mut |path, _| {
+            stale.extend(folders.iter().any(|folder| path.is_within(folder)).then_some(path));
+        });
+    }
+    for difference in differences {
+        match &difference.new {
+            Some(entry) if entry.mode != Mode::Tree => stale.insert(difference.path.clone()),
+            _ => stale.remove(&difference.path),
+        };
+    }
+    stale
+}
+
+/// Removes what is not spared or stands in the way of `stale`, and returns the rest.
+fn clear_others(
+    top: &Dir,
+    mut others: Vec<Found>,
+    stale: &BTreeSet<RepoPath>,
+    spare: &dyn Fn(&Found) -> Spare,
+) -> Result<Vec<(RepoPath, Spare)>> {
+    let mut kept = Vec::new();
+    while let Some(other) = others.pop() {
+        let first_inside = stale.range(other.path.join("")..).next();
+        let in_the_way = stale.contains(&other.path)
+            || first_inside.is_some_and(|path| path.is_within(&other.path));
+        match spare(&other) {
+            Spare::LookInside => {
+                let inside = list(top, &other.path).unwrap_or_default();
+                if inside.iter().all(|entry| spare(entry) == Spare::No) {
+                    top.remove_path(&other.path)?;
+                } else {
+                    others.extend(inside);
+                }
+            }
+            verdict if verdict == Spare::No || in_the_way => top.remove_path(&other.path)?,
+            verdict => kept.push((other.path, verdict)),
+        }
+    }
+    Ok(kept)
+}
