@@ -82,8 +82,9 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
     let mut text: String = failures.map(|run| format!("\n{}", summary(run))).collect();
     text += &board.timeline(&runs);
     for step in &report.steps {
+        let word = if step.lost_race && step.report.is_some() { "stopped" } else { "skipped" };
         text.extend(step.skipped.iter().map(|why| {
-            format!("{DIM}skipped{DIM:#} {}: {why}\n", name(&step.id, step.item.as_ref()))
+            format!("{DIM}{word}{DIM:#} {}: {why}\n", name(&step.id, step.item.as_ref()))
         }));
     }
     let landed = report

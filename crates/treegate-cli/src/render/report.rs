@@ -86,10 +86,13 @@ fn verdict(report: &Report) -> String {
     };
     let about =
         format!("{DIM}({}, run {}, {}){DIM:#}", report.step, report.run, time(report.duration_ms));
+    // A failed worker's output follows the first line.
+    let (what, rest) = what.split_once('\n').unwrap_or((&what, ""));
     let mut text = format!(
         "{style}{word}{style:#}{}{what} {about}\n",
         if what.is_empty() { "" } else { ": " }
     );
+    text.extend(rest.lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")));
 
     for gate in report.gates.iter().filter(|gate| gate.failed()) {
         if gate.severity == treegate::Severity::Warning {

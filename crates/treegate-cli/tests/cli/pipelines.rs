@@ -39,6 +39,14 @@ fn a_failure_skips_only_its_dependants_and_resume_runs_only_the_rest() {
 }
 
 #[test]
+fn a_failed_workers_output_is_shown_beneath_its_name() {
+    let p = Project::new();
+    write(&p, "", &[("one", "echo the reason; false", "")]);
+    let text = p.sh("treegate pipeline $TMP/plan.toml || :");
+    assert!(text.contains("status 1 (one, run ") && text.contains(")\n  │ the reason\n"), "{text}");
+}
+
+#[test]
 fn a_wrong_graph_exits_2_before_anything_runs() {
     let p = Project::new();
     for (id, more, problem) in [
@@ -48,6 +56,9 @@ fn a_wrong_graph_exits_2_before_anything_runs() {
         ("two", "gates = ['none']", "no gate called"),
         ("two", "race = true", "each"),
         ("two", "retry = 1", "did you mean `retries`"),
+        ("two", "needs = ['tw']", "did you mean `one`"),
+        ("two", "atomic = true", "move it above"),
+        ("two", "timeout = 5", "10m"),
     ] {
         write(&p, "", &[("one", "touch $TMP/ran", ""), (id, "true", more)]);
         run(&p, &[]).exits(2).says(problem);
@@ -94,6 +105,9 @@ fn a_race_lands_one_variant_that_passes_and_stops_the_others() {
     assert_eq!(answer.text("/steps/1/outcome"), "interrupted");
     let steps = answer.json["steps"].as_array().unwrap();
     assert_eq!(steps.iter().filter(|step| step["lost_race"] == true).count(), 3);
+    // `last` is the last pipeline, whatever has run since.
+    p.tg(&["undo", answer.text("/steps/4/run")]).is("landed");
+    assert_eq!(run(&p, &["--resume", "last", "--dry-run"]).exits(0).column("steps", "id"), "then");
 }
 
 #[test]

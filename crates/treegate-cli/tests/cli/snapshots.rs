@@ -201,6 +201,8 @@ fn a_file_is_read_again_when_its_attributes_change() {
         (crlf, ": > .gitattributes"),
         (crlf, "echo 'w -text' > .git/info/attributes"),
         (touched, "echo 'w text' > .gitattributes"),
+        (touched, r"printf '[core]\nautocrlf\n' >> .git/config; echo more >> w"),
+        (&format!("{touched}; echo 'W text' > .gitattributes"), "git config core.ignoreCase true"),
         (touched, "echo 'w text' > .gitattributes; echo .gitattributes > .git/info/exclude"),
         // Git itself reads the file only once its index has forgotten the file's state.
         (
@@ -219,6 +221,20 @@ fn a_file_is_read_again_when_its_attributes_change() {
             "{change}"
         );
     }
+}
+
+#[test]
+fn attributes_count_when_they_are_sparse_and_not_when_they_are_deleted() {
+    let p = Project::new();
+    p.sh("git config filter.r.clean 'tr a-z n-za-m'; git config filter.r.smudge 'tr a-z n-za-m'
+        mkdir d; echo 'd/* filter=r' > .gitattributes; echo secret > d/w; git add -A; git commit -qm r
+        git sparse-checkout set --no-cone /d/; echo mine >> d/w");
+    p.run(&[], "echo more >> d/w").is("landed");
+    assert_eq!(p.read("d/w"), "secret\nmine\nmore\n");
+    let held = p.run(&["--land", "none"], "rm .gitattributes; echo plain > d/w").is("held");
+    assert_eq!(p.kept(&held, "d/w"), "plain");
+    p.sh("git sparse-checkout disable; rm .gitattributes; echo plain > d/w");
+    assert_eq!(p.kept(&p.run(&[], "true"), "d/w"), "plain");
 }
 
 #[test]

@@ -48,7 +48,16 @@ impl Source {
             // "unknown field `x`, expected one of `a`, `b`", and the same for a variant.
             let mut quoted = message.split('`').skip(1).step_by(2);
             let mend = match quoted.next() {
+                // TOML gives a key to the table above it.
+                Some(key @ ("atomic" | "land" | "branch" | "protect" | "symlinks"))
+                    if message.starts_with("unknown field") && self.is_in_table(error.span()) =>
+                {
+                    format!("; if `{key}` is for the whole file, move it above the first [table]")
+                }
                 Some(word) if message.starts_with("unknown ") => nearest(word, quoted),
+                _ if message.ends_with("expected a duration") => {
+                    "; write one such as \"10m\"".into()
+                }
                 _ if message.ends_with("expected a sequence") => {
                     "; write a list, as in [\"a\"]".into()
                 }
@@ -63,6 +72,11 @@ impl Source {
                 .replace("unknown variant", "unknown value");
             self.error_at(error.span().unwrap_or_default(), &format!("{message}{mend}"))
         })
+    }
+
+    fn is_in_table(&self, span: Option<Range<usize>>) -> bool {
+        let above = self.text.get(..span.unwrap_or_default().start).unwrap_or_default();
+        above.lines().any(|line| line.starts_with('['))
     }
 
     pub fn error_at(&self, span: Range<usize>, problem: &str) -> Error {

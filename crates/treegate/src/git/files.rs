@@ -23,7 +23,8 @@ impl Drop for Scratch {
 
 impl Repo {
     /// Stores the files at `paths` in `work_tree` as `git add` would on top of `tree`. A path that
-    /// git refuses, or that is gone, is not in the result.
+    /// git refuses, or that is gone, is not in the result. As in a sparse checkout, the tree's
+    /// attributes count where the folder lacks them, so `tree` must not have any that were deleted.
     pub fn store_files(
         &self,
         work_tree: &Path,
@@ -36,7 +37,7 @@ impl Repo {
             return Ok(stored);
         }
         // The old entries decide line endings under `text=auto`, and modes where `core.fileMode` is off.
-        let mut old = self.entries(tree, paths)?;
+        let mut old = self.entries_with_attributes(tree, paths)?;
         old.retain(|_, entry| entry.mode != Mode::Submodule);
         let scratch = self.scratch_index(scratch, &old)?;
         self.index(&scratch.0, work_tree).add(paths)?;
@@ -44,7 +45,20 @@ impl Repo {
         let read = index.each_record(|record| {
             stored.extend(index.entry(record).map(|entry| (RepoPath::new(record.path), entry)))
         });
+        stored.retain(|path, _| paths.contains(path));
         read.at("read", &scratch.0).map(|_| stored)
+    }
+
+    /// `tree` without those of `deleted` that are attributes, for [`store_files`](Self::store_files).
+    pub fn without_attributes<'a>(
+        &self,
+        tree: &TreeId,
+        deleted: impl IntoIterator<Item = &'a RepoPath>,
+    ) -> Result<TreeId> {
+        self.edit(
+            tree,
+            deleted.into_iter().filter(|path| path.is_attributes()).map(|path| (path, None)),
+        )
     }
 
     /// Stores a file in the checkout byte for byte, past any filter.
@@ -97,11 +111,18 @@ impl Repo {
         scratch: &Path,
         tick: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Scratch> {
+        let scratch = self.scratch_index(scratch, &self.entries_with_attributes(tree, paths)?)?;
+        self.index(&scratch.0, into).check_out(paths, tick).map(|()| scratch)
+    }
+
+    fn entries_with_attributes(
+        &self,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+    ) -> Result<BTreeMap<RepoPath, Entry>> {
         let folders = paths.iter().flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
         let attributes: BTreeSet<_> = folders.map(|folder| folder.join(".gitattributes")).collect();
-        let scratch =
-            self.scratch_index(scratch, &self.entries(tree, paths.union(&attributes))?)?;
-        self.index(&scratch.0, into).check_out(paths, tick).map(|()| scratch)
+        self.entries(tree, paths.union(&attributes))
     }
 
     fn scratch_index(&self, stem: &Path, entries: &BTreeMap<RepoPath, Entry>) -> Result<Scratch> {

@@ -63,13 +63,16 @@ impl Repo {
     }
 
     fn read_settings(&self) -> Settings {
-        let pattern = r"^(filter\.|lfs\.fetch|core\.(autocrlf|eol|symlinks|filemode|attributesfile|excludesfile|ignorecase)$)";
+        let pattern = r"^(filter\.|lfs\.fetch|attr\.tree$|core\.(autocrlf|eol|symlinks|filemode|attributesfile|excludesfile|ignorecase)$)";
         let listed =
             self.git("config").args(["-z", "--get-regexp", pattern]).run().unwrap_or_default();
-        let (ignoring, converting): (Vec<_>, Vec<_>) = fields(&listed)
-            .filter_map(|field| field.to_str().ok()?.split_once('\n'))
+        // A key with no value is switched on.
+        let all = fields(&listed)
+            .filter_map(|field| field.to_str().ok())
+            .map(|field| field.split_once('\n').unwrap_or((field, "true")));
+        let (ignoring, converting): (Vec<_>, Vec<_>) = all
             .filter(|setting| *setting != ("core.filemode", "true"))
-            .partition(|(key, _)| matches!(*key, "core.excludesfile" | "core.ignorecase"));
+            .partition(|(key, _)| *key == "core.excludesfile");
         let files = |settings: &[(&str, &str)], key, usual, own| {
             let named = settings
                 .iter()
@@ -95,7 +98,10 @@ impl Repo {
                     && !key.starts_with("filter.lfs.")
             }),
             conversion_key: key_of(&(&converting, attributes.map(|file| std::fs::read(file).ok()))),
-            ignore_key: key_of(&(&ignoring, &ignore_files)),
+            ignore_key: key_of(&(
+                &ignore_files,
+                converting.iter().rfind(|(key, _)| *key == "core.ignorecase"),
+            )),
             ignore_files,
         }
     }

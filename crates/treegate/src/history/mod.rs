@@ -102,6 +102,11 @@ impl History {
             .and_then(|it| it.report.pipeline))
     }
 
+    pub fn last_pipeline(&self) -> Result<Option<RunId>> {
+        let sql = "SELECT json_quote(pipeline) FROM runs WHERE pipeline IS NOT NULL ORDER BY seq DESC LIMIT 1";
+        Ok(self.query(sql, [])?.pop())
+    }
+
     /// The runs that a landed undo has taken back since the run `since` began.
     pub fn undone_since(&self, since: &RunId) -> Result<Vec<RunId>> {
         let sql = "SELECT record -> '$.report.undoes' FROM runs JOIN landings ON run = id

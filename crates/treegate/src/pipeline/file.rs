@@ -99,7 +99,10 @@ impl Graph {
                         index,
                         &format!(
                             "it needs `{need}`, which is no step{}",
-                            nearest(need, positions.keys().copied())
+                            nearest(
+                                need,
+                                positions.keys().copied().filter(|id| *id != step.get_ref().id)
+                            )
                         ),
                     )
                 };

@@ -4,7 +4,7 @@ mod atomic;
 mod file;
 mod schedule;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
@@ -111,7 +111,8 @@ impl Pipeline {
         Self { fail_fast, ..self }
     }
 
-    /// Runs only what did not land in an earlier run, given by its id or by that of one of its steps.
+    /// Runs only what did not land in an earlier run, given by its id, by that of one of its
+    /// steps, or as `last`.
     pub fn resume(self, run: impl Into<String>) -> Self {
         Self { resume: Some(run.into()), ..self }
     }
@@ -200,17 +201,20 @@ impl Engine {
     /// The runs that are still to be made.
     pub fn plan_pipeline(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
         self.check_pipeline(pipeline)?;
-        let done: HashSet<_> = self
-            .progress_of(pipeline)?
-            .1
-            .into_iter()
-            .filter_map(|record| record.pipeline_step)
+        let earlier = self.progress_of(pipeline)?.1.into_iter();
+        let done: HashMap<_, _> = earlier
+            .filter_map(|record| Some((record.pipeline_step?, record.report.outcome)))
             .collect();
-        Ok(pipeline
-            .plan()
-            .into_iter()
-            .filter(|step| !done.contains(&schedule::key(&step.id, step.item.as_ref())))
-            .collect())
+        let outcome = |step: &PlannedStep| done.get(&schedule::key(&step.id, step.item.as_ref()));
+        let mut plan = pipeline.plan();
+        let races: HashSet<_> =
+            pipeline.graph.steps.iter().filter(|step| step.race).map(|step| &step.id).collect();
+        let winners = plan
+            .iter()
+            .filter(|step| races.contains(&step.id) && outcome(step) == Some(&Outcome::Landed));
+        let won: HashSet<_> = winners.map(|step| step.id.clone()).collect();
+        plan.retain(|step| outcome(step).is_none() && !won.contains(&step.id));
+        Ok(plan)
     }
 
     /// The pipeline's id, and its earlier runs whose work is still where it is now meant to go.
@@ -234,7 +238,13 @@ impl Engine {
     }
 
     fn find_pipeline(&self, run: &str) -> Result<RunId> {
-        if let Some(id) = self.site.history.pipeline_with_prefix(run)?.filter(|_| !run.is_empty()) {
+        let history = &self.site.history;
+        let found = if run == "last" {
+            history.last_pipeline()
+        } else {
+            history.pipeline_with_prefix(run)
+        }?;
+        if let Some(id) = found.filter(|_| !run.is_empty()) {
             return Ok(id);
         }
         let record = self.find_run(run)?;

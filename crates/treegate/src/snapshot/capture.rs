@@ -80,8 +80,9 @@ impl Mirror {
             self.tree().cloned().ok_or_else(|| Error::worktree(&self.root, "it has no base"))?;
         let paths: BTreeSet<_> =
             scan.changed.into_iter().chain(new.files).map(|file| file.path).collect();
+        let onto = self.repo.without_attributes(&base, &scan.missing)?;
         let stored =
-            self.repo.store_files(&self.root, &base, &paths, &self.store.join("scratch-index"))?;
+            self.repo.store_files(&self.root, &onto, &paths, &self.store.join("scratch-index"))?;
         let refused: Vec<_> =
             paths.iter().filter(|path| !path.is_safe() || !stored.contains_key(path)).collect();
         if !refused.is_empty() {

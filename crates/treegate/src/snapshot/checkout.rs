@@ -1,4 +1,5 @@
 //! The user's files as a tree: what `git add -A` would stage, without touching their index.
+//! Unlike git, it also takes edits to files marked assume-unchanged or skip-worktree.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -99,8 +99,9 @@ impl Overlay {
         }
 
         let unread: BTreeSet<_> = unread.iter().map(|file| file.path.clone()).collect();
+        let onto = repo.without_attributes(now.staged, now.entries.keys())?;
         let mut read =
-            repo.store_files(&repo.work_tree, now.staged, &unread, &store.join("scratch-index"))?;
+            repo.store_files(&repo.work_tree, &onto, &unread, &store.join("scratch-index"))?;
         let plain =
             now.entries.into_iter().map(|(path, entry)| (path, Edit { entry, stamp: None }));
         let files = now.files.iter().map(|file| {
