@@ -65,21 +65,27 @@ fn check_column(backend: &str) {
         ("listen on a loopback port", "if command -v perl; then perl -MIO::Socket::INET -e 'IO::Socket::INET->new(Listen => 1, LocalAddr => \"127.0.0.1\") or die $!'; else httpd -p 127.0.0.1:8080; fi".into()),
         ("signal a process of the host", format!("kill -0 {}", sleeper.id())),
     ];
-    let results = attempts.map(|(row, gate)| (row, p.tg(&["check", "--gate", &gate])));
+    let results = attempts.map(|(row, gate)| {
+        // A container has a /var/tmp of its own, so if the tests are there, a write works and goes nowhere.
+        let answer = p.tg(&["check", "--gate", &gate]);
+        let arrived = gate.strip_prefix("echo x > ").map(|file| p.has(&p.expand(file)));
+        (row, arrived.unwrap_or(answer.code == 0), answer)
+    });
     sleeper.kill().unwrap();
     sleeper.wait().unwrap();
 
     let manual = include_str!("../../../../docs/sandboxes.md");
     let column = COLUMNS.iter().position(|name| *name == backend).unwrap();
-    for (row, answer) in results {
+    for (row, worked, answer) in results {
         let line = manual
             .lines()
             .find(|line| line.starts_with(&format!("| {row} |")))
             .unwrap_or_else(|| panic!("no row {row:?}"));
         let allowed = line.split('|').nth(2 + column).unwrap().trim().trim_matches('*') == "yes";
+        assert!([0, 4].contains(&answer.code), "{row}: {:#}", answer.json);
         assert_eq!(
-            (answer.text("/sandbox"), answer.code),
-            (backend, if allowed { 0 } else { 4 }),
+            (answer.text("/sandbox"), worked),
+            (backend, allowed),
             "{row}: {:#}",
             answer.json
         );

@@ -48,7 +48,10 @@ fn a_workers_write_through_a_link_is_captured() {
 #[test]
 fn a_closures_write_through_a_link_is_captured() {
     let Some(p) = warm() else { return };
-    let report = p.workspace().execute_step(&step(), |context| {
+    let workspace = p.workspace();
+    workspace.warm(1, &step()).unwrap();
+    p.sh("sleep 0.03");
+    let report = workspace.execute_step(&step(), |context| {
         std::fs::hard_link(context.worktree_path().join("many/3/7"), p.tmp.join("x"))?;
         std::fs::write(p.tmp.join("x"), "x")?;
         Ok(().into())
@@ -98,16 +101,16 @@ fn what_happens_to_idle_slots_reaches_no_step() {
 }
 
 #[test]
-fn a_slot_that_another_process_used_meanwhile_stays_warm() {
-    let Some(p) = warm() else { return };
-    let (workspace, written) =
-        (p.workspace(), "stat -c %z $TMP/home/.cache/treegate/*/work-0/tree/lines");
-    let before = p.sh(written);
-    for _ in 0..2 {
-        workspace.execute_command(&step(), ["touch", "new"]).unwrap();
-        p.sh("echo x >> a; treegate warm");
-    }
-    assert_eq!(p.sh(written), before);
+fn a_slot_that_another_workspace_used_meanwhile_stays_warm() {
+    let (p, written) = (project(), "stat -c %z $TMP/home/.cache/treegate/*/work-0/tree/lines");
+    let workspaces = [p.workspace(), p.workspace()];
+    let turn = |number: usize| {
+        p.sh("echo x >> a");
+        workspaces[number % 2].execute_command(&step(), ["touch", "new"]).unwrap();
+        p.sh(written)
+    };
+    let first = turn(0);
+    (1..4).for_each(|number| assert_eq!(turn(number), first));
 }
 
 #[test]
