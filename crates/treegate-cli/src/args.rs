@@ -42,11 +42,11 @@ pub struct GateOptions {
     #[arg(long, value_name = "GATE")]
     only: Vec<String>,
     #[command(flatten)]
-    confinement: Confinement,
+    confinement: SandboxOptions,
 }
 
 #[derive(Args)]
-pub struct Confinement {
+pub struct SandboxOptions {
     /// What confines the gates
     #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "container", "none"]))]
     pub sandbox: Option<Backend>,

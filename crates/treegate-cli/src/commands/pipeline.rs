@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap_complete::ArgValueCandidates;
 use treegate::{Outcome, Pipeline, PipelineReport, PlannedStep};
 
-use crate::args::Confinement;
+use crate::args::SandboxOptions;
 use crate::failure::Done;
 use crate::render::{Board, DIM, count, line, outcome_style, quote, summary, table};
 use crate::session::Session;
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    confinement: Confinement,
+    confinement: SandboxOptions,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {

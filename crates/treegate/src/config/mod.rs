@@ -36,10 +36,10 @@ pub(crate) struct Config {
     pub protect: Patterns,
     /// Whether a step may make or change symlinks.
     pub symlinks: Symlinks,
-    pub worktrees: Worktrees,
-    pub sandbox: Sandbox,
-    pub queue: Queue,
-    pub pool: Pool,
+    pub worktrees: WorktreeSettings,
+    pub sandbox: SandboxSettings,
+    pub queue: QueueSettings,
+    pub pool: PoolSettings,
     /// The commands that must pass.
     #[schemars(with = "Vec<Gate>")]
     #[serde(skip_serializing)]
@@ -59,7 +59,7 @@ pub(crate) enum Symlinks {
 /// How named worktrees and slots are made ready.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Worktrees {
+pub(crate) struct WorktreeSettings {
     /// The folder for named worktrees, from the root of the main worktree.
     pub dir: PathBuf,
     /// Runs in a new worktree or slot, and again when an input changes. It has network.
@@ -70,7 +70,7 @@ pub(crate) struct Worktrees {
     pub keep: Vec<String>,
 }
 
-impl Default for Worktrees {
+impl Default for WorktreeSettings {
     fn default() -> Self {
         let keep = [
             "target",
@@ -94,14 +94,14 @@ impl Default for Worktrees {
 /// How gates are confined.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Sandbox {
+pub(crate) struct SandboxSettings {
     /// What confines them.
     pub backend: Backend,
     /// Paths that gates may read although the sandbox would hide them.
     pub readable: Vec<PathBuf>,
     /// Variables that gates get from your environment, beyond the allow-list.
     pub pass_env: Vec<String>,
-    pub container: Container,
+    pub container: ContainerSettings,
 }
 
 words!(
@@ -125,11 +125,11 @@ words!(
 /// Settings of the `container` backend.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Container {
+pub(crate) struct ContainerSettings {
     /// The image that gates run in. It must be present already.
     pub image: Option<String>,
     /// Which program to use. By default Podman if it is installed, else Docker.
-    pub engine: Option<Engine>,
+    pub engine: Option<ContainerProgram>,
     /// The most memory that a gate gets.
     pub memory: String,
     /// How many processors a gate gets. By default, all.
@@ -140,7 +140,7 @@ pub(crate) struct Container {
     pub args: Vec<String>,
 }
 
-impl Default for Container {
+impl Default for ContainerSettings {
     fn default() -> Self {
         Self {
             image: None,
@@ -155,7 +155,7 @@ impl Default for Container {
 
 words!(
     #[derive(JsonSchema)]
-    Engine {
+    ContainerProgram {
         Podman = "podman",
         Docker = "docker",
     }
@@ -164,14 +164,14 @@ words!(
 /// How changes wait for their turn.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Queue {
+pub(crate) struct QueueSettings {
     /// How many gate runs may be in flight.
     pub depth: std::num::NonZeroUsize,
     /// Whether one gate run may vouch for several changes.
     pub batch: bool,
 }
 
-impl Default for Queue {
+impl Default for QueueSettings {
     fn default() -> Self {
         Self { depth: std::num::NonZeroUsize::MIN.saturating_add(1), batch: true }
     }
@@ -180,14 +180,14 @@ impl Default for Queue {
 /// The reusable worktrees that steps and gates run in.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Pool {
+pub(crate) struct PoolSettings {
     /// Where this repository's pool is made, in place of `$XDG_CACHE_HOME/treegate`.
     pub dir: Option<PathBuf>,
     /// Beyond this many slots, idle ones are removed, least recently used first.
     pub max_slots: usize,
 }
 
-impl Default for Pool {
+impl Default for PoolSettings {
     fn default() -> Self {
         Self { dir: None, max_slots: 16 }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dir, Kind};
+use super::{Dir, FileKind};
 use crate::error::{Context, Result};
 use crate::path::RepoPath;
 
@@ -29,10 +29,10 @@ impl Content {
     pub fn of(dir: &Dir, name: &[u8]) -> Result<Self> {
         let Some(stat) = dir.stat(name)? else { return Ok(Self::Absent) };
         Ok(match stat.kind {
-            Kind::Folder => Self::Absent,
-            Kind::Special => Self::Special,
-            Kind::Symlink => Self::Symlink { target: dir.read_link(name)? },
-            Kind::File => {
+            FileKind::Folder => Self::Absent,
+            FileKind::Special => Self::Special,
+            FileKind::Symlink => Self::Symlink { target: dir.read_link(name)? },
+            FileKind::File => {
                 let mut hasher = blake3::Hasher::new();
                 hasher.update_reader(dir.open_file(name)?).at("read", dir.path_of(name))?;
                 Self::File {

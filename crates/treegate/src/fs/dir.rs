@@ -11,7 +11,7 @@ use bstr::BString;
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Kind, Stat, fault};
+use super::{FileKind, Stat, fault};
 use crate::error::{Context, Result};
 use crate::path::RepoPath;
 
@@ -47,7 +47,7 @@ impl Dir {
 
     /// As [`child`](Self::child), in a tree that treegate owns: takes back lost permissions.
     pub fn owned_child(&self, name: &[u8]) -> Result<Option<Self>> {
-        let Some(stat) = self.stat(name)?.filter(|stat| stat.kind == Kind::Folder) else {
+        let Some(stat) = self.stat(name)?.filter(|stat| stat.kind == FileKind::Folder) else {
             return Ok(None);
         };
         if stat.permissions & 0o700 != 0o700 {

@@ -17,7 +17,7 @@ pub(crate) use dir::{Dir, remove_all};
 pub(crate) use lock::Lock;
 pub(crate) use overwrite::{Overwriter, copy_with_time};
 pub(crate) use resolve::{canonical, resolve};
-pub(crate) use stamp::{Kind, Stamp, Stat, Time, settle};
+pub(crate) use stamp::{FileKind, Stamp, Stat, Time, settle};
 pub(crate) use watch::{WatchId, Watcher};
 pub(crate) use write::{
     list, own_dir, read, read_json, remove_file, replace, replace_durably, replace_json, sync_all,

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::{Kind, Stat, fault};
+use super::{FileKind, Stat, fault};
 use crate::error::{Context, Result};
 
 /// How much is read at once, and the least that is written.
@@ -26,7 +26,7 @@ impl<'a> Overwriter<'a> {
     /// Anything but a plain file with no other name is removed first, so the writes stay at `path`.
     pub fn open(path: &'a Path) -> Result<Self> {
         let is_plain =
-            |it: Stat| it.kind == Kind::File && !it.linked && it.permissions & 0o600 == 0o600;
+            |it: Stat| it.kind == FileKind::File && !it.linked && it.permissions & 0o600 == 0o600;
         if !Stat::of(path).is_some_and(is_plain) {
             super::remove_all(path)?;
         }

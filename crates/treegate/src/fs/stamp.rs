@@ -47,7 +47,7 @@ impl Stamp {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FileKind {
     File,
     Symlink,
     Folder,
@@ -57,7 +57,7 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stat {
-    pub kind: Kind,
+    pub kind: FileKind,
     pub permissions: u32,
     pub size: u64,
     /// Whether it has another name, through which it can be written unheard.
@@ -73,7 +73,7 @@ impl Stat {
 
     /// Whether git can store it as a blob.
     pub fn is_blob(&self) -> bool {
-        matches!(self.kind, Kind::File | Kind::Symlink)
+        matches!(self.kind, FileKind::File | FileKind::Symlink)
     }
 }
 
@@ -89,10 +89,10 @@ impl From<rustix::fs::Stat> for Stat {
                 });
         Self {
             kind: match FileType::from_raw_mode(stat.st_mode) {
-                FileType::RegularFile => Kind::File,
-                FileType::Symlink => Kind::Symlink,
-                FileType::Directory => Kind::Folder,
-                _ => Kind::Special,
+                FileType::RegularFile => FileKind::File,
+                FileType::Symlink => FileKind::Symlink,
+                FileType::Directory => FileKind::Folder,
+                _ => FileKind::Special,
             },
             permissions: stat.st_mode as u32 & 0o7777,
             size: stat.st_size as u64,

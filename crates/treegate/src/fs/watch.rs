@@ -12,9 +12,10 @@ pub(crate) type WatchId = i32;
 #[derive(Default)]
 pub(crate) struct Heard {
     pub folders: HashSet<WatchId>,
-    /// Whether a name may have come and gone again, or a folder did either. Such a name could
-    /// have been a hard link to any file, and no look at `folders` would show it.
-    pub fleeting: bool,
+    /// True if a name may have been made and removed again, or if a folder was made, moved or
+    /// removed. Such a name could have been a hard link to any file, and a look at `folders`
+    /// would not show it.
+    pub name_came_and_went: bool,
 }
 
 #[cfg(target_os = "linux")]
@@ -82,7 +83,7 @@ mod linux {
             for _ in 0..100_000 {
                 let event = match events.next() {
                     Err(rustix::io::Errno::AGAIN) => {
-                        heard.fleeting |= !under_way.is_empty();
+                        heard.name_came_and_went |= !under_way.is_empty();
                         return Some(heard);
                     }
                     event => event.ok()?,
@@ -93,14 +94,14 @@ mod linux {
                 if is(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT) {
                     break;
                 } else if is(ReadFlags::ISDIR) {
-                    heard.fleeting |= !is(ReadFlags::ATTRIB);
+                    heard.name_came_and_went |= !is(ReadFlags::ATTRIB);
                 } else if is(ReadFlags::CREATE) {
                     new.insert(name());
                 } else if is(ReadFlags::MOVED_FROM) {
-                    heard.fleeting |= renamed.contains(&name());
+                    heard.name_came_and_went |= renamed.contains(&name());
                     under_way.extend(new.remove(&name()).then(|| event.cookie()));
                 } else if is(ReadFlags::DELETE | ReadFlags::MOVED_TO) {
-                    heard.fleeting |= new.contains(&name()) || renamed.contains(&name());
+                    heard.name_came_and_went |= new.contains(&name()) || renamed.contains(&name());
                     renamed.extend(under_way.remove(&event.cookie()).then(name));
                 }
             }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Kind, Stat, fault};
+use super::{FileKind, Stat, fault};
 use crate::error::{Context, Error, Result};
 
 /// `None` if the file does not exist.
@@ -83,7 +83,7 @@ pub(crate) fn own_dir(path: &Path) -> Result<()> {
         std::fs::create_dir_all(path).at("create", path)?;
     }
     match Stat::of(path).map(|stat| stat.kind) {
-        Some(Kind::Folder) => Ok(()),
+        Some(FileKind::Folder) => Ok(()),
         _ => Err(Error::worktree(
             path,
             "treegate needs a real folder here, not a symlink or a file; move it away",

@@ -18,7 +18,7 @@ use crate::error::{Error, Result, listed};
 use crate::event::{Emit, EventKind, Stage, stage};
 use crate::ids::{CommitId, RunId, StepId, TreeId, key_of};
 use crate::path::RepoPath;
-use crate::pool::{Lease, Pool, Preparation, Role, State};
+use crate::pool::{Lease, Pool, Preparation, Role, SlotState};
 use crate::process::{Exit, Log};
 use crate::report::{GateReport, GateStatus};
 use crate::sandbox::{self, Environment, Executor};
@@ -100,8 +100,8 @@ impl Judge<'_> {
             return Ok(report.clone());
         }
         let surroundings = || {
-            let supplies = self.preparation.supplies.fingerprint()?;
-            Ok(key_of(&(&key, self.executor.name(), &self.config.sandbox, &environment, supplies)))
+            let extras = self.preparation.extras.fingerprint()?;
+            Ok(key_of(&(&key, self.executor.name(), &self.config.sandbox, &environment, extras)))
         };
         let cache_key: Option<String> = gate.cache.then(surroundings).transpose()?;
         if let Some(report) =
@@ -138,7 +138,7 @@ impl Judge<'_> {
         stage(self.preparation.events, Stage::Lease, || {
             let mut lease = self.pool.lease(Role::Gate, self.run)?;
             lease.prepare(&(self.commit)()?, &self.preparation)?;
-            lease.enter(State::InUse(self.run.clone()))?;
+            lease.enter(SlotState::InUse(self.run.clone()))?;
             (self.on_lease)(&lease);
             Ok(lease)
         })

@@ -42,8 +42,8 @@ impl Repo {
         let scratch = self.scratch_index(scratch, &old)?;
         self.index(&scratch.0, work_tree).add(paths)?;
         let index = IndexFile::read(&scratch.0, self.hash)?;
-        let read = index.each_record(|record| {
-            stored.extend(index.entry(record).map(|entry| (RepoPath::new(record.path), entry)))
+        let read = index.each_raw_entry(|raw| {
+            stored.extend(index.entry(raw).map(|entry| (RepoPath::new(raw.path), entry)))
         });
         stored.retain(|path, _| paths.contains(path));
         read.at("read", &scratch.0).map(|_| stored)
@@ -91,9 +91,9 @@ impl Repo {
         let scratch = self.export(tree, paths, index.work_tree, &scratch, tick)?;
         let written = IndexFile::read(&scratch.0, self.hash)?;
         let mut splices: Splices<'_> = removed.map(|path| (path.as_bytes(), None)).collect();
-        let read = written.each_record(|record| {
-            if paths.contains(&RepoPath::new(record.path)) {
-                splices.insert(record.path, Some(record.bytes));
+        let read = written.each_raw_entry(|raw| {
+            if paths.contains(&RepoPath::new(raw.path)) {
+                splices.insert(raw.path, Some(raw.bytes));
             }
         });
         read.at("read", &scratch.0)?;

@@ -1,6 +1,6 @@
 //! Treegate's own index files, read and spliced as bytes, in version 2 of gitformat-index(5).
 //!
-//! Git still converts every file and notes its state; this only moves the records that it wrote.
+//! Git still converts every file and notes its state; this only moves the entries that it wrote.
 //! Having git change one entry means a process that parses, hashes and rewrites them all.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ use crate::path::RepoPath;
 
 const SIGNATURE: &[u8; 8] = b"DIRC\0\0\0\x02";
 const HEADER: usize = 12;
-/// Within a record: the file's state with its mode, then the id, two bytes of flags, and the path.
+/// Within an entry: the file's state with its mode, then the id, two bytes of flags, and the path.
 const MODE: usize = 24;
 const ID: usize = 40;
 
@@ -31,12 +31,12 @@ pub(super) struct IndexFile {
 
 /// One entry, as the file has it.
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
+pub(super) struct RawEntry<'a> {
     pub path: &'a [u8],
     pub bytes: &'a [u8],
 }
 
-/// Each path's new record; `None` removes it.
+/// Each path's new entry; `None` removes it.
 pub(super) type Splices<'a> = BTreeMap<&'a [u8], Option<&'a [u8]>>;
 
 impl IndexFile {
@@ -55,14 +55,17 @@ impl IndexFile {
     /// that must not be checked out.
     pub fn create(path: &Path, hash: Hash, entries: &BTreeMap<RepoPath, Entry>) -> Result<()> {
         let valid = entries.iter().filter(|(path, entry)| is_valid(path, entry.mode));
-        let records: Vec<_> = valid.map(|(path, entry)| (path, encode(path, entry))).collect();
-        let splices = records.iter().map(|(path, bytes)| (path.as_bytes(), Some(&bytes[..])));
+        let entries: Vec<_> = valid.map(|(path, entry)| (path, encode(path, entry))).collect();
+        let splices = entries.iter().map(|(path, bytes)| (path.as_bytes(), Some(&bytes[..])));
         let empty = [&SIGNATURE[..], &vec![0; 4 + hash.length()]].concat();
         Self { bytes: empty, hash }.write_spliced(path, &splices.collect())
     }
 
-    /// Calls `visit` with each record in order, and returns the extensions that follow them.
-    pub fn each_record<'a>(&'a self, mut visit: impl FnMut(Record<'a>)) -> io::Result<&'a [u8]> {
+    /// Calls `visit` with each entry in order, and returns the extensions that follow them.
+    pub fn each_raw_entry<'a>(
+        &'a self,
+        mut visit: impl FnMut(RawEntry<'a>),
+    ) -> io::Result<&'a [u8]> {
         let mut parse = || {
             let body = self.bytes.get(..self.bytes.len().checked_sub(self.hash.length())?)?;
             let (count, mut rest) = body.strip_prefix(SIGNATURE)?.split_first_chunk()?;
@@ -70,7 +73,7 @@ impl IndexFile {
             for _ in 0..u32::from_be_bytes(*count) {
                 let end = start + rest.get(start..)?.find_byte(0)?;
                 let (bytes, after) = rest.split_at_checked((end + 1).next_multiple_of(8))?;
-                visit(Record { path: &bytes[start..end], bytes });
+                visit(RawEntry { path: &bytes[start..end], bytes });
                 rest = after;
             }
             Some(rest)
@@ -78,7 +81,7 @@ impl IndexFile {
         parse().ok_or(io::ErrorKind::InvalidData.into())
     }
 
-    pub fn entry(&self, Record { bytes, .. }: Record<'_>) -> Option<Entry> {
+    pub fn entry(&self, RawEntry { bytes, .. }: RawEntry<'_>) -> Option<Entry> {
         let mode = Mode::from_bits(u32::from_be_bytes(*bytes[MODE..].first_chunk()?))?;
         Some(Entry { mode, id: ObjectId::from_raw(&bytes[ID..][..self.hash.length()]) })
     }
@@ -87,15 +90,15 @@ impl IndexFile {
     pub fn write_spliced(&self, path: &Path, splices: &Splices<'_>) -> Result<()> {
         let (mut pieces, mut count) = (Vec::new(), 0u32);
         let (mut kept, mut pending) = (HEADER..HEADER, splices.iter().peekable());
-        let extensions = self.each_record(|record| {
+        let extensions = self.each_raw_entry(|raw| {
             let mut replaced = false;
-            while let Some((name, new)) = pending.next_if(|(name, _)| **name <= record.path) {
+            while let Some((name, new)) = pending.next_if(|(name, _)| **name <= raw.path) {
                 pieces.push(&self.bytes[kept.clone()]);
                 pieces.extend(*new);
                 count += u32::from(new.is_some());
-                (kept.start, replaced) = (kept.end, *name == record.path);
+                (kept.start, replaced) = (kept.end, *name == raw.path);
             }
-            kept.end += record.bytes.len();
+            kept.end += raw.bytes.len();
             if replaced {
                 kept.start = kept.end;
             } else {

@@ -220,7 +220,8 @@ impl Repo {
 fn link(root: &Path, git_dir: &Path) -> Result<()> {
     let text = [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat();
     let (folder, file) = (Dir::open(root)?, root.join(".git"));
-    let plausible = |stat: fs::Stat| stat.kind == fs::Kind::File && stat.size == text.len() as u64;
+    let plausible =
+        |stat: fs::Stat| stat.kind == fs::FileKind::File && stat.size == text.len() as u64;
     if folder.stat(b".git")?.is_some_and(plausible)
         && std::fs::read(&file).is_ok_and(|now| now == text)
     {

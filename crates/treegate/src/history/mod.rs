@@ -11,7 +11,7 @@ use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use record::{Flaw, Landing, Record, Target, Work};
+pub(crate) use record::{Flaw, Landing, RunRecord, Target, Work};
 
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -69,28 +69,28 @@ impl History {
         &self.path
     }
 
-    pub fn save(&self, record: &Record) -> Result<()> {
+    pub fn save(&self, record: &RunRecord) -> Result<()> {
         let sql = "INSERT INTO runs (id, pipeline, record) VALUES (?1, ?2, ?3)
                    ON CONFLICT (id) DO UPDATE SET record = ?3";
         let pipeline = record.report.pipeline.as_ref().map(RunId::as_str);
         self.execute(sql, params![record.report.run.as_str(), pipeline, self.json(record)?])
     }
 
-    pub fn record(&self, run: &RunId) -> Result<Option<Record>> {
+    pub fn record(&self, run: &RunId) -> Result<Option<RunRecord>> {
         Ok(self.records("WHERE id = ?1", [run.as_str()])?.pop())
     }
 
     /// Up to two runs whose ids begin with `prefix`.
-    pub fn with_prefix(&self, prefix: &str) -> Result<Vec<Record>> {
+    pub fn with_prefix(&self, prefix: &str) -> Result<Vec<RunRecord>> {
         self.records("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", [prefix])
     }
 
     /// Newest first.
-    pub fn latest(&self, limit: usize) -> Result<Vec<Record>> {
+    pub fn latest(&self, limit: usize) -> Result<Vec<RunRecord>> {
         self.records("ORDER BY runs.seq DESC LIMIT ?1", [i64::try_from(limit).unwrap_or(i64::MAX)])
     }
 
-    pub fn steps_of(&self, pipeline: &RunId) -> Result<Vec<Record>> {
+    pub fn steps_of(&self, pipeline: &RunId) -> Result<Vec<RunRecord>> {
         self.records("WHERE pipeline = ?1 ORDER BY runs.seq", [pipeline.as_str()])
     }
 
@@ -181,13 +181,13 @@ impl History {
     }
 
     /// A landing is recorded by whoever performs or recovers it, so it has the last word.
-    fn records(&self, clause: &str, params: impl Params) -> Result<Vec<Record>> {
+    fn records(&self, clause: &str, params: impl Params) -> Result<Vec<RunRecord>> {
         let sql = format!(
             "SELECT '[' || record || ',' || coalesce(landing, 'null') || ']'
              FROM runs LEFT JOIN landings ON run = id {clause}"
         );
-        let rows: Vec<(Record, Option<Landing>)> = self.query(&sql, params)?;
-        let join = |(mut record, landing): (Record, Option<Landing>)| {
+        let rows: Vec<(RunRecord, Option<Landing>)> = self.query(&sql, params)?;
+        let join = |(mut record, landing): (RunRecord, Option<Landing>)| {
             landing.inspect(|landing| landing.describe(&mut record.report));
             record
         };

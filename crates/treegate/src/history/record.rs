@@ -11,7 +11,7 @@ use crate::report::{GateReport, Land, Outcome, Report};
 
 /// A run's report, and what `diff`, `apply` and `--resume` need beside it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct RunRecord {
     pub report: Report,
     /// The root of the checkout that it was started in.
     pub checkout: String,

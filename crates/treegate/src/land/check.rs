@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::journal::Swap;
 use super::{Request, Stale, Tip, Turn};
 use crate::error::{Error, Result};
-use crate::fs::{Content, Dir, Kind};
+use crate::fs::{Content, Dir, FileKind};
 use crate::git::{Difference, Repo};
 use crate::history::Target;
 use crate::path::RepoPath;
@@ -75,10 +75,10 @@ impl Tip {
         };
         if *target == Target::Commit {
             let paths = || differences.iter().map(|it| &it.path);
-            let (saved, staged) =
-                (repo.entries(&files.tree, paths())?, repo.entries(&files.staged, paths())?);
+            let (saved, in_index) =
+                (repo.entries(&files.tree, paths())?, repo.entries(&files.index_tree, paths())?);
             let dirty = |it: &&Difference| {
-                [&saved, &staged].iter().any(|side| side.get(&it.path) != it.old.as_ref())
+                [&saved, &in_index].iter().any(|side| side.get(&it.path) != it.old.as_ref())
             };
             conflict_on(
                 "you have uncommitted edits to",
@@ -88,15 +88,15 @@ impl Tip {
                 differences.iter().filter(|it| it.old.is_none()).map(|it| &it.path).collect();
             let folders: BTreeSet<_> = added.iter().flat_map(|path| path.ancestors()).collect();
             // The index cannot hold a file and a folder of one name, and git would drop the user's.
-            let staged = repo
-                .diff(Some(&self.tree), &files.staged)?
+            let in_index = repo
+                .diff(Some(&self.tree), &files.index_tree)?
                 .into_iter()
                 .filter(|it| it.new.is_some())
                 .map(|it| it.path);
             let clashes = |path: &RepoPath| {
                 folders.contains(path) || path.ancestors().any(|folder| added.contains(&folder))
             };
-            conflict_on("you have staged files in the way", staged.filter(clashes).collect())?;
+            conflict_on("you have staged files in the way", in_index.filter(clashes).collect())?;
         }
 
         let top = Dir::open(&repo.work_tree)?;
@@ -105,7 +105,8 @@ impl Tip {
         let written = || differences.iter().filter(|it| it.new.is_some());
         let mut in_the_way = BTreeSet::new();
         for folder in written().flat_map(|it| it.path.ancestors()).collect::<BTreeSet<_>>() {
-            let is_other = top.stat_path(&folder)?.is_some_and(|stat| stat.kind != Kind::Folder);
+            let is_other =
+                top.stat_path(&folder)?.is_some_and(|stat| stat.kind != FileKind::Folder);
             if is_other && !deleted.contains(&folder) || files.repositories.contains(&folder) {
                 in_the_way.insert(folder);
             }

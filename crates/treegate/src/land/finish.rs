@@ -75,15 +75,16 @@ impl Turn<'_> {
         let swapper = self.swapper(repo, journal)?;
         let left = swapper.as_ref().map(Swapper::back).transpose()?.unwrap_or_default();
         if swapper.as_ref().map(Swapper::holds_strays).transpose()? == Some(true) {
-            let stage = self.stage_folder(repo, journal.stage_in_checkout);
-            let kept = stage.with_file_name(format!("treegate-rescued-{}", journal.last().run));
-            std::fs::rename(&stage, &kept).at("keep", &stage)?;
+            let swap_folder = self.swap_folder(repo, journal.swap_folder_in_checkout);
+            let kept =
+                swap_folder.with_file_name(format!("treegate-rescued-{}", journal.last().run));
+            std::fs::rename(&swap_folder, &kept).at("keep", &swap_folder)?;
             events.warn(format!(
                 "files that you saved during a landing are kept in {}",
                 kept.display()
             ));
         }
-        // Durably, because the stage goes next and the journal makes no sense without it.
+        // Durably, because the swap folder goes next and the journal makes no sense without it.
         fs::remove_file(&self.journal_file())?;
         fs::sync_all(std::slice::from_ref(&self.dir)).map(|()| left)
     }
@@ -103,16 +104,16 @@ impl Turn<'_> {
         }
     }
 
-    /// `None` if there are no files, or their stage has been cleared away.
+    /// `None` if there are no files, or their swap folder has been cleared away.
     pub(super) fn swapper<'j>(
         &self,
         repo: &Repo,
         journal: &'j Journal,
     ) -> Result<Option<Swapper<'j>>> {
-        let stage = self.stage_folder(repo, journal.stage_in_checkout);
+        let swap_folder = self.swap_folder(repo, journal.swap_folder_in_checkout);
         let needed = !journal.swaps.is_empty()
-            && ["new", "gone"].iter().all(|name| stage.join(name).exists());
-        needed.then(|| Swapper::open(journal, &repo.work_tree, &stage)).transpose()
+            && ["new", "gone"].iter().all(|name| swap_folder.join(name).exists());
+        needed.then(|| Swapper::open(journal, &repo.work_tree, &swap_folder)).transpose()
     }
 
     /// `false` if someone else moved the ref first.

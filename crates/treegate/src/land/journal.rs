@@ -14,8 +14,8 @@ use crate::path::RepoPath;
 
 const VERSION: u32 = 1;
 
-/// Where files are staged when the git dir is on another file system than the checkout.
-pub(super) const STAGE_IN_CHECKOUT: &str = ".treegate-stage";
+/// Where the swap folder is when the git dir is on another file system than the checkout.
+pub(super) const SWAP_FOLDER_IN_CHECKOUT: &str = ".treegate-stage";
 
 /// Written before anything else, so that even a landing that never reached its journal is cleared
 /// away. Git's index lock is a link to this file, which is how treegate knows its own.
@@ -33,7 +33,8 @@ pub(super) struct Journal {
     pub swaps: Vec<Swap>,
     /// The folders that the landing makes, outermost first.
     pub new_folders: Vec<RepoPath>,
-    pub stage_in_checkout: bool,
+    #[serde(rename = "stage_in_checkout")]
+    pub swap_folder_in_checkout: bool,
     pub ref_move: Option<RefMove>,
     /// What to record once it is done. Never empty.
     pub landings: Vec<Landing>,
@@ -56,12 +57,16 @@ pub(super) struct RefMove {
 }
 
 impl Journal {
-    pub fn new(landings: Vec<Landing>, ref_move: Option<RefMove>, stage_in_checkout: bool) -> Self {
+    pub fn new(
+        landings: Vec<Landing>,
+        ref_move: Option<RefMove>,
+        swap_folder_in_checkout: bool,
+    ) -> Self {
         Self {
             version: VERSION,
             swaps: Vec::new(),
             new_folders: Vec::new(),
-            stage_in_checkout,
+            swap_folder_in_checkout,
             ref_move,
             landings,
         }
@@ -81,11 +86,15 @@ impl Lane {
         self.dir.join("journal")
     }
 
-    pub(super) fn stage_folder(&self, repo: &Repo, in_checkout: bool) -> PathBuf {
-        if in_checkout { repo.work_tree.join(STAGE_IN_CHECKOUT) } else { self.dir.join("stage") }
+    pub(super) fn swap_folder(&self, repo: &Repo, in_checkout: bool) -> PathBuf {
+        if in_checkout {
+            repo.work_tree.join(SWAP_FOLDER_IN_CHECKOUT)
+        } else {
+            self.dir.join("stage")
+        }
     }
 
-    pub(super) fn needs_stage_in_checkout(&self, repo: &Repo) -> Result<bool> {
+    pub(super) fn needs_swap_folder_in_checkout(&self, repo: &Repo) -> Result<bool> {
         Ok(!Dir::open(&self.dir)?.shares_mount_with(&Dir::open(&repo.work_tree)?))
     }
 
@@ -123,9 +132,9 @@ impl Lane {
         if self.holds_index_lock(repo)? {
             fs::remove_file(&index_lock(repo))?;
         }
-        fs::remove_all(&self.stage_folder(repo, false))?;
-        let in_checkout = self.stage_folder(repo, true);
-        if self.intent_file().exists() && self.needs_stage_in_checkout(repo)? {
+        fs::remove_all(&self.swap_folder(repo, false))?;
+        let in_checkout = self.swap_folder(repo, true);
+        if self.intent_file().exists() && self.needs_swap_folder_in_checkout(repo)? {
             fs::remove_all(&in_checkout)?;
         }
         fs::remove_file(&self.intent_file())

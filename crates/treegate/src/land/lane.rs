@@ -14,7 +14,7 @@ use crate::history::Target;
 use crate::ids::{CommitId, TreeId, short_name};
 use crate::path::RepoPath;
 use crate::site::Site;
-use crate::snapshot::{Memory, Snapshot, among, snapshot};
+use crate::snapshot::{CheckoutCache, Snapshot, among, snapshot};
 
 /// The message of the commit that holds the user's uncommitted edits in a slot.
 pub(crate) const UNCOMMITTED: &str = "treegate: uncommitted edits";
@@ -25,7 +25,7 @@ pub(crate) struct Lane {
     pub site: Arc<Site>,
     pub dir: PathBuf,
     cancel: CancelToken,
-    memory: Arc<Mutex<Memory>>,
+    checkout_cache: Arc<Mutex<CheckoutCache>>,
 }
 
 /// A locked lane, with no landing half-done in it.
@@ -70,7 +70,12 @@ impl Lane {
         };
         let dir = site.state.join("queues").join(short_name(name.as_bytes()));
         fs::own_dir(&dir)?;
-        Ok(Self { site: site.clone(), dir, cancel: CancelToken::new(), memory: Arc::default() })
+        Ok(Self {
+            site: site.clone(),
+            dir,
+            cancel: CancelToken::new(),
+            checkout_cache: Arc::default(),
+        })
     }
 
     pub fn all(site: &Arc<Site>) -> Vec<Self> {
@@ -80,7 +85,7 @@ impl Lane {
                 site: site.clone(),
                 dir,
                 cancel: CancelToken::new(),
-                memory: Arc::default(),
+                checkout_cache: Arc::default(),
             })
             .collect()
     }
@@ -91,8 +96,8 @@ impl Lane {
     }
 
     /// Shares what is known of the checkout with other runs of this process.
-    pub fn remembering(self, memory: &Arc<Mutex<Memory>>) -> Self {
-        Self { memory: memory.clone(), ..self }
+    pub fn remembering(self, checkout_cache: &Arc<Mutex<CheckoutCache>>) -> Self {
+        Self { checkout_cache: checkout_cache.clone(), ..self }
     }
 
     /// Waits for the lock, then finishes or undoes what its last holder left half-done.
@@ -187,7 +192,7 @@ impl Turn<'_> {
 
     fn snapshot_of(&self, checkout: &Repo, matter: &BTreeSet<RepoPath>) -> Result<Snapshot> {
         let _unarmed = fs::fault::pause();
-        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
-        snapshot(checkout, &self.dir.join("snapshot"), &mut memory, matter)
+        let mut checkout_cache = self.checkout_cache.lock().unwrap_or_else(PoisonError::into_inner);
+        snapshot(checkout, &self.dir.join("snapshot"), &mut checkout_cache, matter)
     }
 }

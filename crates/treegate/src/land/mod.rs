@@ -12,8 +12,8 @@ mod check;
 mod finish;
 mod journal;
 mod lane;
+mod prepare;
 mod recover;
-mod stage;
 mod swap;
 mod unfiltered;
 mod vet;
@@ -67,7 +67,7 @@ impl Turn<'_> {
             Ok(checked) => checked,
             Err(stale) => return Ok(Err(stale)),
         };
-        let landed = self.stage(request, checked, events).and_then(|staged| match staged {
+        let landed = self.prepare(request, checked, events).and_then(|prepared| match prepared {
             Ok(journal) => self.carry_out(&journal, events),
             Err(stale) => Ok(Err(stale)),
         });

@@ -39,12 +39,12 @@ impl Turn<'_> {
         if let Some(ref_move) = &journal.ref_move {
             repo.clear_ref_lock(&ref_move.name, &ref_move.new)?;
         }
-        let has_stage = journal.swaps.is_empty() || self.swapper(repo, journal)?.is_some();
+        let has_swap_folder = journal.swaps.is_empty() || self.swapper(repo, journal)?.is_some();
         let switched = journal.ref_move.is_none()
             && repo.head().is_ok_and(|head| head.branch != journal.last().branch);
         let resume =
             || if switched { Ok(Err(Stale::HeadMoved)) } else { self.advance(repo, journal, true) };
-        let stale = match has_stage.then(resume) {
+        let stale = match has_swap_folder.then(resume) {
             Some(Ok(Ok(()))) => {
                 events.warn(format!("finished the landing of run {run}, which had been cut short"));
                 return self.close(repo, journal);
@@ -55,7 +55,7 @@ impl Turn<'_> {
                 format!("you have changed its files since{}", names(&paths))
             }
             Some(Ok(Err(Stale::HeadMoved))) => "HEAD has moved since".to_owned(),
-            None => "its staged files are gone".to_owned(),
+            None => "its new files are gone".to_owned(),
         };
         // Saved first, so that a second crash cannot lose the only word of it.
         let saved = RefName::saved(run);

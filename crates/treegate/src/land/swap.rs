@@ -1,7 +1,7 @@
-//! Step 4: swapping the checkout's files with the staged ones.
+//! Step 4: swapping the checkout's files with the new ones.
 //!
 //! Each swap is one rename, and nothing is deleted: of a path's old and new content, one is always
-//! in the checkout and the other in the stage. So the stage alone tells how far a landing got, and
+//! in the checkout and the other in the swap folder. So the swap folder alone tells how far a landing got, and
 //! a rollback is the same rename the other way.
 
 use std::collections::BTreeSet;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::journal::{Journal, Swap};
 use crate::error::{Context, Result};
-use crate::fs::{self, Content, Dir, Kind};
+use crate::fs::{self, Content, Dir, FileKind};
 use crate::path::RepoPath;
 
 pub(super) struct Swapper<'a> {
@@ -22,12 +22,12 @@ pub(super) struct Swapper<'a> {
 }
 
 impl<'a> Swapper<'a> {
-    pub fn open(journal: &'a Journal, checkout: &Path, stage: &Path) -> Result<Self> {
+    pub fn open(journal: &'a Journal, checkout: &Path, swap_folder: &Path) -> Result<Self> {
         Ok(Self {
             journal,
             checkout: Dir::open(checkout)?,
-            new: Dir::open(&stage.join("new"))?,
-            gone: Dir::open(&stage.join("gone"))?,
+            new: Dir::open(&swap_folder.join("new"))?,
+            gone: Dir::open(&swap_folder.join("gone"))?,
         })
     }
 
@@ -59,10 +59,12 @@ impl<'a> Swapper<'a> {
                 result => result?,
             }
         }
-        // A save between the check and the rename is in the stage now.
+        // A save between the check and the rename is in the swap folder now.
         let mut saved = Vec::new();
         for (number, swap) in self.swaps() {
-            saved.extend((self.staged(number, swap)? != swap.old).then(|| swap.path.clone()));
+            saved.extend(
+                (self.in_swap_folder(number, swap)? != swap.old).then(|| swap.path.clone()),
+            );
         }
         self.sync().map(|()| saved)
     }
@@ -87,10 +89,12 @@ impl<'a> Swapper<'a> {
         self.sync().map(|()| left)
     }
 
-    /// Whether the stage holds something that is neither side of the landing, and so is the user's.
+    /// Whether the swap folder holds something that is neither side of the landing, and so is the user's.
     pub fn holds_strays(&self) -> Result<bool> {
         for (number, swap) in self.swaps() {
-            if ![&swap.old, &swap.new, &Content::Absent].contains(&&self.staged(number, swap)?) {
+            if ![&swap.old, &swap.new, &Content::Absent]
+                .contains(&&self.in_swap_folder(number, swap)?)
+            {
                 return Ok(true);
             }
         }
@@ -113,12 +117,12 @@ impl<'a> Swapper<'a> {
 
     /// Turns the checkout's `from` into `to`.
     fn swap(&self, number: usize, swap: &Swap, from: &Content, to: &Content) -> Result<()> {
-        let (stage, staged_name) = self.place(number, swap)?;
+        let (swap_folder, spare_name) = self.place(number, swap)?;
         let name = swap.path.name();
         if *from == Content::Absent {
             let folder = self.checkout.descend_creating(&swap.path.parent())?;
             remove_empty_tree(&folder, name)?;
-            return stage.move_to(&staged_name, &folder, name);
+            return swap_folder.move_to(&spare_name, &folder, name);
         }
         let folder = self
             .checkout
@@ -126,8 +130,8 @@ impl<'a> Swapper<'a> {
             .ok_or(std::io::ErrorKind::NotFound)
             .at("replace", swap.path.as_path())?;
         match to {
-            Content::Absent => folder.move_to(name, &stage, &staged_name),
-            _ => stage.exchange(&staged_name, &folder, name),
+            Content::Absent => folder.move_to(name, &swap_folder, &spare_name),
+            _ => swap_folder.exchange(&spare_name, &folder, name),
         }
     }
 
@@ -141,16 +145,16 @@ impl<'a> Swapper<'a> {
     }
 
     /// A folder counts as something here: the user may have put one in a file's place.
-    fn staged(&self, number: usize, swap: &Swap) -> Result<Content> {
-        let (stage, name) = self.place(number, swap)?;
-        match stage.stat(&name)? {
-            Some(stat) if stat.kind == Kind::Folder => Ok(Content::Special),
-            _ => Content::of(&stage, &name),
+    fn in_swap_folder(&self, number: usize, swap: &Swap) -> Result<Content> {
+        let (swap_folder, name) = self.place(number, swap)?;
+        match swap_folder.stat(&name)? {
+            Some(stat) if stat.kind == FileKind::Folder => Ok(Content::Special),
+            _ => Content::of(&swap_folder, &name),
         }
     }
 
     fn is_done(&self, number: usize, swap: &Swap) -> Result<bool> {
-        Ok(self.staged(number, swap)? != swap.new)
+        Ok(self.in_swap_folder(number, swap)? != swap.new)
     }
 
     /// Whether a file cannot be put at the path, for a file above it or files beneath it.
@@ -161,8 +165,10 @@ impl<'a> Swapper<'a> {
             crate::snapshot::files_within(&self.checkout, &swap.path)
                 .is_ok_and(|files| !files.is_empty())
         };
-        swap.path.ancestors().any(|folder| kind(&folder).is_some_and(|kind| kind != Kind::Folder))
-            || kind(&swap.path) == Some(Kind::Folder) && filled()
+        swap.path
+            .ancestors()
+            .any(|folder| kind(&folder).is_some_and(|kind| kind != FileKind::Folder))
+            || kind(&swap.path) == Some(FileKind::Folder) && filled()
     }
 
     fn remove_empty<'p>(&self, folders: impl Iterator<Item = &'p RepoPath>) -> Result<()> {

@@ -31,7 +31,7 @@ impl Turn<'_> {
                 converted.insert(difference.path.clone());
             }
         }
-        let raw = unrestorable(repo, &tip.tree, &converted, &self.stage_folder(repo, false))?;
+        let raw = unrestorable(repo, &tip.tree, &converted, &self.swap_folder(repo, false))?;
         if raw.is_empty() {
             return Ok(());
         }

@@ -4,7 +4,7 @@
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::journal::STAGE_IN_CHECKOUT;
+use super::journal::SWAP_FOLDER_IN_CHECKOUT;
 use crate::config::{self, Config, Patterns, Symlinks};
 use crate::error::{Error, Result};
 use crate::git::{Difference, Mode, Repo};
@@ -49,8 +49,9 @@ impl Vetted {
 
 impl Rules {
     pub fn new(config: &Config) -> Self {
-        let mut always =
-            [config::FILE, config::INCLUDE_FILE, STAGE_IN_CHECKOUT].map(RepoPath::new).to_vec();
+        let mut always = [config::FILE, config::INCLUDE_FILE, SWAP_FOLDER_IN_CHECKOUT]
+            .map(RepoPath::new)
+            .to_vec();
         let named: std::path::PathBuf = config
             .worktrees
             .dir

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::name::folder_names;
-use super::{Cleanup, Mark, Worktree};
+use super::{Cleanup, NamedRecord, Worktree};
 use crate::cancel::CancelToken;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
@@ -17,7 +17,7 @@ use crate::git::{RefName, Registration};
 use crate::ids::{CommitId, RunId};
 use crate::process::Limits;
 use crate::step::Engine;
-use crate::worktree::{self, Confinement, Copies, Supplies};
+use crate::worktree::{self, Confinement, CopiedCaches, WorktreeExtras};
 
 /// How to make a named worktree.
 #[derive(Clone, Debug, Default)]
@@ -92,7 +92,7 @@ impl Engine {
                 self.undo_unfinished_worktrees()?;
                 continue;
             }
-            let is_stale = !existing.root.exists() && Mark::of(&existing).is_some();
+            let is_stale = !existing.root.exists() && NamedRecord::of(&existing).is_some();
             match options.if_exists {
                 IfExists::Reuse if existing.root.exists() => return self.describe(&existing),
                 if_exists if is_stale || if_exists == IfExists::Recreate => {
@@ -131,7 +131,7 @@ impl Engine {
             {
                 let (worktree, _names) = (self.registration(&pending), self.lock_names()?);
                 // Once it is checked out, someone may have begun to work there.
-                if Mark::of(&worktree).is_some() {
+                if NamedRecord::of(&worktree).is_some() {
                     fs::remove_file(&file)?;
                     self.warn(format!(
                         "the setup of {} was cut short; `treegate new --recreate` does it again",
@@ -258,23 +258,23 @@ impl Engine {
             {
                 return Ok(copies);
             }
-            let copies = Copies::none();
+            let copies = CopiedCaches::none();
             repo.index(&worktree.git_dir.join("index"), &worktree.root)
                 .check_out_tree(&tree, &mut || cancel.check())
                 .map(|()| copies)
         })?;
-        let mut mark = Mark {
+        let mut record = NamedRecord {
             created: SystemTime::now(),
             ready: Time::default(),
             included: Vec::new(),
             branch: pending.branch.to_string(),
         };
-        fs::replace_json(&Mark::file(&worktree), &mark)?;
+        fs::replace_json(&NamedRecord::file(&worktree), &record)?;
         cancel.check()?;
 
-        let supplies = Supplies::gather(repo, config, &self.snapshot()?)?;
-        copies.refresh(&supplies, &worktree.root, &[], self, cancel)?;
-        mark.included = supplies.copy_included(&worktree.root)?;
+        let extras = WorktreeExtras::gather(repo, config, &self.snapshot()?)?;
+        copies.refresh(&extras, &worktree.root, &[], self, cancel)?;
+        record.included = extras.copy_included(&worktree.root)?;
         let port = worktree::assign_port(&self.site, &worktree.root)?;
         if let Some(setup) = &config.worktrees.setup {
             let fence = (!options.no_fence).then(|| self.backends.fence()).flatten();
@@ -302,8 +302,8 @@ impl Engine {
             )?;
             fs::remove_all(&tmp)?;
         }
-        mark.ready = fs::settle(&worktree.git_dir.join("clock"))?;
-        fs::replace_json(&Mark::file(&worktree), &mark)
+        record.ready = fs::settle(&worktree.git_dir.join("clock"))?;
+        fs::replace_json(&NamedRecord::file(&worktree), &record)
     }
 
     /// The caller holds the names' lock.

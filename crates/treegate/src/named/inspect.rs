@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Mark, Worktree};
+use super::{NamedRecord, Worktree};
 use crate::error::Result;
 use crate::git::{Registration, Repo};
 use crate::ids::{CommitId, RunId};
@@ -48,7 +48,7 @@ impl Engine {
     pub fn worktree_statuses(&self) -> Result<Vec<WorktreeStatus>> {
         let (repo, trunk) = (&self.site.repo, self.trunk()?);
         let status = |worktree: &Registration| {
-            let (mark, commit) = (Mark::of(worktree), repo.commit_of(worktree)?);
+            let (made, commit) = (NamedRecord::of(worktree), repo.commit_of(worktree)?);
             let main = worktree.git_dir == repo.common_dir;
             let counts =
                 commit.as_ref().map(|commit| repo.ahead_behind(commit, &trunk)).transpose()?;
@@ -59,7 +59,7 @@ impl Engine {
                 worktree: self.describe(worktree)?,
                 main,
                 current: worktree.git_dir == repo.git_dir,
-                managed: mark.is_some(),
+                managed: made.is_some(),
                 missing: opened.is_none(),
                 uncommitted: opened
                     .and_then(|opened| opened.status().ok())
@@ -68,7 +68,7 @@ impl Engine {
                 behind,
                 merged: !main
                     && commit.map_or(Ok(false), |commit| is_merged(repo, &commit, &trunk))?,
-                since: mark.map(|mark| mark.created).or(committed),
+                since: made.map(|made| made.created).or(committed),
                 running: self.running_in(worktree)?,
             })
         };

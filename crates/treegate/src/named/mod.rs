@@ -52,7 +52,7 @@ impl Worktree {
 
 /// `treegate.json` in a worktree's git dir: treegate made this worktree.
 #[derive(Serialize, Deserialize)]
-struct Mark {
+struct NamedRecord {
     created: SystemTime,
     /// Ignored files that have not changed since then were put there by `setup`, or are included.
     ready: Time,
@@ -62,7 +62,7 @@ struct Mark {
     branch: String,
 }
 
-impl Mark {
+impl NamedRecord {
     fn file(worktree: &Registration) -> PathBuf {
         worktree.git_dir.join("treegate.json")
     }
@@ -89,7 +89,7 @@ impl Engine {
         let on_branch =
             repo.worktree_on(&repo.branch(branch)?)?.filter(|worktree| !is_slot(worktree));
         let detached = |worktree: &Registration| {
-            Mark::of(worktree).is_some_and(|mark| mark.branch == branch)
+            NamedRecord::of(worktree).is_some_and(|record| record.branch == branch)
                 && repo.branch_of(worktree).is_ok_and(|it| it.is_none())
         };
         Ok(on_branch.or_else(|| repo.linked_worktrees().into_iter().find(detached)))

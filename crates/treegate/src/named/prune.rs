@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::inspect::is_merged;
-use super::{Cleanup, Mark};
+use super::{Cleanup, NamedRecord};
 use crate::error::Result;
 use crate::event::Emit;
 use crate::fs;
@@ -100,14 +100,15 @@ impl Engine {
 
     fn is_prunable(&self, worktree: &Registration, cutoff: Option<SystemTime>) -> Result<bool> {
         let repo = &self.site.repo;
-        let Some(mark) = Mark::of(worktree).filter(|_| worktree.git_dir != repo.git_dir) else {
+        let Some(record) = NamedRecord::of(worktree).filter(|_| worktree.git_dir != repo.git_dir)
+        else {
             return Ok(false);
         };
         let merged = || {
             repo.commit_of(worktree)?
                 .map_or(Ok(false), |commit| is_merged(repo, &commit, &self.trunk()?))
         };
-        let old = cutoff.is_none_or(|cutoff| mark.created < cutoff);
+        let old = cutoff.is_none_or(|cutoff| record.created < cutoff);
         let busy = fs::Lock::is_held(&self.worktree_lock_path(worktree.name()))
             || crate::process::stands_in(&worktree.root);
         Ok(!busy

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Mark;
+use super::NamedRecord;
 use crate::config::Config;
 use crate::error::{Error, Result, listed};
-use crate::fs::{self, Content, Dir, Kind};
+use crate::fs::{self, Content, Dir, FileKind};
 use crate::git::{Author, Registration, Repo};
 use crate::history::Target;
 use crate::ids::CommitId;
@@ -16,7 +16,7 @@ use crate::path::RepoPath;
 use crate::site::Site;
 use crate::snapshot::{Found, Snapshot, files_within, unrestorable};
 use crate::step::Engine;
-use crate::worktree::{self, Supplies};
+use crate::worktree::{self, WorktreeExtras};
 
 /// Ignored things that tools make again by themselves, beside the `keep` folders.
 const REGENERATED: &[&str] =
@@ -45,7 +45,7 @@ impl Engine {
         let names = |paths: &mut dyn Iterator<Item = &RepoPath>| {
             listed(&paths.map(RepoPath::to_path_buf).collect::<Vec<_>>())
         };
-        let Some(mark) = Mark::of(worktree) else {
+        let Some(record) = NamedRecord::of(worktree) else {
             return refuse("treegate did not make it; use `git worktree remove`".into());
         };
         if worktree.is_locked() {
@@ -96,7 +96,7 @@ impl Engine {
             &own.git_dir.join("treegate-compare"),
         )?;
         files.tree = own.with_entries(&files.tree, &raw)?;
-        let (ignored, mut unsavable) = self.precious_ignored(&own, &files, &mark)?;
+        let (ignored, mut unsavable) = self.precious_ignored(&own, &files, &record)?;
         unsavable.extend(
             files.repositories.iter().chain(files.left_out.iter().map(|(path, _)| path)).cloned(),
         );
@@ -115,7 +115,7 @@ impl Engine {
         }
         let head = own.tree_of(&own.head()?.commit)?;
         let edited: BTreeSet<_> =
-            [own.diff(Some(&head), &files.tree)?, own.diff(Some(&head), &files.staged)?]
+            [own.diff(Some(&head), &files.tree)?, own.diff(Some(&head), &files.index_tree)?]
                 .concat()
                 .into_iter()
                 .map(|it| it.path)
@@ -142,13 +142,14 @@ impl Engine {
         &self,
         own: &Repo,
         files: &Snapshot,
-        mark: &Mark,
+        record: &NamedRecord,
     ) -> Result<(BTreeSet<RepoPath>, Vec<RepoPath>)> {
         let (top, main) = (Dir::open(&own.work_tree)?, Dir::open(&worktree::main_root(own))?);
-        let caches = Supplies::bare(own, &self.config().unwrap_or_else(|_| Config::default()));
+        let caches =
+            WorktreeExtras::bare(own, &self.config().unwrap_or_else(|_| Config::default()));
         let is_cache = |found: &Found| {
             caches.keeps(found)
-                || found.stat.kind == Kind::Symlink
+                || found.stat.kind == FileKind::Symlink
                 || REGENERATED.iter().any(|ending| found.path.name().ends_with(ending.as_bytes()))
                 || top.stat_path(&found.path.join("CACHEDIR.TAG")).is_ok_and(|tag| tag.is_some())
         };
@@ -159,8 +160,8 @@ impl Engine {
             {
                 let theirs = Content::at(&main, &file.path).unwrap_or(Content::Absent);
                 let is_ours = theirs == Content::Absent
-                    && file.stat.stamp.changed <= mark.ready
-                    && !mark.included.contains(&file.path);
+                    && file.stat.stamp.changed <= record.ready
+                    && !record.included.contains(&file.path);
                 let in_kept = || {
                     file.path
                         .ancestors()
@@ -192,9 +193,9 @@ impl Engine {
         )?;
         let tree = repo.with_entries(&files.tree, &stored)?;
         let mut parents = vec![head.clone()];
-        if files.staged != repo.tree_of(head)? && files.staged != tree {
+        if files.index_tree != repo.tree_of(head)? && files.index_tree != tree {
             parents.push(repo.commit(
-                &files.staged,
+                &files.index_tree,
                 &parents,
                 "treegate: the index",
                 Author::Treegate,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Pipeline, PipelineReport};
 use crate::error::Result;
 use crate::git::RefName;
-use crate::history::{Record, Target};
+use crate::history::{RunRecord, Target};
 use crate::ids::{CommitId, RunId};
 use crate::land::Lane;
 use crate::report::{Outcome, Report};
@@ -28,7 +28,7 @@ impl Engine {
         &self,
         pipeline: &Pipeline,
         id: &RunId,
-        earlier: &[Record],
+        earlier: &[RunRecord],
     ) -> Result<PrivateTip> {
         let (site, name) = (&self.site, RefName::pipeline(id));
         for record in earlier {

@@ -16,7 +16,7 @@ use crate::cancel::CancelToken;
 use crate::config::{Backend, Source};
 use crate::error::{Error, Result};
 use crate::fs::Lock;
-use crate::history::Record;
+use crate::history::RunRecord;
 use crate::ids::RunId;
 use crate::pool::WorktreeRegistry;
 use crate::report::{Land, Outcome, Report};
@@ -218,7 +218,7 @@ impl Engine {
     }
 
     /// The pipeline's id, and its earlier runs whose work is still where it is now meant to go.
-    fn progress_of(&self, pipeline: &Pipeline) -> Result<(RunId, Vec<Record>)> {
+    fn progress_of(&self, pipeline: &Pipeline) -> Result<(RunId, Vec<RunRecord>)> {
         let Some(run) = &pipeline.resume else { return Ok((RunId::random(), Vec::new())) };
         let (id, site) = (self.find_pipeline(run)?, &self.site);
         let mut records = site.history.steps_of(&id)?;
@@ -227,7 +227,7 @@ impl Engine {
             .map(|first| site.history.undone_since(&first.report.run))
             .transpose()?
             .unwrap_or_default();
-        records.retain(|Record { report, checkout, .. }| {
+        records.retain(|RunRecord { report, checkout, .. }| {
             let is_private = report.land == Land::Branch && report.branch.is_none();
             schedule::succeeded(report)
                 && is_private == pipeline.graph.atomic

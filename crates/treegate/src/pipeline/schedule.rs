@@ -10,7 +10,7 @@ use std::sync::{Arc, mpsc};
 use super::{Pipeline, PipelineReport, PipelineStep};
 use crate::cancel::CancelToken;
 use crate::error::Result;
-use crate::history::{Record, Target};
+use crate::history::{RunRecord, Target};
 use crate::ids::RunId;
 use crate::pool::WorktreeRegistry;
 use crate::report::{Outcome, Report};
@@ -42,7 +42,7 @@ pub(super) fn run(
     engine: &Arc<Engine>,
     pipeline: &Pipeline,
     id: RunId,
-    earlier: &[Record],
+    earlier: &[RunRecord],
     target: Option<Target>,
 ) -> Result<PipelineReport> {
     let mut schedule = Schedule::new(pipeline, id, target);

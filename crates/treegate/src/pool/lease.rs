@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Pool;
-use super::slot::{Owner, Slot, State};
+use super::slot::{Owner, Slot, SlotState};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::Quiet;
@@ -16,7 +16,7 @@ use crate::ids::{CommitId, RunId, TreeId};
 use crate::process::Limits;
 use crate::sandbox::Fence;
 use crate::snapshot::{Mirror, Spare};
-use crate::worktree::{self, Confinement, Copies};
+use crate::worktree::{self, Confinement, CopiedCaches};
 
 /// Dropping it gives the slot back, unless that holds unsaved work: the next command saves it then.
 pub(crate) struct Lease {
@@ -56,11 +56,11 @@ impl Lease {
         &self.slot.registration
     }
 
-    pub fn state(&self) -> &State {
+    pub fn state(&self) -> &SlotState {
         &self.owner.state
     }
 
-    pub fn enter(&mut self, state: State) -> Result<()> {
+    pub fn enter(&mut self, state: SlotState) -> Result<()> {
         self.owner.state = state;
         self.save_owner()
     }
@@ -115,7 +115,7 @@ impl Lease {
         tree: &TreeId,
         to: &Registration,
         cancel: &CancelToken,
-    ) -> Result<Option<Copies>> {
+    ) -> Result<Option<CopiedCaches>> {
         if self.mirror.tree().is_none()
             || !Dir::open(self.dir())?.shares_mount_with(&Dir::open(&to.root)?)
         {
@@ -138,7 +138,7 @@ impl Lease {
         let (site, registration) = (&self.pool.site, self.registration());
         site.repo.unregister(registration, &site.scratch(registration.name()))?;
         worktree::discard(&self.slot.dir, &self.pool.trash())?;
-        self.owner.state = State::Idle;
+        self.owner.state = SlotState::Idle;
         Ok(())
     }
 
@@ -149,11 +149,11 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if matches!(self.owner.state, State::Preparing(_) | State::InUse(_)) {
+        if matches!(self.owner.state, SlotState::Preparing(_) | SlotState::InUse(_)) {
             let mirror = self.mirror.take_if_watched();
-            self.pool.shelve(&self.slot, &self.owner, mirror);
+            self.pool.keep_mirror(&self.slot, &self.owner, mirror);
             // If this fails, the next command finds the slot abandoned and clears it.
-            let _ = self.enter(State::Idle);
+            let _ = self.enter(SlotState::Idle);
             let _ = self.pool.evict();
         }
     }

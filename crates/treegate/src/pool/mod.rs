@@ -4,10 +4,10 @@
 //! record, the mirror's manifest and index, `tmp/` and `cache/`. Its lock is in the git dir, so it
 //! outlasts a deleted cache.
 
+mod idle;
 mod lease;
 mod prepare;
 mod registry;
-mod shelf;
 mod slot;
 mod upkeep;
 
@@ -17,11 +17,11 @@ use std::sync::Arc;
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use idle::IdleMirrors;
 pub(crate) use lease::Lease;
 pub(crate) use prepare::Preparation;
 pub use registry::{WorktreeEntry, WorktreeRegistry};
-pub(crate) use shelf::Shelf;
-pub(crate) use slot::{Role, State};
+pub(crate) use slot::{Role, SlotState};
 pub use upkeep::PoolUsage;
 pub(crate) use upkeep::is_slot;
 
@@ -35,7 +35,7 @@ use slot::Slot;
 #[derive(Clone)]
 pub(crate) struct Pool {
     site: Arc<Site>,
-    shelf: Arc<Shelf>,
+    idle_mirrors: Arc<IdleMirrors>,
     pub root: PathBuf,
     max_slots: usize,
 }
@@ -64,7 +64,7 @@ impl Pool {
     /// `parent` takes the place of the configured folder.
     pub fn new(
         site: &Arc<Site>,
-        shelf: &Arc<Shelf>,
+        idle_mirrors: &Arc<IdleMirrors>,
         config: &Config,
         parent: Option<&Path>,
     ) -> Result<Self> {
@@ -87,7 +87,7 @@ impl Pool {
         let root = parent.join(format!("{:.20}-{key:.10}", name.as_str()));
         Ok(Self {
             site: site.clone(),
-            shelf: shelf.clone(),
+            idle_mirrors: idle_mirrors.clone(),
             root,
             max_slots: config.pool.max_slots,
         })
@@ -131,14 +131,14 @@ impl Pool {
     fn try_lease(&self, slot: Slot, run: &RunId) -> Result<Option<Lease>> {
         let Some(lock) = Lock::try_acquire(&slot.lock_path)? else { return Ok(None) };
         let owner = match slot.owner() {
-            Some(owner) if owner.state == State::Idle => owner,
+            Some(owner) if owner.state == SlotState::Idle => owner,
             // A dead run's, or not known to be treegate's: `abandoned` deals with both.
             _ if slot.dir.symlink_metadata().is_ok() => return Ok(None),
             _ => slot::Owner::new(),
         };
         fs::own_dir(&slot.dir)?;
         let mut lease = Lease::new(self, slot, lock, owner);
-        lease.enter(State::Preparing(run.clone()))?;
+        lease.enter(SlotState::Preparing(run.clone()))?;
         Ok(Some(lease))
     }
 

@@ -15,10 +15,10 @@ use crate::ids::{CommitId, TreeId, key_of};
 use crate::path::RepoPath;
 use crate::sandbox::Fence;
 use crate::snapshot::{Found, Placed, Spare, files_within};
-use crate::worktree::{NODE_LOCK_FILES, Supplies, run_setup};
+use crate::worktree::{NODE_LOCK_FILES, WorktreeExtras, run_setup};
 
 pub(crate) struct Preparation<'a> {
-    pub supplies: &'a Supplies,
+    pub extras: &'a WorktreeExtras,
     pub fence: Option<&'a Fence>,
     /// For `setup`.
     pub variables: Vec<(String, OsString)>,
@@ -41,16 +41,15 @@ pub(super) struct SetupDone {
 impl Lease {
     /// Afterwards the slot holds `commit`, its `keep` folders and what was placed there: no more.
     pub fn prepare(&mut self, commit: &CommitId, with: &Preparation<'_>) -> Result<Placed> {
-        let (supplies, tree) = (with.supplies, self.pool.site.repo.tree_of(commit)?);
-        for (folder, wipe) in
-            [(self.tmp(), true), (self.cache(), supplies.settings.keep.is_empty())]
+        let (extras, tree) = (with.extras, self.pool.site.repo.tree_of(commit)?);
+        for (folder, wipe) in [(self.tmp(), true), (self.cache(), extras.settings.keep.is_empty())]
         {
             if wipe {
                 fs::remove_all(&folder)?;
             }
             fs::own_dir(&folder)?;
         }
-        if self.owner.setup.is_some() && !self.setup_holds(supplies, &tree).unwrap_or(false) {
+        if self.owner.setup.is_some() && !self.setup_holds(extras, &tree).unwrap_or(false) {
             self.owner.setup = None;
             self.save_owner()?;
         }
@@ -61,8 +60,8 @@ impl Lease {
             .collect();
         let spare = |found: &Found| match found {
             _ if from_setup.contains(&&found.path) => Spare::Yes,
-            _ if supplies.keeps(found) => Spare::IfIgnored,
-            _ if supplies.keeps_inside(found) => Spare::LookInside,
+            _ if extras.keeps(found) => Spare::IfIgnored,
+            _ if extras.keeps_inside(found) => Spare::LookInside,
             _ => Spare::No,
         };
         let mut paths = self.mirror.sync(&tree, &spare, with.events, with.cancel)?;
@@ -70,15 +69,9 @@ impl Lease {
         self.register(commit)?;
 
         let root = self.path().to_owned();
-        paths.extend(self.owner.copies.refresh(
-            supplies,
-            &root,
-            &paths,
-            with.events,
-            with.cancel,
-        )?);
-        let included = supplies.copy_included(&root)?;
-        if let Some(command) = supplies.settings.setup.as_ref().filter(|_| !intact) {
+        paths.extend(self.owner.copies.refresh(extras, &root, &paths, with.events, with.cancel)?);
+        let included = extras.copy_included(&root)?;
+        if let Some(command) = extras.settings.setup.as_ref().filter(|_| !intact) {
             self.owner.setup = None;
             self.save_owner()?;
             self.owner.setup = Some(self.set_up(command, commit, &included, with)?);
@@ -101,11 +94,11 @@ impl Lease {
         self.mirror.sync(&tree, &|_| Spare::Yes, &Quiet, cancel)
     }
 
-    fn setup_holds(&self, supplies: &Supplies, tree: &TreeId) -> Result<bool> {
+    fn setup_holds(&self, extras: &WorktreeExtras, tree: &TreeId) -> Result<bool> {
         let (Some(done), Some(before)) = (&self.owner.setup, self.mirror.tree()) else {
             return Ok(false);
         };
-        let inputs = supplies.settings.setup_inputs.matcher()?;
+        let inputs = extras.settings.setup_inputs.matcher()?;
         let is_input = |path: &RepoPath| {
             inputs.matches(path)
                 || NODE_LOCK_FILES.iter().any(|name| name.as_bytes() == path.name())
@@ -114,7 +107,7 @@ impl Lease {
         let builds = self.slot.role == Role::Gate
             && done.products.iter().any(|(path, _)| !path.name().ends_with(b".egg-info"));
         let top = Dir::open(self.path())?;
-        Ok(supplies.settings.setup.as_ref() == Some(&done.command)
+        Ok(extras.settings.setup.as_ref() == Some(&done.command)
             && !self
                 .pool
                 .site
@@ -159,9 +152,9 @@ impl Lease {
             SetupDone { command: command.clone(), caches: Vec::new(), products: Vec::new() };
         let mut others = self.mirror.others()?;
         while let Some(found) = others.pop() {
-            if with.supplies.keeps(&found) {
+            if with.extras.keeps(&found) {
                 done.caches.push(found.path);
-            } else if with.supplies.keeps_inside(&found)
+            } else if with.extras.keeps_inside(&found)
                 || included.iter().any(|path| path.parent().is_within(&found.path))
             {
                 others.extend(crate::snapshot::list(&top, &found.path)?);

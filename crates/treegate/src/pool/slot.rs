@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Pool;
 use super::prepare::SetupDone;
-use crate::fs::{self, Kind, Stat};
+use crate::fs::{self, FileKind, Stat};
 use crate::git::Registration;
 use crate::ids::{CommitId, RunId, short_name};
 use crate::snapshot::Placed;
-use crate::worktree::Copies;
+use crate::worktree::CopiedCaches;
 
 /// A gate never gets a slot that a worker has written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,8 +38,8 @@ pub(super) struct Slot {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Owner {
-    pub state: State,
-    pub copies: Copies,
+    pub state: SlotState,
+    pub copies: CopiedCaches,
     pub setup: Option<SetupDone>,
     /// New for each lease, which tells a process that another has used the slot.
     #[serde(default)]
@@ -50,7 +50,7 @@ pub(super) struct Owner {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum State {
+pub(crate) enum SlotState {
     Idle,
     /// Treegate is writing to it; it holds nothing of value.
     Preparing(RunId),
@@ -64,7 +64,7 @@ pub(crate) enum State {
     InUse(RunId),
 }
 
-impl State {
+impl SlotState {
     pub fn run(&self) -> Option<&RunId> {
         match self {
             Self::Idle => None,
@@ -76,8 +76,8 @@ impl State {
 impl Owner {
     pub fn new() -> Self {
         Self {
-            state: State::Idle,
-            copies: Copies::none(),
+            state: SlotState::Idle,
+            copies: CopiedCaches::none(),
             setup: None,
             lease: None,
             verified: false,
@@ -103,13 +103,14 @@ impl Slot {
     /// The slot in the folder `dir`, if that is named like one and is no link.
     pub fn at(pool: &Pool, dir: &Path) -> Option<Self> {
         let (role, number) = parse_name(dir.file_name()?.to_str()?)?;
-        (Stat::of(dir)?.kind == Kind::Folder)
+        (Stat::of(dir)?.kind == FileKind::Folder)
             .then(|| Self::new(pool, role, number))
             .filter(|slot| slot.dir == dir)
     }
 
     pub fn owner(&self) -> Option<Owner> {
-        (Stat::of(&self.dir)?.kind == Kind::Folder).then(|| fs::read_json(&self.owner_file()))?
+        (Stat::of(&self.dir)?.kind == FileKind::Folder)
+            .then(|| fs::read_json(&self.owner_file()))?
     }
 
     pub fn owner_file(&self) -> PathBuf {

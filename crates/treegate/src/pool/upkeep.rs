@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::slot::{Owner, Slot, State, parse_name};
+use super::slot::{Owner, Slot, SlotState, parse_name};
 use super::{Label, Lease, Pool};
 use crate::error::Result;
 use crate::fs::{self, Lock};
@@ -80,8 +80,10 @@ impl Pool {
 
     fn claim_if_abandoned(&self, slot: Slot) -> Result<Option<Lease>> {
         let patience = match slot.owner().map(|owner| owner.state) {
-            Some(State::Idle) => return Ok(None),
-            Some(State::Preparing(run) | State::InUse(run) | State::Working { run, .. }) => {
+            Some(SlotState::Idle) => return Ok(None),
+            Some(
+                SlotState::Preparing(run) | SlotState::InUse(run) | SlotState::Working { run, .. },
+            ) => {
                 // A dead run's reaper holds the lock until the last of its processes is gone.
                 if self.site.is_alive(&run) { return Ok(None) } else { Duration::from_secs(2) }
             }
@@ -102,7 +104,7 @@ impl Pool {
             }
         };
         match slot.owner() {
-            Some(owner) if owner.state == State::Idle => Ok(None),
+            Some(owner) if owner.state == SlotState::Idle => Ok(None),
             Some(owner) => Ok(Some(Lease::new(self, slot, lock, owner))),
             None if age(&slot.dir) < GRACE => Ok(None),
             None => {
@@ -135,13 +137,13 @@ impl Pool {
 
     fn remove_if_idle(&self, slot: Slot) -> Result<bool> {
         let Some(_lock) = Lock::try_acquire(&slot.lock_path)? else { return Ok(false) };
-        if slot.owner().is_none_or(|owner| owner.state != State::Idle) {
+        if slot.owner().is_none_or(|owner| owner.state != SlotState::Idle) {
             return Ok(false);
         }
         self.site
             .repo
             .unregister(&slot.registration, &self.site.scratch(slot.registration.name()))?;
-        self.shelve(&slot, &Owner::new(), None);
+        self.forget_mirror(&slot);
         worktree::discard(&slot.dir, &self.trash()).map(|()| true)
     }
 
@@ -149,7 +151,7 @@ impl Pool {
         let slots = self.slots();
         let busy = slots
             .iter()
-            .filter(|slot| slot.owner().is_some_and(|owner| owner.state != State::Idle))
+            .filter(|slot| slot.owner().is_some_and(|owner| owner.state != SlotState::Idle))
             .count();
         PoolUsage {
             path: self.root.clone(),
@@ -168,7 +170,7 @@ impl Pool {
             };
             let working = |dir: &PathBuf| {
                 fs::read_json::<Owner>(&dir.join("owner.json"))
-                    .is_some_and(|owner| matches!(owner.state, State::Working { .. }))
+                    .is_some_and(|owner| matches!(owner.state, SlotState::Working { .. }))
             };
             Site::id_at(label.common_dir.as_ref()) != Some(label.id)
                 && *root != self.root

@@ -14,7 +14,7 @@ use crate::report::Land;
 pub(crate) const ROUNDS: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct State {
+pub(crate) struct QueueState {
     pub members: Vec<Member>,
     trials: u64,
     /// Set while a landing goes on, so that its owner's death is noticed.
@@ -63,7 +63,7 @@ pub(crate) enum Move {
     Fail,
 }
 
-impl State {
+impl QueueState {
     /// `None` when there is nothing to do but wait for a verdict.
     pub fn next(&self) -> Option<Move> {
         let front = self.members.first()?;

@@ -19,10 +19,10 @@ fn member(number: usize, class: usize, depth: usize) -> Member {
     }
 }
 
-fn queue(length: usize, depth: usize) -> State {
-    State {
+fn queue(length: usize, depth: usize) -> QueueState {
+    QueueState {
         members: (0..length).map(|number| member(number, 0, depth)).collect(),
-        ..State::default()
+        ..QueueState::default()
     }
 }
 
@@ -61,7 +61,7 @@ fn nothing_lands_on_a_tree_that_did_not_pass_and_every_run_ends() {
     for seed in 0..2000 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (total, depth, classes) = (rng.usize(1..12), rng.usize(1..5), rng.usize(1..4));
-        let mut state = State::default();
+        let mut state = QueueState::default();
         let mut tip: Vec<RunId> = Vec::new();
         // For each trial: the tree that it judges, and whose gates it runs.
         let mut trials: BTreeMap<u64, (Vec<RunId>, Vec<RunId>)> = BTreeMap::new();
@@ -70,8 +70,9 @@ fn nothing_lands_on_a_tree_that_did_not_pass_and_every_run_ends() {
         while arrived < total || !state.members.is_empty() {
             turns += 1;
             assert!(turns < 5000, "seed {seed} never ends");
-            let runs =
-                |state: &State| state.members.iter().map(|it| it.run.clone()).collect::<Vec<_>>();
+            let runs = |state: &QueueState| {
+                state.members.iter().map(|it| it.run.clone()).collect::<Vec<_>>()
+            };
             let running: Vec<_> = state
                 .members
                 .iter()

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use decide::{Member, Move, ROUNDS, State, Verdict};
+pub(crate) use decide::{Member, Move, QueueState, ROUNDS, Verdict};
 
 use crate::cancel::CancelToken;
 use crate::error::Result;
@@ -30,8 +30,8 @@ pub(crate) struct Queue<'a> {
 pub(crate) struct Locked<'a> {
     queue: &'a Queue<'a>,
     pub turn: Turn<'a>,
-    pub state: State,
-    saved: State,
+    pub state: QueueState,
+    saved: QueueState,
 }
 
 impl Queue<'_> {
@@ -40,7 +40,7 @@ impl Queue<'_> {
     }
 
     /// The state as last saved, without the lock.
-    pub fn peek(&self) -> State {
+    pub fn peek(&self) -> QueueState {
         fs::read_json(&self.state_file()).unwrap_or_default()
     }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 
 use super::{Access, Executor, Job};
-use crate::config::{Container, Engine};
+use crate::config::{ContainerProgram, ContainerSettings};
 use crate::fs;
 use crate::ids::RunId;
 use crate::process::{self, Exit, Streams, Supervised};
@@ -15,21 +15,22 @@ use crate::process::{self, Exit, Streams, Supervised};
 /// In a slot while a container may be using it: the engine and the container's name.
 const MARKER: &str = "container.json";
 
-pub(super) struct ContainerEngine {
-    engine: Engine,
+pub(super) struct ContainerBackend {
+    engine: ContainerProgram,
     image: String,
-    settings: Container,
+    settings: ContainerSettings,
 }
 
-impl ContainerEngine {
-    pub fn probe(settings: &Container) -> Result<Self, String> {
+impl ContainerBackend {
+    pub fn probe(settings: &ContainerSettings) -> Result<Self, String> {
         let image = settings
             .image
             .clone()
             .ok_or("the container backend needs `image` under [sandbox.container]")?;
-        let installed = |engine: &Engine| which::which(engine.to_string()).is_ok();
-        let engine =
-            settings.engine.or([Engine::Podman, Engine::Docker].into_iter().find(installed));
+        let installed = |engine: &ContainerProgram| which::which(engine.to_string()).is_ok();
+        let engine = settings
+            .engine
+            .or([ContainerProgram::Podman, ContainerProgram::Docker].into_iter().find(installed));
         let engine = engine.ok_or("neither podman nor docker is installed")?;
         let inspect =
             process::helper(engine.to_string()).args(["image", "inspect", "--", &image]).output();
@@ -45,7 +46,7 @@ impl ContainerEngine {
     }
 
     fn command_line(&self, job: &Job<'_>, name: &str) -> Vec<OsString> {
-        let Container { memory, cpus, pids, args, .. } = &self.settings;
+        let ContainerSettings { memory, cpus, pids, args, .. } = &self.settings;
         let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
         let cpus =
             cpus.unwrap_or(std::thread::available_parallelism().map_or(1, usize::from) as f64);
@@ -69,7 +70,7 @@ impl ContainerEngine {
             format!("--workdir={}", job.dir.display()),
             format!("--env=HOME={}", job.tmp.display()),
         ]);
-        if self.engine == Engine::Podman {
+        if self.engine == ContainerProgram::Podman {
             line.extend(["--security-opt=label=disable", "--log-driver=none"].map(String::from));
             line.extend((!uid.is_root()).then(|| "--userns=keep-id".to_owned()));
         }
@@ -88,7 +89,7 @@ impl ContainerEngine {
     }
 }
 
-impl Executor for ContainerEngine {
+impl Executor for ContainerBackend {
     fn name(&self) -> &str {
         "container"
     }
@@ -109,9 +110,11 @@ impl Executor for ContainerEngine {
 /// Ends and removes the container that last used the slot. A daemon's container outlives its client.
 pub(crate) fn remove_leftover_container(slot: &Path) {
     let marker = slot.join(MARKER);
-    if let Some((engine, name)) = fs::read_json::<(Engine, String)>(&marker) {
+    if let Some((engine, name)) = fs::read_json::<(ContainerProgram, String)>(&marker) {
         let mut command = process::helper(engine.to_string());
-        command.args(["rm", "--force"]).args((engine == Engine::Podman).then_some("--time=0"));
+        command
+            .args(["rm", "--force"])
+            .args((engine == ContainerProgram::Podman).then_some("--time=0"));
         if command.args(["--", &name]).output().is_ok() {
             let _ = fs::remove_file(&marker);
         }

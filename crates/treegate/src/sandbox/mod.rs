@@ -21,7 +21,7 @@ pub(crate) use hint::hint;
 pub use job::Job;
 pub(crate) use policy::{Access, Policy};
 
-use crate::config::{Backend, Container};
+use crate::config::{Backend, ContainerSettings};
 use crate::error::{Error, Result};
 use crate::process::Exit;
 
@@ -69,7 +69,11 @@ pub(crate) struct Backends {
 }
 
 impl Backends {
-    pub fn executor(&self, backend: Backend, container: &Container) -> Result<Arc<dyn Executor>> {
+    pub fn executor(
+        &self,
+        backend: Backend,
+        container: &ContainerSettings,
+    ) -> Result<Arc<dyn Executor>> {
         self.probe(backend, container).map_err(|reason| Error::NoSandbox { reason, report: None })
     }
 
@@ -77,7 +81,7 @@ impl Backends {
     pub fn probe(
         &self,
         backend: Backend,
-        container: &Container,
+        container: &ContainerSettings,
     ) -> Result<Arc<dyn Executor>, String> {
         Ok(match backend {
             Backend::Auto => self.probe(Backend::Bubblewrap, container).or_else(|first| {
@@ -89,7 +93,7 @@ impl Backends {
             Backend::Landlock => Arc::new(landlock::Landlock::probe()?),
             #[cfg(not(target_os = "linux"))]
             Backend::Landlock => return Err("Landlock exists only on Linux".to_owned()),
-            Backend::Container => Arc::new(container::ContainerEngine::probe(container)?),
+            Backend::Container => Arc::new(container::ContainerBackend::probe(container)?),
             Backend::None => Arc::new(Unconfined),
         })
     }

@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Found;
+use super::edits::{Differing, UserEdits};
 use super::folder::Known;
 use super::ignores::Ignores;
 use super::manifest::Manifest;
-use super::overlay::{Differing, Overlay};
-use super::scan::{Access, Scan};
+use super::scan::{FolderModes, Scan};
 use super::seed::seed;
 use super::untracked::{InnerRepositories, MAX_FILE_BYTES, Untracked, untracked};
 use super::watch::{Watch, Writer};
 use crate::error::{Error, Result};
-use crate::fs::{self, Content, Dir, Kind, Stat, Time};
+use crate::fs::{self, Content, Dir, FileKind, Stat, Time};
 use crate::git::{Entry, Mode, Repo};
 use crate::ids::{TreeId, key_of};
 use crate::path::RepoPath;
@@ -22,7 +22,7 @@ use crate::path::RepoPath;
 pub(crate) struct Snapshot {
     pub tree: TreeId,
     /// What the user's index holds.
-    pub staged: TreeId,
+    pub index_tree: TreeId,
     /// The outermost ignored files and folders.
     pub ignored: Vec<Found>,
     /// Untracked folders that are repositories of their own.
@@ -34,19 +34,19 @@ pub(crate) struct Snapshot {
 
 /// What one process remembers of its checkout from one snapshot to the next.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct CheckoutCache {
     watch: Watch,
     manifest: Option<Manifest>,
-    overlay: Option<Overlay>,
+    edits: Option<UserEdits>,
     ignores: Ignores,
 }
 
-/// The caller holds the lock that covers the cache folder `store`. The files in the folders that
-/// `matter` are examined whatever the watcher says.
+/// Reads the checkout. The files in the folders listed in `matter` are examined whatever the
+/// watcher says. The caller holds the lock that covers the cache folder `store`.
 pub(crate) fn snapshot(
     repo: &Repo,
     store: &Path,
-    memory: &mut Memory,
+    checkout_cache: &mut CheckoutCache,
     matter: &BTreeSet<RepoPath>,
 ) -> Result<Snapshot> {
     fs::own_dir(store)?;
@@ -54,19 +54,19 @@ pub(crate) fn snapshot(
     // caches name. Both pass with a fresh start.
     let mut tries = 0;
     loop {
-        match memory.read(repo, store, matter) {
+        match checkout_cache.read(repo, store, matter) {
             Err(Error::Git { .. }) if tries < 3 => tries += 1,
             result => return result,
         }
         Manifest::discard(store)?;
-        Overlay::discard(store)?;
-        (memory.manifest, memory.overlay) = (None, None);
+        UserEdits::discard(store)?;
+        (checkout_cache.manifest, checkout_cache.edits) = (None, None);
     }
 }
 
-impl Memory {
-    /// Has the next snapshot examine every file, and those after it only the folders in which
-    /// something is heard, if one of the locks in `permits` is free.
+impl CheckoutCache {
+    /// Makes the next snapshot examine every file. If one of the locks in `permits` is free, a
+    /// watcher starts, and later snapshots examine only the folders that it reports.
     pub fn look_afresh(&mut self, permits: PathBuf) {
         self.watch.permits = Some(permits);
         if let Some(known) = &mut self.manifest {
@@ -84,7 +84,7 @@ impl Memory {
         let (scan, mut new) = loop {
             matter.iter().for_each(|folder| known.root.doubt_path(folder));
             self.watch.start(root, &known);
-            let mut scan = self.watch.scan(root, &mut known, Access::AsItIs, Writer::Nobody)?;
+            let mut scan = self.watch.scan(root, &mut known, FolderModes::Leave, Writer::Nobody)?;
             self.ignores.revise(repo);
             let others = std::mem::take(&mut scan.others);
             let new =
@@ -97,7 +97,7 @@ impl Memory {
             // A file that gave its entry under the old rules may not under the new.
             (known, is_new) = (seed(repo, store, index, None)?, true);
         };
-        let before = self.overlay.take().or_else(|| Overlay::load(store));
+        let before = self.edits.take().or_else(|| UserEdits::load(store));
         let mut left_out: Vec<_> =
             new.unreadable.into_iter().map(|path| (path, "it cannot be read")).collect();
         new.files.retain(|file| {
@@ -119,23 +119,28 @@ impl Memory {
         // Fails, for a fresh start, if `git gc` has taken it.
         repo.require(&known.tree.0)?;
         let files = scan.changed.iter().chain(&new.files).collect();
-        let differing =
-            Differing { staged: &known.tree, conversion: &known.conversion, files, entries, since };
-        let overlay = Overlay::update(repo, store, before, differing)?;
+        let differing = Differing {
+            index_tree: &known.tree,
+            conversion: &known.conversion,
+            files,
+            entries,
+            since,
+        };
+        let edits = UserEdits::update(repo, store, before, differing)?;
 
-        is_new |= learn_unchanged(repo, &mut known, &overlay, &scan.changed)?;
+        is_new |= learn_unchanged(repo, &mut known, &edits, &scan.changed)?;
         if is_new || known.is_due() {
             known.save(store)?;
         }
         let snapshot = Snapshot {
-            tree: overlay.tree.clone(),
-            staged: known.tree.clone(),
+            tree: edits.tree.clone(),
+            index_tree: known.tree.clone(),
             ignored: new.ignored,
             repositories: new.repositories,
             submodules: scan.submodules,
             left_out,
         };
-        (self.manifest, self.overlay) = (Some(known), Some(overlay));
+        (self.manifest, self.edits) = (Some(known), Some(edits));
         Ok(snapshot)
     }
 }
@@ -145,13 +150,13 @@ impl Memory {
 fn learn_unchanged(
     repo: &Repo,
     known: &mut Manifest,
-    overlay: &Overlay,
+    edits: &UserEdits,
     changed: &[Found],
 ) -> Result<bool> {
-    let staged = repo.entries(&known.tree, changed.iter().map(|file| &file.path))?;
+    let in_index = repo.entries(&known.tree, changed.iter().map(|file| &file.path))?;
     let mut learned = false;
     for file in changed.iter().filter(|file| !file.path.is_attributes()) {
-        if overlay.stored(file).is_some_and(|entry| Some(entry) == staged.get(&file.path))
+        if edits.stored(file).is_some_and(|entry| Some(entry) == in_index.get(&file.path))
             && known.root.get(&file.path) != Some(Known::Sparse)
         {
             known.set(&file.path, Known::At(file.stat.stamp));
@@ -190,7 +195,7 @@ fn reason_to_leave_out(root: &Path, file: &Found) -> Option<&'static str> {
         Some("it is larger than 2 GiB")
     } else if !file.path.is_safe() {
         Some("git cannot store its name")
-    } else if file.stat.kind == Kind::File && readable() == Err(rustix::io::Errno::ACCESS) {
+    } else if file.stat.kind == FileKind::File && readable() == Err(rustix::io::Errno::ACCESS) {
         Some("it cannot be read")
     } else {
         None

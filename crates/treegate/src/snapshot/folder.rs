@@ -10,11 +10,11 @@ use crate::path::RepoPath;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Folder {
-    /// While the folder has this stamp, it holds no name but those below.
+    /// While the folder has this stamp, it holds only the files and folders that are listed here.
     pub stamp: Option<Stamp>,
     #[serde(skip)]
     pub watch: Option<WatchId>,
-    /// Whether its files were as known at a scan, with nothing heard there since before it.
+    /// True if the last scan found this folder unchanged and the watcher has reported nothing since.
     #[serde(skip)]
     pub quiet: bool,
     pub files: Files,
@@ -107,13 +107,13 @@ impl Folder {
         self.quiet && self.stamp.is_some() && self.folders.iter().all(|(_, it)| it.is_all_quiet())
     }
 
-    /// Has the next scan examine each folder whose watch is `doubted`.
+    /// Makes the next scan examine each folder that has no watch, or whose watch is `doubted`.
     pub fn doubt(&mut self, doubted: &impl Fn(WatchId) -> bool) {
         self.quiet &= !self.watch.is_none_or(doubted);
         self.folders.iter_mut().for_each(|(_, folder)| folder.doubt(doubted));
     }
 
-    /// Has the next scan examine the folder at `path`, and those above it.
+    /// Makes the next scan examine the folder at `path`, and those above it.
     pub fn doubt_path(&mut self, path: &RepoPath) {
         self.quiet = false;
         path.components().try_fold(self, |folder, name| {

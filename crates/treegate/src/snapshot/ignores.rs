@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Found;
 use crate::error::Result;
-use crate::fs::{Kind, Stamp, Stat, Time};
+use crate::fs::{FileKind, Stamp, Stat, Time};
 use crate::git::Repo;
 use crate::path::RepoPath;
 
@@ -41,7 +41,7 @@ impl Ignores {
 
     /// Whether each of `found` is ignored in `root`, which is the same for every call.
     pub fn judge(&mut self, repo: &Repo, root: &Path, found: &[Found]) -> Result<Vec<bool>> {
-        let is_folder = |it: &Found| it.stat.kind == Kind::Folder;
+        let is_folder = |it: &Found| it.stat.kind == FileKind::Folder;
         let known = |it: &Found| {
             self.verdicts.get(&it.path).filter(|old| old.0 == is_folder(it)).map(|old| old.1)
         };

@@ -22,13 +22,13 @@ const MAX_LEARNED: usize = 64;
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Manifest {
     pub tree: TreeId,
-    /// Of the git index that goes with it.
+    /// The stamp of the git index that goes with it.
     pub index: Option<Stamp>,
     /// A key for the rules by which its files were converted, beside the tree's own attributes.
     pub conversion: String,
     /// Its files change only through [`set`](Self::set) and [`remove`](Self::remove).
     pub root: Folder,
-    /// How many folders were found tidy since it was last written whole.
+    /// How many folders have been given a stamp since it was last written whole.
     #[serde(skip)]
     pub learned: usize,
     /// `None` if it has to be written whole.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Found;
 use super::manifest::Manifest;
-use super::scan::{Access, Scan};
+use super::scan::{FolderModes, Scan};
 use super::watch::{Watch, Writer};
 use crate::error::{Error, Result};
 use crate::fs::Dir;
@@ -46,15 +46,16 @@ impl Mirror {
         self.watch.permits = None;
     }
 
-    /// Starts the watch and examines every file, changing none, so that the next sync need not.
-    /// Says whether it did.
+    /// Starts the watch and examines every file, so that the next sync does not have to. It changes
+    /// nothing, and returns whether it succeeded.
     pub fn survey(&mut self) -> bool {
         let Some(known) = &mut self.manifest else { return false };
         self.watch.start(&self.root, known);
         // Threads of its own, or the scans and syncs that someone waits for would queue behind it.
         let threads =
             self.watch.is_on().then(|| rayon::ThreadPoolBuilder::new().build().ok()).flatten();
-        let scan = || self.watch.scan(&self.root, known, Access::AsItIs, Writer::Anyone).is_ok();
+        let scan =
+            || self.watch.scan(&self.root, known, FolderModes::Leave, Writer::Anyone).is_ok();
         threads.is_some_and(|threads| threads.install(scan))
     }
 
@@ -96,7 +97,7 @@ impl Mirror {
         let unknown = || Error::worktree(&self.root, "treegate's record of this slot is gone");
         let known = self.manifest.as_mut().ok_or_else(unknown)?;
         restore_access(&self.root)?;
-        let found = self.watch.scan(&self.root, known, Access::Restore, writer)?;
+        let found = self.watch.scan(&self.root, known, FolderModes::Restore, writer)?;
         self.exposed = false;
         Ok(found)
     }

@@ -6,11 +6,11 @@
 mod cache;
 mod capture;
 mod checkout;
+mod edits;
 mod folder;
 mod ignores;
 mod manifest;
 mod mirror;
-mod overlay;
 mod scan;
 mod seed;
 mod sync;
@@ -19,7 +19,7 @@ mod untracked;
 mod watch;
 
 pub(crate) use capture::Placed;
-pub(crate) use checkout::{Memory, Snapshot, snapshot};
+pub(crate) use checkout::{CheckoutCache, Snapshot, snapshot};
 pub(crate) use mirror::Mirror;
 pub(crate) use scan::Found;
 pub(crate) use sync::Spare;

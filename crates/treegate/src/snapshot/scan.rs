@@ -1,5 +1,5 @@
 //! Comparing a folder with its manifest: one `stat` for each file, a listing only of the folders
-//! that have changed, and nothing at all for those that are quiet.
+//! that have changed, and nothing at all where the watcher has reported nothing.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::folder::{Folder, Known};
 use crate::error::Result;
-use crate::fs::{Dir, Kind, Stamp, Stat, Time, Watcher};
+use crate::fs::{Dir, FileKind, Stamp, Stat, Time, Watcher};
 use crate::path::RepoPath;
 
 #[derive(Clone, Debug)]
@@ -26,22 +26,23 @@ pub(super) struct Scan {
     pub submodules: Vec<RepoPath>,
     /// How many known files were looked at.
     pub examined: usize,
-    /// How many folders were found tidy, and need not be listed again.
+    /// How many folders turned out to hold only known names, and need not be listed again.
     pub learned: usize,
-    /// Whether it met a hard link, or a folder without a watch, which could hold one.
-    pub porous: bool,
+    /// True if the scan met a hard link, or a folder that is not watched and so could hold one.
+    pub may_hide_a_link: bool,
 }
 
+/// What a scan does about a folder whose mode keeps its owner out.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
-    AsItIs,
+pub(super) enum FolderModes {
+    Leave,
     /// Folders whose permissions were taken away get them back.
     Restore,
 }
 
 #[derive(Clone, Copy)]
-struct Pass<'a> {
-    access: Access,
+struct ScanContext<'a> {
+    modes: FolderModes,
     watcher: Option<&'a Watcher>,
     now: Time,
 }
@@ -50,18 +51,18 @@ struct Pass<'a> {
 pub(super) fn scan(
     root: &Path,
     known: &mut Folder,
-    access: Access,
+    modes: FolderModes,
     watcher: Option<&Watcher>,
 ) -> Result<Scan> {
-    let pass = Pass { access, watcher, now: Time::now() };
-    let mut scan = visit(&Dir::open(root)?, &RepoPath::default(), known, pass)?;
+    let context = ScanContext { modes, watcher, now: Time::now() };
+    let mut scan = visit(&Dir::open(root)?, &RepoPath::default(), known, context)?;
     scan.others.retain(|other| other.path.as_bytes() != b".git");
     Ok(scan)
 }
 
-fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Result<Scan> {
+fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, context: ScanContext<'_>) -> Result<Scan> {
     // A change between the stamp and the watch would be missed by both, so the watch comes first.
-    let watch = || pass.watcher.and_then(|watcher| watcher.watch(&dir.path_of(b"")));
+    let watch = || context.watcher.and_then(|watcher| watcher.watch(&dir.path_of(b"")));
     let was_watched = known.watch.is_some();
     known.watch = known.watch.or_else(watch);
     let mut stamp = dir.own_stat()?.stamp;
@@ -72,40 +73,44 @@ fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, pass: Pass<'_>) -> Resu
         stamp = dir.own_stat()?.stamp;
     }
     let is_quiet = is_same && known.quiet;
-    let scan = if is_quiet { Scan::default() } else { examine(dir, stamp, path, known, pass)? };
-    // Only where no name has changed is a quiet folder sure to be the one that is watched.
+    let scan = if is_quiet { Scan::default() } else { examine(dir, stamp, path, known, context)? };
+    // An inner folder can be skipped only if no name here has changed. Otherwise it may have been
+    // replaced by one that is not watched.
     let mut inner: Vec<_> =
         known.folders.iter_mut().filter(|(_, it)| !(is_quiet && it.is_all_quiet())).collect();
     let inner = inner.par_iter_mut().map(|(name, folder)| {
         let path = path.join(&**name);
-        let child =
-            if pass.access == Access::AsItIs { dir.child(name) } else { dir.owned_child(name) };
+        let child = if context.modes == FolderModes::Leave {
+            dir.child(name)
+        } else {
+            dir.owned_child(name)
+        };
         match child? {
-            Some(child) => visit(&child, &path, folder, pass),
+            Some(child) => visit(&child, &path, folder, context),
             None => Ok(all_missing(&path, folder)),
         }
     });
     Ok(scan.with(inner.try_reduce(Scan::default, |a, b| Ok(a.with(b)))?))
 }
 
-/// One folder's own entries.
+/// Compares the entries that are directly in one folder with what is known of them.
 fn examine(
     dir: &Dir,
     stamp: Stamp,
     path: &RepoPath,
     known: &mut Folder,
-    pass: Pass<'_>,
+    context: ScanContext<'_>,
 ) -> Result<Scan> {
     known.quiet = false;
-    let mut scan = Scan { porous: known.watch.is_none(), ..Scan::default() };
+    let mut scan = Scan { may_hide_a_link: known.watch.is_none(), ..Scan::default() };
     for (name, state) in known.files.iter() {
         let stat = dir.stat(name)?;
         scan.examined += 1;
-        scan.porous |= stat.is_some_and(is_porous);
+        scan.may_hide_a_link |= stat.is_some_and(may_be_or_hold_a_link);
         match (state, stat) {
             (Known::At(stamp), Some(stat)) if stat.stamp == stamp => {}
             (Known::Sparse, None) => {}
-            (Known::Submodule, Some(stat)) if stat.kind == Kind::Folder => {
+            (Known::Submodule, Some(stat)) if stat.kind == FileKind::Folder => {
                 scan.submodules.push(path.join(name))
             }
             (_, Some(stat)) if stat.is_blob() => {
@@ -117,15 +122,15 @@ fn examine(
             }
         }
     }
-    let quiet = !scan.porous && scan.changed.is_empty() && scan.missing.is_empty();
+    let quiet = !scan.may_hide_a_link && scan.changed.is_empty() && scan.missing.is_empty();
     if known.stamp != Some(stamp) {
-        let mut tidy = stamp.is_settled(pass.now);
+        let mut tidy = stamp.is_settled(context.now);
         for name in dir.names()?.iter().filter(|name| !known.files.contains(name)) {
             if let Some(stat) = dir.stat(name)?
-                && (stat.kind != Kind::Folder || !known.has_folder(name))
+                && (stat.kind != FileKind::Folder || !known.has_folder(name))
             {
                 tidy = false;
-                scan.porous |= is_porous(stat);
+                scan.may_hide_a_link |= may_be_or_hold_a_link(stat);
                 scan.others.push(Found { path: path.join(name), stat });
             }
         }
@@ -136,9 +141,9 @@ fn examine(
     Ok(scan)
 }
 
-/// Of something that is not one of the manifest's folders.
-fn is_porous(stat: Stat) -> bool {
-    stat.linked || stat.kind == Kind::Folder
+/// A folder that the manifest does not know is not watched, so it could hold a hard link.
+fn may_be_or_hold_a_link(stat: Stat) -> bool {
+    stat.linked || stat.kind == FileKind::Folder
 }
 
 fn all_missing(path: &RepoPath, folder: &mut Folder) -> Scan {
@@ -158,7 +163,7 @@ impl Scan {
         self.submodules.extend(other.submodules);
         self.examined += other.examined;
         self.learned += other.learned;
-        self.porous |= other.porous;
+        self.may_hide_a_link |= other.may_hide_a_link;
         self
     }
 }

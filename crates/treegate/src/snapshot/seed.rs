@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Found;
 use super::folder::{Folder, Known};
 use super::manifest::Manifest;
-use super::scan::{Access, scan};
+use super::scan::{FolderModes, scan};
 use crate::error::Result;
 use crate::fs::{self, Stamp, Time};
 use crate::git::{Difference, Index, IndexEntry, Mode, Repo};
@@ -16,8 +16,8 @@ use crate::path::RepoPath;
 /// With more new entries than this, taking git's word for them is quicker than reading their files.
 const MAX_CARRIED_OVER: usize = 1000;
 
-/// `previous`, brought up to date with the index if that can be done, or else a manifest with no
-/// `conversion` yet. `stamp` is the index's, taken before this call.
+/// Brings `previous` up to date with the user's index. If that cannot be done, it makes a new
+/// manifest, which has no `conversion` yet. `stamp` is the index's, taken before this call.
 pub(super) fn seed(
     repo: &Repo,
     store: &Path,
@@ -30,7 +30,7 @@ pub(super) fn seed(
         fs::copy_with_time(&repo.git_dir.join("index"), &copy)?;
     }
     let entries = index.entries()?;
-    let tree = staged_tree(repo, index, &entries)?;
+    let tree = index_tree(repo, index, &entries)?;
     let differences =
         previous.as_ref().and_then(|it| repo.diff(Some(&it.tree), &tree).ok()).filter(|all| {
             all.len() <= MAX_CARRIED_OVER && !all.iter().any(|it| it.path.is_attributes())
@@ -48,7 +48,7 @@ pub(super) fn seed(
 
 /// A tree has no room for unmerged or merely intended entries. Any plain entry will do in their
 /// place, since git doubts these files, and they get read.
-fn staged_tree(repo: &Repo, index: Index<'_>, entries: &[IndexEntry]) -> Result<TreeId> {
+fn index_tree(repo: &Repo, index: Index<'_>, entries: &[IndexEntry]) -> Result<TreeId> {
     let unmerged = entries.iter().filter(|it| it.unmerged);
     let unmerged: BTreeMap<_, _> = unmerged.map(|it| (&it.path, Some(&it.entry))).collect();
     // Removing a path first takes all its stages away.
@@ -92,7 +92,7 @@ fn ask_git(
     let (mut known, now) = (Folder::default(), Time::now());
     entries.iter().for_each(|entry| known.set(&entry.path, unread(entry)));
     // Stamps are taken before git's verdict, so a write after it shows as a change.
-    let found = scan(&repo.work_tree, &mut known, Access::AsItIs, None)?.changed;
+    let found = scan(&repo.work_tree, &mut known, FolderModes::Leave, None)?.changed;
     let unsure = index.unsure()?;
     let unchecked = entries.iter().filter(|it| it.skip_worktree || it.assume_unchanged);
     let unchecked: BTreeSet<&RepoPath> = unchecked.map(|entry| &entry.path).collect();

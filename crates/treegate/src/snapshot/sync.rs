@@ -6,13 +6,13 @@ use super::Found;
 use super::folder::{Folder, Known};
 use super::manifest::Manifest;
 use super::mirror::{Mirror, restore_access};
-use super::scan::{Access, Scan};
+use super::scan::{FolderModes, Scan};
 use super::untracked::list;
 use super::watch::Writer;
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind};
-use crate::fs::{self, Dir, Kind, Stat};
+use crate::fs::{self, Dir, FileKind, Stat};
 use crate::git::{Difference, Mode};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
@@ -39,87 +39,103 @@ impl Mirror {
         fs::own_dir(&self.store)?;
         let (mut known, differences) = self.start(tree)?;
         let top = Dir::open(&self.root)?;
-        let writer = if std::mem::replace(&mut self.exposed, true) {
-            Writer::Anyone
-        } else {
-            Writer::Nobody
-        };
-        self.watch.start(&self.root, &known);
-        let found = self.watch.scan(&self.root, &mut known, Access::Restore, writer)?;
+        let found = self.scan_before_sync(&mut known)?;
         let stale = stale_paths(&known.root, &found, &differences);
 
-        let gone = differences.iter().filter(|difference| difference.new.is_none());
-        for difference in gone.clone() {
-            top.remove_path(&known.remove(&difference.path))?;
-        }
+        let gone: Vec<_> =
+            differences.iter().filter(|it| it.new.is_none()).map(|it| &it.path).collect();
+        gone.iter().try_for_each(|path| top.remove_path(&known.remove(path)))?;
         let doubtful = clear_others(&top, found.others, &stale, spare)?;
         stale.iter().try_for_each(|path| top.remove_path(path))?;
+        self.write_files(&known, tree, &stale, &gone, events, cancel)?;
 
-        let index_file = self.index_file();
-        let index = self.repo.index(&index_file, &self.root);
-        let sample: Vec<_> = stale.iter().step_by(stale.len() / 100 + 1).collect();
-        let mut tick = || {
-            let written = sample
-                .iter()
-                .filter(|path| Stat::of(&self.root.join(path.as_path())).is_some())
-                .count();
-            let (done, total) =
-                ((written * stale.len() / sample.len().max(1)) as u64, stale.len() as u64);
-            events.emit(EventKind::Progress { done, total });
-            cancel.check()
-        };
-        if known.index.is_some() {
-            self.repo.update_files(index, tree, &stale, gone.map(|it| &it.path), &mut tick)?;
-        } else {
-            index.emptied()?.check_out_tree(tree, &mut tick)?;
-        }
-
-        let mut submodules: BTreeSet<_> = found
-            .submodules
-            .into_iter()
-            .filter(|path| !differences.iter().any(|d| d.path == *path))
-            .collect();
-        for path in &stale {
-            match Stat::of(&self.root.join(path.as_path())) {
-                Some(stat) if stat.is_blob() => known.set(path, Known::At(stat.stamp)),
-                Some(_) => _ = submodules.insert(path.clone()),
-                None => {
-                    return Err(Error::worktree(
-                        &self.root,
-                        format!("git did not check out {path}"),
-                    ));
-                }
-            }
-        }
-        submodules.iter().for_each(|path| known.set(path, Known::Submodule));
-        let moved = !stale.is_empty() || known.tree != *tree || known.index.is_none();
-        known.tree = tree.clone();
-        known.index = Stat::of(&index_file).map(|stat| stat.stamp);
-        if moved || known.is_due() {
-            fs::settle(&self.store.join("clock"))?;
-            known.save(&self.store)?;
-        }
-        self.manifest = Some(known);
-
+        let mut submodules: BTreeSet<_> = found.submodules.into_iter().collect();
+        submodules.retain(|path| !differences.iter().any(|it| it.path == *path));
+        self.note_written(known, tree, &stale, &mut submodules)?;
         for (path, entry) in self.repo.entries(tree, &submodules)? {
             self.sync_submodule(&top, &path, &CommitId(entry.id), events, cancel)?;
         }
         let spared = self.keep_ignored(&top, doubtful)?;
-        // Watches the new folders, and gets these writes out of the way of hearing a command's.
-        if let Some(known) = &mut self.manifest {
-            self.watch.start(&self.root, known);
-            if self.watch.is_on() {
-                self.watch.scan(&self.root, known, Access::Restore, Writer::Nobody)?;
-            }
-        }
-        Ok(spared)
+        self.catch_up_with_watcher().map(|()| spared)
     }
 
-    /// The manifest to go on from and what differs from it; a blank one if it cannot be trusted.
+    fn scan_before_sync(&mut self, known: &mut Manifest) -> Result<Scan> {
+        let was_exposed = std::mem::replace(&mut self.exposed, true);
+        let writer = if was_exposed { Writer::Anyone } else { Writer::Nobody };
+        self.watch.start(&self.root, known);
+        self.watch.scan(&self.root, known, FolderModes::Restore, writer)
+    }
+
+    /// Has git write the `stale` files and bring the index up to date, and reports its progress.
+    fn write_files(
+        &self,
+        known: &Manifest,
+        tree: &TreeId,
+        stale: &BTreeSet<RepoPath>,
+        gone: &[&RepoPath],
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<()> {
+        let sample: Vec<_> = stale.iter().step_by(stale.len() / 100 + 1).collect();
+        let mut tick = || {
+            let exists = |path: &&&RepoPath| Stat::of(&self.root.join(path.as_path())).is_some();
+            let done = sample.iter().filter(exists).count() * stale.len() / sample.len().max(1);
+            events.emit(EventKind::Progress { done: done as u64, total: stale.len() as u64 });
+            cancel.check()
+        };
+        let index_file = self.index_file();
+        let index = self.repo.index(&index_file, &self.root);
+        match known.index {
+            Some(_) => self.repo.update_files(index, tree, stale, gone.iter().copied(), &mut tick),
+            None => index.emptied()?.check_out_tree(tree, &mut tick),
+        }
+    }
+
+    /// Puts the stamps of the `written` files in the manifest, and saves it. The written paths
+    /// that turn out to be folders are added to `submodules`.
+    fn note_written(
+        &mut self,
+        mut known: Manifest,
+        tree: &TreeId,
+        written: &BTreeSet<RepoPath>,
+        submodules: &mut BTreeSet<RepoPath>,
+    ) -> Result<()> {
+        for path in written {
+            let missing = || Error::worktree(&self.root, format!("git did not check out {path}"));
+            match Stat::of(&self.root.join(path.as_path())).ok_or_else(missing)? {
+                stat if stat.is_blob() => known.set(path, Known::At(stat.stamp)),
+                _ => _ = submodules.insert(path.clone()),
+            }
+        }
+        submodules.iter().for_each(|path| known.set(path, Known::Submodule));
+        let changed = !written.is_empty() || known.tree != *tree || known.index.is_none();
+        known.tree = tree.clone();
+        known.index = Stat::of(&self.index_file()).map(|stat| stat.stamp);
+        if changed || known.is_due() {
+            fs::settle(&self.store.join("clock"))?;
+            known.save(&self.store)?;
+        }
+        self.manifest = Some(known);
+        Ok(())
+    }
+
+    /// Watches the new folders, and reads the watcher's reports of this sync's own writes, so that
+    /// they are not taken for those of the next command.
+    fn catch_up_with_watcher(&mut self) -> Result<()> {
+        let Some(known) = &mut self.manifest else { return Ok(()) };
+        self.watch.start(&self.root, known);
+        if self.watch.is_on() {
+            self.watch.scan(&self.root, known, FolderModes::Restore, Writer::Nobody)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the manifest to go on from, and how `tree` differs from it. A manifest that cannot
+    /// be trusted is replaced by a blank one.
     fn start(&mut self, tree: &TreeId) -> Result<(Manifest, Vec<Difference>)> {
         let index = Stat::of(&self.index_file()).map(|stat| stat.stamp);
         let conversion = self.repo.conversion_key();
-        let is_folder = Stat::of(&self.root).is_some_and(|stat| stat.kind == Kind::Folder);
+        let is_folder = Stat::of(&self.root).is_some_and(|stat| stat.kind == FileKind::Folder);
         if let Some(known) = self
             .manifest
             .take()
@@ -158,7 +174,8 @@ impl Mirror {
         inner.repo.lend(&inner.root, &inner.store.join("git"), commit, &inner.index_file())
     }
 
-    /// Judged last, by the ignore rules of the new tree.
+    /// Removes those of `others` that may stay only if ignored, and are not. This comes last,
+    /// because the ignore rules of the new tree decide.
     fn keep_ignored(&self, top: &Dir, mut others: Vec<(RepoPath, Spare)>) -> Result<Vec<RepoPath>> {
         others.retain(|(path, _)| top.stat_path(path).is_ok_and(|stat| stat.is_some()));
         let doubtful = others.iter().filter(|(_, spare)| *spare == Spare::IfIgnored);

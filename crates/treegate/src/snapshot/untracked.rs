@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Found;
 use super::ignores::Ignores;
 use crate::error::{Error, Result};
-use crate::fs::{Dir, Kind};
+use crate::fs::{Dir, FileKind};
 use crate::git::Repo;
 use crate::path::RepoPath;
 
@@ -50,7 +50,7 @@ pub(super) fn untracked(
                 found.ignored.push(entry);
             } else if entry.stat.is_blob() {
                 found.files.push(entry);
-            } else if entry.stat.kind == Kind::Folder {
+            } else if entry.stat.kind == FileKind::Folder {
                 let Ok(inside) = list(&top, &entry.path) else {
                     found.unreadable.push(entry.path);
                     continue;
@@ -99,7 +99,7 @@ pub(crate) fn files_within(top: &Dir, path: &RepoPath) -> Result<Vec<Found>> {
     let mut files = Vec::new();
     while let Some(entry) = pending.pop() {
         match entry.stat.kind {
-            Kind::Folder => pending.extend(list(top, &entry.path)?),
+            FileKind::Folder => pending.extend(list(top, &entry.path)?),
             _ => files.push(entry),
         }
     }

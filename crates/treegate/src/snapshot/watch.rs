@@ -1,13 +1,14 @@
-//! Deciding how far the kernel's word may stand in for a look at every file.
+//! Deciding when the kernel's reports of changes can replace a look at every file.
 //!
-//! It does not tell of a write through a hard link in a folder that is not watched. A link cannot
-//! cross a mount, so a command that has the tree as a mount of its own can only make one inside
-//! it. If every folder there was watched, and no new name is a link or has gone again, there was none.
+//! The kernel does not report a write through a hard link in a folder that is not watched. A link
+//! cannot cross a mount, so a command that has the tree as a mount of its own can make one only
+//! inside the tree. It made none if every folder there was watched, no new name is a link, and no
+//! name came and went again.
 
 use std::path::{Path, PathBuf};
 
 use super::manifest::Manifest;
-use super::scan::{Access, Scan, scan};
+use super::scan::{FolderModes, Scan, scan};
 use crate::error::Result;
 use crate::fs::Watcher;
 
@@ -17,7 +18,7 @@ const MIN_FILES: usize = 1000;
 /// What has run in a folder since its last scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Writer {
-    /// Nothing of a step's. Stray writes, as from an editor, are heard.
+    /// No command of a step has run there. The watcher reports stray writes, such as an editor's.
     Nobody,
     /// A command that had the folder as a mount of its own, and whose processes are gone.
     Mounted,
@@ -30,8 +31,8 @@ pub(super) struct Watch {
     /// The folder of the locks that ration watchers. Without it none is started.
     pub permits: Option<PathBuf>,
     watcher: Option<Watcher>,
-    /// Whether the last scan found every folder watched, and no hard link.
-    sealed: bool,
+    /// True if the last scan found every folder watched and met no hard link.
+    had_no_link: bool,
 }
 
 impl Watch {
@@ -52,23 +53,23 @@ impl Watch {
         &mut self,
         root: &Path,
         known: &mut Manifest,
-        access: Access,
+        modes: FolderModes,
         writer: Writer,
     ) -> Result<Scan> {
-        let sealed = std::mem::take(&mut self.sealed);
+        let had_no_link = std::mem::take(&mut self.had_no_link);
         let heard = self.watcher.as_ref().and_then(Watcher::hear).filter(|heard| match writer {
             Writer::Nobody => true,
-            Writer::Mounted => sealed && !heard.fleeting,
+            Writer::Mounted => had_no_link && !heard.name_came_and_went,
             Writer::Anyone => false,
         });
         known.root.doubt(&|id| heard.as_ref().is_none_or(|heard| heard.folders.contains(&id)));
-        let found = scan(root, &mut known.root, access, self.watcher.as_ref())?;
+        let found = scan(root, &mut known.root, modes, self.watcher.as_ref())?;
         tracing::debug!("examined {} files in {}", found.examined, root.display());
         known.learned += found.learned;
-        if writer == Writer::Mounted && heard.is_some() && found.porous {
-            return self.scan(root, known, access, Writer::Anyone);
+        if writer == Writer::Mounted && heard.is_some() && found.may_hide_a_link {
+            return self.scan(root, known, modes, Writer::Anyone);
         }
-        self.sealed = !found.porous;
+        self.had_no_link = !found.may_hide_a_link;
         Ok(found)
     }
 }

@@ -40,7 +40,7 @@ impl Run {
         let Some(failed) = failed.filter(|_| !landings.is_empty()) else { return Ok(None) };
 
         let tip = self.lane.lock(self)?.tip(&self.target)?;
-        let (repo, supplies) = (&site.repo, self.gather_supplies(&tip)?);
+        let (repo, extras) = (&site.repo, self.gather_extras(&tip)?);
         let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
         let changed: Vec<_> =
             repo.diff(Some(&base), &capture)?.into_iter().map(|it| it.path).collect();
@@ -60,7 +60,7 @@ impl Run {
                 )
             };
             let reports =
-                self.with_judge((&tree, &commit), supplies, &Quiet, self.cancel(), |judge| {
+                self.with_judge((&tree, &commit), extras, &Quiet, self.cancel(), |judge| {
                     judge.judge(&case, &Quiet)
                 })?;
             Ok(!reports.iter().any(GateReport::blocks))

@@ -10,10 +10,10 @@ use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet, Stage, stage};
 use crate::history::Work;
 use crate::ids::{CommitId, RunId, StepId};
-use crate::pool::{Lease, Role, State};
+use crate::pool::{Lease, Role, SlotState};
 use crate::report::{GateReport, Outcome, Report};
 use crate::snapshot::{Placed, Writer};
-use crate::worktree::Supplies;
+use crate::worktree::WorktreeExtras;
 
 /// A worktree of a step's own. A closure worker is lent one, and [`isolate`](crate::Workspace::isolate)
 /// returns one. Dropping it is the same as [`release`](Self::release).
@@ -106,7 +106,7 @@ impl StepContext {
     pub(super) fn set_up(&mut self) -> Result<()> {
         self.bench = None;
         let run = &self.run;
-        let (base, supplies, mark) = stage(run, Stage::Base, || run.base())?;
+        let (base, extras, mark) = stage(run, Stage::Base, || run.base())?;
         let (mut lease, placed) = stage(run, Stage::Lease, || {
             std::thread::scope(|scope| {
                 // The first gate slot is checked out beside the worker's. If that fails, it fails
@@ -115,17 +115,17 @@ impl StepContext {
                     scope.spawn(|| {
                         run.pool
                             .lease(Role::Gate, &run.id)?
-                            .prepare(&base, &run.preparation(supplies, &Quiet, run.cancel()))
+                            .prepare(&base, &run.preparation(extras, &Quiet, run.cancel()))
                     });
                 }
                 let mut lease = run.pool.lease(Role::Work, &run.id)?;
-                let placed = lease.prepare(&base, &run.preparation(supplies, run, run.cancel()))?;
+                let placed = lease.prepare(&base, &run.preparation(extras, run, run.cancel()))?;
                 Ok::<_, Error>((lease, placed))
             })
         })?;
         run.cancel().check()?;
         run.register(&lease);
-        lease.enter(State::Working {
+        lease.enter(SlotState::Working {
             run: run.id.clone(),
             base: base.clone(),
             placed: placed.clone(),
@@ -139,7 +139,7 @@ impl StepContext {
     pub(super) fn resume_work(&mut self) -> Result<()> {
         let Some(Bench { lease, base, placed, .. }) = &mut self.bench else { return Ok(()) };
         lease.mirror.expose();
-        lease.enter(State::Working {
+        lease.enter(SlotState::Working {
             run: self.run.id.clone(),
             base: base.clone(),
             placed: placed.clone(),
@@ -243,7 +243,7 @@ impl std::fmt::Debug for StepContext {
 
 impl Run {
     /// Stage 2: the commit that the worker starts from, and the mark of the last landing in it.
-    pub(super) fn base(&self) -> Result<(CommitId, &Supplies, i64)> {
+    pub(super) fn base(&self) -> Result<(CommitId, &WorktreeExtras, i64)> {
         let site = &self.engine.site;
         let turn = self.lane.lock(self)?;
         let (tip, mark) = (turn.tip(&self.target)?, site.history.landing_mark()?);
@@ -252,6 +252,6 @@ impl Run {
             Some(revision) => site.repo.resolve(revision)?,
             None => tip.commit(&site.repo)?,
         };
-        Ok((base, self.gather_supplies(&tip)?, mark))
+        Ok((base, self.gather_extras(&tip)?, mark))
     }
 }

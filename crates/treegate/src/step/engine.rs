@@ -9,9 +9,9 @@ use crate::config::{Approval, Config};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Observer};
 use crate::git::Head;
-use crate::history::{Record, Target};
+use crate::history::{RunRecord, Target};
 use crate::land::Lane;
-use crate::pool::{Pool, Shelf};
+use crate::pool::{IdleMirrors, Pool};
 use crate::report::Land;
 use crate::sandbox::{Backends, Executor};
 use crate::site::Site;
@@ -26,8 +26,8 @@ pub(crate) struct Engine {
     pub observer: Option<Observer>,
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
-    pub shelf: Arc<Shelf>,
-    pub memory: Arc<std::sync::Mutex<crate::snapshot::Memory>>,
+    pub idle_mirrors: Arc<IdleMirrors>,
+    pub checkout_cache: Arc<std::sync::Mutex<crate::snapshot::CheckoutCache>>,
 }
 
 impl Engine {
@@ -50,7 +50,7 @@ impl Engine {
     }
 
     pub fn pool(&self, config: &Config) -> Result<Pool> {
-        Pool::new(&self.site, &self.shelf, config, self.pool_dir.as_deref())
+        Pool::new(&self.site, &self.idle_mirrors, config, self.pool_dir.as_deref())
     }
 
     /// What runs the gates of `step`.
@@ -93,7 +93,7 @@ impl Engine {
     }
 
     /// The run that the user means: by its id, a unique prefix of that, or `last`.
-    pub fn find_run(&self, run: &str) -> Result<Record> {
+    pub fn find_run(&self, run: &str) -> Result<RunRecord> {
         let history = &self.site.history;
         let mut found = if run == "last" { history.latest(1) } else { history.with_prefix(run) }?;
         match (found.pop(), found.is_empty()) {
@@ -111,7 +111,7 @@ impl Engine {
     /// The checkout's files as they are now.
     pub fn snapshot(&self) -> Result<Snapshot> {
         Lane::new(&self.site, &Target::Files)?
-            .remembering(&self.memory)
+            .remembering(&self.checkout_cache)
             .lock(self)?
             .snapshot(&self.site.repo)
     }

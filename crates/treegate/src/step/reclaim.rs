@@ -11,7 +11,7 @@ use crate::event::{Emit, Event, EventKind};
 use crate::fs::Lock;
 use crate::ids::RunId;
 use crate::land::Lane;
-use crate::pool::{Lease, State};
+use crate::pool::{Lease, SlotState};
 use crate::report::Outcome;
 use crate::sandbox::remove_leftover_container;
 use crate::snapshot::Writer;
@@ -42,10 +42,10 @@ impl Engine {
     fn reclaim_slot(&self, mut lease: Lease) -> Result<()> {
         remove_leftover_container(lease.dir());
         let (run, base, placed) = match lease.state().clone() {
-            State::Working { run, base, placed } => (run, base, placed),
+            SlotState::Working { run, base, placed } => (run, base, placed),
             // A git that the dead run started may still be writing there.
-            State::Preparing(_) => return lease.destroy(),
-            State::Idle | State::InUse(_) => return Ok(()),
+            SlotState::Preparing(_) => return lease.destroy(),
+            SlotState::Idle | SlotState::InUse(_) => return Ok(()),
         };
         let saved = save_work(&self.site, &mut lease, &run, &base, &placed, Writer::Anyone)?;
         if let Some(mut record) = self.site.history.record(&run)? {

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::ticket::{Change, Kind};
+use super::ticket::{Change, ChangeKind};
 use super::{Engine, Run, Step};
 use crate::error::{Error, Result};
 use crate::git::{Author, RefName};
-use crate::history::{Record, Target, Work};
+use crate::history::{RunRecord, Target, Work};
 use crate::ids::CommitId;
 use crate::pool::Role;
 use crate::report::{Land, Outcome, Report};
 
 impl Engine {
-    pub fn apply(self: &Arc<Self>, record: Record, step: &Step) -> Result<Report> {
-        let Record { report, work, gates, message, items, .. } = record;
+    pub fn apply(self: &Arc<Self>, record: RunRecord, step: &Step) -> Result<Report> {
+        let RunRecord { report, work, gates, message, items, .. } = record;
         let work =
             work.ok_or_else(|| Error::refused(format!("run {} has no work to apply", report.run)))?;
         let mut step = Step { gates: [gates, step.gates.clone()].concat(), items, ..step.clone() };
@@ -30,10 +30,10 @@ impl Engine {
                 land => (Some(land), report.branch.filter(|_| land == Land::Branch)),
             };
         }
-        Run::begin(self, &step)?.replay(work, Kind::Work)
+        Run::begin(self, &step)?.replay(work, ChangeKind::Work)
     }
 
-    pub fn undo(self: &Arc<Self>, record: &Record, step: &Step) -> Result<Report> {
+    pub fn undo(self: &Arc<Self>, record: &RunRecord, step: &Step) -> Result<Report> {
         let (site, run) = (&self.site, &record.report.run);
         let landing = site.history.landing(run)?.ok_or_else(|| {
             Error::refused(format!("run {run} did not land; if it was applied later, undo that run, which `treegate log` lists"))
@@ -65,7 +65,7 @@ _ if landing.worktree == site.worktree_name() => None,
             Author::Treegate,
         )?;
         Run::begin(self, &step)?
-            .replay(Work { base: landing.after, capture, flaw: None }, Kind::Undo)
+            .replay(Work { base: landing.after, capture, flaw: None }, ChangeKind::Undo)
     }
 
     pub fn merge(self: &Arc<Self>, branch: &RefName, squash: bool, step: &Step) -> Result<Report> {
@@ -94,7 +94,8 @@ _ if landing.worktree == site.worktree_name() => None,
             message: step.message.clone().or(Some(message)),
             ..step.clone()
         };
-        Run::begin(self, &step)?.replay(Work { base, capture, flaw: None }, Kind::Merge { squash })
+        Run::begin(self, &step)?
+            .replay(Work { base, capture, flaw: None }, ChangeKind::Merge { squash })
     }
 
     pub fn check(self: &Arc<Self>, step: &Step) -> Result<Report> {
@@ -107,24 +108,24 @@ _ if landing.worktree == site.worktree_name() => None,
 impl Run {
     /// Lands everything from `base` to `tip`, for an atomic pipeline.
     pub fn land_commits(&self, base: CommitId, tip: CommitId) -> Result<Report> {
-        self.replay(Work { base, capture: tip, flaw: None }, Kind::Work)
+        self.replay(Work { base, capture: tip, flaw: None }, ChangeKind::Work)
     }
 
     /// Leases `workers` worker slots and a gate slot at once, and brings them to the base.
     pub fn warm(&self, workers: usize) -> Result<()> {
-        let (base, supplies, _) = self.base()?;
+        let (base, extras, _) = self.base()?;
         let roles = std::iter::repeat_n(Role::Work, workers).chain([Role::Gate]);
         let mut leases =
             roles.map(|role| self.pool.lease(role, &self.id)).collect::<Result<Vec<_>>>()?;
         leases.iter_mut().try_for_each(|lease| {
-            let preparation = self.preparation(supplies, self, self.cancel());
+            let preparation = self.preparation(extras, self, self.cancel());
             crate::event::stage(self, crate::Stage::Lease, || lease.prepare(&base, &preparation))
                 .map(drop)
         })
     }
 
     /// Enters at stage 6 with work that is in the repository already.
-    fn replay(&self, work: Work, kind: Kind) -> Result<Report> {
+    fn replay(&self, work: Work, kind: ChangeKind) -> Result<Report> {
         let site = &self.engine.site;
         let submit = || {
             site.repo.keep(&RefName::run(&self.id), &[&work.base, &work.capture])?;

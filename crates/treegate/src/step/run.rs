@@ -13,13 +13,13 @@ use crate::event::{Emit, Event, EventKind, Stage};
 use crate::fs::Lock;
 use crate::gate::{self, Passes};
 use crate::git::{Author, Head};
-use crate::history::{Record, Target};
+use crate::history::{RunRecord, Target};
 use crate::ids::RunId;
 use crate::land::{Lane, Tip};
 use crate::pool::{Lease, Pool, Preparation, Role, WorktreeEntry};
 use crate::report::{GateReport, Land, Outcome, Report};
 use crate::sandbox::{Executor, Fence};
-use crate::worktree::Supplies;
+use crate::worktree::WorktreeExtras;
 
 pub(crate) struct Run {
     pub engine: Arc<Engine>,
@@ -40,8 +40,8 @@ pub(crate) struct Run {
     pub(super) logs: PathBuf,
     left_out: Vec<GateReport>,
     fence: OnceLock<Option<Fence>>,
-    supplies: OnceLock<Supplies>,
-    record: Mutex<Record>,
+    extras: OnceLock<WorktreeExtras>,
+    record: Mutex<RunRecord>,
     /// While this is held the run is alive.
     live: Mutex<Option<Lock>>,
     started: Instant,
@@ -77,7 +77,11 @@ impl Run {
             worker.into_iter().chain((!gates.is_empty()).then_some(Role::Gate)).collect(),
         );
         // What the watcher cannot hear must not go unseen from one run to the next.
-        engine.memory.lock().unwrap_or_else(PoisonError::into_inner).look_afresh(site.locks());
+        engine
+            .checkout_cache
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .look_afresh(site.locks());
         // Trying the sandbox takes as long as starting git.
         let (executor, head) = std::thread::scope(|scope| {
             let executor =
@@ -120,7 +124,7 @@ impl Run {
             duration_ms: 0,
             error: None,
         };
-        let record = Record {
+        let record = RunRecord {
             report,
             checkout: site.repo.work_tree.to_string_lossy().into_owned(),
             work: None,
@@ -133,13 +137,15 @@ impl Run {
             engine: engine.clone(),
             step: step.clone(),
             pool,
-            lane: Lane::new(site, &target)?.remembering(&engine.memory).cancelled_by(&step.cancel),
+            lane: Lane::new(site, &target)?
+                .remembering(&engine.checkout_cache)
+                .cancelled_by(&step.cancel),
             logs: site.log_dir(&id),
             live: Mutex::new(Some(Lock::acquire(&site.live_path(&id))?)),
             record: Mutex::new(record),
             passes: Passes::default(),
             fence: OnceLock::new(),
-            supplies: OnceLock::new(),
+            extras: OnceLock::new(),
             id,
             config,
             head,
@@ -187,7 +193,7 @@ impl Run {
         }
     }
 
-    pub(super) fn record(&self) -> MutexGuard<'_, Record> {
+    pub(super) fn record(&self) -> MutexGuard<'_, RunRecord> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -218,9 +224,9 @@ impl Run {
     }
 
     /// Notes, once, what slots get from the checkout. `tip` saves a scan if it has the files.
-    pub(super) fn gather_supplies(&self, tip: &Tip) -> Result<&Supplies> {
-        if let Some(supplies) = self.supplies.get() {
-            return Ok(supplies);
+    pub(super) fn gather_extras(&self, tip: &Tip) -> Result<&WorktreeExtras> {
+        if let Some(extras) = self.extras.get() {
+            return Ok(extras);
         }
         let fresh;
         let files = match &tip.files {
@@ -233,13 +239,13 @@ impl Run {
         for (path, reason) in files.left_out.iter().filter(|_| self.target == Target::Files) {
             self.warn(format!("the untracked {path} is left out, because {reason}"));
         }
-        let supplies = Supplies::gather(&self.engine.site.repo, &self.config, files)?;
-        Ok(self.supplies.get_or_init(|| supplies))
+        let extras = WorktreeExtras::gather(&self.engine.site.repo, &self.config, files)?;
+        Ok(self.extras.get_or_init(|| extras))
     }
 
     pub(super) fn preparation<'a>(
         &'a self,
-        supplies: &'a Supplies,
+        extras: &'a WorktreeExtras,
         events: &'a dyn Emit,
         cancel: &'a CancelToken,
     ) -> Preparation<'a> {
@@ -248,8 +254,8 @@ impl Run {
             .into_iter()
             .map(|(name, value)| (name, OsString::from(value)))
             .collect();
-        let fence = supplies.settings.setup.as_ref().and_then(|_| self.fence());
-        Preparation { supplies, fence, variables, logs: &self.logs, events, cancel }
+        let fence = extras.settings.setup.as_ref().and_then(|_| self.fence());
+        Preparation { extras, fence, variables, logs: &self.logs, events, cancel }
     }
 
     pub(super) fn register(&self, lease: &Lease) {

@@ -3,11 +3,11 @@
 use crate::error::{Error, Result};
 use crate::fs::{self, Stat};
 use crate::git::{Author, IndexEntry, RefName, Registration, Repo};
-use crate::history::{Flaw, Record, Work};
+use crate::history::{Flaw, RunRecord, Work};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::land::UNCOMMITTED;
 use crate::path::RepoPath;
-use crate::pool::{Lease, State};
+use crate::pool::{Lease, SlotState};
 use crate::site::Site;
 use crate::snapshot::{Placed, Writer};
 
@@ -28,10 +28,10 @@ pub(super) fn save_work(
     writer: Writer,
 ) -> Result<Saved> {
     let error = match capture(site, lease, run, base, placed, writer) {
-        Ok(saved) => return lease.enter(State::InUse(run.clone())).map(|()| saved),
+        Ok(saved) => return lease.enter(SlotState::InUse(run.clone())).map(|()| saved),
         Err(error) => error,
     };
-    if Stat::of(lease.path()).is_none_or(|stat| stat.kind != fs::Kind::Folder) {
+    if Stat::of(lease.path()).is_none_or(|stat| stat.kind != fs::FileKind::Folder) {
         lease.destroy()?;
         return Err(Error::worktree(
             lease.path(),
@@ -133,7 +133,7 @@ fn with_users_edits(
     }
 }
 
-impl Record {
+impl RunRecord {
     pub(super) fn set_work(&mut self, site: &Site, work: Work) -> Result<()> {
         let repo = &site.repo;
         let trees = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);

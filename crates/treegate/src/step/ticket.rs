@@ -16,11 +16,11 @@ use crate::sandbox::Environment;
 pub(super) struct Change {
     pub base: CommitId,
     pub capture: CommitId,
-    pub kind: Kind,
+    pub kind: ChangeKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Kind {
+pub(super) enum ChangeKind {
     Work,
     Undo,
     /// `capture` is a branch's tip, and its history decides the base.
@@ -47,7 +47,7 @@ impl Change {
             None => Ok(Self {
                 base: work.base.clone(),
                 capture: work.capture.clone(),
-                kind: Kind::Work,
+                kind: ChangeKind::Work,
             }),
         }
     }
@@ -59,7 +59,7 @@ impl Change {
     /// Stage 6. `onto` is the tip's tree, or that with the changes ahead in the queue.
     pub fn merge(&self, repo: &Repo, tip: &Tip, onto: &TreeId) -> Result<TreeId> {
         match self.kind {
-            Kind::Merge { .. } => repo.merge_commits(&tip.head.commit, &self.capture),
+            ChangeKind::Merge { .. } => repo.merge_commits(&tip.head.commit, &self.capture),
             _ => repo.merge_trees(&repo.tree_of(&self.base)?, onto, &repo.tree_of(&self.capture)?),
         }
     }
@@ -73,7 +73,7 @@ impl Run {
             run: self.id.clone(),
             change: change.clone(),
             target: self.target.clone(),
-            rules: if change.kind == Kind::Undo { rules.for_undo() } else { rules },
+            rules: if change.kind == ChangeKind::Undo { rules.for_undo() } else { rules },
             gates: self.gates.clone(),
             variables: self.variables(),
             message: message.unwrap_or_else(|| self.step.id.to_string()),
@@ -102,7 +102,7 @@ impl Run {
             class: class[..16].to_owned(),
             mode: self.target.mode(),
             depth: config.queue.depth.get(),
-            alone: matches!(change.kind, Kind::Merge { .. }),
+            alone: matches!(change.kind, ChangeKind::Merge { .. }),
             rounds: 0,
             patience_ms: longest_gate.unwrap_or(u128::MAX).clamp(2_000, 10_000) as u64,
             trial: None,

@@ -2,7 +2,7 @@
 //! that was not vetted and gated cannot be landed.
 
 use super::Run;
-use super::ticket::{Change, Kind, Ticket};
+use super::ticket::{Change, ChangeKind, Ticket};
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet, Stage, stage};
@@ -12,7 +12,7 @@ use crate::ids::{CommitId, RunId, TreeId};
 use crate::land::{Part, Request, Stale, Tip, Turn, Vetted};
 use crate::queue::Verdict;
 use crate::report::{GateReport, Land};
-use crate::worktree::Supplies;
+use crate::worktree::WorktreeExtras;
 
 /// The tip with a prefix of the queue merged onto it and vetted. The run's own change is the last.
 pub(super) struct Candidate {
@@ -56,7 +56,8 @@ impl Run {
                 Ok(())
             })
         })?;
-        let keeps_commits = |ticket: &Ticket| ticket.change.kind == Kind::Merge { squash: false };
+        let keeps_commits =
+            |ticket: &Ticket| ticket.change.kind == ChangeKind::Merge { squash: false };
         if let Some((ticket, _)) = tickets
             .iter()
             .zip(trees.windows(2))
@@ -99,9 +100,9 @@ impl Run {
                     Author::Treegate,
                 ),
             };
-            let supplies = self.gather_supplies(&candidate.tip)?;
+            let extras = self.gather_extras(&candidate.tip)?;
             stage(self, Stage::Gate, || {
-                self.with_judge((tree, &commit), supplies, self, cancel, |judge| {
+                self.with_judge((tree, &commit), extras, self, cancel, |judge| {
                     for (index, (ticket, vetted)) in links.iter().enumerate().skip(first).rev() {
                         let case = Case {
                             gates: &ticket.gates,
@@ -139,11 +140,11 @@ impl Run {
     pub(super) fn judge_tip(&self) -> Result<Vec<GateReport>> {
         let tip = stage(self, Stage::Base, || self.lane.lock(self)?.tip(&self.target))?;
         let case = Case { gates: &self.gates, changed: None, variables: &self.variables() };
-        let supplies = self.gather_supplies(&tip)?;
+        let extras = self.gather_extras(&tip)?;
         stage(self, Stage::Gate, || {
             self.with_judge(
                 (&tip.tree, &|| tip.commit(&self.engine.site.repo)),
-                supplies,
+                extras,
                 self,
                 self.cancel(),
                 |judge| judge.judge(&case, self),
@@ -155,7 +156,7 @@ impl Run {
     pub(super) fn with_judge<T: Default>(
         &self,
         (tree, commit): (&TreeId, &dyn Fn() -> Result<CommitId>),
-        supplies: &Supplies,
+        extras: &WorktreeExtras,
         events: &dyn Emit,
         cancel: &CancelToken,
         work: impl FnOnce(&mut Judge<'_>) -> Result<T>,
@@ -168,7 +169,7 @@ impl Run {
             executor: executor.as_ref(),
             passes: &self.passes,
             run: &self.id,
-            preparation: self.preparation(supplies, events, cancel),
+            preparation: self.preparation(extras, events, cancel),
             on_lease: &|lease| self.register(lease),
             tree,
             commit,
@@ -200,7 +201,7 @@ impl Run {
             parts.push(Part {
                 run: ticket.run.clone(),
                 change: vetted.clone(),
-                merged: (kind == Kind::Merge { squash: false }).then(|| capture.clone()),
+                merged: (kind == ChangeKind::Merge { squash: false }).then(|| capture.clone()),
                 work: (base, capture),
                 message: ticket.message.clone(),
                 author: self.author,

@@ -75,8 +75,8 @@ impl WorkspaceBuilder {
             observer: self.observer,
             pool_dir: self.pool_dir,
             trusted: self.trusted,
-            shelf: Arc::default(),
-            memory: Arc::default(),
+            idle_mirrors: Arc::default(),
+            checkout_cache: Arc::default(),
         };
         // A broken configuration is reported by the commands that need it, and delays no recovery.
         engine.reclaim(&engine.config().unwrap_or_default())?;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Supplies;
+use super::WorktreeExtras;
 use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::event::Emit;
@@ -27,14 +27,14 @@ const MAX_COPY_BYTES: u64 = 2 << 30;
 
 /// The caches that were copied into one worktree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Copies {
+pub(crate) struct CopiedCaches {
     /// From before any source file was written there.
     born: SystemTime,
     /// Each with a key for what it was a copy of.
     made: Vec<(RepoPath, String)>,
 }
 
-impl Copies {
+impl CopiedCaches {
     pub fn none() -> Self {
         Self { born: SystemTime::now(), made: Vec::new() }
     }
@@ -48,22 +48,22 @@ impl Copies {
     /// `spared` are the untracked things that `root` has from before.
     pub fn refresh(
         &mut self,
-        supplies: &Supplies,
+        extras: &WorktreeExtras,
         root: &Path,
         spared: &[RepoPath],
         events: &dyn Emit,
         cancel: &CancelToken,
     ) -> Result<Vec<RepoPath>> {
-        let (source, top) = (Dir::open(&supplies.checkout)?, Dir::open(root)?);
+        let (source, top) = (Dir::open(&extras.checkout)?, Dir::open(root)?);
         let mut caches: Vec<_> =
-            self.made.iter().map(|(path, _)| path).chain(&supplies.caches).cloned().collect();
+            self.made.iter().map(|(path, _)| path).chain(&extras.caches).cloned().collect();
         caches.sort();
         caches.dedup();
         let mut written = Vec::new();
         for cache in caches {
             // Cargo checks its own cache, and `setup` looks after what it installs.
-            let must_match = cache.name() == b"node_modules" && supplies.settings.setup.is_none();
-            let (mut key, mut usable) = (String::new(), supplies.caches.contains(&cache));
+            let must_match = cache.name() == b"node_modules" && extras.settings.setup.is_none();
+            let (mut key, mut usable) = (String::new(), extras.caches.contains(&cache));
             if must_match {
                 let locks = lock_files(&top, &cache)?;
                 if usable && locks != lock_files(&source, &cache)? {
@@ -87,7 +87,7 @@ impl Copies {
             top.remove_path(&cache)?;
             if usable
                 && top.descend(&cache.parent())?.is_some()
-                && self.copy(supplies, root, &cache, events, cancel)?
+                && self.copy(extras, root, &cache, events, cancel)?
             {
                 written.push(cache.clone());
             }
@@ -98,13 +98,13 @@ impl Copies {
 
     fn copy(
         &self,
-        supplies: &Supplies,
+        extras: &WorktreeExtras,
         root: &Path,
         cache: &RepoPath,
         events: &dyn Emit,
         cancel: &CancelToken,
     ) -> Result<bool> {
-        let (from, to) = (supplies.checkout.join(cache.as_path()), root.join(cache.as_path()));
+        let (from, to) = (extras.checkout.join(cache.as_path()), root.join(cache.as_path()));
         let can_reflink = || {
             let file = fs::list(&from).into_iter().find(|entry| entry.is_file());
             let cloned = file.is_some_and(|file| reflink_copy::reflink(file, &to).is_ok());
@@ -122,7 +122,7 @@ impl Copies {
         let copied = fs::copy_tree(
             &from,
             &to,
-            &CopyRules { relink: (&supplies.checkout, root), not_after, cancel },
+            &CopyRules { relink: (&extras.checkout, root), not_after, cancel },
         );
         if let Err(error) = copied {
             fs::remove_all(&to)?;

@@ -7,21 +7,21 @@ mod trash;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use caches::{Copies, NODE_LOCK_FILES};
+pub(crate) use caches::{CopiedCaches, NODE_LOCK_FILES};
 pub(crate) use port::{assign_port, port_of};
 pub(crate) use setup::{Confinement, run_setup};
 pub(crate) use trash::discard;
 
-use crate::config::{Config, INCLUDE_FILE, Worktrees};
+use crate::config::{Config, INCLUDE_FILE, WorktreeSettings};
 use crate::error::{Context, Result};
-use crate::fs::{self, Dir, Kind};
+use crate::fs::{self, Dir, FileKind};
 use crate::git::Repo;
 use crate::path::RepoPath;
 use crate::snapshot::{Found, Snapshot};
 
 /// What a new worktree gets from the checkout beside the tracked files.
-pub(crate) struct Supplies {
-    pub settings: Worktrees,
+pub(crate) struct WorktreeExtras {
+    pub settings: WorktreeSettings,
     checkout: PathBuf,
     /// The ignored files that `.worktreeinclude` names.
     included: Vec<RepoPath>,
@@ -29,7 +29,7 @@ pub(crate) struct Supplies {
     caches: Vec<RepoPath>,
 }
 
-impl Supplies {
+impl WorktreeExtras {
     /// The settings alone, with nothing to copy.
     pub fn bare(repo: &Repo, config: &Config) -> Self {
         let (settings, checkout) = (config.worktrees.clone(), repo.work_tree.clone());
@@ -37,12 +37,12 @@ impl Supplies {
     }
 
     pub fn gather(repo: &Repo, config: &Config, snapshot: &Snapshot) -> Result<Self> {
-        let mut supplies = Self::bare(repo, config);
+        let mut extras = Self::bare(repo, config);
         // Not `.venv`: a copied environment goes on importing from the checkout.
         let copyable = |found: &&Found| {
-            matches!(found.path.name(), b"target" | b"node_modules") && supplies.keeps(found)
+            matches!(found.path.name(), b"target" | b"node_modules") && extras.keeps(found)
         };
-        supplies.caches =
+        extras.caches =
             snapshot.ignored.iter().filter(copyable).map(|found| found.path.clone()).collect();
         let patterns = repo.work_tree.join(INCLUDE_FILE);
         if patterns.is_file() {
@@ -53,15 +53,15 @@ impl Supplies {
                 };
                 !repo.work_tree.join(path.as_path()).starts_with(&named)
                     && !path.ancestors().any(in_venv)
-                    && !supplies.caches.iter().any(|cache| path.is_within(cache))
+                    && !extras.caches.iter().any(|cache| path.is_within(cache))
             };
             let matching = repo.untracked_matching(&patterns)?;
-            supplies.included = repo
+            extras.included = repo
                 .ignored(&repo.work_tree, matching.iter().filter(|path| wanted(path)))?
                 .into_iter()
                 .collect();
         }
-        Ok(supplies)
+        Ok(extras)
     }
 
     /// Whether `found` is a folder that `keep` names.
@@ -70,13 +70,13 @@ impl Supplies {
             path if path.contains('/') => keep_path(path) == found.path,
             name => name.as_bytes() == found.path.name(),
         };
-        found.stat.kind == Kind::Folder && self.settings.keep.iter().any(named)
+        found.stat.kind == FileKind::Folder && self.settings.keep.iter().any(named)
     }
 
     /// Whether `keep` names something beneath `found`.
     pub fn keeps_inside(&self, found: &Found) -> bool {
         let beneath = |keep: &String| keep_path(keep).parent().is_within(&found.path);
-        found.stat.kind == Kind::Folder && self.settings.keep.iter().any(beneath)
+        found.stat.kind == FileKind::Folder && self.settings.keep.iter().any(beneath)
     }
 
     /// Copies the included files into `root`, except over what its tree has, and lists them.

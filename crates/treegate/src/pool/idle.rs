@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::slot::{Owner, Slot};
-use super::{Pool, Role, State};
+use super::{Pool, Role, SlotState};
 use crate::ids::RunId;
 use crate::snapshot::Mirror;
 
-/// A mirror, and the slot's lease that it was made after. It is void once there has been another.
-type Place = Arc<Mutex<Option<(Option<RunId>, Mirror)>>>;
+/// A slot's mirror, with the id of the slot's last lease. After another lease it is out of date.
+type KeptMirror = Arc<Mutex<Option<(Option<RunId>, Mirror)>>>;
 
 #[derive(Default)]
-pub(crate) struct Shelf(Mutex<HashMap<PathBuf, Place>>);
+pub(crate) struct IdleMirrors(Mutex<HashMap<PathBuf, KeptMirror>>);
 
 impl Pool {
     /// Starts to examine the slot that each of `roles` would get next, one after the other. It takes
@@ -24,8 +24,9 @@ impl Pool {
         let look = move || {
             for role in roles {
                 let slots = pool.slots().into_iter().filter(|slot| slot.role == role);
-                let idle =
-                    |slot: Slot| Some((slot.owner().filter(|it| it.state == State::Idle)?, slot));
+                let idle = |slot: Slot| {
+                    Some((slot.owner().filter(|it| it.state == SlotState::Idle)?, slot))
+                };
                 let Some((owner, slot)) = slots.filter_map(idle).next() else { continue };
                 let place = pool.place(&slot);
                 let mut place = place.lock().unwrap_or_else(PoisonError::into_inner);
@@ -42,23 +43,27 @@ impl Pool {
 
     /// The mirror of a slot whose lock is held. It waits for a look ahead that is under way.
     pub(super) fn take_mirror(&self, slot: &Slot, owner: &Owner) -> Mirror {
-        let shelved = self.place(slot).lock().unwrap_or_else(PoisonError::into_inner).take();
+        let kept = self.place(slot).lock().unwrap_or_else(PoisonError::into_inner).take();
         let current =
-            shelved.filter(|(lease, _)| *lease == owner.lease && owner.state == State::Idle);
+            kept.filter(|(lease, _)| *lease == owner.lease && owner.state == SlotState::Idle);
         current.map_or_else(|| self.open_mirror(slot), |(_, mirror)| mirror)
     }
 
-    pub(super) fn shelve(&self, slot: &Slot, owner: &Owner, mirror: Option<Mirror>) {
+    pub(super) fn keep_mirror(&self, slot: &Slot, owner: &Owner, mirror: Option<Mirror>) {
         *self.place(slot).lock().unwrap_or_else(PoisonError::into_inner) =
             mirror.map(|mirror| (owner.lease.clone(), mirror));
+    }
+
+    pub(super) fn forget_mirror(&self, slot: &Slot) {
+        *self.place(slot).lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     fn open_mirror(&self, slot: &Slot) -> Mirror {
         Mirror::open(&self.site.repo, &slot.registration.root, &slot.dir).watched(self.site.locks())
     }
 
-    fn place(&self, slot: &Slot) -> Place {
-        let mut places = self.shelf.0.lock().unwrap_or_else(PoisonError::into_inner);
+    fn place(&self, slot: &Slot) -> KeptMirror {
+        let mut places = self.idle_mirrors.0.lock().unwrap_or_else(PoisonError::into_inner);
         places.entry(slot.dir.clone()).or_default().clone()
     }
 }

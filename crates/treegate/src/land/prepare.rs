@@ -16,7 +16,7 @@ use crate::ids::CommitId;
 use crate::path::RepoPath;
 
 impl Turn<'_> {
-    pub(super) fn stage(
+    pub(super) fn prepare(
         &self,
         request: &Request<'_>,
         checked: Checked,
@@ -43,15 +43,18 @@ impl Turn<'_> {
             }
         };
         let has_files = !checked.swaps.is_empty();
-        let mut journal =
-            Journal::new(landings, ref_move, has_files && self.needs_stage_in_checkout(repo)?);
+        let mut journal = Journal::new(
+            landings,
+            ref_move,
+            has_files && self.needs_swap_folder_in_checkout(repo)?,
+        );
         fs::replace_json(
             &self.intent_file(),
             &Intent { treegate_run: run, worktree: self.site.worktree_name() },
         )?;
         if has_files {
             self.save_unfiltered(&checked, &journal.last().run, events)?;
-            self.stage_files(request, checked, &mut journal, &mut to_sync)?;
+            self.write_new_files(request, checked, &mut journal, &mut to_sync)?;
         }
         fs::sync_all(&to_sync)?;
         if *request.target == Target::Commit {
@@ -119,7 +122,7 @@ impl Turn<'_> {
         Ok(landings)
     }
 
-    fn stage_files(
+    fn write_new_files(
         &self,
         request: &Request<'_>,
         checked: Checked,
@@ -127,15 +130,15 @@ impl Turn<'_> {
         to_sync: &mut Vec<PathBuf>,
     ) -> Result<()> {
         let repo = &self.site.repo;
-        let stage = self.stage_folder(repo, journal.stage_in_checkout);
-        let new = stage.join("new");
-        fs::remove_all(&stage)?;
-        fs::own_dir(&stage)?;
-        if journal.stage_in_checkout {
-            fs::replace(&stage.join(".gitignore"), b"*\n")?;
+        let swap_folder = self.swap_folder(repo, journal.swap_folder_in_checkout);
+        let new = swap_folder.join("new");
+        fs::remove_all(&swap_folder)?;
+        fs::own_dir(&swap_folder)?;
+        if journal.swap_folder_in_checkout {
+            fs::replace(&swap_folder.join(".gitignore"), b"*\n")?;
         }
         fs::own_dir(&new)?;
-        fs::own_dir(&stage.join("gone"))?;
+        fs::own_dir(&swap_folder.join("gone"))?;
         let written: BTreeSet<_> = checked
             .differences
             .iter()
@@ -145,10 +148,10 @@ impl Turn<'_> {
         let tree = request.parts[request.parts.len() - 1].change.after();
         repo.export_files(tree, &written, &new, &self.dir.join("scratch-index"))?;
 
-        let (staged, top) = (Dir::open(&new)?, Dir::open(&repo.work_tree)?);
+        let (new_files, top) = (Dir::open(&new)?, Dir::open(&repo.work_tree)?);
         for mut swap in checked.swaps {
             if written.contains(&swap.path) {
-                swap.new = Content::at(&staged, &swap.path)?;
+                swap.new = Content::at(&new_files, &swap.path)?;
                 if swap.new == Content::Absent {
                     return Err(Error::git(
                         "checkout-index",
@@ -158,7 +161,7 @@ impl Turn<'_> {
             }
             if let Content::File { executable, .. } = swap.new {
                 if matches!(swap.old, Content::File { .. }) {
-                    inherit_access(&top, &staged, &swap.path, executable)?;
+                    inherit_access(&top, &new_files, &swap.path, executable)?;
                 }
                 to_sync.push(new.join(swap.path.as_path()));
             }
@@ -171,14 +174,14 @@ impl Turn<'_> {
                 journal.new_folders.push(folder);
             }
         }
-        to_sync.extend([stage.with_file_name(""), stage, new]);
+        to_sync.extend([swap_folder.with_file_name(""), swap_folder, new]);
         Ok(())
     }
 }
 
-/// Gives a staged file the owner and permissions of the one it replaces, so a private file stays private.
-fn inherit_access(top: &Dir, staged: &Dir, path: &RepoPath, executable: bool) -> Result<()> {
-    let (Some(from), Some(to)) = (top.descend(&path.parent())?, staged.descend(&path.parent())?)
+/// Gives a new file the owner and permissions of the one it replaces, so a private file stays private.
+fn inherit_access(top: &Dir, new_files: &Dir, path: &RepoPath, executable: bool) -> Result<()> {
+    let (Some(from), Some(to)) = (top.descend(&path.parent())?, new_files.descend(&path.parent())?)
     else {
         return Ok(());
     };

@@ -15,12 +15,12 @@ use crate::path::RepoPath;
 const FILE: &str = "edits";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Overlay {
+pub(super) struct UserEdits {
     /// What the index held, and a key for the rules by which the files were converted.
-    staged: TreeId,
+    index_tree: TreeId,
     conversion: String,
     edits: BTreeMap<RepoPath, Edit>,
-    /// `staged` with the edits.
+    /// `index_tree` with the edits.
     pub tree: TreeId,
 }
 
@@ -31,9 +31,9 @@ struct Edit {
     stamp: Option<Stamp>,
 }
 
-/// How the checkout differs from `staged` now.
+/// How the checkout differs from `index_tree` now.
 pub(super) struct Differing<'a> {
-    pub staged: &'a TreeId,
+    pub index_tree: &'a TreeId,
     pub conversion: &'a str,
     pub files: Vec<&'a Found>,
     /// What needs no reading: deletions, and the commits of submodules.
@@ -42,7 +42,7 @@ pub(super) struct Differing<'a> {
     pub since: Time,
 }
 
-impl Overlay {
+impl UserEdits {
     pub fn load(store: &Path) -> Option<Self> {
         cache::load(&store.join(FILE)).map(|(overlay, _)| overlay)
     }
@@ -67,16 +67,16 @@ impl Overlay {
                 before
             }
             _ => Self {
-                staged: now.staged.clone(),
+                index_tree: now.index_tree.clone(),
                 conversion: conversion.clone(),
                 edits: BTreeMap::new(),
-                tree: now.staged.clone(),
+                tree: now.index_tree.clone(),
             },
         };
         // How a file is stored depends on its entry in the index.
-        let restaged = before.staged != *now.staged;
-        if restaged {
-            match repo.diff(Some(&before.staged), now.staged) {
+        let index_changed = before.index_tree != *now.index_tree;
+        if index_changed {
+            match repo.diff(Some(&before.index_tree), now.index_tree) {
                 Ok(differences) if !differences.iter().any(|it| it.path.is_attributes()) => {
                     differences.iter().for_each(|it| _ = before.edits.remove(&it.path))
                 }
@@ -94,12 +94,12 @@ impl Overlay {
             before.edits.get(path).is_some_and(|edit| edit.entry == *entry)
         };
         let has_no_others = before.edits.len() == kept + now.entries.len();
-        if !restaged && unread.is_empty() && has_no_others && now.entries.iter().all(is_set) {
+        if !index_changed && unread.is_empty() && has_no_others && now.entries.iter().all(is_set) {
             return Ok(before);
         }
 
         let unread: BTreeSet<_> = unread.iter().map(|file| file.path.clone()).collect();
-        let onto = repo.without_attributes(now.staged, now.entries.keys())?;
+        let onto = repo.without_attributes(now.index_tree, now.entries.keys())?;
         let mut read =
             repo.store_files(&repo.work_tree, &onto, &unread, &store.join("scratch-index"))?;
         let plain =
@@ -116,8 +116,8 @@ impl Overlay {
         let edits: BTreeMap<_, _> = plain.chain(files).collect();
         let entries = edits.iter().map(|(path, edit)| (path, edit.entry.as_ref()));
         let after = Self {
-            tree: repo.edit(now.staged, entries)?,
-            staged: now.staged.clone(),
+            tree: repo.edit(now.index_tree, entries)?,
+            index_tree: now.index_tree.clone(),
             conversion,
             edits,
         };
