@@ -1,4 +1,6 @@
-//! Races and kills, at a size that is too slow for the tests: `cargo bench --bench soak`.
+//! Races, kills and power cuts, at a size that is too slow for the tests:
+//! `cargo bench --bench soak [-- NAME...]`. `TREEGATE_SOAK_PATH` names the folder of another
+//! treegate to try.
 
 #![allow(clippy::unwrap_used, dead_code)]
 
@@ -11,8 +13,72 @@ use std::time::{Duration, Instant};
 use fixture::{Answer, Project, eventually, signal};
 
 fn main() {
-    crowd();
-    kills();
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let all: [(&str, fn()); 3] = [("crowd", crowd), ("kills", kills), ("cuts", cuts)];
+    for (name, soak) in all {
+        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+            soak();
+        }
+    }
+}
+
+/// The file system is shut down under running steps, so that what was not on the disk is lost.
+/// It needs root, a loop device, `mkfs.ext4` and xfsprogs.
+fn cuts() {
+    for (kind, rounds) in [("ext4", 60), ("xfs", 30)] {
+        let mut p = Project::empty_in(&std::env::temp_dir());
+        if let Ok(folder) = std::env::var("TREEGATE_SOAK_PATH") {
+            p.set("PATH", &format!("{folder}:{}", p.env[1].1));
+        }
+        let mount = "mount -o loop $TMP/image $TMP/disk";
+        let make = format!(
+            "cd /; truncate -s 1G $TMP/image; mkfs.{kind} -q $TMP/image; mkdir $TMP/disk; command -v xfs_io; {mount}"
+        );
+        if !p.can(&format!("root and a loop device with {kind}"), &make) {
+            continue;
+        }
+        p.set("XDG_CACHE_HOME", "$TMP/disk/cache");
+        let mut rng = fastrand::Rng::with_seed(2);
+        let damaged =
+            (0..rounds).filter(|round| !survives_a_cut(&p, *round, &mut rng, mount)).count();
+        p.sh("umount $TMP/disk");
+        println!("{rounds} power cuts on {kind}: {damaged} left damage");
+    }
+}
+
+fn survives_a_cut(p: &Project, round: usize, rng: &mut fastrand::Rng, mount: &str) -> bool {
+    let mode = ["files", "commit", "branch --branch side"][round % 3];
+    let step = format!(
+        "treegate run --land {mode} --gate true -- sh -c 'echo $TREEGATE_RUN | tee -a a >> b/x; git commit -qam work'"
+    );
+    p.sh("cd $TMP/disk; rm -rf repo cache; git init -q -b main repo; cd repo; mkdir b; echo 0 | tee a > b/x
+        git add -A; git commit -qm first; echo mine > notes; sync -f .");
+    let steps =
+        format!("cd $TMP/disk/repo; while {step}; do touch $TMP/landed-{round}-$(date +%N); done");
+    let child = p.command("sh", &["-c", &steps]).spawn().unwrap();
+    std::thread::sleep(Duration::from_millis(rng.u64(50..700)));
+    // With `-f` the journal reaches the disk without the data, as it does every few seconds.
+    p.sh(&format!("xfs_io -x -c 'shutdown {}' $TMP/disk", ["-f", ""][round / 3 % 2]));
+    Answer::of(child);
+    eventually("the disk to be free", || {
+        p.command("umount", &["$TMP/disk"]).status().unwrap().success()
+    });
+    let tip = if round % 3 == 2 { "git show side:$1 || cat $1" } else { "cat $1" };
+    let check = format!(
+        "{mount}; cd $TMP/disk/repo; git fsck --no-dangling; git log --all --oneline; treegate log
+        tip() {{ {tip}; }}; test \"$(tip a)\" = \"$(tip b/x)\"; grep mine notes
+        test $(tip a | wc -l) -gt $(ls $TMP/. | grep -c landed-{round}-)
+        {step}; git add -A; git commit -qm after; git fsck --no-dangling"
+    );
+    let output = p.command("sh", &["-exc", &check]).output().unwrap();
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        println!(
+            "  cut {round}, --land {mode}: {}",
+            Vec::from_iter(said.lines().rev().take(3)).join(" / ")
+        );
+    }
+    output.status.success()
 }
 
 /// 32 runs at once, 20 times, while the user edits and commits as fast as a script does.

@@ -90,6 +90,13 @@ pub enum EventKind {
     Finished {
         /// How.
         outcome: Outcome,
+        /// Whether it is a step of an atomic pipeline. If such a step has `landed`, it is only on
+        /// the pipeline's private tip so far.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        private_tip: bool,
+        /// Whether it is an optional step of a pipeline, whose failure fails nothing.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        optional: bool,
     },
 }
 

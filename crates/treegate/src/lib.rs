@@ -17,30 +17,34 @@
 //! Calls block, and a [`CancelToken`] stops them. The library prints nothing and installs no signal
 //! handler; [`WorkspaceBuilder::observer`] tells of progress. Start at [`Workspace`].
 
-mod cancel;
-mod config;
-mod error;
-mod event;
-mod fs;
-mod gate;
-mod git;
-mod history;
-mod ids;
-mod land;
-mod named;
-mod path;
-mod pipeline;
-mod pool;
-mod process;
-mod queue;
-mod report;
-mod sandbox;
-mod site;
-mod snapshot;
-mod step;
-mod truncate;
-mod workspace;
-mod worktree;
+// They are `pub(crate)` so that the documentation tests of `Passed` can import them.
+pub(crate) mod cancel;
+pub(crate) mod candidate;
+pub(crate) mod config;
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod fs;
+pub(crate) mod gate;
+pub(crate) mod git;
+pub(crate) mod history;
+pub(crate) mod ids;
+pub(crate) mod land;
+pub(crate) mod named;
+pub(crate) mod path;
+pub(crate) mod pipeline;
+pub(crate) mod plan;
+pub(crate) mod pool;
+pub(crate) mod process;
+pub(crate) mod queue;
+pub(crate) mod report;
+pub(crate) mod run;
+pub(crate) mod runtime;
+pub(crate) mod sandbox;
+pub(crate) mod site;
+pub(crate) mod snapshot;
+pub(crate) mod truncate;
+pub(crate) mod workspace;
+pub(crate) mod worktree;
 
 pub use cancel::CancelToken;
 pub use config::{Backend, Gate, config_schema};
@@ -54,7 +58,7 @@ pub use process::Exit;
 pub use report::{
     ChangeStatus, Failure, FileChange, GateReport, GateStatus, Land, Outcome, Report, Severity,
 };
+pub use run::{Step, StepContext, WorkerOutput};
 pub use sandbox::{Executor, Job};
-pub use step::{Step, StepContext, WorkerOutput};
 pub use truncate::truncate_output;
 pub use workspace::{Diagnosis, Finding, Health, RunStatus, Status, Workspace, WorkspaceBuilder};

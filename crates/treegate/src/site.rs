@@ -1,5 +1,6 @@
 //! One checkout with treegate's state for it: what every module above works on.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,11 @@ use crate::ids::RunId;
 
 /// The version of the state folder's layout and of the refs under `refs/treegate/`.
 const FORMAT: u32 = 1;
+
+const HISTORY: &str = "history.sqlite";
+
+/// Where a landing has its swap folder when the git dir is on another file system than the checkout.
+pub(crate) const SWAP_FOLDER_IN_CHECKOUT: &str = ".treegate-stage";
 
 pub(crate) struct Site {
     pub repo: Repo,
@@ -43,7 +49,7 @@ impl Site {
         for folder in ["locks", "live", "runs", "queues", "scratch"] {
             fs::own_dir(&state.join(folder))?;
         }
-        let history = History::open(history.unwrap_or(&state.join("history.sqlite")), &lock)?;
+        let history = History::open(history.unwrap_or(&state.join(HISTORY)), &lock)?;
         Ok(Self { repo, history, state, id })
     }
 
@@ -63,6 +69,40 @@ impl Site {
     /// Held by a run's process for as long as the run lives.
     pub fn live_path(&self, run: &RunId) -> PathBuf {
         self.state.join("live").join(run.as_str())
+    }
+
+    /// Takes the lock that says that `run` is alive. If the history is not the usual one, the lock
+    /// file names it, so that any process can complete the run's record should it be killed.
+    pub fn begin_run(&self, run: &RunId) -> Result<Lock> {
+        let lock = Lock::acquire(&self.live_path(run))?;
+        if self.history.path() != self.state.join(HISTORY) {
+            lock.write(self.history.path().as_os_str().as_bytes())?;
+        }
+        Ok(lock)
+    }
+
+    /// Removes what [`begin_run`](Self::begin_run) and the landing left for a run that is recorded.
+    pub fn end_run(&self, run: &RunId, lock: Lock) -> Result<()> {
+        fs::remove_file(&self.receipt_path(run)).and_then(|()| lock.remove())
+    }
+
+    /// Calls `work` with the history that an unfinished run is recorded in.
+    pub fn with_history_of<T>(
+        &self,
+        run: &RunId,
+        work: impl FnOnce(&History) -> Result<T>,
+    ) -> Result<T> {
+        let named = fs::read(&self.live_path(run))?.filter(|path| !path.is_empty());
+        let path = named.map_or(self.state.join(HISTORY), |it| OsStr::from_bytes(&it).into());
+        let is_elsewhere =
+            path != self.history.path() && path.is_file() && self.history.record(run)?.is_none();
+        let other = is_elsewhere.then(|| History::open(&path, &self.state.join("open.lock")).ok());
+        work(other.flatten().as_ref().unwrap_or(&self.history))
+    }
+
+    /// Where a live run is told that its change has landed.
+    pub fn receipt_path(&self, run: &RunId) -> PathBuf {
+        self.live_path(run).with_extension("landed")
     }
 
     /// The runs that have begun and not been seen to end.

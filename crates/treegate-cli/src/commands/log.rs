@@ -1,7 +1,7 @@
 //! `treegate log`
 
 use crate::failure::Done;
-use crate::render::{ago, outcome_style, table, time};
+use crate::render::{ago, is_private, outcome_word, table, time};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -14,8 +14,7 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Done {
     let reports = session.open()?.log(args.limit)?;
     let row = |report: &treegate::Report| {
-        let style = outcome_style(report.outcome);
-        let outcome = format!("{style}{}{style:#}", report.outcome);
+        let outcome = outcome_word(report.outcome, is_private(report), false).to_string();
         [
             report.run.to_string(),
             ago(report.started),

@@ -9,7 +9,9 @@ use treegate::{Outcome, Pipeline, PipelineReport, PlannedStep};
 
 use crate::args::SandboxOptions;
 use crate::failure::Done;
-use crate::render::{Board, DIM, count, line, outcome_style, quote, summary, table};
+use crate::render::{
+    Board, DIM, count, line, optional_summary, outcome_style, quote, summary, table,
+};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -76,10 +78,11 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
         report.steps.iter().flat_map(|step| &step.report).chain(&report.landing).collect();
     let counted = || report.steps.iter().filter(|step| !step.lost_race);
     let failures = counted()
-        .flat_map(|step| &step.report)
-        .chain(&report.landing)
-        .filter(|run| run.error.is_some() && run.outcome != Outcome::Interrupted);
-    let mut text: String = failures.map(|run| format!("\n{}", summary(run))).collect();
+        .filter_map(|step| Some((step.report.as_ref()?, step.optional)))
+        .chain(report.landing.iter().map(|run| (run, false)))
+        .filter(|(run, _)| run.error.is_some() && run.outcome != Outcome::Interrupted);
+    let tell = |(run, optional)| if optional { optional_summary(run) } else { summary(run) };
+    let mut text: String = failures.map(|failure| format!("\n{}", tell(failure))).collect();
     text += &board.timeline(&runs);
     for step in &report.steps {
         let word = if step.lost_race && step.report.is_some() { "stopped" } else { "skipped" };
@@ -100,8 +103,15 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
     } else {
         "landed"
     };
+    let failed_optional = counted()
+        .filter(|step| step.optional && step.report.as_ref().is_some_and(|it| it.error.is_some()))
+        .count();
+    let optional = match failed_optional {
+        0 => String::new(),
+        failed => format!("; {} did not", count(failed, "optional step")),
+    };
     text += &format!(
-        "\n{style}{}{style:#}: {landed} of {total} {result} {DIM}(pipeline {}){DIM:#}\n",
+        "\n{style}{}{style:#}: {landed} of {total} {result}{optional} {DIM}(pipeline {}){DIM:#}\n",
         report.outcome, report.run
     );
     if !whole {

@@ -8,8 +8,9 @@ use anstream::eprintln;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use treegate::{Event, EventKind, Report, RunId, Stage};
 
+use super::outcome::{is_private, outcome_word};
 use super::stages::{describe, output_line};
-use super::{BOLD, DIM, GOOD, WARN, line, outcome_style, table, time};
+use super::{BOLD, DIM, GOOD, WARN, line, table, time};
 
 const WIDTH: usize = 32;
 
@@ -22,6 +23,7 @@ pub struct Board {
 #[derive(Default)]
 struct Row {
     bar: Option<ProgressBar>,
+    optional: bool,
     /// When each stretch began, and its mark.
     stretches: Vec<(SystemTime, char)>,
 }
@@ -55,15 +57,14 @@ impl Board {
             EventKind::Progress { done, total, .. } => {
                 bar.set_message(format!("checking out {done} of {total} files"))
             }
-            EventKind::Finished { outcome, .. } => {
+            EventKind::Finished { outcome, private_tip, optional, .. } => {
+                row.optional = *optional;
                 row.bar = None;
                 bar.finish_and_clear();
                 self.bars.remove(&bar);
-                let style = outcome_style(*outcome);
-                say(format!(
-                    "  {style}{outcome:13}{style:#} {step} {DIM}{}{DIM:#}",
-                    time(bar.elapsed().as_millis() as u64)
-                ));
+                let word = outcome_word(*outcome, *private_tip, *optional);
+                let elapsed = time(bar.elapsed().as_millis() as u64);
+                say(format!("  {word:13} {step} {DIM}{elapsed}{DIM:#}{}", word.note()));
             }
             EventKind::Retry { .. } | EventKind::Warning { .. } => describe(&event.kind)
                 .into_iter()
@@ -100,11 +101,11 @@ impl Board {
                     .map_or(DIM, |it| it.1);
                 format!("{style}{mark}{style:#}")
             };
-            let style = outcome_style(report.outcome);
+            let word = outcome_word(report.outcome, is_private(report), row.optional);
             [
                 report.step.to_string(),
                 report.run.to_string(),
-                format!("{style}{}{style:#}", report.outcome),
+                format!("{word}{}", word.note()),
                 time(report.duration_ms),
                 (0..WIDTH).map(cell).collect(),
             ]

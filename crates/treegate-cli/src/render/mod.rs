@@ -1,11 +1,13 @@
 //! Words for people. Colour is dropped when output is piped or `NO_COLOR` is set.
 
 mod board;
+mod outcome;
 mod report;
 mod stages;
 mod text;
 
 pub use board::Board;
-pub use report::{details, outcome_style, summary};
+pub use outcome::{is_private, outcome_style, outcome_word};
+pub use report::{details, optional_summary, summary};
 pub use stages::Stages;
 pub use text::{BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, line, print, quote, table, time};

@@ -2,20 +2,25 @@
 
 use std::fmt::Write;
 
-use anstyle::Style;
 use treegate::{Event, EventKind, GateStatus, Land, Outcome, Report};
 
-use super::stages::{describe, plain};
-use super::{BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, line, time};
+use super::outcome::{is_private, outcome_word};
+use super::stages::{describe, gate_line, plain};
+use super::{DIM, WARN, ago, clean, count, line, time};
 
 /// After a run.
 pub fn summary(report: &Report) -> String {
-    [verdict(report), changes(report, 12), next_steps(report)].concat()
+    [verdict(report, false), changes(report, 12), next_steps(report)].concat()
+}
+
+/// After an optional step of a pipeline.
+pub fn optional_summary(report: &Report) -> String {
+    [verdict(report, true), changes(report, 12), next_steps(report)].concat()
 }
 
 /// For `show`: why it failed comes first.
 pub fn details(report: &Report, events: &[Event]) -> String {
-    let mut text = [verdict(report), changes(report, usize::MAX)].concat();
+    let mut text = [verdict(report, false), changes(report, usize::MAX)].concat();
     let facts = [
         (
             "started",
@@ -41,57 +46,52 @@ pub fn details(report: &Report, events: &[Event]) -> String {
             text.extend(gate.log.iter().map(|log| format!("{:20}{DIM}{}{DIM:#}\n", "", line(log))));
         }
     }
+    // A gate that was left out of the run has no event.
+    let has_event = |name: &String| {
+        events.iter().any(
+            |it| matches!(&it.kind, EventKind::GateFinished { gate, .. } if gate.name == *name),
+        )
+    };
+    text.extend(
+        report.gates.iter().filter(|it| !has_event(&it.name)).map(|it| gate_line(it) + "\n"),
+    );
     text + &next_steps(report)
 }
 
-pub fn outcome_style(outcome: Outcome) -> Style {
-    match outcome {
-        Outcome::Landed => GOOD,
-        Outcome::Held | Outcome::Unchanged | Outcome::Running => BOLD,
-        Outcome::Interrupted => WARN,
-        _ => BAD,
-    }
-}
-
-fn verdict(report: &Report) -> String {
-    let (style, files) = (outcome_style(report.outcome), count(report.changes.len(), "file"));
+fn verdict(report: &Report, optional: bool) -> String {
+    let files = count(report.changes.len(), "file");
+    let mut word = outcome_word(report.outcome, is_private(report), optional);
     let commit =
         report.commit.as_ref().map(|commit| format!("{:.10}", commit.as_str())).unwrap_or_default();
     let checked = report.gates.iter().any(|gate| gate.status != GateStatus::Skipped);
-    let (word, what) = match (report.outcome, report.land, &report.error) {
-        (outcome, _, Some(error)) => (
-            outcome.to_string(),
-            clean(error.message.trim_start_matches("interrupted").trim_start_matches(": ")),
-        ),
-        (Outcome::Landed, Land::Files, _) => ("landed".into(), format!("{files} in the checkout")),
+    let what = match (report.outcome, report.land, &report.error) {
+        (_, _, Some(error)) => {
+            clean(error.message.trim_start_matches("interrupted").trim_start_matches(": "))
+        }
+        (Outcome::Landed, Land::Files, _) => format!("{files} in the checkout"),
         (Outcome::Landed, ..) if is_private(report) => {
-            ("landed".into(), format!("{files} on the private tip of an atomic pipeline"))
+            format!("{files}, to land with the whole of an atomic pipeline")
         }
         (Outcome::Landed, ..) => {
             let branch = report.branch.as_ref().map(|branch| format!(" on {}", line(branch)));
-            ("landed".into(), format!("{files} as commit {commit}{}", branch.unwrap_or_default()))
+            format!("{files} as commit {commit}{}", branch.unwrap_or_default())
         }
-        (Outcome::Held, ..) => ("held".into(), format!("{files}, not landed")),
+        (Outcome::Held, ..) => format!("{files}, not landed"),
         (Outcome::Unchanged, ..) if report.git_ref.is_none() && checked => {
-            ("passed".into(), "every gate".into())
+            word.text = "passed".into();
+            "every gate".into()
         }
-        (Outcome::Unchanged, ..) if report.git_ref.is_none() => {
-            ("unchanged".into(), "no gate ran".into())
-        }
-        (Outcome::Unchanged, ..) if report.changes.is_empty() => {
-            ("unchanged".into(), "there is nothing to land".into())
-        }
-        (Outcome::Unchanged, ..) => ("unchanged".into(), "the change is there already".into()),
-        (outcome, ..) => (outcome.to_string(), String::new()),
+        (Outcome::Unchanged, ..) if report.git_ref.is_none() => "no gate ran".into(),
+        (Outcome::Unchanged, ..) if report.changes.is_empty() => "there is nothing to land".into(),
+        (Outcome::Unchanged, ..) => "the change is there already".into(),
+        _ => String::new(),
     };
     let about =
         format!("{DIM}({}, run {}, {}){DIM:#}", report.step, report.run, time(report.duration_ms));
     // A failed worker's output follows the first line.
     let (what, rest) = what.split_once('\n').unwrap_or((&what, ""));
-    let mut text = format!(
-        "{style}{word}{style:#}{}{what} {about}\n",
-        if what.is_empty() { "" } else { ": " }
-    );
+    let mut text =
+        format!("{word}{}{}{what} {about}\n", word.note(), if what.is_empty() { "" } else { ": " });
     text.extend(rest.lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")));
 
     for gate in report.gates.iter().filter(|gate| gate.failed()) {
@@ -176,8 +176,4 @@ fn next_steps(report: &Report) -> String {
         }
         _ => kept + &command("gate and land it", treegate("apply")),
     }
-}
-
-fn is_private(report: &Report) -> bool {
-    report.land == Land::Branch && report.branch.is_none()
 }

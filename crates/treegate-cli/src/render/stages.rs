@@ -74,7 +74,7 @@ pub fn describe(event: &EventKind) -> Option<String> {
     }
 }
 
-fn gate_line(gate: &GateReport) -> String {
+pub fn gate_line(gate: &GateReport) -> String {
     let (style, mark) = match gate.status {
         GateStatus::Passed | GateStatus::Cached => (GOOD, '✓'),
         GateStatus::Skipped => (DIM, '-'),

@@ -163,7 +163,8 @@ fn four_gates_at_once_share_a_port_under_bubblewrap() {
         "$s = IO::Socket::INET->new(Listen => 1, LocalAddr => \"127.0.0.1:8123\") or die $!";
     p.configure(&format!("[[gate]]\nname = 'serve'\nrun = ['perl', '-MIO::Socket::INET', '-e', '{listen}; {wait}']\nwritable = ['$TMP/shared']\ntimeout = '2m'"));
     let checks: Vec<_> = (0..4).map(|_| p.start(&["check"])).collect();
-    checks.into_iter().for_each(|check| drop(Answer::of(check).exits(0)));
+    let answers: Vec<_> = checks.into_iter().map(Answer::of).collect();
+    assert!(answers.iter().all(|answer| answer.code == 0), "{answers:#?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 #![cfg(debug_assertions)]
 
-use crate::fixture::{Answer, Project, eventually, signal};
+use crate::fixture::{Answer, Project, eventually, signal, wait_for_stop};
 
 /// Modifies, adds, deletes, and turns a file into a folder and a folder into a file.
 const WORKER: &str = "echo more >> lines; rm a; mkdir a; echo in > a/x; rm -r b; echo file > b";
@@ -162,9 +162,7 @@ fn each_operation_of_rolling_back_from_a_users_edit_fails_and_is_killed() {
 fn a_save_at_the_last_moment_is_noticed_and_kept() {
     let scene = Scene::new("files");
     let child = scene.start_apply(&format!("stop:{}", scene.number_of("rename", "/lines")));
-    eventually("the stop", || {
-        std::fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap().contains(") T ")
-    });
+    wait_for_stop(&child);
     scene.p.sh("sed -i 1s/.*/mine/ lines");
     signal(&child, rustix::process::Signal::CONT);
     Answer::of(child).is("landed");
@@ -184,13 +182,12 @@ fn writes_and_syncs_are_in_an_order_that_survives_a_power_cut() {
     };
     let commit_point = at("rename", "/journal");
     let lane = scene.trace[commit_point - 1].replace("rename", "sync").replace("/journal", "");
-    let commit = scene.p.sh("git rev-parse HEAD");
     for staged in [
         "/stage/new/lines",
         "/stage/new/a/x",
         "/stage/new/a",
         "/stage/new/b",
-        &commit[2..],
+        "/.git/objects",
         "/journal.draft",
     ] {
         assert!(at("sync", staged) < commit_point, "{staged}");
@@ -206,8 +203,8 @@ fn writes_and_syncs_are_in_an_order_that_survives_a_power_cut() {
         after(commit_point, "sync /a"),
         at("sync", "/new-index"),
         at("update-ref", "main"),
-        at("rename", "/.git/index"),
         at("sync", "/refs/heads/main"),
+        at("rename", "/.git/index"),
         at("record", ".sqlite"),
         at("remove", "/journal"),
         at("remove", "/gone/0"),

@@ -11,6 +11,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+/// The start of a configuration for [`Project::batch`].
+pub const HOLD: &str = "[sandbox]\nbackend = 'none'\n[queue]\ndepth = 1\n[[gate]]\nname = 'hold'
+run = 'if rm $TMP/hold; then touch $TMP/gate.waiting; while [ -e $TMP/gate.waiting ]; do sleep 0.02; done; fi'\n";
+
 pub struct Project {
     _dir: tempfile::TempDir,
     pub tmp: PathBuf,
@@ -141,6 +145,22 @@ impl Project {
         eventually(name, || self.tmp.join(name).exists());
     }
 
+    /// Starts `workers`, each with its options, so that they queue in order behind a run that is
+    /// stuck in the gate called `hold`, and then lets that one go. The configuration must have
+    /// [`HOLD`] in it.
+    pub fn batch(&self, workers: &[(&[&str], &str)]) -> Vec<Answer> {
+        let first = self.start_run(&["--only", "hold"], "echo more >> first; touch $TMP/hold");
+        self.wait_for("gate.waiting");
+        let mut children = Vec::new();
+        for (options, worker) in workers {
+            children.push(self.start_run(options, worker));
+            self.wait_for_queue(1 + children.len());
+        }
+        self.sh("rm $TMP/gate.waiting");
+        Answer::of(first).is("landed");
+        children.into_iter().map(Answer::of).collect()
+    }
+
     /// Waits until so many runs are in the queue.
     #[track_caller]
     pub fn wait_for_queue(&self, length: usize) {
@@ -178,8 +198,12 @@ impl Project {
         self.sh(&format!("git show '{}:{path}'", answer.text("/ref")))
     }
 
-    pub fn git_is_at_least(&self, minor: u32) -> bool {
-        self.sh("git version").split('.').nth(1).unwrap().parse::<u32>().unwrap() >= minor
+    /// Whether git is version 2.`minor` or later. If not, the test is skipped and says so.
+    pub fn has_git(&self, minor: u32) -> bool {
+        self.can(
+            &format!("git 2.{minor}"),
+            &format!("test $(git version | cut -d. -f2) -ge {minor}"),
+        )
     }
 
     /// Whether `probe` succeeds here. If not, the test is skipped and says so.
@@ -266,6 +290,10 @@ impl Answer {
     }
 }
 
+pub fn outcomes(answers: &[Answer]) -> String {
+    answers.iter().map(|answer| answer.text("/outcome")).collect::<Vec<_>>().join(" ")
+}
+
 /// Shell that makes `$TMP/NAME.waiting`, and waits until the test removes it.
 pub fn pause(name: &str) -> String {
     format!("touch $TMP/{name}.waiting; while [ -e $TMP/{name}.waiting ]; do sleep 0.02; done")
@@ -278,6 +306,13 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Waits until a process has stopped, as after Ctrl-Z.
+#[track_caller]
+pub fn wait_for_stop(child: &Child) {
+    let state = || std::fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap();
+    eventually("the stop", || state().contains(") T "));
 }
 
 pub fn signal(child: &Child, signal: rustix::process::Signal) {

@@ -189,3 +189,36 @@ fn resume_does_again_what_was_undone_and_refuses_a_running_pipeline() {
     run(&p, &["--resume", first.text("/run")]).is("landed");
     assert!(p.has("one"));
 }
+
+#[test]
+fn the_whole_of_an_atomic_pipeline_is_gated_with_each_steps_own_gates_and_items() {
+    let p = Project::new();
+    let gate = |name: &str, run: &str| format!("[[gate]]\nname = '{name}'\nrun = '{run}'\n");
+    p.configure(
+        &[
+            gate("gen", "cp api-$TREEGATE_ITEM api.log"),
+            gate("api", "! grep bad api.log") + "needs = ['gen']\n",
+            gate("web", "test -f web-$TREEGATE_ITEM -a ! -e api.log"),
+        ]
+        .concat(),
+    );
+    let api = ("api", "touch api-$TREEGATE_ITEM", "each = ['a', 'b']\ngates = ['api']");
+    let web = "each = ['x', 'y']\ngates = ['web']\nneeds = ['api']";
+    write(&p, "atomic = true", &[api, ("web", "touch web-$TREEGATE_ITEM; echo bad > api-a", web)]);
+    let failed = run(&p, &[]).is("gate_failed");
+    assert!(failed.text("/landing/error/message").starts_with("gate `api`"));
+
+    write(&p, "atomic = true", &[api, ("web", "touch web-$TREEGATE_ITEM", web)]);
+    let landing = run(&p, &[]).is("landed").text("/landing/run").to_owned();
+    p.tg(&["undo", &landing]).is("landed");
+    let applied = p.tg(&["apply", &landing]).is("landed");
+    assert_eq!(applied.column("gates", "name"), "gen (a) gen (b) api web (x) web (y)");
+}
+
+#[test]
+fn resuming_an_unknown_run_is_a_wrong_argument() {
+    let p = Project::new();
+    write(&p, "", &[("one", "true", "")]);
+    run(&p, &["--resume", "last"]).exits(2).says("no pipeline");
+    run(&p, &["--resume", "zzzz"]).exits(2).says("no run `zzzz`");
+}

@@ -4,7 +4,7 @@ use std::process::Child;
 
 use rustix::process::Signal;
 
-use crate::fixture::{Answer, Project, pause, signal};
+use crate::fixture::{Answer, HOLD, Project, eventually, outcomes, pause, signal, wait_for_stop};
 
 /// Queues `workers` in order behind a run that holds the only gate slot, then lets them go.
 /// Each gate run adds the names of its `f*` files to `$TMP/trees`.
@@ -22,10 +22,6 @@ fn queued(p: &Project, settings: &str, judge: &str, workers: &[&str]) -> Vec<Ans
     p.wait_for("gate.waiting");
     p.sh("rm $TMP/gate.waiting");
     children.into_iter().map(Answer::of).collect()
-}
-
-fn outcomes(answers: &[Answer]) -> String {
-    answers.iter().map(|answer| answer.text("/outcome")).collect::<Vec<_>>().join(" ")
 }
 
 const FOUR: [&str; 4] = ["touch f0", "touch f1", "touch f2", "touch f3"];
@@ -129,4 +125,65 @@ fn a_waiting_member_can_leave() {
     p.sh("rm $TMP/gate.waiting");
     Answer::of(first).is("landed");
     assert_eq!(p.sh("echo f*"), "f0");
+}
+
+const QUEUE: &str = "$(echo .git/treegate/queues/*)/queue.json";
+
+#[test]
+fn a_damaged_queue_is_reported_and_its_members_are_gated_again() {
+    let p = Project::new();
+    let first = holder(&p, "touch f0");
+    let doomed = p.start_run(&["--gate", "false"], "touch f1");
+    p.wait_for_queue(2);
+    p.sh(&format!("echo '{{\"members\": [' > {QUEUE}"));
+    let doomed = Answer::of(doomed).is("gate_failed");
+    p.sh("rm -f $TMP/gate.waiting");
+    let first = Answer::of(first).is("landed");
+    assert!((first.stderr + &doomed.stderr).contains("is damaged"));
+    assert_eq!(p.sh("echo f*"), "f0");
+}
+
+#[test]
+fn a_queue_or_a_ticket_of_a_later_version_is_refused() {
+    let p = Project::new();
+    let first = holder(&p, "touch f0");
+    p.sh("sed -i 's/\"version\":1/\"version\":2/' .git/treegate/queues/*/ticket-*");
+    let second = p.start_run(&[], "touch f1");
+    p.wait_for_queue(2);
+    // A second gate slot makes it read the ticket of the run ahead.
+    p.sh(&format!("sed -i 's/\"depth\":1/\"depth\":2/' {QUEUE}"));
+    let second = Answer::of(second).is("error").says("upgrade treegate");
+    p.sh("rm $TMP/gate.waiting");
+    Answer::of(first).is("landed");
+    p.sh(&format!("sed -i 's/\"version\":1/\"version\":2/' {QUEUE}"));
+    p.tg(&["apply", second.text("/run")]).is("error").says("upgrade treegate");
+}
+
+#[test]
+fn those_who_wait_for_a_suspended_holder_of_the_lock_say_which_run_it_is() {
+    let p = Project::new();
+    p.configure(HOLD);
+    // A filter that runs while the lock is held, and suspends the run that asked for it.
+    p.sh("echo 'f0 filter=stop' > .git/info/attributes
+        git config filter.stop.smudge 'case $PWD in */stage/*) kill -STOP $(cat $TMP/pid);; esac; cat'");
+    let first = p.start_run(&[], "touch f0 $TMP/hold");
+    p.wait_for("gate.waiting");
+    let start = |name: &str| {
+        let child = p.start_run(&["--events", &format!("$TMP/{name}")], &format!("touch {name}"));
+        (child, p.tmp.join(name))
+    };
+    let queued = start("queued");
+    p.wait_for_queue(2);
+    let run = p.tg(&["status"]).text("/runs/0/run").to_owned();
+    p.sh(&format!("echo {} > $TMP/pid; rm $TMP/gate.waiting", first.id()));
+    wait_for_stop(&first);
+    let late = start("late");
+    for (_, events) in [&queued, &late] {
+        let words = format!("waiting for run {run} (process {}), which was suspended", first.id());
+        eventually("the warning", || {
+            std::fs::read_to_string(events).is_ok_and(|it| it.contains(&words))
+        });
+    }
+    signal(&first, Signal::CONT);
+    assert_eq!(outcomes(&[first, queued.0, late.0].map(Answer::of)), "landed landed landed");
 }

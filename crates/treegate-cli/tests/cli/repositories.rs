@@ -4,7 +4,7 @@ use crate::fixture::Project;
 
 /// Lands in each mode, undoes, and goes through a named worktree.
 #[track_caller]
-fn works(p: &Project) {
+pub fn works(p: &Project) {
     let gate = "grep -q step a && git rev-parse HEAD";
     p.run(&["--gate", gate], "git diff-index --quiet HEAD; echo step >> a").is("landed");
     assert_eq!(p.sh("git status -s"), " M a");
@@ -27,14 +27,6 @@ fn cloned(options: &str, into: &str) -> Project {
 #[test]
 fn sha256() {
     works(&Project::with("git init -q -b main --object-format=sha256"));
-}
-
-#[test]
-fn reftable() {
-    // An older git cannot make such a repository, so there is nothing to work with.
-    if Project::new().git_is_at_least(45) {
-        works(&Project::with("git init -q -b main --ref-format=reftable"));
-    }
 }
 
 #[test]

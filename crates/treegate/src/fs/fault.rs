@@ -45,7 +45,7 @@ mod imp {
         Armed(ARMED.replace(true))
     }
 
-    /// For the caches, whose number of writes depends on the clock.
+    /// This is for work whose number of operations depends on the clock.
     pub(crate) fn pause() -> Armed {
         Armed(ARMED.replace(false))
     }

@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result};
@@ -64,6 +64,11 @@ impl Lock {
                 .and_then(|()| file.unlock().map_err(TryLockError::Error))
                 .is_err()
         })
+    }
+
+    /// Writes at the start of the lock file, for others to read.
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all_at(bytes, 0).at("write", &self.path)
     }
 
     /// Removes the lock file, then lets go.

@@ -8,6 +8,7 @@ mod lock;
 mod overwrite;
 mod resolve;
 mod stamp;
+mod versioned;
 mod watch;
 mod write;
 
@@ -18,6 +19,7 @@ pub(crate) use lock::Lock;
 pub(crate) use overwrite::{Overwriter, copy_with_time};
 pub(crate) use resolve::{canonical, resolve};
 pub(crate) use stamp::{FileKind, Stamp, Stat, Time, settle};
+pub(crate) use versioned::{Stored, read_versioned, replace_versioned};
 pub(crate) use watch::{WatchId, Watcher};
 pub(crate) use write::{
     list, own_dir, read, read_json, remove_file, replace, replace_durably, replace_json, sync_all,

@@ -24,6 +24,14 @@ impl Time {
         Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64)
     }
 
+    pub fn to_bytes(self) -> [u8; 8] {
+        self.0.to_le_bytes()
+    }
+
+    pub fn from_bytes(bytes: [u8; 8]) -> Self {
+        Self(i64::from_le_bytes(bytes))
+    }
+
     fn new(seconds: i64, nanoseconds: i64) -> Self {
         Self(seconds.wrapping_mul(SECOND).wrapping_add(nanoseconds))
     }

@@ -19,6 +19,9 @@ const OVERRIDES: &[&str] = &[
     "core.hooksPath=/dev/null",
     "gc.auto=0",
     "maintenance.auto=false",
+    // Nothing gets its name before its bytes are on the disk; see `durable`.
+    "core.fsync=loose-object,reference",
+    "core.fsyncMethod=fsync",
     // A monitor would be started for each slot, and is believed without a check.
     "core.fsmonitor=false",
     "core.untrackedCache=false",
@@ -55,6 +58,7 @@ const CLEARED: &[&str] = &[
     "GIT_LFS_SKIP_SMUDGE",
     "GIT_LITERAL_PATHSPECS",
     "GIT_NOGLOB_PATHSPECS",
+    "GIT_TEST_FSYNC",
 ];
 
 #[must_use]
@@ -77,8 +81,19 @@ impl Repo {
 
     /// For a command that reads or writes the files in `work_tree`, through the user's filters.
     pub(super) fn git_on_files(&self, subcommand: &str, work_tree: &Path) -> Git {
-        let overrides = &self.settings().overrides;
-        self.build(process::helper("git"), subcommand, overrides).work_tree(work_tree)
+        self.git_on_files_with(subcommand, work_tree, None)
+    }
+
+    /// As [`git_on_files`](Self::git_on_files), with one more `setting`.
+    pub(super) fn git_on_files_with(
+        &self,
+        subcommand: &str,
+        work_tree: &Path,
+        setting: Option<&str>,
+    ) -> Git {
+        let mut overrides = self.settings().overrides.clone();
+        overrides.extend(setting.map(str::to_owned));
+        self.build(process::helper("git"), subcommand, &overrides).work_tree(work_tree)
     }
 
     fn build(&self, mut command: Command, subcommand: &str, overrides: &[String]) -> Git {

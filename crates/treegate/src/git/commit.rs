@@ -9,7 +9,7 @@ use super::command::{fields, unexpected};
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, ObjectId, TreeId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Author {
     /// With the user's identity and signing settings.
     User,
@@ -41,7 +41,9 @@ impl Repo {
             let parents: String =
                 parents.iter().map(|parent| format!("parent {parent}\n")).collect();
             let text = format!("tree {tree}\n{parents}author {who}\ncommitter {who}\n\n{message}");
-            return self.write_object("commit", text.as_bytes()).map(CommitId);
+            return self
+                .write_objects(|drafts| drafts.add("commit", text.as_bytes()))
+                .map(CommitId);
         }
         // `commit-tree` does not read this setting itself.
         let setting = self.git("config").args(["--type=bool", "commit.gpgSign"]).ask()?.1;

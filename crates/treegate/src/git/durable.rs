@@ -1,50 +1,63 @@
-//! Which files must reach the disk for a commit and its ref to survive a power cut.
+//! Making objects and refs survive a power cut, which git does not do by default.
 //!
-//! Git does not sync loose objects or refs by default, and telling it to would sync every
-//! throw-away tree as well.
+//! 1. An object's bytes are synced before it gets its name: by git, which is told to with
+//!    `core.fsync`, and by `loose`. So a cut can lose an object, but never leave an empty one.
+//! 2. Before anything refers to objects, [`Repo::sync_objects`] syncs their names. It also syncs
+//!    the new objects of other programs, since a commit of treegate's may build on them.
+//! 3. A ref is synced by git before it is renamed into place, and its folders afterwards.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
-use super::{Mode, RefName, Repo};
+use bstr::ByteSlice;
+
+use super::{RefName, Registration, Repo};
 use crate::error::Result;
-use crate::fs;
-use crate::ids::{CommitId, TreeId};
-use crate::path::RepoPath;
+use crate::fs::{self, Stat, Time};
+use crate::ids::CommitId;
+
+/// The variable in which git passes `-c` settings on to other git commands.
+const PARAMETERS: &str = "GIT_CONFIG_PARAMETERS";
 
 impl Repo {
-    /// Points one of treegate's refs at the last commit of `line`, and makes that survive a power cut.
-    pub fn keep(&self, name: &RefName, line: &[&CommitId]) -> Result<()> {
-        line.last().map(|commit| self.set_ref(name, commit)).transpose()?;
-        fs::sync_all(&[self.object_files(line)?, self.ref_files(name)].concat())
+    /// Points one of treegate's own refs at `commit`, durably.
+    pub fn keep(&self, name: &RefName, commit: &CommitId) -> Result<()> {
+        self.sync_objects()?;
+        let set = || self.git("update-ref").args(["--no-deref", &name.0, commit.as_str()]).run();
+        // Only one run writes to each of these refs, so whatever is in its way was left by a crash.
+        set().or_else(|error| if self.clear_own_ref(name)? { set() } else { Err(error) })?;
+        fs::sync_all(&self.ref_files(name))
     }
 
-    /// Fails if anything that `new` adds to `old` is missing, as after a `git gc --prune=now` meanwhile.
-    pub fn require_change(&self, old: &TreeId, new: &TreeId) -> Result<()> {
-        let mut entries = Vec::new();
-        self.walk(&RepoPath::default(), Some(old), Some(new), &mut |it| entries.extend(it.new))?;
-        entries.retain(|it| it.mode != Mode::Submodule && !self.object_file(&it.id).exists());
-        entries.iter().try_for_each(|entry| self.require(&entry.id))
+    /// Syncs the loose objects that are new since any process last did so, and their folders.
+    pub fn sync_objects(&self) -> Result<()> {
+        let (objects, now) = (self.common_dir.join("objects"), Time::now());
+        fs::fault::point("sync", &objects)?;
+        let _unarmed = fs::fault::pause();
+        let mut options = File::options();
+        let mark = options.read(true).write(true).create(true).open(self.sync_mark_file()).ok();
+        let mut bytes = [0; 8];
+        mark.as_ref().map(|mark| mark.read_exact_at(&mut bytes, 0));
+        let last = Some(Time::from_bytes(bytes)).filter(|last| *last <= now).unwrap_or_default();
+        let is_new = |path: &PathBuf| Stat::of(path).is_some_and(|it| !it.stamp.is_settled(last));
+
+        let mut folders: Vec<_> = self.object_folders();
+        folders.retain(is_new);
+        let mut paths: Vec<_> = folders.iter().flat_map(|it| fs::list(it)).filter(is_new).collect();
+        // Git syncs a pack by default, but not its name.
+        paths.extend(
+            folders.into_iter().chain([objects.join("pack"), objects].into_iter().filter(is_new)),
+        );
+        fs::sync_all(&paths)?;
+        // The mark only saves work, so it need not be written, let alone synced.
+        mark.map(|mark| mark.write_all_at(&now.to_bytes(), 0));
+        Ok(())
     }
 
-    /// The files of each commit in `line`, less what it shares with the one before it. The first
-    /// is taken to be safe already.
-    pub fn object_files(&self, line: &[&CommitId]) -> Result<Vec<PathBuf>> {
-        let mut ids = BTreeSet::new();
-        for pair in line.windows(2).filter(|pair| pair[0] != pair[1]) {
-            let (old, new) = (self.tree_of(pair[0])?, self.tree_of(pair[1])?);
-            self.walk(&RepoPath::default(), Some(&old), Some(&new), &mut |difference| {
-                ids.extend(difference.new.map(|entry| entry.id));
-            })?;
-            ids.extend([new.0, pair[1].0.clone()]);
-        }
-        let mut files = BTreeSet::from([self.common_dir.join("objects")]);
-        for file in ids.iter().map(|id| self.object_file(id)) {
-            files.extend([file.with_file_name(""), file]);
-        }
-        Ok(files.into_iter().collect())
-    }
-
+    /// The files and folders to sync after `name` has moved.
     pub fn ref_files(&self, name: &RefName) -> Vec<PathBuf> {
         if self.uses_reftable() {
             let folders = [self.common_dir.join("reftable"), self.git_dir.join("reftable")];
@@ -56,5 +69,32 @@ impl Repo {
         }
         let file = self.ref_file(name);
         file.ancestors().take(name.0.split('/').count().max(2)).map(PathBuf::from).collect()
+    }
+
+    /// The variable that makes a worker's own git sync what it writes, since that goes to the
+    /// user's repository too. It applies in `worktree` alone, and needs a `file` to keep settings in.
+    pub fn durable_settings(
+        &self,
+        worktree: &Registration,
+        file: &Path,
+    ) -> Result<(String, OsString)> {
+        fs::replace(file, b"[core]\nfsync = loose-object,reference,index\nfsyncMethod = batch\n")?;
+        let mut value = std::env::var_os(PARAMETERS).unwrap_or_default().into_vec();
+        value.extend((!value.is_empty()).then_some(b' '));
+        value.extend(format!("'includeIf.gitdir:**/worktrees/{}.path'='", worktree.name()).bytes());
+        value.extend(file.as_os_str().as_bytes().replace("'", r"'\''").into_iter().chain(*b"'"));
+        Ok((PARAMETERS.to_owned(), OsString::from_vec(value)))
+    }
+
+    /// The folders that hold loose objects.
+    pub(super) fn object_folders(&self) -> Vec<PathBuf> {
+        let mut folders = fs::list(&self.common_dir.join("objects"));
+        folders.retain(|folder| folder.file_name().is_some_and(|name| name.len() == 2));
+        folders
+    }
+
+    /// It holds the time at which objects were last synced.
+    fn sync_mark_file(&self) -> PathBuf {
+        self.common_dir.join("treegate/objects-synced")
     }
 }

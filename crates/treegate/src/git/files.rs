@@ -39,14 +39,18 @@ impl Repo {
         // The old entries decide line endings under `text=auto`, and modes where `core.fileMode` is off.
         let mut old = self.entries_with_attributes(tree, paths)?;
         old.retain(|_, entry| entry.mode != Mode::Submodule);
-        let scratch = self.scratch_index(scratch, &old)?;
+        let (stem, scratch) = (scratch, self.scratch_index(scratch, &old)?);
         self.index(&scratch.0, work_tree).add(paths)?;
         let index = IndexFile::read(&scratch.0, self.hash)?;
         let read = index.each_raw_entry(|raw| {
             stored.extend(index.entry(raw).map(|entry| (RepoPath::new(raw.path), entry)))
         });
         stored.retain(|path, _| paths.contains(path));
-        read.at("read", &scratch.0).map(|_| stored)
+        read.at("read", &scratch.0)?;
+        match stored.values().filter(|entry| self.remove_if_empty(&entry.id)).count() {
+            0 => Ok(stored),
+            _ => self.store_files(work_tree, tree, paths, stem),
+        }
     }
 
     /// `tree` without those of `deleted` that are attributes, for [`store_files`](Self::store_files).
@@ -63,7 +67,9 @@ impl Repo {
 
     /// Stores a file in the checkout byte for byte, past any filter.
     pub fn store_raw(&self, path: &RepoPath) -> Result<ObjectId> {
-        self.git("hash-object").args(["-w", "--no-filters", "--"]).arg(path.as_path()).id()
+        let id =
+            self.git("hash-object").args(["-w", "--no-filters", "--"]).arg(path.as_path()).id()?;
+        if self.remove_if_empty(&id) { self.store_raw(path) } else { Ok(id) }
     }
 
     /// Writes `paths` of `tree` beneath the folder `into`, as a checkout of `tree` has them.

@@ -13,6 +13,9 @@ use crate::fs;
 use crate::ids::{ObjectId, TreeId};
 use crate::path::RepoPath;
 
+/// With more files than this, git flushes the disk once for all their objects, not once for each.
+const MANY_FILES: usize = 64;
+
 /// An index file together with the folder that it describes.
 #[derive(Clone, Copy)]
 pub(crate) struct Index<'a> {
@@ -50,11 +53,20 @@ impl Index<'_> {
 
     /// Writes all of `tree` into a folder that has none of it. A partial clone fetches in one batch.
     pub fn check_out_tree(self, tree: &TreeId, tick: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.git("read-tree").args(["--reset", "-u", tree.0.as_str()]).run_ticking(tick)
+        // After the checkout, a sync of many objects would have to wait for all of its files too.
+        self.repo.sync_objects()?;
+        let git = self.git_with("read-tree", Some("core.fsync=loose-object,reference,index"));
+        git.args(["--reset", "-u", tree.0.as_str()]).run_ticking(tick)
     }
 
     pub fn write_tree(self) -> Result<TreeId> {
-        self.git("write-tree").arg("--missing-ok").id().map(TreeId)
+        let head = self.repo.head().and_then(|head| self.repo.tree_of(&head.commit)).ok();
+        let write = |again: bool| {
+            // The index remembers the trees that were written from it, and would skip them.
+            let git = self.git("write-tree").args(again.then_some("--ignore-cache-tree"));
+            git.arg("--missing-ok").id().map(TreeId)
+        };
+        self.repo.write_whole_tree(head.as_ref(), write)
     }
 
     /// Sets or, for `None`, removes entries, without a look at any file.
@@ -79,10 +91,10 @@ impl Index<'_> {
     }
 
     /// Stores the files at `paths` and notes their state.
-    pub(super) fn add<'p>(self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<()> {
-        let git =
-            self.git("update-index").args(["--add", "--remove", "--replace", "-z", "--stdin"]);
-        git.paths(paths).run().map(drop)
+    pub(super) fn add(self, paths: &BTreeSet<RepoPath>) -> Result<()> {
+        let batch = (paths.len() > MANY_FILES).then_some("core.fsyncMethod=batch");
+        let git = self.git_with("update-index", batch);
+        git.args(["--add", "--remove", "--replace", "-z", "--stdin"]).paths(paths).run().map(drop)
     }
 
     /// Notes the state of the files that still hold what their entries say.
@@ -137,6 +149,11 @@ impl Index<'_> {
     }
 
     fn git(self, subcommand: &str) -> Git {
-        self.repo.git_on_files(subcommand, self.work_tree).env("GIT_INDEX_FILE", self.file)
+        self.git_with(subcommand, None)
+    }
+
+    fn git_with(self, subcommand: &str, setting: Option<&str>) -> Git {
+        let git = self.repo.git_on_files_with(subcommand, self.work_tree, setting);
+        git.env("GIT_INDEX_FILE", self.file)
     }
 }

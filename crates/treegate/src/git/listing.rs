@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bstr::ByteSlice;
 
 use super::command::unexpected;
+use super::loose::Drafts;
 use super::{Entry, Mode, Repo};
 use crate::error::Result;
 use crate::ids::{ObjectId, TreeId};
@@ -125,6 +126,7 @@ impl Repo {
         &self,
         tree: Option<&TreeId>,
         edits: &Edits<'_>,
+        drafts: &mut Drafts<'_>,
     ) -> Result<Option<TreeId>> {
         let listing = self.listing(tree)?;
         if edits.iter().all(|(name, entry)| listing.get(name) == *entry) {
@@ -134,7 +136,7 @@ impl Repo {
         if bytes.is_empty() {
             return Ok(None);
         }
-        let tree = TreeId(self.write_object("tree", &bytes)?);
+        let tree = TreeId(drafts.add("tree", &bytes)?);
         self.remember(&tree, bytes).map(|_| Some(tree))
     }
 

@@ -2,6 +2,7 @@
 
 use super::command::{fields, parse_id};
 use super::listing::Edits;
+use super::loose::Drafts;
 use super::{Author, Entry, Repo};
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, TreeId};
@@ -16,7 +17,9 @@ impl Repo {
         if ours == base || ours == theirs {
             return Ok(theirs.clone());
         }
-        if let Ok(Some(tree)) = self.merge_disjoint(Some(base), ours, theirs)? {
+        let disjoint =
+            self.write_objects(|drafts| self.merge_disjoint(Some(base), ours, theirs, drafts));
+        if let Ok(Some(tree)) = disjoint? {
             return Ok(tree);
         }
         // `--merge-base` needs git 2.40, so throw-away commits give the base.
@@ -26,6 +29,10 @@ impl Repo {
     }
 
     pub fn merge_commits(&self, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
+        self.write_whole_tree(Some(&self.tree_of(ours)?), |_| self.merge_tree(ours, theirs))
+    }
+
+    fn merge_tree(&self, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
         let git =
             self.git("merge-tree").args(["--write-tree", "-z", "--name-only", "--no-messages"]);
         let (clean, output) = git.args([ours.as_str(), theirs.as_str()]).ask()?;
@@ -44,24 +51,26 @@ impl Repo {
         base: Option<&TreeId>,
         ours: &TreeId,
         theirs: &TreeId,
+        drafts: &mut Drafts<'_>,
     ) -> Result<Result<Option<TreeId>, Overlap>> {
         let (base, theirs) = (self.listing(base)?, self.listing(Some(theirs))?);
         let (listing, mut edits) = (self.listing(Some(ours))?, Edits::new());
         for (name, [base, theirs]) in base.differences(&theirs) {
             let ours = listing.get(name);
-            let entry =
-                match [&base, &ours, &theirs].map(|entry| entry.clone().map(Entry::into_tree)) {
-                    _ if ours == base => theirs,
-                    [base @ (None | Some(Some(_))), Some(Some(ours)), Some(Some(theirs))] => {
-                        match self.merge_disjoint(base.flatten().as_ref(), &ours, &theirs)? {
-                            Ok(tree) => tree.map(Entry::tree),
-                            overlap => return Ok(overlap),
-                        }
+            let entry = match [&base, &ours, &theirs]
+                .map(|entry| entry.clone().map(Entry::into_tree))
+            {
+                _ if ours == base => theirs,
+                [base @ (None | Some(Some(_))), Some(Some(ours)), Some(Some(theirs))] => {
+                    match self.merge_disjoint(base.flatten().as_ref(), &ours, &theirs, drafts)? {
+                        Ok(tree) => tree.map(Entry::tree),
+                        overlap => return Ok(overlap),
                     }
-                    _ => return Ok(Err(Overlap)),
-                };
+                }
+                _ => return Ok(Err(Overlap)),
+            };
             edits.insert(name, entry);
         }
-        self.edit_listing(Some(ours), &edits).map(Ok)
+        self.edit_listing(Some(ours), &edits, drafts).map(Ok)
     }
 }

@@ -5,6 +5,7 @@
 
 mod command;
 mod commit;
+mod damage;
 mod diff;
 mod durable;
 mod files;

@@ -107,7 +107,10 @@ impl Drop for Server {
 }
 
 fn missing(id: &ObjectId) -> Error {
-    Error::git("cat-file", format!("object {id} is missing"))
+    Error::git(
+        "cat-file",
+        format!("object {id} is missing or damaged; `treegate doctor` looks for the cause"),
+    )
 }
 
 fn is_missing(answer: &[u8]) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Repo;
 use crate::error::{Error, Result};
-use crate::fs;
+use crate::fs::{self, Stat};
 use crate::ids::{CommitId, RunId};
 
 /// A full, valid ref name.
@@ -106,12 +106,7 @@ impl Repo {
         )))
     }
 
-    /// Sets one of treegate's own refs.
-    pub fn set_ref(&self, name: &RefName, commit: &CommitId) -> Result<()> {
-        self.git("update-ref").args(["--no-deref", &name.0, commit.as_str()]).run().map(drop)
-    }
-
-    /// Moves `name` only if it is still at `old`; `None` means that it must not exist.
+    /// Moves `name` durably, but only if it is still at `old`. `None` means that it must not exist.
     pub fn move_ref(
         &self,
         name: &RefName,
@@ -119,24 +114,42 @@ impl Repo {
         new: &CommitId,
         reason: &str,
     ) -> Result<()> {
+        self.sync_objects()?;
         fs::fault::point("update-ref", name.0.as_ref())?;
         let git = self.git("update-ref").args(["--no-deref", "-m", reason, &name.0, new.as_str()]);
-        git.arg(old.map_or("", CommitId::as_str)).run().map(drop)
+        git.arg(old.map_or("", CommitId::as_str)).run()?;
+        fs::sync_all(&self.ref_files(name))
     }
 
-    /// Removes the locks that a power cut left while `name` was being moved to `new`.
-    pub fn clear_ref_lock(&self, name: &RefName, new: &CommitId) -> Result<()> {
-        let lock = self.ref_file(name).into_os_string();
-        let lock =
-            std::path::PathBuf::from([lock, ".lock".into()].join("".as_ref() as &std::ffi::OsStr));
-        if fs::read(&lock)?.is_some_and(|text| text.trim_ascii() == new.as_str().as_bytes()) {
-            fs::remove_file(&lock)?;
-            let head = self.git_dir.join("HEAD.lock");
-            if fs::read(&head)?.is_some_and(|text| text.is_empty()) {
-                fs::remove_file(&head)?;
+    /// Removes the locks that a power cut left while `name` was being moved to `new`. The cut may
+    /// have emptied them. A live git's lock is empty only for a moment, which tells the two apart.
+    pub fn clear_ref_locks(&self, name: &RefName, new: &CommitId) -> Result<()> {
+        let locks = match self.uses_reftable() {
+            true => {
+                [&self.common_dir, &self.git_dir].map(|it| it.join("reftable/tables.list.lock"))
+            }
+            false => [self.ref_lock_file(name), self.git_dir.join("HEAD.lock")],
+        };
+        let stamps = || locks.each_ref().map(|lock| Stat::of(lock).map(|stat| stat.stamp));
+        let before = stamps();
+        if before.iter().any(Option::is_some) {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
+        for ((lock, before), now) in locks.iter().zip(before).zip(stamps()) {
+            let is_ours = |text: Vec<u8>| {
+                self.uses_reftable() || [b"", new.as_str().as_bytes()].contains(&text.trim_ascii())
+            };
+            if before.is_some() && before == now && fs::read(lock)?.is_some_and(is_ours) {
+                fs::remove_file(lock)?;
             }
         }
         Ok(())
+    }
+
+    pub(super) fn ref_lock_file(&self, name: &RefName) -> std::path::PathBuf {
+        let mut file = self.ref_file(name).into_os_string();
+        file.push(".lock");
+        file.into()
     }
 
     pub(super) fn ref_file(&self, name: &RefName) -> std::path::PathBuf {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Repo;
 use super::listing::Edits;
+use super::loose::Drafts;
 use crate::error::Result;
 use crate::ids::{ObjectId, TreeId};
 use crate::path::RepoPath;
@@ -125,14 +126,17 @@ impl Repo {
         if edits.is_empty() {
             return Ok(tree.clone());
         }
-        self.edit_below(Some(tree), edits)?
-            .map_or_else(|| self.write_object("tree", b"").map(TreeId), Ok)
+        self.write_objects(|drafts| match self.edit_below(Some(tree), edits, drafts)? {
+            Some(tree) => Ok(tree),
+            None => drafts.add("tree", b"").map(TreeId),
+        })
     }
 
     fn edit_below(
         &self,
         tree: Option<&TreeId>,
         edits: Paths<'_, Option<&Entry>>,
+        drafts: &mut Drafts<'_>,
     ) -> Result<Option<TreeId>> {
         let (listing, (here, below)) = (self.listing(tree)?, by_folder(edits));
         let mut edits: Edits<'_> =
@@ -143,13 +147,13 @@ impl Repo {
                 .cloned()
                 .unwrap_or_else(|| listing.get(name))
                 .and_then(Entry::into_tree);
-            let after = self.edit_below(before.as_ref(), inner)?;
+            let after = self.edit_below(before.as_ref(), inner, drafts)?;
             // Removing what was beneath a name must not remove the file that has taken it.
             if before.is_some() || after.is_some() {
                 edits.insert(name, after.map(Entry::tree));
             }
         }
-        self.edit_listing(tree, &edits)
+        self.edit_listing(tree, &edits, drafts)
     }
 }
 

@@ -35,6 +35,7 @@ impl Registration {
     pub fn is_whole(&self) -> bool {
         let filled = |name| self.git_dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
         ["commondir", "gitdir", "HEAD"].into_iter().all(filled)
+            && (filled("index") || !self.git_dir.join("index").exists())
     }
 }
 
@@ -142,6 +143,7 @@ impl Repo {
         index: &Path,
         scratch: &Path,
     ) -> Result<()> {
+        self.sync_objects()?;
         fs::remove_all(scratch)?;
         fs::own_dir(scratch)?;
         let write = |name: &str, text: &[u8]| {
@@ -174,6 +176,13 @@ impl Repo {
             }
             fs::copy_with_time(index, &scratch.join("index"))?;
         }
+
+        // An empty file in any registration stops `git fsck` and `git gc` in the whole repository.
+        let mut files = ["gitdir", "commondir", "HEAD", "index", "reftable", ""]
+            .map(|it| scratch.join(it))
+            .to_vec();
+        files.extend(index.exists().then(|| index.to_owned()));
+        fs::sync_all(&files)?;
 
         let folder = self.common_dir.join("worktrees");
         // Git removes this folder whenever it finds it empty.

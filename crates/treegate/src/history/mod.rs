@@ -11,7 +11,7 @@ use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use record::{Flaw, Landing, RunRecord, Target, Work};
+pub(crate) use record::{ChangeKind, Flaw, Landing, RunRecord, StoredGates, Target, Work};
 
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -33,6 +33,10 @@ const SCHEMA: &str = "
         seq INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL UNIQUE, landing TEXT NOT NULL);
     CREATE TABLE passes (key TEXT PRIMARY KEY, report TEXT NOT NULL) WITHOUT ROWID;
 ";
+
+/// A point in the order of the landings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LandingMark(i64);
 
 pub(crate) struct History {
     connection: Mutex<Connection>,
@@ -76,30 +80,31 @@ impl History {
         self.execute(sql, params![record.report.run.as_str(), pipeline, self.json(record)?])
     }
 
+    /// `None` also if the run's row cannot be read.
     pub fn record(&self, run: &RunId) -> Result<Option<RunRecord>> {
-        Ok(self.records("WHERE id = ?1", [run.as_str()])?.pop())
+        Ok(self.records("WHERE id = ?1", [run.as_str()])?.into_iter().flatten().next())
     }
 
     /// Up to two runs whose ids begin with `prefix`.
-    pub fn with_prefix(&self, prefix: &str) -> Result<Vec<RunRecord>> {
+    pub fn with_prefix(&self, prefix: &str) -> Result<Vec<Result<RunRecord>>> {
         self.records("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", [prefix])
     }
 
-    /// Newest first.
-    pub fn latest(&self, limit: usize) -> Result<Vec<RunRecord>> {
+    /// Newest first. A row that cannot be read is an error of its own, and spoils no other.
+    pub fn latest(&self, limit: usize) -> Result<Vec<Result<RunRecord>>> {
         self.records("ORDER BY runs.seq DESC LIMIT ?1", [i64::try_from(limit).unwrap_or(i64::MAX)])
     }
 
     pub fn steps_of(&self, pipeline: &RunId) -> Result<Vec<RunRecord>> {
-        self.records("WHERE pipeline = ?1 ORDER BY runs.seq", [pipeline.as_str()])
+        let records = self.records("WHERE pipeline = ?1 ORDER BY runs.seq", [pipeline.as_str()])?;
+        records.into_iter().collect()
     }
 
     /// The pipeline whose id begins with `prefix`.
     pub fn pipeline_with_prefix(&self, prefix: &str) -> Result<Option<RunId>> {
-        Ok(self
-            .records("WHERE pipeline >= ?1 AND pipeline < ?1 || '~' LIMIT 1", [prefix])?
-            .pop()
-            .and_then(|it| it.report.pipeline))
+        let sql = "SELECT json_quote(pipeline) FROM runs
+                   WHERE pipeline >= ?1 AND pipeline < ?1 || '~' LIMIT 1";
+        Ok(self.query(sql, [prefix])?.pop())
     }
 
     pub fn last_pipeline(&self) -> Result<Option<RunId>> {
@@ -111,12 +116,13 @@ impl History {
     pub fn undone_since(&self, since: &RunId) -> Result<Vec<RunId>> {
         let sql = "SELECT record -> '$.report.undoes' FROM runs JOIN landings ON run = id
                    WHERE runs.seq > (SELECT seq FROM runs WHERE id = ?1)
-                   AND record ->> '$.report.undoes' IS NOT NULL";
+                   AND json_valid(record) AND record ->> '$.report.undoes' IS NOT NULL";
         self.query(sql, [since.as_str()])
     }
 
     pub fn started_before(&self, time: std::time::SystemTime) -> Result<Vec<RunId>> {
-        let sql = "SELECT json_quote(id) FROM runs WHERE record ->> '$.report.started' < ?1";
+        let sql = "SELECT json_quote(id) FROM runs
+                   WHERE json_valid(record) AND record ->> '$.report.started' < ?1";
         self.query(sql, [humantime::format_rfc3339_nanos(time).to_string()])
     }
 
@@ -137,8 +143,9 @@ impl History {
         )
     }
 
+    /// It passes over the kinds of event that this treegate does not know.
     pub fn events(&self, run: &RunId) -> Result<Vec<Event>> {
-        self.query("SELECT event FROM events WHERE run = ?1 ORDER BY seq", [run.as_str()])
+        self.query_readable("SELECT event FROM events WHERE run = ?1 ORDER BY seq", [run.as_str()])
     }
 
     /// Records landings together and durably. Recording one again changes nothing.
@@ -159,18 +166,17 @@ impl History {
     }
 
     /// A mark from which [`landings_since`](Self::landings_since) counts.
-    pub fn landing_mark(&self) -> Result<i64> {
-        self.with(|db| {
-            db.query_row("SELECT coalesce(max(seq), 0) FROM landings", [], |row| row.get(0))
-        })
+    pub fn landing_mark(&self) -> Result<LandingMark> {
+        let sql = "SELECT coalesce(max(seq), 0) FROM landings";
+        self.with(|db| db.query_row(sql, [], |row| row.get(0))).map(LandingMark)
     }
 
-    pub fn landings_since(&self, mark: i64) -> Result<Vec<Landing>> {
-        self.query("SELECT landing FROM landings WHERE seq > ?1 ORDER BY seq", [mark])
+    pub fn landings_since(&self, mark: LandingMark) -> Result<Vec<Landing>> {
+        self.query("SELECT landing FROM landings WHERE seq > ?1 ORDER BY seq", [mark.0])
     }
 
     pub fn pass(&self, key: &str) -> Result<Option<GateReport>> {
-        Ok(self.query("SELECT report FROM passes WHERE key = ?1", [key])?.pop())
+        Ok(self.query_readable("SELECT report FROM passes WHERE key = ?1", [key])?.pop())
     }
 
     pub fn add_pass(&self, key: &str, report: &GateReport) -> Result<()> {
@@ -181,25 +187,46 @@ impl History {
     }
 
     /// A landing is recorded by whoever performs or recovers it, so it has the last word.
-    fn records(&self, clause: &str, params: impl Params) -> Result<Vec<RunRecord>> {
+    fn records(&self, clause: &str, params: impl Params) -> Result<Vec<Result<RunRecord>>> {
         let sql = format!(
-            "SELECT '[' || record || ',' || coalesce(landing, 'null') || ']'
+            "SELECT id, '[' || record || ',' || coalesce(landing, 'null') || ']'
              FROM runs LEFT JOIN landings ON run = id {clause}"
         );
-        let rows: Vec<(RunRecord, Option<Landing>)> = self.query(&sql, params)?;
-        let join = |(mut record, landing): (RunRecord, Option<Landing>)| {
+        let rows: Vec<(String, String)> = self.with(|db| {
+            db.prepare_cached(&sql)?.query_map(params, |row| row.try_into())?.collect()
+        })?;
+        let read = |(run, json): (String, String)| {
+            let (mut record, landing): (RunRecord, Option<Landing>) = serde_json::from_str(&json)
+                .map_err(|error| {
+                    Error::refused(format!(
+                        "the record of run {run} cannot be read ({error}); if a later treegate wrote it, upgrade"
+                    ))
+                })?;
             landing.inspect(|landing| landing.describe(&mut record.report));
-            record
+            Ok(record)
         };
-        Ok(rows.into_iter().map(join).collect())
+        Ok(rows.into_iter().map(read).collect())
     }
 
     fn query<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
-        let rows: Vec<String> =
-            self.with(|db| db.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect())?;
-        rows.iter()
-            .map(|row| serde_json::from_str(row).map_err(|error| failed(&self.path, error)))
-            .collect()
+        let parse = |row: &String| serde_json::from_str(row).map_err(|it| failed(&self.path, it));
+        self.rows(sql, params)?.iter().map(parse).collect()
+    }
+
+    fn query_readable<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> Result<Vec<T>> {
+        Ok(self
+            .rows(sql, params)?
+            .iter()
+            .filter_map(|row| serde_json::from_str(row).ok())
+            .collect())
+    }
+
+    fn rows(&self, sql: &str, params: impl Params) -> Result<Vec<String>> {
+        self.with(|db| db.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect())
     }
 
     fn execute(&self, sql: &str, params: impl Params) -> Result<()> {

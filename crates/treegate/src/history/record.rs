@@ -1,13 +1,15 @@
-//! The documents that the history stores. Changing their shape needs a new schema version.
+//! The documents that the history stores. Readers pass over keys that they do not know, so a new
+//! key with a default is compatible. Any other change of shape needs a new schema version.
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::Gate;
-use crate::error::Error;
-use crate::git::RefName;
+use crate::error::{Error, Result};
+use crate::git::{RefName, Repo};
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
-use crate::report::{GateReport, Land, Outcome, Report};
+use crate::plan::{Selection, Waiver};
+use crate::report::{GateReport, GateStatus, Land, Outcome, Report};
 
 /// A run's report, and what `diff`, `apply` and `--resume` need beside it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,13 +19,57 @@ pub(crate) struct RunRecord {
     pub checkout: String,
     pub work: Option<Work>,
     /// The step's own gates, without the configured ones.
-    pub gates: Vec<Gate>,
+    pub gates: StoredGates,
     /// The message for a commit, once one is known.
     pub message: Option<String>,
     /// The values of `each` that its change is for.
     pub items: Vec<String>,
     /// Its exact name in its pipeline.
     pub pipeline_step: Option<String>,
+    /// For the whole of an atomic pipeline: the gates and the item of each of its steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub selections: Vec<Selection>,
+}
+
+impl RunRecord {
+    pub fn set_work(&mut self, repo: &Repo, work: Work) -> Result<()> {
+        let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
+        self.report.git_ref = Some(RefName::run(&self.report.run).as_str().to_owned());
+        self.work = Some(work);
+        self.report.changes = repo.changes(&base, &capture)?;
+        Ok(())
+    }
+
+    /// If the run has not ended, this makes it one that was interrupted by the death of its process.
+    pub fn note_death(&mut self) {
+        if self.report.outcome == Outcome::Running {
+            let mut failure = Error::interrupted().failure();
+            failure.message.push_str(": its process died");
+            (self.report.outcome, self.report.error) = (Outcome::Interrupted, Some(failure));
+        }
+    }
+}
+
+/// Gates' definitions, left as JSON until they are to run. A later treegate may have given them a
+/// key that this one does not know. That must not hide the run, but running the gate without the
+/// key could pass a bad change.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct StoredGates(Vec<serde_json::Value>);
+
+impl StoredGates {
+    pub fn new(gates: &[Gate]) -> Result<Self> {
+        let stored = gates.iter().map(serde_json::to_value).collect::<Result<_, _>>();
+        stored.map(Self).map_err(|error| Error::usage(format!("a gate cannot be stored: {error}")))
+    }
+
+    pub fn parse(&self, run: &RunId) -> Result<Vec<Gate>> {
+        self.0.iter().map(Gate::deserialize).collect::<Result<_, _>>().map_err(|error| {
+            Error::refused(format!(
+                "run {run} has a gate that this treegate cannot run ({error}); upgrade treegate"
+            ))
+        })
+    }
 }
 
 /// A change: always from `base` to `capture`.
@@ -32,6 +78,25 @@ pub(crate) struct Work {
     pub base: CommitId,
     pub capture: CommitId,
     pub flaw: Option<Flaw>,
+    /// It is `None` in the records of version 0.1.0.
+    #[serde(default)]
+    pub kind: Option<ChangeKind>,
+}
+
+impl Work {
+    pub fn new(base: CommitId, capture: CommitId, kind: ChangeKind) -> Self {
+        Self { base, capture, flaw: None, kind: Some(kind) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ChangeKind {
+    Work,
+    Undo,
+    /// The capture is the tip of a branch.
+    Merge {
+        squash: bool,
+    },
 }
 
 /// A reason to reject a change that its tree does not show.
@@ -84,6 +149,9 @@ pub(crate) struct Landing {
     pub before: CommitId,
     pub after: CommitId,
     pub gates: Vec<GateReport>,
+    /// Why it needed no gate, if it did not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiver: Option<Waiver>,
     pub ungated_paths: Vec<String>,
 }
 
@@ -91,7 +159,10 @@ impl Landing {
     pub fn describe(&self, report: &mut Report) {
         report.outcome = Outcome::Landed;
         report.error = None;
-        report.gates = self.gates.clone();
+        // Only the report knows of the gates that were left out of the run's plans.
+        let in_plan = |gate: &GateReport| self.gates.iter().any(|it| it.name == gate.name);
+        report.gates.retain(|gate| gate.status == GateStatus::Skipped && !in_plan(gate));
+        report.gates.splice(..0, self.gates.iter().cloned());
         report.ungated_paths = self.ungated_paths.clone();
         if self.target == Target::Commit {
             report.branch = self.branch.as_ref().map(RefName::to_string);

@@ -62,7 +62,7 @@ impl Turn<'_> {
         {
             return Ok(Err(Stale::HeadMoved));
         }
-        self.site.history.add_landings(&journal.landings).map(Ok)
+        self.record(journal).map(Ok)
     }
 
     /// Puts the checkout back, and returns the paths that the user's later changes made it leave.
@@ -72,6 +72,7 @@ impl Turn<'_> {
         journal: &Journal,
         events: &dyn Emit,
     ) -> Result<Vec<RepoPath>> {
+        self.withdraw_receipts(journal)?;
         let swapper = self.swapper(repo, journal)?;
         let left = swapper.as_ref().map(Swapper::back).transpose()?.unwrap_or_default();
         if swapper.as_ref().map(Swapper::holds_strays).transpose()? == Some(true) {
@@ -149,7 +150,8 @@ impl Turn<'_> {
         }
         if !moved && let Err(error) = repo.move_ref(name, old.as_ref(), new, reason) {
             let now = repo.find(name)?;
-            // A git that a killed treegate left running may have got there first.
+            // A git that a killed treegate left running may have got there first. Or the ref has
+            // moved and could not be synced, which is tried again below.
             if now.as_ref() != Some(new) {
                 return if now == *old { Err(error) } else { Ok(false) };
             }

@@ -11,11 +11,9 @@ use crate::git::{RefName, Repo};
 use crate::history::Landing;
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
+use crate::site::SWAP_FOLDER_IN_CHECKOUT;
 
 const VERSION: u32 = 1;
-
-/// Where the swap folder is when the git dir is on another file system than the checkout.
-pub(super) const SWAP_FOLDER_IN_CHECKOUT: &str = ".treegate-stage";
 
 /// Written before anything else, so that even a landing that never reached its journal is cleared
 /// away. Git's index lock is a link to this file, which is how treegate knows its own.

@@ -5,27 +5,33 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::holder::Holder;
 use crate::cancel::CancelToken;
+use crate::candidate::Tip;
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::fs::{self, Lock};
-use crate::git::{Author, Difference, Head, Repo};
+use crate::git::{Difference, Head, Repo};
 use crate::history::Target;
-use crate::ids::{CommitId, TreeId, short_name};
+use crate::ids::{RunId, short_name};
 use crate::path::RepoPath;
 use crate::site::Site;
 use crate::snapshot::{CheckoutCache, Snapshot, among, snapshot};
 
-/// The message of the commit that holds the user's uncommitted edits in a slot.
-pub(crate) const UNCOMMITTED: &str = "treegate: uncommitted edits";
+/// After so many seconds of waiting for a lock whose holder is not suspended, the user is told.
+const PATIENCE: u32 = 10;
 
-/// One for each checkout, and one for each branch that is landed on without a checkout.
+/// There is one for each checkout, and one for each branch that is landed on without a checkout.
 #[derive(Clone)]
 pub(crate) struct Lane {
     pub site: Arc<Site>,
     pub dir: PathBuf,
+    /// The run that uses it, if any.
+    run: Option<RunId>,
     cancel: CancelToken,
     checkout_cache: Arc<Mutex<CheckoutCache>>,
+    /// The holder that the user was last told of.
+    announced: Arc<Mutex<Option<Holder>>>,
 }
 
 /// A locked lane, with no landing half-done in it.
@@ -42,26 +48,6 @@ impl std::ops::Deref for Turn<'_> {
     }
 }
 
-/// What a change would land on now.
-pub(crate) struct Tip {
-    pub tree: TreeId,
-    /// HEAD, or the branch's commit.
-    pub head: Head,
-    /// The checkout's files, for the targets that have any.
-    pub files: Option<Snapshot>,
-}
-
-impl Tip {
-    /// Uncommitted edits are a commit in a slot, so `git reset --hard` there cannot revert them.
-    pub fn commit(&self, repo: &Repo) -> Result<CommitId> {
-        let head = &self.head.commit;
-        if repo.tree_of(head)? == self.tree {
-            return Ok(head.clone());
-        }
-        repo.commit(&self.tree, std::slice::from_ref(head), UNCOMMITTED, Author::Treegate)
-    }
-}
-
 impl Lane {
     pub fn new(site: &Arc<Site>, target: &Target) -> Result<Self> {
         let name = match target {
@@ -70,29 +56,21 @@ impl Lane {
         };
         let dir = site.state.join("queues").join(short_name(name.as_bytes()));
         fs::own_dir(&dir)?;
-        Ok(Self {
-            site: site.clone(),
-            dir,
-            cancel: CancelToken::new(),
-            checkout_cache: Arc::default(),
-        })
+        Ok(Self::at(site, dir))
     }
 
     pub fn all(site: &Arc<Site>) -> Vec<Self> {
-        fs::list(&site.state.join("queues"))
-            .into_iter()
-            .map(|dir| Self {
-                site: site.clone(),
-                dir,
-                cancel: CancelToken::new(),
-                checkout_cache: Arc::default(),
-            })
-            .collect()
+        fs::list(&site.state.join("queues")).into_iter().map(|dir| Self::at(site, dir)).collect()
     }
 
-    /// Lets `cancel` end a long wait for the lock.
-    pub fn cancelled_by(self, cancel: &CancelToken) -> Self {
-        Self { cancel: cancel.clone(), ..self }
+    fn at(site: &Arc<Site>, dir: PathBuf) -> Self {
+        let (cancel, checkout_cache, announced) = Default::default();
+        Self { site: site.clone(), dir, run: None, cancel, checkout_cache, announced }
+    }
+
+    /// Names `run` to those who wait for its lock, and lets `cancel` end its own wait.
+    pub fn used_by(self, run: &RunId, cancel: &CancelToken) -> Self {
+        Self { run: Some(run.clone()), cancel: cancel.clone(), ..self }
     }
 
     /// Shares what is known of the checkout with other runs of this process.
@@ -102,19 +80,40 @@ impl Lane {
 
     /// Waits for the lock, then finishes or undoes what its last holder left half-done.
     pub fn lock(&self, events: &dyn Emit) -> Result<Turn<'_>> {
+        self.lock_unless(&self.cancel, events)
+    }
+
+    /// As [`lock`](Self::lock), with another token to end the wait.
+    pub fn lock_unless(&self, cancel: &CancelToken, events: &dyn Emit) -> Result<Turn<'_>> {
         let mut seconds = 0;
         let mut each_second = || {
             seconds += 1;
-            if seconds == 10 {
-                events.warn("waiting for another treegate process that is reading or landing here; if you suspended one, resume or end it".into());
-            }
-            self.cancel.check()
+            self.announce_holder(seconds >= PATIENCE, events);
+            cancel.check()
         };
-        self.enter(Lock::acquire_unless(&self.dir.join("lock"), &mut each_second)?, events)
+        self.enter(Lock::acquire_unless(&self.lock_file(), &mut each_second)?, events)
     }
 
     pub fn try_lock(&self, events: &dyn Emit) -> Result<Option<Turn<'_>>> {
-        Lock::try_acquire(&self.dir.join("lock"))?.map(|lock| self.enter(lock, events)).transpose()
+        Lock::try_acquire(&self.lock_file())?.map(|lock| self.enter(lock, events)).transpose()
+    }
+
+    /// Tells the user who holds the lock, if that process is suspended or the wait `is_long`. A
+    /// busy lane has many holders in turn, so a long wait is mentioned only once.
+    pub fn announce_holder(&self, is_long: bool, events: &dyn Emit) {
+        let Some(holder) = Holder::of(&self.lock_file()) else { return };
+        let mut announced = self.announced.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_news = match holder.is_suspended() {
+            true => announced.as_ref() != Some(&holder),
+            false => is_long && announced.is_none(),
+        };
+        if is_news && Lock::is_held(&self.lock_file()) {
+            events.warn(announced.insert(holder).message());
+        }
+    }
+
+    fn lock_file(&self) -> PathBuf {
+        self.dir.join("lock")
     }
 
     /// Whether a landing has begun here and not been cleared away.
@@ -123,6 +122,7 @@ impl Lane {
     }
 
     fn enter(&self, lock: Lock, events: &dyn Emit) -> Result<Turn<'_>> {
+        Holder::sign(&lock, self.run.as_ref());
         let turn = Turn { lane: self, _lock: lock };
         if self.is_mid_landing() {
             turn.recover(events)?;
@@ -160,11 +160,11 @@ impl Turn<'_> {
             Some(files) if *target == Target::Files => files.tree.clone(),
             _ => repo.tree_of(&head.commit)?,
         };
-        Ok(Tip { tree, head, files })
+        Ok(Tip { target: target.clone(), tree, head, files })
     }
 
-    /// As [`tip`](Self::tip), with those of the files that `differences` change which have come to
-    /// be ignored. Without them, changing such a file would look like a conflict with its deletion.
+    /// The tip for a change with these `differences`. It includes the files that the change touches
+    /// even if they are ignored by now. Otherwise they would seem deleted, and the change would conflict.
     pub fn tip_for(&self, target: &Target, differences: &[Difference]) -> Result<Tip> {
         let folders = differences.iter().map(|it| it.path.parent()).collect();
         let (repo, mut tip) = (&self.site.repo, self.read_tip(target, &folders)?);

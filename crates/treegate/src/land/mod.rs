@@ -1,59 +1,45 @@
-//! Writing to a target, whole or not at all. One routine serves every command:
+//! Writing to a target, whole or not at all: `Passed → Landed`. One routine serves every command:
 //!
 //! 1. Check every touched path (`check`).
-//! 2. Stage the new contents and sync them with the objects; take the index lock (`stage`).
+//! 2. Write the new files to the swap folder, sync them, and take the index lock (`prepare`).
 //! 3. Write and sync the journal. This is the commit point (`journal`).
-//! 4. Swap each path with its staged file, deletions first (`swap`).
-//! 5. Move the ref and the index, sync, record the landing, remove the journal (`finish`).
+//! 4. Swap each path with its new file, deletions first (`swap`).
+//! 5. Move the ref and the index, sync, record the landing, and remove the journal (`finish`).
 //!
 //! After a crash, whoever next locks the [`Lane`] goes on from 4, or rolls back (`recover`).
 
 mod check;
 mod finish;
+mod holder;
 mod journal;
 mod lane;
 mod prepare;
+mod receipt;
 mod recover;
 mod swap;
 mod unfiltered;
-mod vet;
 
-pub(crate) use lane::{Lane, Tip, Turn, UNCOMMITTED};
-pub(crate) use vet::{Rules, Vetted};
+pub(crate) use lane::{Lane, Turn};
+pub(crate) use receipt::Landed;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::fs::fault;
-use crate::git::Author;
-use crate::history::Target;
-use crate::ids::{CommitId, RunId};
+use crate::gate::{Passed, PassedChange};
+use crate::ids::RunId;
 use crate::path::RepoPath;
-use crate::report::GateReport;
 
-/// One run's change within a landing.
-pub(crate) struct Part {
-    pub run: RunId,
-    pub change: Vetted,
-    /// The step's own base and capture, which serve as the record when nothing came between.
-    pub work: (CommitId, CommitId),
-    /// For a merge that keeps its commits: the branch's tip.
-    pub merged: Option<CommitId>,
-    pub message: String,
-    pub author: Author,
-    pub gates: Vec<GateReport>,
+/// Why a landing did not happen.
+pub(crate) enum NotLanded {
+    /// The target changed under the gates. `runs` are those whose changes this concerns.
+    Stale {
+        reason: Stale,
+        runs: Vec<RunId>,
+    },
+    Error(Box<Error>),
 }
 
-pub(crate) struct Request<'a> {
-    pub target: &'a Target,
-    /// In order, each on top of the one before. Never empty.
-    pub parts: &'a [Part],
-    /// The tip that the gates judged.
-    pub judged: &'a Tip,
-    /// Whether commits that the user merely added meanwhile count as hand edits to other paths.
-    pub tolerate_commits: bool,
-}
-
-/// The target changed under the gates, and nothing was written.
+/// How the target has changed since the gates judged it.
 #[derive(Debug)]
 pub(crate) enum Stale {
     HeadMoved,
@@ -61,20 +47,51 @@ pub(crate) enum Stale {
 }
 
 impl Turn<'_> {
-    pub fn land(&self, request: &Request<'_>, events: &dyn Emit) -> Result<Result<(), Stale>> {
+    /// In the last round, commits that the user has merely added count as edits to other paths.
+    /// Otherwise a user who commits often could never land anything.
+    pub fn land(
+        &self,
+        passed: Passed,
+        is_last_round: bool,
+        events: &dyn Emit,
+    ) -> Result<Landed, NotLanded> {
         let _armed = fault::arm();
-        let checked = match self.check_request(request)? {
-            Ok(checked) => checked,
-            Err(stale) => return Ok(Err(stale)),
-        };
-        let landed = self.prepare(request, checked, events).and_then(|prepared| match prepared {
-            Ok(journal) => self.carry_out(&journal, events),
-            Err(stale) => Ok(Err(stale)),
-        });
+        let result = self.try_to_land(&passed, is_last_round, events);
         // Whatever this leaves, the next command clears.
-        if !self.journal_file().exists() {
+        if self.is_mid_landing() && !self.journal_file().exists() {
             let _ = self.clear(&self.site.repo).or_else(|_| self.clear(&self.site.repo));
         }
-        landed
+        result.map_err(|error| NotLanded::Error(Box::new(error)))?.map_err(|reason| {
+            let concerned = passed.changes().iter().filter(|change| reason.concerns(change));
+            let runs = concerned.map(|change| change.vetted().captured().run.clone()).collect();
+            NotLanded::Stale { reason, runs }
+        })
+    }
+
+    fn try_to_land(
+        &self,
+        passed: &Passed,
+        is_last_round: bool,
+        events: &dyn Emit,
+    ) -> Result<Result<Landed, Stale>> {
+        let journal = match self.check(passed, is_last_round)? {
+            Ok(checked) => self.prepare(passed, checked, events)?,
+            Err(stale) => Err(stale),
+        };
+        match journal {
+            Ok(journal) => Ok(self.carry_out(&journal, events)?.map(|()| Landed::of(&journal))),
+            Err(stale) => Ok(Err(stale)),
+        }
+    }
+}
+
+impl Stale {
+    fn concerns(&self, change: &PassedChange) -> bool {
+        match self {
+            Self::HeadMoved => true,
+            Self::Edited(paths) => {
+                change.vetted().differences().iter().any(|it| paths.contains(&it.path))
+            }
+        }
     }
 }

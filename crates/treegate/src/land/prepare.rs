@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use super::check::Checked;
 use super::journal::{Intent, Journal, RefMove};
-use super::{Request, Stale, Turn};
+use super::{Stale, Turn};
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::fs::{self, Content, Dir};
+use crate::gate::Passed;
 use crate::git::{Author, RefName};
 use crate::history::{Landing, Target};
 use crate::ids::CommitId;
@@ -18,18 +19,18 @@ use crate::path::RepoPath;
 impl Turn<'_> {
     pub(super) fn prepare(
         &self,
-        request: &Request<'_>,
+        passed: &Passed,
         checked: Checked,
         events: &dyn Emit,
     ) -> Result<Result<Journal, Stale>> {
         let (repo, head) = (&self.site.repo, checked.tip.head.clone());
         let mut to_sync = vec![self.intent_file(), self.dir.clone()];
-        let landings = self.commits(request, &checked, &mut to_sync)?;
+        let landings = self.commits(passed, &checked)?;
         let (run, new) = landings
             .last()
             .map(|it| (it.run.clone(), it.after.clone()))
             .ok_or_else(Error::interrupted)?;
-        let ref_move = match request.target {
+        let ref_move = match &passed.tip().target {
             Target::Files => None,
             Target::Commit => Some(RefMove {
                 name: head.moving_ref(),
@@ -54,10 +55,11 @@ impl Turn<'_> {
         )?;
         if has_files {
             self.save_unfiltered(&checked, &journal.last().run, events)?;
-            self.write_new_files(request, checked, &mut journal, &mut to_sync)?;
+            self.write_new_files(passed, checked, &mut journal, &mut to_sync)?;
         }
+        repo.sync_objects()?;
         fs::sync_all(&to_sync)?;
-        if *request.target == Target::Commit {
+        if passed.tip().target == Target::Commit {
             self.take_index_lock(repo)?;
             if repo.head()? != head {
                 return Ok(Err(Stale::HeadMoved));
@@ -66,24 +68,20 @@ impl Turn<'_> {
         Ok(Ok(journal))
     }
 
-    /// For each part, the commits before and after it: the branch's own, or for files a record
-    /// from which to undo.
-    fn commits(
-        &self,
-        request: &Request<'_>,
-        checked: &Checked,
-        to_sync: &mut Vec<PathBuf>,
-    ) -> Result<Vec<Landing>> {
+    /// Makes the commits before and after each change. They are the branch's own, or for a landing
+    /// of files a record from which to undo it.
+    fn commits(&self, passed: &Passed, checked: &Checked) -> Result<Vec<Landing>> {
         let (repo, head) = (&self.site.repo, &checked.tip.head.commit);
         let mut landings: Vec<Landing> = Vec::new();
-        for part in request.parts {
+        for change in passed.changes() {
+            let (part, target) = (change.vetted().captured(), &checked.tip.target);
             let previous = landings.last().map_or(head, |landing| &landing.after).clone();
-            let (old, new) = (part.change.before(), part.change.after());
+            let (old, new) = (change.vetted().before(), change.vetted().after());
             let commit = |tree, parents: &[CommitId], author| {
                 repo.commit(tree, parents, &part.message, author)
             };
-            let (before, after) = if *request.target != Target::Files {
-                let after = match &part.merged {
+            let (before, after) = if *target != Target::Files {
+                let after = match part.keeps_commits(target).then_some(&part.capture) {
                     Some(branch) if repo.is_ancestor(&previous, branch)? => branch.clone(),
                     branch => commit(
                         new,
@@ -92,30 +90,26 @@ impl Turn<'_> {
                     )?,
                 };
                 (previous.clone(), after)
-            } else if repo.tree_of(&part.work.0)? == *old && repo.tree_of(&part.work.1)? == *new {
-                part.work.clone()
+            } else if repo.tree_of(&part.base)? == *old && repo.tree_of(&part.capture)? == *new {
+                (part.base.clone(), part.capture.clone())
             } else {
                 let before = match repo.tree_of(&previous)? == *old {
                     true => previous.clone(),
                     false => commit(old, std::slice::from_ref(head), Author::Treegate)?,
                 };
                 let after = commit(new, std::slice::from_ref(&before), Author::Treegate)?;
-                repo.set_ref(&RefName::landed(&part.run), &after)?;
-                to_sync.extend(repo.ref_files(&RefName::landed(&part.run)));
+                repo.keep(&RefName::landed(&part.run), &after)?;
                 (before, after)
             };
-            // A capture was synced with its ref when it was made.
-            if after != part.work.1 {
-                to_sync.extend(repo.object_files(&[&previous, &before, &after])?);
-            }
             landings.push(Landing {
                 run: part.run.clone(),
-                target: request.target.clone(),
+                target: target.clone(),
                 worktree: self.site.worktree_name(),
                 branch: checked.tip.head.branch.clone(),
                 before,
                 after,
-                gates: part.gates.clone(),
+                gates: change.reports().to_vec(),
+                waiver: part.gating.waiver(),
                 ungated_paths: checked.ungated.iter().map(RepoPath::to_string).collect(),
             });
         }
@@ -124,7 +118,7 @@ impl Turn<'_> {
 
     fn write_new_files(
         &self,
-        request: &Request<'_>,
+        passed: &Passed,
         checked: Checked,
         journal: &mut Journal,
         to_sync: &mut Vec<PathBuf>,
@@ -145,7 +139,7 @@ impl Turn<'_> {
             .filter(|it| it.new.is_some())
             .map(|it| it.path.clone())
             .collect();
-        let tree = request.parts[request.parts.len() - 1].change.after();
+        let tree = passed.own().vetted().after();
         repo.export_files(tree, &written, &new, &self.dir.join("scratch-index"))?;
 
         let (new_files, top) = (Dir::open(&new)?, Dir::open(&repo.work_tree)?);

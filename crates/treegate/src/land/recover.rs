@@ -33,11 +33,12 @@ impl Turn<'_> {
 
     fn settle(&self, repo: &Repo, journal: &Journal, events: &dyn Emit) -> Result<()> {
         let run = &journal.last().run;
-        if self.site.history.landing(run)?.is_some() {
+        if self.is_recorded(journal)? {
+            self.record(journal)?;
             return self.close(repo, journal);
         }
         if let Some(ref_move) = &journal.ref_move {
-            repo.clear_ref_lock(&ref_move.name, &ref_move.new)?;
+            repo.clear_ref_locks(&ref_move.name, &ref_move.new)?;
         }
         let has_swap_folder = journal.swaps.is_empty() || self.swapper(repo, journal)?.is_some();
         let switched = journal.ref_move.is_none()
@@ -68,7 +69,7 @@ impl Turn<'_> {
                 &message,
                 Author::Treegate,
             )?;
-            repo.keep(&saved, &[&journal.last().after, &files])?;
+            repo.keep(&saved, &files)?;
         }
         let left = self.roll_back(repo, journal, events)?;
         let mut message =

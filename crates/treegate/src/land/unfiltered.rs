@@ -43,7 +43,7 @@ impl Turn<'_> {
             &message,
             Author::Treegate,
         )?;
-        repo.keep(&name, &[head, &commit])?;
+        repo.keep(&name, &commit)?;
         let paths: Vec<_> = raw.keys().map(|path| path.to_path_buf()).collect();
         events.warn(format!(
             "git's filters or line-ending rules drop part of these files, so their old bytes are saved (`git show {name}:PATH`){}",

@@ -6,7 +6,12 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::describe;
+use super::find_worktree;
+use super::lock_names;
 use super::name::folder_names;
+use super::remove::remove;
+use super::worktree_lock_path;
 use super::{Cleanup, NamedRecord, Worktree};
 use crate::cancel::CancelToken;
 use crate::config::Config;
@@ -16,7 +21,7 @@ use crate::fs::{self, Lock, Time};
 use crate::git::{RefName, Registration};
 use crate::ids::{CommitId, RunId};
 use crate::process::Limits;
-use crate::step::Engine;
+use crate::runtime::Runtime;
 use crate::worktree::{self, Confinement, CopiedCaches, WorktreeExtras};
 
 /// How to make a named worktree.
@@ -74,260 +79,256 @@ struct Pending {
     new_branch: bool,
 }
 
-impl Engine {
-    pub fn create_worktree(&self, branch: &str, options: &NewWorktree) -> Result<Worktree> {
-        let config = self.approved_config()?;
-        let name = self.site.repo.branch(branch)?;
-        let from =
-            options.from.as_deref().map(|revision| self.site.repo.resolve(revision)).transpose()?;
-        let (pending, lock) = loop {
-            let names = self.lock_names()?;
-            let Some(existing) = self.find_worktree(branch)? else {
-                break self.claim(&config, &name, from.clone())?;
-            };
-            drop(names);
-            if self.pending_file(existing.name()).exists() {
-                // Someone is making it now; what comes of that decides.
-                drop(Lock::acquire(&self.worktree_lock_path(existing.name()))?);
-                self.undo_unfinished_worktrees()?;
-                continue;
-            }
-            let is_stale = !existing.root.exists() && NamedRecord::of(&existing).is_some();
-            match options.if_exists {
-                IfExists::Reuse if existing.root.exists() => return self.describe(&existing),
-                if_exists if is_stale || if_exists == IfExists::Recreate => {
-                    if let Some(saved) =
-                        self.remove(&existing, Cleanup::default().force(true).keep_branch())?.saved
-                    {
-                        self.warn(format!("the work in the old worktree is saved in {saved}"));
-                    }
-                }
-                _ => {
-                    return Err(Error::WorktreeExists {
-                        branch: branch.to_owned(),
-                        path: existing.root,
-                        report: None,
-                    });
-                }
-            }
+pub(crate) fn create_worktree(
+    runtime: &Runtime,
+    branch: &str,
+    options: &NewWorktree,
+) -> Result<Worktree> {
+    let config = runtime.approved_config()?;
+    let name = runtime.site.repo.branch(branch)?;
+    let from =
+        options.from.as_deref().map(|revision| runtime.site.repo.resolve(revision)).transpose()?;
+    let (pending, lock) = loop {
+        let names = lock_names(runtime)?;
+        let Some(existing) = find_worktree(runtime, branch)? else {
+            break claim(runtime, &config, &name, from.clone())?;
         };
-        let registration = self.registration(&pending);
-        match self.fill(&config, &pending, options, &lock) {
-            Ok(()) => {
-                fs::remove_file(&self.pending_file(&pending.name)).and(self.describe(&registration))
-            }
-            Err(error) => {
-                self.lock_names().and_then(|_names| self.undo_creation(&pending)).and(Err(error))
-            }
+        drop(names);
+        if pending_file(runtime, existing.name()).exists() {
+            // Someone is making it now; what comes of that decides.
+            drop(Lock::acquire(&worktree_lock_path(runtime, existing.name()))?);
+            undo_unfinished_worktrees(runtime)?;
+            continue;
         }
-    }
-
-    /// Clears away the worktrees whose makers died.
-    pub fn undo_unfinished_worktrees(&self) -> Result<()> {
-        for file in fs::list(&self.site.state.join("pending")) {
-            if let Some(found) = fs::read_json::<Pending>(&file)
-                && let Some(_lock) = Lock::try_acquire(&self.worktree_lock_path(&found.name))?
-                && let Some(pending) = fs::read_json::<Pending>(&file)
-            {
-                let (worktree, _names) = (self.registration(&pending), self.lock_names()?);
-                // Once it is checked out, someone may have begun to work there.
-                if NamedRecord::of(&worktree).is_some() {
-                    fs::remove_file(&file)?;
-                    self.warn(format!(
-                        "the setup of {} was cut short; `treegate new --recreate` does it again",
-                        worktree.root.display()
-                    ));
-                } else {
-                    self.undo_creation(&pending)?;
+        let is_stale = !existing.root.exists() && NamedRecord::of(&existing).is_some();
+        match options.if_exists {
+            IfExists::Reuse if existing.root.exists() => return describe(runtime, &existing),
+            if_exists if is_stale || if_exists == IfExists::Recreate => {
+                if let Some(saved) =
+                    remove(runtime, &existing, Cleanup::default().force(true).keep_branch())?.saved
+                {
+                    runtime.warn(format!("the work in the old worktree is saved in {saved}"));
                 }
             }
+            _ => {
+                return Err(Error::WorktreeExists {
+                    branch: branch.to_owned(),
+                    path: existing.root,
+                    report: None,
+                });
+            }
         }
-        Ok(())
+    };
+    let registration = registration(runtime, &pending);
+    match fill(runtime, &config, &pending, options, &lock) {
+        Ok(()) => fs::remove_file(&pending_file(runtime, &pending.name))
+            .and(describe(runtime, &registration)),
+        Err(error) => {
+            lock_names(runtime).and_then(|_names| undo_creation(runtime, &pending)).and(Err(error))
+        }
     }
+}
 
-    /// Takes a folder name, makes the branch and registers the worktree. The caller holds the names' lock.
-    fn claim(
-        &self,
-        config: &Config,
-        branch: &RefName,
-        from: Option<CommitId>,
-    ) -> Result<(Pending, Lock)> {
-        let repo = &self.site.repo;
-        let existing = repo.find(branch)?;
-        if existing.is_some() && from.is_some() && existing != from {
-            return Err(Error::refused(format!(
-                "branch `{branch}` exists already; leave out `--from`, or pick another name"
-            )));
-        } else if let Some(slot) = repo.worktree_on(branch)? {
-            return Err(Error::refused(format!(
-                "a running step has `{branch}` checked out in {}",
-                slot.root.display()
-            )));
-        }
-        let upstream =
-            if existing.is_none() && from.is_none() { self.upstream(branch)? } else { None };
-        let remote = upstream.as_ref().map(|upstream| repo.find(upstream)).transpose()?.flatten();
-        let commit = existing
-            .clone()
-            .or(from)
-            .or(remote)
-            .map_or_else(|| repo.head().map(|head| head.commit), Ok)?;
-
-        let folder = worktree::named_folder(repo, config);
-        fs::own_dir(&folder)?;
-        if let Ok(inside) = folder.strip_prefix(worktree::main_root(repo))
-            && !folder.join(".gitignore").exists()
+/// Clears away the worktrees whose makers died.
+pub(crate) fn undo_unfinished_worktrees(runtime: &Runtime) -> Result<()> {
+    for file in fs::list(&runtime.site.state.join("pending")) {
+        if let Some(found) = fs::read_json::<Pending>(&file)
+            && let Some(_lock) = Lock::try_acquire(&worktree_lock_path(runtime, &found.name))?
+            && let Some(pending) = fs::read_json::<Pending>(&file)
         {
-            if repo
-                .has_folder(&repo.tree_of(&commit)?, &crate::path::RepoPath::from_path(inside))?
-            {
-                return Err(Error::config(format!(
-                    "`worktrees.dir` names {}, which has tracked files; name a folder of its own",
-                    folder.display()
-                )));
+            let (worktree, _names) = (registration(runtime, &pending), lock_names(runtime)?);
+            // Once it is checked out, someone may have begun to work there.
+            if NamedRecord::of(&worktree).is_some() {
+                fs::remove_file(&file)?;
+                runtime.warn(format!(
+                    "the setup of {} was cut short; `treegate new --recreate` does it again",
+                    worktree.root.display()
+                ));
+            } else {
+                undo_creation(runtime, &pending)?;
             }
-            fs::replace(&folder.join(".gitignore"), b"*\n")?;
         }
-        let taken = |name: &String| {
-            folder.join(name).symlink_metadata().is_ok()
-                || repo.registration(name, &folder).git_dir.exists()
-                || self.pending_file(name).exists()
+    }
+    Ok(())
+}
+
+/// Takes a folder name, makes the branch and registers the worktree. The caller holds the names' lock.
+fn claim(
+    runtime: &Runtime,
+    config: &Config,
+    branch: &RefName,
+    from: Option<CommitId>,
+) -> Result<(Pending, Lock)> {
+    let repo = &runtime.site.repo;
+    let existing = repo.find(branch)?;
+    if existing.is_some() && from.is_some() && existing != from {
+        return Err(Error::refused(format!(
+            "branch `{branch}` exists already; leave out `--from`, or pick another name"
+        )));
+    } else if let Some(slot) = repo.worktree_on(branch)? {
+        return Err(Error::refused(format!(
+            "a running step has `{branch}` checked out in {}",
+            slot.root.display()
+        )));
+    }
+    let upstream =
+        if existing.is_none() && from.is_none() { upstream(runtime, branch)? } else { None };
+    let remote = upstream.as_ref().map(|upstream| repo.find(upstream)).transpose()?.flatten();
+    let commit = existing
+        .clone()
+        .or(from)
+        .or(remote)
+        .map_or_else(|| repo.head().map(|head| head.commit), Ok)?;
+
+    let folder = worktree::named_folder(repo, config);
+    fs::own_dir(&folder)?;
+    if let Ok(inside) = folder.strip_prefix(worktree::main_root(repo))
+        && !folder.join(".gitignore").exists()
+    {
+        if repo.has_folder(&repo.tree_of(&commit)?, &crate::path::RepoPath::from_path(inside))? {
+            return Err(Error::config(format!(
+                "`worktrees.dir` names {}, which has tracked files; name a folder of its own",
+                folder.display()
+            )));
+        }
+        fs::replace(&folder.join(".gitignore"), b"*\n")?;
+    }
+    let taken = |name: &String| {
+        folder.join(name).symlink_metadata().is_ok()
+            || repo.registration(name, &folder).git_dir.exists()
+            || pending_file(runtime, name).exists()
+    };
+    let name = folder_names(&branch.to_string()).find(|name| !taken(name)).unwrap_or_default();
+    let lock = Lock::acquire(&worktree_lock_path(runtime, &name))?;
+    let root = folder.join(&name);
+    let pending = Pending {
+        name,
+        root: crate::path::RepoPath::from_path(&root),
+        branch: branch.clone(),
+        commit,
+        new_branch: existing.is_none(),
+    };
+    fs::own_dir(&runtime.site.state.join("pending"))?;
+    fs::replace_json(&pending_file(runtime, &pending.name), &pending)?;
+    let register = || {
+        if pending.new_branch {
+            repo.move_ref(branch, None, &pending.commit, "branch: Created by treegate")?;
+        }
+        upstream.map(|upstream| repo.track(branch, &upstream)).transpose()?;
+        std::fs::create_dir(&root).at("create", &root)?;
+        repo.register(
+            &registration(runtime, &pending),
+            &pending.commit,
+            Some(branch),
+            "".as_ref(),
+            &runtime.site.scratch("names"),
+        )
+    };
+    match register() {
+        Ok(()) => Ok((pending, lock)),
+        Err(error) => undo_creation(runtime, &pending).and(Err(error)),
+    }
+}
+
+/// The remote branch of that name, as `git switch` would guess it.
+fn upstream(runtime: &Runtime, branch: &RefName) -> Result<Option<RefName>> {
+    let mut found = runtime.site.repo.refs(&format!("refs/remotes/*/{branch}"))?;
+    let origin = found.iter().position(|name| name.as_str().starts_with("refs/remotes/origin/"));
+    match (origin, found.len()) {
+        (Some(index), _) => Ok(Some(found.swap_remove(index))),
+        (None, 0 | 1) => Ok(found.pop()),
+        _ => Err(Error::refused(format!(
+            "several remotes have a branch `{branch}`; pick one with `--from REMOTE/{branch}`"
+        ))),
+    }
+}
+
+fn fill(
+    runtime: &Runtime,
+    config: &Config,
+    pending: &Pending,
+    options: &NewWorktree,
+    lock: &Lock,
+) -> Result<()> {
+    let (repo, cancel, worktree) =
+        (&runtime.site.repo, &options.cancel, registration(runtime, pending));
+    let (pool, tree) = (runtime.pool(config)?, repo.tree_of(&pending.commit)?);
+    let mut copies = stage(runtime, Stage::Lease, || {
+        let spare = pool.lease_spare(&RunId::random())?;
+        if let Some(copies) =
+            spare.map(|mut lease| lease.hand_over(&tree, &worktree, cancel)).transpose()?.flatten()
+        {
+            return Ok(copies);
+        }
+        let copies = CopiedCaches::none();
+        repo.index(&worktree.git_dir.join("index"), &worktree.root)
+            .check_out_tree(&tree, &mut || cancel.check())
+            .map(|()| copies)
+    })?;
+    let mut record = NamedRecord {
+        created: SystemTime::now(),
+        ready: Time::default(),
+        included: Vec::new(),
+        branch: pending.branch.to_string(),
+    };
+    fs::replace_json(&NamedRecord::file(&worktree), &record)?;
+    cancel.check()?;
+
+    let extras = WorktreeExtras::gather(repo, config, &runtime.snapshot()?)?;
+    copies.refresh(&extras, &worktree.root, &[], runtime, cancel)?;
+    record.included = extras.copy_included(&worktree.root)?;
+    let port = worktree::assign_port(&runtime.site, &worktree.root)?;
+    if let Some(setup) = &config.worktrees.setup {
+        let fence = (!options.no_fence).then(|| runtime.backends.fence()).flatten();
+        let tmp = worktree.git_dir.join("treegate-setup");
+        fs::own_dir(&tmp)?;
+        let confinement = Confinement {
+            fence: fence.as_ref(),
+            repo,
+            pool: &pool.root,
+            own: &worktree,
+            tmp: tmp.clone(),
         };
-        let name = folder_names(&branch.to_string()).find(|name| !taken(name)).unwrap_or_default();
-        let lock = Lock::acquire(&self.worktree_lock_path(&name))?;
-        let root = folder.join(&name);
-        let pending = Pending {
-            name,
-            root: crate::path::RepoPath::from_path(&root),
-            branch: branch.clone(),
-            commit,
-            new_branch: existing.is_none(),
-        };
-        fs::own_dir(&self.site.state.join("pending"))?;
-        fs::replace_json(&self.pending_file(&pending.name), &pending)?;
-        let register = || {
-            if pending.new_branch {
-                repo.move_ref(branch, None, &pending.commit, "branch: Created by treegate")?;
-            }
-            upstream.map(|upstream| repo.track(branch, &upstream)).transpose()?;
-            std::fs::create_dir(&root).at("create", &root)?;
-            repo.register(
-                &self.registration(&pending),
-                &pending.commit,
-                Some(branch),
-                "".as_ref(),
-                &self.site.scratch("names"),
-            )
-        };
-        match register() {
-            Ok(()) => Ok((pending, lock)),
-            Err(error) => self.undo_creation(&pending).and(Err(error)),
-        }
+        let env = [
+            ("TREEGATE_WORKTREE".into(), worktree.root.clone().into()),
+            ("TREEGATE_PORT".into(), port.to_string().into()),
+        ];
+        let limits = Limits { timeout: None, cancel, lock: lock.as_fd() };
+        worktree::run_setup(
+            setup,
+            &confinement,
+            &env,
+            &worktree.git_dir.join("treegate-setup.log"),
+            limits,
+            runtime,
+        )?;
+        fs::remove_all(&tmp)?;
     }
+    record.ready = fs::settle(&worktree.git_dir.join("clock"))?;
+    fs::replace_json(&NamedRecord::file(&worktree), &record)
+}
 
-    /// The remote branch of that name, as `git switch` would guess it.
-    fn upstream(&self, branch: &RefName) -> Result<Option<RefName>> {
-        let mut found = self.site.repo.refs(&format!("refs/remotes/*/{branch}"))?;
-        let origin =
-            found.iter().position(|name| name.as_str().starts_with("refs/remotes/origin/"));
-        match (origin, found.len()) {
-            (Some(index), _) => Ok(Some(found.swap_remove(index))),
-            (None, 0 | 1) => Ok(found.pop()),
-            _ => Err(Error::refused(format!(
-                "several remotes have a branch `{branch}`; pick one with `--from REMOTE/{branch}`"
-            ))),
-        }
+/// The caller holds the names' lock.
+fn undo_creation(runtime: &Runtime, pending: &Pending) -> Result<()> {
+    let (repo, worktree) = (&runtime.site.repo, registration(runtime, pending));
+    repo.unregister(&worktree, &runtime.site.scratch("names"))?;
+    // A copy of the repository has the original's record, with the original's path.
+    let link = fs::read(&worktree.root.join(".git"))?;
+    if link.is_none_or(|link| {
+        link.trim_ascii_end().ends_with(worktree.git_dir.as_os_str().as_encoded_bytes())
+    }) {
+        worktree::discard(&worktree.root, &runtime.site.state.join("trash"))?;
     }
-
-    fn fill(
-        &self,
-        config: &Config,
-        pending: &Pending,
-        options: &NewWorktree,
-        lock: &Lock,
-    ) -> Result<()> {
-        let (repo, cancel, worktree) =
-            (&self.site.repo, &options.cancel, self.registration(pending));
-        let (pool, tree) = (self.pool(config)?, repo.tree_of(&pending.commit)?);
-        let mut copies = stage(self, Stage::Lease, || {
-            let spare = pool.lease_spare(&RunId::random())?;
-            if let Some(copies) = spare
-                .map(|mut lease| lease.hand_over(&tree, &worktree, cancel))
-                .transpose()?
-                .flatten()
-            {
-                return Ok(copies);
-            }
-            let copies = CopiedCaches::none();
-            repo.index(&worktree.git_dir.join("index"), &worktree.root)
-                .check_out_tree(&tree, &mut || cancel.check())
-                .map(|()| copies)
-        })?;
-        let mut record = NamedRecord {
-            created: SystemTime::now(),
-            ready: Time::default(),
-            included: Vec::new(),
-            branch: pending.branch.to_string(),
-        };
-        fs::replace_json(&NamedRecord::file(&worktree), &record)?;
-        cancel.check()?;
-
-        let extras = WorktreeExtras::gather(repo, config, &self.snapshot()?)?;
-        copies.refresh(&extras, &worktree.root, &[], self, cancel)?;
-        record.included = extras.copy_included(&worktree.root)?;
-        let port = worktree::assign_port(&self.site, &worktree.root)?;
-        if let Some(setup) = &config.worktrees.setup {
-            let fence = (!options.no_fence).then(|| self.backends.fence()).flatten();
-            let tmp = worktree.git_dir.join("treegate-setup");
-            fs::own_dir(&tmp)?;
-            let confinement = Confinement {
-                fence: fence.as_ref(),
-                repo,
-                pool: &pool.root,
-                own: &worktree,
-                tmp: tmp.clone(),
-            };
-            let env = [
-                ("TREEGATE_WORKTREE".into(), worktree.root.clone().into()),
-                ("TREEGATE_PORT".into(), port.to_string().into()),
-            ];
-            let limits = Limits { timeout: None, cancel, lock: lock.as_fd() };
-            worktree::run_setup(
-                setup,
-                &confinement,
-                &env,
-                &worktree.git_dir.join("treegate-setup.log"),
-                limits,
-                self,
-            )?;
-            fs::remove_all(&tmp)?;
-        }
-        record.ready = fs::settle(&worktree.git_dir.join("clock"))?;
-        fs::replace_json(&NamedRecord::file(&worktree), &record)
+    if pending.new_branch && repo.find(&pending.branch)?.as_ref() == Some(&pending.commit) {
+        repo.delete_branch(&pending.branch, &pending.commit)?;
     }
+    fs::remove_file(&pending_file(runtime, &pending.name))
+}
 
-    /// The caller holds the names' lock.
-    fn undo_creation(&self, pending: &Pending) -> Result<()> {
-        let (repo, worktree) = (&self.site.repo, self.registration(pending));
-        repo.unregister(&worktree, &self.site.scratch("names"))?;
-        // A copy of the repository has the original's record, with the original's path.
-        let link = fs::read(&worktree.root.join(".git"))?;
-        if link.is_none_or(|link| {
-            link.trim_ascii_end().ends_with(worktree.git_dir.as_os_str().as_encoded_bytes())
-        }) {
-            worktree::discard(&worktree.root, &self.site.state.join("trash"))?;
-        }
-        if pending.new_branch && repo.find(&pending.branch)?.as_ref() == Some(&pending.commit) {
-            repo.delete_branch(&pending.branch, &pending.commit)?;
-        }
-        fs::remove_file(&self.pending_file(&pending.name))
-    }
+fn registration(runtime: &Runtime, pending: &Pending) -> Registration {
+    runtime.site.repo.registration(&pending.name, pending.root.as_path())
+}
 
-    fn registration(&self, pending: &Pending) -> Registration {
-        self.site.repo.registration(&pending.name, pending.root.as_path())
-    }
-
-    fn pending_file(&self, name: &str) -> PathBuf {
-        self.site.state.join("pending").join(format!("{name}.json"))
-    }
+fn pending_file(runtime: &Runtime, name: &str) -> PathBuf {
+    runtime.site.state.join("pending").join(format!("{name}.json"))
 }

@@ -5,11 +5,13 @@ use std::time::SystemTime;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::describe;
+use super::lasting_worktrees;
 use super::{NamedRecord, Worktree};
 use crate::error::Result;
 use crate::git::{Registration, Repo};
 use crate::ids::{CommitId, RunId};
-use crate::step::Engine;
+use crate::runtime::Runtime;
 
 /// A worktree with the state of its files and its branch.
 #[derive(Clone, Debug, Serialize)]
@@ -44,56 +46,50 @@ pub struct WorktreeStatus {
 /// How many later commits are tried as the squash of a branch whose files have changed again since.
 const SQUASH_SEARCH: usize = 30;
 
-impl Engine {
-    pub fn worktree_statuses(&self) -> Result<Vec<WorktreeStatus>> {
-        let (repo, trunk) = (&self.site.repo, self.trunk()?);
-        let status = |worktree: &Registration| {
-            let (made, commit) = (NamedRecord::of(worktree), repo.commit_of(worktree)?);
-            let main = worktree.git_dir == repo.common_dir;
-            let counts =
-                commit.as_ref().map(|commit| repo.ahead_behind(commit, &trunk)).transpose()?;
-            let (ahead, behind) = counts.unwrap_or_default();
-            let opened = Repo::at(&worktree.root);
-            let committed = commit.as_ref().and_then(|commit| repo.commit_time(commit).ok());
-            Ok(WorktreeStatus {
-                worktree: self.describe(worktree)?,
-                main,
-                current: worktree.git_dir == repo.git_dir,
-                managed: made.is_some(),
-                missing: opened.is_none(),
-                uncommitted: opened
-                    .and_then(|opened| opened.status().ok())
-                    .map_or(0, |paths| paths.len()),
-                ahead,
-                behind,
-                merged: !main
-                    && commit.map_or(Ok(false), |commit| is_merged(repo, &commit, &trunk))?,
-                since: made.map(|made| made.created).or(committed),
-                running: self.running_in(worktree)?,
-            })
-        };
-        self.lasting_worktrees().par_iter().map(status).collect()
-    }
+pub(crate) fn worktree_statuses(runtime: &Runtime) -> Result<Vec<WorktreeStatus>> {
+    let (repo, trunk) = (&runtime.site.repo, trunk(runtime)?);
+    let status = |worktree: &Registration| {
+        let (made, commit) = (NamedRecord::of(worktree), repo.commit_of(worktree)?);
+        let main = worktree.git_dir == repo.common_dir;
+        let counts = commit.as_ref().map(|commit| repo.ahead_behind(commit, &trunk)).transpose()?;
+        let (ahead, behind) = counts.unwrap_or_default();
+        let opened = Repo::at(&worktree.root);
+        let committed = commit.as_ref().and_then(|commit| repo.commit_time(commit).ok());
+        Ok(WorktreeStatus {
+            worktree: describe(runtime, worktree)?,
+            main,
+            current: worktree.git_dir == repo.git_dir,
+            managed: made.is_some(),
+            missing: opened.is_none(),
+            uncommitted: opened
+                .and_then(|opened| opened.status().ok())
+                .map_or(0, |paths| paths.len()),
+            ahead,
+            behind,
+            merged: !main && commit.map_or(Ok(false), |commit| is_merged(repo, &commit, &trunk))?,
+            since: made.map(|made| made.created).or(committed),
+            running: running_in(runtime, worktree)?,
+        })
+    };
+    lasting_worktrees(runtime).par_iter().map(status).collect()
+}
 
-    /// What branches are compared with: the main worktree's HEAD, or a bare repository's.
-    pub(super) fn trunk(&self) -> Result<CommitId> {
-        let repo = &self.site.repo;
-        let main = Registration { root: Default::default(), git_dir: repo.common_dir.clone() };
-        repo.commit_of(&main)?.map_or_else(|| repo.head().map(|head| head.commit), Ok)
-    }
+/// What branches are compared with: the main worktree's HEAD, or a bare repository's.
+pub(super) fn trunk(runtime: &Runtime) -> Result<CommitId> {
+    let repo = &runtime.site.repo;
+    let main = Registration { root: Default::default(), git_dir: repo.common_dir.clone() };
+    repo.commit_of(&main)?.map_or_else(|| repo.head().map(|head| head.commit), Ok)
+}
 
-    pub(super) fn running_in(&self, worktree: &Registration) -> Result<Vec<RunId>> {
-        let mut runs = Vec::new();
-        for run in self.site.unfinished_runs().into_iter().filter(|run| self.site.is_alive(run)) {
-            let record = self.site.history.record(&run)?;
-            runs.extend(
-                record
-                    .filter(|record| record.checkout == worktree.root.to_string_lossy())
-                    .map(|_| run),
-            );
-        }
-        Ok(runs)
+pub(super) fn running_in(runtime: &Runtime, worktree: &Registration) -> Result<Vec<RunId>> {
+    let mut runs = Vec::new();
+    for run in runtime.site.unfinished_runs().into_iter().filter(|run| runtime.site.is_alive(run)) {
+        let record = runtime.site.history.record(&run)?;
+        runs.extend(
+            record.filter(|record| record.checkout == worktree.root.to_string_lossy()).map(|_| run),
+        );
     }
+    Ok(runs)
 }
 
 /// Whether merging `commit` would add nothing to `into`, or to one of its earlier commits.

@@ -13,15 +13,19 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 pub use create::{IfExists, NewWorktree};
+pub(crate) use create::{create_worktree, undo_unfinished_worktrees};
 pub use inspect::WorktreeStatus;
+pub(crate) use inspect::worktree_statuses;
+pub(crate) use prune::prune;
 pub use prune::{Prune, Pruned};
+pub(crate) use remove::cleanup_worktree;
 pub use remove::{Cleanup, Removal};
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Time};
 use crate::git::Registration;
 use crate::pool::is_slot;
-use crate::step::Engine;
+use crate::runtime::Runtime;
 use crate::worktree::port_of;
 
 /// A worktree of the repository.
@@ -72,49 +76,45 @@ impl NamedRecord {
     }
 }
 
-impl Engine {
-    pub fn worktree(&self, branch: &str) -> Result<Worktree> {
-        let missing = || {
-            Error::refused(format!("branch `{branch}` has no worktree; `treegate new` makes one"))
-        };
-        self.describe(&self.find_worktree(branch)?.ok_or_else(missing)?)
-    }
+pub(crate) fn worktree(runtime: &Runtime, branch: &str) -> Result<Worktree> {
+    let missing =
+        || Error::refused(format!("branch `{branch}` has no worktree; `treegate new` makes one"));
+    describe(runtime, &find_worktree(runtime, branch)?.ok_or_else(missing)?)
+}
 
-    pub fn worktrees(&self) -> Result<Vec<Worktree>> {
-        self.lasting_worktrees().iter().map(|worktree| self.describe(worktree)).collect()
-    }
+pub(crate) fn worktrees(runtime: &Runtime) -> Result<Vec<Worktree>> {
+    lasting_worktrees(runtime).iter().map(|worktree| describe(runtime, worktree)).collect()
+}
 
-    fn find_worktree(&self, branch: &str) -> Result<Option<Registration>> {
-        let repo = &self.site.repo;
-        let on_branch =
-            repo.worktree_on(&repo.branch(branch)?)?.filter(|worktree| !is_slot(worktree));
-        let detached = |worktree: &Registration| {
-            NamedRecord::of(worktree).is_some_and(|record| record.branch == branch)
-                && repo.branch_of(worktree).is_ok_and(|it| it.is_none())
-        };
-        Ok(on_branch.or_else(|| repo.linked_worktrees().into_iter().find(detached)))
-    }
+fn find_worktree(runtime: &Runtime, branch: &str) -> Result<Option<Registration>> {
+    let repo = &runtime.site.repo;
+    let on_branch = repo.worktree_on(&repo.branch(branch)?)?.filter(|worktree| !is_slot(worktree));
+    let detached = |worktree: &Registration| {
+        NamedRecord::of(worktree).is_some_and(|record| record.branch == branch)
+            && repo.branch_of(worktree).is_ok_and(|it| it.is_none())
+    };
+    Ok(on_branch.or_else(|| repo.linked_worktrees().into_iter().find(detached)))
+}
 
-    fn lasting_worktrees(&self) -> Vec<Registration> {
-        self.site.repo.worktrees().into_iter().filter(|worktree| !is_slot(worktree)).collect()
-    }
+fn lasting_worktrees(runtime: &Runtime) -> Vec<Registration> {
+    runtime.site.repo.worktrees().into_iter().filter(|worktree| !is_slot(worktree)).collect()
+}
 
-    fn describe(&self, worktree: &Registration) -> Result<Worktree> {
-        let branch = self.site.repo.branch_of(worktree)?.map(|branch| branch.to_string());
-        Ok(Worktree {
-            path: worktree.root.clone(),
-            branch,
-            port: port_of(&self.site, &worktree.root),
-        })
-    }
+fn describe(runtime: &Runtime, worktree: &Registration) -> Result<Worktree> {
+    let branch = runtime.site.repo.branch_of(worktree)?.map(|branch| branch.to_string());
+    Ok(Worktree {
+        path: worktree.root.clone(),
+        branch,
+        port: port_of(&runtime.site, &worktree.root),
+    })
+}
 
-    /// Covers choosing names, and every change to branches' settings.
-    fn lock_names(&self) -> Result<Lock> {
-        Lock::acquire(&self.site.lock_path("names"))
-    }
+/// Covers choosing names, and every change to branches' settings.
+fn lock_names(runtime: &Runtime) -> Result<Lock> {
+    Lock::acquire(&runtime.site.lock_path("names"))
+}
 
-    /// Held while the worktree is being made or removed.
-    fn worktree_lock_path(&self, name: &str) -> PathBuf {
-        self.site.lock_path(&format!("worktree-{name}"))
-    }
+/// Held while the worktree is being made or removed.
+fn worktree_lock_path(runtime: &Runtime, name: &str) -> PathBuf {
+    runtime.site.lock_path(&format!("worktree-{name}"))
 }

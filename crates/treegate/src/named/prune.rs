@@ -6,13 +6,17 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::inspect::is_merged;
+use super::inspect::trunk;
+use super::remove::remove;
+use super::unsaved::check_removal;
+use super::worktree_lock_path;
 use super::{Cleanup, NamedRecord};
 use crate::error::Result;
 use crate::event::Emit;
 use crate::fs;
 use crate::git::{RefName, Registration};
 use crate::ids::RunId;
-use crate::step::Engine;
+use crate::runtime::Runtime;
 
 /// What to prune.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,99 +59,101 @@ pub struct Pruned {
     pub bytes_freed: u64,
 }
 
-impl Engine {
-    pub fn prune(&self, options: Prune) -> Result<Pruned> {
-        let cutoff = options.older_than.map(|age| {
-            SystemTime::now()
-                .checked_sub(age)
-                .unwrap_or(SystemTime::UNIX_EPOCH)
-                .max(SystemTime::UNIX_EPOCH)
-        });
-        let mut pruned = Pruned { dry_run: options.dry_run, ..Pruned::default() };
-        let mut folders =
-            [self.pool(&self.config()?)?.garbage(), fs::list(&self.site.state.join("trash"))]
-                .concat();
-        pruned.folders = folders.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+pub(crate) fn prune(runtime: &Runtime, options: Prune) -> Result<Pruned> {
+    let cutoff = options.older_than.map(|age| {
+        SystemTime::now()
+            .checked_sub(age)
+            .unwrap_or(SystemTime::UNIX_EPOCH)
+            .max(SystemTime::UNIX_EPOCH)
+    });
+    let mut pruned = Pruned { dry_run: options.dry_run, ..Pruned::default() };
+    let mut folders =
+        [runtime.pool(&runtime.config()?)?.garbage(), fs::list(&runtime.site.state.join("trash"))]
+            .concat();
+    pruned.folders = folders.iter().map(|path| path.to_string_lossy().into_owned()).collect();
 
-        for worktree in self.site.repo.linked_worktrees() {
-            if self.is_prunable(&worktree, cutoff)? {
-                let size = fs::disk_use(&worktree.root);
-                let removed = if options.dry_run {
-                    Ok(())
-                } else {
-                    self.remove(&worktree, Cleanup::default())
-                        .map(|it| pruned.branches.extend(it.branch.filter(|_| it.branch_deleted)))
-                };
-                if removed.map_err(|error| self.warn(error.to_string())).is_ok() {
-                    pruned.bytes_freed += size;
-                    pruned.worktrees.push(worktree.root.to_string_lossy().into_owned());
-                }
-            }
-        }
-        if let Some(cutoff) = cutoff {
-            folders.extend(self.prune_runs(cutoff, &mut pruned)?);
-        }
-        for folder in folders {
-            pruned.bytes_freed += fs::disk_use(&folder);
-            if !options.dry_run
-                && let Err(error) = fs::remove_all(&folder)
-            {
-                self.warn(error.to_string());
-            }
-        }
-        Ok(pruned)
-    }
-
-    fn is_prunable(&self, worktree: &Registration, cutoff: Option<SystemTime>) -> Result<bool> {
-        let repo = &self.site.repo;
-        let Some(record) = NamedRecord::of(worktree).filter(|_| worktree.git_dir != repo.git_dir)
-        else {
-            return Ok(false);
-        };
-        let merged = || {
-            repo.commit_of(worktree)?
-                .map_or(Ok(false), |commit| is_merged(repo, &commit, &self.trunk()?))
-        };
-        let old = cutoff.is_none_or(|cutoff| record.created < cutoff);
-        let busy = fs::Lock::is_held(&self.worktree_lock_path(worktree.name()))
-            || crate::process::stands_in(&worktree.root);
-        Ok(!busy
-            && (!worktree.root.exists() || old && merged()?)
-            && self.check_removal(worktree, false).is_ok())
-    }
-
-    /// Returns the runs' log folders.
-    fn prune_runs(&self, cutoff: SystemTime, pruned: &mut Pruned) -> Result<Vec<PathBuf>> {
-        let (site, repo) = (&self.site, &self.site.repo);
-        let unfinished = site.unfinished_runs();
-        pruned.runs = site
-            .history
-            .started_before(cutoff)?
-            .into_iter()
-            .filter(|run| !unfinished.contains(run))
-            .collect();
-        let old: std::collections::HashSet<_> = pruned.runs.iter().map(RunId::as_str).collect();
-        let mut refs: Vec<RefName> = Vec::new();
-        for name in repo.refs("refs/treegate/")? {
-            let id = name.as_str().rsplit('/').next().unwrap_or_default();
-            let is_old = || {
-                Ok(repo
-                    .find(&name)?
-                    .map(|commit| repo.commit_time(&commit))
-                    .transpose()?
-                    .is_some_and(|time| time < cutoff))
+    for worktree in runtime.site.repo.linked_worktrees() {
+        if is_prunable(runtime, &worktree, cutoff)? {
+            let size = fs::disk_use(&worktree.root);
+            let removed = if options.dry_run {
+                Ok(())
+            } else {
+                remove(runtime, &worktree, Cleanup::default())
+                    .map(|it| pruned.branches.extend(it.branch.filter(|_| it.branch_deleted)))
             };
-            let in_use = name.as_str().contains("/pipelines/") && !unfinished.is_empty();
-            let of_a_run = ["/runs/", "/landed/"].iter().any(|kind| name.as_str().contains(kind));
-            if if of_a_run { old.contains(id) } else { !in_use && (is_old() as Result<bool>)? } {
-                refs.push(name);
+            if removed.map_err(|error| runtime.warn(error.to_string())).is_ok() {
+                pruned.bytes_freed += size;
+                pruned.worktrees.push(worktree.root.to_string_lossy().into_owned());
             }
         }
-        if !pruned.dry_run {
-            repo.delete_refs(&refs)?;
-            site.history.forget(&pruned.runs)?;
-        }
-        pruned.refs = refs.iter().map(|name| name.as_str().to_owned()).collect();
-        Ok(pruned.runs.iter().map(|run| site.log_dir(run)).collect())
     }
+    if let Some(cutoff) = cutoff {
+        folders.extend(prune_runs(runtime, cutoff, &mut pruned)?);
+    }
+    for folder in folders {
+        pruned.bytes_freed += fs::disk_use(&folder);
+        if !options.dry_run
+            && let Err(error) = fs::remove_all(&folder)
+        {
+            runtime.warn(error.to_string());
+        }
+    }
+    Ok(pruned)
+}
+
+fn is_prunable(
+    runtime: &Runtime,
+    worktree: &Registration,
+    cutoff: Option<SystemTime>,
+) -> Result<bool> {
+    let repo = &runtime.site.repo;
+    let Some(record) = NamedRecord::of(worktree).filter(|_| worktree.git_dir != repo.git_dir)
+    else {
+        return Ok(false);
+    };
+    let merged = || {
+        repo.commit_of(worktree)?
+            .map_or(Ok(false), |commit| is_merged(repo, &commit, &trunk(runtime)?))
+    };
+    let old = cutoff.is_none_or(|cutoff| record.created < cutoff);
+    let busy = fs::Lock::is_held(&worktree_lock_path(runtime, worktree.name()))
+        || crate::process::stands_in(&worktree.root);
+    Ok(!busy
+        && (!worktree.root.exists() || old && merged()?)
+        && check_removal(runtime, worktree, false).is_ok())
+}
+
+/// Returns the runs' log folders.
+fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Result<Vec<PathBuf>> {
+    let (site, repo) = (&runtime.site, &runtime.site.repo);
+    let unfinished = site.unfinished_runs();
+    pruned.runs = site
+        .history
+        .started_before(cutoff)?
+        .into_iter()
+        .filter(|run| !unfinished.contains(run))
+        .collect();
+    let old: std::collections::HashSet<_> = pruned.runs.iter().map(RunId::as_str).collect();
+    let mut refs: Vec<RefName> = Vec::new();
+    for name in repo.refs("refs/treegate/")? {
+        let id = name.as_str().rsplit('/').next().unwrap_or_default();
+        let is_old = || {
+            Ok(repo
+                .find(&name)?
+                .map(|commit| repo.commit_time(&commit))
+                .transpose()?
+                .is_some_and(|time| time < cutoff))
+        };
+        let in_use = name.as_str().contains("/pipelines/") && !unfinished.is_empty();
+        let of_a_run = ["/runs/", "/landed/"].iter().any(|kind| name.as_str().contains(kind));
+        if if of_a_run { old.contains(id) } else { !in_use && (is_old() as Result<bool>)? } {
+            refs.push(name);
+        }
+    }
+    if !pruned.dry_run {
+        repo.delete_refs(&refs)?;
+        site.history.forget(&pruned.runs)?;
+    }
+    pruned.refs = refs.iter().map(|name| name.as_str().to_owned()).collect();
+    Ok(pruned.runs.iter().map(|run| site.log_dir(run)).collect())
 }

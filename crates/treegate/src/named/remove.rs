@@ -5,11 +5,17 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::inspect::is_merged;
+use super::inspect::trunk;
+use super::lasting_worktrees;
+use super::lock_names;
+use super::unsaved::check_removal;
+use super::unsaved::commit_unsaved;
+use super::worktree_lock_path;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::git::{Author, RefName, Registration};
 use crate::ids::{CommitId, RunId};
-use crate::step::Engine;
+use crate::runtime::Runtime;
 use crate::worktree::{self};
 
 /// How to remove a named worktree. By default it refuses if work would be lost, and deletes the
@@ -52,76 +58,82 @@ pub struct Removal {
     pub saved: Option<String>,
 }
 
-impl Engine {
-    pub fn cleanup_worktree(&self, path: &Path, options: Cleanup) -> Result<Removal> {
-        let path = fs::resolve(path, &self.site.repo.work_tree);
-        let found = self.lasting_worktrees().into_iter().find(|worktree| worktree.root == path);
-        self.remove(
-            &found.ok_or_else(|| {
-                Error::worktree(&path, "this is not a worktree of the repository")
-            })?,
-            options,
-        )
-    }
+pub(crate) fn cleanup_worktree(
+    runtime: &Runtime,
+    path: &Path,
+    options: Cleanup,
+) -> Result<Removal> {
+    let path = fs::resolve(path, &runtime.site.repo.work_tree);
+    let found = lasting_worktrees(runtime).into_iter().find(|worktree| worktree.root == path);
+    remove(
+        runtime,
+        &found.ok_or_else(|| Error::worktree(&path, "this is not a worktree of the repository"))?,
+        options,
+    )
+}
 
-    pub(super) fn remove(&self, worktree: &Registration, options: Cleanup) -> Result<Removal> {
-        // The checkout itself may be what goes, and git cannot run in a folder that is gone.
-        let repo = &self.site.repo.at_common_dir();
-        let _lock = Lock::acquire(&self.worktree_lock_path(worktree.name()))?;
-        let unsaved = self.check_removal(worktree, options.force)?;
-        let (branch, commit) = (repo.branch_of(worktree)?, repo.commit_of(worktree)?);
-        let merged = commit
-            .as_ref()
-            .map_or(Ok(false), |commit| self.is_merged_anywhere(worktree, commit))?;
-        let is_topic = |branch: &RefName| {
-            !["main", "master", "develop", "trunk"].contains(&branch.to_string().as_str())
+pub(super) fn remove(
+    runtime: &Runtime,
+    worktree: &Registration,
+    options: Cleanup,
+) -> Result<Removal> {
+    // The checkout itself may be what goes, and git cannot run in a folder that is gone.
+    let repo = &runtime.site.repo.at_common_dir();
+    let _lock = Lock::acquire(&worktree_lock_path(runtime, worktree.name()))?;
+    let unsaved = check_removal(runtime, worktree, options.force)?;
+    let (branch, commit) = (repo.branch_of(worktree)?, repo.commit_of(worktree)?);
+    let merged = commit
+        .as_ref()
+        .map_or(Ok(false), |commit| is_merged_anywhere(runtime, worktree, commit))?;
+    let is_topic = |branch: &RefName| {
+        !["main", "master", "develop", "trunk"].contains(&branch.to_string().as_str())
+    };
+    let delete = branch
+        .as_ref()
+        .zip(commit.as_ref())
+        .filter(|(branch, _)| options.delete_branch.unwrap_or(merged && is_topic(branch)));
+
+    let mut saved = None;
+    if let Some(commit) = &commit {
+        let orphaned =
+            !merged && (delete.is_some() || branch.is_none() && !repo.is_on_a_branch(commit)?);
+        let work = unsaved.as_ref().map(|unsaved| commit_unsaved(unsaved, commit)).transpose()?;
+        // A commit of its own even for a bare tip, since `prune` goes by its date.
+        let tip = || {
+            repo.commit(
+                &repo.tree_of(commit)?,
+                std::slice::from_ref(commit),
+                "treegate: a removed branch",
+                Author::Treegate,
+            )
         };
-        let delete = branch
-            .as_ref()
-            .zip(commit.as_ref())
-            .filter(|(branch, _)| options.delete_branch.unwrap_or(merged && is_topic(branch)));
-
-        let mut saved = None;
-        if let Some(commit) = &commit {
-            let orphaned = !merged
-                && (delete.is_some() || branch.is_none() && !repo.is_on_a_branch(commit)?);
-            let work =
-                unsaved.as_ref().map(|unsaved| self.commit_unsaved(unsaved, commit)).transpose()?;
-            // A commit of its own even for a bare tip, since `prune` goes by its date.
-            let tip = || {
-                repo.commit(
-                    &repo.tree_of(commit)?,
-                    std::slice::from_ref(commit),
-                    "treegate: a removed branch",
-                    Author::Treegate,
-                )
-            };
-            if let Some(work) = work.map(Ok).or_else(|| orphaned.then(tip)).transpose()? {
-                let name = RefName::saved(&RunId::random());
-                repo.keep(&name, &[commit, &work])?;
-                saved = Some(name.as_str().to_owned());
-            }
+        if let Some(work) = work.map(Ok).or_else(|| orphaned.then(tip)).transpose()? {
+            let name = RefName::saved(&RunId::random());
+            repo.keep(&name, &work)?;
+            saved = Some(name.as_str().to_owned());
         }
-        // The folder goes first: a registration without one is merely stale.
-        worktree::discard(&worktree.root, &self.site.state.join("trash"))?;
-        let _names = self.lock_names()?;
-        repo.unregister(worktree, &self.site.scratch("names"))?;
-        delete.map(|(branch, commit)| repo.delete_branch(branch, commit)).transpose()?;
-        Ok(Removal {
-            path: worktree.root.clone(),
-            branch_deleted: delete.is_some(),
-            branch: branch.map(|it| it.to_string()),
-            saved,
-        })
     }
+    // The folder goes first: a registration without one is merely stale.
+    worktree::discard(&worktree.root, &runtime.site.state.join("trash"))?;
+    let _names = lock_names(runtime)?;
+    repo.unregister(worktree, &runtime.site.scratch("names"))?;
+    delete.map(|(branch, commit)| repo.delete_branch(branch, commit)).transpose()?;
+    Ok(Removal {
+        path: worktree.root.clone(),
+        branch_deleted: delete.is_some(),
+        branch: branch.map(|it| it.to_string()),
+        saved,
+    })
+}
 
-    fn is_merged_anywhere(&self, worktree: &Registration, commit: &CommitId) -> Result<bool> {
-        let repo = &self.site.repo;
-        let here = repo
-            .head()
-            .ok()
-            .filter(|head| repo.git_dir != worktree.git_dir && head.branch.is_some());
-        Ok(is_merged(repo, commit, &self.trunk()?)?
-            || here.map_or(Ok(false), |head| is_merged(repo, commit, &head.commit))?)
-    }
+fn is_merged_anywhere(
+    runtime: &Runtime,
+    worktree: &Registration,
+    commit: &CommitId,
+) -> Result<bool> {
+    let repo = &runtime.site.repo;
+    let here =
+        repo.head().ok().filter(|head| repo.git_dir != worktree.git_dir && head.branch.is_some());
+    Ok(is_merged(repo, commit, &trunk(runtime)?)?
+        || here.map_or(Ok(false), |head| is_merged(repo, commit, &head.commit))?)
 }

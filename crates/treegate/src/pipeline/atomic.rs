@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Pipeline, PipelineReport};
-use crate::error::Result;
+use super::{Pipeline, PipelineReport, PipelineStep};
+use crate::error::{Error, Result};
 use crate::git::RefName;
-use crate::history::{RunRecord, Target};
+use crate::history::{ChangeKind, RunRecord, Target, Work};
 use crate::ids::{CommitId, RunId};
-use crate::land::Lane;
+use crate::plan::Selection;
 use crate::report::{Outcome, Report};
-use crate::step::{Engine, Membership, Run, Step};
+use crate::run::{Destination, InPipeline, RunSpec, Step, land_work};
+use crate::runtime::Runtime;
 
 pub(super) struct PrivateTip {
     name: RefName,
@@ -17,65 +18,71 @@ pub(super) struct PrivateTip {
 }
 
 impl PrivateTip {
-    pub fn target(&self) -> Target {
-        Target::Ref { name: self.name.clone(), start: self.base.clone() }
-    }
-}
-
-impl Engine {
-    /// A resumed pipeline goes on from the tip that it had reached.
-    pub(super) fn private_tip(
-        &self,
+    /// A resumed pipeline goes on from the tip that its `earlier` runs had reached.
+    pub fn open(
+        runtime: &Runtime,
         pipeline: &Pipeline,
         id: &RunId,
         earlier: &[RunRecord],
-    ) -> Result<PrivateTip> {
-        let (site, name) = (&self.site, RefName::pipeline(id));
+    ) -> Result<Self> {
+        let (site, name) = (&runtime.site, RefName::pipeline(id));
         for record in earlier {
             if let Some(Target::Ref { name: landed_on, start }) =
                 site.history.landing(&record.report.run)?.map(|it| it.target)
                 && landed_on == name
             {
-                return Ok(PrivateTip { name, base: start });
+                let gone = || {
+                    Error::refused(format!(
+                        "{name}, which held the pipeline's work so far, is gone or broken; run it again without `--resume`"
+                    ))
+                };
+                site.repo.find(&name)?.ok_or_else(gone)?;
+                return Ok(Self { name, base: start });
             }
         }
-        let (_, target) = self.target(&pipeline.template, &self.config()?, &site.repo.head()?)?;
-        let base = Lane::new(site, &target)?.lock(self)?.tip(&target)?.commit(&site.repo)?;
-        site.repo.set_ref(&name, &base)?;
-        Ok(PrivateTip { name, base })
+        let Destination { lane, target, .. } = pipeline.destination(runtime)?;
+        let base = lane.lock(runtime)?.tip(&target)?.commit(&site.repo)?;
+        site.repo.keep(&name, &base)?;
+        Ok(Self { name, base })
     }
 
-    /// The whole is gated once more, with every gate that any step had: the checkout may have moved.
-    pub(super) fn land_private_tip(
-        self: &Arc<Self>,
+    pub fn target(&self) -> Target {
+        Target::Ref { name: self.name.clone(), start: self.base.clone() }
+    }
+
+    /// Lands the whole. It has to pass the plan of each step that is part of it, with that step's
+    /// own item, because the checkout may have changed and later steps may have broken earlier ones.
+    pub fn land(
+        self,
+        runtime: &Arc<Runtime>,
         pipeline: &Pipeline,
-        private: &PrivateTip,
         report: &PipelineReport,
     ) -> Result<Report> {
-        let steps = &pipeline.graph.steps;
-        let all_gates = steps.iter().any(|step| step.gates.is_empty());
-        let tip = self.site.repo.find(&private.name)?.unwrap_or(private.base.clone());
-        let step = Step {
-            only: steps.iter().filter(|_| !all_gates).flat_map(|step| step.gates.clone()).collect(),
-            message: Some(self.site.repo.messages(&private.base, &tip)?.join(", ")),
-            items: report
-                .steps
-                .iter()
-                .filter(|step| {
-                    step.report.as_ref().is_some_and(|run| run.outcome == Outcome::Landed)
-                })
-                .filter_map(|step| step.item.clone())
-                .collect(),
-            membership: Some(Membership {
-                pipeline: report.run.clone(),
-                name: String::new(),
-
-                registry: report.worktrees.clone(),
-                target: None,
-                race: None,
-            }),
-            ..pipeline.template.clone()
+        let (repo, graph) = (&runtime.site.repo, &pipeline.graph);
+        let tip = repo.find(&self.name)?.unwrap_or(self.base.clone());
+        // The gates of a step that changed nothing count too, but not for an item that it passed over.
+        let counts = |step: &PipelineStep| match step.report.as_ref().map(|run| run.outcome) {
+            Some(Outcome::Landed) => true,
+            outcome => outcome == Some(Outcome::Unchanged) && step.item.is_none(),
         };
-        Run::begin(self, &step)?.land_commits(private.base.clone(), tip)
+        let selections = (graph.runs().zip(&report.steps))
+            .filter(|(_, step)| counts(step))
+            .map(|((node, item), _)| Selection {
+                only: graph.steps[node].gates.clone(),
+                item: item.cloned(),
+            })
+            .collect();
+        let message = Some(repo.messages(&self.base, &tip)?.join(", "));
+        let step = Step { message, ..pipeline.template.clone() };
+        let pipeline = Some(InPipeline {
+            id: report.run.clone(),
+            step: String::new(),
+            optional: false,
+            registry: report.worktrees.clone(),
+            private_tip: None,
+            race: None,
+        });
+        let spec = RunSpec { selections, pipeline, ..RunSpec::new(step) };
+        land_work(runtime, spec, Work::new(self.base, tip, ChangeKind::Work))
     }
 }

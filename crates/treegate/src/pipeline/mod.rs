@@ -9,6 +9,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
+use atomic::PrivateTip;
 use file::Graph;
 use serde::Serialize;
 
@@ -18,9 +19,11 @@ use crate::error::{Error, Result};
 use crate::fs::Lock;
 use crate::history::RunRecord;
 use crate::ids::RunId;
+use crate::plan::{self, Selection};
 use crate::pool::WorktreeRegistry;
 use crate::report::{Land, Outcome, Report};
-use crate::step::{Engine, Step, WorkerOutput};
+use crate::run::{Destination, RunSpec, Step, WorkerOutput, find_run};
+use crate::runtime::Runtime;
 
 /// A checked graph of steps, with the options to run it with.
 #[derive(Clone, Debug)]
@@ -79,6 +82,8 @@ pub struct PipelineStep {
     pub item: Option<String>,
     /// Why it was not run this time, or why its run does not count.
     pub skipped: Option<String>,
+    /// Whether its failure fails nothing.
+    pub optional: bool,
     /// Whether it is a variant of a race that another one won.
     pub lost_race: bool,
     /// Its run; an earlier one if that had landed before a resume.
@@ -147,6 +152,12 @@ impl Pipeline {
         self.graph.runs().map(planned).collect()
     }
 
+    /// Where its steps land, or the whole of it if it is atomic.
+    fn destination(&self, runtime: &Runtime) -> Result<Destination> {
+        let (spec, head) = (RunSpec::new(self.template.clone()), runtime.site.repo.head()?);
+        Destination::of(runtime, &spec, &runtime.config()?, &head)
+    }
+
     fn new(source: &Source) -> Result<Self> {
         let graph = Graph::parse(source)?;
         let least = NonZeroUsize::MIN.saturating_add(3);
@@ -160,96 +171,101 @@ impl Pipeline {
     }
 }
 
-impl Engine {
-    /// Whatever would fail every step, or one step for its settings, fails before any runs.
-    fn check_pipeline(&self, pipeline: &Pipeline) -> Result<()> {
-        let config = self.approved_config()?;
-        for step in &pipeline.graph.steps {
-            crate::gate::select(config.gates(), &[], &step.gates)
-                .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
-        }
-        if self.target(&pipeline.template, &config, &self.site.repo.head()?)?.0 == Land::None {
-            return Err(Error::config(
-                "a pipeline's steps must land, so set `land` in its file to something other than \"none\"",
-            ));
-        }
-        Ok(())
+/// Whatever would fail every step, or one step for its settings, fails before any runs.
+fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
+    let config = runtime.approved_config()?;
+    for step in &pipeline.graph.steps {
+        plan::select(
+            config.gates(),
+            &[],
+            &[Selection { only: step.gates.clone(), item: None }],
+            None,
+        )
+        .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
     }
+    if pipeline.destination(runtime)?.land == Land::None {
+        return Err(Error::config(
+            "a pipeline's steps must land, so set `land` in its file to something other than \"none\"",
+        ));
+    }
+    Ok(())
+}
 
-    pub fn run_pipeline(self: &Arc<Self>, pipeline: &Pipeline) -> Result<PipelineReport> {
-        self.check_pipeline(pipeline)?;
-        let (id, earlier) = self.progress_of(pipeline)?;
-        let busy = || {
-            Error::refused(format!("pipeline {id} is still running; `treegate status` shows it"))
-        };
-        let lock =
-            Lock::try_acquire(&self.site.lock_path(&format!("pipeline-{id}")))?.ok_or_else(busy)?;
-        let private =
-            pipeline.graph.atomic.then(|| self.private_tip(pipeline, &id, &earlier)).transpose()?;
-        let mut report =
-            schedule::run(self, pipeline, id, &earlier, private.as_ref().map(|it| it.target()))?;
-        if let Some(private) = private.filter(|_| report.outcome == Outcome::Landed) {
-            let landing = self
-                .land_private_tip(pipeline, &private, &report)
-                .or_else(|error| error.report().cloned().ok_or(error))?;
-            report.outcome = landing.outcome;
-            report.landing = Some(landing);
-        }
-        lock.remove().map(|()| report)
+pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Result<PipelineReport> {
+    check_pipeline(runtime, pipeline)?;
+    let (id, earlier) = progress_of(runtime, pipeline)?;
+    let busy =
+        || Error::refused(format!("pipeline {id} is still running; `treegate status` shows it"));
+    let lock =
+        Lock::try_acquire(&runtime.site.lock_path(&format!("pipeline-{id}")))?.ok_or_else(busy)?;
+    let private = pipeline
+        .graph
+        .atomic
+        .then(|| PrivateTip::open(runtime, pipeline, &id, &earlier))
+        .transpose()?;
+    let mut report =
+        schedule::run(runtime, pipeline, id, &earlier, private.as_ref().map(|it| it.target()))?;
+    if let Some(private) = private.filter(|_| report.outcome == Outcome::Landed) {
+        let landing = private
+            .land(runtime, pipeline, &report)
+            .or_else(|error| error.report().cloned().ok_or(error))?;
+        report.outcome = landing.outcome;
+        report.landing = Some(landing);
     }
+    lock.remove().map(|()| report)
+}
 
-    /// The runs that are still to be made.
-    pub fn plan_pipeline(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
-        self.check_pipeline(pipeline)?;
-        let earlier = self.progress_of(pipeline)?.1.into_iter();
-        let done: HashMap<_, _> = earlier
-            .filter_map(|record| Some((record.pipeline_step?, record.report.outcome)))
-            .collect();
-        let outcome = |step: &PlannedStep| done.get(&schedule::key(&step.id, step.item.as_ref()));
-        let mut plan = pipeline.plan();
-        let races: HashSet<_> =
-            pipeline.graph.steps.iter().filter(|step| step.race).map(|step| &step.id).collect();
-        let winners = plan
-            .iter()
-            .filter(|step| races.contains(&step.id) && outcome(step) == Some(&Outcome::Landed));
-        let won: HashSet<_> = winners.map(|step| step.id.clone()).collect();
-        plan.retain(|step| outcome(step).is_none() && !won.contains(&step.id));
-        Ok(plan)
-    }
+/// The runs that are still to be made.
+pub(crate) fn plan_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
+    check_pipeline(runtime, pipeline)?;
+    let earlier = progress_of(runtime, pipeline)?.1.into_iter();
+    let done: HashMap<_, _> =
+        earlier.filter_map(|record| Some((record.pipeline_step?, record.report.outcome))).collect();
+    let outcome = |step: &PlannedStep| done.get(&schedule::key(&step.id, step.item.as_ref()));
+    let mut plan = pipeline.plan();
+    let races: HashSet<_> =
+        pipeline.graph.steps.iter().filter(|step| step.race).map(|step| &step.id).collect();
+    let winners = plan
+        .iter()
+        .filter(|step| races.contains(&step.id) && outcome(step) == Some(&Outcome::Landed));
+    let won: HashSet<_> = winners.map(|step| step.id.clone()).collect();
+    plan.retain(|step| outcome(step).is_none() && !won.contains(&step.id));
+    Ok(plan)
+}
 
-    /// The pipeline's id, and its earlier runs whose work is still where it is now meant to go.
-    fn progress_of(&self, pipeline: &Pipeline) -> Result<(RunId, Vec<RunRecord>)> {
-        let Some(run) = &pipeline.resume else { return Ok((RunId::random(), Vec::new())) };
-        let (id, site) = (self.find_pipeline(run)?, &self.site);
-        let mut records = site.history.steps_of(&id)?;
-        let undone = records
-            .first()
-            .map(|first| site.history.undone_since(&first.report.run))
-            .transpose()?
-            .unwrap_or_default();
-        records.retain(|RunRecord { report, checkout, .. }| {
-            let is_private = report.land == Land::Branch && report.branch.is_none();
-            schedule::succeeded(report)
-                && is_private == pipeline.graph.atomic
-                && *checkout == site.repo.work_tree.to_string_lossy()
-                && !undone.contains(&report.run)
-        });
-        Ok((id, records))
-    }
+/// The pipeline's id, and its earlier runs whose work is still where it is now meant to go.
+fn progress_of(runtime: &Runtime, pipeline: &Pipeline) -> Result<(RunId, Vec<RunRecord>)> {
+    let Some(run) = &pipeline.resume else { return Ok((RunId::random(), Vec::new())) };
+    let (id, site) = (find_pipeline(runtime, run)?, &runtime.site);
+    let mut records = site.history.steps_of(&id)?;
+    let undone = records
+        .first()
+        .map(|first| site.history.undone_since(&first.report.run))
+        .transpose()?
+        .unwrap_or_default();
+    records.retain(|RunRecord { report, checkout, .. }| {
+        let is_private = report.land == Land::Branch && report.branch.is_none();
+        schedule::succeeded(report)
+            && is_private == pipeline.graph.atomic
+            && *checkout == site.repo.work_tree.to_string_lossy()
+            && !undone.contains(&report.run)
+    });
+    Ok((id, records))
+}
 
-    fn find_pipeline(&self, run: &str) -> Result<RunId> {
-        let history = &self.site.history;
-        let found = if run == "last" {
-            history.last_pipeline()
-        } else {
-            history.pipeline_with_prefix(run)
-        }?;
-        if let Some(id) = found.filter(|_| !run.is_empty()) {
-            return Ok(id);
-        }
-        let record = self.find_run(run)?;
-        record.report.pipeline.ok_or_else(|| {
-            Error::usage(format!("run {} was not part of a pipeline", record.report.run))
-        })
+fn find_pipeline(runtime: &Runtime, run: &str) -> Result<RunId> {
+    let history = &runtime.site.history;
+    let found =
+        if run == "last" { history.last_pipeline() } else { history.pipeline_with_prefix(run) }?;
+    if let Some(id) = found.filter(|_| !run.is_empty()) {
+        return Ok(id);
     }
+    let record = find_run(&runtime.site, run).map_err(|error| match error {
+        Error::Refused { .. } if run == "last" => Error::usage("no pipeline has run yet"),
+        Error::Refused { message, .. } => Error::usage(message),
+        error => error,
+    })?;
+    record.report.pipeline.ok_or_else(|| {
+        Error::usage(format!("run {} was not part of a pipeline", record.report.run))
+    })
 }

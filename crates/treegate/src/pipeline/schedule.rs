@@ -14,7 +14,8 @@ use crate::history::{RunRecord, Target};
 use crate::ids::RunId;
 use crate::pool::WorktreeRegistry;
 use crate::report::{Outcome, Report};
-use crate::step::{Engine, Membership, Race, Run, Step, StepContext};
+use crate::run::{InPipeline, Race, RunSpec, Step, Worker, execute};
+use crate::runtime::Runtime;
 
 const STOPPED: &str = "the pipeline was stopped";
 const LOST_RACE: &str = "another variant won";
@@ -39,7 +40,7 @@ struct Progress {
 }
 
 pub(super) fn run(
-    engine: &Arc<Engine>,
+    runtime: &Arc<Runtime>,
     pipeline: &Pipeline,
     id: RunId,
     earlier: &[RunRecord],
@@ -70,7 +71,7 @@ pub(super) fn run(
             while running < pipeline.jobs.get()
                 && let Some(index) = schedule.ready.pop_front()
             {
-                let Some(step) = schedule.step(index) else {
+                let Some(spec) = schedule.spec(index) else {
                     schedule.finished(index);
                     continue;
                 };
@@ -78,9 +79,8 @@ pub(super) fn run(
                     (send.clone(), pipeline.graph.steps[schedule.nodes[index]].run.argv());
                 running += 1;
                 scope.spawn(move || {
-                    let execute =
-                        || StepContext::open(Run::begin_work(engine, &step)?)?.run_command(&argv);
-                    send.send((index, catch_unwind(AssertUnwindSafe(execute)))).ok()
+                    let run = || execute(runtime, spec, Worker::Command(&argv));
+                    send.send((index, catch_unwind(AssertUnwindSafe(run)))).ok()
                 });
             }
             let Some((index, result)) = (running > 0).then(|| receive.recv().ok()).flatten() else {
@@ -108,7 +108,7 @@ pub(super) fn run(
 impl<'a> Schedule<'a> {
     fn new(pipeline: &'a Pipeline, run: RunId, target: Option<Target>) -> Self {
         let (graph, stop) = (&pipeline.graph, pipeline.template.cancel.child());
-        let race = || Arc::new(Race { turn: Default::default(), over: stop.child() });
+        let race = || Arc::new(Race { lock: Default::default(), over: stop.child() });
         let fresh = |node: usize| Progress {
             runs: Vec::new(),
             unfinished: 0,
@@ -125,6 +125,7 @@ impl<'a> Schedule<'a> {
                 id: graph.steps[node].id.clone(),
                 item: item.cloned(),
                 skipped: None,
+                optional: graph.steps[node].optional,
                 lost_race: false,
                 report: None,
             });
@@ -142,8 +143,8 @@ impl<'a> Schedule<'a> {
         Self { pipeline, report, target, stop, nodes, progress, ready, failure: None }
     }
 
-    /// The step for a planned run, unless there is a reason not to run it.
-    fn step(&mut self, index: usize) -> Option<Step> {
+    /// The request for a planned run, unless there is a reason not to run it.
+    fn spec(&mut self, index: usize) -> Option<RunSpec> {
         let (node, planned) = (self.nodes[index], &mut self.report.steps[index]);
         let (definition, race) = (&self.pipeline.graph.steps[node], &self.progress[node].race);
         let cancel = race.as_ref().map_or(&self.stop, |race| &race.over).clone();
@@ -155,24 +156,26 @@ impl<'a> Schedule<'a> {
             .item
             .as_ref()
             .map_or(planned.id.clone(), |item| format!("{}-{item}", planned.id));
-        planned.skipped.is_none().then(|| Step {
+        let step = Step {
             id: name.as_str().into(),
             only: definition.gates.clone(),
             timeout: definition.timeout,
             retries: definition.retries,
             env: definition.env.clone().into_iter().collect(),
             message: Some(name),
-            items: planned.item.iter().cloned().collect(),
             cancel,
-            membership: Some(Membership {
-                pipeline: self.report.run.clone(),
-                name: key(&planned.id, planned.item.as_ref()),
-                registry: self.report.worktrees.clone(),
-                target: self.target.clone(),
-                race: race.clone(),
-            }),
             ..self.pipeline.template.clone()
-        })
+        };
+        let pipeline = Some(InPipeline {
+            id: self.report.run.clone(),
+            step: key(&planned.id, planned.item.as_ref()),
+            optional: definition.optional,
+            registry: self.report.worktrees.clone(),
+            private_tip: self.target.clone(),
+            race: race.clone(),
+        });
+        let spec = RunSpec { item: planned.item.clone(), pipeline, ..RunSpec::new(step) };
+        planned.skipped.is_none().then_some(spec)
     }
 
     fn finished(&mut self, index: usize) {

@@ -95,6 +95,34 @@ impl Lease {
         )
     }
 
+    /// Gives the slot back, as dropping it does, and tells of any trouble.
+    pub fn release(mut self) -> Result<()> {
+        self.give_back()
+    }
+
+    fn give_back(&mut self) -> Result<()> {
+        if !matches!(self.owner.state, SlotState::Preparing(_) | SlotState::InUse(_)) {
+            return Ok(());
+        }
+        let freed = self.free_branch();
+        let mirror = self.mirror.take_if_watched();
+        self.pool.keep_mirror(&self.slot, &self.owner, mirror);
+        // If this fails, the next command finds the slot abandoned and clears it.
+        let idle = self.enter(SlotState::Idle);
+        let _ = self.pool.evict();
+        freed.and(idle)
+    }
+
+    /// A branch that stayed checked out in an idle slot could be checked out nowhere else. The
+    /// next lease registers the slot afresh.
+    fn free_branch(&self) -> Result<()> {
+        let (site, registration) = (&self.pool.site, self.registration());
+        match site.repo.branch_of(registration)? {
+            Some(_) => site.repo.unregister(registration, &site.scratch(registration.name())),
+            None => Ok(()),
+        }
+    }
+
     /// Moves the worktree's files to where the pool never touches them, for want of a better way
     /// to save them.
     pub fn set_aside(&mut self, run: &RunId) -> Result<PathBuf> {
@@ -125,6 +153,7 @@ impl Lease {
         // Its caches have the slot's path in them.
         self.mirror.sync(tree, &|_| Spare::No, &Quiet, cancel)?;
         fs::copy_with_time(&self.mirror.index_file(), &to.git_dir.join("index"))?;
+        fs::sync_all(&[to.git_dir.join("index")])?;
         fs::remove_all(&self.path().join(".git"))?;
         std::fs::rename(to.root.join(".git"), self.path().join(".git"))
             .and_then(|()| std::fs::rename(self.path(), &to.root))
@@ -149,12 +178,6 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if matches!(self.owner.state, SlotState::Preparing(_) | SlotState::InUse(_)) {
-            let mirror = self.mirror.take_if_watched();
-            self.pool.keep_mirror(&self.slot, &self.owner, mirror);
-            // If this fails, the next command finds the slot abandoned and clears it.
-            let _ = self.enter(SlotState::Idle);
-            let _ = self.pool.evict();
-        }
+        let _ = self.give_back();
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Preparation<'a> {
     pub extras: &'a WorktreeExtras,
     pub fence: Option<&'a Fence>,
     /// For `setup`.
-    pub variables: Vec<(String, OsString)>,
+    pub variables: &'a [(String, OsString)],
     /// The folder for the output of `setup`.
     pub logs: &'a Path,
     pub events: &'a dyn Emit,
@@ -132,7 +132,7 @@ impl Lease {
         included: &[RepoPath],
         with: &Preparation<'_>,
     ) -> Result<SetupDone> {
-        let variables = [&with.variables[..], &self.variables()?].concat();
+        let variables = [with.variables, &self.variables()?].concat();
         fs::own_dir(with.logs)?;
         let log = with.logs.join(format!("setup-{}.log", self.registration().name()));
         run_setup(

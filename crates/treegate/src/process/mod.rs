@@ -64,6 +64,12 @@ pub(crate) fn stands_in(folder: &std::path::Path) -> bool {
         .any(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(folder)))
 }
 
+/// Whether a process is stopped, as after Ctrl-Z. Where there is no `/proc` to tell, it is not.
+pub(crate) fn is_suspended(pid: u32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    status.lines().any(|line| line.starts_with("State:\tT") || line.starts_with("State:\tt"))
+}
+
 /// `text` as one word of a shell line.
 pub(crate) fn shell_quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

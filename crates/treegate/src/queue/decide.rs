@@ -16,6 +16,7 @@ pub(crate) const ROUNDS: u32 = 3;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct QueueState {
     pub members: Vec<Member>,
+    /// The serial number of the latest trial.
     trials: u64,
     /// Set while a landing goes on, so that its owner's death is noticed.
     pub landing: bool,
@@ -35,11 +36,11 @@ pub(crate) struct Member {
     pub rounds: u32,
     /// How long it may show no sign of life before the others go on without it.
     pub patience_ms: u64,
-    pub trial: Option<Trial>,
+    pub trial: Option<TrialState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Trial {
+pub(crate) struct TrialState {
     pub serial: u64,
     pub verdict: Option<Verdict>,
 }
@@ -64,6 +65,13 @@ pub(crate) enum Move {
 }
 
 impl QueueState {
+    /// An empty queue. Its serial numbers start from the time, so that a trial of a queue that was
+    /// lost is never taken for one of this queue.
+    pub fn fresh() -> Self {
+        let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { trials: now.as_micros() as u64, ..Self::default() }
+    }
+
     /// `None` when there is nothing to do but wait for a verdict.
     pub fn next(&self) -> Option<Move> {
         let front = self.members.first()?;
@@ -129,13 +137,13 @@ impl QueueState {
 
     pub fn start_trial(&mut self, index: usize) -> u64 {
         self.trials += 1;
-        self.members[index].trial = Some(Trial { serial: self.trials, verdict: None });
+        self.members[index].trial = Some(TrialState { serial: self.trials, verdict: None });
         self.trials
     }
 
     pub fn conclude(&mut self, serial: u64, verdict: Verdict) {
         let Some(index) = self.trial_position(serial) else { return };
-        self.members[index].trial = Some(Trial { serial, verdict: Some(verdict) });
+        self.members[index].trial = Some(TrialState { serial, verdict: Some(verdict) });
         if verdict != Verdict::Passed {
             // Their gate slots are better spent on finding the culprit.
             for member in &mut self.members[index + 1..] {
@@ -162,6 +170,25 @@ impl QueueState {
             self.void_from(index);
             self.members[index].alone = true;
         }
+    }
+
+    /// The target changed under the gates of `runs`, so every trial has to be made again.
+    pub fn another_round(&mut self, runs: &[RunId]) {
+        let concerned = self.members.iter_mut().filter(|member| runs.contains(&member.run));
+        concerned.for_each(|member| member.rounds += 1);
+        self.void_from(0);
+    }
+
+    /// Whether a landing is going on that includes the change of `run`.
+    pub fn is_landing(&self, run: &RunId) -> bool {
+        match (self.next(), self.position(run)) {
+            (Some(Move::Land(last)), Some(index)) => self.landing && index <= last,
+            _ => false,
+        }
+    }
+
+    pub fn void_trial(&mut self, serial: u64) {
+        self.trial_position(serial).inspect(|index| self.void_from(*index));
     }
 
     pub fn void_from(&mut self, index: usize) {

@@ -1,25 +1,28 @@
-//! Whose turn it is, and which candidate to gate: one queue for each target, with no daemon.
+//! Whose turn it is, and which candidate to gate. Each target has one queue, and there is no daemon.
 //!
-//! The state is a file in the target's lane, changed only under the lane's lock. Every member
-//! applies the same pure function to it, and acts when the next move is its own.
+//! The state is a file in the target's lane, and changes only under the lane's lock. Every member
+//! applies the same pure function to it (`decide`), and acts when the next move is its own
+//! (`place`). A member's ticket is its [`Captured`] change, in a file that the others can read.
 
 mod decide;
+mod place;
 mod watch;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+pub(crate) use decide::Member;
+use decide::QueueState;
+pub(crate) use place::{Actions, Trial};
 
-pub(crate) use decide::{Member, Move, QueueState, ROUNDS, Verdict};
-
-use crate::cancel::CancelToken;
+use crate::candidate::Captured;
 use crate::error::Result;
 use crate::event::Emit;
-use crate::fs;
+use crate::fs::{self, Stored};
 use crate::ids::RunId;
 use crate::land::{Lane, Turn};
+
+const STATE_VERSION: u32 = 1;
+const TICKET_VERSION: u32 = 1;
 
 pub(crate) struct Queue<'a> {
     pub lane: &'a Lane,
@@ -27,71 +30,67 @@ pub(crate) struct Queue<'a> {
 }
 
 /// The state, locked. It is saved only by [`save`](Self::save).
-pub(crate) struct Locked<'a> {
+struct Locked<'a> {
     queue: &'a Queue<'a>,
-    pub turn: Turn<'a>,
-    pub state: QueueState,
-    saved: QueueState,
+    turn: Turn<'a>,
+    state: QueueState,
+    saved: Option<QueueState>,
 }
 
 impl Queue<'_> {
-    pub fn lock(&self) -> Result<Locked<'_>> {
+    /// The place of `run` in the queue, counted from 0.
+    pub fn position(&self, run: &RunId) -> Option<usize> {
+        self.peek()?.position(run)
+    }
+
+    fn lock(&self) -> Result<Locked<'_>> {
         self.enter(self.lane.lock(self.events)?)
     }
 
-    /// The state as last saved, without the lock.
-    pub fn peek(&self) -> QueueState {
-        fs::read_json(&self.state_file()).unwrap_or_default()
-    }
-
-    /// Waits until `run` may have something to do.
-    pub fn wait(&self, run: &RunId, cancel: &CancelToken) {
-        let mut seen = None;
-        while !cancel.is_cancelled() {
-            let stamp = fs::Stat::of(&self.state_file()).map(|stat| stat.stamp);
-            if stamp.is_none() || stamp != seen {
-                let now = fs::Time::now();
-                let state = self.peek();
-                let Some(index) = state.position(run) else { return };
-                let mine = match state.next() {
-                    Some(Move::Test(actor) | Move::Land(actor)) => actor == index,
-                    Some(Move::Fail) => index == 0,
-                    None => false,
-                };
-                if mine || state.members[index].rounds >= ROUNDS {
-                    return;
-                }
-                seen = stamp.filter(|stamp| stamp.is_settled(now));
-            }
-            std::thread::sleep(Duration::from_millis(8));
+    /// The state as last saved, without the lock. `None` if it cannot be read; only a holder of the
+    /// lock can deal with that.
+    fn peek(&self) -> Option<QueueState> {
+        match fs::read_versioned(&self.state_file(), STATE_VERSION) {
+            Ok(Stored::Found(state)) => Some(state),
+            _ => None,
         }
     }
 
-    /// Leaves what other members need to know of `run` where they find it.
-    pub fn post(&self, run: &RunId, ticket: &impl Serialize) -> Result<()> {
-        fs::replace_json(&self.ticket_file(run), ticket)
+    fn post_ticket(&self, change: &Captured) -> Result<()> {
+        fs::replace_versioned(&self.ticket_file(&change.run), TICKET_VERSION, change)
     }
 
-    pub fn ticket<T: DeserializeOwned>(&self, run: &RunId) -> Option<T> {
-        fs::read_json(&self.ticket_file(run))
+    fn ticket(&self, run: &RunId) -> Result<Stored<Captured>> {
+        fs::read_versioned(&self.ticket_file(run), TICKET_VERSION)
     }
 
-    pub fn withdraw(&self, run: &RunId) -> Result<()> {
+    fn withdraw_ticket(&self, run: &RunId) -> Result<()> {
         fs::remove_file(&self.ticket_file(run))
     }
 
-    /// Drops the dead, and those whom a dead member's landing took with it.
+    /// Reads the state. It drops the members that have died, and those whose changes landed in a
+    /// landing that was cut short.
     fn enter<'q>(&'q self, turn: Turn<'q>) -> Result<Locked<'q>> {
-        let (site, saved) = (&self.lane.site, self.peek());
-        let mut state = saved.clone();
+        let saved = match fs::read_versioned::<QueueState>(&self.state_file(), STATE_VERSION)? {
+            Stored::Found(state) => Some(state),
+            Stored::Missing => None,
+            Stored::Unreadable => {
+                self.events.warn(format!(
+                    "the queue in {} is damaged, so it starts again; waiting runs join the new one and are gated again",
+                    self.state_file().display()
+                ));
+                None
+            }
+        };
+        let mut state = saved.clone().unwrap_or_else(QueueState::fresh);
         let cut_short = std::mem::take(&mut state.landing);
         if cut_short {
             state.void_from(0);
         }
-        for Member { run, .. } in &saved.members {
-            if !site.is_alive(run) || cut_short && site.history.landing(run)?.is_some() {
+        for Member { run, .. } in saved.iter().flat_map(|saved| &saved.members) {
+            if !self.lane.site.is_alive(run) || cut_short && turn.receipt(run).is_some() {
                 state.leave(run);
-                self.withdraw(run)?;
+                self.withdraw_ticket(run)?;
             }
         }
         Ok(Locked { queue: self, turn, state, saved })
@@ -107,10 +106,10 @@ impl Queue<'_> {
 }
 
 impl Locked<'_> {
-    pub fn save(&mut self) -> Result<()> {
-        if self.state != self.saved {
-            fs::replace_json(&self.queue.state_file(), &self.state)?;
-            self.saved = self.state.clone();
+    fn save(&mut self) -> Result<()> {
+        if self.saved.as_ref() != Some(&self.state) {
+            fs::replace_versioned(&self.queue.state_file(), STATE_VERSION, &self.state)?;
+            self.saved = Some(self.state.clone());
         }
         Ok(())
     }

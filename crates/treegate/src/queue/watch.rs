@@ -1,41 +1,69 @@
-//! What a member does on the side: showing that it is alive, and getting past those who are not.
+//! What a member does while it waits: it shows that it is alive, and drops those who are not.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
 use super::Queue;
+use super::decide::{Move, ROUNDS};
 use crate::cancel::CancelToken;
 use crate::error::Result;
-use crate::fs::{Stamp, Stat};
+use crate::fs::{Stamp, Stat, Time};
 use crate::ids::RunId;
 
 const BEAT: Duration = Duration::from_millis(250);
 
 impl Queue<'_> {
+    /// Waits until `run` may have something to do.
+    pub(super) fn wait(&self, run: &RunId, cancel: &CancelToken) -> Result<()> {
+        let mut seen = None;
+        while !cancel.is_cancelled() {
+            let stamp = Stat::of(&self.state_file()).map(|stat| stat.stamp);
+            if stamp.is_none() || stamp != seen {
+                let (now, state) = (Time::now(), self.peek().unwrap_or_default());
+                let Some(index) = state.position(run) else { break };
+                let is_own_move = match state.next() {
+                    Some(Move::Test(actor) | Move::Land(actor)) => actor == index,
+                    Some(Move::Fail) => index == 0,
+                    None => false,
+                };
+                if is_own_move || state.members[index].rounds >= ROUNDS {
+                    break;
+                }
+                seen = stamp.filter(|stamp| stamp.is_settled(now));
+            }
+            std::thread::sleep(Duration::from_millis(8));
+        }
+        Ok(())
+    }
+
     /// Runs `work` as the member `run`.
-    pub fn attend<T>(&self, run: &RunId, work: impl FnOnce() -> T) -> T {
+    pub(super) fn attend<T>(&self, run: &RunId, work: impl FnOnce() -> T) -> T {
         let mut silences = HashMap::new();
         beside(BEAT, || _ = self.beat(run, &mut silences), work)
     }
 
     /// Runs `work`, and cancels `cancel` if the trial becomes void meanwhile.
-    pub fn while_standing<T>(
+    pub(super) fn while_standing<T>(
         &self,
         serial: u64,
         cancel: &CancelToken,
         work: impl FnOnce() -> T,
     ) -> T {
         let check = || {
-            if self.peek().trial_position(serial).is_none() {
+            if self.position_of_trial(serial).is_none() {
                 cancel.cancel();
             }
         };
         beside(Duration::from_millis(30), check, work)
     }
 
-    /// Silence is counted in this member's own beats, so a suspended machine evicts nobody. One
-    /// that is evicted and wakes up joins again at the back.
+    fn position_of_trial(&self, serial: u64) -> Option<usize> {
+        self.peek()?.trial_position(serial)
+    }
+
+    /// Touches the run's ticket, and drops the members whose tickets have not been touched for too
+    /// long. That time is counted in this member's own beats, so a machine that sleeps drops nobody.
     fn beat(
         &self,
         run: &RunId,
@@ -44,8 +72,11 @@ impl Queue<'_> {
         if let Ok(ticket) = std::fs::File::open(self.ticket_file(run)) {
             let _ = ticket.set_modified(SystemTime::now());
         }
+        self.lane.announce_holder(false, self.events);
         let mut gone = Vec::new();
-        for member in self.peek().members.into_iter().filter(|member| member.run != *run) {
+        for member in
+            self.peek().unwrap_or_default().members.into_iter().filter(|member| member.run != *run)
+        {
             let stamp = Stat::of(&self.ticket_file(&member.run)).map(|stat| stat.stamp);
             let silence = silences.entry(member.run.clone()).or_default();
             *silence = (stamp, if silence.0 == stamp { silence.1 + BEAT } else { Duration::ZERO });

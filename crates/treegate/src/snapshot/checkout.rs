@@ -97,7 +97,7 @@ impl CheckoutCache {
             // A file that gave its entry under the old rules may not under the new.
             (known, is_new) = (seed(repo, store, index, None)?, true);
         };
-        let before = self.edits.take().or_else(|| UserEdits::load(store));
+        let before = self.edits.take().or_else(|| UserEdits::load(repo, store));
         let mut left_out: Vec<_> =
             new.unreadable.into_iter().map(|path| (path, "it cannot be read")).collect();
         new.files.retain(|file| {

@@ -43,8 +43,10 @@ pub(super) struct Differing<'a> {
 }
 
 impl UserEdits {
-    pub fn load(store: &Path) -> Option<Self> {
-        cache::load(&store.join(FILE)).map(|(overlay, _)| overlay)
+    /// `None` also if an object that it names is gone, as after a power cut.
+    pub fn load(repo: &Repo, store: &Path) -> Option<Self> {
+        let (edits, _) = cache::load::<Self>(&store.join(FILE))?;
+        repo.require_change(&edits.index_tree, &edits.tree).is_ok().then_some(edits)
     }
 
     pub fn discard(store: &Path) -> Result<()> {

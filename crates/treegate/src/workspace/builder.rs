@@ -7,9 +7,10 @@ use super::Workspace;
 use crate::error::{Context, Result};
 use crate::event::{Event, Observer};
 use crate::git::Repo;
+use crate::runtime::Runtime;
 use crate::sandbox::{Backends, Executor};
 use crate::site::Site;
-use crate::step::Engine;
+use crate::{named, run};
 
 /// Options for opening a [`Workspace`].
 #[must_use]
@@ -67,7 +68,7 @@ impl WorkspaceBuilder {
         let subfolder = start.strip_prefix(&repo.work_tree).map(Path::to_owned).unwrap_or_default();
         let history =
             self.history.map(|path| std::path::absolute(&path).at("open", path)).transpose()?;
-        let engine = Engine {
+        let runtime = Runtime {
             site: Arc::new(Site::open(repo, history.as_deref())?),
             subfolder,
             backends: Backends::default(),
@@ -79,8 +80,8 @@ impl WorkspaceBuilder {
             checkout_cache: Arc::default(),
         };
         // A broken configuration is reported by the commands that need it, and delays no recovery.
-        engine.reclaim(&engine.config().unwrap_or_default())?;
-        engine.undo_unfinished_worktrees()?;
-        Ok(Workspace { engine: Arc::new(engine) })
+        run::reclaim(&runtime, &runtime.config().unwrap_or_default())?;
+        named::undo_unfinished_worktrees(&runtime)?;
+        Ok(Workspace { runtime: Arc::new(runtime) })
     }
 }

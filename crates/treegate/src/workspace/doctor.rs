@@ -4,7 +4,10 @@ use serde::Serialize;
 
 use super::Workspace;
 use crate::config::Backend;
-use crate::error::Result;
+use crate::error::{Result, listed};
+use crate::git::{Registration, Repo};
+use crate::pool::is_slot;
+use crate::process::shell_quote;
 use crate::report::words;
 use crate::{fs, git};
 
@@ -45,15 +48,15 @@ words!(
 impl Workspace {
     /// Tries git, the configuration and each sandbox for real, and measures the pool.
     pub fn doctor(&self) -> Result<Diagnosis> {
-        let (engine, mut checks) = (&self.engine, Vec::new());
+        let (runtime, mut checks) = (&self.runtime, Vec::new());
         let mut note = |name, if_not: Health, result: Result<String, String>| {
             let status = if result.is_ok() { Health::Ok } else { if_not };
             checks.push(Finding { name, status, detail: result.unwrap_or_else(|problem| problem) });
         };
         note("git", Health::Error, git::check_version().map_err(|error| error.to_string()));
-        let head = engine.site.repo.head().map(|_| self.root().display().to_string());
+        let head = runtime.site.repo.head().map(|_| self.root().display().to_string());
         note("checkout", Health::Error, head.map_err(|error| error.to_string()));
-        let gates = engine.approved_config().map(|config| match config.gates().len() {
+        let gates = runtime.approved_config().map(|config| match config.gates().len() {
             0 => "no gates; `treegate init` proposes some".to_owned(),
             _ => format!(
                 "gates: {}",
@@ -62,8 +65,8 @@ impl Workspace {
         });
         note("config", Health::Error, gates.map_err(|error| error.to_string()));
 
-        let config = engine.config().unwrap_or_default();
-        let probe = |backend| engine.backends.probe(backend, &config.sandbox.container);
+        let config = runtime.config().unwrap_or_default();
+        let probe = |backend| runtime.backends.probe(backend, &config.sandbox.container);
         note(
             "sandbox",
             Health::Error,
@@ -78,9 +81,12 @@ impl Workspace {
             probe(Backend::Bubblewrap).map(|_| "works; workers are fenced".into()).map_err(without),
         );
         note("landlock", Health::Warning, probe(Backend::Landlock).map(|_| "works".into()));
-        note("history", Health::Error, Ok(engine.site.history.path().display().to_string()));
+        note("history", Health::Error, Ok(runtime.site.history.path().display().to_string()));
 
-        let pool = engine.pool(&config)?.usage();
+        note("objects", Health::Warning, objects(&runtime.site.repo));
+        note("refs", Health::Warning, refs(&runtime.site.repo));
+
+        let pool = runtime.pool(&config)?.usage();
         let pool_bytes = fs::disk_use(&pool.path);
         let (size, limit) = (bytesize::ByteSize(pool_bytes), config.pool.max_slots);
         note(
@@ -104,4 +110,42 @@ impl Workspace {
         }
         Ok(Diagnosis { checks, pool_bytes })
     }
+}
+
+fn objects(repo: &Repo) -> Result<String, String> {
+    let (empty, folder) = (repo.empty_objects(), repo.common_dir.join("objects"));
+    if empty.is_empty() {
+        return Ok("none is an empty file".to_owned());
+    }
+    Err(format!(
+        "a crash left these objects as empty files{}\n\
+         They hold nothing, and git does not write them again while they are there. To remove them:\n  \
+         find {}/?? -type f -empty -delete\n\
+         `git fsck` then shows whether a commit of yours needed one; `git hash-object -w FILE` stores a file again.",
+        listed(&empty),
+        quoted(&folder)
+    ))
+}
+
+fn refs(repo: &Repo) -> Result<String, String> {
+    let broken = repo.broken_refs().map_err(|error| error.to_string())?;
+    let delete = |name| match repo.unreadable_ref_file(name) {
+        Some(file) => format!("\n  rm {}", quoted(&file)),
+        None => format!("\n  git update-ref -d {}", shell_quote(name.as_str())),
+    };
+    // A slot's HEAD is a ref too. The slot is registered afresh when it is next used.
+    let is_broken = |it: &Registration| is_slot(it) && matches!(repo.commit_of(it), Ok(None));
+    let slots = repo.linked_worktrees().into_iter().filter(is_broken);
+    let unregister = |slot: Registration| format!("\n  rm -r {}", quoted(&slot.git_dir));
+    let cures: String = broken.iter().map(delete).chain(slots.map(unregister)).collect();
+    match cures.is_empty() {
+        true => Ok("all of treegate's can be read".to_owned()),
+        false => Err(format!(
+            "a crash broke some of treegate's refs, which stops `git fsck`, `git gc` and `git log --all`. To remove them:{cures}"
+        )),
+    }
+}
+
+fn quoted(path: &std::path::Path) -> String {
+    shell_quote(&path.to_string_lossy())
 }

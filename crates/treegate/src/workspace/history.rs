@@ -6,33 +6,27 @@ use super::Workspace;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::report::Report;
+use crate::run::{find_run, latest_runs};
 
 impl Workspace {
     /// The latest `limit` runs of the repository, newest first.
     pub fn log(&self, limit: usize) -> Result<Vec<Report>> {
-        Ok(self
-            .engine
-            .site
-            .history
-            .latest(limit)?
-            .into_iter()
-            .map(|record| record.report)
-            .collect())
+        Ok(latest_runs(&self.runtime, limit)?.into_iter().map(|record| record.report).collect())
     }
 
     /// A run's report. `run` is an id, a unique prefix of one, or `last`.
     pub fn show(&self, run: &str) -> Result<Report> {
-        Ok(self.engine.find_run(run)?.report)
+        Ok(find_run(&self.runtime.site, run)?.report)
     }
 
     /// A run's events, in order.
     pub fn events(&self, run: &str) -> Result<Vec<Event>> {
-        self.engine.site.history.events(&self.show(run)?.run)
+        self.runtime.site.history.events(&self.show(run)?.run)
     }
 
     /// Streams a run's change as a patch that `git apply` accepts.
     pub fn diff(&self, run: &str, to: &mut dyn Write) -> Result<()> {
-        let (record, repo) = (self.engine.find_run(run)?, &self.engine.site.repo);
+        let (record, repo) = (find_run(&self.runtime.site, run)?, &self.runtime.site.repo);
         let work = record.work.ok_or_else(|| {
             Error::refused(format!("run {} has no saved work", record.report.run))
         })?;

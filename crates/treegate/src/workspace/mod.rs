@@ -17,15 +17,16 @@ pub use status::{RunStatus, Status};
 
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};
-use crate::pipeline::{Pipeline, PipelineReport, PlannedStep};
-use crate::report::{Land, Outcome, Report};
-use crate::step::{Engine, Run, Step, StepContext};
+use crate::pipeline::{self, Pipeline, PipelineReport, PlannedStep};
+use crate::report::{Land, Report};
+use crate::run::{self, RunSpec, Step, StepContext, Worker, find_run};
+use crate::runtime::Runtime;
 
 /// A checkout, and the way to run steps against it. Clones share their git processes, and any
 /// number of threads and processes may work on one repository at once.
 #[derive(Clone)]
 pub struct Workspace {
-    engine: Arc<Engine>,
+    runtime: Arc<Runtime>,
 }
 
 impl Workspace {
@@ -41,7 +42,7 @@ impl Workspace {
 
     /// The root of the checkout.
     pub fn root(&self) -> &Path {
-        &self.engine.site.repo.work_tree
+        &self.runtime.site.repo.work_tree
     }
 
     /// Runs `worker` in a worktree of its own, gates what it changed, and lands that. The worker's
@@ -49,9 +50,12 @@ impl Workspace {
     pub fn execute_step(
         &self,
         step: &Step,
-        worker: impl FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>,
+        mut worker: impl FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>,
     ) -> Result<Report> {
-        self.begin(step)?.run_closure(worker)
+        let mut panic = None;
+        let worker = Worker::Closure { closure: &mut worker, panic: &mut panic };
+        let result = run::execute(&self.runtime, RunSpec::new(step.clone()), worker);
+        panic.map_or(result, |payload| std::panic::resume_unwind(payload))
     }
 
     /// As [`execute_step`](Self::execute_step), with a program and its arguments as the worker.
@@ -64,64 +68,61 @@ impl Workspace {
         if argv.is_empty() {
             return Err(Error::usage("the command is empty"));
         }
-        self.begin(step)?.run_command(&argv)
+        run::execute(&self.runtime, RunSpec::new(step.clone()), Worker::Command(&argv))
     }
 
     /// A worktree with the checkout's files, to work in for as long as the context lives.
     pub fn isolate(&self, name: impl AsRef<str>) -> Result<StepContext> {
-        let land = Some(self.engine.config()?.land).filter(|land| *land != Land::Branch);
+        let land = Some(self.runtime.config()?.land).filter(|land| *land != Land::Branch);
         self.begin(&Step { land: land.or(Some(Land::Files)), ..Step::new(name) })
     }
 
     /// As [`isolate`](Self::isolate), with the gates and options for [`StepContext::submit`].
     pub fn begin(&self, step: &Step) -> Result<StepContext> {
-        StepContext::open(Run::begin_work(&self.engine, step)?)
+        StepContext::open(&self.runtime, RunSpec::new(step.clone()))
     }
 
     /// Runs the gates on the checkout's files as they are.
     pub fn check(&self, step: &Step) -> Result<Report> {
-        self.engine.check(step)
+        run::check(&self.runtime, RunSpec::new(step.clone()))
     }
 
     /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
     /// configured ones and those of `step`. `run` is an id, a unique prefix of one, or `last`.
     pub fn apply(&self, run: &str, step: &Step) -> Result<Report> {
-        self.engine.apply(self.engine.find_run(run)?, step)
+        run::apply(&self.runtime, find_run(&self.runtime.site, run)?, step)
     }
 
     /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
     pub fn undo(&self, run: &str, step: &Step) -> Result<Report> {
-        self.engine.undo(&self.engine.find_run(run)?, step)
+        run::undo(&self.runtime, &find_run(&self.runtime.site, run)?, step)
     }
 
     /// Runs a pipeline to its end. A step's failure is in the report, not an error.
     pub fn run_pipeline(&self, pipeline: &Pipeline) -> Result<PipelineReport> {
-        self.engine.run_pipeline(pipeline)
+        pipeline::run_pipeline(&self.runtime, pipeline)
     }
 
     /// Checks a pipeline against the configuration, and lists the runs that it would make.
     pub fn plan_pipeline(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
-        self.engine.plan_pipeline(pipeline)
+        pipeline::plan_pipeline(&self.runtime, pipeline)
     }
 
     /// Checks out `workers` worker slots and one gate slot now, so that nobody waits for them later.
     pub fn warm(&self, workers: usize, step: &Step) -> Result<Report> {
-        let run = Run::begin(
-            &self.engine,
-            &Step { land: Some(Land::None), no_gates: true, ..step.clone() },
-        )?;
-        run.finish(run.warm(workers).map(|()| Outcome::Unchanged))
+        run::warm(&self.runtime, RunSpec::new(step.clone()), workers)
     }
 
     /// The settings in `treegate.toml` that still need the user's approval, if any.
     pub fn untrusted(&self) -> Result<Option<String>> {
-        Ok(self.engine.missing_approval(&self.engine.config()?)?.map(|approval| approval.content))
+        Ok(self.runtime.missing_approval(&self.runtime.config()?)?.map(|approval| approval.content))
     }
 
     /// Records that the user approves `content`, as [`untrusted`](Self::untrusted) showed it.
     /// Fails if the file says something else by now.
     pub fn trust(&self, content: &str) -> Result<()> {
-        match config::Approval::needed(&self.engine.config()?, &self.engine.site.repo.common_dir)? {
+        match config::Approval::needed(&self.runtime.config()?, &self.runtime.site.repo.common_dir)?
+        {
             Some(approval) if approval.content == content => approval.give(),
             _ => Err(Error::refused(
                 "treegate.toml has changed since it was shown; look at it again",
@@ -142,7 +143,7 @@ impl Workspace {
             }
             file => file.and_then(|mut file| file.write_all(text.as_bytes())).at("write", &path)?,
         }
-        config::Approval::needed(&self.engine.config()?, &self.engine.site.repo.common_dir)?
+        config::Approval::needed(&self.runtime.config()?, &self.runtime.site.repo.common_dir)?
             .map(|it| it.give())
             .transpose()?;
         Ok((path, kinds))

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::Workspace;
 use crate::error::Result;
-use crate::named::{Cleanup, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
+use crate::named::{self, Cleanup, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
 use crate::report::Report;
-use crate::step::Step;
+use crate::run::{self, Step};
 
 impl Workspace {
     /// Makes a worktree for `branch` that is ready to work in. A local or remote branch of that
@@ -17,47 +17,47 @@ impl Workspace {
 
     /// As [`create_worktree`](Self::create_worktree), with options.
     pub fn create_worktree_with(&self, branch: &str, options: &NewWorktree) -> Result<Worktree> {
-        self.engine.create_worktree(branch, options)
+        named::create_worktree(&self.runtime, branch, options)
     }
 
     /// The worktree of `branch`. It is an error if there is none.
     pub fn worktree(&self, branch: &str) -> Result<Worktree> {
-        self.engine.worktree(branch)
+        named::worktree(&self.runtime, branch)
     }
 
     /// Every worktree, treegate's or not, except the slots. The main one is first.
     pub fn worktrees(&self) -> Result<Vec<Worktree>> {
-        self.engine.worktrees()
+        named::worktrees(&self.runtime)
     }
 
     /// As [`worktrees`](Self::worktrees), each with the state of its files and its branch.
     pub fn worktree_statuses(&self) -> Result<Vec<WorktreeStatus>> {
-        self.engine.worktree_statuses()
+        named::worktree_statuses(&self.runtime)
     }
 
     /// Removes a worktree that treegate made. Its files are deleted in the background.
     pub fn cleanup_worktree(&self, path: impl AsRef<Path>, options: Cleanup) -> Result<Removal> {
-        self.engine.cleanup_worktree(path.as_ref(), options)
+        named::cleanup_worktree(&self.runtime, path.as_ref(), options)
     }
 
     /// Brings `branch` into the current one through the queue and the gates, keeping its commits.
     pub fn merge(&self, branch: &str, step: &Step) -> Result<Report> {
-        self.engine.merge(&self.engine.site.repo.branch(branch)?, false, step)
+        run::merge(&self.runtime, &self.runtime.site.repo.branch(branch)?, false, step)
     }
 
     /// As [`merge`](Self::merge), as one new commit.
     pub fn squash(&self, branch: &str, step: &Step) -> Result<Report> {
-        self.engine.merge(&self.engine.site.repo.branch(branch)?, true, step)
+        run::merge(&self.runtime, &self.runtime.site.repo.branch(branch)?, true, step)
     }
 
     /// The names of the local branches.
     pub fn branches(&self) -> Result<Vec<String>> {
-        Ok(self.engine.site.repo.refs("refs/heads/")?.iter().map(ToString::to_string).collect())
+        Ok(self.runtime.site.repo.refs("refs/heads/")?.iter().map(ToString::to_string).collect())
     }
 
     /// Removes treegate's worktrees that are merged and clean or whose folders are gone, and the
     /// pools of repositories that are gone.
     pub fn prune(&self, options: Prune) -> Result<Pruned> {
-        self.engine.prune(options)
+        named::prune(&self.runtime, options)
     }
 }

@@ -38,14 +38,13 @@ pub struct RunStatus {
 impl Workspace {
     /// The runs that are alive in any process, with their stages and places in the queue.
     pub fn status(&self) -> Result<Status> {
-        let site = &self.engine.site;
-        let queues: Vec<_> =
-            Lane::all(site).iter().map(|lane| Queue { lane, events: &Quiet }.peek()).collect();
+        let site = &self.runtime.site;
+        let lanes = Lane::all(site);
         let mut runs = Vec::new();
         for run in site.unfinished_runs().iter().filter(|run| site.is_alive(run)) {
             let Some(record) = site.history.record(run)? else { continue };
-            let queue_position =
-                queues.iter().find_map(|queue| queue.position(run)).map(|index| index + 1);
+            let position = |lane| Queue { lane, events: &Quiet }.position(run);
+            let queue_position = lanes.iter().find_map(position).map(|index| index + 1);
             let mut status = RunStatus {
                 report: record.report,
                 stage: Stage::Freeze,
@@ -68,7 +67,7 @@ impl Workspace {
         runs.sort_by_key(|status| status.report.started);
         Ok(Status {
             runs,
-            pool: self.engine.pool(&self.engine.config().unwrap_or_default())?.usage(),
+            pool: self.runtime.pool(&self.runtime.config().unwrap_or_default())?.usage(),
         })
     }
 }

@@ -1,11 +1,11 @@
-//! Stage 5: a slot's files become a commit at the run's ref, for a live run and a dead one alike.
+//! A slot's files become a commit at the run's ref, for a live run and a dead one alike.
 
+use crate::candidate::UNCOMMITTED;
 use crate::error::{Error, Result};
 use crate::fs::{self, Stat};
 use crate::git::{Author, IndexEntry, RefName, Registration, Repo};
-use crate::history::{Flaw, RunRecord, Work};
+use crate::history::{ChangeKind, Flaw, Work};
 use crate::ids::{CommitId, RunId, TreeId};
-use crate::land::UNCOMMITTED;
 use crate::path::RepoPath;
 use crate::pool::{Lease, SlotState};
 use crate::site::Site;
@@ -90,12 +90,14 @@ fn capture(
     let capture =
         repo.commit(&tree, &parents, &format!("treegate: run {run}"), Author::Treegate)?;
 
-    let head = repo.head().map_or(base.clone(), |head| head.commit);
-    repo.keep(&name, &[&head, base, &capture])?;
-    Ok(Saved { work: Work { base: base.clone(), capture, flaw }, worker_head })
+    repo.keep(&name, &capture)?;
+    Ok(Saved {
+        work: Work { flaw, ..Work::new(base.clone(), capture, ChangeKind::Work) },
+        worker_head,
+    })
 }
 
-/// Nothing if the worker left its index alone, or ruined it.
+/// The entries of the worker's index. There are none if it left the index alone, or ruined it.
 fn worker_index(site: &Site, lease: &Lease) -> Vec<IndexEntry> {
     let index = lease.registration().git_dir.join("index");
     let time = |path: &std::path::Path| {
@@ -130,16 +132,5 @@ fn with_users_edits(
             paths: paths.iter().map(|path| RepoPath::from_path(path)).collect(),
         })),
         merged => merged.map(Ok),
-    }
-}
-
-impl RunRecord {
-    pub(super) fn set_work(&mut self, site: &Site, work: Work) -> Result<()> {
-        let repo = &site.repo;
-        let trees = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
-        self.report.git_ref = Some(RefName::run(&self.report.run).as_str().to_owned());
-        self.work = Some(work);
-        self.report.changes = repo.changes(&trees.0, &trees.1)?;
-        Ok(())
     }
 }

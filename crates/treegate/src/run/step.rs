@@ -1,13 +1,10 @@
 //! A step, as its caller describes it.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::cancel::CancelToken;
 use crate::config::{Backend, Gate};
-use crate::history::Target;
-use crate::ids::{RunId, StepId};
-use crate::pool::WorktreeRegistry;
+use crate::ids::StepId;
 use crate::report::Land;
 
 /// A step's name, gates and options. What it leaves unsaid comes from `treegate.toml`.
@@ -18,7 +15,6 @@ pub struct Step {
     pub(crate) gates: Vec<Gate>,
     pub(crate) only: Vec<String>,
     pub(crate) no_gates: bool,
-
     pub(crate) land: Option<Land>,
     pub(crate) branch: Option<String>,
     pub(crate) message: Option<String>,
@@ -31,11 +27,6 @@ pub struct Step {
     pub(crate) env: Vec<(String, String)>,
     pub(crate) output: WorkerOutput,
     pub(crate) cancel: CancelToken,
-    /// The values of `each` that its change is for.
-    pub(crate) items: Vec<String>,
-    /// The run that it takes back.
-    pub(crate) undoes: Option<RunId>,
-    pub(crate) membership: Option<Membership>,
 }
 
 /// Where a command worker's input and output are.
@@ -51,27 +42,6 @@ pub enum WorkerOutput {
     Log,
 }
 
-/// A step's place in a pipeline.
-#[derive(Clone, Debug)]
-pub(crate) struct Membership {
-    pub pipeline: RunId,
-    pub name: String,
-
-    pub registry: WorktreeRegistry,
-    /// The private tip of an atomic pipeline.
-    pub target: Option<Target>,
-    pub race: Option<Arc<Race>>,
-}
-
-/// Variants of which at most one lands.
-#[derive(Debug)]
-pub(crate) struct Race {
-    /// Held by the variant that is trying to land.
-    pub turn: Mutex<()>,
-    /// Cancelled by the winner.
-    pub over: CancelToken,
-}
-
 impl Step {
     /// A step with no gates of its own. The name is made safe: see [`StepId::new`].
     pub fn new(name: impl AsRef<str>) -> Self {
@@ -80,8 +50,6 @@ impl Step {
             gates: Vec::new(),
             only: Vec::new(),
             no_gates: false,
-            items: Vec::new(),
-            undoes: None,
             land: None,
             branch: None,
             message: None,
@@ -94,7 +62,6 @@ impl Step {
             env: Vec::new(),
             output: WorkerOutput::default(),
             cancel: CancelToken::new(),
-            membership: None,
         }
     }
 
@@ -147,7 +114,8 @@ impl Step {
     }
 
     /// How many more times the worker may run: on its own work after a failed gate, and from the
-    /// new tip after a conflict.
+    /// new tip after a conflict, even if it began [`from`](Self::from) elsewhere. It does not run
+    /// again when the user's own files are in the way, since no worker could mend that.
     pub fn retries(self, retries: u32) -> Self {
         Self { retries, ..self }
     }

@@ -4,12 +4,14 @@
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::journal::SWAP_FOLDER_IN_CHECKOUT;
+use super::{Candidate, Captured, Stop, Stopped, Tip};
 use crate::config::{self, Config, Patterns, Symlinks};
 use crate::error::{Error, Result};
 use crate::git::{Difference, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::{RepoPath, is_safe_name};
+use crate::report::Land;
+use crate::site::SWAP_FOLDER_IN_CHECKOUT;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Rules {
@@ -20,16 +22,56 @@ pub(crate) struct Rules {
     symlinks: Option<Symlinks>,
 }
 
-/// A change from `before` to `after` that meets the rules. Only these can land.
-#[derive(Clone)]
+/// A candidate in which every change meets its rules. Only these can be gated.
 #[must_use]
 pub(crate) struct Vetted {
+    tip: Tip,
+    changes: Vec<VettedChange>,
+}
+
+/// One run's change within a candidate: from the tree `before` to the tree `after`.
+pub(crate) struct VettedChange {
+    captured: Captured,
     before: TreeId,
     after: TreeId,
     differences: Vec<Difference>,
 }
 
+impl Candidate {
+    pub fn vet(self, repo: &Repo, land: Land) -> Result<Vetted, Stopped> {
+        let (tip, mut changes) = (self.tip, Vec::<VettedChange>::new());
+        for (captured, after) in self.changes {
+            let before = changes.last().map_or(&tip.tree, |change| &change.after).clone();
+            let vet = || {
+                let differences = captured.rules.vet(repo, &before, &after)?;
+                // The landing checks this again. Here it spares the gates a change that cannot land.
+                if changes.is_empty() && land != Land::None {
+                    tip.admits(repo, &differences)?;
+                }
+                Ok(differences)
+            };
+            let differences = vet().map_err(|error: Error| Stop::from(error).of(&captured.run))?;
+            changes.push(VettedChange { captured, before, after, differences });
+        }
+        Ok(Vetted { tip, changes })
+    }
+}
+
 impl Vetted {
+    pub fn tip(&self) -> &Tip {
+        &self.tip
+    }
+
+    pub fn into_parts(self) -> (Tip, Vec<VettedChange>) {
+        (self.tip, self.changes)
+    }
+}
+
+impl VettedChange {
+    pub fn captured(&self) -> &Captured {
+        &self.captured
+    }
+
     pub fn before(&self) -> &TreeId {
         &self.before
     }
@@ -66,7 +108,7 @@ impl Rules {
         Self { symlinks: None, ..self }
     }
 
-    pub fn vet(&self, repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Vetted> {
+    fn vet(&self, repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Vec<Difference>> {
         let differences = repo.diff(Some(before), after)?;
         let forbid = |reason: &str, breaks: &dyn Fn(&Difference) -> bool| {
             let paths: Vec<_> =
@@ -96,7 +138,7 @@ impl Rules {
             }
             None => {}
         }
-        Ok(Vetted { before: before.clone(), after: after.clone(), differences })
+        Ok(differences)
     }
 }
 

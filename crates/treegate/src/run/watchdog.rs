@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::Run;
+use super::frozen::Frozen;
 use crate::error::{Result, listed};
-use crate::event::Emit;
 use crate::fs;
 use crate::git::{Author, RefName, Registration, Repo};
 use crate::ids::{CommitId, RunId};
@@ -27,8 +26,8 @@ impl Watchdog {
     }
 
     /// Warns of what has changed since the start. It cannot tell the worker's doing from the user's.
-    pub fn report(&self, run: &Run, slot: &Registration) -> Result<()> {
-        let repo = &run.engine.site.repo;
+    pub fn report(&self, run: &Frozen, slot: &Registration) -> Result<()> {
+        let (repo, events) = (run.repo(), run.events());
         if let Some(before) = &self.settings {
             let mut changed: Vec<_> = before
                 .symmetric_difference(&settings(repo))
@@ -36,7 +35,7 @@ impl Watchdog {
                 .collect();
             changed.dedup();
             if !changed.is_empty() {
-                run.warn(format!("git's config or hooks changed during the step, which ran without the fence; check{}", listed(&changed)));
+                events.warn(format!("git's config or hooks changed during the step, which ran without the fence; check{}", listed(&changed)));
             }
         }
         let stashes = repo.stashes()?;
@@ -49,11 +48,11 @@ impl Watchdog {
                 message,
                 Author::Treegate,
             )?;
-            repo.keep(&name, &[gone, &commit])?;
-            run.warn(format!("a stash entry went during the step; if that was not you, `git stash store {name}^` brings it back"));
+            repo.keep(&name, &commit)?;
+            events.warn(format!("a stash entry went during the step; if that was not you, `git stash store {name}^` brings it back"));
         }
         if stashes.iter().any(|stash| !self.stashes.contains(stash)) {
-            run.warn(
+            events.warn(
                 "the stash grew during the step; what a worker stashes is no part of its change"
                     .into(),
             );
@@ -61,7 +60,7 @@ impl Watchdog {
         let head = repo.head()?;
         if head.commit != run.head.commit && repo.commits_made_in(slot).contains(&head.commit) {
             let (branch, before) = (head.moving_ref(), &run.head.commit);
-            run.warn(format!("the worker itself moved `{branch}` to a commit that no gate has seen; it was at {before}"));
+            events.warn(format!("the worker itself moved `{branch}` to a commit that no gate has seen; it was at {before}"));
         }
         Ok(())
     }

@@ -1,0 +1,125 @@
+//! A verdict belongs to a tree and a whole gate plan.
+
+use crate::fixture::{HOLD, Project, outcomes};
+
+const GEN: &str = "[[gate]]\nname = 'gen'\nrun = 'cp a generated.log'\n";
+const LINT: &str = "[[gate]]\nname = 'lint'\nrun = '! grep -s bad *.log'\n";
+
+#[test]
+fn a_gate_that_passed_for_another_plan_in_the_batch_runs_again() {
+    let p = Project::new();
+    p.configure(&format!("{HOLD}{GEN}{LINT}"));
+    let answers = p.batch(&[
+        (&["--only", "gen", "--only", "lint"], "echo bad > a"),
+        (&["--only", "lint"], "touch f2"),
+    ]);
+    assert_eq!((outcomes(&answers), p.read("a")), ("gate_failed landed".into(), "a\n".into()));
+}
+
+#[test]
+fn what_one_members_gate_writes_is_gone_before_the_next_members() {
+    for place in ["built.log", "built", "$TMPDIR/built"] {
+        let p = Project::new();
+        p.configure(HOLD);
+        let (test, touch) = (format!("test -f {place}"), format!("touch {place}"));
+        let answers =
+            p.batch(&[(&["--gate", &test], "touch f1"), (&["--gate", &touch], "touch f2")]);
+        assert_eq!(outcomes(&answers), "gate_failed landed", "{place}");
+    }
+}
+
+#[test]
+fn a_cached_gate_hides_no_failure_of_a_later_one() {
+    for needs in ["needs = ['gen']", ""] {
+        let p = Project::new();
+        p.configure(&format!("{GEN}cache = true\n{LINT}{needs}"));
+        p.run(&["--land", "none", "--only", "gen"], "echo bad > a").is("held");
+        for _ in 0..2 {
+            p.run(&[], "echo bad > a").is("gate_failed").says("lint");
+        }
+    }
+}
+
+#[test]
+fn a_cached_or_skipped_gate_runs_when_one_that_runs_needs_it() {
+    let middle =
+        "[[gate]]\nname = 'middle'\nrun = 'cp generated.log middle.log'\nneeds = ['gen']\n";
+    let last = "[[gate]]\nname = 'last'\nrun = 'cmp a middle.log'\nneeds = ['middle']\n";
+    let (cache, paths) = ("cache = true\n", "paths = ['docs/']\n");
+    for (first_two, third, second_time) in [
+        (cache, "", "passed passed passed"),
+        (cache, cache, "cached cached cached"),
+        (paths, "", "passed passed passed"),
+        (paths, cache, "skipped skipped cached"),
+        (paths, paths, "skipped skipped skipped"),
+    ] {
+        let p = Project::new();
+        p.configure(&format!("{GEN}{first_two}{middle}{first_two}{last}{third}"));
+        let run =
+            || p.run(&["--land", "none"], "echo more >> a").is("held").column("gates", "status");
+        assert_eq!([run(), run()][1], second_time, "{first_two}{third}");
+    }
+}
+
+/// Gates that write, read and remove each other's files, and that mind each other's changes.
+const GATES: [(&str, &str, &[&str]); 7] = [
+    ("gen", "cat f* > gen.log 2>&1 || true", &[]),
+    ("clean", "rm -f *.log", &[]),
+    ("build", "touch built.log", &[]),
+    ("lint", "! grep -s bad *.log", &[]),
+    ("test", "test -f built.log", &[]),
+    ("strict", "! grep bad gen.log", &["gen"]),
+    ("single", "test $(cat f* | grep -c only) -le 1", &[]),
+];
+
+#[test]
+fn every_landed_tree_passes_its_runs_gates_when_they_run_alone() {
+    let (mut landed, mut failed, mut batched) = (0, 0, 0);
+    for seed in 0..8 {
+        let (mut rng, p) = (fastrand::Rng::with_seed(seed), Project::new());
+        let table = |(name, run, needs): (&str, &str, &[&str])| {
+            // Only a gate that nothing depends on unannounced can be skipped for its paths.
+            let options =
+                ["", "cache = true", if name == "single" { "paths = ['f*']" } else { "" }];
+            let option = rng.choice(options).unwrap();
+            format!("[[gate]]\nname = '{name}'\nrun = '{run}'\nneeds = {needs:?}\n{option}\n")
+        };
+        p.configure(&format!("{HOLD}{}", GATES.map(table).concat()));
+        let mut step = |number| {
+            let mut picked: Vec<_> =
+                GATES.iter().map(|it| it.0).filter(|_| rng.usize(..3) == 0).collect();
+            picked.push(rng.choice(["gen", "build", "lint"]).unwrap());
+            let text = rng.choice(["good", "good", "bad", "only"]).unwrap();
+            (picked, format!("echo {text} > f{number}"))
+        };
+        let steps: Vec<_> = (0..5).map(&mut step).collect();
+        let options = |picked: &[&'static str]| {
+            let only = picked.iter().flat_map(|name| ["--only", name]);
+            only.chain(["--land", "commit"]).collect::<Vec<_>>()
+        };
+        let options: Vec<_> = steps.iter().map(|(picked, _)| options(picked)).collect();
+        let workers: Vec<_> =
+            options.iter().zip(&steps).map(|(it, step)| (&it[..], &*step.1)).collect();
+
+        for (answer, (picked, _)) in p.batch(&workers).into_iter().zip(&steps) {
+            if answer.code != 0 {
+                answer.is("gate_failed");
+                failed += 1;
+                continue;
+            }
+            // A batch moves the branch once, to the commit of its last change.
+            let commit = answer.text("/commit");
+            let tree = p.sh(&format!(
+                "for it in $(git rev-list -g main | tac); do git merge-base --is-ancestor {commit} $it && break; done; echo $it"
+            ));
+            let is_needed =
+                |name: &str| GATES.iter().any(|it| picked.contains(&it.0) && it.2.contains(&name));
+            let own = GATES.iter().filter(|gate| picked.contains(&gate.0) || is_needed(gate.0));
+            let script: String = own.map(|gate| format!("sh -c '{}'\n", gate.1)).collect();
+            p.sh(&format!("# seed {seed}\ncd $(mktemp -d -p $TMP/.); git -C $REPO archive {tree} | tar x\n{script}"));
+            landed += 1;
+            batched += usize::from(tree != commit);
+        }
+    }
+    assert!(landed >= 10 && failed >= 5 && batched >= 3, "{landed} {failed} {batched}");
+}

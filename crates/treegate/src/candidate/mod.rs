@@ -1,0 +1,48 @@
+//! From saved work to a tree that may be gated: `Captured → Candidate → Vetted`.
+//!
+//! A candidate can hold the changes of several runs, each on top of the one before. The last is
+//! that of the run which made the candidate.
+
+mod merge;
+mod stop;
+mod tip;
+mod vet;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use merge::Candidate;
+pub(crate) use stop::{Clash, Stop, Stopped};
+pub(crate) use tip::{Tip, UNCOMMITTED};
+pub(crate) use vet::{Rules, Vetted, VettedChange};
+
+use crate::error::Result;
+use crate::git::{Author, Difference, Repo};
+use crate::history::{ChangeKind, Target};
+use crate::ids::{CommitId, RunId};
+use crate::plan::Gating;
+
+/// A run's saved change, with all that any process needs to merge, vet, gate and land it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use]
+pub(crate) struct Captured {
+    pub run: RunId,
+    pub base: CommitId,
+    pub capture: CommitId,
+    pub kind: ChangeKind,
+    /// For the commit, if it lands as one.
+    pub message: String,
+    pub author: Author,
+    pub rules: Rules,
+    pub gating: Gating,
+}
+
+impl Captured {
+    pub fn differences(&self, repo: &Repo) -> Result<Vec<Difference>> {
+        repo.diff(Some(&repo.tree_of(&self.base)?), &repo.tree_of(&self.capture)?)
+    }
+
+    /// Whether the commits of a branch are to become part of the target's history.
+    pub fn keeps_commits(&self, target: &Target) -> bool {
+        self.kind == ChangeKind::Merge { squash: false } && *target != Target::Files
+    }
+}

@@ -1,0 +1,71 @@
+//! Remembering passes. A pass is remembered only when its whole plan has passed, and only for that
+//! plan and tree: another gate may have judged the files that this one wrote.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use super::Judge;
+use crate::config::Gate;
+use crate::error::Result;
+use crate::history::History;
+use crate::ids::key_of;
+use crate::plan::GatePlan;
+use crate::report::{GateReport, GateStatus};
+use crate::sandbox::Environment;
+
+/// The plans that have passed during one run, by their keys. Members of a batch with equal plans
+/// share a gate run through it, and going round again with the same tree repeats no gate.
+#[derive(Default)]
+pub(crate) struct Passes(Mutex<HashMap<String, Vec<GateReport>>>);
+
+impl Passes {
+    pub(super) fn get(&self, key: &str) -> Option<Vec<GateReport>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+
+    pub(super) fn insert(&self, key: String, reports: Vec<GateReport>) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key, reports);
+    }
+}
+
+/// The passes of one plan that are kept in the history.
+pub(super) struct PlanCache<'a> {
+    history: &'a History,
+    /// For each gate, its key if it has `cache = true`.
+    keys: Vec<Option<String>>,
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn cache_for(&self, plan: &GatePlan, plan_key: &str) -> Result<PlanCache<'a>> {
+        let key = |gate: &Gate| {
+            let sandbox = &self.config.sandbox;
+            let environment = Environment::allowed(&sandbox.pass_env, gate.network);
+            let extras = self.preparation.extras.fingerprint()?;
+            Ok(key_of(&(plan_key, &gate.name, self.executor.name(), sandbox, environment, extras)))
+        };
+        let keys = plan.gates().iter().map(|gate| gate.cache.then(|| key(gate)).transpose());
+        Ok(PlanCache { history: &self.site.history, keys: keys.collect::<Result<_>>()? })
+    }
+}
+
+impl PlanCache<'_> {
+    /// For each gate, the report of its remembered pass.
+    pub fn passes(&self) -> Result<Vec<Option<GateReport>>> {
+        let cached = |it| GateReport { status: GateStatus::Cached, duration_ms: 0, ..it };
+        let find = |key: &Option<String>| match key {
+            Some(key) => Ok(self.history.pass(key)?.map(cached)),
+            None => Ok(None),
+        };
+        self.keys.iter().map(find).collect()
+    }
+
+    /// `reports` are those of the whole plan, which has passed.
+    pub fn store(&self, reports: &[GateReport]) -> Result<()> {
+        for (key, report) in self.keys.iter().zip(reports) {
+            if let Some(key) = key.as_ref().filter(|_| report.status == GateStatus::Passed) {
+                self.history.add_pass(key, report)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! The proof that a change may land. No other file can make one.
+
+use super::Judge;
+use crate::candidate::{Stop, Stopped, Tip, Vetted, VettedChange};
+use crate::error::{Error, Result};
+use crate::event::{Emit, Quiet};
+use crate::git::{Author, Repo};
+use crate::ids::{CommitId, RunId};
+use crate::plan::Gating;
+use crate::report::GateReport;
+
+/// One or more changes in a row, each of which has a waiver or has passed its gates on the tree
+/// that they make together. A landing accepts nothing else.
+///
+/// The examples compile the whole library once more, so that they stand where a new module of it
+/// would. Such a module can land what has passed:
+///
+/// ```no_run
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/library.rs"));
+/// fn land(turn: &land::Turn<'_>, passed: gate::Passed, _: candidate::Vetted) {
+///     let _ = turn.land(passed, false, &event::Quiet);
+/// }
+/// fn make(tip: candidate::Tip, changes: Vec<gate::PassedChange>) -> gate::Passed {
+///     unimplemented!()
+/// }
+/// # fn main() {}
+/// ```
+///
+/// It cannot land what was only vetted:
+///
+/// ```compile_fail,E0308
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/library.rs"));
+/// fn land(turn: &land::Turn<'_>, _: gate::Passed, vetted: candidate::Vetted) {
+///     let _ = turn.land(vetted, false, &event::Quiet);
+/// }
+/// # fn main() {}
+/// ```
+///
+/// And it cannot make the proof itself:
+///
+/// ```compile_fail,E0451
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/library.rs"));
+/// fn make(tip: candidate::Tip, changes: Vec<gate::PassedChange>) -> gate::Passed {
+///     gate::Passed { tip, changes }
+/// }
+/// # fn main() {}
+/// ```
+#[must_use]
+pub(crate) struct Passed {
+    tip: Tip,
+    /// In order, and never empty.
+    changes: Vec<PassedChange>,
+}
+
+pub(crate) struct PassedChange {
+    vetted: VettedChange,
+    reports: Vec<GateReport>,
+}
+
+/// Runs the gates of the last `count` changes on the whole candidate, beginning with the last,
+/// which is the caller's own. If that one passes and an earlier one fails, the result holds only
+/// the changes after the failure. `judge` can be `None` if all of them have waivers.
+pub(crate) fn pass(
+    vetted: Vetted,
+    count: usize,
+    own: &RunId,
+    judge: Option<&Judge<'_>>,
+) -> Result<Passed, Stopped> {
+    let (tip, mut waiting) = vetted.into_parts();
+    let reports = reports_of(&tip, &waiting, count, judge).map_err(|it| Stop::from(it).of(own))?;
+    let mut changes = Vec::new();
+    for (reports, vetted) in reports.into_iter().zip(waiting.drain(..).rev()) {
+        match reports.iter().any(GateReport::blocks) {
+            false => changes.insert(0, PassedChange { vetted, reports }),
+            true if changes.is_empty() => {
+                return Err(Stop::GateFailed { reports, clash: None }.of(own));
+            }
+            true => break,
+        }
+    }
+    if changes.is_empty() { Err(Stop::NothingToLand.of(own)) } else { Ok(Passed { tip, changes }) }
+}
+
+/// The reports for each of the last `count` changes, last first, up to the first that fails.
+fn reports_of(
+    tip: &Tip,
+    changes: &[VettedChange],
+    count: usize,
+    judge: Option<&Judge<'_>>,
+) -> Result<Vec<Vec<GateReport>>> {
+    let Some(last) = changes.last() else { return Ok(Vec::new()) };
+    let commit = |repo: &Repo| candidate_commit(repo, tip, last);
+    let mut slot = judge.map(|judge| judge.slot_for(last.after(), &commit));
+    let mut all = Vec::new();
+    for change in changes.iter().rev().take(count) {
+        let reports = match (&change.captured().gating, &mut slot) {
+            (Gating::Waived(_), _) => Vec::new(),
+            (Gating::Plans(plans), Some(slot)) => {
+                let events: &dyn Emit = if all.is_empty() { slot.events() } else { &Quiet };
+                slot.run_plans(plans, Some(&change.paths()), events)?
+            }
+            (Gating::Plans(_), None) => return Err(Error::refused("no sandbox was chosen")),
+        };
+        let blocks = reports.iter().any(GateReport::blocks);
+        all.push(reports);
+        if blocks {
+            break;
+        }
+    }
+    Ok(all)
+}
+
+/// The commit that a gate finds as its HEAD.
+fn candidate_commit(repo: &Repo, tip: &Tip, last: &VettedChange) -> Result<CommitId> {
+    let (own, parent) = (last.captured(), std::slice::from_ref(&tip.head.commit));
+    match repo.tree_of(&own.capture)? == *last.after() {
+        true => Ok(own.capture.clone()),
+        false => repo.commit(last.after(), parent, &own.message, Author::Treegate),
+    }
+}
+
+impl Passed {
+    /// The tip that the gates judged the changes on.
+    pub fn tip(&self) -> &Tip {
+        &self.tip
+    }
+
+    pub fn changes(&self) -> &[PassedChange] {
+        &self.changes
+    }
+
+    /// The last change, which is that of the run that ran the gates.
+    pub fn own(&self) -> &PassedChange {
+        &self.changes[self.changes.len() - 1]
+    }
+
+    /// Keeps the last `count` changes, for when those before them have landed meanwhile. Returns
+    /// `None` if fewer than that have passed.
+    pub fn last(mut self, count: usize) -> Option<Self> {
+        let first = self.changes.len().checked_sub(count).filter(|_| count > 0)?;
+        self.changes.drain(..first);
+        Some(self)
+    }
+}
+
+impl PassedChange {
+    pub fn vetted(&self) -> &VettedChange {
+        &self.vetted
+    }
+
+    pub fn reports(&self) -> &[GateReport] {
+        &self.reports
+    }
+}

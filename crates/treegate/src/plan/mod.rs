@@ -1,0 +1,150 @@
+//! Gate plans: which gates a change has to pass, in which order, and what they are told.
+//!
+//! A gate may judge files that an earlier gate wrote, so a verdict is never about one gate. It is
+//! about a tree and a whole plan, and [`GatePlan::key`] is the only name under which it is shared.
+
+mod select;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use select::{Selection, select};
+
+use crate::config::Gate;
+use crate::error::Result;
+use crate::ids::{TreeId, key_of};
+use crate::path::RepoPath;
+use crate::report::{GateReport, GateStatus};
+
+/// The variable that holds a pipeline step's value of `each`.
+pub(crate) const ITEM: &str = "TREEGATE_ITEM";
+
+/// What stands between a change and its landing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Gating {
+    /// Every plan must pass. There is one, except that the whole of an atomic pipeline has to pass
+    /// the plan of each of its steps.
+    Plans(Vec<GatePlan>),
+    Waived(Waiver),
+}
+
+/// The reason why a change may land without a gate. It is recorded with the landing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Waiver {
+    /// The user gave `--no-gates`.
+    SwitchedOff,
+    Undo,
+    /// Neither the configuration nor the step has a gate.
+    NoGatesDefined,
+}
+
+/// Gates that run one after the other in one slot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct GatePlan {
+    /// Each comes after those that it needs.
+    gates: Vec<Gate>,
+    /// `TREEGATE_RUN` and the like.
+    variables: Vec<(String, String)>,
+    /// The item to name in reports, when a run has plans for several.
+    label: Option<String>,
+}
+
+impl Gating {
+    pub fn plans(&self) -> &[GatePlan] {
+        match self {
+            Self::Plans(plans) => plans,
+            Self::Waived(_) => &[],
+        }
+    }
+
+    /// Gives the gates of every plan these variables too.
+    pub fn with_variables(mut self, variables: &[(String, String)]) -> Self {
+        if let Self::Plans(plans) = &mut self {
+            plans.iter_mut().for_each(|plan| plan.variables.extend_from_slice(variables));
+        }
+        self
+    }
+
+    pub fn waiver(&self) -> Option<Waiver> {
+        match self {
+            Self::Plans(_) => None,
+            Self::Waived(waiver) => Some(*waiver),
+        }
+    }
+}
+
+impl GatePlan {
+    pub fn gates(&self) -> &[Gate] {
+        &self.gates
+    }
+
+    /// For each gate, whether its `paths` match one of the `changed` files. `None` matches all.
+    pub fn touched_by(&self, changed: Option<&[RepoPath]>) -> Result<Vec<bool>> {
+        let is_touched = |gate: &Gate| match changed.filter(|_| !gate.paths.is_empty()) {
+            Some(changed) => {
+                let paths = gate.paths.matcher()?;
+                Ok(changed.iter().any(|path| paths.matches(path)))
+            }
+            None => Ok(true),
+        };
+        self.gates.iter().map(is_touched).collect()
+    }
+
+    /// Adds to the `wanted` gates all that they need, directly or not.
+    pub fn with_needed(&self, mut wanted: Vec<bool>) -> Vec<bool> {
+        for (index, gate) in self.gates.iter().enumerate().rev() {
+            for (earlier, other) in self.gates[..index].iter().enumerate() {
+                wanted[earlier] |= wanted[index] && gate.needs.contains(&other.name);
+            }
+        }
+        wanted
+    }
+
+    /// Two plans have the same key only if they would do the same on the same files. Of the
+    /// variables, only those count that a gate asks for by name.
+    pub fn key(&self, tree: &TreeId, touched: &[bool]) -> String {
+        key_of(&(tree, &self.gates, touched, self.variables_asked_for()))
+    }
+
+    /// A gate gets the item only if it asks for it. Otherwise it would judge one item, and its
+    /// pass would count for all.
+    pub fn variables_for(&self, gate: &Gate) -> impl Iterator<Item = &(String, String)> {
+        let gets_item = gate.asks_for(ITEM);
+        self.variables.iter().filter(move |(name, _)| name != ITEM || gets_item)
+    }
+
+    /// The report of a gate that has not run.
+    pub fn skipped(&self, gate: &Gate, reason: Option<&str>) -> GateReport {
+        let name = match self.label.as_ref().filter(|_| gate.asks_for(ITEM)) {
+            Some(item) => format!("{} ({item})", gate.name),
+            None => gate.name.clone(),
+        };
+        GateReport { name, ..skipped(gate, reason) }
+    }
+
+    /// The plan up to the gate called `last`, which then runs whatever its `paths`.
+    pub fn up_to(&self, last: &str) -> Option<Self> {
+        let mut plan = self.clone();
+        plan.gates.truncate(self.gates.iter().position(|gate| gate.name == last)? + 1);
+        plan.gates.last_mut()?.paths = Default::default();
+        Some(plan)
+    }
+
+    fn variables_asked_for(&self) -> Vec<&(String, String)> {
+        let is_asked_for = |name: &str| self.gates.iter().any(|gate| gate.asks_for(name));
+        self.variables.iter().filter(|(name, _)| is_asked_for(name)).collect()
+    }
+}
+
+fn skipped(gate: &Gate, reason: Option<&str>) -> GateReport {
+    GateReport {
+        name: gate.name.clone(),
+        status: GateStatus::Skipped,
+        severity: gate.severity,
+        output: String::new(),
+        reason: reason.map(str::to_owned),
+        hint: None,
+        log: None,
+        duration_ms: 0,
+    }
+}

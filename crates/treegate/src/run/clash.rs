@@ -1,0 +1,58 @@
+//! Telling a change that is broken from one that fails only after another run's.
+
+use super::frozen::Frozen;
+use crate::candidate::Clash;
+use crate::error::Result;
+use crate::event::Quiet;
+use crate::git::{Author, Repo};
+use crate::history::{Landing, LandingMark, Target, Work};
+use crate::ids::CommitId;
+use crate::report::{GateReport, GateStatus};
+
+/// Looks among the landings after `mark` for the one that makes `work` fail. That costs one gate
+/// run, and a bisection if there were several.
+pub(super) fn find_clash(
+    run: &Frozen,
+    work: &Work,
+    mark: LandingMark,
+    reports: &[GateReport],
+) -> Result<Option<Clash>> {
+    let (history, repo, to) = (&run.runtime.site.history, run.repo(), &run.destination);
+    let mut landings = history.landings_since(mark)?;
+    landings.retain(|landing| shares_target(run, landing));
+    let failed = reports.iter().find(|gate| gate.blocks() && gate.status == GateStatus::Failed);
+    let plan = failed.and_then(|it| run.gates.gating.plans().first()?.up_to(&it.name));
+    let (Some(plan), Some((last, earlier))) = (plan, landings.split_last()) else {
+        return Ok(None);
+    };
+
+    let tip = to.lane.lock(run.events())?.tip(&to.target)?;
+    let Some(judge) = run.judge(&tip, &Quiet, run.cancel())? else { return Ok(None) };
+    let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
+    let changed: Vec<_> = repo.diff(Some(&base), &capture)?.into_iter().map(|it| it.path).collect();
+    let passes_on = |onto: &CommitId| -> Result<bool> {
+        let tree = repo.merge_trees(&base, &repo.tree_of(onto)?, &capture)?;
+        let parent = std::slice::from_ref(onto);
+        let commit =
+            |repo: &Repo| repo.commit(&tree, parent, "treegate: candidate", Author::Treegate);
+        let plans = std::slice::from_ref(&plan);
+        let reports = judge.slot_for(&tree, &commit).run_plans(plans, Some(&changed), &Quiet)?;
+        Ok(!reports.iter().any(GateReport::blocks))
+    };
+    // If the user has edited since the last landing, the failure may be theirs.
+    if !passes_on(&work.base)? || repo.tree_of(&last.after)? != tip.tree && passes_on(&last.after)?
+    {
+        return Ok(None);
+    }
+    let first = &landings[earlier.partition_point(|it| passes_on(&it.after).unwrap_or(false))];
+    run.cancel().check()?;
+    let step = history.record(&first.run)?.map(|record| record.report.step);
+    Ok(Some(Clash { run: first.run.clone(), step }))
+}
+
+fn shares_target(run: &Frozen, landing: &Landing) -> bool {
+    match (&landing.target, &run.destination.target) {
+        (Target::Ref { name: theirs, .. }, Target::Ref { name: ours, .. }) => theirs == ours,
+        (theirs, ours) => theirs == ours && landing.worktree == run.runtime.site.worktree_name(),
+    }
+}

@@ -1,0 +1,145 @@
+//! A worktree that a library's caller works in, and drives along the path one call at a time.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::RunSpec;
+use super::frozen::Frozen;
+use super::path::{integrate, test};
+use super::recorder::Ending;
+use super::working::Working;
+use crate::candidate::Stop;
+use crate::error::{Error, Result};
+use crate::ids::{CommitId, RunId, StepId};
+use crate::report::{GateReport, Report};
+use crate::runtime::Runtime;
+
+/// A worktree of a step's own. A closure worker is lent one, and [`isolate`](crate::Workspace::isolate)
+/// returns one. Dropping it is the same as [`release`](Self::release).
+pub struct StepContext {
+    run: Arc<Frozen>,
+    path: PathBuf,
+    feedback: Option<String>,
+    deadline: Option<Instant>,
+    /// It is `None` once the run has ended, and in a context that is lent to a closure.
+    working: Option<Working>,
+}
+
+impl StepContext {
+    /// The root of the worktree.
+    pub fn worktree_path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The step's name.
+    pub fn step_id(&self) -> &StepId {
+        &self.run.spec.step.id
+    }
+
+    /// The run's id.
+    pub fn run_id(&self) -> &RunId {
+        self.run.id()
+    }
+
+    /// The checkout's HEAD when the run began.
+    pub fn original_head(&self) -> &CommitId {
+        &self.run.head.commit
+    }
+
+    /// On a retry, what went wrong in the attempt before: the gate's name and output, or the conflict.
+    pub fn feedback(&self) -> Option<&str> {
+        self.feedback.as_deref()
+    }
+
+    /// Whether the worker should stop, because the run was cancelled or its time is up.
+    pub fn is_cancelled(&self) -> bool {
+        self.run.cancel().is_cancelled() || self.is_late()
+    }
+
+    /// Saves the work so far and runs the gates on it, without landing it. The worktree stays.
+    /// A failed gate is among the reports, not an error.
+    pub fn check(&mut self) -> Result<Vec<GateReport>> {
+        let (run, cancel) = (self.run.clone(), self.run.cancel().clone());
+        let saved = self.take_working()?.capture();
+        let resumed = saved.and_then(|(captured, attempt)| Ok((captured, attempt.resume()?)));
+        let (captured, working) = resumed.map_err(|error| run.recorder.fail(error))?;
+        self.working = Some(working);
+        match captured.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?)?)) {
+            Ok(passed) => Ok(passed.own().reports().to_vec()),
+            Err(Stop::GateFailed { reports, .. }) => Ok(reports),
+            Err(stop) => stop.into_error().map_or_else(|| run.gate_tip(&cancel), Err),
+        }
+    }
+
+    /// Gates and lands the work, and gives the worktree back.
+    pub fn submit(mut self) -> Result<Report> {
+        let (working, run) = (self.take_working()?, &self.run);
+        let submit = || {
+            let (captured, attempt) = working.capture()?;
+            let attempt = attempt.release();
+            captured.and_then(|it| integrate(run, &it)).map_err(|stop| attempt.explain(stop))
+        };
+        run.recorder.finish(submit())
+    }
+
+    /// Saves the work to the run's ref without gating or landing it, and gives the worktree back.
+    pub fn release(mut self) -> Result<Report> {
+        self.save()
+    }
+
+    pub(crate) fn open(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Self> {
+        let run = Frozen::for_worker(runtime, spec)?;
+        let working = Working::start(&run).map_err(|error| run.recorder.fail(error))?;
+        // Nothing here is an attempt that a time-out could bound.
+        let mut context = Self::lent(&working);
+        (context.deadline, context.working) = (None, Some(working));
+        Ok(context)
+    }
+
+    /// A view of `working` that cannot end the run, since a closure gets only a shared reference.
+    pub(super) fn lent(working: &Working) -> Self {
+        Self {
+            run: working.run.clone(),
+            path: working.lease().path().to_owned(),
+            feedback: working.feedback.clone(),
+            deadline: working.deadline,
+            working: None,
+        }
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    fn take_working(&mut self) -> Result<Working> {
+        let gone = || Error::worktree(&self.path, "the step no longer has this worktree");
+        self.working.take().ok_or_else(gone)
+    }
+
+    fn save(&mut self) -> Result<Report> {
+        let saved = self.take_working()?.capture().map(|(captured, _attempt)| captured);
+        self.run.recorder.finish(match saved {
+            Err(error) => Err(error.into()),
+            Ok(_) if std::thread::panicking() => Err(Error::worker_failed("it panicked").into()),
+            Ok(Err(Stop::NothingToLand)) => Ok(Ending::Unchanged),
+            Ok(_) => Ok(Ending::Saved),
+        })
+    }
+}
+
+impl Drop for StepContext {
+    fn drop(&mut self) {
+        // The history has the outcome, even if it is a failure.
+        let _ = self.save();
+    }
+}
+
+impl std::fmt::Debug for StepContext {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("StepContext")
+            .field("run", self.run.id())
+            .field("path", &self.path)
+            .finish_non_exhaustive()
+    }
+}

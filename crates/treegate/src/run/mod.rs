@@ -1,0 +1,30 @@
+//! A run, from the request to the report. `path` shows the whole of it; the other files each make
+//! one of its values.
+
+mod capture;
+mod clash;
+mod context;
+mod destination;
+mod find;
+mod frozen;
+mod path;
+mod reclaim;
+mod recorder;
+mod replay;
+mod slots;
+mod spec;
+mod step;
+mod submit;
+mod watchdog;
+mod worker;
+mod working;
+
+pub use context::StepContext;
+pub(crate) use destination::Destination;
+pub(crate) use find::{find_run, latest_runs};
+pub(crate) use path::{check, execute, land_work, warm};
+pub(crate) use reclaim::reclaim;
+pub(crate) use replay::{apply, merge, undo};
+pub(crate) use spec::{InPipeline, Race, RunSpec};
+pub use step::{Step, WorkerOutput};
+pub(crate) use worker::Worker;

@@ -1,0 +1,92 @@
+//! The path of a run. Each value is made from the one before it, or the run stops with a reason.
+//!
+//! ```text
+//! RunSpec → Frozen → Working → Captured → Candidate → Vetted → Passed → Landed
+//!                       ↑                     │                  │
+//!                       └── feedback ─────────┴──────────────────┘
+//! ```
+
+use std::sync::Arc;
+
+use super::frozen::Frozen;
+use super::recorder::Ending;
+use super::working::Working;
+use super::{RunSpec, Worker};
+use crate::candidate::{Candidate, Captured, Stop, Stopped};
+use crate::error::Result;
+use crate::event::{Stage, stage};
+use crate::gate::{self, Passed};
+use crate::git::RefName;
+use crate::history::Work;
+use crate::land::Turn;
+use crate::queue::{Actions, Trial};
+use crate::report::{Land, Report};
+use crate::runtime::Runtime;
+
+/// `RunSpec → Frozen`, and on to the report, for a step that has a worker.
+pub(crate) fn execute(runtime: &Arc<Runtime>, spec: RunSpec, worker: Worker<'_>) -> Result<Report> {
+    let run = Frozen::for_worker(runtime, spec)?;
+    run.recorder.finish(attempts(&run, worker))
+}
+
+/// `Frozen → Working → Captured`, and back to `Working` with feedback while there are retries.
+fn attempts(run: &Arc<Frozen>, mut worker: Worker<'_>) -> Result<Ending, Stop> {
+    let mut working = Working::start(run)?;
+    loop {
+        let worked = worker.run(&mut working);
+        let (captured, attempt) = working.capture()?;
+        worked?;
+        let attempt = attempt.release_unless_retrying();
+        match captured.and_then(|captured| integrate(run, &captured)) {
+            Err(stop) => working = attempt.retry(stop)?,
+            ending => return ending,
+        }
+    }
+}
+
+/// `Captured → Landed`. The queue decides when to test, on top of which changes, and when to land.
+pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
+    if run.destination.land == Land::None {
+        let passed = test(run, run.trial_alone(captured, run.cancel())?)?;
+        return Ok(run.cancel().check().map(|()| Ending::Held(Box::new(passed)))?);
+    }
+    let land = |turn: &Turn<'_>, passed: Passed, is_last_round| {
+        run.recorder.gates_ran(passed.own().reports());
+        stage(run.events(), Stage::Land, || turn.land(passed, is_last_round, run.events()))
+    };
+    run.take_part_in_queue(captured, Actions { test: &|trial| test(run, trial), land: &land })
+        .map(Ending::Landed)
+}
+
+/// `Captured → Candidate → Vetted → Passed`, for the run's change and those ahead of it.
+pub(super) fn test(run: &Frozen, trial: Trial) -> Result<Passed, Stopped> {
+    let (repo, events, Trial { tip, changes, judged, cancel }) = (run.repo(), run.events(), trial);
+    let candidate = stage(events, Stage::Merge, || Candidate::merge(repo, tip, changes))?;
+    let vetted = stage(events, Stage::Vet, || candidate.vet(repo, run.destination.land))?;
+    let judge =
+        run.judge(vetted.tip(), events, &cancel).map_err(|it| Stop::from(it).of(run.id()))?;
+    stage(events, Stage::Gate, || gate::pass(vetted, judged, run.id(), judge.as_ref()))
+}
+
+/// Enters the path at `Captured`, with work that is in the repository already.
+pub(crate) fn land_work(runtime: &Arc<Runtime>, spec: RunSpec, work: Work) -> Result<Report> {
+    let run = Frozen::new(runtime, spec)?;
+    let land = || {
+        run.repo().keep(&RefName::run(run.id()), &work.capture)?;
+        integrate(&run, &run.captured(work, None)??)
+    };
+    run.recorder.finish(land())
+}
+
+/// Runs the gates on the checkout's files. There is no change, so nothing is merged or landed.
+pub(crate) fn check(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Report> {
+    let run = Frozen::new(runtime, spec.held())?;
+    run.recorder.finish(run.gate_tip(run.cancel()).map_err(Stop::from).and_then(Ending::checked))
+}
+
+/// Checks out `workers` worker slots and a gate slot, as a run of its own.
+pub(crate) fn warm(runtime: &Arc<Runtime>, mut spec: RunSpec, workers: usize) -> Result<Report> {
+    spec.step.no_gates = true;
+    let run = Frozen::new(runtime, spec.held())?;
+    run.recorder.finish(run.warm(workers).map(|()| Ending::Unchanged).map_err(Stop::from))
+}

@@ -1,0 +1,80 @@
+//! What every command does first: clearing up after processes that died. Landings come first,
+//! then unsaved work, then the runs' records.
+
+use std::time::SystemTime;
+
+use super::capture::save_work;
+use crate::config::Config;
+use crate::error::Result;
+use crate::event::{Emit, Event, EventKind};
+use crate::fs::Lock;
+use crate::history::History;
+use crate::ids::RunId;
+use crate::land::Lane;
+use crate::pool::{Lease, SlotState};
+use crate::report::Outcome;
+use crate::runtime::Runtime;
+use crate::sandbox::remove_leftover_container;
+use crate::site::Site;
+use crate::snapshot::Writer;
+
+pub(crate) fn reclaim(runtime: &Runtime, config: &Config) -> Result<()> {
+    let site = &runtime.site;
+    // They are listed first, so that a run that dies meanwhile is not closed before its work is saved.
+    let dead: Vec<_> =
+        site.unfinished_runs().into_iter().filter(|run| !site.is_alive(run)).collect();
+    for lane in Lane::all(site).iter().filter(|lane| lane.is_mid_landing()) {
+        // If a run has died, a held lock may mean that another process is recovering its landing.
+        // That is worth waiting for, and a live landing is not.
+        if dead.is_empty() {
+            lane.try_lock(runtime).map(drop)
+        } else {
+            lane.lock(runtime).map(drop)
+        }?;
+    }
+    for lease in runtime.pool(config)?.abandoned()? {
+        // One slot's trouble must not stop every command.
+        if let Err(error) = reclaim_slot(runtime, lease) {
+            runtime.warn(error.to_string());
+        }
+    }
+    dead.iter().try_for_each(|run| close_dead_run(site, run))
+}
+
+fn reclaim_slot(runtime: &Runtime, mut lease: Lease) -> Result<()> {
+    let site = &runtime.site;
+    remove_leftover_container(lease.dir());
+    let (run, base, placed) = match lease.state().clone() {
+        SlotState::Working { run, base, placed } => (run, base, placed),
+        // A git that the dead run started may still be writing there.
+        SlotState::Preparing(_) => return lease.destroy(),
+        SlotState::Idle | SlotState::InUse(_) => return Ok(()),
+    };
+    let saved = save_work(site, &mut lease, &run, &base, &placed, Writer::Anyone)?;
+    site.with_history_of(&run, |history| {
+        let Some(mut record) = history.record(&run)? else { return Ok(()) };
+        record.set_work(&site.repo, saved.work)?;
+        history.save(&record)
+    })?;
+    runtime.warn(format!(
+        "run {run} was killed; its work is saved, and `treegate show {run}` tells of it"
+    ));
+    Ok(())
+}
+
+fn close_dead_run(site: &Site, run: &RunId) -> Result<()> {
+    let Some(lock) = Lock::try_acquire(&site.live_path(run))? else { return Ok(()) };
+    site.with_history_of(run, |history| record_death(history, run))?;
+    site.end_run(run, lock)
+}
+
+fn record_death(history: &History, run: &RunId) -> Result<()> {
+    let record = history.record(run)?.filter(|record| record.report.outcome == Outcome::Running);
+    let Some(mut record) = record else { return Ok(()) };
+    record.note_death();
+    history.save(&record)?;
+    let kind =
+        EventKind::Finished { outcome: Outcome::Interrupted, private_tip: false, optional: false };
+    let (step, time) = (Some(record.report.step), SystemTime::now());
+    history.append(run, &Event { run: Some(run.clone()), step, time, kind })
+}

@@ -1,0 +1,202 @@
+//! A run's report and events. The run only writes to them: nothing reads them to decide what to do.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Instant, SystemTime};
+
+use super::RunSpec;
+use crate::candidate::Stop;
+use crate::error::{Error, Result};
+use crate::event::{Emit, Event, EventKind, Stage};
+use crate::fs::Lock;
+use crate::gate::Passed;
+use crate::history::{RunRecord, StoredGates, Work};
+use crate::ids::{RunId, StepId};
+use crate::land::Landed;
+use crate::report::{Failure, GateReport, Outcome, Report};
+use crate::runtime::Runtime;
+
+/// How a run ends when nothing has stopped it.
+pub(super) enum Ending {
+    Landed(Landed),
+    /// The change has passed, and is not to land.
+    Held(Box<Passed>),
+    /// The work is saved without being gated.
+    Saved,
+    /// These gates have passed on the checkout's files.
+    Checked(Vec<GateReport>),
+    Unchanged,
+}
+
+pub(super) struct Recorder {
+    runtime: Arc<Runtime>,
+    run: RunId,
+    step: StepId,
+    record: Mutex<RunRecord>,
+    /// The gates that are in none of the run's plans.
+    left_out: Vec<GateReport>,
+    /// True for a step of an atomic pipeline, which lands on that pipeline's private tip.
+    is_private: bool,
+    is_optional: bool,
+    /// While this is held, the run is alive.
+    live: Mutex<Option<Lock>>,
+    started: Instant,
+}
+
+impl Ending {
+    pub fn checked(reports: Vec<GateReport>) -> Result<Self, Stop> {
+        match reports.iter().any(GateReport::blocks) {
+            true => Err(Stop::GateFailed { reports, clash: None }),
+            false => Ok(Self::Checked(reports)),
+        }
+    }
+}
+
+impl Recorder {
+    pub fn begin(
+        runtime: &Arc<Runtime>,
+        spec: &RunSpec,
+        report: Report,
+        left_out: Vec<GateReport>,
+        started: Instant,
+    ) -> Result<Self> {
+        let (site, run, pipeline) = (&runtime.site, report.run.clone(), spec.pipeline.as_ref());
+        let record = RunRecord {
+            report: Report { gates: left_out.clone(), ..report },
+            checkout: site.repo.work_tree.to_string_lossy().into_owned(),
+            work: None,
+            gates: StoredGates::new(&spec.step.gates)?,
+            message: spec.step.message.clone(),
+            items: spec.selections().into_iter().filter_map(|it| it.item).collect(),
+            pipeline_step: pipeline.map(|pipeline| pipeline.step.clone()),
+            selections: spec.selections.clone(),
+        };
+        let live = Mutex::new(Some(site.begin_run(&run)?));
+        site.history.save(&record)?;
+        let recorder = Self {
+            runtime: runtime.clone(),
+            step: spec.step.id.clone(),
+            record: Mutex::new(record),
+            is_private: spec.private_tip().is_some(),
+            is_optional: pipeline.is_some_and(|pipeline| pipeline.optional),
+            run,
+            left_out,
+            live,
+            started,
+        };
+        let duration_ms = started.elapsed().as_millis() as u64;
+        recorder.emit(EventKind::StageFinished { stage: Stage::Freeze, ok: true, duration_ms });
+        Ok(recorder)
+    }
+
+    pub fn run(&self) -> &RunId {
+        &self.run
+    }
+
+    pub fn attempt_began(&self, number: u32, fenced: bool) {
+        let report = &mut self.record().report;
+        (report.attempts, report.fenced, report.gates) = (number, fenced, self.left_out.clone());
+    }
+
+    pub fn worker_returned(&self, value: serde_json::Value) {
+        self.record().report.value = value;
+    }
+
+    /// Stores where the work is, and the message that a commit of it would have.
+    pub fn work_saved(&self, work: &Work, message: Option<String>) -> Result<()> {
+        let (site, mut record) = (&self.runtime.site, self.record());
+        record.message = message;
+        record.set_work(&site.repo, work.clone())?;
+        site.history.save(&record)
+    }
+
+    pub fn gates_ran(&self, reports: &[GateReport]) {
+        self.record().report.gates = [reports, &self.left_out].concat();
+    }
+
+    /// Records how the run ended, and turns that into what the caller gets.
+    pub fn finish(&self, result: Result<Ending, Stop>) -> Result<Report> {
+        match result.map_err(|stop| self.note_stop(stop)) {
+            Ok(ending) => Ok(self.end(self.note_ending(ending), None)),
+            Err(None) => Ok(self.end(Outcome::Unchanged, None)),
+            Err(Some(error)) => Err(self.fail(error)),
+        }
+    }
+
+    /// Ends the run in `error`, and returns that with the report.
+    pub fn fail(&self, error: Error) -> Error {
+        let report = self.end(error.outcome(), Some(error.failure()));
+        error.with_report(report)
+    }
+
+    fn end(&self, outcome: Outcome, failure: Option<Failure>) -> Report {
+        {
+            let report = &mut self.record().report;
+            (report.outcome, report.error) = (outcome, failure);
+            report.duration_ms = self.started.elapsed().as_millis() as u64;
+        }
+        let (private_tip, optional) = (self.is_private, self.is_optional);
+        self.emit(EventKind::Finished { outcome, private_tip, optional });
+        // What has happened stands even if it cannot be recorded. The lock file then stays behind,
+        // and makes the next command complete the record.
+        let (site, live) = (&self.runtime.site, lock(&self.live).take());
+        let saved = site.history.save(&self.record());
+        if let Err(error) =
+            saved.and_then(|()| live.map_or(Ok(()), |it| site.end_run(&self.run, it)))
+        {
+            self.warn(format!("the run is not fully recorded: {error}"));
+        }
+        self.record().report.clone()
+    }
+
+    fn note_ending(&self, ending: Ending) -> Outcome {
+        match ending {
+            Ending::Landed(landed) => {
+                landed.landing().describe(&mut self.record().report);
+                Outcome::Landed
+            }
+            Ending::Held(passed) => {
+                self.gates_ran(passed.own().reports());
+                Outcome::Held
+            }
+            Ending::Checked(reports) => {
+                self.gates_ran(&reports);
+                Outcome::Unchanged
+            }
+            Ending::Saved => Outcome::Held,
+            Ending::Unchanged => Outcome::Unchanged,
+        }
+    }
+
+    fn note_stop(&self, stop: Stop) -> Option<Error> {
+        if let Stop::GateFailed { reports, clash } = &stop {
+            self.gates_ran(reports);
+            self.record().report.clashes_with = clash.as_ref().map(|clash| clash.run.clone());
+        }
+        stop.into_error()
+    }
+
+    fn record(&self) -> MutexGuard<'_, RunRecord> {
+        lock(&self.record)
+    }
+}
+
+impl Emit for Recorder {
+    fn emit(&self, kind: EventKind) {
+        if let EventKind::Warning { message } = &kind {
+            self.record().report.warnings.push(message.clone());
+        }
+        let (run, step) = (Some(self.run.clone()), Some(self.step.clone()));
+        let event = Event { run, step, time: SystemTime::now(), kind };
+        if !matches!(event.kind, EventKind::Progress { .. } | EventKind::Output { .. }) {
+            // A full disk must not stop a run from saving its work.
+            let _ = self.runtime.site.history.append(&self.run, &event);
+        }
+        if let Some(observer) = &self.runtime.observer {
+            observer(&event);
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

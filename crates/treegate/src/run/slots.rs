@@ -1,0 +1,136 @@
+//! Getting slots ready for one run's worker and gates.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use super::RunSpec;
+use super::frozen::Frozen;
+use crate::cancel::CancelToken;
+use crate::candidate::Tip;
+use crate::error::{Error, Result};
+use crate::event::{Emit, Quiet, Stage, stage};
+use crate::history::{LandingMark, Target};
+use crate::ids::CommitId;
+use crate::plan::ITEM;
+use crate::pool::{Lease, Pool, Preparation, Role, WorktreeEntry};
+use crate::sandbox::Fence;
+use crate::snapshot::Placed;
+use crate::worktree::WorktreeExtras;
+
+/// What is the same for all the slots of one run.
+pub(super) struct Slots {
+    pub pool: Pool,
+    /// The folder for the output of the run's commands.
+    pub logs: PathBuf,
+    /// What the worker and `setup` are told of the run.
+    pub variables: Vec<(String, OsString)>,
+    fence: OnceLock<Option<Fence>>,
+    extras: OnceLock<WorktreeExtras>,
+}
+
+/// The commit that a worker starts from.
+pub(super) struct Base {
+    pub commit: CommitId,
+    /// The landings after this mark are not in it.
+    pub mark: LandingMark,
+}
+
+impl Slots {
+    pub fn new(
+        pool: Pool,
+        logs: PathBuf,
+        variables: Vec<(String, String)>,
+        spec: &RunSpec,
+    ) -> Self {
+        let item = spec.item.clone().map(|item| (ITEM.to_owned(), item));
+        let variables = variables.into_iter().chain(item).map(|(name, it)| (name, it.into()));
+        let (fence, extras) = Default::default();
+        Self { pool, logs, variables: variables.collect(), fence, extras }
+    }
+}
+
+impl Frozen {
+    /// Finds the base, which is the revision `from` or else the tip, and what goes into a slot with it.
+    pub fn base(&self, from: Option<&str>) -> Result<(Base, &WorktreeExtras)> {
+        let turn = self.destination.lane.lock(self.events())?;
+        let tip = turn.tip(&self.destination.target)?;
+        let mark = self.runtime.site.history.landing_mark()?;
+        drop(turn);
+        let commit = from.map_or_else(|| tip.commit(self.repo()), |it| self.repo().resolve(it))?;
+        Ok((Base { commit, mark }, self.extras(&tip)?))
+    }
+
+    /// Leases a worker's slot and brings it to `base`.
+    pub fn lease_for_worker(
+        &self,
+        base: &CommitId,
+        extras: &WorktreeExtras,
+    ) -> Result<(Lease, Placed)> {
+        let prepare = |role, events| {
+            let mut lease = self.slots.pool.lease(role, self.id())?;
+            let placed = lease.prepare(base, &self.preparation(extras, events, self.cancel()))?;
+            Ok::<_, Error>((lease, placed))
+        };
+        std::thread::scope(|scope| {
+            // The first gate slot is checked out beside the worker's. If that fails, it fails again
+            // when it is needed, and is reported then.
+            if self.gates.executor.is_some() && !self.slots.pool.has_slot(Role::Gate) {
+                scope.spawn(|| drop(prepare(Role::Gate, &Quiet)));
+            }
+            prepare(Role::Work, self.events())
+        })
+    }
+
+    /// Leases `workers` worker slots and a gate slot at once, and brings them to the base.
+    pub fn warm(&self, workers: usize) -> Result<()> {
+        let (base, extras) = self.base(self.spec.step.from.as_deref())?;
+        let preparation = self.preparation(extras, self.events(), self.cancel());
+        let roles = std::iter::repeat_n(Role::Work, workers).chain([Role::Gate]);
+        let leases = roles.map(|role| self.slots.pool.lease(role, self.id()));
+        leases.collect::<Result<Vec<_>>>()?.iter_mut().try_for_each(|lease| {
+            stage(self.events(), Stage::Lease, || lease.prepare(&base.commit, &preparation))
+                .map(drop)
+        })
+    }
+
+    pub fn fence(&self) -> Option<&Fence> {
+        let find = || self.spec.step.fence.then(|| self.runtime.backends.fence()).flatten();
+        self.slots.fence.get_or_init(find).as_ref()
+    }
+
+    /// What slots get from the checkout. It is found once, and `tip` saves a scan if it has the files.
+    pub fn extras(&self, tip: &Tip) -> Result<&WorktreeExtras> {
+        if let Some(extras) = self.slots.extras.get() {
+            return Ok(extras);
+        }
+        let files = match &tip.files {
+            Some(files) => files,
+            None => &self.runtime.snapshot()?,
+        };
+        for (path, reason) in files.left_out.iter().filter(|_| tip.target == Target::Files) {
+            self.events().warn(format!("the untracked {path} is left out, because {reason}"));
+        }
+        let extras = WorktreeExtras::gather(self.repo(), &self.config, files)?;
+        Ok(self.slots.extras.get_or_init(|| extras))
+    }
+
+    pub fn preparation<'a>(
+        &'a self,
+        extras: &'a WorktreeExtras,
+        events: &'a dyn Emit,
+        cancel: &'a CancelToken,
+    ) -> Preparation<'a> {
+        let fence = extras.settings.setup.as_ref().and_then(|_| self.fence());
+        let Slots { variables, logs, .. } = &self.slots;
+        Preparation { extras, fence, variables, logs, events, cancel }
+    }
+
+    /// Lists a slot among the worktrees of the run's pipeline, if it has one.
+    pub fn note_lease(&self, lease: &Lease) {
+        if let Some(pipeline) = &self.spec.pipeline {
+            let (step, checkout) = (self.spec.step.id.clone(), &self.repo().work_tree);
+            pipeline.registry.register(WorktreeEntry::new(step, lease.path(), checkout));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The request for a run: the caller's step, and what treegate itself adds to it.
+
+use std::sync::{Arc, Mutex};
+
+use super::Step;
+use crate::cancel::CancelToken;
+use crate::history::Target;
+use crate::ids::RunId;
+use crate::plan::{Selection, Waiver};
+use crate::pool::WorktreeRegistry;
+use crate::report::Land;
+
+pub(crate) struct RunSpec {
+    pub step: Step,
+    /// The value of `each` that the change is for.
+    pub item: Option<String>,
+    /// For the whole of an atomic pipeline: the gates and the item of each of its steps. They take
+    /// the place of `item` and of the step's `only`.
+    pub selections: Vec<Selection>,
+    /// The run that it takes back.
+    pub undoes: Option<RunId>,
+    pub pipeline: Option<InPipeline>,
+}
+
+/// A run's place in a pipeline.
+pub(crate) struct InPipeline {
+    pub id: RunId,
+    /// The step's exact name there. It is empty for the landing of an atomic pipeline.
+    pub step: String,
+    pub optional: bool,
+    pub registry: WorktreeRegistry,
+    /// Where the steps of an atomic pipeline land.
+    pub private_tip: Option<Target>,
+    pub race: Option<Arc<Race>>,
+}
+
+/// Variants of which at most one lands.
+pub(crate) struct Race {
+    /// Held by the variant that is trying to land.
+    pub lock: Mutex<()>,
+    /// Cancelled by the winner.
+    pub over: CancelToken,
+}
+
+impl RunSpec {
+    pub fn new(step: Step) -> Self {
+        Self { step, item: None, selections: Vec::new(), undoes: None, pipeline: None }
+    }
+
+    /// The same request, with nowhere to land.
+    pub(super) fn held(self) -> Self {
+        Self { step: Step { land: Some(Land::None), branch: None, ..self.step }, ..self }
+    }
+
+    pub(super) fn selections(&self) -> Vec<Selection> {
+        match self.selections.is_empty() {
+            true => vec![Selection { only: self.step.only.clone(), item: self.item.clone() }],
+            false => self.selections.clone(),
+        }
+    }
+
+    pub(super) fn waiver(&self) -> Option<Waiver> {
+        let waiver = if self.undoes.is_some() { Waiver::Undo } else { Waiver::SwitchedOff };
+        self.step.no_gates.then_some(waiver)
+    }
+
+    pub(super) fn private_tip(&self) -> Option<&Target> {
+        self.pipeline.as_ref()?.private_tip.as_ref()
+    }
+}

@@ -1,0 +1,135 @@
+//! What the queue and the gates need from a run.
+
+use std::sync::PoisonError;
+
+use super::frozen::Frozen;
+use crate::cancel::CancelToken;
+use crate::candidate::{Captured, Rules, Stop, Tip};
+use crate::error::Result;
+use crate::event::{Emit, Stage, stage};
+use crate::gate::Judge;
+use crate::git::{Author, Repo};
+use crate::history::{ChangeKind, Work};
+use crate::ids::key_of;
+use crate::land::Landed;
+use crate::queue::{Actions, Member, Queue, Trial};
+use crate::report::GateReport;
+use crate::sandbox::Environment;
+
+impl Frozen {
+    /// Records work that is in the run's ref. The inner result is the change, if it can go on.
+    pub fn captured(
+        &self,
+        work: Work,
+        workers_message: Option<String>,
+    ) -> Result<Result<Captured, Stop>> {
+        let (step, rules) = (&self.spec.step, Rules::new(&self.config));
+        let message = step.message.clone().or(workers_message);
+        self.recorder.work_saved(&work, message.clone())?;
+        let (kind, Work { base, capture, flaw, .. }) =
+            (work.kind.unwrap_or(ChangeKind::Work), work);
+        let is_empty = match kind {
+            // A branch can bring commits without changing any file.
+            ChangeKind::Merge { .. } => base == capture,
+            _ => self.repo().tree_of(&base)? == self.repo().tree_of(&capture)?,
+        };
+        Ok(match flaw {
+            Some(flaw) => Err(flaw.error().into()),
+            None if is_empty => Err(Stop::NothingToLand),
+            None => Ok(Captured {
+                run: self.id().clone(),
+                base,
+                capture,
+                kind,
+                message: message.filter(|it| !it.trim().is_empty()).unwrap_or(step.id.to_string()),
+                author: self.destination.author.unwrap_or(Author::Treegate),
+                rules: if kind == ChangeKind::Undo { rules.for_undo() } else { rules },
+                gating: self.gates.gating.clone(),
+            }),
+        })
+    }
+
+    /// A trial of the run's change alone on the tip, outside the queue.
+    pub fn trial_alone(&self, change: &Captured, cancel: &CancelToken) -> Result<Trial> {
+        let (to, differences) = (&self.destination, change.differences(self.repo())?);
+        let tip = to.lane.lock_unless(cancel, self.events())?.tip_for(&to.target, &differences)?;
+        Ok(Trial { tip, changes: vec![change.clone()], judged: 1, cancel: cancel.clone() })
+    }
+
+    pub fn take_part_in_queue(
+        &self,
+        change: &Captured,
+        actions: Actions<'_>,
+    ) -> Result<Landed, Stop> {
+        // The variants of a race are gated side by side, but only one at a time may go on to land.
+        let race = self.spec.pipeline.as_ref().and_then(|pipeline| pipeline.race.as_ref());
+        if race.is_some() {
+            let _passed = (actions.test)(self.trial_alone(change, self.cancel())?)?;
+        }
+        let _lock = race.map(|race| race.lock.lock().unwrap_or_else(PoisonError::into_inner));
+        let queue = Queue { lane: &self.destination.lane, events: self.events() };
+        let (member, target) = (self.member(change), &self.destination.target);
+        let landed = queue.take_part(member, (change, target), self.cancel(), actions)?;
+        race.inspect(|race| race.over.cancel());
+        Ok(landed)
+    }
+
+    /// `None` if the run has no gate to run.
+    pub fn judge<'a>(
+        &'a self,
+        tip: &Tip,
+        events: &'a dyn Emit,
+        cancel: &'a CancelToken,
+    ) -> Result<Option<Judge<'a>>> {
+        let Some(executor) = &self.gates.executor else { return Ok(None) };
+        Ok(Some(Judge {
+            site: &self.runtime.site,
+            config: &self.config,
+            pool: &self.slots.pool,
+            executor: executor.as_ref(),
+            passes: &self.gates.passes,
+            run: self.id(),
+            preparation: self.preparation(self.extras(tip)?, events, cancel),
+            on_lease: Box::new(|lease| self.note_lease(lease)),
+        }))
+    }
+
+    /// Runs every gate on the tip as it is.
+    pub fn gate_tip(&self, cancel: &CancelToken) -> Result<Vec<GateReport>> {
+        let (to, events) = (&self.destination, self.events());
+        let tip =
+            stage(events, Stage::Base, || to.lane.lock_unless(cancel, events)?.tip(&to.target))?;
+        let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(Vec::new()) };
+        let commit = |repo: &Repo| tip.commit(repo);
+        stage(events, Stage::Gate, || {
+            judge.slot_for(&tip.tree, &commit).run_plans(self.gates.gating.plans(), None, events)
+        })
+    }
+
+    fn member(&self, change: &Captured) -> Member {
+        let (config, mode) = (&self.config, self.destination.target.mode());
+        // One process may run another's gates and make its commit only if that makes no difference.
+        let git_variables: Vec<_> = std::env::vars_os()
+            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"))
+            .collect();
+        let environment = Environment::allowed(&config.sandbox.pass_env, true);
+        let class = key_of(&(
+            (mode, change.author, git_variables, self.runtime.site.history.path()),
+            (self.gates.executor.as_ref().map(|it| it.name()), self.spec.step.fence),
+            (&config.sandbox, &config.worktrees, environment),
+            (!config.queue.batch).then_some(self.id()),
+        ));
+        let gates = change.gating.plans().iter().flat_map(|plan| plan.gates());
+        let longest_gate = gates.map(|gate| gate.timeout.as_millis()).max();
+        Member {
+            run: self.id().clone(),
+            class: class[..16].to_owned(),
+            mode,
+            depth: config.queue.depth.get(),
+            alone: matches!(change.kind, ChangeKind::Merge { .. }),
+            rounds: 0,
+            patience_ms: longest_gate.unwrap_or(u128::MAX).clamp(2_000, 10_000) as u64,
+            trial: None,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Running a worker in its slot.
+
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use super::watchdog::Watchdog;
+use super::working::Working;
+use super::{StepContext, WorkerOutput};
+use crate::error::{Context, Error, Result, WorkerError};
+use crate::event::{Stage, stage};
+use crate::fs::{self, Dir};
+use crate::path::RepoPath;
+use crate::process::{Exit, Log, Streams};
+use crate::sandbox::Launch;
+use crate::snapshot::Writer;
+
+type Closure<'a> = &'a mut dyn FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>;
+type Panic = Box<dyn std::any::Any + Send>;
+
+/// What makes the change.
+pub(crate) enum Worker<'a> {
+    /// A program and its arguments.
+    Command(&'a [OsString]),
+    /// If the closure panics, the run fails and its work is saved. The panic is then left in
+    /// `panic`, for the caller to resume.
+    Closure { closure: Closure<'a>, panic: &'a mut Option<Panic> },
+}
+
+impl Worker<'_> {
+    /// Makes one attempt.
+    pub(super) fn run(&mut self, working: &mut Working) -> Result<()> {
+        let run = working.run.clone();
+        let fenced = matches!(self, Self::Command(_)) && run.fence().is_some();
+        working.writer = if fenced { Writer::Mounted } else { Writer::Anyone };
+        run.recorder.attempt_began(working.attempt, fenced);
+        let watchdog = Watchdog::start(run.repo(), fenced);
+        let worked = stage(run.events(), Stage::Work, || match self {
+            Self::Command(argv) => launch(working, argv),
+            Self::Closure { closure, panic } => call(working, closure, panic),
+        });
+        // Saving the work matters more than any warning.
+        let _ = watchdog.report(&run, working.lease().registration());
+        worked
+    }
+}
+
+fn call(working: &Working, closure: Closure<'_>, panic: &mut Option<Panic>) -> Result<()> {
+    let (run, context) = (&working.run, StepContext::lent(working));
+    let value = catch_unwind(AssertUnwindSafe(|| closure(&context))).map_err(|payload| {
+        *panic = Some(payload);
+        Error::worker_failed("it panicked")
+    })?;
+    run.cancel().check()?;
+    run.recorder.worker_returned(value.map_err(Error::worker_failed)?);
+    if context.is_late() { Err(timed_out(working)) } else { Ok(()) }
+}
+
+fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
+    let (run, lease) = (&working.run, working.lease());
+    let (step, subfolder) = (&run.spec.step, &run.runtime.subfolder);
+    Dir::open(lease.path())?.descend_creating(&RepoPath::from_path(subfolder))?;
+    let dir: PathBuf = lease.path().join(subfolder).components().collect();
+    let env = environment(working)?;
+    // Inside the fence, a missing program would show only as a failure of bubblewrap.
+    let own_path = env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
+    which::which_in(&argv[0], own_path.or(std::env::var_os("PATH")), &dir).map_err(|_| {
+        Error::worker_failed(format!("there is no program `{}` that can be run", argv[0].display()))
+    })?;
+
+    let create_log = || {
+        fs::own_dir(&run.slots.logs)?;
+        Log::create(&run.slots.logs.join(format!("worker-{}.log", working.attempt)), run.events())
+    };
+    let log = (step.output == WorkerOutput::Log).then(create_log).transpose()?;
+    let streams = match (&log, step.output) {
+        (Some(log), _) => Streams::Log(log),
+        (None, WorkerOutput::Stderr) => Streams::Stderr,
+        (None, _) => Streams::Inherit,
+    };
+    let limits = lease.limits(step.timeout, run.cancel());
+    let exit =
+        lease.confinement(run.fence()).run(&Launch { argv, dir: &dir, env: &env, streams, limits });
+    let output = log.as_ref().map(Log::excerpt).transpose()?.unwrap_or_default();
+    match exit.at("run", &argv[0]).map_err(Error::worker_failed)? {
+        Exit::Code(0) => Ok(()),
+        Exit::Cancelled => Err(Error::interrupted()),
+        Exit::TimedOut => Err(timed_out(working)),
+        exit => Err(Error::worker_failed(format!("it {exit}\n{output}").trim_end())),
+    }
+}
+
+/// What a command gets on top of the user's environment.
+fn environment(working: &Working) -> Result<Vec<(String, OsString)>> {
+    let (run, lease) = (&working.run, working.lease());
+    let own = run.spec.step.env.iter().map(|(name, value)| (name.clone(), value.into()));
+    let mut env: Vec<_> =
+        own.chain(run.slots.variables.clone()).chain(lease.variables()?).collect();
+    env.push(run.repo().durable_settings(lease.registration(), &lease.dir().join("gitconfig"))?);
+    if let Some(feedback) = &working.feedback {
+        let file = lease.tmp().join("feedback.txt");
+        fs::own_dir(&lease.tmp())?;
+        fs::replace(&file, feedback.as_bytes())?;
+        env.push(("TREEGATE_FEEDBACK".to_owned(), file.into()));
+    }
+    Ok(env)
+}
+
+fn timed_out(working: &Working) -> Error {
+    let timeout = humantime::format_duration(working.run.spec.step.timeout.unwrap_or_default());
+    Error::worker_failed(format!("it timed out after {timeout}"))
+}

@@ -1,0 +1,194 @@
+//! `Frozen → Working → Captured`: a worker's slot through one attempt, and on to the next.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::capture::{Saved, save_work};
+use super::clash::find_clash;
+use super::frozen::Frozen;
+use super::slots::Base;
+use crate::candidate::{Captured, Stop};
+use crate::error::{Error, Result};
+use crate::event::{EventKind, Stage, stage};
+use crate::history::{LandingMark, Work};
+use crate::pool::{Lease, SlotState};
+use crate::process::Log;
+use crate::report::GateReport;
+use crate::snapshot::{Placed, Writer};
+
+/// How much of a failed gate's output the next attempt is given.
+const FEEDBACK_LIMIT: usize = 32 << 10;
+
+/// A slot in which a worker may write. Whatever differs from the base there is unsaved work.
+#[must_use]
+pub(super) struct Working {
+    pub run: Arc<Frozen>,
+    slot: WorkerSlot,
+    /// The number of the attempt, from 1.
+    pub attempt: u32,
+    /// What went wrong in the attempt before.
+    pub feedback: Option<String>,
+    pub deadline: Option<Instant>,
+    /// What kind of command has written to the slot.
+    pub writer: Writer,
+}
+
+/// An attempt whose work is saved.
+#[must_use]
+pub(super) struct Attempt {
+    run: Arc<Frozen>,
+    number: u32,
+    work: Work,
+    changed_nothing: bool,
+    /// The landings after this mark were not in its base.
+    mark: LandingMark,
+    /// It is `None` once the slot has gone back to the pool.
+    slot: Option<WorkerSlot>,
+}
+
+/// A leased slot that has been brought to a base.
+struct WorkerSlot {
+    lease: Lease,
+    base: Base,
+    placed: Placed,
+}
+
+impl Working {
+    pub fn start(run: &Arc<Frozen>) -> Result<Self> {
+        Self::enter(run, WorkerSlot::lease(run, run.spec.step.from.as_deref())?, 1, None)
+    }
+
+    pub fn lease(&self) -> &Lease {
+        &self.slot.lease
+    }
+
+    /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
+    pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
+        let Self { run, mut slot, attempt: number, writer, .. } = self;
+        let (work, captured) = stage(run.events(), Stage::Capture, || {
+            let WorkerSlot { lease, base, placed } = &mut slot;
+            let Saved { work, worker_head } =
+                save_work(&run.runtime.site, lease, run.id(), &base.commit, placed, writer)?;
+            let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
+            let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
+            Ok::<_, Error>((work.clone(), run.captured(work, message)?))
+        })?;
+        let (changed_nothing, mark) =
+            (matches!(captured, Err(Stop::NothingToLand)), slot.base.mark);
+        Ok((captured, Attempt { run, number, work, changed_nothing, mark, slot: Some(slot) }))
+    }
+
+    fn enter(
+        run: &Arc<Frozen>,
+        mut slot: WorkerSlot,
+        attempt: u32,
+        feedback: Option<String>,
+    ) -> Result<Self> {
+        let (base, placed) = (slot.base.commit.clone(), slot.placed.clone());
+        slot.lease.enter(SlotState::Working { run: run.id().clone(), base, placed })?;
+        let deadline = run.spec.step.timeout.and_then(|it| Instant::now().checked_add(it));
+        Ok(Self { run: run.clone(), slot, attempt, feedback, deadline, writer: Writer::Anyone })
+    }
+}
+
+impl Attempt {
+    /// Gives the slot back to the pool, so that it is free while the gates run.
+    pub fn release(mut self) -> Self {
+        self.release_slot();
+        self
+    }
+
+    /// As [`release`](Self::release), but it keeps the slot if the worker may have to go on in it.
+    pub fn release_unless_retrying(self) -> Self {
+        if self.has_retries_left() { self } else { self.release() }
+    }
+
+    /// The next attempt, if there is one left and a worker could mend what stopped this one.
+    pub fn retry(self, stop: Stop) -> Result<Working, Stop> {
+        let (run, number, stop) = (self.run.clone(), self.number + 1, self.explain(stop));
+        let reason = stop.to_string();
+        let feedback = match &stop {
+            _ if !self.has_retries_left() => return Err(stop),
+            Stop::GateFailed { reports, .. } => {
+                format!("{reason}. Its output:\n\n{}", failed_output(&run, reports))
+            }
+            Stop::DoesNotMerge(_) => {
+                format!("{reason}\nYou are starting again from the latest files.\n")
+            }
+            Stop::NothingToLand | Stop::Error(_) => return Err(stop),
+        };
+        run.events().emit(EventKind::Retry { attempt: number, reason });
+        let slot = match stop {
+            Stop::GateFailed { .. } => self.into_slot()?,
+            // It starts from the tip even with `--from`: on the old base it would conflict again.
+            _ => {
+                drop(self);
+                WorkerSlot::lease(&run, None)?
+            }
+        };
+        Ok(Working::enter(&run, slot, number, Some(feedback))?)
+    }
+
+    /// Lets the same attempt go on in its slot.
+    pub fn resume(self) -> Result<Working> {
+        let (run, number) = (self.run.clone(), self.number);
+        Working::enter(&run, self.into_slot()?, number, None)
+    }
+
+    /// Adds what only the worker's side knows: whether changes were required, and which earlier
+    /// run a failed change clashes with.
+    pub fn explain(&self, stop: Stop) -> Stop {
+        match stop {
+            Stop::NothingToLand if self.run.spec.step.require_changes && self.changed_nothing => {
+                Error::worker_failed("it changed nothing, and changes are required").into()
+            }
+            Stop::GateFailed { reports, .. } => {
+                let clash = find_clash(&self.run, &self.work, self.mark, &reports).ok().flatten();
+                Stop::GateFailed { reports, clash }
+            }
+            stop => stop,
+        }
+    }
+
+    fn has_retries_left(&self) -> bool {
+        self.number <= self.run.spec.step.retries
+    }
+
+    fn into_slot(mut self) -> Result<WorkerSlot> {
+        let mut slot = self.slot.take().ok_or_else(Error::interrupted)?;
+        slot.lease.mirror.expose();
+        Ok(slot)
+    }
+
+    fn release_slot(&mut self) {
+        if let Some(slot) = self.slot.take()
+            && let Err(error) = stage(self.run.events(), Stage::Release, || slot.lease.release())
+        {
+            self.run.events().warn(format!("the slot was not reset: {error}"));
+        }
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.release_slot();
+    }
+}
+
+impl WorkerSlot {
+    fn lease(run: &Frozen, from: Option<&str>) -> Result<Self> {
+        let (base, extras) = stage(run.events(), Stage::Base, || run.base(from))?;
+        let (lease, placed) =
+            stage(run.events(), Stage::Lease, || run.lease_for_worker(&base.commit, extras))?;
+        run.cancel().check()?;
+        run.note_lease(&lease);
+        Ok(Self { lease, base, placed })
+    }
+}
+
+/// More of the failed gate's output than its report has room for.
+fn failed_output(run: &Frozen, reports: &[GateReport]) -> String {
+    let Some(report) = reports.iter().find(|report| report.blocks()) else { return String::new() };
+    let read = |log: &String| Log::open(log.as_ref(), run.events()).ok()?.ends(FEEDBACK_LIMIT).ok();
+    report.log.as_ref().and_then(read).unwrap_or_else(|| report.output.clone())
+}

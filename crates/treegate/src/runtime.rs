@@ -1,0 +1,79 @@
+//! What all the runs and commands of one workspace share.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use crate::config::{Approval, Backend, Config};
+use crate::error::{Error, Result};
+use crate::event::{Emit, Event, EventKind, Observer};
+use crate::history::Target;
+use crate::land::Lane;
+use crate::pool::{IdleMirrors, Pool};
+use crate::sandbox::{Backends, Executor};
+use crate::site::Site;
+use crate::snapshot::{CheckoutCache, Snapshot};
+
+pub(crate) struct Runtime {
+    pub site: Arc<Site>,
+    /// The folder that the user stood in, from the root of the checkout.
+    pub subfolder: PathBuf,
+    pub backends: Backends,
+    pub executor: Option<Arc<dyn Executor>>,
+    pub observer: Option<Observer>,
+    pub pool_dir: Option<PathBuf>,
+    pub trusted: bool,
+    pub idle_mirrors: Arc<IdleMirrors>,
+    pub checkout_cache: Arc<Mutex<CheckoutCache>>,
+}
+
+impl Runtime {
+    pub fn config(&self) -> Result<Config> {
+        Config::load(&self.site.repo.work_tree)
+    }
+
+    /// The configuration, for a command that will act on it.
+    pub fn approved_config(&self) -> Result<Config> {
+        let config = self.config()?;
+        match self.missing_approval(&config)? {
+            Some(Approval { content, .. }) => Err(Error::Untrusted { content, report: None }),
+            None => Ok(config),
+        }
+    }
+
+    pub fn missing_approval(&self, config: &Config) -> Result<Option<Approval>> {
+        let needed = Approval::needed(config, &self.site.repo.common_dir)?;
+        Ok(needed.filter(|approval| !self.trusted && !approval.is_given()))
+    }
+
+    pub fn pool(&self, config: &Config) -> Result<Pool> {
+        Pool::new(&self.site, &self.idle_mirrors, config, self.pool_dir.as_deref())
+    }
+
+    /// What runs the gates: the `chosen` backend, else the caller's executor, else the configured one.
+    pub fn executor(&self, chosen: Option<Backend>, config: &Config) -> Result<Arc<dyn Executor>> {
+        let sandbox = &config.sandbox;
+        match (&self.executor, chosen) {
+            (Some(executor), None) => Ok(executor.clone()),
+            _ => self.backends.executor(chosen.unwrap_or(sandbox.backend), &sandbox.container),
+        }
+    }
+
+    pub fn lane(&self, target: &Target) -> Result<Lane> {
+        Ok(Lane::new(&self.site, target)?.remembering(&self.checkout_cache))
+    }
+
+    /// The checkout's files as they are now.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.lane(&Target::Files)?.lock(self)?.snapshot(&self.site.repo)
+    }
+}
+
+/// This is for what happens outside any run.
+impl Emit for Runtime {
+    fn emit(&self, kind: EventKind) {
+        if let Some(observer) = &self.observer {
+            observer(&Event { run: None, step: None, time: SystemTime::now(), kind });
+        }
+    }
+}
