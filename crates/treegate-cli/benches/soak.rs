@@ -48,8 +48,10 @@ fn cuts() {
 
 fn survives_a_cut(p: &Project, round: usize, rng: &mut fastrand::Rng, mount: &str) -> bool {
     let mode = ["files", "commit", "branch --branch side"][round % 3];
+    // Git can leave the index of a worker's slot empty. The next treegate command mends that.
+    let (commit, mend) = [("", ":"), ("git commit -qam work", "treegate log")][round / 6 % 2];
     let step = format!(
-        "treegate run --land {mode} --gate true -- sh -c 'echo $TREEGATE_RUN | tee -a a >> b/x; git commit -qam work'"
+        "treegate run --land {mode} --gate true -- sh -c 'echo $TREEGATE_RUN | tee -a a >> b/x; {commit}'"
     );
     p.sh("cd $TMP/disk; rm -rf repo cache; git init -q -b main repo; cd repo; mkdir b; echo 0 | tee a > b/x
         git add -A; git commit -qm first; echo mine > notes; sync -f .");
@@ -65,7 +67,7 @@ fn survives_a_cut(p: &Project, round: usize, rng: &mut fastrand::Rng, mount: &st
     });
     let tip = if round % 3 == 2 { "git show side:$1 || cat $1" } else { "cat $1" };
     let check = format!(
-        "{mount}; cd $TMP/disk/repo; git fsck --no-dangling; git log --all --oneline; treegate log
+        "{mount}; cd $TMP/disk/repo; {mend}; git fsck --no-dangling; git log --all --oneline; treegate log
         tip() {{ {tip}; }}; test \"$(tip a)\" = \"$(tip b/x)\"; grep mine notes
         test $(tip a | wc -l) -gt $(ls $TMP/. | grep -c landed-{round}-)
         {step}; git add -A; git commit -qm after; git fsck --no-dangling"

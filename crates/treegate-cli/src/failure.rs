@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-use anstream::eprintln;
 use treegate::{Error, Outcome};
 
 use crate::render::{self, BAD, clean, quote};
@@ -15,6 +14,8 @@ pub enum Failure {
     Usage(String),
     Refused(String),
     Io(std::io::Error),
+    /// Standard output cannot be written to.
+    Output(std::io::Error),
 }
 
 pub fn exit_code(outcome: Outcome) -> u8 {
@@ -31,17 +32,15 @@ pub fn exit_code(outcome: Outcome) -> u8 {
 
 impl Failure {
     pub fn report(&self, json: bool) -> ExitCode {
-        // Whoever was reading has seen enough, as `head` does.
-        if let Self::Io(source) | Self::Library(Error::Io { source, .. }) = self
-            && source.kind() == std::io::ErrorKind::BrokenPipe
-        {
+        // Whoever was reading has seen enough, as `head` does. Nothing else has gone wrong, since
+        // a command that has an outcome of its own never ends in this failure.
+        if matches!(self, Self::Output(error) if error.kind() == std::io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         let (kind, message, outcome) = self.describe();
-        if json {
-            let _ = render::print(&format!("{:#}\n", self.document()));
-        } else {
-            eprintln!("{BAD}error:{BAD:#} {}", clean(&message));
+        let can_print = json && !matches!(self, Self::Output(_));
+        if !can_print || render::print(&format!("{:#}\n", self.document())).is_err() {
+            render::say(&format!("{BAD}error:{BAD:#} {}\n", clean(&message)));
         }
         if matches!(kind, "usage" | "config") { 2 } else { exit_code(outcome) }.into()
     }
@@ -67,6 +66,9 @@ impl Failure {
             ),
             Self::Refused(message) => ("refused", message.clone(), Outcome::Error),
             Self::Io(error) => ("io", error.to_string(), Outcome::Error),
+            Self::Output(error) => {
+                ("io", format!("cannot write to standard output: {error}"), Outcome::Error)
+            }
         };
         (kind, self.hint().map_or(message.clone(), |hint| format!("{message}\n\n{hint}")), outcome)
     }

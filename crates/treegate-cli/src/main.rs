@@ -37,6 +37,8 @@ fn main() -> ExitCode {
             .with_timer(tracing_subscriber::fmt::time::uptime())
             .with_level(false)
             .with_target(false)
+            // It would report a failed write on standard error, and panic when that failed too.
+            .log_internal_errors(false)
             .init();
     }
     let json = cli.json;

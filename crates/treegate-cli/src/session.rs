@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use anstream::{eprint, eprintln};
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use treegate::{CancelToken, Event, Outcome, Report, Step, Workspace};
@@ -73,11 +72,10 @@ impl Session {
         let can_ask =
             !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         if can_ask && let Some(content) = workspace.untrusted()? {
-            eprintln!(
-                "treegate.toml has settings that reach outside the sandbox:\n\n{}\n",
+            render::say(&format!(
+                "treegate.toml has settings that reach outside the sandbox:\n\n{}\n\nAllow them for this repository? [y/N] ",
                 clean(&content)
-            );
-            eprint!("Allow them for this repository? [y/N] ");
+            ));
             let mut answer = String::new();
             std::io::stdin().read_line(&mut answer)?;
             if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
@@ -108,19 +106,29 @@ impl Session {
             format!("{}\n", serde_json::to_string_pretty(value)?)
         } else {
             text()
-        })?;
+        })
+        .map_err(Failure::Output)?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// As [`print`](Self::print), for a command whose exit code is its outcome even if this fails.
+    pub fn print_outcome(&self, value: &impl Serialize, text: impl FnOnce() -> String) {
+        if let Err(failure) = self.print(value, text) {
+            let _ = failure.report(false);
+        }
     }
 
     /// Tells how a run ended.
     pub fn conclude(&self, result: treegate::Result<Report>) -> Done {
         let report = result.or_else(|error| error.report().cloned().ok_or(error))?;
         if report.error.is_some() && !self.json {
-            eprint!("{}", render::summary(&report));
+            render::say(&render::summary(&report));
         } else {
-            self.print(&report, || render::summary(&report))?;
+            self.print_outcome(&report, || render::summary(&report));
         }
-        Ok(self.exit_code(report.outcome))
+        let is_wrong_input =
+            report.error.as_ref().is_some_and(|it| matches!(&*it.kind, "usage" | "config"));
+        Ok(if is_wrong_input { 2.into() } else { self.exit_code(report.outcome) })
     }
 
     pub fn exit_code(&self, outcome: Outcome) -> ExitCode {

@@ -30,8 +30,14 @@ impl CancelToken {
     }
 
     /// A token that is cancelled with this one, and can be cancelled alone.
-    pub(crate) fn child(&self) -> Self {
+    pub fn child(&self) -> Self {
         let inherited = self.inherited.iter().chain([&self.own]).cloned().collect();
+        Self { own: Arc::default(), inherited }
+    }
+
+    /// A token that is cancelled when this one or `other` is.
+    pub(crate) fn or(&self, other: &Self) -> Self {
+        let inherited = [self.child().inherited, other.child().inherited].concat();
         Self { own: Arc::default(), inherited }
     }
 

@@ -259,7 +259,23 @@ pub(crate) trait Context<T> {
 impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
         let path = || path.as_ref().to_owned();
-        self.map_err(|error| Error::Io { action, path: path(), source: error.into(), report: None })
+        self.map_err(|error| Error::Io {
+            action,
+            path: path(),
+            source: explained(error.into()),
+            report: None,
+        })
+    }
+}
+
+/// Adds the limit to a system error that is about one.
+pub(crate) fn explained(error: io::Error) -> io::Error {
+    let limit = || rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    match error.raw_os_error().filter(|code| *code == libc::EMFILE).and_then(|_| limit()) {
+        Some(limit) => io::Error::other(format!(
+            "{error}; the limit is {limit} open files, and `ulimit -n` raises it"
+        )),
+        None => error,
     }
 }
 

@@ -65,6 +65,37 @@ pub struct Report {
     pub error: Option<Failure>,
 }
 
+impl Report {
+    /// The report of a run that has only just begun.
+    pub(crate) fn begun(run: RunId, step: StepId, original_head: CommitId) -> Self {
+        Self {
+            run,
+            step,
+            outcome: Outcome::Running,
+            original_head,
+            git_ref: None,
+            changes: Vec::new(),
+            gates: Vec::new(),
+            land: Land::default(),
+            branch: None,
+            commit: None,
+            sandbox: None,
+            fenced: false,
+            no_gates: false,
+            ungated_paths: Vec::new(),
+            clashes_with: None,
+            pipeline: None,
+            undoes: None,
+            attempts: 0,
+            value: serde_json::Value::Null,
+            warnings: Vec::new(),
+            started: SystemTime::now(),
+            duration_ms: 0,
+            error: None,
+        }
+    }
+}
+
 macro_rules! words {
     ($(#[$attribute:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$attribute])*

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use crate::config::{Approval, Backend, Config};
+use crate::cancel::CancelToken;
+use crate::config::{self, Approval, Backend, Config};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Observer};
 use crate::history::Target;
 use crate::land::Lane;
+use crate::path::RepoPath;
 use crate::pool::{IdleMirrors, Pool};
 use crate::sandbox::{Backends, Executor};
 use crate::site::Site;
@@ -29,7 +31,15 @@ pub(crate) struct Runtime {
 
 impl Runtime {
     pub fn config(&self) -> Result<Config> {
-        Config::load(&self.site.repo.work_tree)
+        let (repo, file) = (&self.site.repo, RepoPath::new(config::FILE));
+        let may_be_left_out = repo.git_dir.join("info/sparse-checkout").exists()
+            && repo.work_tree.join(config::FILE).symlink_metadata().is_err();
+        if may_be_left_out && repo.is_left_out(&file)? {
+            return Err(Error::config(format!(
+                "your sparse checkout leaves out {file}, so its gates would not run; get it with `git sparse-checkout add /{file}`"
+            )));
+        }
+        Config::load(&repo.work_tree)
     }
 
     /// The configuration, for a command that will act on it.
@@ -64,8 +74,8 @@ impl Runtime {
     }
 
     /// The checkout's files as they are now.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        self.lane(&Target::Files)?.lock(self)?.snapshot(&self.site.repo)
+    pub fn snapshot(&self, cancel: &CancelToken) -> Result<Snapshot> {
+        self.lane(&Target::Files)?.lock_unless(cancel, self)?.snapshot(&self.site.repo)
     }
 }
 

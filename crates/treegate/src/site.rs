@@ -33,10 +33,13 @@ impl Site {
         fs::own_dir(&state)?;
         let format_file = state.join("format");
         let lock = state.join("open.lock");
-        if !format_file.exists() {
+        // A damaged file is written again. That only costs a new pool.
+        let is_lacking =
+            || Ok::<_, Error>(fs::read(&format_file)?.is_none() || read_format(&state).is_none());
+        if is_lacking()? {
             git::check_version()?;
             let _lock = Lock::acquire(&lock)?;
-            if !format_file.exists() {
+            if is_lacking()? {
                 fs::replace_durably(
                     &format_file,
                     format!("{FORMAT} {}\n", RunId::random()).as_bytes(),

@@ -1,5 +1,6 @@
 //! Makes `git treegate ...` work, by becoming the `treegate` that is installed beside it.
 
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
@@ -8,6 +9,6 @@ fn main() -> ExitCode {
     #[allow(clippy::disallowed_methods, reason = "this starts nothing but treegate itself")]
     let error =
         Command::new(beside.unwrap_or("treegate".into())).args(std::env::args_os().skip(1)).exec();
-    eprintln!("error: cannot start treegate: {error}");
+    let _ = writeln!(std::io::stderr(), "error: cannot start treegate: {error}");
     ExitCode::FAILURE
 }

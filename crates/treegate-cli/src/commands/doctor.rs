@@ -19,6 +19,6 @@ pub fn run(_: Args, session: &Session) -> Done {
         };
         format!("{style}{mark}{style:#} {:11} {}\n", check.name, clean(&check.detail))
     };
-    session.print(&diagnosis, || diagnosis.checks.iter().map(line).collect())?;
+    session.print_outcome(&diagnosis, || diagnosis.checks.iter().map(line).collect());
     Ok(u8::from(diagnosis.checks.iter().any(|check| check.status == Health::Error)).into())
 }

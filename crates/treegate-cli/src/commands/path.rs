@@ -5,7 +5,7 @@ use std::io::Write;
 use clap_complete::ArgValueCandidates;
 use treegate::Worktree;
 
-use crate::failure::Done;
+use crate::failure::{Done, Failure};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -29,7 +29,8 @@ pub fn run(args: Args, session: &Session) -> Done {
 pub fn print_path(worktree: &Worktree, session: &Session) -> Done {
     if !session.json {
         std::io::stdout()
-            .write_all(&[worktree.path().as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+            .write_all(&[worktree.path().as_os_str().as_encoded_bytes(), b"\n"].concat())
+            .map_err(Failure::Output)?;
     }
     session.print(worktree, String::new)
 }

@@ -52,7 +52,7 @@ pub fn run(args: Args, session: &Session) -> Done {
         return session.print(&serde_json::json!({"steps": steps}), || plan(steps.clone()));
     }
     let report = workspace.run_pipeline(&pipeline.cancel_token(session.cancel_token()?))?;
-    session.print(&report, || text(&report, &board, &args.file.to_string_lossy()))?;
+    session.print_outcome(&report, || text(&report, &board, &args.file.to_string_lossy()));
     Ok(session.exit_code(report.outcome))
 }
 

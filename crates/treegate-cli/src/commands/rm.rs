@@ -21,14 +21,12 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Done {
     let workspace = session.open()?;
-    let (worktree, all) = (workspace.worktree(&args.of.branch)?, workspace.worktrees()?);
-    let removal = workspace.cleanup_worktree(
-        worktree.path(),
-        Cleanup::default().force(args.force).delete_branch(args.delete_branch),
-    )?;
-    if worktree.path() == workspace.root() {
+    let all = workspace.worktrees()?;
+    let options = Cleanup::default().force(args.force).delete_branch(args.delete_branch);
+    let removal = workspace.remove_worktree(&args.of.branch, options)?;
+    if removal.path == workspace.root() {
         all.iter()
-            .find(|other| **other != worktree)
+            .find(|other| other.path() != removal.path)
             .map(super::shell_init::change_folder)
             .transpose()?;
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use treegate::{RunStatus, Status};
 
-use crate::failure::Done;
+use crate::failure::{Done, Failure};
 use crate::render::{self, ago, count, line, table};
 use crate::session::Session;
 
@@ -28,8 +28,8 @@ pub fn run(args: Args, session: &Session) -> Done {
         if text != shown {
             let clear = if std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "\n" };
             // Past the filter that strips colour, which would strip this too.
-            std::io::Write::write_all(&mut std::io::stdout(), clear.as_bytes())?;
-            render::print(&text)?;
+            let cleared = std::io::Write::write_all(&mut std::io::stdout(), clear.as_bytes());
+            cleared.and_then(|()| render::print(&text)).map_err(Failure::Output)?;
             shown = text;
         }
         std::thread::sleep(Duration::from_millis(250));

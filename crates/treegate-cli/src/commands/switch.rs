@@ -2,7 +2,7 @@
 
 use super::path::{BranchArg, print_path};
 use crate::failure::Done;
-use crate::render::WARN;
+use crate::render::{WARN, say};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -14,9 +14,9 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Done {
     let worktree = session.open()?.worktree(&args.of.branch)?;
     if !super::shell_init::change_folder(&worktree)? {
-        anstream::eprintln!(
-            "{WARN}note:{WARN:#} only your shell can change its folder; `treegate shell-init --help` says how to let it"
-        );
+        say(&format!(
+            "{WARN}note:{WARN:#} only your shell can change its folder; `treegate shell-init --help` says how to let it\n"
+        ));
     }
     print_path(&worktree, session)
 }

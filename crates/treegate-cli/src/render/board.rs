@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use anstream::eprintln;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use treegate::{Event, EventKind, Report, RunId, Stage};
 
@@ -30,7 +29,7 @@ struct Row {
 
 impl Board {
     pub fn show(&self, event: &Event) {
-        let say = |text: String| self.bars.suspend(|| eprintln!("{text}"));
+        let say = |text: String| self.bars.suspend(|| super::say(&format!("{text}\n")));
         let (Some(run), Some(step)) = (&event.run, &event.step) else {
             return describe(&event.kind).into_iter().for_each(say);
         };

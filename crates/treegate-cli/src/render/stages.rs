@@ -3,7 +3,6 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use anstream::eprintln;
 use indicatif::{ProgressBar, ProgressStyle};
 use treegate::{Event, EventKind, GateReport, GateStatus, Severity, Stage};
 
@@ -30,7 +29,7 @@ impl Stages {
         }
         spinner.take().inspect(ProgressBar::finish_and_clear);
         if let Some(text) = describe(&event.kind) {
-            eprintln!("{text}");
+            super::say(&format!("{text}\n"));
         }
         *spinner = match &event.kind {
             // The terminal is the worker's.

@@ -1,6 +1,5 @@
 //! Small pieces of text.
 
-use std::io::Write;
 use std::time::SystemTime;
 
 use anstyle::{AnsiColor, Style};
@@ -10,10 +9,6 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
-
-pub fn print(text: &str) -> std::io::Result<()> {
-    anstream::stdout().write_all(text.as_bytes())
-}
 
 /// Others' text with nothing left in it that a terminal would obey.
 pub fn clean(text: &str) -> String {

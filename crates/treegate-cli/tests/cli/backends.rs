@@ -156,6 +156,34 @@ fn a_container_is_removed_on_time_out_interruption_and_death() {
 }
 
 #[test]
+fn a_container_gets_no_secret_on_a_command_line_no_proxy_and_no_limit_unasked() {
+    let gate = format!(
+        "[[gate]]\nname = 'look'\nwritable = ['$TMP/shared']\nenv = {{ OWN = 'own value' }}
+        run = 'env > $TMP/shared/env; {}'",
+        pause("shared/gate")
+    );
+    let Some(mut p) = project("container", &gate) else { return };
+    p.configure(
+        &p.read("treegate.toml").replace("[sandbox]", "[sandbox]\npass_env = ['API_TOKEN']"),
+    );
+    let secret = format!("secret-{}", std::process::id());
+    p.set("API_TOKEN", &secret);
+    for name in ["http_proxy", "HTTPS_PROXY", "no_proxy"] {
+        p.set(name, "proxy.invalid");
+    }
+    let child = p.start(&["check"]);
+    p.wait_for("shared/gate.waiting");
+    let (is_shown, line) =
+        (is_running(&secret), p.sh("ps -eww -o args | grep '[p]odman run.*$TMP/shared'"));
+    p.sh("rm $TMP/shared/gate.waiting");
+    Answer::of(child).exits(0);
+    let seen = p.read("../shared/env");
+    assert!(!is_shown && seen.contains(&secret) && seen.contains("OWN=own value"), "{seen}");
+    assert!(!seen.contains("proxy.invalid"), "{seen}");
+    assert!(!["--cpus", "--memory", "--pids"].iter().any(|it| line.contains(it)), "{line}");
+}
+
+#[test]
 fn four_gates_at_once_share_a_port_under_bubblewrap() {
     let Some(p) = project("bubblewrap", "") else { return };
     let wait = "open F, \">$TMP/shared/$ENV{TREEGATE_RUN}\"; select undef, undef, undef, 0.02 until 4 == (() = glob \"$TMP/shared/*\")";

@@ -88,3 +88,24 @@ fn init_recognises_each_kind_of_project() {
         p.tg(&["init"]).is("error").says("exists already");
     }
 }
+
+#[test]
+fn a_config_that_is_there_and_cannot_be_read_is_never_taken_for_no_gates() {
+    for (damage, words) in [
+        ("ln -s gone treegate.toml", "link"),
+        ("ln -s treegate.toml treegate.toml", "link"),
+        ("mkdir treegate.toml", "treegate.toml"),
+        ("echo 'land = \"files\"' | iconv -t UTF-16 > treegate.toml", "UTF-16"),
+        ("echo .env | iconv -t UTF-16 > .worktreeinclude", "UTF-16"),
+        ("ln -s gone .worktreeinclude", "link"),
+        (
+            "touch treegate.toml; git add -A; git commit -qm config; git sparse-checkout set --no-cone /a",
+            "sparse",
+        ),
+    ] {
+        let p = Project::new();
+        p.sh(damage);
+        p.run(&[], "touch $TMP/ran").exits(2).says(words);
+        assert!(!p.tmp.join("ran").exists());
+    }
+}

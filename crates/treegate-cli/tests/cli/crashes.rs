@@ -269,3 +269,28 @@ fn waiting_for_a_suspended_landing_can_be_interrupted() {
     signal(&stopped, rustix::process::Signal::CONT);
     Answer::of(stopped).is("landed");
 }
+
+#[test]
+fn a_landing_is_recovered_without_the_history_which_is_set_aside() {
+    for mode in ["files", "commit"] {
+        let scene = Scene::new(mode);
+        scene.apply(&format!("kill:{}", scene.number_of("rename", "/a/x")));
+        scene.p.sh("cd .git/treegate; rm history.sqlite-*; truncate -s 100 history.sqlite");
+        let told = scene.p.sh("treegate doctor 2>&1");
+        assert!(told.contains("history was damaged") && told.contains(".damaged-"), "{told}");
+        assert!(scene.settle("with a damaged history"));
+        assert_eq!(scene.p.sh("cat .git/treegate/history.sqlite.damaged-???????? | wc -c"), "100");
+        scene.p.run(&[], "touch c").is("landed");
+    }
+}
+
+#[test]
+fn a_damaged_journal_is_set_aside_with_the_files_that_it_was_about() {
+    let scene = Scene::new("commit");
+    scene.apply(&format!("kill:{}", scene.number_of("rename", "/a/x")));
+    scene.p.sh("truncate -s 20 .git/treegate/queues/*/journal");
+    assert!(scene.p.tg(&["log"]).exits(0).stderr.contains("journal is damaged"));
+    assert_eq!(scene.p.sh("grep -rlx -e a -e in .git/treegate/queues/*/damaged-* | wc -l"), "2");
+    scene.p.run(&[], "touch c").is("landed");
+    scene.p.sh("git add -A; git commit -qm 'the index is not locked'");
+}

@@ -90,3 +90,23 @@ fn a_killed_run_is_completed_in_its_own_history_by_any_command() {
     workspace.apply("last", &treegate::Step::new("apply")).unwrap();
     assert_eq!(p.read("c"), "half\n");
 }
+
+#[test]
+fn no_damage_to_the_state_folder_blocks_a_command_or_loses_held_work() {
+    for damage in [
+        "rm history.sqlite-*; truncate -s 100 history.sqlite",
+        "rm history.sqlite-*; echo 'not a database at all' > history.sqlite",
+        ": > history.sqlite",
+        "rm history.sqlite*",
+        "find . ~/.cache/treegate -name tree -prune -o -type f -print | xargs truncate -s 3",
+        "find . ~/.cache/treegate -name tree -prune -o -type f -print | xargs truncate -s 0",
+    ] {
+        let p = Project::new();
+        let held = p.run(&["--land", "none", "--gate", "true"], "echo held > c").is("held");
+        p.sh(&format!("cd .git/treegate; {damage}"));
+        p.sh("treegate log; treegate status; treegate doctor; treegate prune");
+        p.run(&["--gate", "true"], "touch d").is("landed");
+        p.tg(&["apply", held.text("/run")]).is("landed");
+        assert_eq!(p.read("c"), "held\n", "{damage}");
+    }
+}

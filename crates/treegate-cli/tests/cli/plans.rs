@@ -123,3 +123,17 @@ fn every_landed_tree_passes_its_runs_gates_when_they_run_alone() {
     }
     assert!(landed >= 10 && failed >= 5 && batched >= 3, "{landed} {failed} {batched}");
 }
+
+#[test]
+fn the_whole_of_an_atomic_pipeline_is_not_judged_with_the_item_of_another_step() {
+    let p = Project::new();
+    let each = |text: &str| ["js", "py"].map(|kind| text.replace("KIND", kind)).concat();
+    p.configure(&each(
+        "[[gate]]\nname = 'KIND'\npaths = ['*.KIND']\nrun = 'grep KIND $TREEGATE_ITEM'\n",
+    ));
+    let steps =
+        each("[[step]]\nid = 'KIND'\neach = ['a.KIND']\nrun = 'echo KIND > $TREEGATE_ITEM'\n");
+    p.write("../steps.toml", &format!("atomic = true\n{steps}"));
+    p.tg(&["pipeline", "$TMP/steps.toml"]).exits(0);
+    assert_eq!(p.sh("cat a.js a.py"), "js\npy");
+}

@@ -203,6 +203,25 @@ fn doctor_names_empty_objects_and_broken_refs_and_its_cure_works() {
 }
 
 #[test]
+fn doctor_blames_no_sound_ref_when_head_is_unborn_or_broken() {
+    for damage in ["git checkout -q --orphan pages", ": > .git/refs/heads/main"] {
+        let p = Project::new();
+        p.run(&["--land", "none"], "touch c").is("held");
+        assert!(!p.sh(&format!("{damage}; treegate doctor || :")).contains("refs/treegate/runs/"));
+    }
+}
+
+#[test]
+fn held_work_with_an_empty_object_does_not_land_and_doctor_names_its_ref() {
+    let p = Project::new();
+    let held = p.run(&["--land", "none"], "echo held > c").is("held");
+    p.sh("file=.git/objects/$(echo held | git hash-object --stdin | sed 's,..,&/,'); chmod u+w $file; : > $file");
+    assert!(p.sh("treegate doctor").contains(held.text("/ref")));
+    p.tg(&["apply", "last", "--land", "branch", "--branch", "z"]).is("error").says("empty");
+    assert_eq!(p.sh("git branch --list z"), "");
+}
+
+#[test]
 fn a_killed_runs_work_is_saved_past_what_a_cut_left_of_its_ref() {
     let p = Project::new();
     let worker = "echo half > c; ref=$REPO/.git/refs/treegate/runs/$TREEGATE_RUN; mkdir -p ${ref%/*}; touch $ref $ref.lock $TMP/started; sleep 600";

@@ -165,7 +165,7 @@ fn those_who_wait_for_a_suspended_holder_of_the_lock_say_which_run_it_is() {
     p.configure(HOLD);
     // A filter that runs while the lock is held, and suspends the run that asked for it.
     p.sh("echo 'f0 filter=stop' > .git/info/attributes
-        git config filter.stop.smudge 'case $PWD in */stage/*) kill -STOP $(cat $TMP/pid);; esac; cat'");
+        git config filter.stop.smudge 'case $OLDPWD in */stage/*) kill -STOP $(cat $TMP/pid);; esac; cat'");
     let first = p.start_run(&[], "touch f0 $TMP/hold");
     p.wait_for("gate.waiting");
     let start = |name: &str| {
@@ -183,6 +183,12 @@ fn those_who_wait_for_a_suspended_holder_of_the_lock_say_which_run_it_is() {
         eventually("the warning", || {
             std::fs::read_to_string(events).is_ok_and(|it| it.contains(&words))
         });
+    }
+    p.write("../steps.toml", "atomic = true\n[[step]]\nid = 'one'\nrun = 'touch one'");
+    for command in ["new waits", "pipeline $TMP/steps.toml"] {
+        let stop =
+            format!("timeout --preserve-status -s INT -k 60 2 treegate {command} || echo $?");
+        assert!(p.sh(&stop).ends_with("130"), "{command}");
     }
     signal(&first, Signal::CONT);
     assert_eq!(outcomes(&[first, queued.0, late.0].map(Answer::of)), "landed landed landed");

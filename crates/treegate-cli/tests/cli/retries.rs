@@ -44,6 +44,14 @@ fn after_a_conflict_a_run_with_from_starts_again_from_the_latest_files() {
 }
 
 #[test]
+fn a_run_with_from_is_not_tried_again_on_the_edits_that_it_was_kept_from() {
+    let p = Project::new();
+    p.sh("echo mine > a");
+    p.run(&["--from", "HEAD", "--retries", "1"], "echo step > a").is("conflict");
+    assert_eq!(p.read("a"), "mine\n");
+}
+
+#[test]
 fn applying_a_failed_merge_keeps_the_branchs_commits() {
     let p = Project::new();
     p.sh("git switch -qc side; for n in 1 2; do echo $n >> a; git commit -qam side$n; done
@@ -51,7 +59,7 @@ fn applying_a_failed_merge_keeps_the_branchs_commits() {
     let failed = p.tg(&["merge", "side", "--gate", "test ! -e veto"]).is("gate_failed");
     let held = p.tg(&["apply", "last", "--no-gates", "--land", "none"]).is("held");
     p.sh("git rm -q veto; git commit -qm allow");
-    p.tg(&["apply", held.text("/run"), "--land", "commit"]).is("landed");
+    p.tg(&["apply", held.text("/run")]).is("landed");
     assert_eq!(
         p.sh("git log -1 --format=%s; git log -1 --format=%s HEAD^2"),
         "Merge branch 'side'\nside2"

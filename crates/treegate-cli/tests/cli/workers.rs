@@ -2,6 +2,9 @@
 
 use crate::fixture::Project;
 
+pub const MOVE_MAIN: &str =
+    "git commit -q --allow-empty -m sly; git update-ref refs/heads/main HEAD";
+
 #[test]
 fn leaving_the_base_commit_does_not_revert_the_users_edits() {
     let p = Project::new();
@@ -41,14 +44,46 @@ fn a_commit_that_the_worker_leaves_is_kept() {
 }
 
 #[test]
-fn a_dropped_stash_is_saved_and_a_moved_branch_is_reported() {
+fn a_dropped_stash_is_saved() {
     let p = Project::new();
     p.sh("echo mine >> a; git stash -q");
     let warning = p.run(&[], "git stash drop").is("unchanged").text("/warnings/0").to_owned();
     p.sh(&format!("{}; git stash pop; git reset -q --hard", warning.split('`').nth(1).unwrap()));
-    let worker = "git commit -q --allow-empty -m sly; git update-ref refs/heads/main HEAD";
-    if p.has_bubblewrap() {
-        p.run(&[], worker).is("worker_failed");
+}
+
+#[test]
+fn the_checkouts_branch_is_guarded_whether_it_is_loose_or_packed() {
+    for pack in ["", "git gc -q; test ! -e .git/refs/heads/main"] {
+        let p = Project::new();
+        // This gets round the hook that newer gits are given.
+        let worker = format!("unset GIT_CONFIG_PARAMETERS; {MOVE_MAIN}");
+        if p.has_bubblewrap() {
+            p.sh(pack);
+            p.run(&[], &worker).is("worker_failed");
+            assert_eq!(p.sh("git log --format=%s"), "first");
+        }
+        p.sh(pack);
+        assert!(p.run(&["--no-fence"], &worker).text("/warnings/0").contains("`main`"));
     }
-    assert!(p.run(&["--no-fence"], worker).text("/warnings/0").contains("moved `main`"));
+}
+
+#[test]
+fn no_branch_is_moved_that_git_would_refuse_to_move() {
+    let stop = "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi";
+    for (busy, branch) in [
+        (format!("{stop} main"), "top"),
+        (format!("{stop} --update-refs main"), "middle"),
+        ("git bisect start HEAD main; git checkout -q --detach".to_owned(), "top"),
+    ] {
+        let p = Project::new();
+        p.sh(&format!(
+            "git worktree add -qb top $TMP/other; cd $TMP/other
+            for n in 1 2; do git branch -f middle; touch $n; git add $n; git commit -qm $n; done
+            {busy}; ! git branch -f {branch} main"
+        ));
+        p.run(&["--land", "branch", "--branch", branch], "touch c").is("error").says("other");
+    }
+    let p = Project::new();
+    p.sh("git symbolic-ref refs/heads/alias refs/heads/main");
+    p.run(&["--land", "branch", "--branch", "alias"], "touch c").is("error").says("another name");
 }

@@ -165,7 +165,8 @@ pub(crate) enum Program {
 impl Program {
     pub fn argv(&self) -> Vec<OsString> {
         match self {
-            Self::Shell(line) => ["sh", "-c", "--", line].map(OsString::from).into(),
+            // A relative folder on `PATH` could find a shell that a step wrote.
+            Self::Shell(line) => ["/bin/sh", "-c", "--", line].map(OsString::from).into(),
             Self::Words(words) => words.iter().map(OsString::from).collect(),
         }
     }

@@ -123,34 +123,21 @@ words!(
 );
 
 /// Settings of the `container` backend.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ContainerSettings {
     /// The image that gates run in. It must be present already.
     pub image: Option<String>,
     /// Which program to use. By default Podman if it is installed, else Docker.
     pub engine: Option<ContainerProgram>,
-    /// The most memory that a gate gets.
-    pub memory: String,
+    /// The most memory that a gate gets, such as "4g". By default, treegate sets no limit.
+    pub memory: Option<String>,
     /// How many processors a gate gets. By default, all.
     pub cpus: Option<f64>,
-    /// The most processes that a gate can have.
-    pub pids: u32,
+    /// The most processes that a gate can have. By default, treegate sets no limit.
+    pub pids: Option<u32>,
     /// More arguments for the engine's `run` command.
     pub args: Vec<String>,
-}
-
-impl Default for ContainerSettings {
-    fn default() -> Self {
-        Self {
-            image: None,
-            engine: None,
-            memory: "4g".into(),
-            cpus: None,
-            pids: 1024,
-            args: Vec::new(),
-        }
-    }
 }
 
 words!(
@@ -196,6 +183,8 @@ impl Default for PoolSettings {
 impl Config {
     /// The configuration of the checkout at `root`; the defaults if it has none.
     pub fn load(root: &Path) -> Result<Self> {
+        // Git reads this one, and would take it for empty if it could not.
+        source::read_text(&root.join(INCLUDE_FILE), INCLUDE_FILE)?;
         Source::read(&root.join(FILE), FILE)?
             .map_or(Ok(Self::default()), |source| Self::parse(&source))
     }

@@ -18,20 +18,9 @@ pub(crate) struct Source {
 impl Source {
     /// `None` if the file does not exist. `name` is what messages call it.
     pub fn read(path: &Path, name: &str) -> Result<Option<Self>> {
-        let mut text = String::new();
-        match std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
-        {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-                Err(Error::config(format!("{name} is not UTF-8 text; save it as UTF-8")))
-            }
-            Err(error) => Err(Error::config(format!("cannot read {name}: {error}"))),
-            Ok(length) if length as u64 > MAX_BYTES => {
-                Err(Error::config(format!("{name} is larger than the limit of 4 MiB")))
-            }
-            Ok(_) => Ok(Some(Self::new(name, &text))),
-        }
+        let not_utf8 = |_| Error::config(format!("{name} is not UTF-8 text; save it as UTF-8"));
+        let text = read_text(path, name)?.map(String::from_utf8).transpose().map_err(not_utf8)?;
+        Ok(text.map(|text| Self::new(name, &text)))
     }
 
     pub fn new(name: &str, text: &str) -> Self {
@@ -90,6 +79,31 @@ impl Source {
     pub fn error_near(&self, key: &str, problem: &str) -> Error {
         let start = self.text.find(&format!("{key} =")).unwrap_or_default();
         self.error_at(start..start, problem)
+    }
+}
+
+/// The bytes of a file of settings. It is `None` only if nothing at all has that name.
+pub(super) fn read_text(path: &Path, name: &str) -> Result<Option<Vec<u8>>> {
+    let wrong = |problem: String| Err(Error::config(format!("{name} {problem}")));
+    let mut bytes = Vec::new();
+    match std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+    {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => match path.read_link() {
+            Ok(target) => wrong(format!(
+                "is a symlink to {}, which does not exist; mend or remove the link",
+                target.display()
+            )),
+            Err(_) => Ok(None),
+        },
+        Err(error) => Err(Error::config(format!("cannot read {name}: {error}"))),
+        Ok(length) if length as u64 > MAX_BYTES => {
+            wrong("is larger than the limit of 4 MiB".into())
+        }
+        Ok(_) if bytes.contains(&0) => {
+            wrong("is not UTF-8 text, and may be UTF-16; save it as UTF-8".into())
+        }
+        Ok(_) => Ok(Some(bytes)),
     }
 }
 

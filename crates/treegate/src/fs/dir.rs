@@ -13,10 +13,14 @@ use rustix::io::Errno;
 
 use super::{FileKind, Stat, fault};
 use crate::error::{Context, Result};
+use crate::ids::RunId;
 use crate::path::RepoPath;
 
 const FOLDER: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// A walk keeps at most this many folders open, so that no depth can use up the descriptors.
+pub(crate) const MAX_OPEN_LEVELS: usize = 24;
 
 #[derive(Debug)]
 pub(crate) struct Dir {
@@ -146,12 +150,25 @@ impl Dir {
 
     /// Removes `name` and all beneath it. A symlink goes; its target stays.
     pub fn remove_all(&self, name: &[u8]) -> Result<()> {
+        self.remove_below(name, None, 0)
+    }
+
+    /// `top` is the outermost folder that is being removed, and `depth` counts from there.
+    fn remove_below(&self, name: &[u8], top: Option<&Self>, depth: usize) -> Result<()> {
         // A git that a killed treegate left running may still be adding files.
         let mut tries = 0;
         loop {
             let mut flags = AtFlags::empty();
             if let Some(folder) = self.owned_child(name)? {
-                folder.names()?.iter().try_for_each(|name| folder.remove_all(name))?;
+                // Each level holds a descriptor, so what is deeper moves up, for the next round there.
+                if let Some(top) = top.filter(|_| depth >= MAX_OPEN_LEVELS) {
+                    return self.move_to(name, top, RunId::random().as_str().as_bytes());
+                }
+                let top = top.or(Some(&folder));
+                folder
+                    .names()?
+                    .iter()
+                    .try_for_each(|name| folder.remove_below(name, top, depth + 1))?;
                 flags = AtFlags::REMOVEDIR;
             }
             fault::point("remove", &self.path_of(name))?;

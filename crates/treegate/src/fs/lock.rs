@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result};
@@ -97,8 +97,7 @@ impl Drop for Lock {
 }
 
 fn open(path: &Path) -> Result<File> {
-    let mut options = File::options();
-    options.write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(path).at("open", path)
+    super::open_shared(path).at("open", path)
 }
 
 fn unsupported(path: &Path, source: io::Error) -> Error {

@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -24,17 +24,23 @@ pub(crate) struct Overwriter<'a> {
 
 impl<'a> Overwriter<'a> {
     /// Anything but a plain file with no other name is removed first, so the writes stay at `path`.
+    /// So is another user's file, whose time could not be set.
     pub fn open(path: &'a Path) -> Result<Self> {
         let is_plain =
             |it: Stat| it.kind == FileKind::File && !it.linked && it.permissions & 0o600 == 0o600;
-        if !Stat::of(path).is_some_and(is_plain) {
+        let is_own = || {
+            path.symlink_metadata().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
+        };
+        if !(Stat::of(path).is_some_and(is_plain) && is_own()) {
             super::remove_all(path)?;
         }
         fault::point("write", path)?;
-        let mut options = File::options();
-        let file =
-            options.read(true).write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(path);
-        Ok(Self { path, file: file.at("write", path)?, position: 0, block: Vec::new() })
+        Ok(Self {
+            path,
+            file: super::open_shared(path).at("write", path)?,
+            position: 0,
+            block: Vec::new(),
+        })
     }
 
     pub fn finish(self, modified: SystemTime) -> Result<()> {

@@ -11,6 +11,22 @@ pub(crate) fn resolve(path: &Path, root: &Path) -> PathBuf {
     canonical(&path)
 }
 
+/// Each symlink that has to be followed to reach `path`: its own canonical place, and its target.
+pub(crate) fn links_on_the_way(path: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop().filter(|_| links.len() < 40) {
+        for (step, target) in path.ancestors().filter_map(|it| Some((it, it.read_link().ok()?))) {
+            let (Some(parent), Some(name)) = (step.parent().map(canonical), step.file_name())
+            else {
+                continue;
+            };
+            pending.push(parent.join(&target));
+            links.push((parent.join(name), target));
+        }
+    }
+    links
+}
+
 /// `path` with the links in its existing part resolved.
 pub(crate) fn canonical(path: &Path) -> PathBuf {
     match (path.canonicalize(), path.parent(), path.file_name()) {

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::share::{create_folders, create_new};
 use super::{FileKind, Stat, fault};
 use crate::error::{Context, Error, Result};
 
@@ -64,7 +65,7 @@ fn write_draft(path: &Path, content: &[u8]) -> Result<PathBuf> {
     let draft = PathBuf::from(draft);
     super::remove_all(&draft)?;
     fault::point("write", &draft)?;
-    File::create_new(&draft).and_then(|mut file| file.write_all(content)).at("write", path)?;
+    create_new(&draft).and_then(|mut file| file.write_all(content)).at("write", path)?;
     Ok(draft)
 }
 
@@ -80,7 +81,7 @@ pub(crate) fn remove_file(path: &Path) -> Result<()> {
 pub(crate) fn own_dir(path: &Path) -> Result<()> {
     if Stat::of(path).is_none() {
         fault::point("mkdir", path)?;
-        std::fs::create_dir_all(path).at("create", path)?;
+        create_folders(path).at("create", path)?;
     }
     match Stat::of(path).map(|stat| stat.kind) {
         Some(FileKind::Folder) => Ok(()),

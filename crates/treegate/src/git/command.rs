@@ -1,15 +1,17 @@
 //! One builder makes every git command.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
-use super::Repo;
-use crate::error::{Error, Result};
+use super::programs::{CHECKOUT, Overrides};
+use super::{LARGE_FILE, Repo};
+use crate::error::{Error, Result, explained};
 use crate::ids::ObjectId;
 use crate::path::RepoPath;
 use crate::process;
@@ -17,6 +19,9 @@ use crate::process;
 /// Settings that would change an answer, or start something that nobody asked for.
 const OVERRIDES: &[&str] = &[
     "core.hooksPath=/dev/null",
+    // These are the hooks that treegate's commands would set off; see `programs`.
+    "hook.post-index-change.enabled=false",
+    "hook.reference-transaction.enabled=false",
     "gc.auto=0",
     "maintenance.auto=false",
     // Nothing gets its name before its bytes are on the disk; see `durable`.
@@ -36,8 +41,9 @@ const OVERRIDES: &[&str] = &[
     "core.sparseCheckout=false",
     // Mixed line endings must not stop work from being saved.
     "core.safecrlf=false",
-    // Large files are streamed, not loaded.
-    "core.bigFileThreshold=32m",
+    // Git would otherwise keep all of a large pack mapped as it streams a file from it.
+    "core.packedGitWindowSize=16m",
+    "core.packedGitLimit=64m",
     "checkout.workers=0",
     // The trivial merge in `merge.rs` does not follow folders, and both must agree.
     "merge.directoryRenames=false",
@@ -61,61 +67,82 @@ const CLEARED: &[&str] = &[
     "GIT_TEST_FSYNC",
 ];
 
+const NO_LAZY_FETCH: &str = "GIT_NO_LAZY_FETCH";
+
 #[must_use]
 pub(super) struct Git {
+    /// It has git's own options so far. The subcommand and its arguments are added when it starts.
     command: Command,
-    /// The subcommand, then its arguments.
-    words: Vec<String>,
+    subcommand: String,
+    args: Vec<OsString>,
+    /// How many settings have been given through variables.
+    settings: usize,
     input: Vec<u8>,
 }
 
 impl Repo {
     pub(super) fn git(&self, subcommand: &str) -> Git {
-        self.build(process::helper("git"), subcommand, &[])
+        self.git_without_hooks(subcommand).set_all(self.settings().without_hooks())
+    }
+
+    /// For a command that sets off no hook, and so need not wait for the settings to be read.
+    pub(super) fn git_without_hooks(&self, subcommand: &str) -> Git {
+        self.build(process::helper("git"), subcommand)
     }
 
     /// For a command that may ask for a passphrase at the terminal.
     pub(super) fn git_in_foreground(&self, subcommand: &str) -> Git {
-        self.build(process::foreground("git"), subcommand, &[])
+        self.build(process::foreground("git"), subcommand).set_all(self.settings().without_hooks())
     }
 
     /// For a command that reads or writes the files in `work_tree`, through the user's filters.
     pub(super) fn git_on_files(&self, subcommand: &str, work_tree: &Path) -> Git {
-        self.git_on_files_with(subcommand, work_tree, None)
+        if work_tree == self.work_tree {
+            return self.git(subcommand);
+        }
+        let git = self.git(subcommand).work_tree(work_tree).env(CHECKOUT, &self.work_tree);
+        git.set_all(self.settings().filters_in_checkout(subcommand)).env(NO_LAZY_FETCH, "1")
     }
 
-    /// As [`git_on_files`](Self::git_on_files), with one more `setting`.
-    pub(super) fn git_on_files_with(
-        &self,
-        subcommand: &str,
-        work_tree: &Path,
-        setting: Option<&str>,
-    ) -> Git {
-        let mut overrides = self.settings().overrides.clone();
-        overrides.extend(setting.map(str::to_owned));
-        self.build(process::helper("git"), subcommand, &overrides).work_tree(work_tree)
-    }
-
-    fn build(&self, mut command: Command, subcommand: &str, overrides: &[String]) -> Git {
-        for setting in OVERRIDES.iter().copied().chain(overrides.iter().map(String::as_str)) {
+    fn build(&self, mut command: Command, subcommand: &str) -> Git {
+        for setting in OVERRIDES {
             command.args(["-c", setting]);
         }
+        command.arg("-c").arg(format!("core.bigFileThreshold={LARGE_FILE}"));
         for name in CLEARED {
             command.env_remove(name);
         }
-        command.arg(subcommand).env("GIT_DIR", &self.git_dir);
+        command.env("GIT_DIR", &self.git_dir);
         // A step could `git replace` an object between its gates and its landing.
         command.env("GIT_NO_REPLACE_OBJECTS", "1");
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
-        Git { command, words: vec![subcommand.to_owned()], input: Vec::new() }
-            .work_tree(&self.work_tree)
+        let (subcommand, args, input) = (subcommand.to_owned(), Vec::new(), Vec::new());
+        Git { command, subcommand, args, settings: 0, input }.work_tree(&self.work_tree)
     }
 }
 
 impl Git {
+    /// Overrides a setting. Unlike `-c`, this allows any character in the key.
+    pub fn set(mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
+        self.settings += 1;
+        let variable = format!("TREEGATE_GIT_SETTING_{}", self.settings);
+        let option = [b"--config-env=", key.as_ref(), b"=", variable.as_bytes()].concat();
+        self.command.arg(OsStr::from_bytes(&option));
+        self.env(&variable, OsStr::from_bytes(value.as_ref()))
+    }
+
+    pub fn set_all(self, overrides: Overrides) -> Self {
+        overrides.into_iter().fold(self, |git, (key, value)| git.set(key, value))
+    }
+
+    /// Lets it fetch what a partial clone lacks. It must run in a folder with none of a step's files.
+    pub fn fetching(mut self) -> Self {
+        self.command.env_remove(NO_LAZY_FETCH);
+        self
+    }
+
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
-        self.words.push(arg.as_ref().to_string_lossy().into_owned());
-        self.command.arg(arg);
+        self.args.push(arg.as_ref().to_owned());
         self
     }
 
@@ -161,7 +188,7 @@ impl Git {
 
     /// The object id that it prints.
     pub fn id(self) -> Result<ObjectId> {
-        let name = self.words[0].clone();
+        let name = self.subcommand.clone();
         parse_id(&name, self.run()?.trim_ascii())
     }
 
@@ -187,8 +214,13 @@ impl Git {
     }
 
     pub fn spawn(mut self) -> Result<Child> {
-        tracing::debug!("git {} (kept running)", self.words.join(" "));
-        let command = self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        tracing::debug!("{} (kept running)", self.text());
+        let command = self
+            .command
+            .arg(&self.subcommand)
+            .args(&self.args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         command.spawn().map_err(super::not_started)
     }
 
@@ -197,19 +229,24 @@ impl Git {
         self
     }
 
-    fn run_allowing(mut self, statuses: &[i32]) -> Result<Output> {
+    pub fn run_allowing(mut self, statuses: &[i32]) -> Result<Output> {
         let (started, child) = (Instant::now(), self.start()?);
         self.finish(child, started, statuses)
     }
 
+    fn text(&self) -> String {
+        format!("git {} {}", self.subcommand, self.args.join(" ".as_ref()).display())
+    }
+
     fn start(&mut self) -> Result<Child> {
+        self.command.arg(&self.subcommand).args(&self.args);
         let command =
             self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.spawn().map_err(|error| Error::git(&self.words[0], error.to_string()))
+        command.spawn().map_err(|error| Error::git(&self.subcommand, explained(error).to_string()))
     }
 
     fn finish(&self, mut child: Child, started: Instant, statuses: &[i32]) -> Result<Output> {
-        let failed = |message: String| Error::git(&self.words[0], message);
+        let failed = |message: String| Error::git(&self.subcommand, message);
         let (stdin, input) = (child.stdin.take(), &self.input);
         let output = std::thread::scope(|scope| {
             // A failed write shows in git's status.
@@ -223,7 +260,7 @@ impl Git {
             child.wait_with_output()
         });
         let output = output.map_err(|error| failed(error.to_string()))?;
-        tracing::debug!("git {} ({:.1?})", self.words.join(" "), started.elapsed());
+        tracing::debug!("{} ({:.1?})", self.text(), started.elapsed());
         match output.status.code() {
             Some(code) if code == 0 || statuses.contains(&code) => Ok(output),
             _ if output.stderr.is_empty() => Err(failed(output.status.to_string())),

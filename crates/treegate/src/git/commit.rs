@@ -117,15 +117,17 @@ impl Repo {
         Ok(output.lines().filter_map(ObjectId::parse).map(CommitId).collect())
     }
 
-    /// The parent of `commit`, if that has exactly this message.
-    pub fn parent_if_called(&self, commit: &CommitId, message: &str) -> Result<Option<CommitId>> {
-        let matches = self.contents(&commit.0)?.ends_with(format!("\n\n{message}\n").as_bytes());
+    /// The first parent of `commit`, if its message begins with `start`.
+    pub fn parent_if_begun(&self, commit: &CommitId, start: &str) -> Result<Option<CommitId>> {
+        let contents = self.contents(&commit.0)?;
+        let matches =
+            contents.split_once_str("\n\n").is_some_and(|(_, it)| it.starts_with(start.as_bytes()));
         Ok(if matches { self.lookup(&format!("{commit}^"))?.map(CommitId) } else { None })
     }
 
-    /// The commits that were made in a worktree, newest first, as far as its reflog file tells.
+    /// The commits that were made in a worktree, newest first, as far as its reflog tells.
     pub fn commits_made_in(&self, worktree: &super::Registration) -> Vec<CommitId> {
-        let log = reflog(worktree);
+        let log = self.reflog(worktree);
         let made = log.lines().rev().filter(|line| line.contains_str("\tcommit"));
         let ids = made.filter_map(|line| ObjectId::parse(line.split_str(" ").nth(1)?));
         ids.filter_map(|id| self.lookup(&format!("{id}^{{commit}}")).ok()?.map(CommitId)).collect()
@@ -133,7 +135,7 @@ impl Repo {
 
     /// Whether that reflog shows commits, and no other move of HEAD.
     pub fn has_only_committed(&self, worktree: &super::Registration) -> bool {
-        let log = reflog(worktree);
+        let log = self.reflog(worktree);
         !log.is_empty() && log.lines().all(|line| line.contains_str("\tcommit"))
     }
 
@@ -168,9 +170,25 @@ impl Repo {
         let git = self.git("rev-list").args(["-1", commit.as_str()]);
         Ok(git.args(["--not", "--branches", "--tags", "--remotes"]).run()?.is_empty())
     }
-}
 
-fn reflog(worktree: &super::Registration) -> Vec<u8> {
-    let path = worktree.git_dir.join("logs/HEAD");
-    path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default()
+    /// The reflog of a worktree's HEAD, oldest first. Each line has the new commit as its second
+    /// word, and the reason after a tab.
+    fn reflog(&self, worktree: &super::Registration) -> Vec<u8> {
+        if !self.uses_reftable() {
+            let path = worktree.git_dir.join("logs/HEAD");
+            return path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
+        }
+        let git = self.git("log").args(["--walk-reflogs", "--format=- %H %x09%gs"]);
+        let log = git
+            .args([&format!("worktrees/{}/HEAD", worktree.name()), "--"])
+            .run()
+            .unwrap_or_default();
+        // Registering the worktree made an entry with no reason.
+        log.lines_with_terminator()
+            .rev()
+            .filter(|line| !line.ends_with(b"\t\n"))
+            .flatten()
+            .copied()
+            .collect()
+    }
 }

@@ -3,9 +3,12 @@
 //! Git takes a file with an object's name for that object, and does not write it again. So where
 //! treegate needs to write an object whose file is empty, it removes the file first.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Entry, Mode, RefName, Repo};
+use bstr::ByteSlice;
+
+use super::{Entry, Mode, RefName, Registration, Repo};
 use crate::error::{Error, Result};
 use crate::fs::{self, FileKind, Stat};
 use crate::ids::{ObjectId, TreeId};
@@ -44,7 +47,28 @@ impl Repo {
         names.dedup();
         let (readable, unreadable): (Vec<_>, _) =
             names.into_iter().partition(|name| self.find(name).is_ok_and(|it| it.is_some()));
-        Ok([unreadable, self.broken_among(&readable)].concat())
+        let except = self.all_but_head();
+        self.walk_objects(&[], except)?;
+        let empty = self.empty_objects().into_iter().collect();
+        Ok([unreadable, self.broken_among(&readable, except, &empty)].concat())
+    }
+
+    pub fn has_broken_head(&self, worktree: &Registration) -> bool {
+        let head = RefName(format!("worktrees/{}/HEAD", worktree.name()));
+        let empty = self.empty_objects().into_iter().collect();
+        !self.broken_among(&[head], self.all_but_head(), &empty).is_empty()
+    }
+
+    /// What HEAD leads to need not be checked, unless HEAD is unborn or broken itself.
+    fn all_but_head(&self) -> &'static [&'static str] {
+        let except = &["--not", "HEAD"];
+        if self.walk_objects(&[], except).is_ok() { except } else { &[] }
+    }
+
+    /// Fails if `new` adds an object to `old` whose file is empty.
+    pub fn refuse_empty_objects(&self, old: &TreeId, new: &TreeId) -> Result<()> {
+        let damaged = "the change has an object that a crash left empty; `treegate doctor` says more, and running the step again replaces it";
+        if self.adds_empty_object(Some(old), new) { Err(Error::refused(damaged)) } else { Ok(()) }
     }
 
     /// The file of a ref that is so broken that git will not delete it.
@@ -96,18 +120,38 @@ impl Repo {
     }
 
     /// One command checks all of `names`. Only if that fails are they halved and checked again.
-    fn broken_among(&self, names: &[RefName]) -> Vec<RefName> {
-        let input: String = names.iter().map(|name| format!("{}\n", name.0)).collect();
-        let git = self.git("rev-list").args(["--objects", "--quiet", "--missing=allow-promisor"]);
-        let whole =
-            || git.args(["--stdin", "--not", "HEAD", "--"]).input(input.into()).run().is_ok();
+    fn broken_among(
+        &self,
+        names: &[RefName],
+        except: &[&str],
+        empty: &HashSet<PathBuf>,
+    ) -> Vec<RefName> {
+        let is_empty =
+            |id| ObjectId::parse(id).is_some_and(|id| empty.contains(&self.object_file(&id)));
+        let walked = self.walk_objects(names, except);
         match names {
-            _ if names.is_empty() || whole() => Vec::new(),
+            _ if names.is_empty()
+                || walked.as_ref().is_ok_and(|ids| !ids.lines().any(is_empty)) =>
+            {
+                Vec::new()
+            }
             [name] => vec![name.clone()],
             _ => {
-                names.chunks(names.len().div_ceil(2)).flat_map(|it| self.broken_among(it)).collect()
+                let halves = names.chunks(names.len().div_ceil(2));
+                halves.flat_map(|half| self.broken_among(half, except, empty)).collect()
             }
         }
+    }
+
+    /// The ids of all that `names` lead to, one on each line.
+    fn walk_objects(&self, names: &[RefName], except: &[&str]) -> Result<Vec<u8>> {
+        let input: String = names.iter().map(|name| format!("{}\n", name.0)).collect();
+        let git = self.git("rev-list").args([
+            "--objects",
+            "--no-object-names",
+            "--missing=allow-promisor",
+        ]);
+        git.args(["--stdin"]).args(except).args(["--"]).input(input.into()).run()
     }
 }
 

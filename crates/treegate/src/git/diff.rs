@@ -1,11 +1,10 @@
 //! What differs between two trees: exactly, for treegate, and with renames, for people.
 
-use std::io::Write;
-use std::process::Stdio;
+use std::collections::BTreeSet;
 
 use super::command::{fields, unexpected};
-use super::{Entry, Mode, Repo};
-use crate::error::{Context, Error, Result};
+use super::{Entry, LARGE_FILE, Mode, Repo};
+use crate::error::{Error, Result};
 use crate::ids::TreeId;
 use crate::path::{RepoPath, is_safe_name};
 use crate::report::{ChangeStatus, FileChange};
@@ -100,7 +99,11 @@ impl Repo {
             };
             return Ok(differences.iter().map(change).collect());
         }
-        let git = self.git("diff-tree").args(["-r", "-z", "-M", "--name-status"]);
+        // Git would load the large files to see how alike they are.
+        let moved = differences.iter().filter(|it| it.old.is_none() || it.new.is_none());
+        let renames =
+            if self.large_among(&[old, new], moved)?.is_empty() { "-M" } else { "-M100%" };
+        let git = self.git("diff-tree").args(["-r", "-z", renames, "--name-status"]);
         let output =
             git.arg("--ignore-submodules=none").args([old.0.as_str(), new.0.as_str()]).run()?;
         let mut fields = fields(&output);
@@ -121,17 +124,21 @@ impl Repo {
         Ok(changes)
     }
 
-    /// Streams a patch that `git apply` accepts.
-    pub fn write_patch(&self, old: &TreeId, new: &TreeId, to: &mut dyn Write) -> Result<()> {
-        let git = self.git("diff-tree").args(["-p", "-M", "--binary", "--no-ext-diff"]);
-        let mut child =
-            git.args([old.0.as_str(), new.0.as_str()]).stderr(Stdio::piped()).spawn()?;
-        let copied = child.stdout.take().map_or(Ok(0), |mut patch| std::io::copy(&mut patch, to));
-        let output = child.wait_with_output().at("read", "the patch")?;
-        copied.at("write", "the patch")?;
-        if !output.status.success() {
-            return Err(Error::git("diff-tree", String::from_utf8_lossy(&output.stderr).trim()));
+    /// The paths of those `differences` between `trees` that have a large file on either side.
+    pub(super) fn large_among<'a>(
+        &self,
+        trees: &[&TreeId],
+        differences: impl IntoIterator<Item = &'a Difference>,
+    ) -> Result<BTreeSet<&'a RepoPath>> {
+        let sides = differences
+            .into_iter()
+            .flat_map(|it| it.old.iter().chain(&it.new).map(|entry| (&it.path, entry)));
+        let sides: Vec<_> = sides.filter(|(_, entry)| entry.mode != Mode::Submodule).collect();
+        self.fetch_missing(trees, Some(sides.iter().map(|(_, entry)| &entry.id)))?;
+        let mut large = BTreeSet::new();
+        for (path, entry) in sides {
+            large.extend((self.size_of(&entry.id)? > Some(LARGE_FILE)).then_some(path));
         }
-        Ok(())
+        Ok(large)
     }
 }

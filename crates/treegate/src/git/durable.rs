@@ -6,21 +6,13 @@
 //!    the new objects of other programs, since a commit of treegate's may build on them.
 //! 3. A ref is synced by git before it is renamed into place, and its folders afterwards.
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use bstr::ByteSlice;
-
-use super::{RefName, Registration, Repo};
+use super::{RefName, Repo};
 use crate::error::Result;
 use crate::fs::{self, Stat, Time};
 use crate::ids::CommitId;
-
-/// The variable in which git passes `-c` settings on to other git commands.
-const PARAMETERS: &str = "GIT_CONFIG_PARAMETERS";
 
 impl Repo {
     /// Points one of treegate's own refs at `commit`, durably.
@@ -37,8 +29,7 @@ impl Repo {
         let (objects, now) = (self.common_dir.join("objects"), Time::now());
         fs::fault::point("sync", &objects)?;
         let _unarmed = fs::fault::pause();
-        let mut options = File::options();
-        let mark = options.read(true).write(true).create(true).open(self.sync_mark_file()).ok();
+        let mark = fs::open_shared(&self.sync_mark_file()).ok();
         let mut bytes = [0; 8];
         mark.as_ref().map(|mark| mark.read_exact_at(&mut bytes, 0));
         let last = Some(Time::from_bytes(bytes)).filter(|last| *last <= now).unwrap_or_default();
@@ -69,21 +60,6 @@ impl Repo {
         }
         let file = self.ref_file(name);
         file.ancestors().take(name.0.split('/').count().max(2)).map(PathBuf::from).collect()
-    }
-
-    /// The variable that makes a worker's own git sync what it writes, since that goes to the
-    /// user's repository too. It applies in `worktree` alone, and needs a `file` to keep settings in.
-    pub fn durable_settings(
-        &self,
-        worktree: &Registration,
-        file: &Path,
-    ) -> Result<(String, OsString)> {
-        fs::replace(file, b"[core]\nfsync = loose-object,reference,index\nfsyncMethod = batch\n")?;
-        let mut value = std::env::var_os(PARAMETERS).unwrap_or_default().into_vec();
-        value.extend((!value.is_empty()).then_some(b' '));
-        value.extend(format!("'includeIf.gitdir:**/worktrees/{}.path'='", worktree.name()).bytes());
-        value.extend(file.as_os_str().as_bytes().replace("'", r"'\''").into_iter().chain(*b"'"));
-        Ok((PARAMETERS.to_owned(), OsString::from_vec(value)))
     }
 
     /// The folders that hold loose objects.

@@ -39,6 +39,7 @@ impl Repo {
         // The old entries decide line endings under `text=auto`, and modes where `core.fileMode` is off.
         let mut old = self.entries_with_attributes(tree, paths)?;
         old.retain(|_, entry| entry.mode != Mode::Submodule);
+        self.fetch_missing(&[tree], Some(old.values().map(|entry| &entry.id)))?;
         let (stem, scratch) = (scratch, self.scratch_index(scratch, &old)?);
         self.index(&scratch.0, work_tree).add(paths)?;
         let index = IndexFile::read(&scratch.0, self.hash)?;
@@ -117,7 +118,9 @@ impl Repo {
         scratch: &Path,
         tick: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Scratch> {
-        let scratch = self.scratch_index(scratch, &self.entries_with_attributes(tree, paths)?)?;
+        let entries = self.entries_with_attributes(tree, paths)?;
+        self.fetch_missing(&[tree], Some(entries.values().map(|entry| &entry.id)))?;
+        let scratch = self.scratch_index(scratch, &entries)?;
         self.index(&scratch.0, into).check_out(paths, tick).map(|()| scratch)
     }
 

@@ -33,6 +33,11 @@ impl Repo {
         Ok(fields(&output).filter(|path| !path.ends_with(b"/")).map(RepoPath::new).collect())
     }
 
+    /// Whether the index has `path`, and marks it as outside the sparse checkout.
+    pub fn is_left_out(&self, path: &RepoPath) -> Result<bool> {
+        Ok(self.git("ls-files").args(["-t", "--"]).arg(path.as_path()).run()?.starts_with(b"S "))
+    }
+
     /// The paths that `git status` lists in this worktree, whatever its settings.
     pub fn status(&self) -> Result<Vec<RepoPath>> {
         let git = self.git_on_files("status", &self.work_tree).args(["--porcelain", "-z"]);

@@ -55,7 +55,8 @@ impl Index<'_> {
     pub fn check_out_tree(self, tree: &TreeId, tick: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         // After the checkout, a sync of many objects would have to wait for all of its files too.
         self.repo.sync_objects()?;
-        let git = self.git_with("read-tree", Some("core.fsync=loose-object,reference,index"));
+        self.repo.fetch_missing(&[tree], None::<[&ObjectId; 0]>)?;
+        let git = self.git("read-tree").set("core.fsync", "loose-object,reference,index");
         git.args(["--reset", "-u", tree.0.as_str()]).run_ticking(tick)
     }
 
@@ -92,8 +93,10 @@ impl Index<'_> {
 
     /// Stores the files at `paths` and notes their state.
     pub(super) fn add(self, paths: &BTreeSet<RepoPath>) -> Result<()> {
-        let batch = (paths.len() > MANY_FILES).then_some("core.fsyncMethod=batch");
-        let git = self.git_with("update-index", batch);
+        // Newer gits give the first object of a batch its name before it is synced.
+        let can_batch = || super::check_version().is_ok_and(|it| super::is_before(&it, [2, 48]));
+        let method = if paths.len() > MANY_FILES && can_batch() { "batch" } else { "fsync" };
+        let git = self.git("update-index").set("core.fsyncMethod", method);
         git.args(["--add", "--remove", "--replace", "-z", "--stdin"]).paths(paths).run().map(drop)
     }
 
@@ -149,11 +152,6 @@ impl Index<'_> {
     }
 
     fn git(self, subcommand: &str) -> Git {
-        self.git_with(subcommand, None)
-    }
-
-    fn git_with(self, subcommand: &str, setting: Option<&str>) -> Git {
-        let git = self.repo.git_on_files_with(subcommand, self.work_tree, setting);
-        git.env("GIT_INDEX_FILE", self.file)
+        self.repo.git_on_files(subcommand, self.work_tree).env("GIT_INDEX_FILE", self.file)
     }
 }

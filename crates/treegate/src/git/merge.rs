@@ -1,15 +1,30 @@
-//! Three-way merges of trees. No worktree is involved, so markers never reach one.
+//! Three-way merges of trees. No worktree is involved, so conflict markers never reach one.
 
-use super::command::{fields, parse_id};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use super::command::{Git, fields, parse_id};
 use super::listing::Edits;
 use super::loose::Drafts;
-use super::{Author, Entry, Repo};
-use crate::error::{Error, Result};
+use super::{Author, Difference, Entry, LARGE_FILE, Mode, Repo};
+use crate::error::{Context, Error, Result};
+use crate::fs::Dir;
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 
 /// The two sides touch the same path.
 struct Overlap;
+
+/// The trees of a merge, and the paths that both sides have changed in different ways.
+pub(super) struct Sides<'a> {
+    pub base: &'a TreeId,
+    pub ours: &'a TreeId,
+    pub theirs: &'a TreeId,
+    /// Our difference from the base, and theirs.
+    pub contested: Vec<[&'a Difference; 2]>,
+}
 
 impl Repo {
     /// Makes the change from `base` to `theirs` in `ours`.
@@ -24,25 +39,112 @@ impl Repo {
         }
         // `--merge-base` needs git 2.40, so throw-away commits give the base.
         let commit = |tree, parents| self.commit(tree, parents, "merge", Author::Treegate);
-        let base = [commit(base, &[])?];
-        self.merge_commits(&commit(ours, &base)?, &commit(theirs, &base)?)
+        let parent = [commit(base, &[])?];
+        self.merge_from(base, &commit(ours, &parent)?, &commit(theirs, &parent)?)
     }
 
+    /// Merges `theirs` into `ours`, with the base that their history gives.
     pub fn merge_commits(&self, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
-        self.write_whole_tree(Some(&self.tree_of(ours)?), |_| self.merge_tree(ours, theirs))
+        let unrelated = || Error::refused(format!("{theirs} shares no history with {ours}"));
+        let base = self.merge_base(ours, theirs)?.ok_or_else(unrelated)?;
+        self.merge_from(&self.tree_of(&base)?, ours, theirs)
     }
 
-    fn merge_tree(&self, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
-        let git =
-            self.git("merge-tree").args(["--write-tree", "-z", "--name-only", "--no-messages"]);
-        let (clean, output) = git.args([ours.as_str(), theirs.as_str()]).ask()?;
-        let mut fields = fields(&output);
+    fn merge_from(&self, base: &TreeId, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
+        let trees = [self.tree_of(ours)?, self.tree_of(theirs)?];
+        let changes = [self.diff(Some(base), &trees[0])?, self.diff(Some(base), &trees[1])?];
+        let by_path: BTreeMap<_, _> = changes[0].iter().map(|it| (&it.path, it)).collect();
+        let pairs = changes[1].iter().filter_map(|it| Some([*by_path.get(&it.path)?, it]));
+        let contested = pairs.filter(|[ours, theirs]| ours.new != theirs.new || ours.new.is_none());
+        let sides =
+            Sides { base, ours: &trees[0], theirs: &trees[1], contested: contested.collect() };
+        self.refuse_large_files(&sides)?;
+
+        let folder = self.folder_of_attributes(sides.ours, changes.iter().flatten())?;
+        let merge = |_| self.merge_tree(folder.path(), ours, theirs);
+        let merged = self.write_whole_tree(Some(sides.ours), merge)?;
+        self.refuse_dropped_edits(&sides, &merged, folder.path()).map(|()| merged)
+    }
+
+    /// Git needs about ten times a file's size in memory to merge it.
+    fn refuse_large_files(&self, sides: &Sides<'_>) -> Result<()> {
+        let edits_both = |pair: &&[&Difference; 2]| {
+            let id = |entry: &Option<Entry>| entry.as_ref().map(|it| it.id.clone());
+            pair.iter().all(|it| id(&it.new) != id(&it.old)) && id(&pair[0].new) != id(&pair[1].new)
+        };
+        let edited: Vec<_> = sides.contested.iter().filter(edits_both).flatten().copied().collect();
+        let large = self.large_among(&[sides.base, sides.ours, sides.theirs], edited)?;
+        if large.is_empty() {
+            return Ok(());
+        }
+        let reason = format!(
+            "both sides changed these files, and at over {} MiB they are too large to merge",
+            LARGE_FILE >> 20
+        );
+        Err(Error::conflict(reason, large))
+    }
+
+    /// Git takes a merge's attributes from the folder that it runs in. This makes one that has those
+    /// of `tree` for the `changed` paths. A merge driver's temporary files go there too.
+    fn folder_of_attributes<'a>(
+        &self,
+        tree: &TreeId,
+        changed: impl Iterator<Item = &'a Difference>,
+    ) -> Result<tempfile::TempDir> {
+        let needs_no_quotes = |path: &std::path::PathBuf| {
+            path.is_absolute()
+                && path
+                    .to_string_lossy()
+                    .chars()
+                    .all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it))
+        };
+        let parent = Some(std::env::temp_dir()).filter(|it| needs_no_quotes(it) && it.is_dir());
+        let parent = parent.unwrap_or("/tmp".into());
+        let folder = tempfile::Builder::new()
+            .prefix("treegate-merge-")
+            .tempdir_in(&parent)
+            .at("write in", parent)?;
+        let above = changed.flat_map(|it| it.path.ancestors()).chain([RepoPath::default()]);
+        let paths: BTreeSet<_> = above.map(|it| it.join(".gitattributes")).collect();
+        let top = Dir::open(folder.path())?;
+        for (path, entry) in self.entries(tree, &paths)? {
+            if matches!(entry.mode, Mode::File | Mode::Executable) {
+                let file = top.descend_creating(&path.parent())?.path_of(path.name());
+                std::fs::write(&file, self.contents(&entry.id)?).at("write", file)?;
+            }
+        }
+        Ok(folder)
+    }
+
+    /// A command that takes attributes from `folder` alone.
+    pub(super) fn git_with_attributes(&self, subcommand: &str, folder: &Path) -> Git {
+        self.git_on_files(subcommand, folder).env("GIT_INDEX_FILE", folder.join(".git-no-index"))
+    }
+
+    fn merge_tree(&self, folder: &Path, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
+        let drivers = self.settings().drivers_in_checkout(folder);
+        let has_drivers = !drivers.is_empty();
+        let git = self.git_with_attributes("merge-tree", folder).set_all(drivers).fetching();
+        let git = git.args(["--write-tree", "-z", "--name-only", "--no-messages"]);
+        let output = git.args([ours.as_str(), theirs.as_str()]).run_allowing(&[1])?;
+        let mut fields = fields(&output.stdout);
         let tree = parse_id("merge-tree", fields.next().unwrap_or_default())?;
-        if clean {
+        if output.status.success() {
             return Ok(TreeId(tree));
         }
         let paths: Vec<_> = fields.filter(|path| !path.is_empty()).map(RepoPath::new).collect();
-        Err(Error::conflict("the change conflicts with what is there now", &paths))
+        // To git, a driver that cannot be started has found a conflict. Only its output tells.
+        let said = crate::truncate_output(output.stderr.to_str_lossy().trim(), 500);
+        let reason = match has_drivers && !said.is_empty() {
+            true if said.contains("not found") || said.contains("No such file") => {
+                format!(
+                    "the program of a merge driver is missing ({said}), so these cannot be merged"
+                )
+            }
+            true => format!("a merge driver failed ({said}), so these cannot be merged"),
+            false => "the change conflicts with what is there now".to_owned(),
+        };
+        Err(Error::conflict(reason, &paths))
     }
 
     /// The usual case, which needs no look inside any file.

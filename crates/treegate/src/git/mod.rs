@@ -3,20 +3,26 @@
 //! Every call names the git dir and the work tree, so a slot's `.git` file is never trusted, and
 //! reads `-z` output as bytes.
 
+mod branches;
 mod command;
 mod commit;
 mod damage;
 mod diff;
+mod dropped;
 mod durable;
 mod files;
 mod hash;
 mod ignore;
 mod index;
 mod index_file;
+mod inherit;
 mod listing;
 mod loose;
 mod merge;
 mod objects;
+mod partial;
+mod patch;
+mod programs;
 mod refs;
 mod settings;
 mod tree;
@@ -39,6 +45,9 @@ pub(crate) use worktrees::Registration;
 
 use crate::error::{Error, Result};
 use crate::process;
+
+/// A file above this size is only ever streamed: it is not diffed as text, and not merged.
+const LARGE_FILE: u64 = 16 << 20;
 
 /// A repository, as seen from one of its worktrees.
 #[derive(Clone)]
@@ -155,11 +164,14 @@ pub(crate) fn check_version() -> Result<String> {
     let output = process::helper("git").arg("version").output().map_err(not_started)?;
     let text = output.stdout.to_str_lossy();
     let version = text.split_whitespace().nth(2).unwrap_or_default();
-    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
-    if numbers[..] < [2, 38][..] {
+    if is_before(version, [2, 38]) {
         return Err(Error::refused(format!("treegate needs git 2.38 or later; this is {version}")));
     }
     Ok(version.to_owned())
+}
+
+fn is_before(version: &str, other: [u32; 2]) -> bool {
+    version.split('.').map_while(|part| part.parse::<u32>().ok()).lt(other)
 }
 
 fn not_started(error: std::io::Error) -> Error {

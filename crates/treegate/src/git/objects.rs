@@ -76,8 +76,11 @@ impl Repo {
             Some(server) => server,
             None => {
                 // Nobody reads its warnings, so a pipe for them could fill and stop it.
-                let mut child =
-                    self.git(WORDS[0]).args(&WORDS[1..]).stderr(Stdio::null()).spawn()?;
+                let mut child = self
+                    .git_without_hooks(WORDS[0])
+                    .args(&WORDS[1..])
+                    .stderr(Stdio::null())
+                    .spawn()?;
                 let output = child.stdout.take().ok_or_else(|| unexpected(WORDS[0], b""))?;
                 Server { child, output: BufReader::new(output), requests: 0 }
             }

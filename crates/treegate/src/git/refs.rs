@@ -79,7 +79,7 @@ impl Repo {
     }
 
     /// The branch that is checked out in the worktree whose git dir is given.
-    pub(super) fn symbolic_head(&self, git_dir: &std::path::Path) -> Result<Option<RefName>> {
+    pub fn symbolic_head(&self, git_dir: &std::path::Path) -> Result<Option<RefName>> {
         let text = if self.uses_reftable() {
             let git = self.git("symbolic-ref").env("GIT_DIR", git_dir);
             git.args(["-q", "HEAD"]).run().ok()

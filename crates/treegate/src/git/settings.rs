@@ -1,36 +1,66 @@
-//! The settings by which git turns blobs into files and back, and ignores files.
+//! The user's git configuration, as far as treegate has to know it. It is read once for each run.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::Repo;
 use super::command::fields;
-use crate::error::Result;
 use crate::fs;
 use crate::ids::key_of;
 use crate::path::RepoPath;
-use crate::process::shell_quote;
+
+/// The settings outside `filter.*` that change how a blob becomes a file, or a file a blob.
+const CONVERSION: &[&str] = &[
+    "attr.tree",
+    "core.attributesfile",
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.symlinks",
+];
 
 pub(super) struct Settings {
-    /// Settings to give with `-c`.
-    pub overrides: Vec<String>,
+    /// In the order that git reads them, so the last of a key counts.
+    pub all: Vec<Setting>,
     conversion_key: String,
-    cleans: bool,
     ignore_key: String,
     ignore_files: [PathBuf; 2],
 }
 
+pub(super) struct Setting {
+    /// Its first and last parts are in lower case.
+    pub key: BString,
+    pub value: BString,
+    /// True if it was set with `git config --worktree`.
+    pub is_per_worktree: bool,
+    file: Option<PathBuf>,
+}
+
+impl Setting {
+    /// The parts `name` and `last` of a key `section.name.last`.
+    pub fn parts(&self, section: &str) -> Option<(&[u8], &[u8])> {
+        self.key.strip_prefix(section.as_bytes())?.strip_prefix(b".")?.rsplit_once_str(".")
+    }
+}
+
+impl Settings {
+    pub fn get(&self, key: &str) -> Option<&BString> {
+        self.all.iter().rfind(|setting| setting.key == key).map(|setting| &setting.value)
+    }
+}
+
 impl Repo {
-    /// Changes whenever the same blob might be checked out as other bytes, by anything but the
-    /// tree's own attributes.
+    /// It changes whenever the same blob might be checked out as other bytes, for any reason but
+    /// the tree's own attributes.
     pub fn conversion_key(&self) -> String {
         self.settings().conversion_key.clone()
     }
 
-    /// The files with ignore rules that are outside the worktree, and a key that changes with the settings for them.
+    /// A key that changes with the settings for ignoring files, and the files of ignore rules that
+    /// are outside the worktree.
     pub fn ignore_settings(&self) -> (String, [PathBuf; 2]) {
         let settings = self.settings();
         (settings.ignore_key.clone(), settings.ignore_files.clone())
@@ -42,19 +72,21 @@ impl Repo {
         *self.settings.lock().unwrap_or_else(PoisonError::into_inner) = Some(settings);
     }
 
-    /// Whether a filter is configured that might drop part of a file.
-    pub fn has_clean_filters(&self) -> bool {
-        self.settings().cleans
-    }
-
-    /// The files in this worktree that such a filter may apply to.
-    pub fn filtered_files(&self) -> Result<BTreeSet<RepoPath>> {
-        if !self.has_clean_filters() {
-            return Ok(BTreeSet::new());
-        }
-        let git = self.git("ls-files").args(["-z", "--cached", "--others", "--exclude-standard"]);
-        let output = git.args([":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)"]).run()?;
-        Ok(fields(&output).map(RepoPath::new).collect())
+    /// Every file that git reads settings from, and the folder of hooks if a setting names one.
+    pub fn setting_files(&self) -> Vec<PathBuf> {
+        let settings = self.settings();
+        let hooks = settings.get("core.hookspath").map(|it| self.expanded("core.hookspath", it));
+        let mut files: Vec<_> = settings.all.iter().filter_map(|it| it.file.clone()).collect();
+        files.dedup();
+        // An included file that is empty is not among those.
+        let is_include = |it: &&Setting| {
+            it.key == "include.path" || it.parts("includeif").is_some_and(|it| it.1 == b"path")
+        };
+        files.extend(settings.all.iter().filter(is_include).filter_map(|setting| {
+            let folder = fs::resolve(setting.file.as_ref()?.parent()?, &self.work_tree);
+            Some(fs::resolve(RepoPath::new(setting.value.as_slice()).as_path(), &folder))
+        }));
+        files.iter().chain(&hooks).map(|file| fs::resolve(file, &self.work_tree)).collect()
     }
 
     pub(super) fn settings(&self) -> Arc<Settings> {
@@ -63,21 +95,28 @@ impl Repo {
     }
 
     fn read_settings(&self) -> Settings {
-        let pattern = r"^(filter\.|lfs\.fetch|attr\.tree$|core\.(autocrlf|eol|symlinks|filemode|attributesfile|excludesfile|ignorecase)$)";
-        let listed =
-            self.git("config").args(["-z", "--get-regexp", pattern]).run().unwrap_or_default();
-        // A key with no value is switched on.
-        let all = fields(&listed)
-            .filter_map(|field| field.to_str().ok())
-            .map(|field| field.split_once('\n').unwrap_or((field, "true")));
-        let (ignoring, converting): (Vec<_>, Vec<_>) = all
-            .filter(|setting| *setting != ("core.filemode", "true"))
-            .partition(|(key, _)| *key == "core.excludesfile");
-        let files = |settings: &[(&str, &str)], key, usual, own| {
-            let named = settings
-                .iter()
-                .rfind(|(name, _)| *name == key)
-                .map(|(_, path)| self.expanded(key, path));
+        let git = self.git_without_hooks("config").args([
+            "-z",
+            "--list",
+            "--show-scope",
+            "--show-origin",
+        ]);
+        // If git cannot read them, its next command fails and says why.
+        let listed = git.run().unwrap_or_default();
+        let fields: Vec<_> = fields(&listed).collect();
+        let all: Vec<_> = fields.chunks_exact(3).map(|it| parse(it[0], it[1], it[2])).collect();
+
+        let text = |it: &'_ Setting| (it.key.to_string(), it.value.to_string());
+        let converts = |(key, value): &(String, String)| {
+            (key.starts_with("filter.")
+                || key.starts_with("lfs.fetch")
+                || CONVERSION.contains(&&**key))
+                && (&**key, &**value) != ("core.filemode", "true")
+        };
+        let converting: Vec<_> = all.iter().map(text).filter(converts).collect();
+        let files = |key, usual, own| {
+            let named =
+                all.iter().rfind(|it| it.key == key).map(|it| self.expanded(key, &it.value));
             let folder = std::env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
             let usual = Path::new(&folder.unwrap_or("~/.config".into())).join("git").join(usual);
             [
@@ -85,54 +124,34 @@ impl Repo {
                 self.common_dir.join("info").join(own),
             ]
         };
-        let attributes = files(&converting, "core.attributesfile", "attributes", "attributes");
-        let ignore_files = files(&ignoring, "core.excludesfile", "ignore", "exclude");
+        let attributes = files("core.attributesfile", "attributes", "attributes");
+        let ignore_files = files("core.excludesfile", "ignore", "exclude");
+        let ignore_case = converting.iter().rfind(|(key, _)| key == "core.ignorecase");
         Settings {
-            overrides: converting
-                .iter()
-                .filter_map(|(key, line)| self.anchored(key, line))
-                .collect(),
-            // Git LFS gives back every byte.
-            cleans: converting.iter().any(|(key, _)| {
-                (key.ends_with(".clean") || key.ends_with(".process"))
-                    && !key.starts_with("filter.lfs.")
-            }),
             conversion_key: key_of(&(&converting, attributes.map(|file| std::fs::read(file).ok()))),
-            ignore_key: key_of(&(
-                &ignore_files,
-                converting.iter().rfind(|(key, _)| *key == "core.ignorecase"),
-            )),
+            ignore_key: key_of(&(&ignore_files, ignore_case)),
             ignore_files,
+            all,
         }
     }
 
-    /// The setting `key` as a path. `~user/` and `%(prefix)/` are worth a question to git.
-    fn expanded(&self, key: &str, value: &str) -> PathBuf {
-        let is_odd = value.starts_with(['~', '%']) && !value.starts_with("~/");
-        let asked = is_odd
-            .then(|| self.git("config").args(["-z", "--type=path", key]).run().ok())
-            .flatten();
+    /// The `value` of the setting `key` as a path. Git is asked about `~user/` and `%(prefix)/`.
+    fn expanded(&self, key: &str, value: &[u8]) -> PathBuf {
+        let is_odd = matches!(value.first(), Some(b'~' | b'%')) && !value.starts_with(b"~/");
+        let ask = || self.git_without_hooks("config").args(["-z", "--type=path", key]).run().ok();
+        let asked = is_odd.then(ask).flatten();
         let path = asked.as_deref().and_then(|output| fields(output).next());
-        RepoPath::new(path.unwrap_or(value.as_bytes())).to_path_buf()
+        RepoPath::new(path.unwrap_or(value)).to_path_buf()
     }
+}
 
-    /// A filter such as `./scripts/clean` runs in the work tree, which would make it the step's
-    /// copy of that script. Such a filter is made to run in the checkout.
-    fn anchored(&self, key: &str, line: &str) -> Option<String> {
-        let names_a_file = |word: &str| {
-            let word = word.trim_matches(['"', '\'']);
-            Path::new(word).is_relative() && self.work_tree.join(word).is_file()
-                || word.contains("--show-toplevel")
-        };
-        let root = shell_quote(&self.work_tree.to_string_lossy());
-        // Git expands `%` in the first two only.
-        let root = match key.rsplit('.').next()? {
-            "clean" | "smudge" => root.replace('%', "%%"),
-            "process" => root,
-            _ => return None,
-        };
-        line.split_whitespace()
-            .any(names_a_file)
-            .then(|| format!("{key}=cd {root} && unset GIT_WORK_TREE && {line}"))
+fn parse(scope: &[u8], origin: &[u8], setting: &[u8]) -> Setting {
+    // A key with no value is switched on.
+    let (key, value) = setting.split_once_str("\n").unwrap_or((setting, b"true"));
+    Setting {
+        key: key.into(),
+        value: value.into(),
+        is_per_worktree: scope == b"worktree",
+        file: origin.strip_prefix(b"file:").map(|file| RepoPath::new(file).to_path_buf()),
     }
 }

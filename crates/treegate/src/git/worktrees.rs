@@ -35,7 +35,30 @@ impl Registration {
     pub fn is_whole(&self) -> bool {
         let filled = |name| self.git_dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
         ["commondir", "gitdir", "HEAD"].into_iter().all(filled)
-            && (filled("index") || !self.git_dir.join("index").exists())
+    }
+
+    /// Git does not sync every index that it writes, and an empty one stops `git fsck` and `git gc`.
+    pub fn remove_empty_index(&self) {
+        let index = self.git_dir.join("index");
+        if fs::Stat::of(&index).is_some_and(|stat| stat.size == 0) {
+            let _ = fs::remove_file(&index);
+        }
+    }
+
+    /// The branches that it is rebasing or bisecting.
+    pub(super) fn branches_under_way(&self) -> impl Iterator<Item = RefName> {
+        let read = |(file, prefix): (&str, &str)| {
+            let text = std::fs::read(self.git_dir.join(file)).ok()?;
+            let name = RefName(format!("{prefix}{}", text.trim_ascii().to_str_lossy()));
+            name.branch_name().is_some().then_some(name)
+        };
+        [
+            ("rebase-merge/head-name", ""),
+            ("rebase-apply/head-name", ""),
+            ("BISECT_START", "refs/heads/"),
+        ]
+        .into_iter()
+        .filter_map(read)
     }
 }
 
@@ -45,14 +68,10 @@ impl Repo {
         let root = if self.git_dir == self.common_dir {
             self.work_tree.clone()
         } else {
-            let setting = |name| {
-                let file = self.git("config").arg("--file").arg(self.common_dir.join("config"));
-                file.arg(name).run().ok()
-            };
-            if setting("core.bare").is_some_and(|value| value.starts_with(b"true")) {
+            if self.is_bare() {
                 return None;
             }
-            match setting("core.worktree") {
+            match self.main_setting("core.worktree") {
                 Some(path) => self
                     .common_dir
                     .join(OsStr::from_bytes(path.trim_ascii()))
@@ -66,6 +85,18 @@ impl Repo {
             }
         };
         Some(Registration { root, git_dir: self.common_dir.clone() })
+    }
+
+    pub(super) fn is_bare(&self) -> bool {
+        self.main_setting("core.bare").is_some_and(|value| value.starts_with(b"true"))
+    }
+
+    /// A setting of the main worktree. With `extensions.worktreeConfig` it may be in a file of its own.
+    fn main_setting(&self, key: &str) -> Option<Vec<u8>> {
+        let files = ["config.worktree", "config"].map(|name| self.common_dir.join(name));
+        let read =
+            |file| self.git_without_hooks("config").arg("--file").arg(file).arg(key).run().ok();
+        files.iter().filter(|file| file.exists()).find_map(read)
     }
 
     /// Every linked worktree, whole or not. One with no recorded folder has an empty `root`.
@@ -108,19 +139,7 @@ impl Repo {
 
     /// Its branch, or the one that it is rebasing or bisecting.
     pub fn branch_of(&self, worktree: &Registration) -> Result<Option<RefName>> {
-        let busy_with = |(file, prefix): (&str, &str)| {
-            let text = std::fs::read(worktree.git_dir.join(file)).ok()?;
-            let name = RefName(format!("{prefix}{}", text.trim_ascii().to_str_lossy()));
-            name.branch_name().is_some().then_some(name)
-        };
-        let markers = [
-            ("rebase-merge/head-name", ""),
-            ("rebase-apply/head-name", ""),
-            ("BISECT_START", "refs/heads/"),
-        ];
-        Ok(self
-            .symbolic_head(&worktree.git_dir)?
-            .or_else(|| markers.into_iter().find_map(busy_with)))
+        Ok(self.symbolic_head(&worktree.git_dir)?.or_else(|| worktree.branches_under_way().next()))
     }
 
     /// The worktree that has `branch` checked out.
@@ -146,10 +165,13 @@ impl Repo {
         self.sync_objects()?;
         fs::remove_all(scratch)?;
         fs::own_dir(scratch)?;
-        let write = |name: &str, text: &[u8]| {
-            std::fs::write(scratch.join(name), [text, b"\n"].concat())
-                .at("write", scratch.join(name))
-        };
+        let write =
+            |name: &str, text: &[u8]| fs::replace(&scratch.join(name), &[text, b"\n"].concat());
+        let config = self.per_worktree_config();
+        if !config.is_empty() {
+            write("config.worktree", &config)?;
+        }
+        self.link_filter_files(scratch);
         write("gitdir", worktree.root.join(".git").as_os_str().as_bytes())?;
         if self.uses_reftable() {
             write("commondir", self.common_dir.as_os_str().as_bytes())?;
@@ -186,7 +208,9 @@ impl Repo {
 
         let folder = self.common_dir.join("worktrees");
         // Git removes this folder whenever it finds it empty.
-        std::fs::create_dir_all(&folder).at("create", &folder)?;
+        if !folder.exists() {
+            fs::own_dir(&folder)?;
+        }
         let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
         if rustix::fs::renameat_with(here, scratch, here, &worktree.git_dir, swap).is_err() {
             fs::remove_all(&worktree.git_dir)?;

@@ -1,12 +1,11 @@
 //! The history: what each run did, in SQLite, shared by every process and worktree.
 
+mod database;
 mod record;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
-use rusqlite::config::DbConfig;
+use database::{Database, failed};
 use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,62 +14,40 @@ pub(crate) use record::{ChangeKind, Flaw, Landing, RunRecord, StoredGates, Targe
 
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::fs::Lock;
 use crate::ids::RunId;
 use crate::report::GateReport;
-
-const VERSION: u32 = 1;
-
-const SCHEMA: &str = "
-    CREATE TABLE runs (
-        seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, pipeline TEXT, record TEXT NOT NULL);
-    CREATE INDEX runs_by_pipeline ON runs (pipeline) WHERE pipeline IS NOT NULL;
-    CREATE TABLE events (seq INTEGER PRIMARY KEY, run TEXT NOT NULL, event TEXT NOT NULL);
-    CREATE INDEX events_by_run ON events (run);
-    CREATE TRIGGER events_are_append_only BEFORE UPDATE ON events
-        BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
-    CREATE TABLE landings (
-        seq INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL UNIQUE, landing TEXT NOT NULL);
-    CREATE TABLE passes (key TEXT PRIMARY KEY, report TEXT NOT NULL) WITHOUT ROWID;
-";
 
 /// A point in the order of the landings.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LandingMark(i64);
 
 pub(crate) struct History {
-    connection: Mutex<Connection>,
-    path: PathBuf,
+    database: Database,
 }
 
 impl History {
-    /// `lock` is taken while the database is first made, which SQLite does not wait for.
+    /// `lock` is taken while the database is made or set aside.
     pub fn open(path: &Path, lock: &Path) -> Result<Self> {
-        let connection = Connection::open(path).map_err(|error| failed(path, error))?;
-        let history = Self { connection: Mutex::new(connection), path: path.to_owned() };
-        let version =
-            || history.with(|db| db.query_row("PRAGMA user_version", [], |row| row.get(0)));
-        history.with(|db| {
-            db.busy_timeout(Duration::from_secs(60))?;
-            // A checkpoint at every exit would cost each command two syncs.
-            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-            db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 200")
-        })?;
-        if version()? == 0 {
-            let _lock = Lock::acquire(lock)?;
-            if version()? == 0 {
-                let create = format!(
-                    "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT"
-                );
-                history.with(|db| db.execute_batch(&create))?;
-            }
-        }
-        Error::check_format(path, version()?, VERSION)?;
-        Ok(history)
+        Database::open(path, lock).map(|database| Self { database })
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        self.database.path()
+    }
+
+    /// Where this process has set a damaged history aside, if it has since the last call.
+    pub fn take_set_aside(&self) -> Option<PathBuf> {
+        self.database.take_set_aside()
+    }
+
+    /// Reads all of the history, so that any damage is found and dealt with now.
+    pub fn verify(&self) -> Result<()> {
+        self.database.verify()
+    }
+
+    /// Every damaged history that has been set aside and is still there.
+    pub fn damaged(&self) -> Vec<PathBuf> {
+        self.database.damaged()
     }
 
     pub fn save(&self, record: &RunRecord) -> Result<()> {
@@ -123,7 +100,7 @@ impl History {
     pub fn started_before(&self, time: std::time::SystemTime) -> Result<Vec<RunId>> {
         let sql = "SELECT json_quote(id) FROM runs
                    WHERE json_valid(record) AND record ->> '$.report.started' < ?1";
-        self.query(sql, [humantime::format_rfc3339_nanos(time).to_string()])
+        self.query(sql, [humantime::format_rfc3339_nanos(time).to_string().as_str()])
     }
 
     pub fn forget(&self, runs: &[RunId]) -> Result<()> {
@@ -150,13 +127,13 @@ impl History {
 
     /// Records landings together and durably. Recording one again changes nothing.
     pub fn add_landings(&self, landings: &[Landing]) -> Result<()> {
-        crate::fs::fault::point("record", &self.path)?;
+        crate::fs::fault::point("record", self.path())?;
         let sql = "INSERT OR IGNORE INTO landings (run, landing)
                    SELECT value ->> '$.run', value FROM json_each(?1)";
         let landings = self.json(&landings)?;
         self.with(|db| {
             db.execute_batch("PRAGMA synchronous = FULL")?;
-            let inserted = db.execute(sql, [landings]);
+            let inserted = db.execute(sql, [&landings]);
             db.execute_batch("PRAGMA synchronous = NORMAL").and(inserted).map(drop)
         })
     }
@@ -187,7 +164,7 @@ impl History {
     }
 
     /// A landing is recorded by whoever performs or recovers it, so it has the last word.
-    fn records(&self, clause: &str, params: impl Params) -> Result<Vec<Result<RunRecord>>> {
+    fn records(&self, clause: &str, params: impl Params + Copy) -> Result<Vec<Result<RunRecord>>> {
         let sql = format!(
             "SELECT id, '[' || record || ',' || coalesce(landing, 'null') || ']'
              FROM runs LEFT JOIN landings ON run = id {clause}"
@@ -208,15 +185,15 @@ impl History {
         Ok(rows.into_iter().map(read).collect())
     }
 
-    fn query<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
-        let parse = |row: &String| serde_json::from_str(row).map_err(|it| failed(&self.path, it));
+    fn query<T: DeserializeOwned>(&self, sql: &str, params: impl Params + Copy) -> Result<Vec<T>> {
+        let parse = |row: &String| serde_json::from_str(row).map_err(|it| failed(self.path(), it));
         self.rows(sql, params)?.iter().map(parse).collect()
     }
 
     fn query_readable<T: DeserializeOwned>(
         &self,
         sql: &str,
-        params: impl Params,
+        params: impl Params + Copy,
     ) -> Result<Vec<T>> {
         Ok(self
             .rows(sql, params)?
@@ -225,24 +202,19 @@ impl History {
             .collect())
     }
 
-    fn rows(&self, sql: &str, params: impl Params) -> Result<Vec<String>> {
+    fn rows(&self, sql: &str, params: impl Params + Copy) -> Result<Vec<String>> {
         self.with(|db| db.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect())
     }
 
-    fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+    fn execute(&self, sql: &str, params: impl Params + Copy) -> Result<()> {
         self.with(|db| db.prepare_cached(sql)?.execute(params)).map(drop)
     }
 
-    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        work(&connection).map_err(|error| failed(&self.path, error))
+    fn with<T>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.database.with(work)
     }
 
     fn json(&self, value: &impl Serialize) -> Result<String> {
-        serde_json::to_string(value).map_err(|error| failed(&self.path, error))
+        serde_json::to_string(value).map_err(|error| failed(self.path(), error))
     }
-}
-
-fn failed(path: &Path, error: impl ToString) -> Error {
-    Error::History { path: path.to_owned(), message: error.to_string(), report: None }
 }

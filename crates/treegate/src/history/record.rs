@@ -32,6 +32,13 @@ pub(crate) struct RunRecord {
 }
 
 impl RunRecord {
+    /// A record with nothing but the report, for a run in `checkout`.
+    pub fn new(report: Report, checkout: &Repo) -> Self {
+        let (work, gates, message, items, pipeline_step, selections) = Default::default();
+        let checkout = checkout.work_tree.to_string_lossy().into_owned();
+        Self { report, checkout, work, gates, message, items, pipeline_step, selections }
+    }
+
     pub fn set_work(&mut self, repo: &Repo, work: Work) -> Result<()> {
         let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
         self.report.git_ref = Some(RefName::run(&self.report.run).as_str().to_owned());

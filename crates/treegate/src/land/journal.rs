@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Lane;
 use crate::error::{Context, Error, Result};
-use crate::fs::{self, Content, Dir};
+use crate::fs::{self, Content, Dir, Stored};
 use crate::git::{RefName, Repo};
 use crate::history::Landing;
 use crate::ids::{CommitId, RunId};
@@ -101,28 +101,15 @@ impl Lane {
         fs::replace_durably(&path, &serde_json::to_vec(journal).at("write", &path)?)
     }
 
-    pub(super) fn read_journal(&self) -> Result<Option<Journal>> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u32,
-        }
-
-        let path = self.journal_file();
-        let Some(bytes) = fs::read(&path)? else { return Ok(None) };
-        Error::check_format(
-            &path,
-            serde_json::from_slice::<Header>(&bytes).at("read", &path)?.version,
-            VERSION,
-        )?;
-        let journal: Journal = serde_json::from_slice(&bytes).at("read", &path)?;
-        let sound = !journal.landings.is_empty()
-            && journal
-                .swaps
-                .iter()
-                .map(|swap| &swap.path)
-                .chain(&journal.new_folders)
-                .all(RepoPath::is_safe);
-        sound.then_some(Some(journal)).ok_or(std::io::ErrorKind::InvalidData).at("read", path)
+    pub(super) fn read_journal(&self) -> Result<Stored<Journal>> {
+        let is_sound = |journal: &Journal| {
+            let mut paths = journal.swaps.iter().map(|swap| &swap.path).chain(&journal.new_folders);
+            !journal.landings.is_empty() && paths.all(RepoPath::is_safe)
+        };
+        Ok(match fs::read_versioned(&self.journal_file(), VERSION)? {
+            Stored::Found(journal) if !is_sound(&journal) => Stored::Unreadable,
+            stored => stored,
+        })
     }
 
     /// Removes what a landing leaves once it has no journal.

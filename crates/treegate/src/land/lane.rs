@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::holder::Holder;
 use crate::cancel::CancelToken;
 use crate::candidate::Tip;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::Emit;
 use crate::fs::{self, Lock};
 use crate::git::{Difference, Head, Repo};
@@ -141,12 +141,7 @@ impl Turn<'_> {
         let (head, files) = match target {
             Target::Files | Target::Commit => (repo.head()?, Some(self.snapshot_of(repo, matter)?)),
             Target::Ref { name, start } => {
-                if let Some(worktree) = repo.worktree_on(name)? {
-                    return Err(Error::refused(format!(
-                        "branch `{name}` is checked out in {}; use `--land commit` there, or name another branch",
-                        worktree.root.display()
-                    )));
-                }
+                repo.require_movable(name)?;
                 (
                     Head {
                         commit: repo.find(name)?.unwrap_or(start.clone()),

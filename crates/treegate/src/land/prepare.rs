@@ -77,6 +77,7 @@ impl Turn<'_> {
             let (part, target) = (change.vetted().captured(), &checked.tip.target);
             let previous = landings.last().map_or(head, |landing| &landing.after).clone();
             let (old, new) = (change.vetted().before(), change.vetted().after());
+            repo.refuse_empty_objects(old, new)?;
             let commit = |tree, parents: &[CommitId], author| {
                 repo.commit(tree, parents, &part.message, author)
             };

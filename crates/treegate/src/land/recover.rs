@@ -2,16 +2,21 @@
 
 use super::journal::{Intent, Journal};
 use super::{Stale, Turn};
-use crate::error::{Result, listed};
+use crate::error::{Context, Result, listed};
 use crate::event::Emit;
-use crate::fs::{self, fault};
+use crate::fs::{self, Stored, fault};
 use crate::git::{Author, RefName, Repo};
+use crate::ids::RunId;
 use crate::path::RepoPath;
 
 impl Turn<'_> {
     pub(super) fn recover(&self, events: &dyn Emit) -> Result<()> {
         let _armed = fault::arm();
-        let journal = self.read_journal()?;
+        let (journal, is_damaged) = match self.read_journal()? {
+            Stored::Found(journal) => (Some(journal), false),
+            Stored::Missing => (None, false),
+            Stored::Unreadable => (None, true),
+        };
         let intent = fs::read_json::<Intent>(&self.intent_file());
         let worktree =
             journal.as_ref().map(|it| it.last().worktree.clone()).or(intent.map(|it| it.worktree));
@@ -27,8 +32,40 @@ impl Turn<'_> {
         };
         if let Some(journal) = journal {
             self.settle(&repo, &journal, events)?;
+        } else if is_damaged {
+            self.give_up(&repo, events)?;
         }
         self.clear(&repo)
+    }
+
+    /// Without its journal a landing can be neither finished nor undone. The checkout stays as it
+    /// is, and the journal and the swap folder are kept.
+    fn give_up(&self, repo: &Repo, events: &dyn Emit) -> Result<()> {
+        let kept = self.dir.join(format!("damaged-{}", RunId::random()));
+        let in_checkout = self.swap_folder(repo, true);
+        let mut places = vec![kept.clone()];
+        fs::own_dir(&kept)?;
+        for (folder, to) in [
+            (self.swap_folder(repo, false), kept.join("files")),
+            (
+                in_checkout.clone(),
+                in_checkout.with_file_name(format!("treegate-rescued-{}", RunId::random())),
+            ),
+        ] {
+            if folder.exists() {
+                std::fs::rename(&folder, &to).at("keep", &folder)?;
+                places.extend((!to.starts_with(&kept)).then_some(to));
+            }
+        }
+        std::fs::rename(self.journal_file(), kept.join("journal"))
+            .at("keep", self.journal_file())?;
+        events.warn(format!(
+            "a landing was cut short and its journal is damaged, so {} may hold only part of the change; \
+             look at `git status`. The step's work is in its ref, and the files that it had replaced are kept here{}",
+            repo.work_tree.display(),
+            listed(&places)
+        ));
+        Ok(())
     }
 
     fn settle(&self, repo: &Repo, journal: &Journal, events: &dyn Emit) -> Result<()> {

@@ -20,6 +20,8 @@ impl Turn<'_> {
         events: &dyn Emit,
     ) -> Result<()> {
         let (repo, tip) = (&self.site.repo, &checked.tip);
+        let old = checked.differences.iter().filter_map(|it| Some(&it.old.as_ref()?.id));
+        repo.fetch_missing(&[&tip.tree], Some(old))?;
         let mut converted = BTreeSet::new();
         for difference in &checked.differences {
             let size =

@@ -20,6 +20,7 @@ use crate::event::{Emit, Stage, stage};
 use crate::fs::{self, Lock, Time};
 use crate::git::{RefName, Registration};
 use crate::ids::{CommitId, RunId};
+use crate::pool::is_slot;
 use crate::process::Limits;
 use crate::runtime::Runtime;
 use crate::worktree::{self, Confinement, CopiedCaches, WorktreeExtras};
@@ -165,10 +166,12 @@ fn claim(
         return Err(Error::refused(format!(
             "branch `{branch}` exists already; leave out `--from`, or pick another name"
         )));
-    } else if let Some(slot) = repo.worktree_on(branch)? {
+    } else if let Some((_, user)) = repo.branches_in_use()?.iter().find(|(name, _)| name == branch)
+    {
+        let who = if is_slot(user) { "a running step has" } else { "git has" };
         return Err(Error::refused(format!(
-            "a running step has `{branch}` checked out in {}",
-            slot.root.display()
+            "{who} `{branch}` checked out or in a rebase in {}",
+            user.root.display()
         )));
     }
     let upstream =
@@ -270,11 +273,12 @@ fn fill(
         ready: Time::default(),
         included: Vec::new(),
         branch: pending.branch.to_string(),
+        source: Some(crate::path::RepoPath::from_path(&repo.work_tree)),
     };
     fs::replace_json(&NamedRecord::file(&worktree), &record)?;
     cancel.check()?;
 
-    let extras = WorktreeExtras::gather(repo, config, &runtime.snapshot()?)?;
+    let extras = WorktreeExtras::gather(repo, config, &runtime.snapshot(cancel)?)?;
     copies.refresh(&extras, &worktree.root, &[], runtime, cancel)?;
     record.included = extras.copy_included(&worktree.root)?;
     let port = worktree::assign_port(&runtime.site, &worktree.root)?;

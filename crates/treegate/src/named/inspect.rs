@@ -34,7 +34,8 @@ pub struct WorktreeStatus {
     pub ahead: u32,
     /// The reverse.
     pub behind: u32,
-    /// Whether that branch has all its changes, by a merge, a rebase or a squash.
+    /// Whether that branch has all its changes, by a merge, a rebase or a squash, and it has no
+    /// uncommitted ones.
     pub merged: bool,
     /// When treegate made it, or else the time of its last commit.
     #[serde(with = "humantime_serde")]
@@ -54,6 +55,8 @@ pub(crate) fn worktree_statuses(runtime: &Runtime) -> Result<Vec<WorktreeStatus>
         let counts = commit.as_ref().map(|commit| repo.ahead_behind(commit, &trunk)).transpose()?;
         let (ahead, behind) = counts.unwrap_or_default();
         let opened = Repo::at(&worktree.root);
+        let edits = opened.as_ref().map(|opened| opened.status().map(|paths| paths.len()));
+        let is_clean = edits.as_ref().is_none_or(|edits| matches!(edits, Ok(0)));
         let committed = commit.as_ref().and_then(|commit| repo.commit_time(commit).ok());
         Ok(WorktreeStatus {
             worktree: describe(runtime, worktree)?,
@@ -61,12 +64,12 @@ pub(crate) fn worktree_statuses(runtime: &Runtime) -> Result<Vec<WorktreeStatus>
             current: worktree.git_dir == repo.git_dir,
             managed: made.is_some(),
             missing: opened.is_none(),
-            uncommitted: opened
-                .and_then(|opened| opened.status().ok())
-                .map_or(0, |paths| paths.len()),
+            uncommitted: edits.and_then(Result::ok).unwrap_or(0),
             ahead,
             behind,
-            merged: !main && commit.map_or(Ok(false), |commit| is_merged(repo, &commit, &trunk))?,
+            merged: !main
+                && is_clean
+                && commit.map_or(Ok(false), |commit| is_merged(repo, &commit, &trunk))?,
             since: made.map(|made| made.created).or(committed),
             running: running_in(runtime, worktree)?,
         })

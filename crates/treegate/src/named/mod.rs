@@ -18,15 +18,15 @@ pub use inspect::WorktreeStatus;
 pub(crate) use inspect::worktree_statuses;
 pub(crate) use prune::prune;
 pub use prune::{Prune, Pruned};
-pub(crate) use remove::cleanup_worktree;
 pub use remove::{Cleanup, Removal};
+pub(crate) use remove::{cleanup_worktree, remove_worktree};
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Time};
 use crate::git::Registration;
 use crate::pool::is_slot;
 use crate::runtime::Runtime;
-use crate::worktree::port_of;
+use crate::worktree::{named_folder, port_of};
 
 /// A worktree of the repository.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -64,6 +64,9 @@ struct NamedRecord {
     included: Vec<crate::path::RepoPath>,
     /// The branch that it was made for, by which it is found while its HEAD is detached.
     branch: String,
+    /// The checkout that the included files were copied from.
+    #[serde(default)]
+    source: Option<crate::path::RepoPath>,
 }
 
 impl NamedRecord {
@@ -77,9 +80,30 @@ impl NamedRecord {
 }
 
 pub(crate) fn worktree(runtime: &Runtime, branch: &str) -> Result<Worktree> {
+    let worktree = require_worktree(runtime, branch)?;
+    if !worktree.root.is_dir() {
+        let mend = match moved_to(runtime, &worktree) {
+            Some(moved) => format!("it has moved; run `git worktree repair {}`", moved.display()),
+            None => "`treegate new` makes it again, and `treegate rm` forgets it".to_owned(),
+        };
+        return Err(Error::refused(format!(
+            "the worktree of `{branch}` is no longer at {}: {mend}",
+            worktree.root.display()
+        )));
+    }
+    describe(runtime, &worktree)
+}
+
+fn require_worktree(runtime: &Runtime, branch: &str) -> Result<Registration> {
     let missing =
         || Error::refused(format!("branch `{branch}` has no worktree; `treegate new` makes one"));
-    describe(runtime, &find_worktree(runtime, branch)?.ok_or_else(missing)?)
+    find_worktree(runtime, branch)?.ok_or_else(missing)
+}
+
+/// Where a worktree whose folder is gone is now, if it has moved with the repository.
+fn moved_to(runtime: &Runtime, worktree: &Registration) -> Option<PathBuf> {
+    let folder = named_folder(&runtime.site.repo, &runtime.config().unwrap_or_default());
+    Some(folder.join(worktree.name())).filter(|moved| moved.join(".git").exists())
 }
 
 pub(crate) fn worktrees(runtime: &Runtime) -> Result<Vec<Worktree>> {

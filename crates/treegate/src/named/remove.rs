@@ -72,6 +72,14 @@ pub(crate) fn cleanup_worktree(
     )
 }
 
+pub(crate) fn remove_worktree(
+    runtime: &Runtime,
+    branch: &str,
+    options: Cleanup,
+) -> Result<Removal> {
+    remove(runtime, &super::require_worktree(runtime, branch)?, options)
+}
+
 pub(super) fn remove(
     runtime: &Runtime,
     worktree: &Registration,
@@ -80,6 +88,12 @@ pub(super) fn remove(
     // The checkout itself may be what goes, and git cannot run in a folder that is gone.
     let repo = &runtime.site.repo.at_common_dir();
     let _lock = Lock::acquire(&worktree_lock_path(runtime, worktree.name()))?;
+    if !worktree.git_dir.exists() {
+        let root = worktree.root.display();
+        return Err(Error::refused(format!("{root} has just been removed by another command")));
+    }
+    // A worktree of version 0.1.0 lacks them, and git cannot read its filtered files without.
+    runtime.site.repo.link_filter_files(&worktree.git_dir);
     let unsaved = check_removal(runtime, worktree, options.force)?;
     let (branch, commit) = (repo.branch_of(worktree)?, repo.commit_of(worktree)?);
     let merged = commit
@@ -88,10 +102,13 @@ pub(super) fn remove(
     let is_topic = |branch: &RefName| {
         !["main", "master", "develop", "trunk"].contains(&branch.to_string().as_str())
     };
-    let delete = branch
-        .as_ref()
-        .zip(commit.as_ref())
-        .filter(|(branch, _)| options.delete_branch.unwrap_or(merged && is_topic(branch)));
+    let in_use = repo.branches_in_use()?;
+    let is_free = |branch: &RefName| {
+        !in_use.iter().any(|(name, user)| name == branch && user.git_dir != worktree.git_dir)
+    };
+    let delete = branch.as_ref().zip(commit.as_ref()).filter(|(branch, _)| {
+        options.delete_branch.unwrap_or(merged && is_topic(branch)) && is_free(branch)
+    });
 
     let mut saved = None;
     if let Some(commit) = &commit {

@@ -81,14 +81,12 @@ fn open(runtime: &Runtime, worktree: &Registration) -> Result<Option<Repo>> {
         let astray = "it does not lead back to this repository; try `git worktree repair`";
         return own.map(Some).ok_or_else(|| refusal(worktree, astray));
     }
-    let folder = worktree::named_folder(&runtime.site.repo, &runtime.config().unwrap_or_default());
-    let moved = folder.join(worktree.name());
-    match moved.join(".git").exists() {
-        true => Err(refusal(
+    match super::moved_to(runtime, worktree) {
+        Some(moved) => Err(refusal(
             worktree,
             format!("it has moved; run `git worktree repair {}`", moved.display()),
         )),
-        false => Ok(None),
+        None => Ok(None),
     }
 }
 
@@ -125,7 +123,7 @@ impl Unsaved {
         Ok(if !self.edited.is_empty() {
             Some(format!("it has uncommitted work{}", names(&self.edited)))
         } else if !self.ignored.is_empty() {
-            let reason = "it has ignored files that the main worktree does not have as they are";
+            let reason = "it has ignored files that the checkout does not have as they are";
             Some(format!("{reason}{}", names(&self.ignored)))
         } else {
             self.repo.operation_in_progress()?.map(|it| format!("it is in the middle of a {it}"))
@@ -148,7 +146,13 @@ fn precious_ignored(
     files: &Snapshot,
     record: &NamedRecord,
 ) -> Result<(BTreeSet<RepoPath>, Vec<RepoPath>)> {
-    let (top, main) = (Dir::open(&own.work_tree)?, Dir::open(&worktree::main_root(own))?);
+    // A bare repository has no main worktree, and then the copies came from another.
+    let source = record.source.as_ref().map(RepoPath::to_path_buf);
+    let others =
+        [worktree::main_root(own), runtime.site.repo.work_tree.clone()].into_iter().chain(source);
+    let others =
+        others.filter(|root| *root != own.work_tree).filter_map(|root| Dir::open(&root).ok());
+    let (top, others): (_, Vec<_>) = (Dir::open(&own.work_tree)?, others.collect());
     let caches = WorktreeExtras::bare(own, &runtime.config().unwrap_or_else(|_| Config::default()));
     let is_cache = |found: &Found| {
         caches.keeps(found)
@@ -160,8 +164,9 @@ fn precious_ignored(
     for found in files.ignored.iter().filter(|found| !is_cache(found)) {
         for file in files_within(&top, &found.path)?.into_iter().filter(|file| file.stat.is_blob())
         {
-            let theirs = Content::at(&main, &file.path).unwrap_or(Content::Absent);
-            let is_ours = theirs == Content::Absent
+            let theirs = others.iter().filter_map(|other| Content::at(other, &file.path).ok());
+            let theirs: Vec<_> = theirs.filter(|content| *content != Content::Absent).collect();
+            let is_ours = theirs.is_empty()
                 && file.stat.stamp.changed <= record.ready
                 && !record.included.contains(&file.path);
             let in_kept = || {
@@ -169,7 +174,7 @@ fn precious_ignored(
             };
             if is_ours
                 || in_kept()
-                || theirs != Content::Absent && Content::at(&top, &file.path)? == theirs
+                || !theirs.is_empty() && theirs.contains(&Content::at(&top, &file.path)?)
             {
                 continue;
             } else if file.path.is_safe() {

@@ -8,7 +8,7 @@ use crate::git::RefName;
 use crate::history::{ChangeKind, RunRecord, Target, Work};
 use crate::ids::{CommitId, RunId};
 use crate::plan::Selection;
-use crate::report::{Outcome, Report};
+use crate::report::{GateStatus, Outcome, Report};
 use crate::run::{Destination, InPipeline, RunSpec, Step, land_work};
 use crate::runtime::Runtime;
 
@@ -41,7 +41,8 @@ impl PrivateTip {
             }
         }
         let Destination { lane, target, .. } = pipeline.destination(runtime)?;
-        let base = lane.lock(runtime)?.tip(&target)?.commit(&site.repo)?;
+        let turn = lane.lock_unless(&pipeline.template.cancel, runtime)?;
+        let base = turn.tip(&target)?.commit(&site.repo)?;
         site.repo.keep(&name, &base)?;
         Ok(Self { name, base })
     }
@@ -67,9 +68,14 @@ impl PrivateTip {
         };
         let selections = (graph.runs().zip(&report.steps))
             .filter(|(_, step)| counts(step))
-            .map(|((node, item), _)| Selection {
-                only: graph.steps[node].gates.clone(),
-                item: item.cloned(),
+            .map(|((node, item), step)| {
+                let gates = step.report.iter().flat_map(|run| &run.gates);
+                let skipped = gates.filter(|gate| gate.status == GateStatus::Skipped);
+                Selection {
+                    only: graph.steps[node].gates.clone(),
+                    item: item.cloned(),
+                    skipped: skipped.map(|gate| gate.name.clone()).collect(),
+                }
             })
             .collect();
         let message = Some(repo.messages(&self.base, &tip)?.join(", "));

@@ -175,13 +175,8 @@ impl Pipeline {
 fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
     let config = runtime.approved_config()?;
     for step in &pipeline.graph.steps {
-        plan::select(
-            config.gates(),
-            &[],
-            &[Selection { only: step.gates.clone(), item: None }],
-            None,
-        )
-        .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
+        plan::select(config.gates(), &[], &[Selection::new(step.gates.clone(), None)], None)
+            .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
     }
     if pipeline.destination(runtime)?.land == Land::None {
         return Err(Error::config(
@@ -260,7 +255,7 @@ fn find_pipeline(runtime: &Runtime, run: &str) -> Result<RunId> {
     if let Some(id) = found.filter(|_| !run.is_empty()) {
         return Ok(id);
     }
-    let record = find_run(&runtime.site, run).map_err(|error| match error {
+    let record = find_run(runtime, run).map_err(|error| match error {
         Error::Refused { .. } if run == "last" => Error::usage("no pipeline has run yet"),
         Error::Refused { message, .. } => Error::usage(message),
         error => error,

@@ -16,6 +16,16 @@ pub(crate) struct Selection {
     /// The gates' names. If there are none, all gates are picked.
     pub only: Vec<String>,
     pub item: Option<String>,
+    /// The gates that were skipped for this step of a pipeline. If such a gate has `paths` and asks
+    /// for the item, it is about the items of other steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+}
+
+impl Selection {
+    pub fn new(only: Vec<String>, item: Option<String>) -> Self {
+        Self { only, item, skipped: Vec::new() }
+    }
 }
 
 /// Makes a plan for each selection, and a report for each gate that is in none of them. A step's
@@ -30,8 +40,10 @@ pub(crate) fn select(
     let whole = GatePlan { gates: all, variables: Vec::new(), label: None };
     let has_several_items = selections.iter().filter(|it| it.item.is_some()).count() > 1;
     let (mut plans, mut seen) = (Vec::new(), HashSet::new());
-    for Selection { only, item } in selections {
-        let mut plan = whole.only(only, &own)?;
+    for Selection { only, item, skipped } in selections {
+        let mut plan = whole.only(only, &own)?.without(|gate| {
+            skipped.contains(&gate.name) && !gate.paths.is_empty() && gate.asks_for(ITEM)
+        });
         plan.variables.extend(item.clone().map(|item| (ITEM.to_owned(), item)));
         plan.label = item.clone().filter(|_| has_several_items);
         if !plan.gates.is_empty() && seen.insert(key_of(&(&plan.gates, plan.variables_asked_for())))
@@ -77,8 +89,13 @@ impl GatePlan {
         }
         let is_named =
             |gate: &Gate| only.is_empty() || only.contains(&gate.name) || own.contains(&gate.name);
-        let wanted = self.with_needed(self.gates.iter().map(is_named).collect());
+        Ok(self.without(|gate| !is_named(gate)))
+    }
+
+    /// Leaves out the `unwanted` gates, except those that another needs.
+    fn without(&self, unwanted: impl Fn(&Gate) -> bool) -> Self {
+        let wanted = self.with_needed(self.gates.iter().map(|gate| !unwanted(gate)).collect());
         let gates = self.gates.iter().zip(wanted).filter(|(_, wanted)| *wanted);
-        Ok(Self { gates: gates.map(|(gate, _)| gate.clone()).collect(), ..self.clone() })
+        Self { gates: gates.map(|(gate, _)| gate.clone()).collect(), ..self.clone() }
     }
 }

@@ -171,6 +171,17 @@ impl Lease {
         Ok(())
     }
 
+    /// Replaces the slot by an empty one, and keeps the lease.
+    pub(super) fn start_over(&mut self) -> Result<()> {
+        let state = self.owner.state.clone();
+        self.destroy()?;
+        fs::own_dir(&self.slot.dir)?;
+        self.owner = Owner::new();
+        self.mirror = self.pool.take_mirror(&self.slot, &self.owner);
+        self.owner.lease = Some(RunId::random());
+        self.enter(state)
+    }
+
     pub(super) fn save_owner(&self) -> Result<()> {
         fs::replace_json(&self.slot.owner_file(), &self.owner)
     }

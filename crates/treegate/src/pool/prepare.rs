@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lease, Role};
 use crate::cancel::CancelToken;
 use crate::config::Program;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet};
 use crate::fs::{self, Dir};
 use crate::ids::{CommitId, TreeId, key_of};
@@ -40,7 +40,21 @@ pub(super) struct SetupDone {
 
 impl Lease {
     /// Afterwards the slot holds `commit`, its `keep` folders and what was placed there: no more.
+    /// A slot that cannot be cleaned is replaced by a new one.
     pub fn prepare(&mut self, commit: &CommitId, with: &Preparation<'_>) -> Result<Placed> {
+        let was_used = self.path().symlink_metadata().is_ok();
+        match self.prepare_in_place(commit, with) {
+            Err(error @ (Error::Io { .. } | Error::Worktree { .. })) if was_used => {
+                with.events
+                    .warn(format!("a slot is replaced, because it could not be cleaned: {error}"));
+                self.start_over()?;
+                self.prepare_in_place(commit, with)
+            }
+            result => result,
+        }
+    }
+
+    fn prepare_in_place(&mut self, commit: &CommitId, with: &Preparation<'_>) -> Result<Placed> {
         let (extras, tree) = (with.extras, self.pool.site.repo.tree_of(commit)?);
         for (folder, wipe) in [(self.tmp(), true), (self.cache(), extras.settings.keep.is_empty())]
         {

@@ -1,6 +1,7 @@
 //! Looking after the pool: what dead runs left, its size limit, and pools whose repository is gone.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -51,6 +52,13 @@ impl Pool {
         let own_label = Label::of(&self.site);
         for registration in self.site.repo.linked_worktrees().into_iter().filter(is_slot) {
             let root = registration.root.ancestors().nth(2).unwrap_or(Path::new("")).to_owned();
+            registration.remove_empty_index();
+            // In a shared repository, another user's pool is theirs to look after.
+            if root.read_dir().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
+                && registration.is_whole()
+            {
+                continue;
+            }
             let label = Label::at(&root);
             let ours = label.as_ref() == Some(&own_label);
             // A repository that was moved may have left a killed run's work in its old pool.

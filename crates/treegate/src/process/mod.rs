@@ -46,6 +46,18 @@ pub(crate) fn foreground(program: impl AsRef<OsStr>) -> Command {
 pub(crate) fn helper(program: impl AsRef<OsStr>) -> Command {
     let mut command = foreground(program);
     command.process_group(0).stdin(Stdio::null());
+    // A helper may start in a slot, where a relative folder in these would hold a step's programs.
+    for name in ["PATH", "LD_LIBRARY_PATH"] {
+        let folders: Vec<_> =
+            std::env::var_os(name).iter().flat_map(std::env::split_paths).collect();
+        if folders.iter().any(|folder| folder.is_relative()) {
+            let here = std::env::current_dir().unwrap_or("/".into());
+            command.env(
+                name,
+                std::env::join_paths(folders.iter().map(|it| here.join(it))).unwrap_or_default(),
+            );
+        }
+    }
     command
 }
 

@@ -106,6 +106,8 @@ fn worker_index(site: &Site, lease: &Lease) -> Vec<IndexEntry> {
     if time(&index).is_none_or(|changed| Some(changed) == time(&lease.mirror.index_file())) {
         return Vec::new();
     }
+    // Git does not sync every index that it writes, and this one stays until the slot's next use.
+    let _ = fs::sync_all(std::slice::from_ref(&index));
     site.repo.index(&index, lease.path()).entries().unwrap_or_default()
 }
 
@@ -118,7 +120,7 @@ fn with_users_edits(
     worker_head: &CommitId,
     tree: &TreeId,
 ) -> Result<Result<TreeId, Flaw>> {
-    let Some(head) = repo.parent_if_called(base, UNCOMMITTED)? else { return Ok(Ok(tree.clone())) };
+    let Some(head) = repo.parent_if_begun(base, UNCOMMITTED)? else { return Ok(Ok(tree.clone())) };
     if repo.is_ancestor(base, worker_head)? {
         return Ok(Ok(tree.clone()));
     }

@@ -9,6 +9,7 @@ use super::frozen::Frozen;
 use super::path::{integrate, test};
 use super::recorder::Ending;
 use super::working::Working;
+use crate::cancel::CancelToken;
 use crate::candidate::Stop;
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, RunId, StepId};
@@ -60,7 +61,12 @@ impl StepContext {
     /// Saves the work so far and runs the gates on it, without landing it. The worktree stays.
     /// A failed gate is among the reports, not an error.
     pub fn check(&mut self) -> Result<Vec<GateReport>> {
-        let (run, cancel) = (self.run.clone(), self.run.cancel().clone());
+        self.check_until(&CancelToken::new())
+    }
+
+    /// As [`check`](Self::check), with a token that stops the gates and leaves the step open.
+    pub fn check_until(&mut self, cancel: &CancelToken) -> Result<Vec<GateReport>> {
+        let (run, cancel) = (self.run.clone(), self.run.cancel().or(cancel));
         let saved = self.take_working()?.capture();
         let resumed = saved.and_then(|(captured, attempt)| Ok((captured, attempt.resume()?)));
         let (captured, working) = resumed.map_err(|error| run.recorder.fail(error))?;

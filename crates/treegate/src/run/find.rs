@@ -1,5 +1,6 @@
 //! Finding the runs that the user asks about.
 
+use super::restore::{restore_lost_records, restore_records};
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::history::RunRecord;
@@ -8,9 +9,14 @@ use crate::runtime::Runtime;
 use crate::site::Site;
 
 /// The run that the user means: by its id, a unique prefix of that, or `last`.
-pub(crate) fn find_run(site: &Site, run: &str) -> Result<RunRecord> {
-    let history = &site.history;
-    let mut found = if run == "last" { history.latest(1) } else { history.with_prefix(run) }?;
+pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
+    let (site, history) = (&runtime.site, &runtime.site.history);
+    let search = || if run == "last" { history.latest(1) } else { history.with_prefix(run) };
+    let mut found = search()?;
+    // The search may have found the history damaged. A power cut can also lose a single record.
+    if restore_lost_records(runtime)? || found.is_empty() && restore_records(site, run)? {
+        found = search()?;
+    }
     match (found.pop(), found.is_empty()) {
         (Some(record), true) if !run.is_empty() => up_to_date(site, record?),
         (Some(_), _) => {
@@ -25,8 +31,12 @@ pub(crate) fn find_run(site: &Site, run: &str) -> Result<RunRecord> {
 
 /// The latest runs, newest first. One whose record cannot be read is left out, with a warning.
 pub(crate) fn latest_runs(runtime: &Runtime, limit: usize) -> Result<Vec<RunRecord>> {
-    let records = runtime.site.history.latest(limit)?.into_iter();
+    let mut records = runtime.site.history.latest(limit)?;
+    if restore_lost_records(runtime)? {
+        records = runtime.site.history.latest(limit)?;
+    }
     records
+        .into_iter()
         .filter_map(|record| record.inspect_err(|error| runtime.warn(error.to_string())).ok())
         .map(|record| up_to_date(&runtime.site, record))
         .collect()

@@ -1,7 +1,7 @@
 //! `RunSpec → Frozen`: everything about a run that is settled before any of its commands runs.
 
 use std::sync::{Arc, PoisonError};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use super::recorder::Recorder;
 use super::slots::Slots;
@@ -15,7 +15,7 @@ use crate::git::{Author, Head, Repo};
 use crate::ids::{CommitId, RunId};
 use crate::plan::{self, Gating};
 use crate::pool::Role;
-use crate::report::{Outcome, Report};
+use crate::report::Report;
 use crate::runtime::Runtime;
 use crate::sandbox::Executor;
 
@@ -71,6 +71,7 @@ impl Frozen {
         let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
         let report = first_report(id, &spec, &head, &destination, &gates);
         let recorder = Recorder::begin(runtime, &spec, report, left_out, started)?;
+        spec.warnings.iter().for_each(|warning| recorder.warn(warning.clone()));
         if destination.author == Some(Author::Treegate) {
             recorder.warn("git does not know who you are, so the commit is in treegate's name; set user.name and user.email".into());
         }
@@ -109,7 +110,7 @@ fn look_around(
     std::thread::scope(|scope| {
         let executor =
             has_gates.then(|| scope.spawn(|| runtime.executor(spec.step.sandbox, config)));
-        reclaim(runtime, config)?;
+        reclaim(runtime, config, &spec.step.cancel)?;
         let head = site.repo.head()?;
         site.repo.reload_settings();
         let executor =
@@ -135,28 +136,12 @@ fn first_report(
     gates: &Gates,
 ) -> Report {
     Report {
-        run,
-        step: spec.step.id.clone(),
-        outcome: Outcome::Running,
-        original_head: head.commit.clone(),
-        git_ref: None,
-        changes: Vec::new(),
-        gates: Vec::new(),
         land: destination.land,
         branch: spec.step.branch.clone(),
-        commit: None,
         sandbox: gates.executor.as_ref().map(|executor| executor.name().to_owned()),
-        fenced: false,
         no_gates: spec.step.no_gates,
-        ungated_paths: Vec::new(),
-        clashes_with: None,
         pipeline: spec.pipeline.as_ref().map(|pipeline| pipeline.id.clone()),
         undoes: spec.undoes.clone(),
-        attempts: 0,
-        value: serde_json::Value::Null,
-        warnings: Vec::new(),
-        started: SystemTime::now(),
-        duration_ms: 0,
-        error: None,
+        ..Report::begun(run, spec.step.id.clone(), head.commit.clone())
     }
 }

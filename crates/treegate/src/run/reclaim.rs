@@ -4,6 +4,8 @@
 use std::time::SystemTime;
 
 use super::capture::save_work;
+use super::restore::restore_lost_records;
+use crate::cancel::CancelToken;
 use crate::config::Config;
 use crate::error::Result;
 use crate::event::{Emit, Event, EventKind};
@@ -18,8 +20,9 @@ use crate::sandbox::remove_leftover_container;
 use crate::site::Site;
 use crate::snapshot::Writer;
 
-pub(crate) fn reclaim(runtime: &Runtime, config: &Config) -> Result<()> {
+pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) -> Result<()> {
     let site = &runtime.site;
+    restore_lost_records(runtime)?;
     // They are listed first, so that a run that dies meanwhile is not closed before its work is saved.
     let dead: Vec<_> =
         site.unfinished_runs().into_iter().filter(|run| !site.is_alive(run)).collect();
@@ -29,7 +32,7 @@ pub(crate) fn reclaim(runtime: &Runtime, config: &Config) -> Result<()> {
         if dead.is_empty() {
             lane.try_lock(runtime).map(drop)
         } else {
-            lane.lock(runtime).map(drop)
+            lane.lock_unless(cancel, runtime).map(drop)
         }?;
     }
     for lease in runtime.pool(config)?.abandoned()? {
@@ -38,12 +41,20 @@ pub(crate) fn reclaim(runtime: &Runtime, config: &Config) -> Result<()> {
             runtime.warn(error.to_string());
         }
     }
-    dead.iter().try_for_each(|run| close_dead_run(site, run))
+    dead.iter().try_for_each(|run| close_dead_run(site, run))?;
+    restore_lost_records(runtime).map(drop)
 }
 
 fn reclaim_slot(runtime: &Runtime, mut lease: Lease) -> Result<()> {
     let site = &runtime.site;
-    remove_leftover_container(lease.dir());
+    if !remove_leftover_container(lease.dir()) {
+        // The container may still be writing there, so no gate may have that slot again.
+        runtime.warn(
+            "the container of a killed run could not be removed; its name begins with `treegate-`"
+                .into(),
+        );
+        return lease.destroy();
+    }
     let (run, base, placed) = match lease.state().clone() {
         SlotState::Working { run, base, placed } => (run, base, placed),
         // A git that the dead run started may still be writing there.

@@ -61,14 +61,12 @@ impl Recorder {
     ) -> Result<Self> {
         let (site, run, pipeline) = (&runtime.site, report.run.clone(), spec.pipeline.as_ref());
         let record = RunRecord {
-            report: Report { gates: left_out.clone(), ..report },
-            checkout: site.repo.work_tree.to_string_lossy().into_owned(),
-            work: None,
             gates: StoredGates::new(&spec.step.gates)?,
             message: spec.step.message.clone(),
             items: spec.selections().into_iter().filter_map(|it| it.item).collect(),
             pipeline_step: pipeline.map(|pipeline| pipeline.step.clone()),
             selections: spec.selections.clone(),
+            ..RunRecord::new(Report { gates: left_out.clone(), ..report }, &site.repo)
         };
         let live = Mutex::new(Some(site.begin_run(&run)?));
         site.history.save(&record)?;

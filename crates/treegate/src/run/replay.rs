@@ -3,12 +3,16 @@
 
 use std::sync::Arc;
 
+use super::restore::RECORD_LOST;
 use super::{RunSpec, Step, land_work};
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::git::{Author, RefName};
+use crate::error::{Error, Result, listed};
+use crate::git::{Author, RefName, Repo};
 use crate::history::{ChangeKind, Landing, RunRecord, Target, Work};
+use crate::path::RepoPath;
 use crate::plan::{self, Selection};
+use crate::pool::is_slot;
+use crate::process::shell_quote;
 use crate::report::{Land, Report};
 use crate::runtime::Runtime;
 use crate::site::Site;
@@ -24,7 +28,7 @@ pub(crate) fn apply(runtime: &Arc<Runtime>, record: RunRecord, step: &Step) -> R
     if work.kind.is_none() && report.attempts == 0 && is_called_merge {
         work.kind = Some(ChangeKind::Merge { squash: false });
     }
-    let mut step = step.clone();
+    let (mut step, is_merge) = (step.clone(), matches!(work.kind, Some(ChangeKind::Merge { .. })));
     if !step.no_gates || record.gates.parse(&report.run).is_ok() {
         step.gates.splice(..0, record.gates.parse(&report.run)?);
     }
@@ -33,7 +37,7 @@ pub(crate) fn apply(runtime: &Arc<Runtime>, record: RunRecord, step: &Step) -> R
         (step.land, step.branch) = match (report.land, &report.branch) {
             (Land::Branch, Some(branch)) => (Some(Land::Branch), Some(branch.clone())),
             // Held runs and the steps of an atomic pipeline had no target of their own.
-            (Land::None | Land::Branch, _) if config.land != Land::Commit => {
+            (Land::None | Land::Branch, _) if config.land != Land::Commit && !is_merge => {
                 (Some(Land::Files), None)
             }
             (Land::None | Land::Branch, _) => (Some(Land::Commit), None),
@@ -42,8 +46,12 @@ pub(crate) fn apply(runtime: &Arc<Runtime>, record: RunRecord, step: &Step) -> R
     }
     let selections = selections(&record, &step, &config)?;
     let item = record.items.first().filter(|_| selections.is_empty()).cloned();
-    let undoes = report.undoes.clone();
-    land_work(runtime, RunSpec { item, selections, undoes, ..RunSpec::new(step) }, work)
+    let (undoes, is_lost) =
+        (report.undoes.clone(), report.error.as_ref().is_some_and(|it| it.kind == RECORD_LOST));
+    let lost =
+        "the record of that run was lost, so any gates that it was given with `--gate` do not run";
+    let warnings = Vec::from_iter(is_lost.then(|| lost.to_owned()));
+    land_work(runtime, RunSpec { item, selections, undoes, warnings, ..RunSpec::new(step) }, work)
 }
 
 /// The whole of an atomic pipeline keeps the plans of its steps, cut down to the gates that are
@@ -53,7 +61,7 @@ fn selections(record: &RunRecord, step: &Step, config: &Config) -> Result<Vec<Se
     let wanted = if step.only.is_empty() { &all } else { &step.only };
     let mut selections = record.selections.clone();
     if selections.is_empty() && record.items.len() > 1 {
-        let for_item = |item: &String| Selection { only: Vec::new(), item: Some(item.clone()) };
+        let for_item = |item: &String| Selection::new(Vec::new(), Some(item.clone()));
         selections.extend(record.items.iter().map(for_item));
     } else if selections.is_empty() {
         return Ok(selections);
@@ -67,7 +75,7 @@ fn selections(record: &RunRecord, step: &Step, config: &Config) -> Result<Vec<Se
     let is_new =
         |name: &&String| !all.contains(name) || left_out.iter().any(|it| it.name == **name);
     let rest: Vec<_> = wanted.iter().filter(is_new).cloned().collect();
-    selections.extend((!rest.is_empty()).then_some(Selection { only: rest, item: None }));
+    selections.extend((!rest.is_empty()).then_some(Selection::new(rest, None)));
     Ok(selections)
 }
 
@@ -130,7 +138,12 @@ pub(crate) fn merge(
             "`{branch}` is the current branch; run this in the worktree that is to receive it"
         )));
     }
-    let unrelated = || refused(format!("`{branch}` shares no history with the current branch"));
+    let unrelated = || match repo.is_shallow() {
+        true => refused(format!(
+            "this clone is shallow, and lacks the history that joins `{branch}` to the current branch; get it with `git fetch --unshallow`"
+        )),
+        false => refused(format!("`{branch}` shares no history with the current branch")),
+    };
     let base = repo.merge_base(&head.commit, &capture)?.ok_or_else(unrelated)?;
     let message = match squash {
         true => repo.messages(&head.commit, &capture)?.join("\n\n"),
@@ -138,5 +151,31 @@ pub(crate) fn merge(
     };
     let message = step.message.clone().or(Some(message));
     let step = Step { land: Some(Land::Commit), branch: None, message, ..step.clone() };
-    land_work(runtime, RunSpec::new(step), Work::new(base, capture, ChangeKind::Merge { squash }))
+    let spec = RunSpec {
+        warnings: Vec::from_iter(uncommitted_edits(repo, branch)?),
+        ..RunSpec::new(step)
+    };
+    land_work(runtime, spec, Work::new(base, capture, ChangeKind::Merge { squash }))
+}
+
+/// A warning, if the worktree of `branch` has edits that a merge leaves behind.
+fn uncommitted_edits(repo: &Repo, branch: &RefName) -> Result<Option<String>> {
+    let Some(worktree) = repo.worktree_on(branch)?.filter(|it| !is_slot(it)) else {
+        return Ok(None);
+    };
+    let Some(own) = Repo::at(&worktree.root) else { return Ok(None) };
+    let root = shell_quote(&worktree.root.to_string_lossy());
+    let paths: Vec<_> = match own.status() {
+        Ok(paths) => paths.iter().map(RepoPath::to_path_buf).collect(),
+        Err(error) => {
+            return Ok(Some(format!("any uncommitted edits in {root} are not merged: {error}")));
+        }
+    };
+    Ok((!paths.is_empty()).then(|| {
+        format!(
+            "the worktree of `{branch}` has uncommitted edits, which are not merged{}\n\
+             To include them: git -C {root} add -A && git -C {root} commit, and then merge again",
+            listed(&paths)
+        )
+    }))
 }

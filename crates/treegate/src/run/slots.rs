@@ -106,7 +106,7 @@ impl Frozen {
         }
         let files = match &tip.files {
             Some(files) => files,
-            None => &self.runtime.snapshot()?,
+            None => &self.runtime.snapshot(self.cancel())?,
         };
         for (path, reason) in files.left_out.iter().filter(|_| tip.target == Target::Files) {
             self.events().warn(format!("the untracked {path} is left out, because {reason}"));

@@ -20,6 +20,8 @@ pub(crate) struct RunSpec {
     /// The run that it takes back.
     pub undoes: Option<RunId>,
     pub pipeline: Option<InPipeline>,
+    /// What the user should know about the request.
+    pub warnings: Vec<String>,
 }
 
 /// A run's place in a pipeline.
@@ -44,7 +46,8 @@ pub(crate) struct Race {
 
 impl RunSpec {
     pub fn new(step: Step) -> Self {
-        Self { step, item: None, selections: Vec::new(), undoes: None, pipeline: None }
+        let (item, selections, undoes, pipeline, warnings) = Default::default();
+        Self { step, item, selections, undoes, pipeline, warnings }
     }
 
     /// The same request, with nowhere to land.
@@ -54,7 +57,7 @@ impl RunSpec {
 
     pub(super) fn selections(&self) -> Vec<Selection> {
         match self.selections.is_empty() {
-            true => vec![Selection { only: self.step.only.clone(), item: self.item.clone() }],
+            true => vec![Selection::new(self.step.only.clone(), self.item.clone())],
             false => self.selections.clone(),
         }
     }

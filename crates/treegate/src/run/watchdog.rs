@@ -8,6 +8,7 @@ use crate::error::{Result, listed};
 use crate::fs;
 use crate::git::{Author, RefName, Registration, Repo};
 use crate::ids::{CommitId, RunId};
+use crate::pool::is_slot;
 
 type Files = BTreeSet<(PathBuf, Vec<u8>, u32)>;
 
@@ -15,11 +16,20 @@ pub(super) struct Watchdog {
     /// Git's config and hooks, unless the fence guards them.
     settings: Option<Files>,
     stashes: Vec<CommitId>,
+    /// Each branch that the user's worktrees have in use, with its worktree and its commit.
+    branches: Vec<(RefName, Registration, CommitId)>,
 }
 
 impl Watchdog {
     pub fn start(repo: &Repo, fenced: bool) -> Self {
+        let in_use =
+            repo.branches_in_use().unwrap_or_default().into_iter().filter(|it| !is_slot(&it.1));
+        let with_commit = |(name, user)| Some((repo.find(&name).ok()??, name, user));
         Self {
+            branches: in_use
+                .filter_map(with_commit)
+                .map(|(commit, name, user)| (name, user, commit))
+                .collect(),
             settings: (!fenced).then(|| settings(repo)),
             stashes: repo.stashes().unwrap_or_default(),
         }
@@ -57,18 +67,47 @@ impl Watchdog {
                     .into(),
             );
         }
-        let head = repo.head()?;
-        if head.commit != run.head.commit && repo.commits_made_in(slot).contains(&head.commit) {
-            let (branch, before) = (head.moving_ref(), &run.head.commit);
-            events.warn(format!("the worker itself moved `{branch}` to a commit that no gate has seen; it was at {before}"));
+        for (branch, user, before) in &self.branches {
+            let now = repo.find(branch)?;
+            if now.as_ref() != Some(before)
+                && was_moved_from_outside(repo, branch, now, user, slot)?
+            {
+                events.warn(format!(
+                    "the worker, or something else outside {}, moved `{branch}` with no gate to see it; it was at {before}",
+                    user.root.display()
+                ));
+            }
         }
         Ok(())
     }
 }
 
+/// Whether a branch has moved to `now` by other means than a command in the worktree that uses it.
+fn was_moved_from_outside(
+    repo: &Repo,
+    branch: &RefName,
+    now: Option<CommitId>,
+    user: &Registration,
+    slot: &Registration,
+) -> Result<bool> {
+    let is_checked_out = repo.symbolic_head(&user.git_dir)?.as_ref() == Some(branch);
+    let Some(now) = now else { return Ok(is_checked_out) };
+    if repo.commits_made_in(slot).contains(&now) {
+        return Ok(true);
+    }
+    Ok(match repo.last_logged_head(user).filter(|_| is_checked_out) {
+        // The user may have committed again since the branch was read.
+        Some(logged) => logged != now && repo.find(branch)? == Some(now),
+        None => repo.commit_of(slot)? == Some(now),
+    })
+}
+
 fn settings(repo: &Repo) -> Files {
     let configs = [repo.common_dir.join("config"), repo.git_dir.join("config.worktree")];
-    let files = configs.into_iter().chain(fs::list(&repo.common_dir.join("hooks")));
+    let files = configs
+        .into_iter()
+        .chain(repo.setting_files())
+        .chain(fs::list(&repo.common_dir.join("hooks")));
     let read = |path: PathBuf| {
         Some((path.clone(), std::fs::read(&path).ok()?, fs::Stat::of(&path)?.permissions))
     };

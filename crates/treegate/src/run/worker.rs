@@ -96,7 +96,9 @@ fn environment(working: &Working) -> Result<Vec<(String, OsString)>> {
     let own = run.spec.step.env.iter().map(|(name, value)| (name.clone(), value.into()));
     let mut env: Vec<_> =
         own.chain(run.slots.variables.clone()).chain(lease.variables()?).collect();
-    env.push(run.repo().durable_settings(lease.registration(), &lease.dir().join("gitconfig"))?);
+    let (guarded, file) =
+        (lease.confinement(run.fence()).guarded_branches()?, lease.dir().join("gitconfig"));
+    env.push(run.repo().settings_for_worker(lease.registration(), &guarded, &file)?);
     if let Some(feedback) = &working.feedback {
         let file = lease.tmp().join("feedback.txt");
         fs::own_dir(&lease.tmp())?;

@@ -109,6 +109,9 @@ impl Attempt {
         let reason = stop.to_string();
         let feedback = match &stop {
             _ if !self.has_retries_left() => return Err(stop),
+            Stop::DoesNotMerge(error) if meets_edits_kept_from_worker(&run, error)? => {
+                return Err(stop);
+            }
             Stop::GateFailed { reports, .. } => {
                 format!("{reason}. Its output:\n\n{}", failed_output(&run, reports))
             }
@@ -184,6 +187,18 @@ impl WorkerSlot {
         run.note_lease(&lease);
         Ok(Self { lease, base, placed })
     }
+}
+
+/// Whether the conflict is with uncommitted edits that `--from` kept the worker away from. Another
+/// attempt would start from those, and could overwrite them.
+fn meets_edits_kept_from_worker(run: &Frozen, error: &Error) -> Result<bool> {
+    let (Error::Conflict { paths, .. }, Some(_)) = (error, &run.spec.step.from) else {
+        return Ok(false);
+    };
+    let (repo, to) = (run.repo(), &run.destination);
+    let tip = to.lane.lock(run.events())?.tip(&to.target)?;
+    let edits = repo.diff(Some(&repo.tree_of(&tip.head.commit)?), &tip.tree)?;
+    Ok(edits.iter().any(|edit| paths.iter().any(|path| path == edit.path.as_path())))
 }
 
 /// More of the failed gate's output than its report has room for.

@@ -97,8 +97,14 @@ impl Executor for Bubblewrap {
     }
 
     fn execute(&self, job: &Job<'_>) -> io::Result<Exit> {
+        // These make the loader run other code, so they are set only inside the sandbox.
+        let for_loader = || job.env().filter(|(name, _)| name.as_bytes().starts_with(b"LD_"));
         let mounts = || {
             let mut args: Vec<OsString> = ISOLATION.iter().map(OsString::from).collect();
+            args.extend(
+                for_loader()
+                    .flat_map(|(name, value)| ["--setenv".into(), name.into(), value.into()]),
+            );
             args.extend((!job.network).then(|| "--unshare-net".into()));
             args.extend(mount_options(&job.policy));
             for socket in host_sockets(&job.policy) {
@@ -107,7 +113,12 @@ impl Executor for Bubblewrap {
             args
         };
         job.mounted.store(true, Ordering::Relaxed);
-        self.start(mounts, (&job.dir, &job.argv), job.tmp, |line| job.run(line))
+        self.start(mounts, (&job.dir, &job.argv), job.tmp, |line| {
+            let mut supervised = job.prepare(line)?;
+            for_loader().for_each(|(name, _)| _ = supervised.command.env_remove(name));
+            supervised.command.current_dir("/");
+            supervised.run()
+        })
     }
 }
 
@@ -124,16 +135,12 @@ pub(super) fn mount_options(policy: &Policy) -> Vec<OsString> {
                 args.extend(["--tmpfs".into(), path.into()]);
                 // Only at the end, since the mounts inside it need their folders made.
                 last.extend(["--remount-ro".into(), path.into()]);
-                if path == Path::new("/run") {
-                    // NixOS keeps its programs behind this link.
-                    args.extend(
-                        ["--ro-bind-try", "/run/current-system", "/run/current-system"]
-                            .map(OsString::from),
-                    );
-                }
             }
             Access::Hidden => args.extend(["--dev-bind".into(), "/dev/null".into(), path.into()]),
         }
+    }
+    for (place, target) in policy.hidden_links() {
+        args.extend(["--symlink".into(), target.into(), place.into()]);
     }
     [args, last].concat()
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
+use super::environment::PROXIES;
 use super::{Access, Executor, Job};
 use crate::config::{ContainerProgram, ContainerSettings};
 use crate::fs;
@@ -14,6 +15,18 @@ use crate::process::{self, Exit, Streams, Supervised};
 
 /// In a slot while a container may be using it: the engine and the container's name.
 const MARKER: &str = "container.json";
+
+const ISOLATION: &[&str] = &[
+    "--pull=never",
+    "--read-only",
+    "--tmpfs=/tmp:rw,exec",
+    "--cap-drop=ALL",
+    "--security-opt=no-new-privileges",
+    "--security-opt=label=disable",
+    "--log-driver=none",
+    // Removing a container that still runs then kills it at once.
+    "--stop-timeout=0",
+];
 
 pub(super) struct ContainerBackend {
     engine: ContainerProgram,
@@ -45,47 +58,63 @@ impl ContainerBackend {
         }
     }
 
-    fn command_line(&self, job: &Job<'_>, name: &str) -> Vec<OsString> {
+    /// Every option here is in Podman 3.0 and Docker 20.10.
+    fn command_line(&self, job: &Job<'_>, name: &str, variables: Vec<String>) -> Vec<OsString> {
         let ContainerSettings { memory, cpus, pids, args, .. } = &self.settings;
         let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
-        let cpus =
-            cpus.unwrap_or(std::thread::available_parallelism().map_or(1, usize::from) as f64);
         let mut line = vec![self.engine.to_string(), "run".into(), format!("--name={name}")];
-        line.extend(
-            [
-                "--pull=never",
-                "--read-only",
-                "--tmpfs=/tmp",
-                "--cap-drop=ALL",
-                "--security-opt=no-new-privileges",
-            ]
-            .map(String::from),
-        );
+        line.extend(ISOLATION.iter().map(|option| (*option).to_owned()));
         line.extend([
             format!("--network={}", if job.network { "host" } else { "none" }),
             format!("--user={}:{}", uid.as_raw(), gid.as_raw()),
-            format!("--memory={memory}"),
-            format!("--cpus={cpus}"),
-            format!("--pids-limit={pids}"),
             format!("--workdir={}", job.dir.display()),
-            format!("--env=HOME={}", job.tmp.display()),
         ]);
+        // Each limit needs a cgroup controller, which a rootless engine may not have.
+        line.extend(memory.iter().map(|memory| format!("--memory={memory}")));
+        line.extend(cpus.iter().map(|cpus| format!("--cpus={cpus}")));
+        line.extend(pids.iter().map(|pids| format!("--pids-limit={pids}")));
         if self.engine == ContainerProgram::Podman {
-            line.extend(["--security-opt=label=disable", "--log-driver=none"].map(String::from));
+            line.extend(["--http-proxy=false", "--env-host=false"].map(String::from));
             line.extend((!uid.is_root()).then(|| "--userns=keep-id".to_owned()));
         }
         for (path, access) in job.policy.rules().filter(|(_, access)| *access != Access::Hidden) {
+            // Podman 3 cannot read quotes here, so they are used only where they are needed.
             let path = path.to_string_lossy().replace('"', "\"\"");
+            let quote = if path.contains([',', '"', '\n']) { "\"" } else { "" };
             let mode = if access == Access::Read { ",readonly" } else { "" };
-            line.push(format!("--mount=type=bind,\"source={path}\",\"target={path}\"{mode}"));
+            line.push(format!(
+                "--mount=type=bind,{quote}source={path}{quote},{quote}target={path}{quote}{mode}"
+            ));
         }
-        let variables = job.environment.own();
-        line.extend(
-            variables.map(|(name, value)| format!("--env={}={}", name.display(), value.display())),
-        );
+        line.extend(variables);
         line.extend(args.iter().cloned());
         line.extend(["--entrypoint=".to_owned(), "--".to_owned(), self.image.clone()]);
         line.into_iter().map(OsString::from).chain(job.argv.iter().cloned()).collect()
+    }
+
+    /// The options that give the gate its variables. Anyone can read a command line, so a variable
+    /// of the user's goes by its name alone, and the others go into the private `file`.
+    fn variables(&self, job: &Job<'_>, file: &Path) -> io::Result<Vec<String>> {
+        let mut lines = vec![format!("HOME={}\n", job.tmp.display())];
+        if self.engine == ContainerProgram::Docker {
+            // Docker adds the proxies from its own configuration, unless these are set.
+            let names = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+            lines.extend(names.map(|name| format!("{name}=\n")));
+        }
+        let mut options = vec![format!("--env-file={}", file.display())];
+        for (name, value) in job.environment.own() {
+            let pair = format!("{}={}", name.display(), value.display());
+            if std::env::var_os(name).as_deref() == Some(value) {
+                options.push(format!("--env={}", name.display()));
+            } else if pair.contains(['\n', '\r']) {
+                // The file cannot hold a line break. Only a gate's own `env` can have one.
+                options.push(format!("--env={pair}"));
+            } else {
+                lines.push(pair + "\n");
+            }
+        }
+        // The pool's folder is the user's alone.
+        std::fs::write(file, lines.concat()).map(|()| options)
     }
 }
 
@@ -99,24 +128,41 @@ impl Executor for ContainerBackend {
         fs::replace_json(&job.slot.join(MARKER), &(self.engine, &name))
             .map_err(io::Error::other)?;
         // The engine needs the user's own environment to find its daemon and its storage.
-        let exit =
-            Supervised::new(&self.command_line(job, &name), Streams::Log(job.log), job.limits)?
-                .run();
-        remove_leftover_container(job.slot);
-        exit
+        let file = job.slot.join("container.env");
+        let exit = self.variables(job, &file).and_then(|variables| {
+            Supervised::new(
+                &self.command_line(job, &name, variables),
+                Streams::Log(job.log),
+                job.limits,
+            )?
+            .run()
+        });
+        let _ = std::fs::remove_file(file);
+        match remove_leftover_container(job.slot) {
+            true => exit,
+            false => Err(io::Error::other(format!(
+                "its container was not removed; try `{} rm --force {name}`",
+                self.engine
+            ))),
+        }
     }
 }
 
-/// Ends and removes the container that last used the slot. A daemon's container outlives its client.
-pub(crate) fn remove_leftover_container(slot: &Path) {
+/// Ends and removes the container that last used the slot, since a container can outlive the
+/// program that started it. Returns `false` if it may still be there.
+pub(crate) fn remove_leftover_container(slot: &Path) -> bool {
     let marker = slot.join(MARKER);
-    if let Some((engine, name)) = fs::read_json::<(ContainerProgram, String)>(&marker) {
-        let mut command = process::helper(engine.to_string());
-        command
-            .args(["rm", "--force"])
-            .args((engine == ContainerProgram::Podman).then_some("--time=0"));
-        if command.args(["--", &name]).output().is_ok() {
-            let _ = fs::remove_file(&marker);
-        }
-    }
+    let Some((engine, name)) = fs::read_json::<(ContainerProgram, String)>(&marker) else {
+        return true;
+    };
+    let run = |args: &[&str]| process::helper(engine.to_string()).args(args).output().ok();
+    let succeeds = |args: &[&str]| run(args).is_some_and(|output| output.status.success());
+    let is_gone = || {
+        let listed = run(&["ps", "--all", "--quiet", "--filter", &format!("name={name}")]);
+        listed.is_some_and(|output| output.status.success() && output.stdout.is_empty())
+    };
+    // Podman's first try can fail when the container's monitor was killed, and its second succeed.
+    let removed =
+        (0..3).any(|_| succeeds(&["rm", "--force", "--volumes", "--", &name]) || is_gone());
+    removed && fs::remove_file(&marker).is_ok()
 }

@@ -56,7 +56,8 @@ const TOOL_HOMES: &[&str] = &[
     "XDG_DATA_HOME",
 ];
 
-const PROXIES: &[&str] = &["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+pub(super) const PROXIES: &[&str] =
+    &["ALL_PROXY", "FTP_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Environment {
@@ -92,10 +93,17 @@ impl Environment {
     /// project's own scripts are the ones under test.
     pub fn prefer_slot(&mut self, checkout: &Path, slot: &Path) {
         let with_copy = |folder: PathBuf| {
-            let copy = folder.strip_prefix(checkout).map(|inside| slot.join(inside));
+            let resolved = crate::fs::canonical(&folder);
+            let inside = folder.strip_prefix(checkout).or(resolved.strip_prefix(checkout));
+            let copy = inside.map(|inside| slot.join(inside));
             copy.ok().filter(|copy| copy.is_dir()).into_iter().chain([folder])
         };
-        if let Ok(path) = std::env::join_paths(self.search_path().into_iter().flat_map(with_copy)) {
+        // A relative folder stays as it is, and so is the slot's.
+        let folders = self.host.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
+        let (relative, absolute) = (|it: PathBuf| vec![it], |it| with_copy(it).collect());
+        let folders =
+            folders.flat_map(|it| if it.is_absolute() { absolute(it) } else { relative(it) });
+        if let Ok(path) = std::env::join_paths(folders.collect::<Vec<_>>()) {
             self.host.entry("PATH".into()).and_modify(|value| *value = path);
         }
     }
@@ -110,7 +118,7 @@ impl Environment {
     }
 
     pub(super) fn search_path(&self) -> Vec<PathBuf> {
-        let path = self.host.get(OsStr::new("PATH"));
+        let path = self.own.get(OsStr::new("PATH")).or(self.host.get(OsStr::new("PATH")));
         path.iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute()).collect()
     }
 

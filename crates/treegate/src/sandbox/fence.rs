@@ -22,21 +22,22 @@ pub(crate) struct Launch<'a> {
 
 impl Launch<'_> {
     pub fn run(&self) -> io::Result<Exit> {
-        self.run_line(self.argv)
+        self.run_line(self.argv, self.dir)
     }
 
     /// `tmp` is a folder that `policy` leaves writable.
     pub fn run_fenced(&self, fence: &Fence, policy: &Policy, tmp: &Path) -> io::Result<Exit> {
         // No namespace but mounts: terminals, signals and an agent's own sandbox work as outside.
-        let mounts = || {
-            [["--dev-bind", "/", "/"].map(OsString::from).into(), mount_options(policy)].concat()
-        };
-        fence.0.start(mounts, (self.dir, self.argv), tmp, |line| self.run_line(line))
+        let ssh = super::ssh::config_mounts(tmp);
+        let root = ["--dev-bind", "/", "/"].map(OsString::from);
+        let mounts = || [&root[..], &mount_options(policy), &ssh].concat();
+        // Bubblewrap itself starts outside the slot, so that it loads nothing from there.
+        fence.0.start(mounts, (self.dir, self.argv), tmp, |line| self.run_line(line, "/".as_ref()))
     }
 
-    fn run_line(&self, line: &[OsString]) -> io::Result<Exit> {
+    fn run_line(&self, line: &[OsString], dir: &Path) -> io::Result<Exit> {
         let mut supervised = Supervised::new(line, self.streams, self.limits)?;
-        supervised.command.current_dir(self.dir).env("PWD", self.dir);
+        supervised.command.current_dir(dir).env("PWD", self.dir);
         supervised.command.env_remove("TREEGATE_FEEDBACK").envs(self.env.iter().cloned());
         supervised.run()
     }

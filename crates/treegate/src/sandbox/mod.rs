@@ -9,6 +9,7 @@ mod job;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod policy;
+mod ssh;
 
 use std::io;
 use std::sync::{Arc, OnceLock};

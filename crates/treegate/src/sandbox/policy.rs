@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Environment;
+use crate::fs;
 
 /// Under the home folder.
 const CREDENTIALS: &[&str] = &[
@@ -51,24 +52,33 @@ pub(crate) enum Access {
 
 /// Rules by canonical path. The deepest rule above a path decides.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Policy(BTreeMap<PathBuf, Access>);
+pub(crate) struct Policy {
+    rules: BTreeMap<PathBuf, Access>,
+    /// The symlinks that lead to tools, each with its target.
+    links: BTreeMap<PathBuf, PathBuf>,
+}
 
 impl Policy {
     /// A path that does not exist needs no rule.
     pub fn set(&mut self, path: &Path, access: Access) {
         if let Ok(path) = path.canonicalize() {
-            self.0.insert(path, access);
+            self.rules.insert(path, access);
         }
     }
 
     /// Outer paths first.
     pub fn rules(&self) -> impl Iterator<Item = (&Path, Access)> {
-        self.0.iter().map(|(path, access)| (path.as_path(), *access))
+        self.rules.iter().map(|(path, access)| (path.as_path(), *access))
     }
 
     /// `None` where no rule applies.
     pub fn access(&self, path: &Path) -> Option<Access> {
-        path.ancestors().find_map(|path| self.0.get(path).copied())
+        path.ancestors().find_map(|path| self.rules.get(path).copied())
+    }
+
+    /// The symlinks that lead to tools and would be hidden. A backend has to make them again.
+    pub fn hidden_links(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
+        self.links.iter().filter(|(place, _)| self.hides(place))
     }
 
     pub fn hide_credentials(&mut self) {
@@ -88,39 +98,73 @@ impl Policy {
             vec!["/run".into()],
         ];
         paths.iter().flatten().for_each(|path| self.set(path, Access::Hidden));
-        // Where systemd keeps it under /run.
-        self.reveal(Path::new("/etc/resolv.conf"));
+        // Systemd keeps the first under /run, and NixOS has its programs behind the second.
+        ["/etc/resolv.conf", "/run/current-system"]
+            .iter()
+            .for_each(|path| self.reveal(path.as_ref()));
     }
 
-    /// Keeps the toolchains readable, wherever they are.
+    /// Keeps the toolchains readable, wherever they are and however they are reached. Otherwise a
+    /// gate would run the next program of that name on `PATH`.
     pub fn reveal_tools(&mut self, environment: &Environment) {
-        for folder in environment.search_path() {
-            let Ok(folder) = folder.canonicalize() else { continue };
-            // Programs need the libraries beside them, but a checkout's sources must stay hidden.
-            let is_prefix = |parent: &&Path| match self.access(parent) {
-                Some(Access::Hidden) => {
-                    parent.ends_with("node_modules")
-                        || ["pyvenv.cfg", "conda-meta"]
-                            .iter()
-                            .any(|name| parent.join(name).exists())
-                }
-                _ => {
-                    ["bin", "shims"].iter().any(|name| folder.ends_with(name))
-                        && *parent != Path::new("/tmp")
-                }
-            };
-            let tools = folder.parent().filter(is_prefix).unwrap_or(&folder).to_owned();
-            self.reveal(&tools);
+        for given in environment.search_path() {
+            let Ok(folder) = given.canonicalize() else { continue };
+            self.links.extend(fs::links_on_the_way(&given));
+            self.reveal(&self.installation(&folder).unwrap_or(folder.clone()));
+            // The system's own programs lead nowhere that is hidden.
+            if !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|it| folder == Path::new(it))
+            {
+                let entries = folder.read_dir().into_iter().flatten().flatten();
+                let links = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
+                links.for_each(|link| self.reveal_program(&link.path()));
+            }
         }
         environment.tool_homes().for_each(|folder| self.reveal(folder));
     }
 
-    /// Makes `path` readable if it is inside something hidden, or in the `/tmp` that gates do not share.
-    pub fn reveal(&mut self, path: &Path) {
-        let Ok(path) = path.canonicalize() else { return };
-        let in_tmp = path.starts_with("/tmp") && path != Path::new("/tmp");
-        if self.access(&path).map_or(in_tmp, |access| access == Access::Hidden) {
-            self.0.entry(path).or_insert(Access::Read);
+    fn reveal_program(&mut self, link: &Path) {
+        let Some(program) = link.canonicalize().ok().filter(|it| it.is_file()) else { return };
+        if self.hides(&program) {
+            let installation = program.parent().and_then(|folder| self.installation(folder));
+            self.reveal(&installation.unwrap_or(program));
         }
+        self.links.extend(fs::links_on_the_way(link));
+    }
+
+    /// The folder round a `folder` of programs, if they need the libraries in it. The sources in a
+    /// checkout must stay hidden.
+    fn installation(&self, folder: &Path) -> Option<PathBuf> {
+        let parent = folder.parent()?;
+        let is_installation = match self.access(parent) {
+            Some(Access::Hidden) if !parent.starts_with("/run") => {
+                parent.ends_with("node_modules")
+                    || ["pyvenv.cfg", "conda-meta"].iter().any(|name| parent.join(name).exists())
+            }
+            // Directly in these, the folder would hold far more than one installation.
+            _ => {
+                ["bin", "shims"].iter().any(|name| folder.ends_with(name))
+                    && !["/tmp", "/run"].iter().any(|it| parent == Path::new(it))
+                    && parent.parent() != Some(Path::new("/run/user"))
+            }
+        };
+        is_installation.then(|| parent.to_owned())
+    }
+
+    /// Makes `path` readable if it would be hidden.
+    pub fn reveal(&mut self, path: &Path) {
+        let Ok(canonical) = path.canonicalize() else { return };
+        if canonical != path {
+            self.links.extend(fs::links_on_the_way(path));
+        }
+        if self.hides(&canonical) {
+            self.rules.entry(canonical).or_insert(Access::Read);
+        }
+    }
+
+    /// Whether `path` is inside something hidden, or in the `/tmp` or `/dev/shm` that gates do not share.
+    fn hides(&self, path: &Path) -> bool {
+        let is_private =
+            ["/tmp", "/dev/shm"].iter().any(|it| path.starts_with(it) && path != Path::new(it));
+        self.access(path).map_or(is_private, |access| access == Access::Hidden)
     }
 }

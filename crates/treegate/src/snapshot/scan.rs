@@ -3,11 +3,12 @@
 
 use std::path::Path;
 
+use bstr::BString;
 use rayon::prelude::*;
 
 use super::folder::{Folder, Known};
 use crate::error::Result;
-use crate::fs::{Dir, FileKind, Stamp, Stat, Time, Watcher};
+use crate::fs::{Dir, FileKind, MAX_OPEN_LEVELS, Stamp, Stat, Time, Watcher};
 use crate::path::RepoPath;
 
 #[derive(Clone, Debug)]
@@ -42,6 +43,7 @@ pub(super) enum FolderModes {
 
 #[derive(Clone, Copy)]
 struct ScanContext<'a> {
+    top: &'a Dir,
     modes: FolderModes,
     watcher: Option<&'a Watcher>,
     now: Time,
@@ -54,13 +56,13 @@ pub(super) fn scan(
     modes: FolderModes,
     watcher: Option<&Watcher>,
 ) -> Result<Scan> {
-    let context = ScanContext { modes, watcher, now: Time::now() };
-    let mut scan = visit(&Dir::open(root)?, &RepoPath::default(), known, context)?;
+    let context = ScanContext { top: &Dir::open(root)?, modes, watcher, now: Time::now() };
+    let mut scan = visit(Dir::open(root)?, &RepoPath::default(), known, context)?;
     scan.others.retain(|other| other.path.as_bytes() != b".git");
     Ok(scan)
 }
 
-fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, context: ScanContext<'_>) -> Result<Scan> {
+fn visit(dir: Dir, path: &RepoPath, known: &mut Folder, context: ScanContext<'_>) -> Result<Scan> {
     // A change between the stamp and the watch would be missed by both, so the watch comes first.
     let watch = || context.watcher.and_then(|watcher| watcher.watch(&dir.path_of(b"")));
     let was_watched = known.watch.is_some();
@@ -73,23 +75,33 @@ fn visit(dir: &Dir, path: &RepoPath, known: &mut Folder, context: ScanContext<'_
         stamp = dir.own_stat()?.stamp;
     }
     let is_quiet = is_same && known.quiet;
-    let scan = if is_quiet { Scan::default() } else { examine(dir, stamp, path, known, context)? };
+    let scan = if is_quiet { Scan::default() } else { examine(&dir, stamp, path, known, context)? };
     // An inner folder can be skipped only if no name here has changed. Otherwise it may have been
     // replaced by one that is not watched.
     let mut inner: Vec<_> =
         known.folders.iter_mut().filter(|(_, it)| !(is_quiet && it.is_all_quiet())).collect();
-    let inner = inner.par_iter_mut().map(|(name, folder)| {
-        let path = path.join(&**name);
-        let child = if context.modes == FolderModes::Leave {
-            dir.child(name)
-        } else {
-            dir.owned_child(name)
+    // A very deep folder is closed now, and opened again from the top for each folder in it.
+    let dir = Some(dir).filter(|_| path.components().count() < MAX_OPEN_LEVELS);
+    let open = |parent: &Dir, name: &[u8]| match context.modes {
+        FolderModes::Leave => parent.child(name),
+        FolderModes::Restore => parent.owned_child(name),
+    };
+    let visit_inner = |(name, folder): &mut &mut (BString, Folder)| {
+        let child = match &dir {
+            Some(dir) => open(dir, name)?,
+            None => context.top.descend(path)?.map_or(Ok(None), |dir| open(&dir, name))?,
         };
-        match child? {
-            Some(child) => visit(&child, &path, folder, context),
+        let path = path.join(&**name);
+        match child {
+            Some(child) => visit(child, &path, folder, context),
             None => Ok(all_missing(&path, folder)),
         }
-    });
+    };
+    // Each parallel level takes much more stack than a plain one.
+    if dir.is_none() {
+        return inner.iter_mut().try_fold(scan, |scan, it| Ok(scan.with(visit_inner(it)?)));
+    }
+    let inner = inner.par_iter_mut().map(visit_inner);
     Ok(scan.with(inner.try_reduce(Scan::default, |a, b| Ok(a.with(b)))?))
 }
 

@@ -80,7 +80,7 @@ impl WorkspaceBuilder {
             checkout_cache: Arc::default(),
         };
         // A broken configuration is reported by the commands that need it, and delays no recovery.
-        run::reclaim(&runtime, &runtime.config().unwrap_or_default())?;
+        run::reclaim(&runtime, &runtime.config().unwrap_or_default(), &Default::default())?;
         named::undo_unfinished_worktrees(&runtime)?;
         Ok(Workspace { runtime: Arc::new(runtime) })
     }

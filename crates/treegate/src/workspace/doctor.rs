@@ -9,6 +9,8 @@ use crate::git::{Registration, Repo};
 use crate::pool::is_slot;
 use crate::process::shell_quote;
 use crate::report::words;
+use crate::run::restore_lost_records;
+use crate::runtime::Runtime;
 use crate::{fs, git};
 
 /// What [`Workspace::doctor`] found.
@@ -81,7 +83,7 @@ impl Workspace {
             probe(Backend::Bubblewrap).map(|_| "works; workers are fenced".into()).map_err(without),
         );
         note("landlock", Health::Warning, probe(Backend::Landlock).map(|_| "works".into()));
-        note("history", Health::Error, Ok(runtime.site.history.path().display().to_string()));
+        note("history", Health::Warning, history(runtime));
 
         note("objects", Health::Warning, objects(&runtime.site.repo));
         note("refs", Health::Warning, refs(&runtime.site.repo));
@@ -112,6 +114,23 @@ impl Workspace {
     }
 }
 
+fn history(runtime: &Runtime) -> Result<String, String> {
+    let history = &runtime.site.history;
+    history
+        .verify()
+        .and_then(|()| restore_lost_records(runtime))
+        .map_err(|error| error.to_string())?;
+    match &history.damaged()[..] {
+        [] => Ok(history.path().display().to_string()),
+        damaged => Err(format!(
+            "a damaged history was set aside, and a new one begun{}\n\
+             Its runs can be shown, diffed and applied from their refs, but their outcomes and gates are not known. \
+             `sqlite3 FILE .recover` may get more from it; remove it when you no longer need it.",
+            listed(damaged)
+        )),
+    }
+}
+
 fn objects(repo: &Repo) -> Result<String, String> {
     let (empty, folder) = (repo.empty_objects(), repo.common_dir.join("objects"));
     if empty.is_empty() {
@@ -134,7 +153,7 @@ fn refs(repo: &Repo) -> Result<String, String> {
         None => format!("\n  git update-ref -d {}", shell_quote(name.as_str())),
     };
     // A slot's HEAD is a ref too. The slot is registered afresh when it is next used.
-    let is_broken = |it: &Registration| is_slot(it) && matches!(repo.commit_of(it), Ok(None));
+    let is_broken = |it: &Registration| is_slot(it) && repo.has_broken_head(it);
     let slots = repo.linked_worktrees().into_iter().filter(is_broken);
     let unregister = |slot: Registration| format!("\n  rm -r {}", quoted(&slot.git_dir));
     let cures: String = broken.iter().map(delete).chain(slots.map(unregister)).collect();

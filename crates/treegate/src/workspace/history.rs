@@ -16,7 +16,7 @@ impl Workspace {
 
     /// A run's report. `run` is an id, a unique prefix of one, or `last`.
     pub fn show(&self, run: &str) -> Result<Report> {
-        Ok(find_run(&self.runtime.site, run)?.report)
+        Ok(find_run(&self.runtime, run)?.report)
     }
 
     /// A run's events, in order.
@@ -26,7 +26,7 @@ impl Workspace {
 
     /// Streams a run's change as a patch that `git apply` accepts.
     pub fn diff(&self, run: &str, to: &mut dyn Write) -> Result<()> {
-        let (record, repo) = (find_run(&self.runtime.site, run)?, &self.runtime.site.repo);
+        let (record, repo) = (find_run(&self.runtime, run)?, &self.runtime.site.repo);
         let work = record.work.ok_or_else(|| {
             Error::refused(format!("run {} has no saved work", record.report.run))
         })?;

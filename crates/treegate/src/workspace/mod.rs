@@ -90,12 +90,12 @@ impl Workspace {
     /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
     /// configured ones and those of `step`. `run` is an id, a unique prefix of one, or `last`.
     pub fn apply(&self, run: &str, step: &Step) -> Result<Report> {
-        run::apply(&self.runtime, find_run(&self.runtime.site, run)?, step)
+        run::apply(&self.runtime, find_run(&self.runtime, run)?, step)
     }
 
     /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
     pub fn undo(&self, run: &str, step: &Step) -> Result<Report> {
-        run::undo(&self.runtime, &find_run(&self.runtime.site, run)?, step)
+        run::undo(&self.runtime, &find_run(&self.runtime, run)?, step)
     }
 
     /// Runs a pipeline to its end. A step's failure is in the report, not an error.

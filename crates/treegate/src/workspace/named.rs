@@ -20,7 +20,7 @@ impl Workspace {
         named::create_worktree(&self.runtime, branch, options)
     }
 
-    /// The worktree of `branch`. It is an error if there is none.
+    /// The worktree of `branch`. It is an error if there is none, or its folder is gone.
     pub fn worktree(&self, branch: &str) -> Result<Worktree> {
         named::worktree(&self.runtime, branch)
     }
@@ -38,6 +38,11 @@ impl Workspace {
     /// Removes a worktree that treegate made. Its files are deleted in the background.
     pub fn cleanup_worktree(&self, path: impl AsRef<Path>, options: Cleanup) -> Result<Removal> {
         named::cleanup_worktree(&self.runtime, path.as_ref(), options)
+    }
+
+    /// As [`cleanup_worktree`](Self::cleanup_worktree), for the worktree of `branch`.
+    pub fn remove_worktree(&self, branch: &str, options: Cleanup) -> Result<Removal> {
+        named::remove_worktree(&self.runtime, branch, options)
     }
 
     /// Brings `branch` into the current one through the queue and the gates, keeping its commits.

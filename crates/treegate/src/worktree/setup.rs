@@ -7,7 +7,7 @@ use crate::config::{Approval, Program};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Stage, stage};
 use crate::fs;
-use crate::git::{Registration, Repo};
+use crate::git::{RefName, Registration, Repo};
 use crate::process::{Exit, Limits, Log, Streams};
 use crate::sandbox::{Access, Fence, Launch, Policy};
 
@@ -31,6 +31,18 @@ impl Confinement<'_> {
         }
     }
 
+    /// The branches that are in use in the user's worktrees. Without a fence, none is guarded.
+    pub fn guarded_branches(&self) -> Result<Vec<RefName>> {
+        let all = if self.fence.is_some() { self.repo.branches_in_use()? } else { Vec::new() };
+        let is_users =
+            |it: &Registration| !it.root.starts_with(self.pool) && it.git_dir != self.own.git_dir;
+        Ok(all
+            .into_iter()
+            .filter(|(_, worktree)| is_users(worktree))
+            .map(|(branch, _)| branch)
+            .collect())
+    }
+
     fn policy(&self) -> Result<Policy> {
         let (mut policy, common) = (Policy::default(), &self.repo.common_dir);
         let others = self.repo.worktrees().into_iter().map(|worktree| worktree.root);
@@ -52,12 +64,14 @@ impl Confinement<'_> {
             "worktrees",
             "modules",
         ];
-        for path in names.iter().map(|name| common.join(name)).chain(guarded) {
+        // A program named in any file of git's settings would run outside the fence.
+        let settings = self.repo.setting_files().into_iter().filter(|it| !it.starts_with("/dev"));
+        for path in names.iter().map(|name| common.join(name)).chain(guarded).chain(settings) {
             policy.set(&path, Access::Read);
         }
         policy.set(&self.repo.work_tree, Access::Read);
-        if let Some(branch) = self.repo.head()?.branch {
-            policy.set(&common.join(branch.as_str()), Access::Read);
+        for file in self.guarded_branches()?.iter().filter_map(|it| self.repo.loose_file_of(it)) {
+            policy.set(&file, Access::Read);
         }
         policy.set(self.pool, Access::Read);
         for path in [&self.own.root, &self.own.git_dir, &self.tmp] {

@@ -1,0 +1,116 @@
+//! MCP calls that are cancelled or take long, spoken to the server line by line.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Project, eventually, is_running};
+
+struct Client {
+    server: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    last_id: u64,
+}
+
+impl Client {
+    fn start(p: &Project) -> Self {
+        let mut command = p.command("treegate", &["mcp"]);
+        let mut server = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let lines = BufReader::new(server.stdout.take().unwrap()).lines();
+        let mut client = Self { server, lines, last_id: 0 };
+        let info = json!({"name": "test", "version": "1"});
+        let hello =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info});
+        client.send(json!({"id": 0, "method": "initialize", "params": hello}));
+        client.answer();
+        client.send(json!({"method": "notifications/initialized"}));
+        client
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+
+    fn call(&mut self, name: &str, arguments: Value) -> &mut Self {
+        self.last_id += 1;
+        let params =
+            json!({"name": name, "arguments": arguments, "_meta": {"progressToken": self.last_id}});
+        self.send(json!({"id": self.last_id, "method": "tools/call", "params": params}));
+        self
+    }
+
+    fn cancel(&mut self) {
+        self.send(
+            json!({"method": "notifications/cancelled", "params": {"requestId": self.last_id}}),
+        );
+    }
+
+    fn read_until(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let parse = |line: std::io::Result<String>| serde_json::from_str(&line.unwrap()).unwrap();
+        self.lines.by_ref().map(parse).find(is_wanted).unwrap()
+    }
+
+    fn answer(&mut self) -> Value {
+        let id = self.last_id;
+        self.read_until(|message| message["id"] == id)["result"]["structuredContent"].take()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.server.wait().unwrap();
+    }
+}
+
+/// Shell that hangs while `$TMP/hang` exists, and a text that is in its command line meanwhile.
+fn hang(number: u32) -> (String, String) {
+    let mark = format!("{}.{number}", 700_000 + std::process::id());
+    (format!("if [ -e $TMP/hang ]; then touch $TMP/started; sleep {mark}; fi"), mark)
+}
+
+#[test]
+fn a_cancelled_call_stops_its_gates_lands_nothing_and_leaves_the_step_open() {
+    let (p, (gate, mark)) = (Project::new(), hang(1));
+    p.configure(&format!("[sandbox]\nbackend = 'none'\n[[gate]]\nname = 'slow'\nrun = '{gate}'"));
+    let mut client = Client::start(&p);
+    let step = client.call("begin_step", json!({"name": "one"})).answer();
+    p.sh(&format!("touch {}/c $TMP/hang", step["path"].as_str().unwrap()));
+    for tool in ["run_gates", "submit_step"] {
+        client.call(tool, json!({"run": step["run"]}));
+        p.wait_for("started");
+        let id = client.last_id;
+        client.read_until(|it| {
+            it["params"]["progressToken"] == id && it["params"]["message"] == "gate slow"
+        });
+        client.cancel();
+        eventually("the gate to stop", || !is_running(&mark));
+        p.sh("rm $TMP/started; test ! -e c");
+    }
+    p.sh("rm $TMP/hang");
+    assert_eq!(
+        client.call("submit_step", json!({"run": step["run"]})).answer()["outcome"],
+        "landed"
+    );
+}
+
+#[test]
+fn a_cancelled_beginning_leaks_no_slot() {
+    let (p, (setup, mark)) = (Project::new(), hang(2));
+    p.configure(&format!("[worktrees]\nsetup = '{setup}'"));
+    p.sh("touch $TMP/hang");
+    let mut client = Client::start(&p);
+    let is_idle = || p.tg(&["status"]).json["runs"] == json!([]);
+    client.call("begin_step", json!({"name": "one"}));
+    p.wait_for("started");
+    client.cancel();
+    eventually("the run to end", || !is_running(&mark) && is_idle());
+
+    // The cancellation can cross the answer.
+    p.sh("rm $TMP/hang");
+    client.call("begin_step", json!({"name": "two"})).answer();
+    client.cancel();
+    eventually("the second run to end", is_idle);
+    assert_eq!(p.sh("git worktree list | wc -l"), "2");
+}
