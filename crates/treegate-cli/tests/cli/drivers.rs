@@ -24,7 +24,7 @@ fn a_driver_that_keeps_one_side_makes_a_conflict() {
 
 #[test]
 fn a_driver_that_keeps_both_sides_lands_them() {
-    for line in ["git merge-file %A %O %B", r#"sh ./merge "%A" "%O" "%B""#] {
+    for line in ["echo merging %P; git merge-file %A %O %B", r#"sh ./merge "%A" "%O" "%B""#] {
         let p = with_driver(line);
         p.write("merge", "git merge-file \"$@\"");
         edit_both(&p).is("landed");

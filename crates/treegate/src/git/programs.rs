@@ -80,7 +80,9 @@ impl Settings {
         let drivers =
             self.all.iter().filter(|it| it.parts("merge").is_some_and(|it| it.1 == b"driver"));
         let anchor = |line: &BString| {
-            let (mut anchored, mut rest) = (BString::from(IN_CHECKOUT), line.as_slice());
+            // What a driver prints must not be mixed with git's answer.
+            let mut anchored = BString::from(["exec >&2; ", IN_CHECKOUT].concat());
+            let mut rest = line.as_slice();
             while let Some((before, [letter, after @ ..])) = rest.split_once_str("%") {
                 anchored.extend(before);
                 if matches!(letter, b'O' | b'A' | b'B') {

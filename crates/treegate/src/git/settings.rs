@@ -75,7 +75,9 @@ impl Repo {
     /// Every file that git reads settings from, and the folder of hooks if a setting names one.
     pub fn setting_files(&self) -> Vec<PathBuf> {
         let settings = self.settings();
-        let hooks = settings.get("core.hookspath").map(|it| self.expanded("core.hookspath", it));
+        // The last value of all is treegate's own, from the command line.
+        let hooks = settings.all.iter().rfind(|it| it.key == "core.hookspath" && it.file.is_some());
+        let hooks = hooks.map(|it| RepoPath::new(it.value.as_slice()).to_path_buf());
         let mut files: Vec<_> = settings.all.iter().filter_map(|it| it.file.clone()).collect();
         files.dedup();
         // An included file that is empty is not among those.
