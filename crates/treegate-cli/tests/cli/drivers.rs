@@ -24,7 +24,7 @@ fn a_driver_that_keeps_one_side_makes_a_conflict() {
 
 #[test]
 fn a_driver_that_keeps_both_sides_lands_them() {
-    for line in ["echo merging %P; git merge-file %A %O %B", r#"sh ./merge "%A" "%O" "%B""#] {
+    for line in ["echo merging %P; git merge-file %A %O %B", r#"sh ./merge "$PWD/%A" "%O" "%B""#] {
         let p = with_driver(line);
         p.write("merge", "git merge-file \"$@\"");
         edit_both(&p).is("landed");
@@ -39,6 +39,25 @@ fn a_driver_is_noticed_as_the_default_and_on_a_renamed_file() {
     edit_both(&p).is("conflict");
     p.run_during(&[], "sed 2s/.*/step/ lines > moved; rm lines", "sed -i 30s/.*/mine/ lines")
         .is("conflict");
+}
+
+#[test]
+fn one_sides_edit_does_not_stand_in_for_the_same_edit_elsewhere() {
+    for line in ["true", "cp -f %B %A", "cp -f %B %A; echo >> %A"] {
+        let p = with_driver(line);
+        p.sh("sed -i '2s/.*/off/; 19s/.*/off/' lines; git commit -qam off");
+        p.run_during(&[], "sed -i 2s/off/on/ lines", "sed -i 19s/off/on/ lines").is("conflict");
+    }
+}
+
+#[test]
+fn a_driver_that_writes_to_the_file_itself_leaves_the_checkouts_alone() {
+    let p = with_driver("git merge-file -p %A %O %B > %P; cp %P %A; echo >> a");
+    let held = p.run(&["--land", "none"], "sed -i 2s/.*/step/ lines").is("held");
+    p.sh("sed -i 19s/.*/mine/ lines");
+    let before = p.state();
+    p.tg(&["apply", held.text("/run"), "--gate", "false"]).is("gate_failed");
+    assert_eq!(p.state(), before);
 }
 
 #[test]

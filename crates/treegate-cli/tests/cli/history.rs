@@ -92,6 +92,28 @@ fn a_killed_run_is_completed_in_its_own_history_by_any_command() {
 }
 
 #[test]
+fn damage_that_sqlite_does_not_call_damage_blocks_no_command() {
+    for statement in [
+        "ALTER TABLE runs RENAME COLUMN record TO recorf",
+        "UPDATE runs SET record = CAST(x'ff00' AS TEXT)",
+    ] {
+        let Some(p) = with_sql() else { return };
+        p.run(&[], "touch c").is("landed");
+        sql(&p, statement);
+        p.tg(&["log"]).exits(0);
+        p.run(&[], "touch d").is("landed");
+    }
+}
+
+#[test]
+fn a_named_worktree_whose_record_is_damaged_can_be_removed_and_keeps_its_ignored_files() {
+    let p = Project::new();
+    p.sh("treegate new side; : > .git/worktrees/side/treegate.json; touch .worktrees/side/.env");
+    p.tg(&["rm", "side"]).exits(1).says(".env");
+    p.sh("rm .worktrees/side/.env; treegate rm side; test ! -e .worktrees/side");
+}
+
+#[test]
 fn no_damage_to_the_state_folder_blocks_a_command_or_loses_held_work() {
     for damage in [
         "rm history.sqlite-*; truncate -s 100 history.sqlite",

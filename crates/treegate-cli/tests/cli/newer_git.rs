@@ -48,5 +48,7 @@ fn a_worker_cannot_move_the_checkouts_branch_in_a_reftable() {
         assert_eq!(p.sh("git log --format=%s"), "first");
         let unguarded = p.run(&[], &format!("unset GIT_CONFIG_PARAMETERS; {MOVE_MAIN}"));
         assert!(unguarded.text("/warnings/0").contains("`main`"));
+        let renamed = p.run(&[], "unset GIT_CONFIG_PARAMETERS; git branch -m main old");
+        assert!(renamed.text("/warnings/0").contains("`main`"));
     }
 }

@@ -68,9 +68,36 @@ fn a_relative_folder_on_the_path_finds_no_program_that_a_step_wrote() {
 
 #[test]
 fn a_filter_that_reads_the_file_by_its_name_never_stores_the_checkouts_copy() {
-    let p = Project::new();
-    p.sh("echo 'a filter=x' > .git/info/attributes; git config filter.x.clean 'cat %f'");
-    p.run(&[], "echo step >> a").is("error").says("standard input");
+    for line in ["cat %f", "exec cat %f"] {
+        let p = Project::new();
+        p.sh(&format!(
+            "echo 'a filter=x' > .git/info/attributes; git config filter.x.clean '{line}'"
+        ));
+        p.run(&[], "echo step >> a").is("error").says("standard input");
+        p.run(&[], ": > a").is("landed");
+        assert_eq!(p.read("a"), "");
+    }
+}
+
+#[test]
+fn a_file_in_git_lfs_lands_whole_however_the_filter_is_spelled() {
+    for line in ["git-lfs filter-process", "env \"git-lfs\" filter-process", "./store"] {
+        let p = Project::new();
+        if p.can("git-lfs", "git lfs install --local") {
+            p.sh(&format!("printf '#!/bin/sh\\nexec git-lfs filter-process' > store; chmod +x store; git config filter.lfs.process '{line}'
+                git lfs track '*.bin'; seq 100 > b.bin; git add -A; git commit -qm large"));
+            p.run(&["--gate", "true"], "seq 101 90000 >> b.bin").is("landed");
+            p.sh("seq 90000 | cmp - b.bin");
+        }
+    }
+}
+
+#[test]
+fn a_gate_finds_the_program_in_a_relative_folder_that_git_ignores() {
+    let mut p = Project::new();
+    p.sh("echo .tools >> .gitignore; mkdir -p .tools/bin; printf '#!/bin/sh\\nexit 7' > .tools/bin/nl; chmod +x .tools/bin/nl");
+    p.set("PATH", &format!(".tools/bin:{}", p.env[1].1));
+    p.tg(&["check", "--gate", "nl a"]).is("gate_failed").says("status 7");
 }
 
 #[test]

@@ -36,7 +36,13 @@ fn git_crypt_works_in_a_worker_a_gate_and_a_named_worktree() {
             p.sh("git cat-file blob HEAD:secret | grep -ac GITCRYPT; cat secret"),
             "1\nplain\nmore"
         );
-        p.sh(&format!("treegate new side; (cd $(treegate path side); {works}); treegate rm side; git status; test -s .git/git-crypt/keys/default"));
+        p.sh(&format!(
+            "treegate new side; (cd $(treegate path side); {works}); treegate rm side; git status"
+        ));
+        p.run(&["--no-fence"], "rm $(git rev-parse --git-dir)/git-crypt/keys/default")
+            .is("unchanged");
+        p.run(&[], works).is("unchanged");
+        p.sh("treegate new side; (cd $(treegate path side); git-crypt lock); test -s .git/git-crypt/keys/default");
     }
 }
 

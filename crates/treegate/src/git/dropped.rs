@@ -3,6 +3,7 @@
 //!
 //! A driver may lay a file out as it likes, so lines cannot be compared. Words and punctuation
 //! marks are counted instead: what a side added must be in the result, and what it removed must not.
+//! Where git's own merge of the texts is clean, that says how often each word must be there.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -12,7 +13,7 @@ use bstr::ByteSlice;
 use super::command::fields;
 use super::merge::Sides;
 use super::{Mode, Repo};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
 
@@ -38,7 +39,9 @@ impl Repo {
                 versions.push(entry.map(|it| self.contents(&it.id)).transpose()?);
             }
             if let [base, Some(ours), Some(theirs), Some(result)] = &versions[..]
-                && drops_an_edit(base.as_deref().unwrap_or_default(), [ours, theirs], result)
+                && let base = base.as_deref().unwrap_or_default()
+                && let plain = self.merge_texts([ours, base, theirs], attributes)?
+                && drops_an_edit(base, [ours, theirs], plain.as_deref(), result)
             {
                 let driver = &drivers[&paths[3]];
                 let reason = format!("the merge driver `{driver}` would drop one side's edits to");
@@ -46,6 +49,19 @@ impl Repo {
             }
         }
         Ok(())
+    }
+
+    /// Git's own merge of ours, the base and theirs, if that is clean.
+    fn merge_texts(&self, texts: [&[u8]; 3], folder: &Path) -> Result<Option<Vec<u8>>> {
+        let own = tempfile::tempdir_in(folder).at("write in", folder)?;
+        let files = ["ours", "base", "theirs"].map(|name| own.path().join(name));
+        for (file, text) in files.iter().zip(texts) {
+            std::fs::write(file, text).at("write", file)?;
+        }
+        // It exits with the number of conflicts, and with 255 for a binary file.
+        let git = self.git("merge-file").args(["-p", "--"]).args(&files);
+        let output = git.run_allowing(&Vec::from_iter(1..=255))?;
+        Ok(output.status.success().then_some(output.stdout))
     }
 
     /// For each contested file: its path in the base, in ours, in theirs and in the result.
@@ -76,7 +92,7 @@ impl Repo {
     }
 
     /// The driver of each of `paths` that git's own text merge does not handle.
-    fn drivers<'a>(
+    pub(super) fn drivers<'a>(
         &self,
         paths: impl Iterator<Item = &'a RepoPath>,
         folder: &Path,
@@ -102,34 +118,32 @@ impl Repo {
     }
 }
 
-fn drops_an_edit(base: &[u8], sides: [&[u8]; 2], result: &[u8]) -> bool {
-    if sides.contains(&base) || sides[0] == sides[1] {
+/// `plain` is git's own merge, if that is clean.
+fn drops_an_edit(base: &[u8], sides: [&[u8]; 2], plain: Option<&[u8]>, result: &[u8]) -> bool {
+    if sides.contains(&base) || sides[0] == sides[1] || plain == Some(result) {
         return false;
     }
+    if result == base || sides.contains(&result) {
+        return true;
+    }
+    if [base, sides[0], sides[1]].iter().any(|text| text.contains(&0)) {
+        return false;
+    }
+    // A clean merge stands for both sides, so that one's words cannot make up for the other's.
+    let sides = plain.map_or(sides, |plain| [plain, base]);
     let mut counts = HashMap::<&[u8], [i64; 4]>::new();
-    let is_text = [base, sides[0], sides[1]].iter().all(|text| text.find_byte(0).is_none());
-    for (index, text) in
-        [base, sides[0], sides[1], result].into_iter().enumerate().filter(|_| is_text)
-    {
+    for (index, text) in [base, sides[0], sides[1], result].into_iter().enumerate() {
         words(text).for_each(|word| counts.entry(word).or_default()[index] += 1);
     }
-    let changes = || {
-        counts
-            .values()
-            .map(|[base, ours, theirs, result]| ([ours - base, theirs - base], result - base))
+    let is_missing = |change: i64, other: i64, result: i64| match change {
+        1.. => result < change + other.min(0),
+        ..=-1 => result > change + other.max(0),
+        0 => false,
     };
-    let is_missing = |side: usize| {
-        changes().any(|(change, result)| match (change[side], change[1 - side]) {
-            (added @ 1.., other) => result < added + other.min(0),
-            (removed @ ..=-1, other) => result > removed + other.max(0),
-            _ => false,
-        })
-    };
-    // If the result is just the other side, only the counts can show that it has this side's edit too.
-    let has_its_words = |side: usize| changes().any(|(change, _)| change[side] != 0);
-    let is_replaced =
-        |side: usize| result == base || result == sides[1 - side] && !has_its_words(side);
-    (0..2).any(|side| is_missing(side) || is_replaced(side))
+    counts.values().any(|[base, ours, theirs, result]| {
+        let [ours, theirs, result] = [ours, theirs, result].map(|count| count - base);
+        is_missing(ours, theirs, result) || is_missing(theirs, ours, result)
+    })
 }
 
 /// Each run of letters and digits, and each other character that is not a space.
@@ -150,7 +164,7 @@ mod tests {
             ("a b c", "A b c", "x b C", "A b C", true),
             ("[a]", "[a, b]", "[a, c]", "[a,\n b,\n c]", false),
             ("a b", "a b c", "a", "a b c", true),
-            ("a b", "A B", "a B", "A B", false),
+            ("a a", "b a", "a b", "a b", true),
             ("a b", "a b c", "b a", "a b c", true),
             ("a b", "a b c", "a  b", "a b c", true),
             ("\0a", "\0b", "\0c", "\0b", true),
@@ -159,6 +173,7 @@ mod tests {
             let found = super::drops_an_edit(
                 base.as_bytes(),
                 [ours.as_bytes(), theirs.as_bytes()],
+                None,
                 result.as_bytes(),
             );
             assert_eq!(found, is_dropped, "{base} | {ours} | {theirs} -> {result}");

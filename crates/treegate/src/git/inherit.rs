@@ -22,6 +22,10 @@ const NOT_A_FILTERS: &str = "branches common commondir config description fsmoni
     info last-index lfs locked logs lost-found modules objects packed-refs rebase-apply rebase-merge refs reftable \
     remotes rr-cache sequencer shallow sharedindex clock worktrees";
 
+/// A filter's keys are a few files near the top of its folder. A larger folder is some other store.
+const MAX_DEPTH: usize = 2;
+const MAX_ENTRIES: usize = 64;
+
 impl Repo {
     /// The text of a `config.worktree` with the checkout's own settings, as `git worktree add`
     /// copies them. It is empty if there are none.
@@ -62,15 +66,28 @@ impl Repo {
                 || name.ends_with(".lock")
                 || NOT_A_FILTERS.split_whitespace().any(|known| known == stem);
             if let Some(target) = source.canonicalize().ok().filter(|_| !is_gits) {
-                // A relative link still holds after the repository has moved.
-                let inside =
-                    target.strip_prefix(&self.common_dir).map(|it| PathBuf::from("../..").join(it));
-                // It fails if the name is taken, and then the worktree has its own.
-                let _ = std::os::unix::fs::symlink(
-                    inside.unwrap_or(target.clone()),
-                    git_dir.join(name),
+                self.link_each_file(&target, &git_dir.join(name), 0);
+            }
+        }
+    }
+
+    /// Folders are made afresh, so that deleting a file in one, as `git-crypt lock` does, deletes
+    /// only a link. A name that is taken is left alone, since then the worktree has its own.
+    fn link_each_file(&self, target: &Path, link: &Path, depth: usize) {
+        if target.is_dir() && depth < MAX_DEPTH {
+            let _ = fs::own_dir(link);
+            for inner in fs::list(target).iter().take(MAX_ENTRIES) {
+                self.link_each_file(
+                    inner,
+                    &link.join(inner.file_name().unwrap_or_default()),
+                    depth + 1,
                 );
             }
+        } else if target.is_file() {
+            // A relative link still holds after the repository has moved.
+            let up = PathBuf::from("../".repeat(2 + depth));
+            let inside = target.strip_prefix(&self.common_dir).map(|it| up.join(it));
+            let _ = std::os::unix::fs::symlink(inside.unwrap_or(target.to_owned()), link);
         }
     }
 }

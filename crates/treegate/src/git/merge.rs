@@ -1,16 +1,15 @@
 //! Three-way merges of trees. No worktree is involved, so conflict markers never reach one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::command::{Git, fields, parse_id};
+use super::command::{fields, parse_id};
 use super::listing::Edits;
 use super::loose::Drafts;
-use super::{Author, Difference, Entry, LARGE_FILE, Mode, Repo};
-use crate::error::{Context, Error, Result};
-use crate::fs::Dir;
+use super::{Author, Difference, Entry, LARGE_FILE, Repo};
+use crate::error::{Error, Result};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 
@@ -60,7 +59,7 @@ impl Repo {
             Sides { base, ours: &trees[0], theirs: &trees[1], contested: contested.collect() };
         self.refuse_large_files(&sides)?;
 
-        let folder = self.folder_of_attributes(sides.ours, changes.iter().flatten())?;
+        let folder = self.merge_folder(&sides, &Vec::from_iter(changes.iter().flatten()))?;
         let merge = |_| self.merge_tree(folder.path(), ours, theirs);
         let merged = self.write_whole_tree(Some(sides.ours), merge)?;
         self.refuse_dropped_edits(&sides, &merged, folder.path()).map(|()| merged)
@@ -84,45 +83,8 @@ impl Repo {
         Err(Error::conflict(reason, large))
     }
 
-    /// Git takes a merge's attributes from the folder that it runs in. This makes one that has those
-    /// of `tree` for the `changed` paths. A merge driver's temporary files go there too.
-    fn folder_of_attributes<'a>(
-        &self,
-        tree: &TreeId,
-        changed: impl Iterator<Item = &'a Difference>,
-    ) -> Result<tempfile::TempDir> {
-        let needs_no_quotes = |path: &std::path::PathBuf| {
-            path.is_absolute()
-                && path
-                    .to_string_lossy()
-                    .chars()
-                    .all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it))
-        };
-        let parent = Some(std::env::temp_dir()).filter(|it| needs_no_quotes(it) && it.is_dir());
-        let parent = parent.unwrap_or("/tmp".into());
-        let folder = tempfile::Builder::new()
-            .prefix("treegate-merge-")
-            .tempdir_in(&parent)
-            .at("write in", parent)?;
-        let above = changed.flat_map(|it| it.path.ancestors()).chain([RepoPath::default()]);
-        let paths: BTreeSet<_> = above.map(|it| it.join(".gitattributes")).collect();
-        let top = Dir::open(folder.path())?;
-        for (path, entry) in self.entries(tree, &paths)? {
-            if matches!(entry.mode, Mode::File | Mode::Executable) {
-                let file = top.descend_creating(&path.parent())?.path_of(path.name());
-                std::fs::write(&file, self.contents(&entry.id)?).at("write", file)?;
-            }
-        }
-        Ok(folder)
-    }
-
-    /// A command that takes attributes from `folder` alone.
-    pub(super) fn git_with_attributes(&self, subcommand: &str, folder: &Path) -> Git {
-        self.git_on_files(subcommand, folder).env("GIT_INDEX_FILE", folder.join(".git-no-index"))
-    }
-
     fn merge_tree(&self, folder: &Path, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
-        let drivers = self.settings().drivers_in_checkout(folder);
+        let drivers = self.settings().quiet_drivers();
         let has_drivers = !drivers.is_empty();
         let git = self.git_with_attributes("merge-tree", folder).set_all(drivers).fetching();
         let git = git.args(["--write-tree", "-z", "--name-only", "--no-messages"]);

@@ -19,6 +19,7 @@ mod inherit;
 mod listing;
 mod loose;
 mod merge;
+mod merge_folder;
 mod objects;
 mod partial;
 mod patch;

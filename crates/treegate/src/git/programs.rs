@@ -4,12 +4,12 @@
 //! |---|---|
 //! | hooks, in a folder or in the configuration | switches them off |
 //! | fsmonitor, diff drivers | switches them off (`command`, `patch`) |
-//! | filters, merge drivers | starts them in the checkout, whichever folder git works in |
+//! | filters | starts them in the checkout, whichever folder git works in |
+//! | merge drivers | starts them in a stand-in for the checkout (`merge_folder`) |
 //! | ssh, credential helpers | fetches from the checkout beforehand (`partial`) |
 //! | signing programs | commits from the checkout |
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 
@@ -26,9 +26,17 @@ pub(super) const CHECKOUT: &str = "TREEGATE_CHECKOUT";
 /// would then be the step's code. This comes before each such command.
 const IN_CHECKOUT: &str = r#"cd "$TREEGATE_CHECKOUT" || exit 1; export GIT_WORK_TREE="$PWD"; "#;
 
+/// When Git LFS stores a file, it takes the size from any file of that name in the folder that it
+/// runs in, and cuts the file short if that is wrong. So it runs where there is none.
+const IN_EMPTY_FOLDER: &str = r#"export GIT_WORK_TREE="$GIT_DIR/treegate/empty"
+mkdir -p "$GIT_WORK_TREE" && cd "$GIT_WORK_TREE" || exit 1; "#;
+
 /// A clean filter that opens the file `%f` would store the checkout's copy in place of the step's.
-/// Git's manual forbids that. This comes after such a filter, and stops git if it left its input.
+/// Git's manual forbids that. These come round such a filter, and stop git if it left its input.
+/// That cannot be seen for an empty file, which is stored as it is.
+const UNLESS_EMPTY: &str = "if [ -f %f ] && [ ! -s %f ]; then exit 0; fi; (";
 const MUST_READ_INPUT: &str = r#"
+)
 status=$?
 if [ $status = 0 ] && [ $(head -c 1 | wc -c) != 0 ]; then
     echo 'a clean filter did not read its standard input; change it to read that, not the file %%f' >&2
@@ -50,50 +58,42 @@ impl Settings {
 
     /// For a command that works in another folder than the checkout.
     pub(super) fn filters_in_checkout(&self, subcommand: &str) -> Overrides {
-        // When Git LFS stores a file it takes the size from the folder that it runs in, and can cut
-        // the file short if that is wrong. Without extensions, it runs no other program to do so.
+        // With an extension, Git LFS reads all of its input, and may need the checkout's scripts.
         let has_extensions = self.all.iter().any(|it| it.key.starts_with(b"lfs.extension."));
-        let lfs_stays = matches!(subcommand, "update-index" | "diff-files") && !has_extensions;
+        let lfs_needs_size = matches!(subcommand, "update-index" | "diff-files") && !has_extensions;
         let mut overrides = Overrides::new();
         for setting in &self.all {
-            let Some((_, part @ (b"clean" | b"smudge" | b"process"))) = setting.parts("filter")
+            let Some((name, part @ (b"clean" | b"smudge" | b"process"))) = setting.parts("filter")
             else {
                 continue;
             };
             let line = &setting.value;
-            let program = line.fields().next().unwrap_or_default();
-            let is_lfs = program.ends_with(b"git-lfs") || line.starts_with(b"git lfs ");
-            let check =
-                if part == b"clean" && line.contains_str("%f") { MUST_READ_INPUT } else { "" };
-            let line = match line.is_empty() || is_lfs && lfs_stays {
-                true => line.clone(),
-                false => [IN_CHECKOUT.as_bytes(), line, check.as_bytes()].concat().into(),
+            let is_lfs =
+                name == b"lfs" || line.contains_str("git-lfs") || line.contains_str("git lfs");
+            let (before, after): (&[&str], _) = if line.is_empty() {
+                (&[], "")
+            } else if is_lfs && lfs_needs_size {
+                let own_script =
+                    if line.starts_with(b"./") { r#""$TREEGATE_CHECKOUT"/"# } else { "" };
+                (&[IN_EMPTY_FOLDER, own_script], "")
+            } else if part == b"clean" && line.contains_str("%f") && !is_lfs {
+                (&[UNLESS_EMPTY, IN_CHECKOUT], MUST_READ_INPUT)
+            } else {
+                (&[IN_CHECKOUT], "")
             };
+            let line = [before.concat().as_bytes(), line, after.as_bytes()].concat().into();
             overrides.push((setting.key.clone(), line));
         }
         overrides
     }
 
-    /// Git gives a driver its three files by their names in `folder`, where git runs. The path of
-    /// `folder` must need no quotes, since the driver's line may have any kind round the names.
-    pub(super) fn drivers_in_checkout(&self, folder: &Path) -> Overrides {
+    /// What a merge driver prints must not be mixed with git's answer.
+    pub(super) fn quiet_drivers(&self) -> Overrides {
         let drivers =
             self.all.iter().filter(|it| it.parts("merge").is_some_and(|it| it.1 == b"driver"));
-        let anchor = |line: &BString| {
-            // What a driver prints must not be mixed with git's answer.
-            let mut anchored = BString::from(["exec >&2; ", IN_CHECKOUT].concat());
-            let mut rest = line.as_slice();
-            while let Some((before, [letter, after @ ..])) = rest.split_once_str("%") {
-                anchored.extend(before);
-                if matches!(letter, b'O' | b'A' | b'B') {
-                    anchored.extend(folder.join("").as_os_str().as_encoded_bytes());
-                }
-                anchored.extend([b'%', *letter]);
-                rest = after;
-            }
-            [anchored.as_slice(), rest].concat().into()
-        };
-        drivers.map(|setting| (setting.key.clone(), anchor(&setting.value))).collect()
+        drivers
+            .map(|it| (it.key.clone(), [b"exec >&2; ", it.value.as_slice()].concat().into()))
+            .collect()
     }
 }
 

@@ -181,7 +181,8 @@ pub(super) fn failed(path: &Path, error: impl ToString) -> Error {
 
 fn is_damage(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-        || ["no such table", "unsupported file format"]
+        || matches!(error, rusqlite::Error::Utf8Error(..) | rusqlite::Error::InvalidColumnType(..))
+        || ["no such table", "no such column", "has no column named", "unsupported file format"]
             .iter()
             .any(|it| error.to_string().contains(it))
 }

@@ -75,7 +75,14 @@ impl NamedRecord {
     }
 
     fn of(worktree: &Registration) -> Option<Self> {
-        fs::read_json(&Self::file(worktree))
+        let file = Self::file(worktree);
+        // With these values, every ignored file counts as the user's own.
+        let if_damaged = || {
+            let (ready, included, branch, source) = Default::default();
+            let created = file.metadata().and_then(|it| it.modified()).ok()?;
+            Some(Self { created, ready, included, branch, source })
+        };
+        fs::read_json(&file).or_else(if_damaged)
     }
 }
 

@@ -69,7 +69,11 @@ impl Watchdog {
         }
         for (branch, user, before) in &self.branches {
             let now = repo.find(branch)?;
-            if now.as_ref() != Some(before)
+            // When a branch is renamed, the HEAD of its worktree goes with it.
+            if now.is_none() && repo.commit_of(user).is_ok_and(|head| head.as_ref() == Some(before))
+            {
+                events.warn(format!("`{branch}` was renamed or deleted during the step; if that was not you, it was at {before}"));
+            } else if now.as_ref() != Some(before)
                 && was_moved_from_outside(repo, branch, now, user, slot)?
             {
                 events.warn(format!(

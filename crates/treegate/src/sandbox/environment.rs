@@ -98,9 +98,14 @@ impl Environment {
             let copy = inside.map(|inside| slot.join(inside));
             copy.ok().filter(|copy| copy.is_dir()).into_iter().chain([folder])
         };
-        // A relative folder stays as it is, and so is the slot's.
+        // A relative folder is the slot's. If git ignores it, only the checkout has it.
         let folders = self.host.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
-        let (relative, absolute) = (|it: PathBuf| vec![it], |it| with_copy(it).collect());
+        let relative = |it: PathBuf| {
+            let in_checkout = crate::fs::canonical(&checkout.join(&it));
+            let is_missing = in_checkout.is_dir() && !slot.join(&it).is_dir();
+            [it].into_iter().chain(is_missing.then_some(in_checkout)).collect::<Vec<_>>()
+        };
+        let absolute = |it| with_copy(it).collect();
         let folders =
             folders.flat_map(|it| if it.is_absolute() { absolute(it) } else { relative(it) });
         if let Ok(path) = std::env::join_paths(folders.collect::<Vec<_>>()) {
