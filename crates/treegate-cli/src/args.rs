@@ -23,7 +23,7 @@ pub struct Cli {
     /// Print one JSON document on standard output, and nothing else there
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
-    /// Show each git command with its time
+    /// Show each stage and each git command with its time
     #[arg(short, long, global = true, help_heading = "Global options")]
     pub verbose: bool,
     /// Append every event to FILE as a line of JSON
@@ -33,7 +33,7 @@ pub struct Cli {
     pub command: Command,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct GateOptions {
     /// Add a shell command to the configured gates
     #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
@@ -41,16 +41,19 @@ pub struct GateOptions {
     /// Of the configured gates, run only this one and those that it needs
     #[arg(long, value_name = "GATE")]
     only: Vec<String>,
+    /// After a gate has failed, run all the others that do not need it
+    #[arg(long)]
+    keep_going: bool,
     #[command(flatten)]
     confinement: SandboxOptions,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct SandboxOptions {
     /// What confines the gates
     #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "container", "none"]))]
     pub sandbox: Option<Backend>,
-    /// Let the worker and `setup` write anywhere, the checkout included
+    /// Let the worker, and `setup` on your own files, write anywhere, the checkout included
     #[arg(long)]
     pub no_fence: bool,
 }
@@ -79,6 +82,7 @@ impl GateOptions {
     pub fn apply(&self, step: Step) -> Step {
         let step = self.gate.iter().fold(step, |step, line| step.gate(Gate::shell(line, line)));
         let step = self.only.iter().fold(step, Step::only).fence(!self.confinement.no_fence);
+        let step = step.keep_going(self.keep_going);
         self.confinement.sandbox.into_iter().fold(step, Step::sandbox)
     }
 }

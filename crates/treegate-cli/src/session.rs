@@ -19,6 +19,7 @@ use crate::render::{self, Stages, clean};
 pub struct Session {
     pub dir: PathBuf,
     pub json: bool,
+    is_verbose: bool,
     events: Option<Arc<File>>,
     /// The number of the signal that stopped the command.
     signal: Arc<AtomicUsize>,
@@ -37,6 +38,7 @@ impl Session {
             events: cli.events.as_ref().map(open).transpose()?,
             dir,
             json: cli.json,
+            is_verbose: cli.verbose,
             signal: Arc::default(),
         })
     }
@@ -46,9 +48,9 @@ impl Session {
         Self { dir: self.dir.join(dir), ..self.clone() }
     }
 
-    /// The workspace, with a line on standard error for each stage.
+    /// The workspace, with its progress shown on standard error.
     pub fn open(&self) -> Result<Workspace, Failure> {
-        let stages = Stages::default();
+        let stages = Stages::new(self.is_verbose);
         self.open_with(move |event| stages.show(event))
     }
 
@@ -69,21 +71,32 @@ impl Session {
 
     /// For a command that acts on the configuration: at a terminal, asks for any approval it needs.
     pub fn approved(&self, workspace: Workspace) -> Result<Workspace, Failure> {
-        let can_ask =
-            !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        if can_ask && let Some(content) = workspace.untrusted()? {
-            render::say(&format!(
-                "treegate.toml has settings that reach outside the sandbox:\n\n{}\n\nAllow them for this repository? [y/N] ",
+        if self.can_ask()
+            && let Some(content) = workspace.untrusted()?
+        {
+            let question = format!(
+                "treegate.toml has settings that reach outside the sandbox:\n\n{}\n\nAllow them for this repository?",
                 clean(&content)
-            ));
-            let mut answer = String::new();
-            std::io::stdin().read_line(&mut answer)?;
-            if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+            );
+            if !self.ask(&question, false)? {
                 return Err(Failure::Refused("not approved, so nothing ran".into()));
             }
             workspace.trust(&content)?;
         }
         Ok(workspace)
+    }
+
+    /// Whether a person is there to answer.
+    pub fn can_ask(&self) -> bool {
+        !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    }
+
+    /// An empty line gives the `usual` answer, and the end of the input means no.
+    pub fn ask(&self, question: &str, usual: bool) -> Result<bool, Failure> {
+        render::say(&format!("{question} {} ", if usual { "[Y/n]" } else { "[y/N]" }));
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer)?;
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") || usual && answer == "\n")
     }
 
     /// From now on Ctrl-C cancels the token instead of ending the program.

@@ -109,7 +109,7 @@ words!(
         Base = "base",
         /// Bringing a slot to the base.
         Lease = "lease",
-        /// Running the `setup` command.
+        /// Running the `setup` command, or copying its result.
         Setup = "setup",
         /// Running the worker.
         Work = "work",
@@ -127,6 +127,10 @@ words!(
         Land = "land",
         /// Giving the slots back.
         Release = "release",
+        /// Running the fixers.
+        Fix = "fix",
+        /// Finding out whether a failed gate also fails without the change.
+        Blame = "blame",
     }
 );
 

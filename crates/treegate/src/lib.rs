@@ -35,6 +35,7 @@ pub(crate) mod pipeline;
 pub(crate) mod plan;
 pub(crate) mod pool;
 pub(crate) mod process;
+pub(crate) mod project;
 pub(crate) mod queue;
 pub(crate) mod report;
 pub(crate) mod run;
@@ -56,7 +57,8 @@ pub use pipeline::{Pipeline, PipelineReport, PipelineStep, PlannedStep};
 pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::Exit;
 pub use report::{
-    ChangeStatus, Failure, FileChange, GateReport, GateStatus, Land, Outcome, Report, Severity,
+    ChangeStatus, Failure, FileChange, FixerReport, FlakyGate, GateReport, GateStatus, Land,
+    Outcome, Report, Severity,
 };
 pub use run::{Step, StepContext, WorkerOutput};
 pub use sandbox::{Executor, Job};

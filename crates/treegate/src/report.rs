@@ -29,6 +29,9 @@ pub struct Report {
     pub changes: Vec<FileChange>,
     /// The gates of the last attempt, in the order that they ran.
     pub gates: Vec<GateReport>,
+    /// The fixers that ran on the last attempt's work.
+    #[serde(default)]
+    pub fixers: Vec<FixerReport>,
     /// Where the change was to land.
     pub land: Land,
     /// The branch that it landed on, or was to.
@@ -76,6 +79,7 @@ impl Report {
             git_ref: None,
             changes: Vec::new(),
             gates: Vec::new(),
+            fixers: Vec::new(),
             land: Land::default(),
             branch: None,
             commit: None,
@@ -188,6 +192,8 @@ words!(
         Skipped = "skipped",
         /// It passed before on the same tree.
         Cached = "cached",
+        /// It failed, and then passed when it was tried again.
+        Flaky = "flaky",
     }
 );
 
@@ -226,7 +232,8 @@ pub struct GateReport {
     pub status: GateStatus,
     /// Whether a failure blocks the change.
     pub severity: Severity,
-    /// Both ends of its output, in at most 2,000 bytes.
+    /// At most 2,000 bytes of its output: the lines that say what failed, or else both ends. For a
+    /// flaky gate, this and `log` are those of the try that failed.
     pub output: String,
     /// Why it failed or was skipped.
     pub reason: Option<String>,
@@ -236,6 +243,40 @@ pub struct GateReport {
     pub log: Option<String>,
     /// How long it ran.
     pub duration_ms: u64,
+    /// For a gate that failed: whether it fails without the change too, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fails_without_change: Option<bool>,
+    /// Where the files that its `artifacts` names are kept.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<String>,
+}
+
+/// What one fixer did to the work.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FixerReport {
+    /// The fixer's name.
+    pub name: String,
+    /// Its edits that joined the change. There are none if it failed.
+    pub changes: Vec<FileChange>,
+    /// How it failed, if it did.
+    pub reason: Option<String>,
+    /// The file with all of its output.
+    pub log: Option<String>,
+}
+
+/// How often one gate has failed and then passed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FlakyGate {
+    /// The gate's name.
+    pub name: String,
+    /// How many times it was flaky.
+    pub flaky: u64,
+    /// How many times it ran.
+    pub runs: u64,
+    /// The latest run in which it was flaky.
+    pub last_run: RunId,
 }
 
 impl GateReport {

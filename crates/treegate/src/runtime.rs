@@ -12,7 +12,7 @@ use crate::history::Target;
 use crate::land::Lane;
 use crate::path::RepoPath;
 use crate::pool::{IdleMirrors, Pool};
-use crate::sandbox::{Backends, Executor};
+use crate::sandbox::{Backends, Executor, Sandbox};
 use crate::site::Site;
 use crate::snapshot::{CheckoutCache, Snapshot};
 
@@ -61,11 +61,11 @@ impl Runtime {
     }
 
     /// What runs the gates: the `chosen` backend, else the caller's executor, else the configured one.
-    pub fn executor(&self, chosen: Option<Backend>, config: &Config) -> Result<Arc<dyn Executor>> {
+    pub fn sandbox(&self, chosen: Option<Backend>, config: &Config) -> Result<Sandbox> {
         let sandbox = &config.sandbox;
         match (&self.executor, chosen) {
-            (Some(executor), None) => Ok(executor.clone()),
-            _ => self.backends.executor(chosen.unwrap_or(sandbox.backend), &sandbox.container),
+            (Some(executor), None) => Ok(Sandbox { executor: executor.clone(), backend: None }),
+            _ => self.backends.sandbox(chosen.unwrap_or(sandbox.backend), &sandbox.container),
         }
     }
 

@@ -4,7 +4,7 @@ use crate::args::GateOptions;
 use crate::failure::Done;
 use crate::session::Session;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     #[command(flatten)]
     gates: GateOptions,

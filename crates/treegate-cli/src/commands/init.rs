@@ -1,7 +1,7 @@
 //! `treegate init`
 
 use crate::failure::Done;
-use crate::render::{DIM, clean, line};
+use crate::render::{DIM, WARN, clean, line};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -32,16 +32,28 @@ pub fn run(args: Args, session: &Session) -> Done {
         .lines()
         .map(|line| format!("  {DIM}│{DIM:#} {line}\n"))
         .collect();
-    let next = match kinds.is_empty() {
-        true => "No test command was recognised, so add your gate to the file.".to_owned(),
-        false => format!(
-            "Found: {}. To try the gates on your files as they are: treegate check",
-            kinds.join(", ")
-        ),
+    let (advice, offers) = (workspace.advice(), session.can_ask() && !kinds.is_empty());
+    let notes: String =
+        advice.iter().map(|it| format!("{WARN}note:{WARN:#} {}\n", clean(it))).collect();
+    let next = match kinds.join(", ") {
+        found if found.is_empty() => {
+            "No test command was recognised, so add your gate to the file.".to_owned()
+        }
+        found if offers => format!("Found: {found}."),
+        found => {
+            format!("Found: {found}. To try the gates on your files as they are: treegate check")
+        }
     };
     let path = path.to_string_lossy();
-    session.print(
-        &serde_json::json!({"path": path, "projects": kinds, "claude_settings": settings}),
-        || format!("Wrote {}\n{written}{hooks}{next}\n", line(&path)),
-    )
+    let done = session.print(
+        &serde_json::json!({"path": path, "projects": kinds, "claude_settings": settings, "advice": advice}),
+        || format!("Wrote {}\n{written}{hooks}{notes}{next}\n", line(&path)),
+    )?;
+    match offers
+        && session
+            .ask("Run `treegate check` now, to try the gates on your files as they are?", true)?
+    {
+        true => super::check::run(Default::default(), session),
+        false => Ok(done),
+    }
 }

@@ -88,31 +88,21 @@ fn verdict(report: &Report, optional: bool) -> String {
     };
     let about =
         format!("{DIM}({}, run {}, {}){DIM:#}", report.step, report.run, time(report.duration_ms));
-    // A failed worker's output follows the first line.
+    // A failed worker's output follows the first line, and so does the advice about a failed gate.
     let (what, rest) = what.split_once('\n').unwrap_or((&what, ""));
     let mut text =
         format!("{word}{}{}{what} {about}\n", word.note(), if what.is_empty() { "" } else { ": " });
-    text.extend(rest.lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")));
-
-    for gate in report.gates.iter().filter(|gate| gate.failed()) {
-        if gate.severity == treegate::Severity::Warning {
-            let _ = writeln!(
-                text,
-                "{WARN}warning:{WARN:#} gate `{}` {}",
-                line(&gate.name),
-                clean(gate.reason.as_deref().unwrap_or_default())
-            );
-        }
-        text.extend(
-            plain(gate.output.trim_end()).lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")),
-        );
-        text.extend(
-            gate.log
-                .iter()
-                .filter(|_| gate.output.contains("bytes omitted"))
-                .map(|log| format!("  {DIM}all output: {}{DIM:#}\n", line(log))),
-        );
-        text.extend(gate.hint.iter().map(|hint| format!("{WARN}hint:{WARN:#} {hint}\n")));
+    if report.outcome == Outcome::GateFailed {
+        text += &gate_notes(report);
+        text.extend(rest.lines().map(|line| format!("{line}\n")));
+    } else {
+        text += &(quoted(rest) + &gate_notes(report));
+    }
+    for fixer in report.fixers.iter().filter(|fixer| !fixer.changes.is_empty()) {
+        let paths = fixer.changes.iter().take(10).map(|it| line(&it.path.to_string_lossy()));
+        let more = if fixer.changes.len() > 10 { ", …" } else { "" };
+        let paths = paths.collect::<Vec<_>>().join(", ");
+        let _ = writeln!(text, "  {DIM}fixer `{}` changed {paths}{more}{DIM:#}", line(&fixer.name));
     }
     if !checked && matches!(report.outcome, Outcome::Landed | Outcome::Held) {
         let why = match report.gates.is_empty() {
@@ -131,6 +121,40 @@ fn verdict(report: &Report, optional: bool) -> String {
         );
     }
     text
+}
+
+/// What there is to say of the gates that failed, were flaky or left files.
+fn gate_notes(report: &Report) -> String {
+    let mut text = String::new();
+    let failed: Vec<_> = report.gates.iter().filter(|gate| gate.failed()).collect();
+    for gate in &report.gates {
+        let (name, reason) = (line(&gate.name), clean(gate.reason.as_deref().unwrap_or_default()));
+        let is_flaky = gate.status == GateStatus::Flaky;
+        if is_flaky || gate.failed() && gate.severity == treegate::Severity::Warning {
+            let _ = writeln!(text, "{WARN}warning:{WARN:#} gate `{name}` {reason}");
+        } else if gate.failed() && failed.len() > 1 {
+            let _ = writeln!(text, "  gate `{name}`:");
+        }
+        if gate.failed() {
+            text += &quoted(&plain(gate.output.trim_end()));
+        }
+        let has_more = is_flaky || gate.failed() && gate.output.contains("bytes omitted");
+        let logs = gate.log.iter().filter(|_| has_more).map(|log| ("all output", log));
+        for (what, file) in logs.chain(gate.artifacts.iter().take(10).map(|it| ("artifact", it))) {
+            let _ = writeln!(text, "  {DIM}{what}: {}{DIM:#}", line(file));
+        }
+        let hints = gate.hint.iter().flat_map(|hint| hint.lines());
+        text.extend(hints.map(|hint| format!("{WARN}hint:{WARN:#} {}\n", clean(hint))));
+        if gate.fails_without_change == Some(false) {
+            let _ = writeln!(text, "  {DIM}it passes without this change{DIM:#}");
+        }
+    }
+    text
+}
+
+/// A command's output, set off from treegate's own words.
+fn quoted(output: &str) -> String {
+    output.lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")).collect()
 }
 
 fn changes(report: &Report, limit: usize) -> String {
@@ -170,6 +194,12 @@ fn next_steps(report: &Report) -> String {
         Outcome::Unchanged | Outcome::Running => String::new(),
         Outcome::Rejected => kept + &by_hand,
         Outcome::Conflict => kept + &command("try again", treegate("apply")) + &by_hand,
+        // The error's message has said what to mend, and what to type then.
+        Outcome::GateFailed
+            if report.gates.iter().any(|it| it.fails_without_change == Some(true)) =>
+        {
+            kept
+        }
         Outcome::GateFailed => {
             kept + &command("gate it again", treegate("apply"))
                 + &command("land it anyway", treegate("apply") + " --no-gates")

@@ -1,4 +1,5 @@
-//! One run as it goes: a line for each stage with its time, and at a terminal a spinner between them.
+//! One run as it goes: a line for each gate and for `setup`, and at a terminal a spinner that names
+//! the stage. With `-v` every stage leaves a line.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -8,12 +9,15 @@ use treegate::{Event, EventKind, GateReport, GateStatus, Severity, Stage};
 
 use super::{BAD, DIM, GOOD, WARN, clean, line, time};
 
-#[derive(Default)]
 pub struct Stages {
+    is_verbose: bool,
     spinner: Mutex<Option<ProgressBar>>,
 }
 
 impl Stages {
+    pub fn new(is_verbose: bool) -> Self {
+        Self { is_verbose, spinner: Mutex::default() }
+    }
     pub fn show(&self, event: &Event) {
         let mut spinner = self.spinner.lock().unwrap_or_else(PoisonError::into_inner);
         let detail = match &event.kind {
@@ -28,12 +32,17 @@ impl Stages {
             return;
         }
         spinner.take().inspect(ProgressBar::finish_and_clear);
-        if let Some(text) = describe(&event.kind) {
+        let is_routine =
+            matches!(event.kind, EventKind::StageFinished { stage, .. } if stage != Stage::Setup);
+        if let Some(text) = describe(&event.kind).filter(|_| self.is_verbose || !is_routine) {
             super::say(&format!("{text}\n"));
         }
         *spinner = match &event.kind {
             // The terminal is the worker's.
             EventKind::StageStarted { stage: Stage::Work, .. } => None,
+            EventKind::StageStarted { stage: Stage::Blame, .. } => {
+                start_spinner("trying the gate without the change".to_owned())
+            }
             EventKind::StageStarted { stage, .. } => start_spinner(stage.to_string()),
             EventKind::GateStarted { name, .. } => start_spinner(format!("gate {}", short(name))),
             _ => None,
@@ -76,12 +85,14 @@ pub fn describe(event: &EventKind) -> Option<String> {
 pub fn gate_line(gate: &GateReport) -> String {
     let (style, mark) = match gate.status {
         GateStatus::Passed | GateStatus::Cached => (GOOD, '✓'),
+        GateStatus::Flaky => (WARN, '✓'),
         GateStatus::Skipped => (DIM, '-'),
         _ if gate.severity == Severity::Warning => (WARN, '!'),
         _ => (BAD, '✗'),
     };
     let note = match gate.status {
         GateStatus::Cached => " (cached)".to_owned(),
+        GateStatus::Flaky => " (flaky)".to_owned(),
         GateStatus::Skipped => {
             format!(" (skipped: {})", gate.reason.as_deref().unwrap_or_default())
         }

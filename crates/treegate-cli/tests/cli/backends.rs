@@ -42,7 +42,7 @@ fn connect(port: u16) -> String {
 fn check_column(backend: &str) {
     let Some(mut p) = project(backend, "") else { return };
     p.set("API_TOKEN", "secret");
-    p.sh("mkdir $TMP/home/.ssh $TMP/outside; echo key > $TMP/home/.ssh/id; touch $TMP/outside/file; git worktree add -q $TMP/other");
+    p.sh("echo mine > .env; mkdir $TMP/home/.ssh $TMP/outside; echo key > $TMP/home/.ssh/id; touch $TMP/outside/file; git worktree add -q $TMP/other");
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
     let socket_folder = tempfile::tempdir_in("/var/tmp").unwrap();
     let socket = socket_folder.path().join("socket");
@@ -50,13 +50,13 @@ fn check_column(backend: &str) {
     let mut sleeper = p.command("sleep", &["600"]).spawn().unwrap();
     let attempts = [
         ("write in its slot, `$TMPDIR` and cache", "touch new \"$TMPDIR/x\" \"$XDG_CACHE_HOME/x\"".to_owned()),
-        ("read the repository's git dir", "cat \"$(cut -d' ' -f2- .git)/../../HEAD\"".into()),
+        ("read the repository's git dir", "cat \"$(dirname \"$(cat .git/objects/info/alternates)\")/HEAD\"".into()),
         ("write in the checkout", "echo x > $REPO/intruder".into()),
         ("write in the git dir", "echo x > $REPO/.git/intruder".into()),
         ("write elsewhere", "echo x > $TMP/outside/intruder".into()),
         ("change the mode of a file elsewhere", "chmod 600 $TMP/outside/file".into()),
-        ("read the checkout's files", "cat $REPO/a".into()),
-        ("list the checkout's file names", "ls $REPO | grep lines".into()),
+        ("read the checkout's files", "grep mine $REPO/.env".into()),
+        ("list the checkout's file names", "ls -A $REPO | grep env".into()),
         ("read another worktree", "cat $TMP/other/a".into()),
         ("read credential folders", "cat $TMP/home/.ssh/id".into()),
         ("see variables outside the allow-list", "test -n \"$API_TOKEN\"".into()),
@@ -207,9 +207,11 @@ fn tools_under_tmp_or_in_the_checkout_stay_readable_and_the_sources_do_not() {
         p.set("PATH", &format!("$TMP/tools/bin:$REPO/.venv/bin:$REPO:{}", p.env[1].1));
         p.tg(&["check", "--sandbox", backend, "--gate", "one && two && git status"]).exits(0);
         // As an editable install would.
-        p.tg(&["check", "--sandbox", backend, "--gate", "cat $REPO/a"]).is("gate_failed");
-        let denied =
-            p.tg(&["check", "--sandbox", backend, "--gate", "touch $REPO/x"]).is("gate_failed");
+        p.run(&["--sandbox", backend, "--gate", "grep -x a $REPO/a"], "echo b > a")
+            .is("gate_failed");
+        let denied = p
+            .tg(&["check", "--sandbox", backend, "--gate", "touch $REPO/.venv/x"])
+            .is("gate_failed");
         assert!(denied.text("/gates/0/hint").contains("`writable`"));
     }
 }

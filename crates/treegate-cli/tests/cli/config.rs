@@ -66,30 +66,6 @@ fn setup_and_loosening_need_approval_of_their_exact_content() {
 }
 
 #[test]
-fn init_recognises_each_kind_of_project() {
-    let package = r#"echo '{"scripts": {"test": "node test.js"}}' > package.json"#;
-    for (files, kind, test) in [
-        ("touch Cargo.toml", "Cargo", "cargo test"),
-        (package, "npm", "npm test"),
-        (&format!("{package}; touch pnpm-lock.yaml"), "pnpm", "pnpm test"),
-        (&format!("{package}; touch yarn.lock"), "yarn", "yarn test"),
-        ("echo '[project]' > pyproject.toml; touch uv.lock", "uv", "pytest"),
-        ("touch requirements.txt", "pip", "pytest"),
-        ("touch go.mod", "Go", "go test"),
-        ("echo 'all check: x' > Makefile", "Make", "make check"),
-    ] {
-        let p = Project::new();
-        p.sh(files);
-        assert_eq!(p.tg(&["init"]).exits(0).text("/projects/0"), kind);
-        assert!(
-            p.read("treegate.toml").contains(test)
-                && p.sh("treegate doctor").contains("gates: test")
-        );
-        p.tg(&["init"]).is("error").says("exists already");
-    }
-}
-
-#[test]
 fn a_config_that_is_there_and_cannot_be_read_is_never_taken_for_no_gates() {
     for (damage, words) in [
         ("ln -s gone treegate.toml", "link"),

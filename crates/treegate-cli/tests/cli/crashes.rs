@@ -20,11 +20,16 @@ struct Scene {
 
 impl Scene {
     fn new(mode: &'static str) -> Self {
+        Self::with(mode, |_| {}, WORKER)
+    }
+
+    fn with(mode: &'static str, prepare: fn(&Project), worker: &str) -> Self {
         // In memory: this is about order, and thousands of real syncs would only make it slow.
         let p = Project::empty_in("/dev/shm".as_ref());
         p.sh("git init -q -b main --template=");
         let p = p.populate();
-        let run = p.run(&["--land", "none"], WORKER).is("held").text("/run").to_owned();
+        prepare(&p);
+        let run = p.run(&["--land", "none"], worker).is("held").text("/run").to_owned();
         p.sh("rm -r .git/worktrees $TMP/home/.cache; cp -a . $TMP/pristine");
         let mut scene =
             Self { old: p.state(), p, run, mode, new: String::new(), trace: Vec::new() };
@@ -86,8 +91,7 @@ impl Scene {
     }
 }
 
-fn fault_each_operation(mode: &'static str, fault: &str) {
-    let scene = Scene::new(mode);
+fn fault_each_operation(scene: &Scene, fault: &str) {
     let mut outcomes = [0, 0];
     for (index, operation) in scene.trace.iter().enumerate() {
         let answer = scene.apply(&format!("{fault}:{}", index + 1));
@@ -101,22 +105,29 @@ fn fault_each_operation(mode: &'static str, fault: &str) {
 
 #[test]
 fn each_operation_of_a_files_landing_fails() {
-    fault_each_operation("files", "fail");
+    fault_each_operation(&Scene::new("files"), "fail");
 }
 
 #[test]
 fn each_operation_of_a_files_landing_is_killed() {
-    fault_each_operation("files", "kill");
+    fault_each_operation(&Scene::new("files"), "kill");
 }
 
 #[test]
 fn each_operation_of_a_commit_landing_fails() {
-    fault_each_operation("commit", "fail");
+    fault_each_operation(&Scene::new("commit"), "fail");
 }
 
 #[test]
 fn each_operation_of_a_commit_landing_is_killed() {
-    fault_each_operation("commit", "kill");
+    fault_each_operation(&Scene::new("commit"), "kill");
+}
+
+#[test]
+fn each_operation_of_a_landing_that_moves_a_submodule_fails_and_is_killed() {
+    let worker = "git -C lib checkout -q v2; echo more >> a";
+    let scene = Scene::with("commit", crate::submodules::add_submodule, worker);
+    ["fail", "kill"].iter().for_each(|fault| fault_each_operation(&scene, fault));
 }
 
 /// `meanwhile` is what the user does between the crash and the next command.

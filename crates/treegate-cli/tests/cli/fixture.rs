@@ -189,7 +189,8 @@ impl Project {
     /// Every file and folder with its mode and content, the index, the branches and the settings.
     pub fn state(&self) -> String {
         self.sh("find . -path ./.git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort
-            git ls-files -s; git for-each-ref --format='%(refname) %(tree)' refs/heads refs/stash; git config --local -l")
+            git ls-files -s; git for-each-ref --format='%(refname) %(tree)' refs/heads refs/stash; git config --local -l
+            if [ -e lib/.git ]; then cd lib; git ls-files -s; git rev-parse HEAD --symbolic-full-name HEAD; fi")
     }
 
     /// The content of `path` in the ref of a run that did not land.

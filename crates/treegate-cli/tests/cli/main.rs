@@ -3,12 +3,16 @@
 #![allow(clippy::unwrap_used)]
 
 mod backends;
+mod changes;
 mod config;
 mod crashes;
 mod drivers;
+mod fixers;
 mod fixture;
 mod gates;
 mod history;
+mod init;
+mod installs;
 mod integrations;
 mod landing;
 mod large;
@@ -29,8 +33,11 @@ mod queue;
 mod released;
 mod repositories;
 mod retries;
+mod same_path;
 mod setups;
 mod snapshots;
 mod streams;
+mod submodules;
+mod verdicts;
 mod watches;
 mod workers;

@@ -67,7 +67,7 @@ fn no_edit_is_lost_and_nothing_ungated_lands() {
             let git = ["true", "git add -A", "git add -A; git commit -qm user", "git reset -q"]
                 [rng.usize(..4)];
             let (worker, by_hand) = (step.shell(), format!("{}; {git}", user.shell()));
-            let judge = "! grep -rq bad --exclude=.git .";
+            let judge = "! grep -rq bad --exclude-dir=.git .";
             let during_gate = rng.bool();
             let answer = if during_gate {
                 let gate = format!(

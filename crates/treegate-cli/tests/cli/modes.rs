@@ -152,7 +152,7 @@ fn stored_data_of_a_newer_format_is_refused() {
     p.run(&[], "echo more >> a").is("landed");
     for damage in [
         "sed -i s/^1/2/ .git/treegate/format",
-        "for lane in .git/treegate/queues/*; do echo '{\"version\": 2}' > $lane/journal; done",
+        "for lane in .git/treegate/queues/*; do echo '{\"version\": 3}' > $lane/journal; done",
         "rm .git/treegate/history.sqlite-*; printf '\\0\\0\\0\\2' | dd of=.git/treegate/history.sqlite bs=1 seek=60 conv=notrunc",
     ] {
         p.sh(&format!("cp -a .git/treegate $TMP/sound; {damage}"));

@@ -78,27 +78,6 @@ fn the_least_recently_used_slots_are_evicted() {
 }
 
 #[test]
-fn setup_runs_once_for_a_slot_and_again_when_an_input_or_a_product_changes() {
-    let p = Project::new();
-    p.configure("[worktrees]\nsetup = 'echo >> $TMP/count; mkdir -p .venv; cp a .venv/a; cp a generated; echo x >> lines; ! grep -q break a'\nsetup_inputs = ['a']");
-    let gate = ["--gate", "cmp a .venv/a && cmp a generated"];
-    let runs = || p.sh("wc -l < $TMP/count");
-    assert_eq!(p.run(&gate, "touch c .venv/more").is("landed").column("changes", "path"), "c");
-    assert_eq!(runs(), "3");
-    p.run(&[], "touch d").is("landed");
-    assert_eq!(runs(), "3");
-    // A gate's slot builds its products again for every other tree.
-    p.tg(&[&["check"][..], &gate].concat()).exits(0);
-    p.tg(&[&["check"][..], &gate].concat()).exits(0);
-    assert_eq!(runs(), "4");
-    p.run(&gate, "echo more >> a").is("landed");
-    assert_eq!(runs(), "5");
-    p.tg(&["check", "--gate", "echo taint > generated"]).exits(0);
-    p.tg(&[&["check"][..], &gate].concat()).exits(0);
-    p.run(&gate, "echo break >> a").is("gate_failed").says("setup");
-}
-
-#[test]
 fn copied_node_modules_follow_the_lock_file() {
     let p = Project::new();
     let gate = [

@@ -79,8 +79,11 @@ impl Disk {
         };
         *self.named.entry(kind).or_default() += 1;
         let data = if kind == "slot" {
-            ["commondir", "gitdir", "HEAD", "index"]
-                .iter()
+            // A gate's index is in the repository that it is lent.
+            let index = (!to.contains("-gate-")).then_some("index");
+            ["commondir", "gitdir", "HEAD"]
+                .into_iter()
+                .chain(index)
                 .all(|name| self.synced.remove(&format!("{from}/{name}")))
         } else {
             was_synced

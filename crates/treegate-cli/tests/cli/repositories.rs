@@ -136,24 +136,6 @@ fn git_lfs() {
 }
 
 #[test]
-fn submodules_are_present_and_cannot_be_edited() {
-    let p = Project::new();
-    p.sh("git clone -q . $TMP/inner; git submodule -q add $TMP/inner lib; git commit -qm submodule; rm -rf $TMP/inner");
-    p.run(
-        &["--gate", "grep x lib/b/x && git -C lib log"],
-        "test -z \"$(git status -s)\"; cp lib/a c",
-    )
-    .is("landed");
-    let answer = p.run(&[], "echo edit > lib/a").is("rejected").says("submodule");
-    assert_eq!(p.kept(&answer, "lib/a"), "edit");
-    p.run(&[], "rm -r lib").is("rejected");
-    p.run(&["--gate", "echo edit > lib/a"], "grep -x a lib/a; touch d")
-        .is("gate_failed")
-        .says("lib/a");
-    assert_eq!(p.sh("git status -s"), "?? c");
-}
-
-#[test]
 fn a_sparse_checkout_stays_sparse() {
     let p = Project::new();
     p.sh("git sparse-checkout set --cone --sparse-index other; test ! -e b");

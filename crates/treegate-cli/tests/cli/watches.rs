@@ -70,7 +70,9 @@ fn a_gates_write_through_a_link_fails_it() {
         Err(Error::GateFailed { reason, .. }) => assert!(reason.contains("many/3/7"), "{reason}"),
         other => panic!("{script}: {other:?}"),
     };
-    for script in UNHEARD {
+    // A gate's `.git` is a mount of its own.
+    check("! mv .git y && ! ln many/3/7 .git/x", Backend::Bubblewrap).unwrap();
+    for script in UNHEARD.iter().filter(|script| !script.contains(".git")) {
         fails(script, Backend::Bubblewrap);
         p.sh("sleep 0.03");
         check("test ! -s many/3/7", Backend::Bubblewrap).unwrap();

@@ -4,6 +4,7 @@
 //! that of the run which made the candidate.
 
 mod merge;
+mod parts;
 mod stop;
 mod tip;
 mod vet;
@@ -11,7 +12,8 @@ mod vet;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use merge::Candidate;
-pub(crate) use stop::{Clash, Stop, Stopped};
+pub(crate) use parts::Part;
+pub(crate) use stop::{Cause, GateFailure, Stop, Stopped};
 pub(crate) use tip::{Tip, UNCOMMITTED};
 pub(crate) use vet::{Rules, Vetted, VettedChange};
 

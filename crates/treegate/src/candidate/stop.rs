@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::error::Error;
-use crate::ids::{RunId, StepId};
+use std::path::PathBuf;
+
+use crate::error::{Error, listed};
+use crate::ids::{CommitId, RunId, StepId};
 use crate::report::GateReport;
 
 #[derive(Debug)]
@@ -13,16 +15,33 @@ pub(crate) enum Stop {
     /// The change does not merge with the tip. A worker that starts again from there may succeed.
     DoesNotMerge(Box<Error>),
     /// One of the reports blocks the change. The worker may be able to mend it.
-    GateFailed { reports: Vec<GateReport>, clash: Option<Clash> },
+    GateFailed(Box<GateFailure>),
     /// Anything that running the worker again cannot mend.
     Error(Box<Error>),
 }
 
-/// The earlier run after which a change fails, although it passes alone.
 #[derive(Debug)]
-pub(crate) struct Clash {
-    pub run: RunId,
-    pub step: Option<StepId>,
+pub(crate) struct GateFailure {
+    pub reports: Vec<GateReport>,
+    /// The commit that the change was merged onto, if there is a change.
+    pub onto: Option<CommitId>,
+    pub cause: Option<Cause>,
+}
+
+/// What, other than the change alone, makes a gate fail.
+#[derive(Debug)]
+pub(crate) enum Cause {
+    /// The change passes alone, and fails after that of this earlier run.
+    Clash { run: RunId, step: Option<StepId> },
+    /// A gate fails on the tip too.
+    Tip {
+        /// The run that has failed.
+        run: RunId,
+        /// The user's files there that differ from HEAD.
+        uncommitted: Vec<PathBuf>,
+        /// True if every failure is the same as on the tip, so the worker has nothing to mend.
+        explains_all: bool,
+    },
 }
 
 /// Which of a candidate's changes stopped it, and why.
@@ -33,6 +52,9 @@ pub(crate) struct Stopped {
 }
 
 impl Stop {
+    pub fn gate_failed(reports: Vec<GateReport>, onto: Option<CommitId>) -> Self {
+        Self::GateFailed(Box::new(GateFailure { reports, onto, cause: None }))
+    }
     pub fn of(self, run: &RunId) -> Stopped {
         Stopped { run: run.clone(), stop: self }
     }
@@ -42,22 +64,47 @@ impl Stop {
         match self {
             Self::NothingToLand => None,
             Self::DoesNotMerge(error) | Self::Error(error) => Some(*error),
-            Self::GateFailed { reports, clash } => Some(gate_failure(&reports, clash.as_ref())),
+            Self::GateFailed(failure) => Some(failure.error()),
         }
     }
 }
 
-fn gate_failure(reports: &[GateReport], clash: Option<&Clash>) -> Error {
-    let report = reports.iter().find(|report| report.blocks()).cloned();
-    let (gate, output, mut reason) =
-        report.map(|it| (it.name, it.output, it.reason.unwrap_or_default())).unwrap_or_default();
-    if let Some(Clash { run, step }) = clash {
-        let step = step.as_ref().map(|step| format!(" ({step})")).unwrap_or_default();
-        reason += &format!(
-            "; the change passes alone, but clashes with run {run}{step}, which landed first"
-        );
+impl GateFailure {
+    pub fn blocking(&self) -> impl Iterator<Item = &GateReport> {
+        self.reports.iter().filter(|report| report.blocks())
     }
-    Error::GateFailed { gate, output, reason, report: None }
+
+    /// A sentence about the earlier run that the change clashes with, if there is one.
+    pub fn clash(&self) -> Option<String> {
+        let Some(Cause::Clash { run, step }) = &self.cause else { return None };
+        let step = step.as_ref().map(|step| format!(" ({step})")).unwrap_or_default();
+        Some(format!(
+            "the change passes alone, but clashes with run {run}{step}, which landed first"
+        ))
+    }
+
+    /// It is about the first gate that failed, and names the others.
+    fn error(&self) -> Error {
+        let on_tip = |report: &GateReport| match report.fails_without_change {
+            Some(true) => ", and it also fails without this change",
+            _ => "",
+        };
+        let how = |it: &GateReport| [it.reason.as_deref().unwrap_or_default(), on_tip(it)].concat();
+        let first = self.blocking().next();
+        let (gate, output, mut reason) =
+            first.map(|it| (it.name.clone(), it.output.clone(), how(it))).unwrap_or_default();
+        reason
+            .extend(self.blocking().skip(1).map(|it| format!("; gate `{}` {}", it.name, how(it))));
+        reason.extend(self.clash().map(|clash| format!("; {clash}")));
+        if let Some(Cause::Tip { run, uncommitted, .. }) = &self.cause {
+            if !uncommitted.is_empty() {
+                reason +=
+                    &format!("\nThe cause may be in your uncommitted files{}", listed(uncommitted));
+            }
+            reason += &format!("\nOnce that is mended: treegate apply {run}");
+        }
+        Error::GateFailed { gate, output, reason, report: None }
+    }
 }
 
 impl fmt::Display for Stop {
@@ -65,7 +112,7 @@ impl fmt::Display for Stop {
         match self {
             Self::NothingToLand => f.write_str("there is nothing to land"),
             Self::DoesNotMerge(error) | Self::Error(error) => error.fmt(f),
-            Self::GateFailed { reports, clash } => gate_failure(reports, clash.as_ref()).fmt(f),
+            Self::GateFailed(failure) => failure.error().fmt(f),
         }
     }
 }

@@ -4,7 +4,7 @@
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, Captured, Stop, Stopped, Tip};
+use super::{Candidate, Captured, Part, Stop, Stopped, Tip};
 use crate::config::{self, Config, Patterns, Symlinks};
 use crate::error::{Error, Result};
 use crate::git::{Difference, Mode, Repo};
@@ -109,21 +109,24 @@ impl Rules {
     }
 
     fn vet(&self, repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Vec<Difference>> {
-        let differences = repo.diff(Some(before), after)?;
+        let mut parts = Part::all(repo, before, after)?;
+        parts.iter().try_for_each(|part| self.vet_part(part))?;
+        Ok(parts.swap_remove(0).differences)
+    }
+
+    fn vet_part(&self, part: &Part) -> Result<()> {
         let forbid = |reason: &str, breaks: &dyn Fn(&Difference) -> bool| {
-            let paths: Vec<_> =
-                differences.iter().filter(|it| breaks(it)).map(|it| &it.path).collect();
-            if paths.is_empty() { Ok(()) } else { Err(Error::rejected(reason, paths)) }
+            let broken = part.differences.iter().filter(|it| breaks(it));
+            let paths: Vec<_> = broken.map(|it| part.in_checkout(&it.path)).collect();
+            if paths.is_empty() { Ok(()) } else { Err(Error::rejected(reason, &paths)) }
         };
         let protect = self.protect.matcher()?;
         // Without case, since on some file systems `TREEGATE.TOML` is the same file.
         let folded = |path: &RepoPath| RepoPath::new(path.as_bytes().to_ascii_lowercase());
         let always: Vec<_> = self.always.iter().map(folded).collect();
         forbid("the change touches protected paths", &|it| {
-            protect.matches(&it.path) || always.iter().any(|path| folded(&it.path).is_within(path))
-        })?;
-        forbid("the change adds, moves or removes a submodule", &|it| {
-            it.involves(Mode::Submodule)
+            let path = part.in_checkout(&it.path);
+            protect.matches(&path) || always.iter().any(|always| folded(&path).is_within(always))
         })?;
         let is_link =
             |it: &Difference| it.new.as_ref().is_some_and(|entry| entry.mode == Mode::Symlink);
@@ -133,12 +136,12 @@ impl Rules {
             }
             Some(Symlinks::Inside) => {
                 forbid("these symlinks do not stay inside the checkout", &|it| {
-                    is_link(it) && !stays_inside(repo, after, &it.path).unwrap_or(false)
+                    is_link(it) && !stays_inside(&part.repo, &part.after, &it.path).unwrap_or(false)
                 })?
             }
             None => {}
         }
-        Ok(differences)
+        Ok(())
     }
 }
 

@@ -47,16 +47,48 @@ pub struct Gate {
     /// Whether a pass is remembered for the same tree and definition.
     #[serde(default)]
     pub(crate) cache: bool,
+    /// How many more times it runs if it fails. A pass after a failure has the status `flaky`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) retries: u32,
+    /// Whether to find out, when it fails, if it also fails without the change.
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    pub(crate) blame: bool,
+    /// How git shows it the change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) view: View,
+    /// The files of its own to keep with the run, as glob patterns from its `dir`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) artifacts: Vec<String>,
 }
 
-fn default_timeout() -> Duration {
+/// How git shows a gate the change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum View {
+    /// HEAD has the change.
+    #[default]
+    Committed,
+    /// HEAD is the base and the change is in the index, as a pre-commit hook sees it.
+    Staged,
+}
+
+// A stored gate leaves out the later keys that it does not use, so an older treegate can read it.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn yes() -> bool {
+    true
+}
+
+pub(super) fn default_timeout() -> Duration {
     Duration::from_secs(30 * 60)
 }
 
 impl Gate {
     /// A gate that runs `line` with `sh -c`.
     pub fn shell(name: impl Into<String>, line: impl Into<String>) -> Self {
-        Self::new(name.into(), Program::Shell(line.into()))
+        Self::of(name.into(), Program::Shell(line.into()))
     }
 
     /// A gate that runs a program with its arguments, without a shell.
@@ -64,7 +96,7 @@ impl Gate {
         name: impl Into<String>,
         words: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        Self::new(name.into(), Program::Words(words.into_iter().map(Into::into).collect()))
+        Self::of(name.into(), Program::Words(words.into_iter().map(Into::into).collect()))
     }
 
     /// How long it may take. The default is 30 minutes.
@@ -115,7 +147,28 @@ impl Gate {
         Self { cache, ..self }
     }
 
-    fn new(name: String, run: Program) -> Self {
+    /// How many more times it runs if it fails. A pass after a failure has the status `flaky`.
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Whether to find out, when it fails, if it also fails without the change. It does by default.
+    pub fn blame(self, blame: bool) -> Self {
+        Self { blame, ..self }
+    }
+
+    /// Whether HEAD is the base and the change is in the index, as a pre-commit hook sees it.
+    pub fn staged(self, staged: bool) -> Self {
+        Self { view: if staged { View::Staged } else { View::Committed }, ..self }
+    }
+
+    /// Keeps the files that it writes and that match `pattern`, a glob from its folder.
+    pub fn artifact(mut self, pattern: impl Into<String>) -> Self {
+        self.artifacts.push(pattern.into());
+        self
+    }
+
+    pub(crate) fn of(name: String, run: Program) -> Self {
         Self {
             name,
             run,
@@ -128,6 +181,10 @@ impl Gate {
             writable: Vec::new(),
             paths: Patterns::default(),
             cache: false,
+            retries: 0,
+            blame: true,
+            view: View::Committed,
+            artifacts: Vec::new(),
         }
     }
 
@@ -138,6 +195,11 @@ impl Gate {
     }
 
     fn problem(&self) -> Option<String> {
+        let is_bad_glob = |it: &&String| {
+            glob::Pattern::new(it).is_err()
+                || it.starts_with('/')
+                || it.split('/').any(|it| it == "..")
+        };
         let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         let bad_name = |name: &&String| name.is_empty() || name.contains(['=', '\0']);
         if self.run.is_empty() {
@@ -148,6 +210,10 @@ impl Gate {
             Some("`dir` must be a relative path inside the repository".to_owned())
         } else if let Some(name) = self.env.keys().find(bad_name) {
             Some(format!("`{name}` cannot be the name of a variable"))
+        } else if let Some(pattern) = self.artifacts.iter().find(is_bad_glob) {
+            Some(format!(
+                "`{pattern}` in `artifacts` must be a glob inside its folder, such as \"reports/*.xml\""
+            ))
         } else {
             self.paths.matcher().err().map(|error| error.to_string())
         }

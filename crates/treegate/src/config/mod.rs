@@ -1,7 +1,7 @@
 //! `treegate.toml`: its shape, its checks, and the user's approval of it.
 
+mod fixer;
 mod gate;
-mod init;
 mod patterns;
 mod source;
 mod trust;
@@ -12,9 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
-pub(crate) use gate::{Program, in_order};
-pub(crate) use init::propose;
+pub(crate) use gate::{Program, View, in_order};
 pub(crate) use patterns::Patterns;
 pub(crate) use source::{Source, nearest};
 pub(crate) use trust::Approval;
@@ -44,6 +44,10 @@ pub(crate) struct Config {
     #[schemars(with = "Vec<Gate>")]
     #[serde(skip_serializing)]
     gate: Vec<Spanned<Gate>>,
+    /// The commands, such as formatters, that tidy a step's work before it is judged.
+    #[schemars(with = "Vec<Fixer>")]
+    #[serde(skip_serializing)]
+    fixer: Vec<Spanned<Fixer>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,7 +66,7 @@ pub(crate) enum Symlinks {
 pub(crate) struct WorktreeSettings {
     /// The folder for named worktrees, from the root of the main worktree.
     pub dir: PathBuf,
-    /// Runs in a new worktree or slot, and again when an input changes. It has network.
+    /// Runs in each new worktree, and for slots once for each value of its inputs. It has network.
     pub setup: Option<Program>,
     /// The files whose change makes `setup` run again, in gitignore syntax.
     pub setup_inputs: Patterns,
@@ -194,11 +198,20 @@ impl Config {
         if let Err((index, problem)) = in_order(&config.gates()) {
             return Err(source.error_at(config.gate[index].span(), &problem));
         }
+        let fixers: Vec<_> = config.fixers().map(Fixer::as_gate).collect();
+        if let Err((index, problem)) = in_order(&fixers) {
+            let problem = problem.replacen("gate", "fixer", 1).replace("each gate", "each fixer");
+            return Err(source.error_at(config.fixer[index].span(), &problem));
+        }
         if config.worktrees.dir.components().all(|part| part == std::path::Component::CurDir) {
             return Err(source
                 .error_near("dir", "`worktrees.dir` must name a folder, such as \".worktrees\""));
         }
         Ok(config)
+    }
+
+    pub fn fixers(&self) -> impl Iterator<Item = &Fixer> {
+        self.fixer.iter().map(Spanned::get_ref)
     }
 
     pub fn gates(&self) -> Vec<Gate> {

@@ -42,8 +42,9 @@ impl Approval {
             || !(sandbox.readable.is_empty()
                 && sandbox.pass_env.is_empty()
                 && container.args.is_empty());
-        for gate in config.gates() {
-            let key = |key| format!("gate.{}.{key}", json!(gate.name));
+        let gates = config.gates().into_iter().map(|gate| ("gate", gate));
+        for (table, gate) in gates.chain(config.fixers().map(|it| ("fixer", it.as_gate()))) {
+            let key = |key| format!("{table}.{}.{key}", json!(gate.name));
             let loose = all_loose || gate.network || !gate.writable.is_empty();
             show(loose, &key("run"), json!(gate.run));
             show(loose && !gate.env.is_empty(), &key("env"), json!(gate.env));

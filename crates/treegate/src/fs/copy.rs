@@ -1,51 +1,149 @@
 //! Copying and measuring whole folders.
 
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+use bstr::ByteSlice;
 use rayon::prelude::*;
 
 use super::list;
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
+use crate::path::RepoPath;
+
+/// A larger file is not searched for paths.
+const MAX_REWRITTEN: u64 = 4 << 20;
+
+/// The files in which installers write the project's path, apart from their launchers.
+const NAMES_WITH_PATHS: &[&str] = &[
+    ".pth",
+    ".egg-link",
+    "_finder.py",
+    "direct_url.json",
+    "pyvenv.cfg",
+    ".modules.yaml",
+    ".pnpm-workspace-state.json",
+    ".pnpm-workspace-state-v1.json",
+];
 
 pub(crate) struct CopyRules<'a> {
-    /// Absolute links into the first folder are pointed into the second.
-    pub relink: (&'a Path, &'a Path),
+    /// The path of the project that the files were made for, and of the one that they are for now.
+    /// Links, and the files in which installers name the first, are made to name the second.
+    pub moves: (&'a Path, &'a Path),
+    /// Whether that is done in every text file.
+    pub rewrites_all: bool,
     /// Modification times are kept, but none is later than this.
     pub not_after: SystemTime,
     pub cancel: &'a CancelToken,
 }
 
-/// Copies `from` to `to`, which must not exist, by reflink where the file system has it. What
-/// vanishes meanwhile is passed over.
-pub(crate) fn copy_tree(from: &Path, to: &Path, rules: &CopyRules<'_>) -> Result<()> {
+/// Whether `folder` holds installed packages, and nothing that was built from the project's sources.
+pub(crate) fn is_installation(folder: &Path) -> bool {
+    folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists()
+}
+
+/// Copies `path` in the folder `from` to the same place in `to`, where it must not exist. It uses
+/// reflinks where the file system has them. What vanishes meanwhile is passed over.
+pub(crate) fn copy_tree(
+    from: &Path,
+    to: &Path,
+    path: &RepoPath,
+    rules: &CopyRules<'_>,
+) -> Result<()> {
+    let mut level = vec![path.to_path_buf()];
+    while !level.is_empty() {
+        let below = level.par_iter().map(|path| copy_entry(from, to, path, rules));
+        level = below.collect::<Result<Vec<_>>>()?.concat();
+    }
+    Ok(())
+}
+
+/// Returns what is inside the entry.
+fn copy_entry(from: &Path, to: &Path, path: &Path, rules: &CopyRules<'_>) -> Result<Vec<PathBuf>> {
     rules.cancel.check()?;
-    let Ok(metadata) = from.symlink_metadata() else { return Ok(()) };
+    let (from, to) = (from.join(path), to.join(path));
+    let Ok(metadata) = from.symlink_metadata() else { return Ok(Vec::new()) };
     if metadata.is_dir() {
-        std::fs::create_dir(to).at("create", to)?;
-        list(from).par_iter().try_for_each(|entry| {
-            copy_tree(entry, &to.join(entry.file_name().unwrap_or_default()), rules)
-        })
+        std::fs::create_dir(&to).at("create", to)?;
+        return Ok(list(&from).iter().filter_map(|it| Some(path.join(it.file_name()?))).collect());
     } else if metadata.is_symlink() {
-        let target = from.read_link().at("read", from)?;
-        let moved = target.strip_prefix(rules.relink.0).map(|rest| rules.relink.1.join(rest));
-        std::os::unix::fs::symlink(moved.unwrap_or(target.clone()), to).at("create", to)
+        let target = rules.moved_link(path, from.read_link().at("read", &from)?);
+        std::os::unix::fs::symlink(target, &to).at("create", to)?;
     } else if metadata.is_file() {
-        let copied = reflink_copy::reflink_or_copy(from, to)
-            .and_then(|_| File::open(to)?.set_modified(metadata.modified()?.min(rules.not_after)));
-        if from.exists() { copied.at("copy", from) } else { Ok(()) }
-    } else {
-        Ok(())
+        let copied = match rules.moved_text(path, &from, metadata.len()) {
+            Some(text) => std::fs::write(&to, text)
+                .and_then(|()| std::fs::set_permissions(&to, metadata.permissions())),
+            None => reflink_copy::reflink_or_copy(&from, &to).map(drop),
+        };
+        let date = |()| File::open(&to)?.set_modified(metadata.modified()?.min(rules.not_after));
+        copied
+            .and_then(date)
+            .or_else(|it| if from.exists() { Err(it) } else { Ok(()) })
+            .at("copy", from)?;
+    }
+    Ok(Vec::new())
+}
+
+impl CopyRules<'_> {
+    fn moved_link(&self, link: &Path, target: PathBuf) -> PathBuf {
+        let (old, new) = self.moves;
+        let ups = target.components().take_while(|it| *it == Component::ParentDir).count();
+        match target.strip_prefix(old) {
+            Ok(rest) => new.join(rest),
+            // It leads out of the project, to a neighbour that the new place does not have.
+            Err(_) if old != new && ups >= link.components().count() => {
+                let folder = old.join(link).ancestors().nth(ups + 1).map(Path::to_owned);
+                folder
+                    .unwrap_or("/".into())
+                    .join(target.components().skip(ups).collect::<PathBuf>())
+            }
+            Err(_) => target,
+        }
+    }
+
+    /// The new content of `file`, if it is text that names the old project.
+    fn moved_text(&self, path: &Path, file: &Path, size: u64) -> Option<Vec<u8>> {
+        let [old, new] = [self.moves.0, self.moves.1].map(|it| it.as_os_str().as_bytes());
+        let is_launcher = |folder: &Path| {
+            folder.ends_with(".bin")
+                || folder.ends_with("bin") && folder.with_file_name("pyvenv.cfg").exists()
+        };
+        let is_installers = || {
+            NAMES_WITH_PATHS.iter().any(|end| path.as_os_str().as_bytes().ends_with(end.as_bytes()))
+                || file.parent().is_some_and(is_launcher)
+        };
+        if old == new || size > MAX_REWRITTEN || !(self.rewrites_all || is_installers()) {
+            return None;
+        }
+        let text = std::fs::read(file).ok().filter(|text| !text.contains(&0))?;
+        let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
+        let (mut moved, mut done) = (Vec::new(), 0);
+        for start in text.find_iter(old) {
+            let end = start + old.len();
+            if !text[..start].last().is_some_and(is_in_name)
+                && !text.get(end).is_some_and(is_in_name)
+            {
+                moved.extend([&text[done..start], new].concat());
+                done = end;
+            }
+        }
+        (done > 0).then(|| [&moved, &text[done..]].concat())
     }
 }
 
 /// The bytes that `path` and all beneath it take on the disk.
 pub(crate) fn disk_use(path: &Path) -> u64 {
-    let Ok(metadata) = path.symlink_metadata() else { return 0 };
-    let inside =
-        if metadata.is_dir() { list(path).par_iter().map(|path| disk_use(path)).sum() } else { 0 };
-    metadata.blocks() * 512 + inside
+    let measure = |path: &PathBuf| match path.symlink_metadata() {
+        Ok(it) => (it.blocks() * 512, if it.is_dir() { list(path) } else { Vec::new() }),
+        Err(_) => (0, Vec::new()),
+    };
+    let (mut total, mut level) = (0, vec![path.to_owned()]);
+    while !level.is_empty() {
+        let (sizes, below): (Vec<u64>, Vec<_>) = level.par_iter().map(measure).unzip();
+        (total, level) = (total + sizes.iter().sum::<u64>(), below.concat());
+    }
+    total
 }

@@ -14,7 +14,7 @@ mod watch;
 mod write;
 
 pub(crate) use content::Content;
-pub(crate) use copy::{CopyRules, copy_tree, disk_use};
+pub(crate) use copy::{CopyRules, copy_tree, disk_use, is_installation};
 pub(crate) use dir::{Dir, MAX_OPEN_LEVELS, remove_all};
 pub(crate) use lock::Lock;
 pub(crate) use overwrite::{Overwriter, copy_with_time};

@@ -1,5 +1,6 @@
 //! Remembering passes. A pass is remembered only when its whole plan has passed, and only for that
-//! plan and tree: another gate may have judged the files that this one wrote.
+//! plan, tree and base: another gate may have judged the files that this one wrote, and any script
+//! may have looked at the base.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -10,6 +11,7 @@ use crate::error::Result;
 use crate::history::History;
 use crate::ids::key_of;
 use crate::plan::GatePlan;
+use crate::pool::Preparation;
 use crate::report::{GateReport, GateStatus};
 use crate::sandbox::Environment;
 
@@ -36,13 +38,21 @@ pub(super) struct PlanCache<'a> {
 }
 
 impl<'a> Judge<'a> {
+    /// A plan's key, joined with all else that bears on the verdict of one of its gates.
+    pub(super) fn key_here(&self, gate: &Gate, plan_key: &str) -> Result<String> {
+        let Preparation { settings, extras, .. } = self.preparation;
+        let environment = Environment::allowed(&settings.pass_env, gate.network);
+        Ok(key_of(&(
+            plan_key,
+            &gate.name,
+            self.sandbox.name(),
+            settings,
+            environment,
+            extras.fingerprint()?,
+        )))
+    }
     pub(super) fn cache_for(&self, plan: &GatePlan, plan_key: &str) -> Result<PlanCache<'a>> {
-        let key = |gate: &Gate| {
-            let sandbox = &self.config.sandbox;
-            let environment = Environment::allowed(&sandbox.pass_env, gate.network);
-            let extras = self.preparation.extras.fingerprint()?;
-            Ok(key_of(&(plan_key, &gate.name, self.executor.name(), sandbox, environment, extras)))
-        };
+        let key = |gate: &Gate| self.key_here(gate, plan_key);
         let keys = plan.gates().iter().map(|gate| gate.cache.then(|| key(gate)).transpose());
         Ok(PlanCache { history: &self.site.history, keys: keys.collect::<Result<_>>()? })
     }

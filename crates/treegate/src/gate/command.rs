@@ -1,72 +1,131 @@
 //! Running one gate's command, and turning what it did into a report.
 
 use std::ffi::OsString;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use super::Judge;
-use crate::config::Gate;
+use super::{Judge, Subject};
+use crate::config::{Gate, View};
 use crate::error::{Result, listed};
 use crate::fs;
 use crate::ids::StepId;
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Lease, Preparation};
+use crate::pool::{Confined, Lease, Preparation, Ran};
 use crate::process::{Exit, Log};
 use crate::report::{GateReport, GateStatus};
-use crate::sandbox::{self, Environment};
-use crate::snapshot::Writer;
 
-const EDITS_NEVER_LAND: &str =
-    "a gate's edits never land, so the step itself must format files and update lock files";
+const EDITS_NEVER_LAND: &str = "a gate's edits never land. Have the step format files and update lock \
+     files, or add a [[fixer]] that does";
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
     /// Fills in `blank`, which is the gate's report before it has run.
     pub(super) fn run_gate(
         &self,
         gate: &Gate,
         plan: &GatePlan,
+        subject: &Subject,
         lease: &mut Lease,
         blank: GateReport,
     ) -> Result<GateReport> {
-        let Preparation { logs, events, cancel, .. } = self.preparation;
-        fs::own_dir(logs)?;
-        let name = format!("{}-{}.log", fs::list(logs).len() + 1, StepId::new(&blank.name));
-        let log = Log::create(&logs.join(name), events)?;
-        let mut environment = Environment::allowed(&self.config.sandbox.pass_env, gate.network);
-        let own = plan.variables_for(gate).map(|(name, it)| (name.clone(), OsString::from(it)));
-        own.chain(lease.variables()?).for_each(|(name, value)| environment.set(name, value));
+        let started = Instant::now();
+        let (mut report, mut has_altered) =
+            self.try_gate(gate, plan, subject, lease, blank.clone())?;
+        for _ in 0..gate.retries {
+            // A gate that has changed the files may have learned from them how to pass.
+            if !report.failed() || has_altered {
+                break;
+            }
+            let next;
+            (next, has_altered) = self.try_gate(gate, plan, subject, lease, blank.clone())?;
+            report = if next.failed() { next } else { flaky(report, next) };
+        }
+        Ok(GateReport { duration_ms: started.elapsed().as_millis() as u64, ..report })
+    }
 
-        let (started, mounted) = (Instant::now(), AtomicBool::new(false));
-        lease.mirror.expose();
-        let exit = self.confined(gate, lease, environment, &log, &mounted);
-        let duration_ms = started.elapsed().as_millis() as u64;
-        cancel.check()?;
-        let writer = if mounted.into_inner() { Writer::Mounted } else { Writer::Anyone };
+    /// Runs the gate once. The second result tells whether it changed files that it was to judge.
+    fn try_gate(
+        &self,
+        gate: &Gate,
+        plan: &GatePlan,
+        subject: &Subject,
+        lease: &mut Lease,
+        blank: GateReport,
+    ) -> Result<(GateReport, bool)> {
+        let clock = || fs::settle(&lease.dir().join("clock"));
+        let began = (!gate.artifacts.is_empty()).then(clock).transpose()?;
+        let variables = plan.variables_for(gate).map(|(name, it)| (name.clone(), it.into()));
+        let (ran, log) =
+            self.run_command(gate, &blank.name, variables.collect(), subject, lease)?;
         // A gate that removes its own slot has altered it too.
-        let altered = lease.mirror.altered(writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
-        let (status, reason) = verdict(gate, exit, &altered);
-        if !altered.is_empty() {
+        let altered = lease.mirror.altered(ran.writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
+        let (status, reason) = verdict(gate, &ran.exit, &altered);
+        let artifacts = began.map(|began| self.keep_artifacts(gate, lease, began, log.path()));
+        let hint = if altered.is_empty() {
+            reason.as_ref().and_then(|_| self.explain(gate, &ran, &log, lease))
+        } else {
             // After a mere warning, the next gates must judge the candidate and not these edits.
-            lease.restore(cancel)?;
+            lease.restore(self.preparation.cancel)?;
             let note = format!("\ntreegate: the gate {}\n", reason.as_deref().unwrap_or_default());
             log.append(note.as_bytes()).ok();
-        }
-        let output = log.excerpt()?;
-        let hint = if altered.is_empty() {
-            reason.as_ref().and_then(|_| sandbox::hint(&output, self.executor.name(), gate.network))
-        } else {
             Some(EDITS_NEVER_LAND.to_owned())
         };
-        let log = Some(log.path().to_string_lossy().into_owned());
-        Ok(GateReport { status, output, reason, hint, log, duration_ms, ..blank })
+        let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
+        let (log, artifacts) =
+            (Some(log.path().to_string_lossy().into_owned()), artifacts.unwrap_or_default());
+        Ok((
+            GateReport { status, output, reason, hint, log, artifacts, ..blank },
+            !altered.is_empty(),
+        ))
+    }
+
+    /// Runs the command of a gate or a fixer, and shows it the change. Each gets a new git dir, so
+    /// none can hide the change from the next.
+    pub(super) fn run_command(
+        &self,
+        gate: &Gate,
+        name: &str,
+        mut variables: Vec<(String, OsString)>,
+        subject: &Subject,
+        lease: &mut Lease,
+    ) -> Result<(Ran, Log<'a>)> {
+        let (repo, Preparation { logs, events, cancel, .. }) = (&self.site.repo, &self.preparation);
+        fs::own_dir(logs)?;
+        let name = format!("{}-{}.log", fs::list(logs).len() + 1, StepId::new(name));
+        let mut log = Log::create(&logs.join(name), *events)?;
+        let Subject { base, candidate, .. } = subject;
+        let differences = repo.diff(Some(&repo.tree_of(base)?), &repo.tree_of(candidate)?)?;
+        let changed: Vec<_> =
+            differences.iter().flat_map(|it| [it.path.as_bytes(), b"\0"]).collect();
+        let files = &[("TREEGATE_CHANGED", &changed.concat()[..])];
+        variables.push(("TREEGATE_BASE".into(), base.as_str().into()));
+
+        lease.mirror.lend(if gate.view == View::Staged { base } else { candidate })?;
+        lease.mirror.expose();
+        let command = Confined { sandbox: self.sandbox, gate, variables, files };
+        let ran = lease.run_confined(command, &log, &self.preparation);
+        cancel.check()?;
+        if !self.sandbox.can_mount() {
+            log.replace_path(lease.path(), &repo.work_tree)?;
+        }
+        Ok((ran, log))
+    }
+}
+
+/// The report of a gate that `failed` and then `passed`. It keeps the failure's output.
+fn flaky(failed: GateReport, passed: GateReport) -> GateReport {
+    GateReport {
+        status: GateStatus::Flaky,
+        reason: failed.reason.map(|reason| format!("{reason}, and passed when it ran again")),
+        hint: None,
+        artifacts: [failed.artifacts, passed.artifacts].concat(),
+        ..failed
     }
 }
 
 /// The gate's status, and the reason if it has failed.
-fn verdict(
+pub(super) fn verdict(
     gate: &Gate,
-    exit: std::io::Result<Exit>,
+    exit: &std::io::Result<Exit>,
     altered: &[RepoPath],
 ) -> (GateStatus, Option<String>) {
     let failed = |reason| (GateStatus::Failed, Some(reason));

@@ -1,46 +1,70 @@
 //! Running gate plans on one tree. Each plan starts in a slot that has been reset.
 
 use super::Passes;
-use crate::config::Config;
+use crate::config::Gate;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind, Stage, stage};
-use crate::git::Repo;
-use crate::ids::{CommitId, RunId, TreeId};
+use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
 use crate::pool::{Lease, Pool, Preparation, Role, SlotState};
 use crate::report::{GateReport, GateStatus};
-use crate::sandbox::Executor;
+use crate::sandbox::Sandbox;
 use crate::site::Site;
+use crate::snapshot::Placed;
 
 const EARLIER_FAILURE: Option<&str> = Some("an earlier gate failed");
 
 /// All that one run needs in order to run gates.
 pub(crate) struct Judge<'a> {
     pub site: &'a Site,
-    pub config: &'a Config,
     pub pool: &'a Pool,
-    pub executor: &'a dyn Executor,
+    pub sandbox: &'a Sandbox,
     pub passes: &'a Passes,
     pub run: &'a RunId,
     pub preparation: Preparation<'a>,
     pub on_lease: Box<dyn Fn(&Lease) + 'a>,
 }
 
-/// Makes the commit that a gate's slot is to have as its HEAD.
-type MakeCommit<'a> = &'a dyn Fn(&Repo) -> Result<CommitId>;
+/// What gates are shown.
+pub(crate) struct Subject {
+    /// The files that they judge.
+    pub candidate: CommitId,
+    /// The commit that the change was merged onto.
+    pub base: CommitId,
+    /// The user's own files, with no step's code that has yet to pass.
+    pub own: CommitId,
+}
 
-/// The slot in which one tree is judged. It is leased when the first gate runs.
+impl Subject {
+    /// For the user's own files, with no change on top.
+    pub fn unchanged(commit: &CommitId) -> Self {
+        Self { candidate: commit.clone(), base: commit.clone(), own: commit.clone() }
+    }
+}
+
+/// The slot in which one subject is judged. It is leased when the first gate runs.
 pub(crate) struct GateSlot<'a> {
     judge: &'a Judge<'a>,
-    tree: &'a TreeId,
-    commit: MakeCommit<'a>,
+    subject: &'a Subject,
     lease: Option<Lease>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn slot_for(&'a self, tree: &'a TreeId, commit: MakeCommit<'a>) -> GateSlot<'a> {
-        GateSlot { judge: self, tree, commit, lease: None }
+    pub fn slot_for(&'a self, subject: &'a Subject) -> GateSlot<'a> {
+        GateSlot { judge: self, subject, lease: None }
+    }
+
+    /// Brings the `held` slot, or else a new one, to the candidate. It then holds nothing that a
+    /// command wrote, except in its `keep` folders and its cache.
+    pub(super) fn reset(&self, held: Option<Lease>, subject: &Subject) -> Result<(Lease, Placed)> {
+        stage(self.preparation.events, Stage::Lease, || {
+            let mut lease = held.map_or_else(|| self.pool.lease(Role::Gate, self.run), Ok)?;
+            let placed = lease.prepare(&subject.candidate, &subject.own, &self.preparation)?;
+            lease.enter(SlotState::InUse(self.run.clone()))?;
+            (self.on_lease)(&lease);
+            Ok((lease, placed))
+        })
     }
 }
 
@@ -49,7 +73,7 @@ impl<'a> GateSlot<'a> {
         self.judge.preparation.events
     }
 
-    /// Runs the plans in turn, up to the first failure that blocks. Gates with `paths` are held
+    /// Runs the plans in turn, up to the first failure that blocks unless they keep going. Gates with `paths` are held
     /// against the `changed` files, if there are any. `events` hears of each gate.
     pub fn run_plans(
         &mut self,
@@ -59,7 +83,7 @@ impl<'a> GateSlot<'a> {
     ) -> Result<Vec<GateReport>> {
         let (mut combined, mut blocked) = (Combined::default(), false);
         for plan in plans {
-            let reports = match blocked {
+            let reports = match blocked && !plan.keep_going {
                 true => plan.gates().iter().map(|it| plan.skipped(it, EARLIER_FAILURE)).collect(),
                 false => self.run_plan(plan, changed, events)?,
             };
@@ -77,7 +101,10 @@ impl<'a> GateSlot<'a> {
         events: &dyn Emit,
     ) -> Result<Vec<GateReport>> {
         let (judge, touched) = (self.judge, plan.touched_by(changed)?);
-        let key = plan.key(self.tree, &touched);
+        let repo = &judge.site.repo;
+        let (tree, base) =
+            (repo.tree_of(&self.subject.candidate)?, repo.tree_of(&self.subject.base)?);
+        let key = plan.key(&[&tree, &base], &touched);
         if let Some(reports) = judge.passes.get(&key) {
             return Ok(reports);
         }
@@ -88,18 +115,25 @@ impl<'a> GateSlot<'a> {
         let runs = plan.with_needed(wanted.collect());
 
         let (mut reports, mut is_reset) = (Vec::<GateReport>::new(), false);
+        let mut is_set_up = true;
         for ((gate, runs), cached) in plan.gates().iter().zip(runs).zip(cached) {
-            let report = if reports.iter().any(GateReport::blocks) {
-                plan.skipped(gate, EARLIER_FAILURE)
+            let report = if let Some(reason) = reason_to_skip(gate, plan, &reports) {
+                plan.skipped(gate, Some(reason))
+            } else if runs && !is_set_up && reports.iter().any(GateReport::blocks) {
+                plan.skipped(gate, Some("setup failed"))
             } else if runs {
-                let blank = plan.skipped(gate, None);
+                let (blank, subject) = (plan.skipped(gate, None), self.subject);
                 match self.lease(!is_reset) {
                     Ok(lease) => {
                         is_reset = true;
                         events.emit(EventKind::GateStarted { name: blank.name.clone() });
-                        judge.run_gate(gate, plan, lease, blank)?
+                        let report = judge.run_gate(gate, plan, subject, lease, blank)?;
+                        judge.note_verdict(gate, plan, &tree, &report).map(|()| report)?
                     }
-                    Err(error) => failed_setup(error, blank)?,
+                    Err(error) => {
+                        is_set_up = false;
+                        failed_setup(error, blank)?
+                    }
                 }
             } else {
                 cached.unwrap_or(plan.skipped(gate, Some("the change touches none of its paths")))
@@ -114,22 +148,24 @@ impl<'a> GateSlot<'a> {
         Ok(reports)
     }
 
-    /// The slot's lease. After a `reset` the slot holds nothing that a gate wrote, except in its
-    /// `keep` folders and its cache.
     fn lease(&mut self, reset: bool) -> Result<&mut Lease> {
-        let judge = self.judge;
         let lease = match self.lease.take() {
             Some(lease) if !reset => lease,
-            held => stage(self.events(), Stage::Lease, || {
-                let mut lease = held.map_or_else(|| judge.pool.lease(Role::Gate, judge.run), Ok)?;
-                lease.prepare(&(self.commit)(&judge.site.repo)?, &judge.preparation)?;
-                lease.enter(SlotState::InUse(judge.run.clone()))?;
-                (judge.on_lease)(&lease);
-                Ok::<_, Error>(lease)
-            })?,
+            held => self.judge.reset(held, self.subject)?.0,
         };
         Ok(self.lease.insert(lease))
     }
+}
+
+/// Why `gate` cannot run after the gates that gave the `earlier` reports, if it cannot.
+fn reason_to_skip(gate: &Gate, plan: &GatePlan, earlier: &[GateReport]) -> Option<&'static str> {
+    let mut failed = plan.gates().iter().zip(earlier).filter(|(_, report)| report.blocks());
+    if !plan.keep_going {
+        return failed.next().and(EARLIER_FAILURE);
+    }
+    let needed = plan.alone(gate);
+    let is_needed = |name: &String| needed.gates().iter().any(|it| it.name == *name);
+    failed.any(|(other, _)| is_needed(&other.name)).then_some("a gate that it needs failed")
 }
 
 /// The candidate's own files can break `setup`, and a gate that could not run has failed.

@@ -1,11 +1,15 @@
 //! Verdicts: `Vetted → Passed`. The gates run in a slot that no worker has written to.
 
+mod artifacts;
+mod blame;
 mod cache;
 mod command;
-mod confine;
+mod explain;
+mod fix;
 mod judge;
 mod passed;
 
+pub(crate) use blame::WithoutChange;
 pub(crate) use cache::Passes;
-pub(crate) use judge::Judge;
+pub(crate) use judge::{Judge, Subject};
 pub(crate) use passed::{Passed, PassedChange, pass};

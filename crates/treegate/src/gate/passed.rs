@@ -1,6 +1,6 @@
 //! The proof that a change may land. No other file can make one.
 
-use super::Judge;
+use super::{Judge, Subject};
 use crate::candidate::{Stop, Stopped, Tip, Vetted, VettedChange};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet};
@@ -67,13 +67,14 @@ pub(crate) fn pass(
     judge: Option<&Judge<'_>>,
 ) -> Result<Passed, Stopped> {
     let (tip, mut waiting) = vetted.into_parts();
-    let reports = reports_of(&tip, &waiting, count, judge).map_err(|it| Stop::from(it).of(own))?;
+    let (reports, base) =
+        reports_of(&tip, &waiting, count, judge).map_err(|it| Stop::from(it).of(own))?;
     let mut changes = Vec::new();
     for (reports, vetted) in reports.into_iter().zip(waiting.drain(..).rev()) {
         match reports.iter().any(GateReport::blocks) {
             false => changes.insert(0, PassedChange { vetted, reports }),
             true if changes.is_empty() => {
-                return Err(Stop::GateFailed { reports, clash: None }.of(own));
+                return Err(Stop::gate_failed(reports, base).of(own));
             }
             true => break,
         }
@@ -81,18 +82,21 @@ pub(crate) fn pass(
     if changes.is_empty() { Err(Stop::NothingToLand.of(own)) } else { Ok(Passed { tip, changes }) }
 }
 
-/// The reports for each of the last `count` changes, last first, up to the first that fails.
+/// The reports for each of the last `count` changes, last first, up to the first that fails. With
+/// them comes the commit that those changes were merged onto.
 fn reports_of(
     tip: &Tip,
     changes: &[VettedChange],
     count: usize,
     judge: Option<&Judge<'_>>,
-) -> Result<Vec<Vec<GateReport>>> {
-    let Some(last) = changes.last() else { return Ok(Vec::new()) };
-    let commit = |repo: &Repo| candidate_commit(repo, tip, last);
-    let mut slot = judge.map(|judge| judge.slot_for(last.after(), &commit));
+) -> Result<(Vec<Vec<GateReport>>, Option<CommitId>)> {
+    let judged = &changes[changes.len().saturating_sub(count)..];
+    let subject = judge
+        .and_then(|judge| subject_of(&judge.site.repo, tip, judged).transpose())
+        .transpose()?;
+    let mut slot = judge.zip(subject.as_ref()).map(|(judge, subject)| judge.slot_for(subject));
     let mut all = Vec::new();
-    for change in changes.iter().rev().take(count) {
+    for change in judged.iter().rev() {
         let reports = match (&change.captured().gating, &mut slot) {
             (Gating::Waived(_), _) => Vec::new(),
             (Gating::Plans(plans), Some(slot)) => {
@@ -107,16 +111,32 @@ fn reports_of(
             break;
         }
     }
-    Ok(all)
+    drop(slot);
+    Ok((all, subject.map(|subject| subject.base)))
 }
 
-/// The commit that a gate finds as its HEAD.
-fn candidate_commit(repo: &Repo, tip: &Tip, last: &VettedChange) -> Result<CommitId> {
-    let (own, parent) = (last.captured(), std::slice::from_ref(&tip.head.commit));
-    match repo.tree_of(&own.capture)? == *last.after() {
-        true => Ok(own.capture.clone()),
-        false => repo.commit(last.after(), parent, &own.message, Author::Treegate),
-    }
+/// What the gates of the `judged` changes are shown: all of those changes, on top of what is
+/// before them. The worker's own commits are used where they fit.
+fn subject_of(repo: &Repo, tip: &Tip, judged: &[VettedChange]) -> Result<Option<Subject>> {
+    let Some((first, last)) = judged.first().zip(judged.last()) else { return Ok(None) };
+    let (own, head) = (last.captured(), &tip.head.commit);
+    let commit = |tree, parent: &CommitId, message| {
+        repo.commit(tree, std::slice::from_ref(parent), message, Author::Treegate)
+    };
+    // With uncommitted edits, the commit that the worker started from is as good as a new one.
+    let on_tip = match repo.tree_of(head)? != tip.tree && repo.tree_of(&own.base)? == tip.tree {
+        true => own.base.clone(),
+        false => tip.commit(repo)?,
+    };
+    let base = match *first.before() == tip.tree {
+        true => on_tip.clone(),
+        false => commit(first.before(), &on_tip, "treegate: the changes ahead in the queue")?,
+    };
+    let candidate = match base == own.base && repo.tree_of(&own.capture)? == *last.after() {
+        true => own.capture.clone(),
+        false => commit(last.after(), &base, &own.message)?,
+    };
+    Ok(Some(Subject { base, candidate, own: on_tip }))
 }
 
 impl Passed {

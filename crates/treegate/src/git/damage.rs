@@ -53,10 +53,14 @@ impl Repo {
         Ok([unreadable, self.broken_among(&readable, except, &empty)].concat())
     }
 
-    pub fn has_broken_head(&self, worktree: &Registration) -> bool {
-        let head = RefName(format!("worktrees/{}/HEAD", worktree.name()));
-        let empty = self.empty_objects().into_iter().collect();
-        !self.broken_among(&[head], self.all_but_head(), &empty).is_empty()
+    /// Those of the `worktrees` whose HEAD is broken in that way.
+    pub fn with_broken_heads(&self, mut worktrees: Vec<Registration>) -> Vec<Registration> {
+        let head = |worktree: &Registration| RefName(format!("worktrees/{}/HEAD", worktree.name()));
+        let (heads, empty) = (Vec::from_iter(worktrees.iter().map(head)), self.empty_objects());
+        let broken = self.broken_among(&heads, self.all_but_head(), &empty.into_iter().collect());
+        let is_readable = |name: &RefName| self.find(name).is_ok_and(|it| it.is_some());
+        worktrees.retain(|it| broken.contains(&head(it)) || !is_readable(&head(it)));
+        worktrees
     }
 
     /// What HEAD leads to need not be checked, unless HEAD is unborn or broken itself.

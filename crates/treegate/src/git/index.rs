@@ -32,6 +32,12 @@ pub(crate) struct IndexEntry {
     pub assume_unchanged: bool,
 }
 
+impl IndexEntry {
+    pub fn plain(path: RepoPath, entry: Entry) -> Self {
+        Self { path, entry, unmerged: false, skip_worktree: false, assume_unchanged: false }
+    }
+}
+
 impl Repo {
     pub fn index<'a>(&'a self, file: &'a Path, work_tree: &'a Path) -> Index<'a> {
         Index { repo: self, file, work_tree }

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::Repo;
+use super::settings::Setting;
 use crate::fs;
 
 /// These describe the checkout's own folder. Treegate's worktrees are elsewhere, and are not sparse.
 const NOT_INHERITED: &[&str] = &[
     "core.bare",
+    "core.repositoryformatversion",
     "core.worktree",
     "core.sparsecheckout",
     "core.sparsecheckoutcone",
@@ -22,7 +24,8 @@ const NOT_A_FILTERS: &str = "branches common commondir config description fsmoni
     info last-index lfs locked logs lost-found modules objects packed-refs rebase-apply rebase-merge refs reftable \
     remotes rr-cache sequencer shallow sharedindex clock worktrees";
 
-/// A filter's keys are a few files near the top of its folder. A larger folder is some other store.
+/// A filter's keys are a few files near the top of its folder. A larger folder is some other store,
+/// and is linked as a whole.
 const MAX_DEPTH: usize = 2;
 const MAX_ENTRIES: usize = 64;
 
@@ -30,13 +33,24 @@ impl Repo {
     /// The text of a `config.worktree` with the checkout's own settings, as `git worktree add`
     /// copies them. It is empty if there are none.
     pub(super) fn per_worktree_config(&self) -> Vec<u8> {
+        self.config_text(|setting| setting.is_per_worktree)
+    }
+
+    /// The text of a `config` with all the settings that the checkout has from its repository.
+    pub(super) fn repository_config(&self) -> Vec<u8> {
+        self.config_text(|setting| setting.is_local || setting.is_per_worktree)
+    }
+
+    fn config_text(&self, is_wanted: impl Fn(&Setting) -> bool) -> Vec<u8> {
         let escaped =
             |text: &[u8]| text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
         let mut text = Vec::new();
-        for setting in self.settings().all.iter().filter(|it| it.is_per_worktree) {
+        for setting in self.settings().all.iter().filter(|it| is_wanted(it)) {
             let Some((table, name)) = setting.key.rsplit_once_str(".") else { continue };
             // The settings of an included file are in the list themselves.
-            if table.starts_with(b"include") || NOT_INHERITED.iter().any(|key| setting.key == *key)
+            if table.starts_with(b"include")
+                || table == b"extensions"
+                || NOT_INHERITED.iter().any(|key| setting.key == *key)
             {
                 continue;
             }
@@ -54,7 +68,8 @@ impl Repo {
 
     /// A filter such as git-crypt keeps its key in the git dir, and looks for it in that of the
     /// worktree where it runs. If there is a filter, `git_dir` gets a link to each thing that is not git's.
-    pub fn link_filter_files(&self, git_dir: &Path) {
+    /// `common` is the way from there to the common dir.
+    pub fn link_filter_files(&self, git_dir: &Path, common: &Path) {
         if !self.has_clean_filters() {
             return;
         }
@@ -66,26 +81,24 @@ impl Repo {
                 || name.ends_with(".lock")
                 || NOT_A_FILTERS.split_whitespace().any(|known| known == stem);
             if let Some(target) = source.canonicalize().ok().filter(|_| !is_gits) {
-                self.link_each_file(&target, &git_dir.join(name), 0);
+                self.link_each_file(&target, &git_dir.join(name), common, 0);
             }
         }
     }
 
     /// Folders are made afresh, so that deleting a file in one, as `git-crypt lock` does, deletes
     /// only a link. A name that is taken is left alone, since then the worktree has its own.
-    fn link_each_file(&self, target: &Path, link: &Path, depth: usize) {
-        if target.is_dir() && depth < MAX_DEPTH {
+    fn link_each_file(&self, target: &Path, link: &Path, common: &Path, depth: usize) {
+        let inside = (target.is_dir() && depth < MAX_DEPTH).then(|| fs::list(target));
+        if let Some(inside) = inside.filter(|inside| inside.len() <= MAX_ENTRIES) {
             let _ = fs::own_dir(link);
-            for inner in fs::list(target).iter().take(MAX_ENTRIES) {
-                self.link_each_file(
-                    inner,
-                    &link.join(inner.file_name().unwrap_or_default()),
-                    depth + 1,
-                );
+            for inner in inside {
+                let link = link.join(inner.file_name().unwrap_or_default());
+                self.link_each_file(&inner, &link, common, depth + 1);
             }
-        } else if target.is_file() {
+        } else {
             // A relative link still holds after the repository has moved.
-            let up = PathBuf::from("../".repeat(2 + depth));
+            let up = PathBuf::from("../".repeat(depth)).join(common);
             let inside = target.strip_prefix(&self.common_dir).map(|it| up.join(it));
             let _ = std::os::unix::fs::symlink(inside.unwrap_or(target.to_owned()), link);
         }

@@ -31,6 +31,11 @@ impl RefName {
         Self(format!("refs/treegate/saved/{id}"))
     }
 
+    /// In a submodule: a commit that a step moved it to.
+    pub fn commit(commit: &CommitId) -> Self {
+        Self(format!("refs/treegate/commits/{commit}"))
+    }
+
     /// The private tip of an atomic pipeline.
     pub fn pipeline(run: &RunId) -> Self {
         Self(format!("refs/treegate/pipelines/{run}"))
@@ -119,6 +124,11 @@ impl Repo {
         let git = self.git("update-ref").args(["--no-deref", "-m", reason, &name.0, new.as_str()]);
         git.arg(old.map_or("", CommitId::as_str)).run()?;
         fs::sync_all(&self.ref_files(name))
+    }
+
+    /// Puts a detached HEAD back on `branch`, which is at the same commit.
+    pub fn attach_head(&self, branch: &RefName) -> Result<()> {
+        self.git("symbolic-ref").args(["HEAD", branch.as_str()]).run().map(drop)
     }
 
     /// Removes the locks that a power cut left while `name` was being moved to `new`. The cut may

@@ -36,6 +36,8 @@ pub(super) struct Setting {
     pub value: BString,
     /// True if it was set with `git config --worktree`.
     pub is_per_worktree: bool,
+    /// True if it is the repository's own, for all of its worktrees.
+    pub is_local: bool,
     file: Option<PathBuf>,
 }
 
@@ -64,6 +66,17 @@ impl Repo {
     pub fn ignore_settings(&self) -> (String, [PathBuf; 2]) {
         let settings = self.settings();
         (settings.ignore_key.clone(), settings.ignore_files.clone())
+    }
+
+    /// The settings with which the user has git sign what it makes.
+    pub fn signing_settings(&self) -> Vec<&'static str> {
+        let settings = self.settings();
+        let is_on =
+            |key: &&str| settings.all.iter().any(|it| it.key == *key && it.value != "false");
+        ["commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated"]
+            .into_iter()
+            .filter(is_on)
+            .collect()
     }
 
     /// Reads the settings again, since a workspace can outlive them.
@@ -154,6 +167,7 @@ fn parse(scope: &[u8], origin: &[u8], setting: &[u8]) -> Setting {
         key: key.into(),
         value: value.into(),
         is_per_worktree: scope == b"worktree",
+        is_local: scope == b"local",
         file: origin.strip_prefix(b"file:").map(|file| RepoPath::new(file).to_path_buf()),
     }
 }

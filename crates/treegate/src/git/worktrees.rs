@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{Hash, RefName, Repo};
+use super::{RefName, Repo};
 use crate::error::{Context, Result};
 use crate::fs::{self, Dir};
 use crate::ids::CommitId;
@@ -43,6 +43,21 @@ impl Registration {
         if fs::Stat::of(&index).is_some_and(|stat| stat.size == 0) {
             let _ = fs::remove_file(&index);
         }
+    }
+
+    /// Writes the `.git` file in its root, unless that is right already.
+    pub fn link(&self) -> Result<()> {
+        let text = [b"gitdir: ", self.git_dir.as_os_str().as_bytes(), b"\n"].concat();
+        let (folder, file) = (Dir::open(&self.root)?, self.root.join(".git"));
+        let plausible =
+            |stat: fs::Stat| stat.kind == fs::FileKind::File && stat.size == text.len() as u64;
+        if folder.stat(b".git")?.is_some_and(plausible)
+            && std::fs::read(&file).is_ok_and(|now| now == text)
+        {
+            return Ok(());
+        }
+        folder.remove_all(b".git")?;
+        std::fs::write(&file, text).at("write", &file)
     }
 
     /// The branches that it is rebasing or bisecting.
@@ -154,6 +169,7 @@ impl Repo {
 
     /// Registers `worktree` afresh, in place of any registration of that name, on `branch` or
     /// detached at `commit`. `scratch` is a free name beside the git dir that only the caller uses.
+    /// The worktree's own folder is left to [`Registration::link`].
     pub fn register(
         &self,
         worktree: &Registration,
@@ -171,7 +187,7 @@ impl Repo {
         if !config.is_empty() {
             write("config.worktree", &config)?;
         }
-        self.link_filter_files(scratch);
+        self.link_filter_files(scratch, "../..".as_ref());
         write("gitdir", worktree.root.join(".git").as_os_str().as_bytes())?;
         if self.uses_reftable() {
             write("commondir", self.common_dir.as_os_str().as_bytes())?;
@@ -217,7 +233,7 @@ impl Repo {
             std::fs::rename(scratch, &worktree.git_dir).at("create", &worktree.git_dir)?;
         }
         fs::remove_all(scratch)?;
-        link(&worktree.root, &worktree.git_dir)
+        Ok(())
     }
 
     pub fn unregister(&self, worktree: &Registration, scratch: &Path) -> Result<()> {
@@ -227,39 +243,4 @@ impl Repo {
         }
         fs::remove_all(scratch)
     }
-
-    /// Makes `root` a repository of its own at `commit`, kept in `git_dir`, that borrows this
-    /// one's objects and writes nothing to it. This is how a slot gets a submodule.
-    pub fn lend(&self, root: &Path, git_dir: &Path, commit: &CommitId, index: &Path) -> Result<()> {
-        fs::remove_all(git_dir)?;
-        fs::own_dir(&git_dir.join("refs"))?;
-        fs::own_dir(&git_dir.join("objects/info"))?;
-        let config = match self.hash {
-            Hash::Sha1 => "[core]\nrepositoryformatversion = 0\n",
-            Hash::Sha256 => {
-                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
-            }
-        };
-        fs::replace(&git_dir.join("config"), config.as_bytes())?;
-        fs::replace(&git_dir.join("HEAD"), format!("{commit}\n").as_bytes())?;
-        let objects = self.common_dir.join("objects");
-        fs::replace(&git_dir.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
-        fs::copy_with_time(index, &git_dir.join("index"))?;
-        link(root, git_dir)
-    }
-}
-
-/// Writes the `.git` file in `root`, unless it is right already.
-fn link(root: &Path, git_dir: &Path) -> Result<()> {
-    let text = [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat();
-    let (folder, file) = (Dir::open(root)?, root.join(".git"));
-    let plausible =
-        |stat: fs::Stat| stat.kind == fs::FileKind::File && stat.size == text.len() as u64;
-    if folder.stat(b".git")?.is_some_and(plausible)
-        && std::fs::read(&file).is_ok_and(|now| now == text)
-    {
-        return Ok(());
-    }
-    folder.remove_all(b".git")?;
-    std::fs::write(&file, text).at("write", &file)
 }

@@ -108,6 +108,7 @@ impl Database {
         let length = |path: &Path| path.metadata().map_or(0, |it| it.len());
         if length(&self.path) == 0 {
             // SQLite would delete the log of an empty database, and the log may have all the records.
+            // The database is measured again, since another process may have just made both.
             if length(&with_suffix(&self.path, "-wal")) > 0
                 && length(&self.path) == 0
                 && self.path.exists()

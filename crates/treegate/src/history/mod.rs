@@ -15,7 +15,7 @@ pub(crate) use record::{ChangeKind, Flaw, Landing, RunRecord, StoredGates, Targe
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::ids::RunId;
-use crate::report::GateReport;
+use crate::report::{FlakyGate, GateReport};
 
 /// A point in the order of the landings.
 #[derive(Clone, Copy, Debug)]
@@ -110,7 +110,8 @@ impl History {
                 format!("DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?1))");
             self.execute(&sql, [&ids])?;
         }
-        Ok(())
+        // They only save a gate run, and they name the logs of runs.
+        self.execute("DELETE FROM passes WHERE key LIKE 'verdict-%'", [])
     }
 
     pub fn append(&self, run: &RunId, event: &Event) -> Result<()> {
@@ -161,6 +162,31 @@ impl History {
             "INSERT OR REPLACE INTO passes VALUES (?1, ?2)",
             params![key, self.json(report)?],
         )
+    }
+
+    /// What a gate said when it last ran under `key`. Unlike a pass, it never stands in for a gate.
+    pub fn verdict(&self, key: &str) -> Result<Option<GateReport>> {
+        self.pass(&format!("verdict-{key}"))
+    }
+
+    pub fn add_verdict(&self, key: &str, report: &GateReport) -> Result<()> {
+        let report = GateReport { output: String::new(), ..report.clone() };
+        self.add_pass(&format!("verdict-{key}"), &report)
+    }
+
+    /// The gates that have been flaky, those that were most often first.
+    pub fn flaky_gates(&self) -> Result<Vec<FlakyGate>> {
+        let sql = "WITH gates AS (
+                       SELECT seq, run, event ->> '$.gate.name' AS name, event ->> '$.gate.status' AS status
+                       FROM events WHERE json_valid(event) AND event ->> '$.event' = 'gate_finished'
+                   ), counts AS (
+                       SELECT name, count(*) AS runs, sum(status = 'flaky') AS flaky,
+                              max(iif(status = 'flaky', seq, 0)) AS last
+                       FROM gates WHERE status NOT IN ('skipped', 'cached') GROUP BY name
+                   )
+                   SELECT json_object('name', name, 'flaky', flaky, 'runs', runs, 'last_run', run)
+                   FROM counts JOIN events ON seq = last ORDER BY flaky DESC, runs, name";
+        self.query(sql, [])
     }
 
     /// A landing is recorded by whoever performs or recovers it, so it has the last word.

@@ -88,11 +88,14 @@ pub(crate) struct Work {
     /// It is `None` in the records of version 0.1.0.
     #[serde(default)]
     pub kind: Option<ChangeKind>,
+    /// True once the fixers have had their turn.
+    #[serde(default)]
+    pub is_fixed: bool,
 }
 
 impl Work {
     pub fn new(base: CommitId, capture: CommitId, kind: ChangeKind) -> Self {
-        Self { base, capture, flaw: None, kind: Some(kind) }
+        Self { base, capture, flaw: None, kind: Some(kind), is_fixed: false }
     }
 }
 

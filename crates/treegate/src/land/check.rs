@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::journal::Swap;
+use super::journal::{SubmoduleMove, Swap};
 use super::{Stale, Turn};
-use crate::candidate::Tip;
+use crate::candidate::{Part, Tip};
 use crate::error::Result;
 use crate::fs::{Content, Dir};
 use crate::gate::Passed;
-use crate::git::Difference;
 use crate::history::Target;
 use crate::path::RepoPath;
 
 pub(super) struct Checked {
     pub tip: Tip,
-    pub differences: Vec<Difference>,
-    /// One for each difference, with its new content still to be filled in.
+    /// There are none if the target has no files.
+    pub parts: Vec<Part>,
+    pub submodules: Vec<SubmoduleMove>,
+    /// One for each file that differs, with its new content still to be filled in.
     pub swaps: Vec<Swap>,
     pub ungated: Vec<RepoPath>,
 }
@@ -31,12 +32,16 @@ impl Turn<'_> {
         let differences = repo.diff(Some(before), passed.own().vetted().after())?;
         // The files are read before the tip is. If the tip then shows no edit, these are the bytes
         // that the gates saw, and what the landing displaces can be compared with them.
-        let mut swaps = Vec::new();
+        let (mut swaps, mut parts) = (Vec::new(), Vec::new());
         if !matches!(target, Target::Ref { .. }) {
             let top = Dir::open(&repo.work_tree)?;
-            for Difference { path, old, .. } in &differences {
-                let old = if old.is_some() { Content::at(&top, path)? } else { Content::Absent };
-                swaps.push(Swap { path: path.clone(), old, new: Content::Absent });
+            parts = Part::all(repo, before, passed.own().vetted().after())?;
+            for (part, file) in parts.iter().flat_map(|part| part.files().map(move |it| (part, it)))
+            {
+                let path = part.in_checkout(&file.path);
+                let old =
+                    if file.old.is_some() { Content::at(&top, &path)? } else { Content::Absent };
+                swaps.push(Swap { path, old, new: Content::Absent });
             }
         }
         let tip = self.tip_for(target, &differences)?;
@@ -61,6 +66,8 @@ impl Turn<'_> {
             }
         }
         tip.admits(repo, &differences)?;
-        Ok(Ok(Checked { tip, differences, swaps, ungated: moved }))
+        let submodules = parts.iter().filter_map(|part| self.check_submodule(part).transpose());
+        let submodules = submodules.collect::<Result<_>>()?;
+        Ok(Ok(Checked { tip, parts, submodules, swaps, ungated: moved }))
     }
 }

@@ -1,5 +1,7 @@
 //! Steps 3 to 5: from the journal to the recorded landing, or back to where it began.
 
+use std::path::{Path, PathBuf};
+
 use super::journal::{Journal, RefMove};
 use super::swap::Swapper;
 use super::{Stale, Turn};
@@ -7,6 +9,7 @@ use crate::error::{Context, Error, Result};
 use crate::event::Emit;
 use crate::fs;
 use crate::git::Repo;
+use crate::ids::CommitId;
 use crate::path::RepoPath;
 
 impl Turn<'_> {
@@ -52,6 +55,12 @@ impl Turn<'_> {
                 return Ok(Err(Stale::Edited(edited)));
             }
         }
+        for submodule in journal.submodules.iter().filter(|_| !moved) {
+            // Once every swap is made, what the user does is done on top of the landing.
+            if !self.move_submodule(repo, submodule)? && !resuming {
+                return Ok(Err(Stale::Edited(vec![submodule.path.clone()])));
+            }
+        }
         if let Some(ref_move) = &journal.ref_move
             && !self.move_ref_and_index(
                 repo,
@@ -73,6 +82,7 @@ impl Turn<'_> {
         events: &dyn Emit,
     ) -> Result<Vec<RepoPath>> {
         self.withdraw_receipts(journal)?;
+        journal.submodules.iter().try_for_each(|it| self.move_submodule_back(repo, it))?;
         let swapper = self.swapper(repo, journal)?;
         let left = swapper.as_ref().map(Swapper::back).transpose()?.unwrap_or_default();
         if swapper.as_ref().map(Swapper::holds_strays).transpose()? == Some(true) {
@@ -126,7 +136,6 @@ impl Turn<'_> {
         reason: &str,
     ) -> Result<bool> {
         let RefMove { name, old, new, with_index } = ref_move;
-        let (index, draft) = (repo.git_dir.join("index"), self.dir.join("new-index"));
         let mut follows = false;
         if *with_index {
             self.take_index_lock(repo)?;
@@ -137,17 +146,7 @@ impl Turn<'_> {
                 return Ok(false);
             }
         }
-        if follows {
-            let copy = repo.index(&draft, &repo.work_tree).emptied()?;
-            if index.exists() {
-                fs::copy_with_time(&index, &draft)?;
-            }
-            let before = old.as_ref().map(|old| repo.tree_of(old)).transpose()?;
-            let differences = repo.diff(before.as_ref(), &repo.tree_of(new)?)?;
-            copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
-            copy.refresh()?;
-            fs::sync_all(std::slice::from_ref(&draft))?;
-        }
+        let draft = follows.then(|| self.draft_index(repo, old.as_ref(), new)).transpose()?;
         if !moved && let Err(error) = repo.move_ref(name, old.as_ref(), new, reason) {
             let now = repo.find(name)?;
             // A git that a killed treegate left running may have got there first. Or the ref has
@@ -156,10 +155,32 @@ impl Turn<'_> {
                 return if now == *old { Err(error) } else { Ok(false) };
             }
         }
-        if follows {
-            fs::fault::point("rename", &index)?;
-            std::fs::rename(&draft, &index).at("replace", &index)?;
-        }
+        draft.map(|draft| self.replace_index(repo, &draft)).transpose()?;
         fs::sync_all(&[repo.ref_files(name), vec![repo.git_dir.clone()]].concat()).map(|()| true)
+    }
+
+    /// Writes and syncs a copy of the index in which the change from `old` to `new` is made.
+    pub(super) fn draft_index(
+        &self,
+        repo: &Repo,
+        old: Option<&CommitId>,
+        new: &CommitId,
+    ) -> Result<PathBuf> {
+        let (index, draft) = (repo.git_dir.join("index"), self.dir.join("new-index"));
+        let copy = repo.index(&draft, &repo.work_tree).emptied()?;
+        if index.exists() {
+            fs::copy_with_time(&index, &draft)?;
+        }
+        let before = old.map(|old| repo.tree_of(old)).transpose()?;
+        let differences = repo.diff(before.as_ref(), &repo.tree_of(new)?)?;
+        copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
+        copy.refresh()?;
+        fs::sync_all(std::slice::from_ref(&draft)).map(|()| draft)
+    }
+
+    pub(super) fn replace_index(&self, repo: &Repo, draft: &Path) -> Result<()> {
+        let index = repo.git_dir.join("index");
+        fs::fault::point("rename", &index)?;
+        std::fs::rename(draft, &index).at("replace", &index)
     }
 }

@@ -13,7 +13,8 @@ use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
 use crate::site::SWAP_FOLDER_IN_CHECKOUT;
 
-const VERSION: u32 = 1;
+/// Version 2 adds `submodules`. A journal without any is still version 1, which any treegate can finish.
+const VERSION: u32 = 2;
 
 /// Written before anything else, so that even a landing that never reached its journal is cleared
 /// away. Git's index lock is a link to this file, which is how treegate knows its own.
@@ -34,6 +35,8 @@ pub(super) struct Journal {
     #[serde(rename = "stage_in_checkout")]
     pub swap_folder_in_checkout: bool,
     pub ref_move: Option<RefMove>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub submodules: Vec<SubmoduleMove>,
     /// What to record once it is done. Never empty.
     pub landings: Vec<Landing>,
 }
@@ -54,14 +57,25 @@ pub(super) struct RefMove {
     pub with_index: bool,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct SubmoduleMove {
+    pub path: RepoPath,
+    pub old: CommitId,
+    pub new: CommitId,
+    /// The branch that it was on. That does not move; HEAD is detached from it.
+    pub branch: Option<RefName>,
+}
+
 impl Journal {
     pub fn new(
         landings: Vec<Landing>,
         ref_move: Option<RefMove>,
+        submodules: Vec<SubmoduleMove>,
         swap_folder_in_checkout: bool,
     ) -> Self {
         Self {
-            version: VERSION,
+            version: if submodules.is_empty() { 1 } else { VERSION },
+            submodules,
             swaps: Vec::new(),
             new_folders: Vec::new(),
             swap_folder_in_checkout,
@@ -103,7 +117,8 @@ impl Lane {
 
     pub(super) fn read_journal(&self) -> Result<Stored<Journal>> {
         let is_sound = |journal: &Journal| {
-            let mut paths = journal.swaps.iter().map(|swap| &swap.path).chain(&journal.new_folders);
+            let paths = journal.swaps.iter().map(|swap| &swap.path).chain(&journal.new_folders);
+            let mut paths = paths.chain(journal.submodules.iter().map(|it| &it.path));
             !journal.landings.is_empty() && paths.all(RepoPath::is_safe)
         };
         Ok(match fs::read_versioned(&self.journal_file(), VERSION)? {
@@ -114,9 +129,7 @@ impl Lane {
 
     /// Removes what a landing leaves once it has no journal.
     pub(super) fn clear(&self, repo: &Repo) -> Result<()> {
-        if self.holds_index_lock(repo)? {
-            fs::remove_file(&index_lock(repo))?;
-        }
+        self.release_index_lock(repo)?;
         fs::remove_all(&self.swap_folder(repo, false))?;
         let in_checkout = self.swap_folder(repo, true);
         if self.intent_file().exists() && self.needs_swap_folder_in_checkout(repo)? {
@@ -145,7 +158,11 @@ impl Lane {
         )))
     }
 
-    fn holds_index_lock(&self, repo: &Repo) -> Result<bool> {
+    pub(super) fn release_index_lock(&self, repo: &Repo) -> Result<()> {
+        if self.holds_index_lock(repo)? { fs::remove_file(&index_lock(repo)) } else { Ok(()) }
+    }
+
+    pub(super) fn holds_index_lock(&self, repo: &Repo) -> Result<bool> {
         let intent = fs::read(&self.intent_file())?.filter(|intent| !intent.is_empty());
         Ok(intent.is_some() && intent == fs::read(&index_lock(repo))?)
     }

@@ -4,7 +4,7 @@
 //! 2. Write the new files to the swap folder, sync them, and take the index lock (`prepare`).
 //! 3. Write and sync the journal. This is the commit point (`journal`).
 //! 4. Swap each path with its new file, deletions first (`swap`).
-//! 5. Move the ref and the index, sync, record the landing, and remove the journal (`finish`).
+//! 5. Move any submodules (`submodule`), the ref and the index, sync, record the landing, and remove the journal (`finish`).
 //!
 //! After a crash, whoever next locks the [`Lane`] goes on from 4, or rolls back (`recover`).
 
@@ -16,6 +16,7 @@ mod lane;
 mod prepare;
 mod receipt;
 mod recover;
+mod submodule;
 mod swap;
 mod unfiltered;
 
@@ -90,7 +91,8 @@ impl Stale {
         match self {
             Self::HeadMoved => true,
             Self::Edited(paths) => {
-                change.vetted().differences().iter().any(|it| paths.contains(&it.path))
+                let is_edited = |path| paths.iter().any(|edited| edited.is_within(path));
+                change.vetted().differences().iter().any(|it| is_edited(&it.path))
             }
         }
     }

@@ -47,6 +47,7 @@ impl Turn<'_> {
         let mut journal = Journal::new(
             landings,
             ref_move,
+            checked.submodules.clone(),
             has_files && self.needs_swap_folder_in_checkout(repo)?,
         );
         fs::replace_json(
@@ -54,8 +55,10 @@ impl Turn<'_> {
             &Intent { treegate_run: run, worktree: self.site.worktree_name() },
         )?;
         if has_files {
-            self.save_unfiltered(&checked, &journal.last().run, events)?;
-            self.write_new_files(passed, checked, &mut journal, &mut to_sync)?;
+            for part in &checked.parts {
+                self.save_unfiltered(part, &journal.last().run, events)?;
+            }
+            self.write_new_files(checked, &mut journal, &mut to_sync)?;
         }
         repo.sync_objects()?;
         fs::sync_all(&to_sync)?;
@@ -119,7 +122,6 @@ impl Turn<'_> {
 
     fn write_new_files(
         &self,
-        passed: &Passed,
         checked: Checked,
         journal: &mut Journal,
         to_sync: &mut Vec<PathBuf>,
@@ -134,14 +136,15 @@ impl Turn<'_> {
         }
         fs::own_dir(&new)?;
         fs::own_dir(&swap_folder.join("gone"))?;
-        let written: BTreeSet<_> = checked
-            .differences
-            .iter()
-            .filter(|it| it.new.is_some())
-            .map(|it| it.path.clone())
-            .collect();
-        let tree = passed.own().vetted().after();
-        repo.export_files(tree, &written, &new, &self.dir.join("scratch-index"))?;
+        let mut written = BTreeSet::new();
+        for part in &checked.parts {
+            let paths =
+                part.files().filter(|it| it.new.is_some()).map(|it| it.path.clone()).collect();
+            let into = new.join(part.root.as_path()).components().collect::<PathBuf>();
+            fs::own_dir(&into)?;
+            part.repo.export_files(&part.after, &paths, &into, &self.dir.join("scratch-index"))?;
+            written.extend(paths.iter().map(|path| part.in_checkout(path)));
+        }
 
         let (new_files, top) = (Dir::open(&new)?, Dir::open(&repo.work_tree)?);
         for mut swap in checked.swaps {

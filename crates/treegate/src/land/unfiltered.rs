@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Turn;
-use super::check::Checked;
+use crate::candidate::Part;
 use crate::error::{Result, listed};
 use crate::event::Emit;
 use crate::fs::Stat;
@@ -15,15 +15,15 @@ impl Turn<'_> {
     /// Saves the exact bytes of each file that is about to go and that its blob cannot give back.
     pub(super) fn save_unfiltered(
         &self,
-        checked: &Checked,
+        part: &Part,
         run: &RunId,
         events: &dyn Emit,
     ) -> Result<()> {
-        let (repo, tip) = (&self.site.repo, &checked.tip);
-        let old = checked.differences.iter().filter_map(|it| Some(&it.old.as_ref()?.id));
-        repo.fetch_missing(&[&tip.tree], Some(old))?;
+        let (repo, tree) = (&part.repo, &part.before);
+        let old = part.files().filter_map(|it| Some(&it.old.as_ref()?.id));
+        repo.fetch_missing(&[tree], Some(old))?;
         let mut converted = BTreeSet::new();
-        for difference in &checked.differences {
+        for difference in part.files() {
             let size =
                 Stat::of(&repo.work_tree.join(difference.path.as_path())).map(|stat| stat.size);
             // Only a filter can drop something and keep the size.
@@ -33,20 +33,20 @@ impl Turn<'_> {
                 converted.insert(difference.path.clone());
             }
         }
-        let raw = unrestorable(repo, &tip.tree, &converted, &self.swap_folder(repo, false))?;
+        let raw = unrestorable(repo, tree, &converted, &self.swap_folder(repo, false))?;
         if raw.is_empty() {
             return Ok(());
         }
-        let (name, head) = (RefName::saved(&RunId::random()), &tip.head.commit);
+        let (name, head) = (RefName::saved(&RunId::random()), &repo.head()?.commit);
         let message = format!("treegate: unfiltered files from before run {run}");
         let commit = repo.commit(
-            &repo.with_entries(&tip.tree, &raw)?,
+            &repo.with_entries(tree, &raw)?,
             std::slice::from_ref(head),
             &message,
             Author::Treegate,
         )?;
         repo.keep(&name, &commit)?;
-        let paths: Vec<_> = raw.keys().map(|path| path.to_path_buf()).collect();
+        let paths: Vec<_> = raw.keys().map(|path| part.in_checkout(path).to_path_buf()).collect();
         events.warn(format!(
             "git's filters or line-ending rules drop part of these files, so their old bytes are saved (`git show {name}:PATH`){}",
             listed(&paths)

@@ -21,8 +21,9 @@ use crate::fs::{self, Lock, Time};
 use crate::git::{RefName, Registration};
 use crate::ids::{CommitId, RunId};
 use crate::pool::is_slot;
-use crate::process::Limits;
+use crate::process::{Limits, Streams};
 use crate::runtime::Runtime;
+use crate::sandbox::Launch;
 use crate::worktree::{self, Confinement, CopiedCaches, WorktreeExtras};
 
 /// How to make a named worktree.
@@ -219,13 +220,9 @@ fn claim(
         }
         upstream.map(|upstream| repo.track(branch, &upstream)).transpose()?;
         std::fs::create_dir(&root).at("create", &root)?;
-        repo.register(
-            &registration(runtime, &pending),
-            &pending.commit,
-            Some(branch),
-            "".as_ref(),
-            &runtime.site.scratch("names"),
-        )
+        let (worktree, scratch) = (registration(runtime, &pending), runtime.site.scratch("names"));
+        repo.register(&worktree, &pending.commit, Some(branch), "".as_ref(), &scratch)?;
+        worktree.link()
     };
     match register() {
         Ok(()) => Ok((pending, lock)),
@@ -279,7 +276,7 @@ fn fill(
     cancel.check()?;
 
     let extras = WorktreeExtras::gather(repo, config, &runtime.snapshot(cancel)?)?;
-    copies.refresh(&extras, &worktree.root, &[], runtime, cancel)?;
+    copies.refresh(&extras, (&worktree.root, &worktree.root), &[], runtime, cancel)?;
     record.included = extras.copy_included(&worktree.root)?;
     let port = worktree::assign_port(&runtime.site, &worktree.root)?;
     if let Some(setup) = &config.worktrees.setup {
@@ -298,14 +295,14 @@ fn fill(
             ("TREEGATE_PORT".into(), port.to_string().into()),
         ];
         let limits = Limits { timeout: None, cancel, lock: lock.as_fd() };
-        worktree::run_setup(
-            setup,
-            &confinement,
-            &env,
-            &worktree.git_dir.join("treegate-setup.log"),
-            limits,
-            runtime,
-        )?;
+        let log = worktree.git_dir.join("treegate-setup.log");
+        stage(runtime, Stage::Setup, || {
+            worktree::run_setup(setup, &log, runtime, |log| {
+                let (argv, streams) = (&setup.argv(), Streams::Log(log));
+                let launch = Launch { argv, dir: &worktree.root, env: &env, streams, limits };
+                Ok(confinement.run_with(&launch, |policy| confinement.with_own_settings(policy)))
+            })
+        })?;
         fs::remove_all(&tmp)?;
     }
     record.ready = fs::settle(&worktree.git_dir.join("clock"))?;

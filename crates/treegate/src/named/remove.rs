@@ -93,7 +93,7 @@ pub(super) fn remove(
         return Err(Error::refused(format!("{root} has just been removed by another command")));
     }
     // A worktree of version 0.1.0 lacks them, and git cannot read its filtered files without.
-    runtime.site.repo.link_filter_files(&worktree.git_dir);
+    runtime.site.repo.link_filter_files(&worktree.git_dir, "../..".as_ref());
     let unsaved = check_removal(runtime, worktree, options.force)?;
     let (branch, commit) = (repo.branch_of(worktree)?, repo.commit_of(worktree)?);
     let merged = commit

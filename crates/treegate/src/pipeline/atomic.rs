@@ -89,6 +89,8 @@ impl PrivateTip {
             race: None,
         });
         let spec = RunSpec { selections, pipeline, ..RunSpec::new(step) };
-        land_work(runtime, spec, Work::new(self.base, tip, ChangeKind::Work))
+        // The fixers have run on each step's work.
+        let work = Work { is_fixed: true, ..Work::new(self.base, tip, ChangeKind::Work) };
+        land_work(runtime, spec, work)
     }
 }

@@ -3,6 +3,7 @@
 //! A gate may judge files that an earlier gate wrote, so a verdict is never about one gate. It is
 //! about a tree and a whole plan, and [`GatePlan::key`] is the only name under which it is shared.
 
+mod blind;
 mod select;
 
 use serde::{Deserialize, Serialize};
@@ -47,6 +48,9 @@ pub(crate) struct GatePlan {
     variables: Vec<(String, String)>,
     /// The item to name in reports, when a run has plans for several.
     label: Option<String>,
+    /// Whether a failure stops only the gates that need the failed one.
+    #[serde(default)]
+    pub keep_going: bool,
 }
 
 impl Gating {
@@ -63,6 +67,20 @@ impl Gating {
             plans.iter_mut().for_each(|plan| plan.variables.extend_from_slice(variables));
         }
         self
+    }
+
+    pub fn keeping_going(mut self, keep_going: bool) -> Self {
+        if let Self::Plans(plans) = &mut self {
+            plans.iter_mut().for_each(|plan| plan.keep_going = keep_going);
+        }
+        self
+    }
+
+    /// A warning for each gate that would not see the change that it seems meant to judge.
+    pub fn warnings(&self) -> Vec<String> {
+        let gates = self.plans().iter().flat_map(GatePlan::gates);
+        let warnings: std::collections::BTreeSet<_> = gates.filter_map(blind::warning).collect();
+        warnings.into_iter().collect()
     }
 
     pub fn waiver(&self) -> Option<Waiver> {
@@ -100,10 +118,10 @@ impl GatePlan {
         wanted
     }
 
-    /// Two plans have the same key only if they would do the same on the same files. Of the
+    /// Two plans have the same key only if they would do the same on the same `trees`. Of the
     /// variables, only those count that a gate asks for by name.
-    pub fn key(&self, tree: &TreeId, touched: &[bool]) -> String {
-        key_of(&(tree, &self.gates, touched, self.variables_asked_for()))
+    pub fn key(&self, trees: &[&TreeId], touched: &[bool]) -> String {
+        key_of(&(trees, &self.gates, touched, self.variables_asked_for()))
     }
 
     /// A gate gets the item only if it asks for it. Otherwise it would judge one item, and its
@@ -130,6 +148,13 @@ impl GatePlan {
         Some(plan)
     }
 
+    /// The plan of one of its gates, with those that this needs. It runs whatever its `paths`.
+    pub fn alone(&self, gate: &Gate) -> Self {
+        let mut plan = self.without(|other| other.name != gate.name);
+        plan.gates.iter_mut().for_each(|gate| gate.paths = Default::default());
+        plan
+    }
+
     fn variables_asked_for(&self) -> Vec<&(String, String)> {
         let is_asked_for = |name: &str| self.gates.iter().any(|gate| gate.asks_for(name));
         self.variables.iter().filter(|(name, _)| is_asked_for(name)).collect()
@@ -146,5 +171,7 @@ fn skipped(gate: &Gate, reason: Option<&str>) -> GateReport {
         hint: None,
         log: None,
         duration_ms: 0,
+        fails_without_change: None,
+        artifacts: Vec::new(),
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn select(
     waiver: Option<Waiver>,
 ) -> Result<(Gating, Vec<GateReport>)> {
     let (all, own) = with_own_gates(configured, own)?;
-    let whole = GatePlan { gates: all, variables: Vec::new(), label: None };
+    let whole = GatePlan { gates: all, variables: Vec::new(), label: None, keep_going: false };
     let has_several_items = selections.iter().filter(|it| it.item.is_some()).count() > 1;
     let (mut plans, mut seen) = (Vec::new(), HashSet::new());
     for Selection { only, item, skipped } in selections {
@@ -93,7 +93,7 @@ impl GatePlan {
     }
 
     /// Leaves out the `unwanted` gates, except those that another needs.
-    fn without(&self, unwanted: impl Fn(&Gate) -> bool) -> Self {
+    pub(super) fn without(&self, unwanted: impl Fn(&Gate) -> bool) -> Self {
         let wanted = self.with_needed(self.gates.iter().map(|gate| !unwanted(gate)).collect());
         let gates = self.gates.iter().zip(wanted).filter(|(_, wanted)| *wanted);
         Self { gates: gates.map(|(gate, _)| gate.clone()).collect(), ..self.clone() }

@@ -59,7 +59,8 @@ impl Pool {
     }
 
     fn open_mirror(&self, slot: &Slot) -> Mirror {
-        Mirror::open(&self.site.repo, &slot.registration.root, &slot.dir).watched(self.site.locks())
+        let mirror = Mirror::open(&self.site.repo, &slot.registration.root, &slot.dir);
+        mirror.watched(self.site.locks(), slot.role == Role::Gate)
     }
 
     fn place(&self, slot: &Slot) -> KeptMirror {

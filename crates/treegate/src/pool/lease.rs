@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Pool;
-use super::slot::{Owner, Slot, SlotState};
+use super::slot::{Owner, Role, Slot, SlotState};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::Quiet;
@@ -65,11 +65,11 @@ impl Lease {
         self.save_owner()
     }
 
-    /// The variables that tell a command where it is.
-    pub fn variables(&self) -> Result<[(String, OsString); 2]> {
+    /// The variables that tell a command where it is. It knows the worktree as `seen`.
+    pub fn variables(&self, seen: &Path) -> Result<[(String, OsString); 2]> {
         let port = worktree::assign_port(&self.pool.site, self.path())?;
         Ok([
-            ("TREEGATE_WORKTREE".into(), self.path().into()),
+            ("TREEGATE_WORKTREE".into(), seen.into()),
             ("TREEGATE_PORT".into(), port.to_string().into()),
         ])
     }
@@ -86,13 +86,21 @@ impl Lease {
     /// Gives the worktree a new git dir, detached at `commit`, with nothing left of the last user's.
     pub fn register(&self, commit: &CommitId) -> Result<()> {
         let (site, registration) = (&self.pool.site, self.registration());
+        // A gate has a repository of its own. The registration only keeps its commit from `git gc`.
+        let is_gates = self.slot.role == Role::Gate;
+        let index = if is_gates { PathBuf::new() } else { self.mirror.index_file() };
         site.repo.register(
             registration,
             commit,
             None,
-            &self.mirror.index_file(),
+            &index,
             &site.scratch(registration.name()),
-        )
+        )?;
+        match is_gates {
+            true if self.path().join(".git").is_dir() => Ok(()),
+            true => self.mirror.lend(commit),
+            false => registration.link(),
+        }
     }
 
     /// Gives the slot back, as dropping it does, and tells of any trouble.

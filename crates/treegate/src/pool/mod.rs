@@ -2,14 +2,18 @@
 //!
 //! A slot is a folder `work-N` or `gate-N` that holds the worktree in `tree/`, beside an owner
 //! record, the mirror's manifest and index, `tmp/` and `cache/`. Its lock is in the git dir, so it
-//! outlasts a deleted cache.
+//! outlasts a deleted cache. Beside the slots, `setups/` holds the results of `setup`.
 
+mod confine;
 mod idle;
+mod install;
 mod lease;
 mod prepare;
 mod registry;
+mod setups;
 mod slot;
 mod upkeep;
+mod view;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +21,7 @@ use std::sync::Arc;
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use confine::{Confined, Ran};
 pub(crate) use idle::IdleMirrors;
 pub(crate) use lease::Lease;
 pub(crate) use prepare::Preparation;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Pool;
-use super::prepare::SetupDone;
+use super::install::{Inputs, Installed};
 use crate::fs::{self, FileKind, Stat};
 use crate::git::Registration;
 use crate::ids::{CommitId, RunId, short_name};
+use crate::path::RepoPath;
 use crate::snapshot::Placed;
 use crate::worktree::CopiedCaches;
 
@@ -40,7 +41,13 @@ pub(super) struct Slot {
 pub(super) struct Owner {
     pub state: SlotState,
     pub copies: CopiedCaches,
-    pub setup: Option<SetupDone>,
+    #[serde(default)]
+    pub installed: Option<Installed>,
+    #[serde(default)]
+    pub inputs: Option<Inputs>,
+    /// The path at which its commands have seen it, if that is not its own. Build caches have that path in them.
+    #[serde(default)]
+    pub seen_at: Option<RepoPath>,
     /// New for each lease, which tells a process that another has used the slot.
     #[serde(default)]
     pub lease: Option<RunId>,
@@ -78,7 +85,9 @@ impl Owner {
         Self {
             state: SlotState::Idle,
             copies: CopiedCaches::none(),
-            setup: None,
+            installed: None,
+            inputs: None,
+            seen_at: None,
             lease: None,
             verified: false,
         }

@@ -1,13 +1,14 @@
 //! A command's output: streamed to a file, with only both ends ever in memory.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
+use super::excerpt::{Failures, essence};
 use crate::error::{Context, Result};
 use crate::event::{Emit, EventKind};
 use crate::truncate::{OUTPUT_LIMIT, excerpt};
@@ -62,6 +63,55 @@ impl<'a> Log<'a> {
     /// Both ends of the output, as reports carry them.
     pub fn excerpt(&self) -> Result<String> {
         self.ends(OUTPUT_LIMIT)
+    }
+
+    /// What a report carries of the output of a command that has failed: the lines that say what
+    /// failed, and the end. Where there are none, it is both ends.
+    pub fn failure_excerpt(&self) -> Result<String> {
+        let total = self.file.metadata().at("read", &self.path)?.len();
+        let failures =
+            if total > OUTPUT_LIMIT as u64 { self.failures()? } else { Failures::default() };
+        if failures.is_empty() {
+            return self.excerpt();
+        }
+        let (text, ends) = (failures.text(OUTPUT_LIMIT * 3 / 4), self.ends(2 * OUTPUT_LIMIT)?);
+        let marker = |omitted| format!("[... {omitted} bytes omitted ...]\n");
+        let mut room = OUTPUT_LIMIT - text.len() - marker(total).len();
+        let mut fits = |line: &&str| room.checked_sub(line.len()).map(|left| room = left).is_some();
+        let mut end: Vec<_> = ends.split_inclusive('\n').rev().take_while(&mut fits).collect();
+        end.reverse();
+        let end = end.concat();
+        let omitted = total.saturating_sub((text.len() + end.len()) as u64);
+        Ok([text, marker(omitted), end].concat())
+    }
+
+    /// It is equal for two commands that have failed in the same way, and empty for a silent one.
+    pub fn essence(&self) -> Result<Vec<Vec<u8>>> {
+        Ok(match self.failures()? {
+            failures if failures.is_empty() => essence(self.ends(1 << 20)?.lines()),
+            failures => essence(failures.lines()),
+        })
+    }
+
+    fn failures(&self) -> Result<Failures> {
+        let file = File::open(&self.path);
+        file.and_then(|file| Failures::find(BufReader::new(file))).at("read", &self.path)
+    }
+
+    /// Writes the folder `to` wherever the output names the folder `from`.
+    pub fn replace_path(&mut self, from: &Path, to: &Path) -> Result<()> {
+        let [from, to] = [from, to].map(|path| [path.as_os_str().as_encoded_bytes()]);
+        let draft = self.path.with_extension("draft");
+        let replace = || {
+            let finder = aho_corasick::AhoCorasick::new(from).map_err(io::Error::other)?;
+            if finder.stream_find_iter(File::open(&self.path)?).next().is_some() {
+                let mut file = BufWriter::new(File::create(&draft)?);
+                finder.try_stream_replace_all(File::open(&self.path)?, &mut file, &to)?;
+                file.flush().and_then(|()| std::fs::rename(&draft, &self.path))?;
+            }
+            File::options().read(true).append(true).open(&self.path)
+        };
+        replace().map(|file| self.file = file).at("write", &self.path)
     }
 
     /// Both ends of the output, in at most `limit` bytes.

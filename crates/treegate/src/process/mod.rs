@@ -1,5 +1,6 @@
 //! The only place that starts programs: treegate's own helpers, and supervised users' commands.
 
+mod excerpt;
 mod log;
 #[cfg(target_os = "linux")]
 mod reaper;

@@ -123,9 +123,7 @@ impl Place<'_> {
         let (verdict, result) = match result {
             Ok(passed) if passed.changes().len() == judged => (Verdict::Passed, Ok(passed)),
             Ok(passed) => (Verdict::OthersFailed, Ok(passed)),
-            Err(Stopped { stop: stop @ Stop::GateFailed { .. }, .. }) => {
-                (Verdict::Failed, Err(stop))
-            }
+            Err(Stopped { stop: stop @ Stop::GateFailed(_), .. }) => (Verdict::Failed, Err(stop)),
             Err(stopped) if index == 0 && !cancel.is_cancelled() => return Err(stopped.stop),
             Err(stopped) => {
                 let mut locked = self.queue.lock()?;

@@ -87,14 +87,22 @@ fn capture(
         }
     }
     repo.require_change(&repo.tree_of(base)?, &tree)?;
-    let capture =
-        repo.commit(&tree, &parents, &format!("treegate: run {run}"), Author::Treegate)?;
-
-    repo.keep(&name, &capture)?;
+    let capture = commit_at_ref(repo, run, &tree, &parents)?;
     Ok(Saved {
         work: Work { flaw, ..Work::new(base.clone(), capture, ChangeKind::Work) },
         worker_head,
     })
+}
+
+/// Makes a capture and points the run's ref at it, durably. The first parent is the base.
+pub(super) fn commit_at_ref(
+    repo: &Repo,
+    run: &RunId,
+    tree: &TreeId,
+    parents: &[CommitId],
+) -> Result<CommitId> {
+    let capture = repo.commit(tree, parents, &format!("treegate: run {run}"), Author::Treegate)?;
+    repo.keep(&RefName::run(run), &capture).map(|()| capture)
 }
 
 /// The entries of the worker's index. There are none if it left the index alone, or ruined it.

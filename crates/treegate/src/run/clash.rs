@@ -1,11 +1,12 @@
 //! Telling a change that is broken from one that fails only after another run's.
 
 use super::frozen::Frozen;
-use crate::candidate::Clash;
+use crate::candidate::{Captured, Cause};
 use crate::error::Result;
 use crate::event::Quiet;
-use crate::git::{Author, Repo};
-use crate::history::{Landing, LandingMark, Target, Work};
+use crate::gate::Subject;
+use crate::git::Author;
+use crate::history::{Landing, LandingMark, Target};
 use crate::ids::CommitId;
 use crate::report::{GateReport, GateStatus};
 
@@ -13,10 +14,10 @@ use crate::report::{GateReport, GateStatus};
 /// run, and a bisection if there were several.
 pub(super) fn find_clash(
     run: &Frozen,
-    work: &Work,
+    work: &Captured,
     mark: LandingMark,
     reports: &[GateReport],
-) -> Result<Option<Clash>> {
+) -> Result<Option<Cause>> {
     let (history, repo, to) = (&run.runtime.site.history, run.repo(), &run.destination);
     let mut landings = history.landings_since(mark)?;
     landings.retain(|landing| shares_target(run, landing));
@@ -33,10 +34,10 @@ pub(super) fn find_clash(
     let passes_on = |onto: &CommitId| -> Result<bool> {
         let tree = repo.merge_trees(&base, &repo.tree_of(onto)?, &capture)?;
         let parent = std::slice::from_ref(onto);
-        let commit =
-            |repo: &Repo| repo.commit(&tree, parent, "treegate: candidate", Author::Treegate);
-        let plans = std::slice::from_ref(&plan);
-        let reports = judge.slot_for(&tree, &commit).run_plans(plans, Some(&changed), &Quiet)?;
+        let candidate = repo.commit(&tree, parent, "treegate: candidate", Author::Treegate)?;
+        let (subject, plans) =
+            (Subject { candidate, ..Subject::unchanged(onto) }, std::slice::from_ref(&plan));
+        let reports = judge.slot_for(&subject).run_plans(plans, Some(&changed), &Quiet)?;
         Ok(!reports.iter().any(GateReport::blocks))
     };
     // If the user has edited since the last landing, the failure may be theirs.
@@ -47,7 +48,7 @@ pub(super) fn find_clash(
     let first = &landings[earlier.partition_point(|it| passes_on(&it.after).unwrap_or(false))];
     run.cancel().check()?;
     let step = history.record(&first.run)?.map(|record| record.report.step);
-    Ok(Some(Clash { run: first.run.clone(), step }))
+    Ok(Some(Cause::Clash { run: first.run.clone(), step }))
 }
 
 fn shares_target(run: &Frozen, landing: &Landing) -> bool {

@@ -71,9 +71,11 @@ impl StepContext {
         let resumed = saved.and_then(|(captured, attempt)| Ok((captured, attempt.resume()?)));
         let (captured, working) = resumed.map_err(|error| run.recorder.fail(error))?;
         self.working = Some(working);
-        match captured.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?)?)) {
+        let fixed = captured.and_then(|it| run.fix(it, &cancel));
+        let tested = fixed.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?)?));
+        match tested.map_err(|stop| run.blame(stop, &cancel)) {
             Ok(passed) => Ok(passed.own().reports().to_vec()),
-            Err(Stop::GateFailed { reports, .. }) => Ok(reports),
+            Err(Stop::GateFailed(failure)) => Ok(failure.reports),
             Err(stop) => stop.into_error().map_or_else(|| run.gate_tip(&cancel), Err),
         }
     }
@@ -83,8 +85,11 @@ impl StepContext {
         let (working, run) = (self.take_working()?, &self.run);
         let submit = || {
             let (captured, attempt) = working.capture()?;
-            let attempt = attempt.release();
-            captured.and_then(|it| integrate(run, &it)).map_err(|stop| attempt.explain(stop))
+            let mut attempt = attempt.release();
+            attempt
+                .fix(captured)
+                .and_then(|it| integrate(run, it))
+                .map_err(|stop| attempt.explain(stop))
         };
         run.recorder.finish(submit())
     }

@@ -17,7 +17,7 @@ use crate::plan::{self, Gating};
 use crate::pool::Role;
 use crate::report::Report;
 use crate::runtime::Runtime;
-use crate::sandbox::Executor;
+use crate::sandbox::Sandbox;
 
 pub(super) struct Frozen {
     pub runtime: Arc<Runtime>,
@@ -33,8 +33,8 @@ pub(super) struct Frozen {
 
 pub(super) struct Gates {
     pub gating: Gating,
-    /// It is `None` if no gate is to run.
-    pub executor: Option<Arc<dyn Executor>>,
+    /// It is `None` if neither a gate nor a fixer is to run.
+    pub sandbox: Option<Sandbox>,
     pub passes: Passes,
 }
 
@@ -58,20 +58,25 @@ impl Frozen {
         };
         let (gating, left_out) =
             plan::select(config.gates(), &step.gates, &spec.selections(), spec.waiver())?;
-        let has_gates = gating.waiver().is_none();
+        let has_fixers = config.fixers().next().is_some() && spec.undoes.is_none();
+        let has_gates = gating.waiver().is_none() || has_fixers;
         let pool = runtime.pool(&config)?;
         pool.look_ahead(worker.into_iter().chain(has_gates.then_some(Role::Gate)).collect());
-        let (head, executor) = look_around(runtime, &spec, &config, has_gates)?;
+        let (head, sandbox) = look_around(runtime, &spec, &config, has_gates)?;
 
         let mut destination = Destination::of(runtime, &spec, &config, &head)?;
         destination.lane = destination.lane.used_by(&id, &step.cancel);
         let variables = variables(&id, &spec, &head.commit);
-        let gating = gating.with_variables(&variables);
-        let gates = Gates { gating, executor, passes: Passes::default() };
+        let gating = gating.with_variables(&variables).keeping_going(step.keep_going);
+        let gates = Gates { gating, sandbox, passes: Passes::default() };
         let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
         let report = first_report(id, &spec, &head, &destination, &gates);
         let recorder = Recorder::begin(runtime, &spec, report, left_out, started)?;
-        spec.warnings.iter().for_each(|warning| recorder.warn(warning.clone()));
+        spec.warnings
+            .iter()
+            .cloned()
+            .chain(gates.gating.warnings())
+            .for_each(|it| recorder.warn(it));
         if destination.author == Some(Author::Treegate) {
             recorder.warn("git does not know who you are, so the commit is in treegate's name; set user.name and user.email".into());
         }
@@ -103,19 +108,18 @@ fn look_around(
     spec: &RunSpec,
     config: &Config,
     has_gates: bool,
-) -> Result<(Head, Option<Arc<dyn Executor>>)> {
+) -> Result<(Head, Option<Sandbox>)> {
     let site = &runtime.site;
     // A change that the watcher cannot see must not stay hidden from one run to the next.
     runtime.checkout_cache.lock().unwrap_or_else(PoisonError::into_inner).look_afresh(site.locks());
     std::thread::scope(|scope| {
-        let executor =
-            has_gates.then(|| scope.spawn(|| runtime.executor(spec.step.sandbox, config)));
+        let sandbox = has_gates.then(|| scope.spawn(|| runtime.sandbox(spec.step.sandbox, config)));
         reclaim(runtime, config, &spec.step.cancel)?;
         let head = site.repo.head()?;
         site.repo.reload_settings();
-        let executor =
-            executor.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok((head, executor.transpose()?))
+        let sandbox =
+            sandbox.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        Ok((head, sandbox.transpose()?))
     })
 }
 
@@ -138,7 +142,7 @@ fn first_report(
     Report {
         land: destination.land,
         branch: spec.step.branch.clone(),
-        sandbox: gates.executor.as_ref().map(|executor| executor.name().to_owned()),
+        sandbox: gates.sandbox.as_ref().map(|sandbox| sandbox.name().to_owned()),
         no_gates: spec.step.no_gates,
         pipeline: spec.pipeline.as_ref().map(|pipeline| pipeline.id.clone()),
         undoes: spec.undoes.clone(),

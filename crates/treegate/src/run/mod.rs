@@ -1,11 +1,14 @@
 //! A run, from the request to the report. `path` shows the whole of it; the other files each make
 //! one of its values.
 
+mod blame;
 mod capture;
 mod clash;
 mod context;
 mod destination;
+mod feedback;
 mod find;
+mod fix;
 mod frozen;
 mod path;
 mod reclaim;

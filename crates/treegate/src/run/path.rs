@@ -36,8 +36,8 @@ fn attempts(run: &Arc<Frozen>, mut worker: Worker<'_>) -> Result<Ending, Stop> {
         let worked = worker.run(&mut working);
         let (captured, attempt) = working.capture()?;
         worked?;
-        let attempt = attempt.release_unless_retrying();
-        match captured.and_then(|captured| integrate(run, &captured)) {
+        let mut attempt = attempt.release_unless_retrying();
+        match attempt.fix(captured).and_then(|captured| integrate(run, captured)) {
             Err(stop) => working = attempt.retry(stop)?,
             ending => return ending,
         }
@@ -46,6 +46,10 @@ fn attempts(run: &Arc<Frozen>, mut worker: Worker<'_>) -> Result<Ending, Stop> {
 
 /// `Captured → Landed`. The queue decides when to test, on top of which changes, and when to land.
 pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
+    test_and_land(run, captured).map_err(|stop| run.blame(stop, run.cancel()))
+}
+
+fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
     if run.destination.land == Land::None {
         let passed = test(run, run.trial_alone(captured, run.cancel())?)?;
         return Ok(run.cancel().check().map(|()| Ending::Held(Box::new(passed)))?);
@@ -73,7 +77,8 @@ pub(crate) fn land_work(runtime: &Arc<Runtime>, spec: RunSpec, work: Work) -> Re
     let run = Frozen::new(runtime, spec)?;
     let land = || {
         run.repo().keep(&RefName::run(run.id()), &work.capture)?;
-        integrate(&run, &run.captured(work, None)??)
+        let (is_fixed, captured) = (work.is_fixed, run.captured(work, None)??);
+        integrate(&run, &if is_fixed { captured } else { run.fix(captured, run.cancel())? })
     };
     run.recorder.finish(land())
 }

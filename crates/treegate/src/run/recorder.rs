@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use super::RunSpec;
-use crate::candidate::Stop;
+use crate::candidate::{Cause, Stop};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Stage};
 use crate::fs::Lock;
@@ -12,7 +12,7 @@ use crate::gate::Passed;
 use crate::history::{RunRecord, StoredGates, Work};
 use crate::ids::{RunId, StepId};
 use crate::land::Landed;
-use crate::report::{Failure, GateReport, Outcome, Report};
+use crate::report::{Failure, FixerReport, GateReport, Outcome, Report};
 use crate::runtime::Runtime;
 
 /// How a run ends when nothing has stopped it.
@@ -45,7 +45,7 @@ pub(super) struct Recorder {
 impl Ending {
     pub fn checked(reports: Vec<GateReport>) -> Result<Self, Stop> {
         match reports.iter().any(GateReport::blocks) {
-            true => Err(Stop::GateFailed { reports, clash: None }),
+            true => Err(Stop::gate_failed(reports, None)),
             false => Ok(Self::Checked(reports)),
         }
     }
@@ -93,6 +93,7 @@ impl Recorder {
     pub fn attempt_began(&self, number: u32, fenced: bool) {
         let report = &mut self.record().report;
         (report.attempts, report.fenced, report.gates) = (number, fenced, self.left_out.clone());
+        report.fixers.clear();
     }
 
     pub fn worker_returned(&self, value: serde_json::Value) {
@@ -105,6 +106,10 @@ impl Recorder {
         record.message = message;
         record.set_work(&site.repo, work.clone())?;
         site.history.save(&record)
+    }
+
+    pub fn fixers_ran(&self, reports: Vec<FixerReport>) {
+        self.record().report.fixers = reports;
     }
 
     pub fn gates_ran(&self, reports: &[GateReport]) {
@@ -166,9 +171,11 @@ impl Recorder {
     }
 
     fn note_stop(&self, stop: Stop) -> Option<Error> {
-        if let Stop::GateFailed { reports, clash } = &stop {
-            self.gates_ran(reports);
-            self.record().report.clashes_with = clash.as_ref().map(|clash| clash.run.clone());
+        if let Stop::GateFailed(failure) = &stop {
+            self.gates_ran(&failure.reports);
+            if let Some(Cause::Clash { run, .. }) = &failure.cause {
+                self.record().report.clashes_with = Some(run.clone());
+            }
         }
         stop.into_error()
     }

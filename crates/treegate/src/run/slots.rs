@@ -8,7 +8,7 @@ use super::RunSpec;
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
 use crate::candidate::Tip;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::{Emit, Quiet, Stage, stage};
 use crate::history::{LandingMark, Target};
 use crate::ids::CommitId;
@@ -67,30 +67,40 @@ impl Frozen {
         base: &CommitId,
         extras: &WorktreeExtras,
     ) -> Result<(Lease, Placed)> {
-        let prepare = |role, events| {
-            let mut lease = self.slots.pool.lease(role, self.id())?;
-            let placed = lease.prepare(base, &self.preparation(extras, events, self.cancel()))?;
-            Ok::<_, Error>((lease, placed))
-        };
+        let (pool, run) = (&self.slots.pool, self.id());
         std::thread::scope(|scope| {
             // The first gate slot is checked out beside the worker's. If that fails, it fails again
             // when it is needed, and is reported then.
-            if self.gates.executor.is_some() && !self.slots.pool.has_slot(Role::Gate) {
-                scope.spawn(|| drop(prepare(Role::Gate, &Quiet)));
+            if self.gates.sandbox.is_some() && !pool.has_slot(Role::Gate) {
+                let quietly = self.preparation(extras, &Quiet, self.cancel());
+                scope.spawn(move || pool.lease(Role::Gate, run)?.check_out(base, &quietly));
             }
-            prepare(Role::Work, self.events())
+            let mut lease = pool.lease(Role::Work, run)?;
+            let placed = lease.prepare(
+                base,
+                base,
+                &self.preparation(extras, self.events(), self.cancel()),
+            )?;
+            Ok((lease, placed))
         })
     }
 
     /// Leases `workers` worker slots and a gate slot at once, and brings them to the base.
     pub fn warm(&self, workers: usize) -> Result<()> {
         let (base, extras) = self.base(self.spec.step.from.as_deref())?;
-        let preparation = self.preparation(extras, self.events(), self.cancel());
+        // A gate's slot is made ready for the sandbox that will be used.
+        let sandbox = self.runtime.sandbox(self.spec.step.sandbox, &self.config).ok();
+        let preparation = Preparation {
+            sandbox: sandbox.as_ref(),
+            ..self.preparation(extras, self.events(), self.cancel())
+        };
         let roles = std::iter::repeat_n(Role::Work, workers).chain([Role::Gate]);
         let leases = roles.map(|role| self.slots.pool.lease(role, self.id()));
         leases.collect::<Result<Vec<_>>>()?.iter_mut().try_for_each(|lease| {
-            stage(self.events(), Stage::Lease, || lease.prepare(&base.commit, &preparation))
-                .map(drop)
+            stage(self.events(), Stage::Lease, || {
+                lease.prepare(&base.commit, &base.commit, &preparation)
+            })
+            .map(drop)
         })
     }
 
@@ -123,7 +133,9 @@ impl Frozen {
     ) -> Preparation<'a> {
         let fence = extras.settings.setup.as_ref().and_then(|_| self.fence());
         let Slots { variables, logs, .. } = &self.slots;
-        Preparation { extras, fence, variables, logs, events, cancel }
+        let (settings, backends) = (&self.config.sandbox, &self.runtime.backends);
+        let sandbox = self.gates.sandbox.as_ref();
+        Preparation { extras, settings, sandbox, backends, fence, variables, logs, events, cancel }
     }
 
     /// Lists a slot among the worktrees of the run's pipeline, if it has one.

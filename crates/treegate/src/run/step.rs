@@ -15,6 +15,7 @@ pub struct Step {
     pub(crate) gates: Vec<Gate>,
     pub(crate) only: Vec<String>,
     pub(crate) no_gates: bool,
+    pub(crate) keep_going: bool,
     pub(crate) land: Option<Land>,
     pub(crate) branch: Option<String>,
     pub(crate) message: Option<String>,
@@ -50,6 +51,7 @@ impl Step {
             gates: Vec::new(),
             only: Vec::new(),
             no_gates: false,
+            keep_going: false,
             land: None,
             branch: None,
             message: None,
@@ -87,6 +89,11 @@ impl Step {
         Self { no_gates, ..self }
     }
 
+    /// Whether the gates go on after one has failed. Those that need it are still skipped.
+    pub fn keep_going(self, keep_going: bool) -> Self {
+        Self { keep_going, ..self }
+    }
+
     /// Where the change goes.
     pub fn land(self, land: Land) -> Self {
         Self { land: Some(land), ..self }
@@ -115,7 +122,8 @@ impl Step {
 
     /// How many more times the worker may run: on its own work after a failed gate, and from the
     /// new tip after a conflict, even if it began [`from`](Self::from) elsewhere. It does not run
-    /// again when the user's own files are in the way, since no worker could mend that.
+    /// again when the user's own files are in the way, or when the gate fails in the same way
+    /// without the change.
     pub fn retries(self, retries: u32) -> Self {
         Self { retries, ..self }
     }

@@ -7,8 +7,8 @@ use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Rules, Stop, Tip};
 use crate::error::Result;
 use crate::event::{Emit, Stage, stage};
-use crate::gate::Judge;
-use crate::git::{Author, Repo};
+use crate::gate::{Judge, Subject};
+use crate::git::Author;
 use crate::history::{ChangeKind, Work};
 use crate::ids::key_of;
 use crate::land::Landed;
@@ -81,12 +81,11 @@ impl Frozen {
         events: &'a dyn Emit,
         cancel: &'a CancelToken,
     ) -> Result<Option<Judge<'a>>> {
-        let Some(executor) = &self.gates.executor else { return Ok(None) };
+        let Some(sandbox) = &self.gates.sandbox else { return Ok(None) };
         Ok(Some(Judge {
             site: &self.runtime.site,
-            config: &self.config,
             pool: &self.slots.pool,
-            executor: executor.as_ref(),
+            sandbox,
             passes: &self.gates.passes,
             run: self.id(),
             preparation: self.preparation(self.extras(tip)?, events, cancel),
@@ -100,9 +99,12 @@ impl Frozen {
         let tip =
             stage(events, Stage::Base, || to.lane.lock_unless(cancel, events)?.tip(&to.target))?;
         let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(Vec::new()) };
-        let commit = |repo: &Repo| tip.commit(repo);
+        let subject = Subject {
+            base: tip.head.commit.clone(),
+            ..Subject::unchanged(&tip.commit(self.repo())?)
+        };
         stage(events, Stage::Gate, || {
-            judge.slot_for(&tip.tree, &commit).run_plans(self.gates.gating.plans(), None, events)
+            judge.slot_for(&subject).run_plans(self.gates.gating.plans(), None, events)
         })
     }
 
@@ -115,7 +117,7 @@ impl Frozen {
         let environment = Environment::allowed(&config.sandbox.pass_env, true);
         let class = key_of(&(
             (mode, change.author, git_variables, self.runtime.site.history.path()),
-            (self.gates.executor.as_ref().map(|it| it.name()), self.spec.step.fence),
+            (self.gates.sandbox.as_ref().map(|it| it.name()), self.spec.step.fence),
             (&config.sandbox, &config.worktrees, environment),
             (!config.queue.batch).then_some(self.id()),
         ));

@@ -14,6 +14,7 @@ use crate::path::RepoPath;
 use crate::process::{Exit, Log, Streams};
 use crate::sandbox::Launch;
 use crate::snapshot::Writer;
+use crate::worktree::python_variables;
 
 type Closure<'a> = &'a mut dyn FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>;
 type Panic = Box<dyn std::any::Any + Send>;
@@ -94,8 +95,8 @@ fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
 fn environment(working: &Working) -> Result<Vec<(String, OsString)>> {
     let (run, lease) = (&working.run, working.lease());
     let own = run.spec.step.env.iter().map(|(name, value)| (name.clone(), value.into()));
-    let mut env: Vec<_> =
-        own.chain(run.slots.variables.clone()).chain(lease.variables()?).collect();
+    let mut env = python_variables(&run.repo().work_tree, lease.path());
+    env.extend(own.chain(run.slots.variables.clone()).chain(lease.variables(lease.path())?));
     let (guarded, file) =
         (lease.confinement(run.fence()).guarded_branches()?, lease.dir().join("gitconfig"));
     env.push(run.repo().settings_for_worker(lease.registration(), &guarded, &file)?);

@@ -7,17 +7,12 @@ use super::capture::{Saved, save_work};
 use super::clash::find_clash;
 use super::frozen::Frozen;
 use super::slots::Base;
-use crate::candidate::{Captured, Stop};
+use crate::candidate::{Captured, Cause, Stop};
 use crate::error::{Error, Result};
 use crate::event::{EventKind, Stage, stage};
-use crate::history::{LandingMark, Work};
+use crate::history::LandingMark;
 use crate::pool::{Lease, SlotState};
-use crate::process::Log;
-use crate::report::GateReport;
 use crate::snapshot::{Placed, Writer};
-
-/// How much of a failed gate's output the next attempt is given.
-const FEEDBACK_LIMIT: usize = 32 << 10;
 
 /// A slot in which a worker may write. Whatever differs from the base there is unsaved work.
 #[must_use]
@@ -38,7 +33,8 @@ pub(super) struct Working {
 pub(super) struct Attempt {
     run: Arc<Frozen>,
     number: u32,
-    work: Work,
+    /// The change, once the fixers have run.
+    change: Option<Captured>,
     changed_nothing: bool,
     /// The landings after this mark were not in its base.
     mark: LandingMark,
@@ -65,17 +61,20 @@ impl Working {
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
         let Self { run, mut slot, attempt: number, writer, .. } = self;
-        let (work, captured) = stage(run.events(), Stage::Capture, || {
+        let captured = stage(run.events(), Stage::Capture, || {
             let WorkerSlot { lease, base, placed } = &mut slot;
             let Saved { work, worker_head } =
                 save_work(&run.runtime.site, lease, run.id(), &base.commit, placed, writer)?;
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
-            Ok::<_, Error>((work.clone(), run.captured(work, message)?))
+            run.captured(work, message)
         })?;
         let (changed_nothing, mark) =
             (matches!(captured, Err(Stop::NothingToLand)), slot.base.mark);
-        Ok((captured, Attempt { run, number, work, changed_nothing, mark, slot: Some(slot) }))
+        Ok((
+            captured,
+            Attempt { run, number, change: None, changed_nothing, mark, slot: Some(slot) },
+        ))
     }
 
     fn enter(
@@ -103,6 +102,11 @@ impl Attempt {
         if self.has_retries_left() { self } else { self.release() }
     }
 
+    /// Has the fixers tidy the `captured` change.
+    pub fn fix(&mut self, captured: Result<Captured, Stop>) -> Result<&Captured, Stop> {
+        Ok(self.change.insert(self.run.fix(captured?, self.run.cancel())?))
+    }
+
     /// The next attempt, if there is one left and a worker could mend what stopped this one.
     pub fn retry(self, stop: Stop) -> Result<Working, Stop> {
         let (run, number, stop) = (self.run.clone(), self.number + 1, self.explain(stop));
@@ -112,17 +116,20 @@ impl Attempt {
             Stop::DoesNotMerge(error) if meets_edits_kept_from_worker(&run, error)? => {
                 return Err(stop);
             }
-            Stop::GateFailed { reports, .. } => {
-                format!("{reason}. Its output:\n\n{}", failed_output(&run, reports))
-            }
+            Stop::GateFailed(failure) => match failure.cause {
+                Some(Cause::Tip { explains_all: true, .. }) => return Err(stop),
+                _ => super::feedback::about_gates(failure),
+            },
             Stop::DoesNotMerge(_) => {
                 format!("{reason}\nYou are starting again from the latest files.\n")
             }
             Stop::NothingToLand | Stop::Error(_) => return Err(stop),
         };
+        run.cancel().check()?;
+        let reason = reason.lines().next().unwrap_or_default().to_owned();
         run.events().emit(EventKind::Retry { attempt: number, reason });
         let slot = match stop {
-            Stop::GateFailed { .. } => self.into_slot()?,
+            Stop::GateFailed(_) => self.into_slot()?,
             // It starts from the tip even with `--from`: on the old base it would conflict again.
             _ => {
                 drop(self);
@@ -145,9 +152,10 @@ impl Attempt {
             Stop::NothingToLand if self.run.spec.step.require_changes && self.changed_nothing => {
                 Error::worker_failed("it changed nothing, and changes are required").into()
             }
-            Stop::GateFailed { reports, .. } => {
-                let clash = find_clash(&self.run, &self.work, self.mark, &reports).ok().flatten();
-                Stop::GateFailed { reports, clash }
+            Stop::GateFailed(mut failure) if failure.cause.is_none() => {
+                let find = |it| find_clash(&self.run, it, self.mark, &failure.reports).ok()?;
+                failure.cause = self.change.as_ref().and_then(find);
+                Stop::GateFailed(failure)
             }
             stop => stop,
         }
@@ -199,11 +207,4 @@ fn meets_edits_kept_from_worker(run: &Frozen, error: &Error) -> Result<bool> {
     let tip = to.lane.lock(run.events())?.tip(&to.target)?;
     let edits = repo.diff(Some(&repo.tree_of(&tip.head.commit)?), &tip.tree)?;
     Ok(edits.iter().any(|edit| paths.iter().any(|path| path == edit.path.as_path())))
-}
-
-/// More of the failed gate's output than its report has room for.
-fn failed_output(run: &Frozen, reports: &[GateReport]) -> String {
-    let Some(report) = reports.iter().find(|report| report.blocks()) else { return String::new() };
-    let read = |log: &String| Log::open(log.as_ref(), run.events()).ok()?.ends(FEEDBACK_LIMIT).ok();
-    report.log.as_ref().and_then(read).unwrap_or_else(|| report.output.clone())
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 
 use bstr::ByteSlice;
 
+use super::policy::Source;
 use super::{Access, Executor, Job, Policy};
 use crate::process::{self, Exit};
 
@@ -52,16 +53,29 @@ impl Bubblewrap {
         }
     }
 
+    /// It takes bubblewrap 0.11, Linux 5.11, and a file system that can hold a layer.
+    pub fn can_layer(&self, scratch: &Path) -> bool {
+        let (folder, mut policy) = (scratch.join("folder"), Policy::default());
+        let made = ["folder", "upper", "work"].map(|it| std::fs::create_dir_all(scratch.join(it)));
+        policy.layer(&folder, scratch);
+        let mut command = process::helper(&self.0);
+        command.args(["--ro-bind", "/", "/"]).args(mount_options(&policy));
+        let output = command.args(["--", "/bin/sh", "-c", ":"]).output();
+        let _ = crate::fs::remove_all(scratch);
+        made.iter().all(Result::is_ok) && output.is_ok_and(|output| output.status.success())
+    }
+
     /// Runs `argv` under the options that `mounts` gives. A mount fails if its file is replaced at
     /// that very moment, so a start that did not get as far as making a folder in `tmp` is repeated.
+    /// The command knows that folder as `seen_tmp`.
     pub fn start(
         &self,
         mounts: impl Fn() -> Vec<OsString>,
         (dir, argv): (&Path, &[OsString]),
-        tmp: &Path,
+        (tmp, seen_tmp): (&Path, &Path),
         run: impl Fn(&[OsString]) -> io::Result<Exit>,
     ) -> io::Result<Exit> {
-        let marker = tmp.join(".started");
+        let marker = seen_tmp.join(".started");
         let end = [
             OsStr::new("--dir"),
             marker.as_os_str(),
@@ -71,7 +85,7 @@ impl Bubblewrap {
         ];
         let mut tries = 0;
         loop {
-            let _ = std::fs::remove_dir(&marker);
+            let _ = std::fs::remove_dir(tmp.join(".started"));
             let before =
                 crate::fs::settle(&tmp.with_file_name("clock")).map_err(io::Error::other)?;
             let line = [
@@ -113,12 +127,17 @@ impl Executor for Bubblewrap {
             args
         };
         job.mounted.store(true, Ordering::Relaxed);
-        self.start(mounts, (&job.dir, &job.argv), job.tmp, |line| {
-            let mut supervised = job.prepare(line)?;
-            for_loader().for_each(|(name, _)| _ = supervised.command.env_remove(name));
-            supervised.command.current_dir("/");
-            supervised.run()
-        })
+        self.start(
+            mounts,
+            (&job.dir, &job.argv),
+            (&job.policy.real_path(job.tmp), job.tmp),
+            |line| {
+                let mut supervised = job.prepare(line)?;
+                for_loader().for_each(|(name, _)| _ = supervised.command.env_remove(name));
+                supervised.command.current_dir("/");
+                supervised.run()
+            },
+        )
     }
 }
 
@@ -127,16 +146,26 @@ pub(super) fn mount_options(policy: &Policy) -> Vec<OsString> {
     for (path, access) in policy.rules() {
         let already_hidden =
             path.parent().and_then(|parent| policy.access(parent)) == Some(Access::Hidden);
-        match access {
-            Access::Read => args.extend(["--ro-bind-try".into(), path.into(), path.into()]),
-            Access::Write => args.extend(["--bind".into(), path.into(), path.into()]),
-            Access::Hidden if already_hidden || !path.exists() => {}
-            Access::Hidden if path.is_dir() => {
+        match (access, policy.source(path)) {
+            (_, Source::Layer(layer)) => {
+                args.extend(["--overlay-src".into(), path.into(), "--overlay".into()]);
+                args.extend([layer.join("upper").into(), layer.join("work").into(), path.into()]);
+            }
+            (Access::Read, Source::Bound(source)) => {
+                args.extend(["--ro-bind-try".into(), source.into(), path.into()]);
+            }
+            (Access::Write, Source::Bound(source)) => {
+                args.extend(["--bind".into(), source.into(), path.into()]);
+            }
+            (Access::Hidden, _) if already_hidden || !path.exists() => {}
+            (Access::Hidden, _) if path.is_dir() => {
                 args.extend(["--tmpfs".into(), path.into()]);
                 // Only at the end, since the mounts inside it need their folders made.
                 last.extend(["--remount-ro".into(), path.into()]);
             }
-            Access::Hidden => args.extend(["--dev-bind".into(), "/dev/null".into(), path.into()]),
+            (Access::Hidden, _) => {
+                args.extend(["--dev-bind".into(), "/dev/null".into(), path.into()])
+            }
         }
     }
     for (place, target) in policy.hidden_links() {
@@ -155,8 +184,8 @@ fn host_sockets(policy: &Policy) -> std::collections::BTreeSet<PathBuf> {
     };
     named
         .filter_map(|path| Path::new(OsStr::from_bytes(path)).canonicalize().ok())
-        .filter(|path| {
-            reachable(path) && path.metadata().is_ok_and(|file| file.file_type().is_socket())
-        })
+        .filter(|path| path.metadata().is_ok_and(|file| file.file_type().is_socket()))
+        .flat_map(|path| policy.places_of(&path))
+        .filter(reachable)
         .collect()
 }

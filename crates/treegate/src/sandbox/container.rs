@@ -79,12 +79,14 @@ impl ContainerBackend {
         }
         for (path, access) in job.policy.rules().filter(|(_, access)| *access != Access::Hidden) {
             // Podman 3 cannot read quotes here, so they are used only where they are needed.
-            let path = path.to_string_lossy().replace('"', "\"\"");
-            let quote = if path.contains([',', '"', '\n']) { "\"" } else { "" };
+            let field = |name: &str, path: &Path| {
+                let field = format!("{name}={}", path.to_string_lossy().replace('"', "\"\""));
+                if field.contains([',', '"', '\n']) { format!("\"{field}\"") } else { field }
+            };
+            let (source, target) =
+                (field("source", &job.policy.real_path(path)), field("target", path));
             let mode = if access == Access::Read { ",readonly" } else { "" };
-            line.push(format!(
-                "--mount=type=bind,{quote}source={path}{quote},{quote}target={path}{quote}{mode}"
-            ));
+            line.push(format!("--mount=type=bind,{source},{target}{mode}"));
         }
         line.extend(variables);
         line.extend(args.iter().cloned());

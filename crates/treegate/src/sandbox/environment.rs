@@ -17,6 +17,11 @@ const GENERAL: &[&str] = &[
     "USER",
     "CC",
     "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "CMAKE_PREFIX_PATH",
     "GOFLAGS",
     "GOTOOLCHAIN",
     "LD_LIBRARY_PATH",
@@ -56,6 +61,25 @@ const TOOL_HOMES: &[&str] = &[
     "XDG_DATA_HOME",
 ];
 
+/// Variables that say where packages come from. They are passed on with the network, unless the
+/// address has a password in it.
+const REGISTRIES: &[&str] = &[
+    "COREPACK_NPM_REGISTRY",
+    "GIT_SSL_CAINFO",
+    "GONOSUMDB",
+    "GOPRIVATE",
+    "GOPROXY",
+    "NPM_CONFIG_REGISTRY",
+    "PIP_CERT",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_FIND_LINKS",
+    "PIP_INDEX_URL",
+    "PIP_NO_INDEX",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "UV_NATIVE_TLS",
+];
+
 pub(super) const PROXIES: &[&str] =
     &["ALL_PROXY", "FTP_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 
@@ -72,8 +96,10 @@ impl Environment {
         let mut environment = Self::default();
         for (name, value) in std::env::vars_os() {
             let text = name.to_str().unwrap_or_default();
-            let is_proxy = PROXIES.iter().any(|proxy| proxy.eq_ignore_ascii_case(text));
-            if passed.iter().any(|wanted| wanted == text) || network && is_proxy {
+            let is_among = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(text));
+            let is_for_network = is_among(PROXIES)
+                || is_among(REGISTRIES) && !value.as_encoded_bytes().contains(&b'@');
+            if passed.iter().any(|wanted| wanted == text) || network && is_for_network {
                 environment.own.insert(name, value);
             } else if GENERAL.contains(&text)
                 || TOOL_HOMES.contains(&text)
@@ -89,26 +115,34 @@ impl Environment {
         self.own.insert(name.into(), value.into());
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.all().any(|(own, _)| own == name)
+    }
+
     /// Puts the slot's copy of each of the checkout's folders on `PATH` in front of it, so that a
-    /// project's own scripts are the ones under test.
-    pub fn prefer_slot(&mut self, checkout: &Path, slot: &Path) {
-        let with_copy = |folder: PathBuf| {
-            let resolved = crate::fs::canonical(&folder);
-            let inside = folder.strip_prefix(checkout).or(resolved.strip_prefix(checkout));
-            let copy = inside.map(|inside| slot.join(inside));
-            copy.ok().filter(|copy| copy.is_dir()).into_iter().chain([folder])
+    /// project's own scripts are the ones under test. The command knows the slot as `seen`.
+    pub fn prefer_slot(&mut self, checkout: &Path, slot: &Path, seen: &Path) {
+        let both = |given: PathBuf| {
+            let real = crate::fs::canonical(&checkout.join(&given));
+            let inside = match given.is_relative() {
+                true => Some(given.as_path()),
+                false => given.strip_prefix(checkout).or(real.strip_prefix(checkout)).ok(),
+            };
+            match inside {
+                None => vec![given],
+                // A relative folder is the slot's. If git ignores it, only the checkout has it.
+                Some(inside) if given.is_relative() => {
+                    let is_missing = real.is_dir() && !slot.join(inside).is_dir();
+                    [given.clone()].into_iter().chain(is_missing.then_some(real)).collect()
+                }
+                Some(inside) if slot.join(inside).is_dir() => vec![seen.join(inside), real],
+                Some(_) => vec![real],
+            }
         };
-        // A relative folder is the slot's. If git ignores it, only the checkout has it.
         let folders = self.host.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
-        let relative = |it: PathBuf| {
-            let in_checkout = crate::fs::canonical(&checkout.join(&it));
-            let is_missing = in_checkout.is_dir() && !slot.join(&it).is_dir();
-            [it].into_iter().chain(is_missing.then_some(in_checkout)).collect::<Vec<_>>()
-        };
-        let absolute = |it| with_copy(it).collect();
-        let folders =
-            folders.flat_map(|it| if it.is_absolute() { absolute(it) } else { relative(it) });
-        if let Ok(path) = std::env::join_paths(folders.collect::<Vec<_>>()) {
+        let mut folders: Vec<_> = folders.flat_map(both).collect();
+        folders.dedup();
+        if let Ok(path) = std::env::join_paths(folders) {
             self.host.entry("PATH".into()).and_modify(|value| *value = path);
         }
     }

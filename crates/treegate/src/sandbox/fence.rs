@@ -32,7 +32,9 @@ impl Launch<'_> {
         let root = ["--dev-bind", "/", "/"].map(OsString::from);
         let mounts = || [&root[..], &mount_options(policy), &ssh].concat();
         // Bubblewrap itself starts outside the slot, so that it loads nothing from there.
-        fence.0.start(mounts, (self.dir, self.argv), tmp, |line| self.run_line(line, "/".as_ref()))
+        fence.0.start(mounts, (self.dir, self.argv), (tmp, tmp), |line| {
+            self.run_line(line, "/".as_ref())
+        })
     }
 
     fn run_line(&self, line: &[OsString], dir: &Path) -> io::Result<Exit> {

@@ -16,8 +16,9 @@ pub struct Job<'a> {
     pub(crate) environment: Environment,
     pub(crate) network: bool,
     pub(crate) policy: Policy,
-    /// The slot's own folder, which the gate cannot write to, and the gate's `TMPDIR`.
+    /// The slot's own folder, which the gate cannot write to.
     pub(crate) slot: &'a Path,
+    /// The gate's `TMPDIR`, at the path that the gate knows it by.
     pub(crate) tmp: &'a Path,
     pub(crate) log: &'a Log<'a>,
     /// Set by a backend that gives the gate its worktree as a mount of its own.

@@ -8,6 +8,7 @@ mod hint;
 mod job;
 #[cfg(target_os = "linux")]
 mod landlock;
+mod packages;
 mod policy;
 mod ssh;
 
@@ -18,8 +19,9 @@ use bubblewrap::Bubblewrap;
 pub(crate) use container::remove_leftover_container;
 pub(crate) use environment::Environment;
 pub(crate) use fence::{Fence, Launch};
-pub(crate) use hint::hint;
+pub(crate) use hint::{Failed, hint};
 pub use job::Job;
+pub(crate) use packages::Packages;
 pub(crate) use policy::{Access, Policy};
 
 use crate::config::{Backend, ContainerSettings};
@@ -63,6 +65,33 @@ impl Executor for Unconfined {
     }
 }
 
+/// An executor, with what treegate knows about it.
+#[derive(Clone)]
+pub(crate) struct Sandbox {
+    pub executor: Arc<dyn Executor>,
+    /// It is `None` for an executor of the caller's.
+    pub backend: Option<Backend>,
+}
+
+impl Sandbox {
+    fn built_in(backend: Backend, executor: impl Executor + 'static) -> Self {
+        Self { executor: Arc::new(executor), backend: Some(backend) }
+    }
+
+    pub fn name(&self) -> &str {
+        self.executor.name()
+    }
+
+    pub fn is(&self, backend: Backend) -> bool {
+        self.backend == Some(backend)
+    }
+
+    /// Whether it can show a folder at another path than its own.
+    pub fn can_mount(&self) -> bool {
+        self.is(Backend::Bubblewrap) || self.is(Backend::Container)
+    }
+}
+
 /// Finds out, once, which backends work on this machine.
 #[derive(Default)]
 pub(crate) struct Backends {
@@ -70,11 +99,7 @@ pub(crate) struct Backends {
 }
 
 impl Backends {
-    pub fn executor(
-        &self,
-        backend: Backend,
-        container: &ContainerSettings,
-    ) -> Result<Arc<dyn Executor>> {
+    pub fn sandbox(&self, backend: Backend, container: &ContainerSettings) -> Result<Sandbox> {
         self.probe(backend, container).map_err(|reason| Error::NoSandbox { reason, report: None })
     }
 
@@ -83,25 +108,32 @@ impl Backends {
         &self,
         backend: Backend,
         container: &ContainerSettings,
-    ) -> Result<Arc<dyn Executor>, String> {
+    ) -> Result<Sandbox, String> {
         Ok(match backend {
             Backend::Auto => self.probe(Backend::Bubblewrap, container).or_else(|first| {
                 self.probe(Backend::Landlock, container)
                     .map_err(|second| format!("{first}; {second}"))
             })?,
-            Backend::Bubblewrap => Arc::new(self.bubblewrap()?),
+            Backend::Bubblewrap => Sandbox::built_in(backend, self.bubblewrap()?),
             #[cfg(target_os = "linux")]
-            Backend::Landlock => Arc::new(landlock::Landlock::probe()?),
+            Backend::Landlock => Sandbox::built_in(backend, landlock::Landlock::probe()?),
             #[cfg(not(target_os = "linux"))]
             Backend::Landlock => return Err("Landlock exists only on Linux".to_owned()),
-            Backend::Container => Arc::new(container::ContainerBackend::probe(container)?),
-            Backend::None => Arc::new(Unconfined),
+            Backend::Container => {
+                Sandbox::built_in(backend, container::ContainerBackend::probe(container)?)
+            }
+            Backend::None => Sandbox::built_in(backend, Unconfined),
         })
     }
 
     /// `None` where bubblewrap does not work.
     pub fn fence(&self) -> Option<Fence> {
         self.bubblewrap().ok().map(Fence)
+    }
+
+    /// Whether bubblewrap can mount an overlay that keeps its writes in the folder `scratch`.
+    pub fn can_layer(&self, scratch: &std::path::Path) -> bool {
+        self.bubblewrap().is_ok_and(|bubblewrap| bubblewrap.can_layer(scratch))
     }
 
     fn bubblewrap(&self) -> Result<Bubblewrap, String> {

@@ -50,10 +50,21 @@ pub(crate) enum Access {
     Write,
 }
 
+/// What a backend that can mount shows at a path.
+#[derive(Clone, Debug)]
+pub(super) enum Source {
+    /// This file or folder.
+    Bound(PathBuf),
+    /// What is at the path, with all writes going to `upper` in this folder.
+    Layer(PathBuf),
+}
+
 /// Rules by canonical path. The deepest rule above a path decides.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Policy {
     rules: BTreeMap<PathBuf, Access>,
+    /// For each rule that shows something else than what is at its path, where that comes from.
+    sources: BTreeMap<PathBuf, Source>,
     /// The symlinks that lead to tools, each with its target.
     links: BTreeMap<PathBuf, PathBuf>,
 }
@@ -64,6 +75,65 @@ impl Policy {
         if let Ok(path) = path.canonicalize() {
             self.rules.insert(path, access);
         }
+    }
+
+    pub fn set_unless_hidden(&mut self, path: &Path, access: Access) {
+        if self.access(path) != Some(Access::Hidden) {
+            self.set(path, access);
+        }
+    }
+
+    /// Whether a rule for a folder beneath `root` shows `place` already.
+    pub fn is_shown_within(&self, place: &Path, root: &Path) -> bool {
+        place.ancestors().take_while(|it| *it != root).any(|it| self.rules.contains_key(it))
+    }
+
+    /// Shows `source` at `place`. Only a backend that can mount may be given such a rule.
+    pub fn show(&mut self, source: &Path, place: &Path, access: Access) {
+        if let Ok(source) = source.canonicalize() {
+            self.rules.insert(place.to_owned(), access);
+            self.sources.insert(place.to_owned(), Source::Bound(source));
+        }
+    }
+
+    /// Lets the command write to `folder`, but keeps what it writes in `layer`.
+    pub(super) fn layer(&mut self, folder: &Path, layer: &Path) {
+        if let Ok(folder) = folder.canonicalize() {
+            self.rules.insert(folder.clone(), Access::Write);
+            self.sources.insert(folder, Source::Layer(layer.to_owned()));
+        }
+    }
+
+    /// Removes the rules for `folder` and for all beneath it, and returns them.
+    pub fn take_within(&mut self, folder: &Path) -> Vec<(PathBuf, Access)> {
+        self.sources.retain(|path, _| !path.starts_with(folder));
+        self.links.retain(|path, _| !path.starts_with(folder));
+        let (within, rest): (BTreeMap<_, _>, _) =
+            std::mem::take(&mut self.rules).into_iter().partition(|it| it.0.starts_with(folder));
+        self.rules = rest;
+        within.into_iter().collect()
+    }
+
+    pub(super) fn source(&self, place: &Path) -> Source {
+        self.sources.get(place).cloned().unwrap_or_else(|| Source::Bound(place.to_owned()))
+    }
+
+    /// Where the file that the command knows as `path` really is.
+    pub(super) fn real_path(&self, path: &Path) -> PathBuf {
+        let place = path.ancestors().find(|place| self.rules.contains_key(*place));
+        match place.map(|place| (self.source(place), path.strip_prefix(place))) {
+            Some((Source::Bound(source), Ok(rest))) => source.join(rest).components().collect(),
+            _ => path.to_owned(),
+        }
+    }
+
+    /// Every path at which the command can reach the file that really is at `real`.
+    pub(super) fn places_of(&self, real: &Path) -> Vec<PathBuf> {
+        let elsewhere = self.sources.iter().filter_map(|(place, source)| match source {
+            Source::Bound(source) => Some(place.join(real.strip_prefix(source).ok()?)),
+            Source::Layer(_) => None,
+        });
+        elsewhere.chain([real.to_owned()]).filter(|it| self.real_path(it) == real).collect()
     }
 
     /// Outer paths first.
@@ -148,6 +218,13 @@ impl Policy {
             }
         };
         is_installation.then(|| parent.to_owned())
+    }
+
+    /// A gate has a `/tmp` of its own. If the checkout is somewhere in the real one, this keeps
+    /// the folders beside it readable, as they are anywhere else.
+    pub fn reveal_neighbours(&mut self, checkout: &Path) {
+        let outermost = checkout.ancestors().find(|it| it.parent() == Some(Path::new("/tmp")));
+        outermost.inspect(|folder| self.reveal(folder));
     }
 
     /// Makes `path` readable if it would be hidden.

@@ -8,9 +8,9 @@ use super::untracked::{InnerRepositories, MAX_FILE_BYTES, among, files_within, l
 use super::{Found, Mirror, Writer};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
-use crate::git::IndexEntry;
+use crate::git::{Entry, IndexEntry, lent_head};
 use crate::history::Flaw;
-use crate::ids::TreeId;
+use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 
 /// What treegate put in a slot beside the tree, which is no part of a step's work.
@@ -45,12 +45,21 @@ impl Mirror {
         let sparse: BTreeSet<_> =
             index.iter().filter(|it| it.skip_worktree).map(|it| &it.path).collect();
         scan.missing.retain(|path| !sparse.contains(path));
-        let mut edited_submodules = Vec::new();
-        for path in scan.submodules {
-            if self.submodule_is_edited(&top, &path)? {
-                scan.others.extend(list(&top, &path)?);
-                scan.missing.push(path.clone());
-                edited_submodules.push(path);
+        let base =
+            self.tree().cloned().ok_or_else(|| Error::worktree(&self.root, "it has no base"))?;
+        let (mut edited_submodules, mut submodules) = (Vec::new(), BTreeMap::new());
+        for (path, entry) in self.repo.entries(&base, &scan.submodules)? {
+            let staged = index.iter().find(|it| it.path == path && it.entry.mode == entry.mode);
+            let (old, staged) =
+                (CommitId(entry.id), staged.map(|it| CommitId(it.entry.id.clone())));
+            match self.commit_of_submodule(&top, &path, old, staged)? {
+                Some(CommitId(id)) => _ = submodules.insert(path, Entry { mode: entry.mode, id }),
+                None => {
+                    let inside = list(&top, &path)?.into_iter();
+                    scan.others.extend(inside.filter(|it| it.path.name() != b".git"));
+                    scan.missing.push(path.clone());
+                    edited_submodules.push(path);
+                }
             }
         }
         scan.others.retain(|other| !placed.caches.contains(&other.path));
@@ -76,8 +85,6 @@ impl Mirror {
         let oversized = new.files.iter().filter(|file| file.stat.size > MAX_FILE_BYTES);
         self.refuse("these are larger than the limit of 2 GiB", oversized.map(|file| &file.path))?;
 
-        let base =
-            self.tree().cloned().ok_or_else(|| Error::worktree(&self.root, "it has no base"))?;
         let paths: BTreeSet<_> =
             scan.changed.into_iter().chain(new.files).map(|file| file.path).collect();
         let onto = self.repo.without_attributes(&base, &scan.missing)?;
@@ -92,14 +99,15 @@ impl Mirror {
             .missing
             .iter()
             .map(|path| (path, None))
-            .chain(stored.iter().map(|(path, entry)| (path, Some(entry))))
+            .chain(stored.iter().chain(&submodules).map(|(path, entry)| (path, Some(entry))))
             .collect();
         // Files with conflict markers look like any others; only the index knows.
         let unmerged: BTreeSet<_> =
             index.iter().filter(|it| it.unmerged).map(|it| it.path.clone()).collect();
-        let flaw = Flaw::if_any("the step edited inside a submodule", edited_submodules)
-            .or(Flaw::if_any("the worker left unmerged paths", unmerged.into_iter().collect()))
-            .or(Flaw::if_any("the step made a repository inside this one", new.repositories));
+        let flaw =
+            Flaw::if_any("the step left uncommitted edits inside a submodule", edited_submodules)
+                .or(Flaw::if_any("the worker left unmerged paths", unmerged.into_iter().collect()))
+                .or(Flaw::if_any("the step made a repository inside this one", new.repositories));
         Ok((self.repo.edit(&base, edits)?, flaw))
     }
 
@@ -132,14 +140,32 @@ impl Mirror {
         Ok(altered)
     }
 
-    fn submodule_is_edited(&self, top: &Dir, path: &RepoPath) -> Result<bool> {
-        match self.submodule(path).filter(|inner| inner.tree().is_some()) {
-            Some(mut inner) => {
-                let (tree, flaw) = inner.capture(&Placed::default(), &[], Writer::Anyone)?;
-                Ok(flaw.is_some() || inner.tree() != Some(&tree))
-            }
-            None => Ok(!files_within(top, path)?.is_empty()),
+    /// The commit at which the worker has left a submodule that was at `old`: the one that it
+    /// checked out, or else the one that it `staged`. It is `None` if the files are not that commit's.
+    fn commit_of_submodule(
+        &self,
+        top: &Dir,
+        path: &RepoPath,
+        old: CommitId,
+        staged: Option<CommitId>,
+    ) -> Result<Option<CommitId>> {
+        let Some(mut inner) = self.submodule(path).filter(|inner| inner.tree().is_some()) else {
+            return Ok(files_within(top, path)?.is_empty().then(|| staged.unwrap_or(old)));
+        };
+        let head = lent_head(&inner.root).unwrap_or(old.clone());
+        let wanted = staged.filter(|_| head == old).unwrap_or(head.clone());
+        // The vetting rejects a commit that is nowhere to be had.
+        let is_there = wanted == old || inner.repo.take_back(&inner.root, &wanted, &old)?;
+        if !is_there && wanted == head {
+            return Ok(None);
         }
+        // A file that the new commit tracks counts even if it is ignored.
+        let expected = inner.repo.tree_of(&head)?;
+        let tracked = inner.repo.diff(inner.tree(), &expected)?.into_iter();
+        let tracked: Vec<_> =
+            tracked.filter_map(|it| Some(IndexEntry::plain(it.path, it.new?))).collect();
+        let (tree, flaw) = inner.capture(&Placed::default(), &tracked, Writer::Anyone)?;
+        Ok((flaw.is_none() && tree == expected).then_some(wanted))
     }
 
     fn refuse<'a>(&self, reason: &str, paths: impl Iterator<Item = &'a RepoPath>) -> Result<()> {

@@ -9,7 +9,7 @@ use super::watch::{Watch, Writer};
 use crate::error::{Error, Result};
 use crate::fs::Dir;
 use crate::git::Repo;
-use crate::ids::{TreeId, short_name};
+use crate::ids::{CommitId, TreeId, short_name};
 use crate::path::RepoPath;
 
 pub(crate) struct Mirror {
@@ -17,6 +17,8 @@ pub(crate) struct Mirror {
     pub(super) root: PathBuf,
     /// Holds the manifest and the index, out of reach of whatever runs in `root`.
     pub(super) store: PathBuf,
+    /// Holds the symlinks through which lent repositories reach their lenders.
+    pub(super) links: PathBuf,
     pub(super) manifest: Option<Manifest>,
     pub(super) watch: Watch,
     /// Whether something may have run in it since its last scan.
@@ -29,6 +31,7 @@ impl Mirror {
             repo: repo.clone(),
             root: root.to_owned(),
             store: store.to_owned(),
+            links: store.join("lenders"),
             manifest: Manifest::load(store),
             watch: Watch::default(),
             exposed: false,
@@ -36,8 +39,9 @@ impl Mirror {
     }
 
     /// Lets it watch its folder, if that is large and one of the locks in `permits` is free.
-    pub fn watched(mut self, permits: PathBuf) -> Self {
-        self.watch.permits = Some(permits);
+    /// `is_git_dir_apart` says that a sandbox mounts its `.git` separately.
+    pub fn watched(mut self, permits: PathBuf, is_git_dir_apart: bool) -> Self {
+        (self.watch.permits, self.watch.is_git_dir_apart) = (Some(permits), is_git_dir_apart);
         self
     }
 
@@ -65,6 +69,7 @@ impl Mirror {
             repo: self.repo.clone(),
             root: self.root.clone(),
             store: self.store.clone(),
+            links: self.links.clone(),
             manifest: self.manifest.take(),
             watch: std::mem::take(&mut self.watch),
             exposed: self.exposed,
@@ -86,6 +91,16 @@ impl Mirror {
         self.store.join("index")
     }
 
+    /// Makes the folder a repository of its own, with its tree in the index and `head` as HEAD.
+    pub fn lend(&self, head: &CommitId) -> Result<()> {
+        self.repo.lend(&self.root, head, &self.index_file(), &self.links)
+    }
+
+    /// The symlinks through which the repositories in the folder reach their lenders.
+    pub fn lenders(&self) -> Vec<PathBuf> {
+        crate::fs::list(&self.links)
+    }
+
     /// The things in the folder that are not in the tree.
     pub fn others(&mut self) -> Result<Vec<Found>> {
         let others = self.scan(Writer::Anyone)?.others;
@@ -105,7 +120,8 @@ impl Mirror {
     /// The mirror of the submodule at `path`, if the checkout has that submodule.
     pub(super) fn submodule(&self, path: &RepoPath) -> Option<Self> {
         let repo = Repo::at(&self.repo.work_tree.join(path.as_path()))?;
-        Some(Self::open(&repo, &self.root.join(path.as_path()), &self.submodule_store(path)))
+        let inner = Self::open(&repo, &self.root.join(path.as_path()), &self.submodule_store(path));
+        Some(Self { links: self.links.clone(), ..inner })
     }
 
     pub(super) fn submodule_store(&self, path: &RepoPath) -> PathBuf {

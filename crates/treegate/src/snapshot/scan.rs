@@ -31,6 +31,8 @@ pub(super) struct Scan {
     pub learned: usize,
     /// True if the scan met a hard link, or a folder that is not watched and so could hold one.
     pub may_hide_a_link: bool,
+    /// The same for the root's `.git`, which is not counted above.
+    pub git_dir_may_hide_a_link: bool,
 }
 
 /// What a scan does about a folder whose mode keeps its owner out.
@@ -142,7 +144,10 @@ fn examine(
                 && (stat.kind != FileKind::Folder || !known.has_folder(name))
             {
                 tidy = false;
-                scan.may_hide_a_link |= may_be_or_hold_a_link(stat);
+                match path.is_root() && *name == ".git" {
+                    true => scan.git_dir_may_hide_a_link = may_be_or_hold_a_link(stat),
+                    false => scan.may_hide_a_link |= may_be_or_hold_a_link(stat),
+                }
                 scan.others.push(Found { path: path.join(name), stat });
             }
         }
@@ -176,6 +181,7 @@ impl Scan {
         self.examined += other.examined;
         self.learned += other.learned;
         self.may_hide_a_link |= other.may_hide_a_link;
+        self.git_dir_may_hide_a_link |= other.git_dir_may_hide_a_link;
         self
     }
 }

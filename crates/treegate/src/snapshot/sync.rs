@@ -171,7 +171,7 @@ impl Mirror {
             return list(top, path)?.iter().try_for_each(|entry| top.remove_path(&entry.path));
         };
         inner.sync(&tree, &|_| Spare::No, events, cancel)?;
-        inner.repo.lend(&inner.root, &inner.store.join("git"), commit, &inner.index_file())
+        inner.lend(commit)
     }
 
     /// Removes those of `others` that may stay only if ignored, and are not. This comes last,

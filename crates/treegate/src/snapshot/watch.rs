@@ -30,6 +30,8 @@ pub(crate) enum Writer {
 pub(super) struct Watch {
     /// The folder of the locks that ration watchers. Without it none is started.
     pub permits: Option<PathBuf>,
+    /// True if commands have `.git` as a mount of its own, so that no link there leads to the tree.
+    pub is_git_dir_apart: bool,
     watcher: Option<Watcher>,
     /// True if the last scan found every folder watched and met no hard link.
     had_no_link: bool,
@@ -63,7 +65,8 @@ impl Watch {
             Writer::Anyone => false,
         });
         known.root.doubt(&|id| heard.as_ref().is_none_or(|heard| heard.folders.contains(&id)));
-        let found = scan(root, &mut known.root, modes, self.watcher.as_ref())?;
+        let mut found = scan(root, &mut known.root, modes, self.watcher.as_ref())?;
+        found.may_hide_a_link |= found.git_dir_may_hide_a_link && !self.is_git_dir_apart;
         tracing::debug!("examined {} files in {}", found.examined, root.display());
         known.learned += found.learned;
         if writer == Writer::Mounted && heard.is_some() && found.may_hide_a_link {

@@ -11,6 +11,7 @@ use crate::process::shell_quote;
 use crate::report::words;
 use crate::run::restore_lost_records;
 use crate::runtime::Runtime;
+use crate::sandbox::Sandbox;
 use crate::{fs, git};
 
 /// What [`Workspace::doctor`] found.
@@ -74,6 +75,9 @@ impl Workspace {
             Health::Error,
             probe(config.sandbox.backend).map(|it| format!("gates run under: {}", it.name())),
         );
+        if let Ok(sandbox) = probe(config.sandbox.backend) {
+            note("gate paths", Health::Warning, gate_paths(&sandbox));
+        }
         let without = |reason| {
             format!("{reason}; without it workers are not fenced and gates have no loopback")
         };
@@ -111,6 +115,18 @@ impl Workspace {
             );
         }
         Ok(Diagnosis { checks, pool_bytes })
+    }
+}
+
+fn gate_paths(sandbox: &Sandbox) -> Result<String, String> {
+    match sandbox.can_mount() {
+        true => Ok("gates see the candidate at the checkout's own path".to_owned()),
+        false => Err(format!(
+            "under {}, gates see the candidate at a slot's path, not at the checkout's. A dependency such \
+             as ../lib does not resolve, and an environment that points at the checkout cannot be used. \
+             Bubblewrap mends both",
+            sandbox.name()
+        )),
     }
 }
 
@@ -153,8 +169,8 @@ fn refs(repo: &Repo) -> Result<String, String> {
         None => format!("\n  git update-ref -d {}", shell_quote(name.as_str())),
     };
     // A slot's HEAD is a ref too. The slot is registered afresh when it is next used.
-    let is_broken = |it: &Registration| is_slot(it) && repo.has_broken_head(it);
-    let slots = repo.linked_worktrees().into_iter().filter(is_broken);
+    let slots = repo.linked_worktrees().into_iter().filter(is_slot).collect();
+    let slots = repo.with_broken_heads(slots).into_iter();
     let unregister = |slot: Registration| format!("\n  rm -r {}", quoted(&slot.git_dir));
     let cures: String = broken.iter().map(delete).chain(slots.map(unregister)).collect();
     match cures.is_empty() {

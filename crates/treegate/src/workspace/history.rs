@@ -5,13 +5,18 @@ use std::io::Write;
 use super::Workspace;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::report::Report;
+use crate::report::{FlakyGate, Report};
 use crate::run::{find_run, latest_runs};
 
 impl Workspace {
     /// The latest `limit` runs of the repository, newest first.
     pub fn log(&self, limit: usize) -> Result<Vec<Report>> {
         Ok(latest_runs(&self.runtime, limit)?.into_iter().map(|record| record.report).collect())
+    }
+
+    /// The gates that have failed and then passed, those that did so most often first.
+    pub fn flaky_gates(&self) -> Result<Vec<FlakyGate>> {
+        self.runtime.site.history.flaky_gates()
     }
 
     /// A run's report. `run` is an id, a unique prefix of one, or `last`.

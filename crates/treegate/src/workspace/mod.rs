@@ -18,6 +18,7 @@ pub use status::{RunStatus, Status};
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};
 use crate::pipeline::{self, Pipeline, PipelineReport, PlannedStep};
+use crate::project::{self, Proposal};
 use crate::report::{Land, Report};
 use crate::run::{self, RunSpec, Step, StepContext, Worker, find_run};
 use crate::runtime::Runtime;
@@ -133,7 +134,8 @@ impl Workspace {
     /// Writes a first `treegate.toml` for the kinds of project found in the checkout, and approves
     /// it. Returns its path and those kinds.
     pub fn init(&self) -> Result<(PathBuf, Vec<String>)> {
-        let (path, (kinds, text)) = (self.root().join(config::FILE), config::propose(self.root()));
+        let path = self.root().join(config::FILE);
+        let Proposal { kinds, text, .. } = project::propose(&self.runtime.site.repo);
         match std::fs::File::create_new(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
                 return Err(Error::refused(format!(
@@ -147,6 +149,12 @@ impl Workspace {
             .map(|it| it.give())
             .transpose()?;
         Ok((path, kinds))
+    }
+
+    /// What could keep the project's usual gates from passing here, such as a missing tool or a
+    /// submodule that is not initialised. Each sentence says what to do.
+    pub fn advice(&self) -> Vec<String> {
+        project::propose(&self.runtime.site.repo).advice
     }
 }
 

@@ -44,12 +44,19 @@ impl CopiedCaches {
         Self { born: self.born, made: Vec::new() }
     }
 
-    /// Makes or renews the copies in `root`, which is checked out, and lists those it wrote.
+    /// A build tool takes an output that is newer than its source to be up to date. So nothing
+    /// that was built elsewhere may be dated later than this.
+    pub fn latest_time(&self) -> SystemTime {
+        self.born - Duration::from_secs(2)
+    }
+
+    /// Makes or renews the copies in `root`, which is checked out and which commands know as
+    /// `seen`, and lists those it wrote.
     /// `spared` are the untracked things that `root` has from before.
     pub fn refresh(
         &mut self,
         extras: &WorktreeExtras,
-        root: &Path,
+        (root, seen): (&Path, &Path),
         spared: &[RepoPath],
         events: &dyn Emit,
         cancel: &CancelToken,
@@ -87,7 +94,7 @@ impl CopiedCaches {
             top.remove_path(&cache)?;
             if usable
                 && top.descend(&cache.parent())?.is_some()
-                && self.copy(extras, root, &cache, events, cancel)?
+                && self.copy(extras, (root, seen), &cache, events, cancel)?
             {
                 written.push(cache.clone());
             }
@@ -99,7 +106,7 @@ impl CopiedCaches {
     fn copy(
         &self,
         extras: &WorktreeExtras,
-        root: &Path,
+        (root, seen): (&Path, &Path),
         cache: &RepoPath,
         events: &dyn Emit,
         cancel: &CancelToken,
@@ -117,14 +124,9 @@ impl CopiedCaches {
             ));
             return Ok(false);
         }
-        // A build tool takes an output that is newer than its source to be up to date.
-        let not_after = self.born - Duration::from_secs(2);
-        let copied = fs::copy_tree(
-            &from,
-            &to,
-            &CopyRules { relink: (&extras.checkout, root), not_after, cancel },
-        );
-        if let Err(error) = copied {
+        let (moves, not_after) = ((extras.checkout.as_path(), seen), self.latest_time());
+        let rules = CopyRules { moves, rewrites_all: false, not_after, cancel };
+        if let Err(error) = fs::copy_tree(&extras.checkout, root, cache, &rules) {
             fs::remove_all(&to)?;
             cancel.check()?;
             events.warn(format!("{cache} was not copied: {error}"));

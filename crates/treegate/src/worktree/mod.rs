@@ -4,6 +4,7 @@ mod caches;
 mod port;
 mod setup;
 mod trash;
+mod venv;
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ pub(crate) use caches::{CopiedCaches, NODE_LOCK_FILES};
 pub(crate) use port::{assign_port, port_of};
 pub(crate) use setup::{Confinement, run_setup};
 pub(crate) use trash::discard;
+pub(crate) use venv::python_variables;
 
 use crate::config::{Config, INCLUDE_FILE, WorktreeSettings};
 use crate::error::{Context, Result};
@@ -27,13 +29,18 @@ pub(crate) struct WorktreeExtras {
     included: Vec<RepoPath>,
     /// The checkout's build caches that are safe to copy.
     caches: Vec<RepoPath>,
+    /// The checkout's outermost ignored files and folders.
+    pub ignored: Vec<RepoPath>,
+    /// The submodules that the checkout has not initialised, and that slots therefore lack.
+    pub absent_submodules: Vec<RepoPath>,
 }
 
 impl WorktreeExtras {
     /// The settings alone, with nothing to copy.
     pub fn bare(repo: &Repo, config: &Config) -> Self {
         let (settings, checkout) = (config.worktrees.clone(), repo.work_tree.clone());
-        Self { settings, checkout, included: Vec::new(), caches: Vec::new() }
+        let (included, caches, ignored, absent_submodules) = Default::default();
+        Self { settings, checkout, included, caches, ignored, absent_submodules }
     }
 
     pub fn gather(repo: &Repo, config: &Config, snapshot: &Snapshot) -> Result<Self> {
@@ -44,6 +51,9 @@ impl WorktreeExtras {
         };
         extras.caches =
             snapshot.ignored.iter().filter(copyable).map(|found| found.path.clone()).collect();
+        extras.ignored = snapshot.ignored.iter().map(|found| found.path.clone()).collect();
+        let is_absent = |it: &&RepoPath| !repo.work_tree.join(it.as_path()).join(".git").exists();
+        extras.absent_submodules = snapshot.submodules.iter().filter(is_absent).cloned().collect();
         let patterns = repo.work_tree.join(INCLUDE_FILE);
         if patterns.is_file() {
             let named = named_folder(repo, config);
@@ -77,6 +87,26 @@ impl WorktreeExtras {
     pub fn keeps_inside(&self, found: &Found) -> bool {
         let beneath = |keep: &String| keep_path(keep).parent().is_within(&found.path);
         found.stat.kind == FileKind::Folder && self.settings.keep.iter().any(beneath)
+    }
+
+    /// Only the caches that `setup` may need before it runs: `node_modules`, unless it installs that.
+    pub fn before_setup(&self) -> Self {
+        let line = self.settings.setup.as_ref().map(|it| it.text()).unwrap_or_default();
+        let words: Vec<_> = line.split_whitespace().chain([""]).collect();
+        let installs = words.windows(2).any(|pair| {
+            matches!(pair, ["npm" | "pnpm" | "yarn" | "bun", "install" | "ci" | "i"] | ["yarn", ""])
+        });
+        let caches = self.caches.iter().filter(|it| !installs && it.name() == b"node_modules");
+        let (settings, checkout) = (self.settings.clone(), self.checkout.clone());
+        let (included, ignored, absent_submodules) = Default::default();
+        Self {
+            settings,
+            checkout,
+            included,
+            caches: caches.cloned().collect(),
+            ignored,
+            absent_submodules,
+        }
     }
 
     /// Copies the included files into `root`, except over what its tree has, and lists them.

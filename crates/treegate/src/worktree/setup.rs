@@ -1,14 +1,13 @@
 //! Commands that run in a worktree with the user's rights, inside the fence: workers and `setup`.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::config::{Approval, Program};
-use crate::error::{Error, Result};
-use crate::event::{Emit, Stage, stage};
+use crate::error::{Context, Error, Result};
+use crate::event::Emit;
 use crate::fs;
 use crate::git::{RefName, Registration, Repo};
-use crate::process::{Exit, Limits, Log, Streams};
+use crate::process::{Exit, Log};
 use crate::sandbox::{Access, Fence, Launch, Policy};
 
 /// The fence round one worktree.
@@ -23,12 +22,37 @@ pub(crate) struct Confinement<'a> {
 
 impl Confinement<'_> {
     pub fn run(&self, launch: &Launch<'_>) -> std::io::Result<Exit> {
-        match self.fence {
-            Some(fence) => {
-                launch.run_fenced(fence, &self.policy().map_err(std::io::Error::other)?, &self.tmp)
-            }
-            None => launch.run(),
+        self.run_with(launch, |_| Ok(()))
+    }
+
+    /// As [`run`](Self::run), after `adjust` has changed the fence's rules. What that returns is
+    /// kept until the command has ended.
+    pub fn run_with<T>(
+        &self,
+        launch: &Launch<'_>,
+        adjust: impl FnOnce(&mut Policy) -> Result<T>,
+    ) -> std::io::Result<Exit> {
+        let Some(fence) = self.fence else { return launch.run() };
+        let mut policy = self.policy().map_err(std::io::Error::other)?;
+        let _kept = adjust(&mut policy).map_err(std::io::Error::other)?;
+        launch.run_fenced(fence, &policy, &self.tmp)
+    }
+
+    /// Gives the command copies of git's config and hooks, which are thrown away afterwards. Hook
+    /// installers such as husky then succeed, and the rest of the git dir is as it was.
+    pub fn with_own_settings(&self, policy: &mut Policy) -> Result<()> {
+        let (common, own) = (&self.repo.common_dir, self.tmp.join("git"));
+        fs::own_dir(&own.join("hooks"))?;
+        std::fs::copy(common.join("config"), own.join("config")).at("copy", common)?;
+        for entry in
+            fs::list(common).iter().filter(|it| it.extension().is_none_or(|it| it != "lock"))
+        {
+            let access = policy.access(entry).filter(|_| entry.is_dir());
+            policy.show(entry, entry, access.unwrap_or(Access::Read));
         }
+        ["config", "hooks"].iter().for_each(|name| _ = policy.take_within(&common.join(name)));
+        policy.show(&own, common, Access::Write);
+        Ok(())
     }
 
     /// The branches that are in use in the user's worktrees. Without a fence, none is guarded.
@@ -81,36 +105,24 @@ impl Confinement<'_> {
     }
 }
 
-/// Runs `setup` at the root of the confined worktree, with its output in `log`.
+/// Has `run` start `setup` with its output in `log`, and fails unless that exits 0.
 pub(crate) fn run_setup(
     setup: &Program,
-    confinement: &Confinement<'_>,
-    env: &[(String, OsString)],
     log: &Path,
-    limits: Limits<'_>,
     events: &dyn Emit,
+    run: impl FnOnce(&Log<'_>) -> Result<std::io::Result<Exit>>,
 ) -> Result<()> {
-    stage(events, Stage::Setup, || {
-        let (log, root) = (Log::create(log, events)?, &confinement.own.root);
-        let launch =
-            Launch { argv: &setup.argv(), dir: root, env, streams: Streams::Log(&log), limits };
-        let exit = confinement.run(&launch);
-        // Some installers, husky among them, exit 0 after this.
-        if confinement.fence.is_some() && log.excerpt()?.contains("config: Device or resource busy")
-        {
-            events.warn("the fence stopped `setup` from changing git's config; run it once in the checkout, or pass `--no-fence`".into());
-        }
-        let reason = match exit {
-            Ok(Exit::Code(0)) => return Ok(()),
-            Ok(Exit::Cancelled) => return Err(Error::interrupted()),
-            Ok(exit) => exit.to_string(),
-            Err(error) => format!("could not start: {error}"),
-        };
-        Err(Error::SetupFailed {
-            command: setup.text(),
-            reason,
-            output: log.excerpt()?,
-            report: None,
-        })
-    })
+    let log = Log::create(log, events)?;
+    let reason = match run(&log)? {
+        Ok(Exit::Code(0)) => return Ok(()),
+        Ok(Exit::Cancelled) => return Err(Error::interrupted()),
+        Ok(exit) => exit.to_string(),
+        Err(error) => format!("could not start: {error}"),
+    };
+    let output = format!(
+        "{}\nAll of its output is in {}",
+        log.failure_excerpt()?.trim_end(),
+        log.path().display()
+    );
+    Err(Error::SetupFailed { command: setup.text(), reason, output, report: None })
 }

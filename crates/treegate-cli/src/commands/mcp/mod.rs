@@ -26,7 +26,7 @@ use crate::session::Session;
 pub struct Args {}
 
 pub fn run(_: Args, session: &Session) -> Done {
-    let (stages, doing) = (Stages::default(), Arc::<Mutex<HashMap<_, _>>>::default());
+    let (stages, doing) = (Stages::new(true), Arc::<Mutex<HashMap<_, _>>>::default());
     let noted = doing.clone();
     let workspace = session.open_with(move |event| {
         stages.show(event);

@@ -1,0 +1,87 @@
+//! Finding out whether a gate that has failed also fails without the change.
+
+use std::time::Duration;
+
+use super::{Judge, Subject};
+use crate::config::{Gate, View};
+use crate::error::Result;
+use crate::event::Quiet;
+use crate::ids::{CommitId, TreeId};
+use crate::plan::GatePlan;
+use crate::process::Log;
+use crate::report::{GateReport, GateStatus};
+
+/// A failure of the tip with other output is believed for so long. After that, the cause may have
+/// been mended outside the tree.
+const RECENT: Duration = Duration::from_secs(10 * 60);
+
+/// How a gate does without the change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WithoutChange {
+    Passes,
+    FailsDifferently,
+    FailsAlike,
+    /// It fails both ways with no output, so nothing tells whether the cause is the same.
+    FailsSilently,
+}
+
+impl Judge<'_> {
+    /// Remembers what a gate said of `tree`, which may be the tip that a later change fails on.
+    pub(super) fn note_verdict(
+        &self,
+        gate: &Gate,
+        plan: &GatePlan,
+        tree: &TreeId,
+        report: &GateReport,
+    ) -> Result<()> {
+        match gate.blame {
+            true => self.site.history.add_verdict(&self.verdict_key(gate, plan, tree)?, report),
+            false => Ok(()),
+        }
+    }
+
+    /// Holds the gate that has `failed` against the `tip`, by an earlier verdict or else by running
+    /// it there. It is `None` if the gate cannot run there.
+    pub fn without_change(
+        &self,
+        (gate, plan): (&Gate, &GatePlan),
+        failed: &GateReport,
+        tip: &CommitId,
+    ) -> Result<Option<WithoutChange>> {
+        let key = self.verdict_key(gate, plan, &self.site.repo.tree_of(tip)?)?;
+        let is_believed = |known: &GateReport| {
+            let age =
+                || std::fs::metadata(known.log.as_ref()?).ok()?.modified().ok()?.elapsed().ok();
+            // It may have judged that tree as a change from another base.
+            let reads_change = gate.view == View::Staged
+                || ["TREEGATE_BASE", "TREEGATE_CHANGED"].iter().any(|it| gate.asks_for(it));
+            compare(failed, known) != WithoutChange::FailsDifferently
+                && !(reads_change && known.failed())
+                || !reads_change && age().is_some_and(|age| age < RECENT)
+        };
+        let on_tip = match self.site.history.verdict(&key)?.filter(is_believed) {
+            Some(known) => Some(known),
+            None => {
+                let subject = Subject::unchanged(tip);
+                self.slot_for(&subject).run_plans(&[plan.alone(gate)], None, &Quiet)?.pop()
+            }
+        };
+        Ok(on_tip.filter(|it| it.status != GateStatus::Skipped).map(|it| compare(failed, &it)))
+    }
+
+    fn verdict_key(&self, gate: &Gate, plan: &GatePlan, tree: &TreeId) -> Result<String> {
+        self.key_here(gate, &plan.alone(gate).key(&[tree], &[]))
+    }
+}
+
+fn compare(with: &GateReport, without: &GateReport) -> WithoutChange {
+    let essence =
+        |it: &GateReport| Log::open(it.log.as_ref()?.as_ref(), &Quiet).ok()?.essence().ok();
+    match essence(with).zip(essence(without)) {
+        _ if !without.failed() => WithoutChange::Passes,
+        Some((ours, theirs)) if ours == theirs && with.reason == without.reason => {
+            if ours.is_empty() { WithoutChange::FailsSilently } else { WithoutChange::FailsAlike }
+        }
+        _ => WithoutChange::FailsDifferently,
+    }
+}

@@ -1,0 +1,133 @@
+//! A repository of its own for a folder in a slot: a gate's tree, or a submodule.
+//!
+//! It has a copy of the lender's refs and settings and borrows its objects, so git and hook
+//! installers can write all that they like, and nothing reaches the lender. Treegate runs no git
+//! command in it.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::{Hash, RefName, Repo};
+use crate::error::{Context, Result};
+use crate::fs::{self, Dir, FileKind};
+use crate::ids::{CommitId, ObjectId, short_name};
+use crate::path::RepoPath;
+
+const LENT_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/notes"];
+
+impl Repo {
+    /// Gives `root` a new `.git` folder, detached at `head` and with a copy of `index`. It reaches
+    /// the lender only through symlinks in `links`, which a sandbox can replace by mounts.
+    pub fn lend(&self, root: &Path, head: &CommitId, index: &Path, links: &Path) -> Result<()> {
+        let top = Dir::open(root)?;
+        match top.owned_child(b".git")? {
+            // Most of the old index is still right, and need not be written again.
+            Some(old) => old
+                .names()?
+                .iter()
+                .filter(|it| *it != "index")
+                .try_for_each(|it| old.remove_all(it))?,
+            None => top.remove_all(b".git")?,
+        }
+        for folder in [".git/objects/info", ".git/refs/heads", ".git/info", ".git/hooks"] {
+            top.descend_creating(&RepoPath::new(folder))?;
+        }
+        let git_dir = root.join(".git");
+        fs::copy_with_time(index, &git_dir.join("index"))?;
+
+        let common = link_to(&self.common_dir, links)?;
+        let mut borrowed = vec![common.join("objects")];
+        for folder in self.alternates() {
+            borrowed.push(link_to(&folder, links)?);
+        }
+        let borrowed = borrowed.iter().map(|folder| folder.as_os_str().as_bytes());
+        let format = match self.hash {
+            Hash::Sha1 => "[core]\nrepositoryformatversion = 0\n",
+            Hash::Sha256 => {
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+            }
+        };
+        let copy = |name| Some((name, std::fs::read(self.common_dir.join(name)).ok()?));
+        let files = [
+            ("HEAD", format!("{head}\n").into_bytes()),
+            ("config", [format.as_bytes(), &self.repository_config()].concat()),
+            ("objects/info/alternates", bstr::join("\n", borrowed)),
+        ];
+        let copies = ["shallow", "info/exclude", "info/attributes"].into_iter().filter_map(copy);
+        for (name, content) in files.into_iter().chain(copies) {
+            std::fs::write(git_dir.join(name), content).at("write", git_dir.join(name))?;
+        }
+        self.link_filter_files(&git_dir, &common);
+        self.copy_refs(&git_dir)
+    }
+
+    fn copy_refs(&self, git_dir: &Path) -> Result<()> {
+        let git = self.git("for-each-ref").arg("--format=%(objectname) %(refname) %(symref)");
+        // One broken branch of the user's must not stop every gate.
+        let (listed, mut packed) = (git.args(LENT_REFS).run().unwrap_or_default(), Vec::new());
+        for (line, target) in listed.lines().filter_map(|line| line.rsplit_once_str(" ")) {
+            match line.split_once_str(" ").filter(|_| !target.is_empty()) {
+                // A symbolic ref, such as origin/HEAD, cannot be packed.
+                Some((_, name)) => {
+                    let file = git_dir.join(RepoPath::new(name).as_path());
+                    file.parent().map(fs::own_dir).transpose()?;
+                    std::fs::write(&file, [b"ref: ", target, b"\n"].concat()).at("write", file)?;
+                }
+                None => packed.extend([line, b"\n"].concat()),
+            }
+        }
+        std::fs::write(git_dir.join("packed-refs"), packed).at("write", git_dir)
+    }
+
+    /// Takes `commit`, with all that it needs, from the repository that was lent to `root`. A ref
+    /// keeps it from then on. Returns `false` if neither repository has the commit.
+    pub fn take_back(&self, root: &Path, commit: &CommitId, known: &CommitId) -> Result<bool> {
+        if self.tree_of(commit).is_err() {
+            let pack = self.common_dir.join("objects/pack/pack");
+            // Git reads a path in quotes as it is, even if it has a colon in it.
+            let objects = root.join(".git/objects").as_os_str().as_bytes().to_vec();
+            let objects = [b"\"", &objects.replace("\\", "\\\\").replace("\"", "\\\"")[..], b"\""];
+            let git = self.git("pack-objects").args(["--revs", "-q"]).arg(pack);
+            let git = git.env(
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+                std::ffi::OsStr::from_bytes(&objects.concat()),
+            );
+            if git.input(format!("{commit}\n^{known}\n").into()).run().is_err() {
+                return Ok(false);
+            }
+        }
+        self.keep(&RefName::commit(commit), commit).map(|()| true)
+    }
+}
+
+/// The commit at which the repository that was lent to `root` is now, if that can be read.
+pub(crate) fn lent_head(root: &Path) -> Option<CommitId> {
+    let git_dir = Dir::open(&root.join(".git")).ok()?;
+    let read = |name: &[u8]| {
+        let path = Some(RepoPath::new(name)).filter(RepoPath::is_safe)?;
+        git_dir.stat_path(&path).ok()?.filter(|it| it.kind == FileKind::File)?;
+        std::fs::read(git_dir.path_of(name)).ok()
+    };
+    let head = read(b"HEAD")?;
+    let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
+        return ObjectId::parse(head.trim_ascii()).map(CommitId);
+    };
+    let packed = || {
+        let refs = read(b"packed-refs")?;
+        let mut refs = refs.lines().filter_map(|line| line.split_once_str(" "));
+        refs.find(|(_, name)| *name == branch).map(|(id, _)| id.to_vec())
+    };
+    ObjectId::parse(read(branch).or_else(packed)?.trim_ascii()).map(CommitId)
+}
+
+/// Makes sure that `links` has a symlink to `folder`, and returns that link.
+fn link_to(folder: &Path, links: &Path) -> Result<PathBuf> {
+    let link = links.join(short_name(folder.as_os_str().as_bytes()));
+    if link.symlink_metadata().is_err() {
+        fs::own_dir(links)?;
+        std::os::unix::fs::symlink(folder, &link).at("create", &link)?;
+    }
+    Ok(link)
+}

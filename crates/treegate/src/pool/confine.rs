@@ -1,0 +1,170 @@
+//! Running a step's code in a slot, inside a sandbox: a gate, a fixer, or `setup` on a candidate.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+
+use super::view::View;
+use super::{Lease, Preparation};
+use crate::config::{Backend, Gate};
+use crate::error::{Context, Result};
+use crate::fs;
+use crate::process::{Exit, Log};
+use crate::sandbox::{Access, Environment, Job, Packages, Policy, Sandbox};
+use crate::snapshot::Writer;
+
+pub(crate) struct Confined<'a> {
+    pub sandbox: &'a Sandbox,
+    /// The command, with its limits and what it is allowed.
+    pub gate: &'a Gate,
+    /// What it is told of the run.
+    pub variables: Vec<(String, OsString)>,
+    /// Files to put in its `TMPDIR`, each with the variable that names it.
+    pub files: &'a [(&'a str, &'a [u8])],
+}
+
+/// How a confined command went.
+pub(crate) struct Ran {
+    pub exit: io::Result<Exit>,
+    pub writer: Writer,
+    pub environment: Environment,
+}
+
+impl Lease {
+    /// The slot must have been lent a repository.
+    pub fn run_confined(
+        &self,
+        command: Confined<'_>,
+        log: &Log<'_>,
+        with: &Preparation<'_>,
+    ) -> Ran {
+        let packages = self.owner.installed.as_ref().map(|it| it.packages).unwrap_or_default();
+        self.run_with_packages(command, packages, log, with)
+    }
+
+    pub(super) fn run_with_packages(
+        &self,
+        command: Confined<'_>,
+        packages: Packages,
+        log: &Log<'_>,
+        with: &Preparation<'_>,
+    ) -> Ran {
+        let Confined { sandbox, gate, .. } = command;
+        let mut environment = Environment::allowed(&with.settings.pass_env, gate.network);
+        let mounted = AtomicBool::new(false);
+        let mut run = || {
+            let seen =
+                if sandbox.can_mount() { &self.pool.site.repo.work_tree } else { self.path() };
+            environment.prefer_slot(&self.pool.site.repo.work_tree, self.path(), seen);
+            let dir = self.path().join(&gate.dir).canonicalize().ok();
+            let dir = dir.and_then(|dir| Some(seen.join(dir.strip_prefix(self.path()).ok()?)));
+            let missing = || io::Error::other(format!("there is no folder {}", gate.dir.display()));
+            let dir = dir.ok_or_else(missing)?.components().collect::<std::path::PathBuf>();
+            let (policy, view) = self
+                .confine(&command, packages, &dir, &mut environment, with)
+                .map_err(io::Error::other)?;
+            sandbox.executor.execute(&Job {
+                argv: gate.run.argv(),
+                worktree: &view.root,
+                dir,
+                environment: environment.clone(),
+                network: gate.network,
+                policy,
+                slot: self.dir(),
+                tmp: &view.tmp,
+                log,
+                mounted: &mounted,
+                limits: self.limits(Some(gate.timeout), with.cancel),
+            })
+        };
+        let exit = run();
+        let writer = if mounted.into_inner() { Writer::Mounted } else { Writer::Anyone };
+        Ran { exit, writer, environment }
+    }
+
+    /// Works out what the command may see, and completes its `environment`.
+    fn confine(
+        &self,
+        command: &Confined<'_>,
+        packages: Packages,
+        dir: &Path,
+        environment: &mut Environment,
+        with: &Preparation<'_>,
+    ) -> Result<(Policy, View)> {
+        let Confined { sandbox, gate, .. } = *command;
+        let mut policy = self.policy(command, environment, with)?;
+        let view = match sandbox.can_mount() {
+            true => self.mounted_view(&mut policy)?,
+            false => self.plain_view(&mut policy)?,
+        };
+        if sandbox.can_mount() {
+            policy.show(&self.tmp(), &view.tmp, Access::Write);
+            policy.show(&self.cache(), &view.cache, Access::Write);
+        }
+        let own = command.variables.iter().cloned().chain(self.variables(&view.root)?);
+        own.for_each(|(name, value)| environment.set(name, value));
+        for (variable, content) in command.files {
+            let name = format!(".{}", variable.to_lowercase());
+            fs::replace(&self.tmp().join(&name), content)?;
+            environment.set(variable, view.tmp.join(name));
+        }
+        environment.set("PWD", dir);
+        environment.set("TMPDIR", &view.tmp);
+        environment.set("XDG_CACHE_HOME", &view.cache);
+        environment.set("npm_config_cache", view.cache.join("npm"));
+        if !sandbox.is(Backend::Container) {
+            packages.provide(&self.packages(), &mut policy, environment)?;
+        }
+        // The key is hidden, and a test that commits in a scratch repository has no need of it.
+        let signing = self.pool.site.repo.signing_settings();
+        for (number, key) in signing.iter().enumerate() {
+            environment.set("GIT_CONFIG_COUNT", signing.len().to_string());
+            environment.set(format!("GIT_CONFIG_KEY_{number}"), key);
+            environment.set(format!("GIT_CONFIG_VALUE_{number}"), "false");
+        }
+        if !gate.network && !sandbox.is(Backend::None) {
+            // So that they say at once what they lack, instead of waiting for a network.
+            for name in ["CARGO_NET_OFFLINE", "UV_OFFLINE"] {
+                environment.set(name, "true");
+            }
+        }
+        gate.env.iter().for_each(|(name, value)| environment.set(name, value));
+        Ok((policy, view))
+    }
+
+    /// The rules for everything but the slot.
+    fn policy(
+        &self,
+        command: &Confined<'_>,
+        environment: &Environment,
+        with: &Preparation<'_>,
+    ) -> Result<Policy> {
+        let (repo, pool, mut policy) = (&self.pool.site.repo, &self.pool.root, Policy::default());
+        policy.hide_credentials();
+        let others = repo.worktrees().into_iter().map(|worktree| worktree.root);
+        for root in
+            others.filter(|it| !it.starts_with(pool)).chain([repo.work_tree.clone(), pool.clone()])
+        {
+            policy.set(&root, Access::Hidden);
+        }
+        // A container has the image's tools, not this machine's.
+        if command.sandbox.is(Backend::Container) {
+            let neighbours = crate::project::neighbours(&repo.work_tree);
+            neighbours.iter().for_each(|folder| policy.set_unless_hidden(folder, Access::Read));
+        } else {
+            policy.reveal_neighbours(&repo.work_tree);
+            policy.reveal_tools(environment);
+        }
+        let configured = |path| fs::resolve(path, &repo.work_tree);
+        let readable = with.settings.readable.iter().map(|path| configured(path));
+        readable.chain([repo.common_dir.clone()]).for_each(|path| policy.set(&path, Access::Read));
+        for path in command.gate.writable.iter().map(|path| configured(path)) {
+            if !path.exists() {
+                std::fs::create_dir_all(&path).at("create", &path)?;
+            }
+            policy.set(&path, Access::Write);
+        }
+        Ok(policy)
+    }
+}

@@ -1,0 +1,116 @@
+//! Where a command finds its slot.
+//!
+//! A sandbox that can mount shows the slot at the checkout's own path. Dependencies beside the
+//! checkout then resolve, output names the user's own files, and whatever has a path built into
+//! it is right in every slot. The checkout's real files are covered.
+
+use std::path::{Path, PathBuf};
+
+use super::Lease;
+use crate::error::Result;
+use crate::fs::{Dir, FileKind};
+use crate::path::RepoPath;
+use crate::sandbox::{Access, Policy};
+
+/// The paths by which one command knows its folders. It must be kept while the command runs.
+pub(super) struct View {
+    pub root: PathBuf,
+    pub tmp: PathBuf,
+    pub cache: PathBuf,
+    top: Dir,
+    /// What was made in the slot only so that something can be mounted on it.
+    mount_points: Vec<RepoPath>,
+}
+
+impl Lease {
+    /// Lets a command write to the slot where that really is.
+    pub(super) fn plain_view(&self, policy: &mut Policy) -> Result<View> {
+        let (root, tmp, cache) = (self.path().to_owned(), self.tmp(), self.cache());
+        self.mirror.lenders().iter().for_each(|link| policy.set(link, Access::Read));
+        [&root, &tmp, &cache].iter().for_each(|path| policy.set(path, Access::Write));
+        Ok(View { top: Dir::open(&root)?, root, tmp, cache, mount_points: Vec::new() })
+    }
+
+    /// Shows the slot at the checkout's path. Of the rules that `policy` has for the checkout's
+    /// files, those stay that show something which the candidate does not have.
+    pub(super) fn mounted_view(&self, policy: &mut Policy) -> Result<View> {
+        let root = self.pool.site.repo.work_tree.clone();
+        let (top, scratch) = (Dir::open(self.path())?, short_scratch_folder());
+        let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
+        let mut view = View { root: root.clone(), tmp, cache, top, mount_points: Vec::new() };
+        policy.set(&self.pool.root, Access::Hidden);
+        let mut inside: Vec<_> = policy
+            .take_within(&root)
+            .into_iter()
+            .map(|(it, access)| (it.clone(), it, access))
+            .collect();
+        for link in self.mirror.lenders() {
+            match link.starts_with(&root) {
+                true => inside.push((link.clone(), link, Access::Read)),
+                false => policy.show(&link, &link, Access::Read),
+            }
+        }
+        policy.show(self.path(), &root, Access::Write);
+        // As a mount of its own it can hold no hard link to a file under test; see `snapshot::watch`.
+        policy.show(&self.path().join(".git"), &root.join(".git"), Access::Write);
+        for (source, place, access) in inside {
+            let path = RepoPath::from_path(place.strip_prefix(&root).unwrap_or(&place));
+            let is_within_another = policy.is_shown_within(&place, &root);
+            if access != Access::Hidden
+                && path.is_safe()
+                && (is_within_another || self.can_cover(&mut view, &path, &source, access)?)
+            {
+                policy.show(&source, &place, access);
+            }
+        }
+        Ok(view)
+    }
+
+    /// Whether the checkout's `source` may be mounted at `path`. If so, this makes the mount point,
+    /// since a sandbox that made it would follow the candidate's symlinks.
+    fn can_cover(
+        &self,
+        view: &mut View,
+        path: &RepoPath,
+        source: &Path,
+        access: Access,
+    ) -> Result<bool> {
+        let repo = &self.pool.site.repo;
+        if let (Some(present), Some(tree)) = (view.top.stat_path(path)?, self.mirror.tree()) {
+            // The slot's own counts, except that a writable cache is the checkout's.
+            let is_tracked =
+                repo.has_folder(tree, path)? || !repo.entries(tree, [path])?.is_empty();
+            return Ok(access == Access::Write && present.kind == FileKind::Folder && !is_tracked);
+        }
+        let is_missing = |it: &RepoPath| view.top.stat_path(it).is_ok_and(|stat| stat.is_none());
+        let mut missing: Vec<_> =
+            path.ancestors().chain([path.clone()]).filter(is_missing).collect();
+        missing.sort();
+        let folder = if source.is_dir() { path.clone() } else { path.parent() };
+        let is_made = view.top.descend_creating(&folder).is_ok()
+            && (source.is_dir()
+                || crate::fs::create_new(&self.path().join(path.as_path())).is_ok());
+        view.mount_points.extend(missing);
+        Ok(is_made)
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        for path in self.mount_points.iter().rev() {
+            let Ok(Some(folder)) = self.top.descend(&path.parent()) else { continue };
+            let is_empty_file = |it: crate::fs::Stat| it.kind == FileKind::File && it.size == 0;
+            match folder.stat(path.name()).is_ok_and(|it| it.is_some_and(is_empty_file)) {
+                true => _ = folder.remove_all(path.name()),
+                false => _ = folder.remove_if_empty(path.name()),
+            }
+        }
+    }
+}
+
+/// A folder in the sandbox's own `/tmp`. The name is short because a socket's path has only 108
+/// bytes, and unused because a gate may itself run treegate.
+fn short_scratch_folder() -> PathBuf {
+    let mut names = (0..).map(|number| PathBuf::from(format!("/tmp/gate{number}")));
+    names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
+}

@@ -1,0 +1,46 @@
+//! The managers of git hooks. Their checks read the index, so their gates have `view = "staged"`.
+
+use super::node::Package;
+use super::{Check, Files, Recipe, Standing};
+use crate::git::Repo;
+
+pub(super) fn find(files: Files<'_>, repo: &Repo) -> Vec<Recipe> {
+    let package = Package::read(files);
+    let depends_on = |name| package.as_ref().is_some_and(|it| it.depends_on(name));
+    let from_package = |name: &'static str, arguments: &str| {
+        let folder = if depends_on(name) { "node_modules/.bin/" } else { "" };
+        let mut recipe = staged(name, format!("{folder}{name}{arguments}"), Standing::Blocks);
+        recipe.tools.extend((!depends_on(name)).then(|| name.to_owned()));
+        recipe
+    };
+    let has_lint_staged = package.as_ref().is_some_and(|it| it.has_key("lint-staged"))
+        || files.has_any(&[".lintstagedrc", "lint-staged.config."]);
+    let lint_staged = has_lint_staged.then(|| from_package("lint-staged", ""));
+    let has_lefthook = files.has_any(&["lefthook.", ".lefthook."]);
+    let lefthook = has_lefthook.then(|| from_package("lefthook", " run pre-commit"));
+    [pre_commit(files, repo), lint_staged, lefthook].into_iter().flatten().collect()
+}
+
+fn pre_commit(files: Files<'_>, repo: &Repo) -> Option<Recipe> {
+    let text = files.read(".pre-commit-config.yaml")?;
+    let downloads = text.lines().any(|line| line.contains("repo:") && line.contains('/'));
+    let is_in_use = Files(&repo.common_dir).mentions("hooks/pre-commit", "pre_commit");
+    if downloads && !is_in_use {
+        let reason =
+            "you have not installed these hooks; add `pre-commit install-hooks` to `setup` too";
+        return Some(staged("pre-commit", "pre-commit run".into(), Standing::Off(reason)));
+    }
+    let mut recipe = staged("pre-commit", "pre-commit run".into(), Standing::Blocks);
+    recipe.tools.push("pre-commit".into());
+    recipe.setup.push("pre-commit install-hooks".into());
+    recipe.inputs.push(".pre-commit-config.yaml".into());
+    Some(recipe)
+}
+
+fn staged(name: &'static str, run: String, standing: Standing) -> Recipe {
+    Recipe {
+        kind: name,
+        gates: vec![Check { name, run, is_staged: true, standing }],
+        ..Recipe::default()
+    }
+}

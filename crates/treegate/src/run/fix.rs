@@ -1,0 +1,32 @@
+//! `Captured → Captured`: the fixers' edits join the change.
+
+use super::capture::commit_at_ref;
+use super::frozen::Frozen;
+use crate::cancel::CancelToken;
+use crate::candidate::{Captured, Stop};
+use crate::event::{Stage, stage};
+use crate::history::{ChangeKind, Work};
+
+impl Frozen {
+    pub fn fix(&self, change: Captured, cancel: &CancelToken) -> Result<Captured, Stop> {
+        if change.kind != ChangeKind::Work || self.config.fixers().next().is_none() {
+            return Ok(change);
+        }
+        let (repo, events, to) = (self.repo(), self.events(), &self.destination);
+        let tip = to.lane.lock_unless(cancel, events)?.tip(&to.target)?;
+        let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(change) };
+        let Captured { base, capture, message, .. } = change;
+        let (tree, reports) =
+            stage(events, Stage::Fix, || judge.fix(self.config.fixers(), &base, &capture))?;
+        self.recorder.fixers_ran(reports);
+        // The worker's own version stays reachable as the second parent.
+        let fixed = match repo.tree_of(&capture)? == tree {
+            true => capture,
+            false => commit_at_ref(repo, self.id(), &tree, &[base.clone(), capture])?,
+        };
+        self.captured(
+            Work { is_fixed: true, ..Work::new(base, fixed, ChangeKind::Work) },
+            Some(message),
+        )?
+    }
+}

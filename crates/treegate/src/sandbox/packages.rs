@@ -1,0 +1,101 @@
+//! The folders in the user's home where package managers keep their downloads.
+//!
+//! `setup` fills them, and gates read them. A `setup` that runs a step's code must not write there,
+//! so it gets private ones, which the gates in its slot then use too.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Access, Environment, Policy};
+use crate::error::Result;
+use crate::fs;
+
+/// Each folder's variable, and its place when that is not set.
+const FOLDERS: &[(&str, Place)] = &[
+    ("CARGO_HOME", Place::Home(".cargo")),
+    ("GOPATH", Place::Home("go")),
+    ("GOMODCACHE", Place::Nowhere),
+    ("GRADLE_USER_HOME", Place::Home(".gradle")),
+    ("MAVEN_USER_HOME", Place::Irreplaceable(".m2")),
+    ("XDG_DATA_HOME", Place::Irreplaceable(".local/share")),
+    ("npm_config_cache", Place::Home(".npm")),
+    ("PIP_CACHE_DIR", Place::Cache("pip")),
+    ("UV_CACHE_DIR", Place::Cache("uv")),
+    ("YARN_CACHE_FOLDER", Place::Cache("yarn")),
+    ("COREPACK_HOME", Place::ToolsInCache("node/corepack")),
+    ("CYPRESS_CACHE_FOLDER", Place::ToolsInCache("Cypress")),
+    ("PLAYWRIGHT_BROWSERS_PATH", Place::ToolsInCache("ms-playwright")),
+    ("PRE_COMMIT_HOME", Place::ToolsInCache("pre-commit")),
+];
+
+enum Place {
+    Nowhere,
+    Home(&'static str),
+    /// It is in the home folder, and an empty folder would not do in its place.
+    Irreplaceable(&'static str),
+    Cache(&'static str),
+    /// It holds programs that gates run. A gate has a cache folder of its own, so it has to be
+    /// told where they are.
+    ToolsInCache(&'static str),
+}
+
+/// Which package folders a command gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Packages {
+    /// The user's own, read-only.
+    #[default]
+    Shared,
+    /// The user's own, under a private layer that takes all writes.
+    Layered,
+    /// Private folders that start empty.
+    Private,
+}
+
+impl Packages {
+    /// Gives a command these folders. What is private is kept in `store`.
+    pub fn provide(
+        self,
+        store: &Path,
+        policy: &mut Policy,
+        environment: &mut Environment,
+    ) -> Result<()> {
+        for (variable, place) in FOLDERS {
+            let Some(named) = users_folder(variable, place) else { continue };
+            let (users, own) = (Some(named).filter(|it| it.is_dir()), store.join(variable));
+            match (self, users) {
+                (Self::Shared, Some(users)) if matches!(place, Place::ToolsInCache(_)) => {
+                    policy.reveal(&users);
+                    environment.set(variable, users);
+                }
+                (Self::Shared, _) => {}
+                (Self::Layered, Some(users)) => {
+                    ["upper", "work"].iter().try_for_each(|it| fs::own_dir(&own.join(it)))?;
+                    policy.layer(&users, &own);
+                    environment.set(variable, users);
+                }
+                _ if matches!(place, Place::Irreplaceable(_)) => {}
+                (_, users) => {
+                    fs::own_dir(&own)?;
+                    // Cargo keeps its settings, such as a mirror's address, with its downloads.
+                    let settings = users.map(|it| it.join("config.toml")).filter(|it| it.is_file());
+                    settings.map(|it| std::os::unix::fs::symlink(it, own.join("config.toml")));
+                    policy.set(&own, Access::Write);
+                    environment.set(variable, own);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn users_folder(variable: &str, place: &Place) -> Option<PathBuf> {
+    let named = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    named(variable).or_else(|| match place {
+        Place::Nowhere => None,
+        Place::Home(path) | Place::Irreplaceable(path) => Some(named("HOME")?.join(path)),
+        Place::Cache(path) | Place::ToolsInCache(path) => {
+            Some(named("XDG_CACHE_HOME").or(named("HOME").map(|it| it.join(".cache")))?.join(path))
+        }
+    })
+}
