@@ -51,6 +51,7 @@ fn check_column(backend: &str) {
     let attempts = [
         ("write in its slot, `$TMPDIR` and cache", "touch new \"$TMPDIR/x\" \"$XDG_CACHE_HOME/x\"".to_owned()),
         ("read the repository's git dir", "cat \"$(dirname \"$(cat .git/objects/info/alternates)\")/HEAD\"".into()),
+        ("find the candidate at the checkout's path", "test \"$(pwd -P)\" = $REPO".into()),
         ("write in the checkout", "echo x > $REPO/intruder".into()),
         ("write in the git dir", "echo x > $REPO/.git/intruder".into()),
         ("write elsewhere", "echo x > $TMP/outside/intruder".into()),

@@ -121,7 +121,7 @@ fn a_retry_goes_on_from_the_workers_own_work_with_the_gates_output() {
         "--retries",
         "2",
         "--gate",
-        "test -f second -o ! -f first || { echo lacks the second; false; }",
+        "test -f second || { ls; echo lacks the second; false; }",
     ];
     let answer = p.run(&options, r#"if [ -n "$TREEGATE_FEEDBACK" ]; then test -f first; cp "$TREEGATE_FEEDBACK" second; else touch first; fi"#).is("landed");
     assert!(p.has("first") && p.read("second").contains("lacks the second\n"));
