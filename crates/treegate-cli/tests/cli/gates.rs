@@ -117,12 +117,8 @@ fn a_pass_is_cached_only_for_the_same_tree_and_definition() {
 #[test]
 fn a_retry_goes_on_from_the_workers_own_work_with_the_gates_output() {
     let p = Project::new();
-    let options = [
-        "--retries",
-        "2",
-        "--gate",
-        "test -f second || { ls; echo lacks the second; false; }",
-    ];
+    let options =
+        ["--retries", "2", "--gate", "test -f second || { ls; echo lacks the second; false; }"];
     let answer = p.run(&options, r#"if [ -n "$TREEGATE_FEEDBACK" ]; then test -f first; cp "$TREEGATE_FEEDBACK" second; else touch first; fi"#).is("landed");
     assert!(p.has("first") && p.read("second").contains("lacks the second\n"));
     assert_eq!(answer.json["attempts"], 2);

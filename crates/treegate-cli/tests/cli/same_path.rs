@@ -46,6 +46,17 @@ fn caches_do_not_outlive_a_change_of_path() {
 }
 
 #[test]
+fn each_worktree_keeps_warm_caches_of_its_own() {
+    let Some(p) = project() else { return };
+    let (other, build) = (p.sh("treegate new side"), "mkdir target; pwd > target/path");
+    for gate in [build, "pwd | cmp - target/path"] {
+        for checkout in ["$REPO", &other] {
+            p.tg(&["-C", checkout, "check", "--gate", gate]).exits(0);
+        }
+    }
+}
+
+#[test]
 fn without_mounts_the_output_names_the_users_paths_and_doctor_says_what_is_missing() {
     let p = Project::new();
     if p.can("Landlock", "treegate check --sandbox landlock --gate true") {

@@ -23,7 +23,8 @@ impl Pool {
         let pool = self.clone();
         let look = move || {
             for role in roles {
-                let slots = pool.slots().into_iter().filter(|slot| slot.role == role);
+                let slots =
+                    pool.slots().into_iter().filter(|slot| slot.role == role && pool.suits(slot));
                 let idle = |slot: Slot| {
                     Some((slot.owner().filter(|it| it.state == SlotState::Idle)?, slot))
                 };

@@ -101,14 +101,16 @@ impl Pool {
     /// The first idle slot for `role`, or a new one. Low numbers are preferred, so their caches stay warm.
     pub fn lease(&self, role: Role, run: &RunId) -> Result<Lease> {
         self.create()?;
-        if let Some(lease) =
-            self.first_idle(self.slots().into_iter().filter(|slot| slot.role == role), run)?
-        {
+        let own = self.slots().into_iter().filter(|it| it.role == role && self.suits(it));
+        if let Some(lease) = self.first_idle(own, run)? {
             return Ok(lease);
         }
         let mut number = 0;
         loop {
-            if let Some(lease) = self.try_lease(Slot::new(self, role, number), run)? {
+            let slot = Slot::new(self, role, number);
+            if self.suits(&slot)
+                && let Some(lease) = self.try_lease(slot, run)?
+            {
                 return Ok(lease);
             }
             number += 1;
@@ -130,7 +132,13 @@ impl Pool {
     }
 
     pub fn has_slot(&self, role: Role) -> bool {
-        self.slots().iter().any(|slot| slot.role == role)
+        self.slots().iter().any(|slot| slot.role == role && self.suits(slot))
+    }
+
+    /// A slot that stands in for another checkout is left to that one, whose path its caches have.
+    fn suits(&self, slot: &Slot) -> bool {
+        let seen_at = slot.owner().and_then(|owner| owner.seen_at);
+        seen_at.is_none_or(|it| it.as_path() == self.site.repo.work_tree || !it.as_path().exists())
     }
 
     fn try_lease(&self, slot: Slot, run: &RunId) -> Result<Option<Lease>> {
