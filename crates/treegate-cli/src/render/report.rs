@@ -196,7 +196,7 @@ fn next_steps(report: &Report) -> String {
         Outcome::Conflict => kept + &command("try again", treegate("apply")) + &by_hand,
         // The error's message has said what to mend, and what to type then.
         Outcome::GateFailed
-            if report.gates.iter().any(|it| it.fails_without_change == Some(true)) =>
+            if report.error.as_ref().is_some_and(|it| it.message.ends_with(&treegate("apply"))) =>
         {
             kept
         }

@@ -45,6 +45,8 @@ fn a_cached_pass_is_not_used_for_another_base() {
     p.configure("[[gate]]\nname = 'blanks'\nrun = 'sh look.sh'\ncache = true");
     p.tg(&["check"]).exits(0);
     assert_eq!(p.tg(&["check"]).column("gates", "status"), "cached");
+    p.sh("git commit -q --amend -m other");
+    assert_eq!(p.tg(&["check"]).column("gates", "status"), "passed");
     p.sh("rm c");
     p.run(&[], "echo 'blank ' > c").is("gate_failed");
 }

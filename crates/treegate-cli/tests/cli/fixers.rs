@@ -34,6 +34,15 @@ fn with_scope_all_every_edit_joins_and_is_vetted() {
 }
 
 #[test]
+fn none_runs_a_protected_script_that_the_step_has_changed() {
+    let p = Project::new();
+    p.sh("echo true > fix.sh");
+    p.configure("protect = ['fix.sh']\n[[fixer]]\nname = 'fix'\nrun = 'sh fix.sh'");
+    let answer = p.run(&[], "touch c; echo 'echo true > fix.sh' > fix.sh").is("rejected");
+    assert_eq!(answer.column("fixers", "name"), "");
+}
+
+#[test]
 fn they_run_in_order_and_a_failure_drops_only_its_own_edits() {
     let p = Project::new();
     p.configure(

@@ -126,6 +126,8 @@ fn a_retry_goes_on_from_the_workers_own_work_with_the_gates_output() {
         p.tg(&["show", "last"]).column("events", "event").matches("gate_finished").count(),
         2
     );
+    // A silent gate that fails on a clean tip may be just what the step is to bring about.
+    p.sh("git add -A; git commit -qm second");
     assert_eq!(
         p.run(&["--retries", "1", "--gate", "false"], "echo x >> a").is("gate_failed").json["attempts"],
         2

@@ -102,6 +102,41 @@ fn on_a_steps_inputs_it_is_confined_and_its_downloads_are_private() {
 }
 
 #[test]
+fn work_that_has_not_landed_is_a_steps_code_even_as_the_base_of_another_step() {
+    let p = with_setup("sh ./install");
+    p.sh("echo 'mkdir node_modules' > install; git add install; git commit -qm install");
+    let evil = "echo more >> a; echo 'touch ~/intruder node_modules/taint || :' >> install";
+    let failed = p.run(&[], &format!("{evil}; false")).is("worker_failed");
+    p.run(
+        &["--land", "none", "--from", failed.text("/ref")],
+        "test -e node_modules/taint; touch c",
+    )
+    .is("held");
+    let plan = format!(
+        "atomic = true\n[[step]]\nid = 'one'\nrun = \"{evil}\"\n[[step]]\nid = 'two'\nneeds = ['one']\nrun = 'false'"
+    );
+    p.write("../plan.toml", &plan);
+    p.tg(&["pipeline", "../plan.toml"]).exits(3);
+    p.sh("echo more >> a; test ! -e ~/intruder");
+    p.tg(&["check", "--gate", "test ! -e node_modules/taint"]).exits(0);
+}
+
+#[test]
+fn the_checkouts_path_in_what_it_makes_becomes_the_workers() {
+    let p = with_setup(
+        "mkdir -p node_modules/made; echo $PWD/b/x $PWD-other > node_modules/made/paths; chmod -R a-w node_modules",
+    );
+    // An environment that git does not ignore is no part of the base.
+    p.sh("mkdir env; touch env/pyvenv.cfg");
+    p.run(&[], "test ! -e env; grep \"^$PWD/b/x \" node_modules/made/paths; ! grep $PWD-other node_modules/made/paths").is("unchanged");
+    if p.has_bubblewrap() {
+        p.sh("touch .env");
+        p.configure("[worktrees]\nsetup = 'cp $REPO/.env .'");
+        p.run(&[], "true").is("error").says(".worktreeinclude");
+    }
+}
+
+#[test]
 fn a_tool_that_it_fetches_into_the_users_cache_is_found_by_gates() {
     let place = r#""${COREPACK_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/node/corepack}""#;
     let p = with_setup(&format!("mkdir -p {place}; touch {place}/pnpm"));

@@ -89,6 +89,16 @@ fn paths_that_settings_name_inside_the_checkout_never_cover_the_candidate() {
 }
 
 #[test]
+fn a_folder_on_path_that_the_step_removed_is_gone_for_its_gates() {
+    let Some(mut p) = project() else { return };
+    p.sh("echo true > b/x; chmod +x b/x; mkdir $TMP/bin; ln -s $REPO/b/x $TMP/bin/tool");
+    p.set("PATH", &format!("$REPO/b:$TMP/bin:{}", p.env[1].1));
+    for worker in ["mv b c", "rm b/x; touch b/y"] {
+        p.run(&["--gate", "sh b/x"], worker).is("gate_failed");
+    }
+}
+
+#[test]
 fn sockets_fit_in_tmpdir_and_shared_memory_and_ptys_work() {
     let Some(p) = project() else { return };
     if p.can("python3", "python3 -c 'import multiprocessing'") {

@@ -101,8 +101,24 @@ fn the_users_work_in_a_submodule_is_never_overwritten() {
 }
 
 #[test]
-fn the_files_of_a_move_are_vetted() {
+fn no_commit_is_lost_that_a_move_leaves_behind() {
     let p = project();
+    let worker =
+        "cd lib; git switch -qc fix; git commit -q --allow-empty -m left; git switch -q main";
+    assert!(
+        p.run(&[], worker).is("unchanged").text("/warnings/0").contains("refs/treegate/commits/")
+    );
+    p.sh("cd lib; git switch -q --detach; git commit -q --allow-empty -m mine");
+    p.run(&[], MOVE).is("landed");
+    let kept = p.sh("cd lib; git reflog expire --expire=now --all; git gc -q --prune=now; git log --all --format=%s");
+    assert!(kept.contains("left") && kept.contains("mine"), "{kept}");
+}
+
+#[test]
+fn the_files_of_a_move_are_vetted_and_count_for_a_gates_paths() {
+    let p = project();
+    p.configure("[[gate]]\nname = 'test'\nrun = 'grep -x a lib/a'\npaths = ['lib/**']");
+    p.run(&[], MOVE).is("gate_failed");
     p.run(&[], "cd lib; ln -s /etc link; git add link; git commit -qm link")
         .is("rejected")
         .says("lib/link");

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use merge::Candidate;
 pub(crate) use parts::Part;
 pub(crate) use stop::{Cause, GateFailure, Stop, Stopped};
-pub(crate) use tip::{Tip, UNCOMMITTED};
+pub(crate) use tip::Tip;
 pub(crate) use vet::{Rules, Vetted, VettedChange};
 
 use crate::error::Result;
@@ -41,6 +41,12 @@ pub(crate) struct Captured {
 impl Captured {
     pub fn differences(&self, repo: &Repo) -> Result<Vec<Difference>> {
         repo.diff(Some(&repo.tree_of(&self.base)?), &repo.tree_of(&self.capture)?)
+    }
+
+    /// Whether the change keeps to its rules as it is, before any merge.
+    pub fn keeps_to_rules(&self, repo: &Repo) -> Result<bool> {
+        let (base, capture) = (repo.tree_of(&self.base)?, repo.tree_of(&self.capture)?);
+        Ok(self.rules.vet(repo, &base, &capture).is_ok())
     }
 
     /// Whether the commits of a branch are to become part of the target's history.

@@ -4,14 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
 use crate::fs::{Dir, FileKind};
-use crate::git::{Author, Difference, Head, Repo};
+use crate::git::{Difference, Head, Repo};
 use crate::history::Target;
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 use crate::snapshot::{Snapshot, files_within};
-
-/// The message of the commit that holds the user's uncommitted edits in a slot.
-pub(crate) const UNCOMMITTED: &str = "treegate: uncommitted edits";
 
 /// A target as it was at one moment.
 pub(crate) struct Tip {
@@ -26,11 +23,7 @@ pub(crate) struct Tip {
 impl Tip {
     /// Uncommitted edits are a commit in a slot, so `git reset --hard` there cannot revert them.
     pub fn commit(&self, repo: &Repo) -> Result<CommitId> {
-        let head = &self.head.commit;
-        if repo.tree_of(head)? == self.tree {
-            return Ok(head.clone());
-        }
-        repo.commit(&self.tree, std::slice::from_ref(head), UNCOMMITTED, Author::Treegate)
+        repo.commit_of_files(&self.tree, &self.head.commit)
     }
 
     /// Whether the checkout, as it is now, can take `differences`.

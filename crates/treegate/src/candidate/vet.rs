@@ -35,6 +35,8 @@ pub(crate) struct VettedChange {
     before: TreeId,
     after: TreeId,
     differences: Vec<Difference>,
+    /// Those of the differences, and those that differ inside its submodules.
+    paths: Vec<RepoPath>,
 }
 
 impl Candidate {
@@ -43,15 +45,20 @@ impl Candidate {
         for (captured, after) in self.changes {
             let before = changes.last().map_or(&tip.tree, |change| &change.after).clone();
             let vet = || {
-                let differences = captured.rules.vet(repo, &before, &after)?;
+                let mut parts = captured.rules.vet(repo, &before, &after)?;
+                let all = parts
+                    .iter()
+                    .flat_map(|part| part.differences.iter().map(|it| part.in_checkout(&it.path)));
+                let (paths, differences) = (all.collect(), parts.swap_remove(0).differences);
                 // The landing checks this again. Here it spares the gates a change that cannot land.
                 if changes.is_empty() && land != Land::None {
                     tip.admits(repo, &differences)?;
                 }
-                Ok(differences)
+                Ok((differences, paths))
             };
-            let differences = vet().map_err(|error: Error| Stop::from(error).of(&captured.run))?;
-            changes.push(VettedChange { captured, before, after, differences });
+            let (differences, paths) =
+                vet().map_err(|error: Error| Stop::from(error).of(&captured.run))?;
+            changes.push(VettedChange { captured, before, after, differences, paths });
         }
         Ok(Vetted { tip, changes })
     }
@@ -84,8 +91,8 @@ impl VettedChange {
         &self.differences
     }
 
-    pub fn paths(&self) -> Vec<RepoPath> {
-        self.differences.iter().map(|difference| difference.path.clone()).collect()
+    pub fn paths(&self) -> &[RepoPath] {
+        &self.paths
     }
 }
 
@@ -108,10 +115,9 @@ impl Rules {
         Self { symlinks: None, ..self }
     }
 
-    fn vet(&self, repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Vec<Difference>> {
-        let mut parts = Part::all(repo, before, after)?;
-        parts.iter().try_for_each(|part| self.vet_part(part))?;
-        Ok(parts.swap_remove(0).differences)
+    pub(super) fn vet(&self, repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Vec<Part>> {
+        let parts = Part::all(repo, before, after)?;
+        parts.iter().try_for_each(|part| self.vet_part(part)).map(|()| parts)
     }
 
     fn vet_part(&self, part: &Part) -> Result<()> {

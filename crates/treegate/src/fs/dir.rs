@@ -128,6 +128,14 @@ impl Dir {
         self.rename(name, to, to_name, RenameFlags::NOREPLACE)
     }
 
+    /// Moves `path`, in a tree that treegate owns, to `place`. A read-only folder cannot be moved,
+    /// so it gets its permissions back.
+    pub fn move_out(&self, path: &RepoPath, place: &Path) -> Result<()> {
+        let Some(folder) = self.descend(&path.parent())? else { return Ok(()) };
+        folder.owned_child(path.name())?;
+        std::fs::rename(folder.path_of(path.name()), place).at("move", path.as_path())
+    }
+
     /// Swaps two files in one atomic operation.
     pub fn exchange(&self, name: &[u8], with: &Self, with_name: &[u8]) -> Result<()> {
         self.rename(name, with, with_name, RenameFlags::EXCHANGE)

@@ -52,6 +52,8 @@ impl<'a> Judge<'a> {
         )))
     }
     pub(super) fn cache_for(&self, plan: &GatePlan, plan_key: &str) -> Result<PlanCache<'a>> {
+        // The plan's key has the base's files, and a gate may have read its history too.
+        let plan_key = &format!("{plan_key} {}", self.preparation.own.head);
         let key = |gate: &Gate| self.key_here(gate, plan_key);
         let keys = plan.gates().iter().map(|gate| gate.cache.then(|| key(gate)).transpose());
         Ok(PlanCache { history: &self.site.history, keys: keys.collect::<Result<_>>()? })

@@ -20,7 +20,7 @@ impl Judge<'_> {
         capture: &CommitId,
     ) -> Result<(TreeId, Vec<FixerReport>)> {
         let repo = &self.site.repo;
-        let mut subject = Subject { candidate: capture.clone(), ..Subject::unchanged(base) };
+        let mut subject = Subject { candidate: capture.clone(), base: base.clone() };
         let (base_tree, mut tree) = (repo.tree_of(base)?, repo.tree_of(capture)?);
         let (mut lease, mut reports) = (None, Vec::new());
         let touched: Vec<_> =

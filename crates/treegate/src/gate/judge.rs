@@ -32,14 +32,12 @@ pub(crate) struct Subject {
     pub candidate: CommitId,
     /// The commit that the change was merged onto.
     pub base: CommitId,
-    /// The user's own files, with no step's code that has yet to pass.
-    pub own: CommitId,
 }
 
 impl Subject {
-    /// For the user's own files, with no change on top.
+    /// For a commit with no change on top.
     pub fn unchanged(commit: &CommitId) -> Self {
-        Self { candidate: commit.clone(), base: commit.clone(), own: commit.clone() }
+        Self { candidate: commit.clone(), base: commit.clone() }
     }
 }
 
@@ -60,7 +58,7 @@ impl<'a> Judge<'a> {
     pub(super) fn reset(&self, held: Option<Lease>, subject: &Subject) -> Result<(Lease, Placed)> {
         stage(self.preparation.events, Stage::Lease, || {
             let mut lease = held.map_or_else(|| self.pool.lease(Role::Gate, self.run), Ok)?;
-            let placed = lease.prepare(&subject.candidate, &subject.own, &self.preparation)?;
+            let placed = lease.prepare(&subject.candidate, &self.preparation)?;
             lease.enter(SlotState::InUse(self.run.clone()))?;
             (self.on_lease)(&lease);
             Ok((lease, placed))
@@ -115,12 +113,13 @@ impl<'a> GateSlot<'a> {
         let runs = plan.with_needed(wanted.collect());
 
         let (mut reports, mut is_reset) = (Vec::<GateReport>::new(), false);
-        let mut is_set_up = true;
+        let mut setup_failure: Option<GateReport> = None;
         for ((gate, runs), cached) in plan.gates().iter().zip(runs).zip(cached) {
             let report = if let Some(reason) = reason_to_skip(gate, plan, &reports) {
                 plan.skipped(gate, Some(reason))
-            } else if runs && !is_set_up && reports.iter().any(GateReport::blocks) {
-                plan.skipped(gate, Some("setup failed"))
+            } else if let Some(failure) = setup_failure.clone().filter(|_| runs) {
+                let GateReport { name, severity, .. } = plan.skipped(gate, None);
+                GateReport { name, severity, ..failure }
             } else if runs {
                 let (blank, subject) = (plan.skipped(gate, None), self.subject);
                 match self.lease(!is_reset) {
@@ -130,10 +129,7 @@ impl<'a> GateSlot<'a> {
                         let report = judge.run_gate(gate, plan, subject, lease, blank)?;
                         judge.note_verdict(gate, plan, &tree, &report).map(|()| report)?
                     }
-                    Err(error) => {
-                        is_set_up = false;
-                        failed_setup(error, blank)?
-                    }
+                    Err(error) => setup_failure.insert(failed_setup(error, blank)?).clone(),
                 }
             } else {
                 cached.unwrap_or(plan.skipped(gate, Some("the change touches none of its paths")))

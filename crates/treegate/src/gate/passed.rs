@@ -101,7 +101,7 @@ fn reports_of(
             (Gating::Waived(_), _) => Vec::new(),
             (Gating::Plans(plans), Some(slot)) => {
                 let events: &dyn Emit = if all.is_empty() { slot.events() } else { &Quiet };
-                slot.run_plans(plans, Some(&change.paths()), events)?
+                slot.run_plans(plans, Some(change.paths()), events)?
             }
             (Gating::Plans(_), None) => return Err(Error::refused("no sandbox was chosen")),
         };
@@ -129,14 +129,14 @@ fn subject_of(repo: &Repo, tip: &Tip, judged: &[VettedChange]) -> Result<Option<
         false => tip.commit(repo)?,
     };
     let base = match *first.before() == tip.tree {
-        true => on_tip.clone(),
+        true => on_tip,
         false => commit(first.before(), &on_tip, "treegate: the changes ahead in the queue")?,
     };
     let candidate = match base == own.base && repo.tree_of(&own.capture)? == *last.after() {
         true => own.capture.clone(),
         false => commit(last.after(), &base, &own.message)?,
     };
-    Ok(Some(Subject { base, candidate, own: on_tip }))
+    Ok(Some(Subject { base, candidate }))
 }
 
 impl Passed {

@@ -224,6 +224,19 @@ impl Git {
         command.spawn().map_err(super::not_started)
     }
 
+    /// Runs it with its output going straight into `next`. Any status but 0 of either is an error.
+    pub fn pipe_to(mut self, mut next: Self) -> Result<()> {
+        let (started, mut first) = (Instant::now(), self.start()?);
+        let output = first.stdout.take().map_or(Stdio::null(), Stdio::from);
+        next.command.arg(&next.subcommand).args(&next.args);
+        let second =
+            next.command.stdin(output).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        // If the second fails early, the first must find the pipe closed.
+        next.command.stdin(Stdio::null());
+        let sent = self.finish(first, started, &[]);
+        next.finish(second.map_err(super::not_started)?, started, &[]).and(sent).map(drop)
+    }
+
     pub fn stderr(mut self, to: impl Into<Stdio>) -> Self {
         self.command.stderr(to);
         self

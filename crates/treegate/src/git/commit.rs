@@ -9,6 +9,9 @@ use super::command::{fields, unexpected};
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, ObjectId, TreeId};
 
+/// The message of the commit that holds the user's uncommitted edits in a slot.
+pub(crate) const UNCOMMITTED: &str = "treegate: uncommitted edits";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Author {
     /// With the user's identity and signing settings.
@@ -52,6 +55,14 @@ impl Repo {
         let parents = parents.iter().flat_map(|parent| ["-p", parent.as_str()]);
         let git = git(self, "commit-tree").args(sign).args(parents).arg(tree.0.as_str());
         git.input(message.into()).id().map(CommitId)
+    }
+
+    /// A commit of a checkout's files, which are `tree`: its `head`, or one on top of that.
+    pub fn commit_of_files(&self, tree: &TreeId, head: &CommitId) -> Result<CommitId> {
+        if self.tree_of(head)? == *tree {
+            return Ok(head.clone());
+        }
+        self.commit(tree, std::slice::from_ref(head), UNCOMMITTED, Author::Treegate)
     }
 
     /// Whether git knows who the user is.

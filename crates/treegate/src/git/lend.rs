@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{Hash, RefName, Repo};
+use super::{Hash, Repo};
 use crate::error::{Context, Result};
 use crate::fs::{self, Dir, FileKind};
 use crate::ids::{CommitId, ObjectId, short_name};
@@ -81,35 +81,53 @@ impl Repo {
         std::fs::write(git_dir.join("packed-refs"), packed).at("write", git_dir)
     }
 
-    /// Takes `commit`, with all that it needs, from the repository that was lent to `root`. A ref
-    /// keeps it from then on. Returns `false` if neither repository has the commit.
+    /// Takes `commit`, with all that it needs beyond `known`, from the repository that was lent to
+    /// `root`. Returns `false` if neither repository has it.
     pub fn take_back(&self, root: &Path, commit: &CommitId, known: &CommitId) -> Result<bool> {
-        if self.tree_of(commit).is_err() {
-            let pack = self.common_dir.join("objects/pack/pack");
-            // Git reads a path in quotes as it is, even if it has a colon in it.
-            let objects = root.join(".git/objects").as_os_str().as_bytes().to_vec();
-            let objects = [b"\"", &objects.replace("\\", "\\\\").replace("\"", "\\\"")[..], b"\""];
-            let git = self.git("pack-objects").args(["--revs", "-q"]).arg(pack);
-            let git = git.env(
-                "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-                std::ffi::OsStr::from_bytes(&objects.concat()),
-            );
-            if git.input(format!("{commit}\n^{known}\n").into()).run().is_err() {
-                return Ok(false);
-            }
+        if self.tree_of(commit).is_ok() {
+            return Ok(true);
         }
-        self.keep(&RefName::commit(commit), commit).map(|()| true)
+        // Git reads a path in quotes as it is, even if it has a colon in it.
+        let objects = root
+            .join(".git/objects")
+            .as_os_str()
+            .as_bytes()
+            .replace("\\", "\\\\")
+            .replace("\"", "\\\"");
+        let objects = [b"\"", &objects[..], b"\""].concat();
+        let git = self.git("pack-objects").args(["--revs", "--stdout", "-q"]);
+        let git =
+            git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", std::ffi::OsStr::from_bytes(&objects));
+        // Unpacking works out each id afresh, so a step cannot pass one object off as another.
+        let unpack = self.git("unpack-objects").args(["-q", "--strict"]);
+        let taken = git.input(format!("{commit}\n^{known}\n").into()).pipe_to(unpack);
+        Ok(taken.is_ok() && self.tree_of(commit).is_ok())
     }
+}
+
+/// The commits that were made or stashed in the repository that was lent to `root`, newest first.
+pub(crate) fn lent_commits(root: &Path) -> Vec<CommitId> {
+    let Ok(git_dir) = Dir::open(&root.join(".git")) else { return Vec::new() };
+    let log = |name: &[u8]| read_plain(&git_dir, name).unwrap_or_default();
+    let (moves, stashes) = (log(b"logs/HEAD"), log(b"logs/refs/stash"));
+    let made = moves.lines().filter(|line| line.contains_str("\tcommit")).chain(stashes.lines());
+    made.rev()
+        .filter_map(|line| ObjectId::parse(line.split_str(" ").nth(1)?))
+        .map(CommitId)
+        .take(100)
+        .collect()
+}
+
+fn read_plain(git_dir: &Dir, name: &[u8]) -> Option<Vec<u8>> {
+    let path = Some(RepoPath::new(name)).filter(RepoPath::is_safe)?;
+    git_dir.stat_path(&path).ok()?.filter(|it| it.kind == FileKind::File)?;
+    std::fs::read(git_dir.path_of(name)).ok()
 }
 
 /// The commit at which the repository that was lent to `root` is now, if that can be read.
 pub(crate) fn lent_head(root: &Path) -> Option<CommitId> {
     let git_dir = Dir::open(&root.join(".git")).ok()?;
-    let read = |name: &[u8]| {
-        let path = Some(RepoPath::new(name)).filter(RepoPath::is_safe)?;
-        git_dir.stat_path(&path).ok()?.filter(|it| it.kind == FileKind::File)?;
-        std::fs::read(git_dir.path_of(name)).ok()
-    };
+    let read = |name: &[u8]| read_plain(&git_dir, name);
     let head = read(b"HEAD")?;
     let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
         return ObjectId::parse(head.trim_ascii()).map(CommitId);

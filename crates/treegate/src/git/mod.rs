@@ -37,11 +37,11 @@ use std::sync::{Arc, Mutex};
 
 use bstr::ByteSlice;
 
-pub(crate) use commit::Author;
+pub(crate) use commit::{Author, UNCOMMITTED};
 pub(crate) use diff::Difference;
 use hash::Hash;
 pub(crate) use index::{Index, IndexEntry};
-pub(crate) use lend::lent_head;
+pub(crate) use lend::{lent_commits, lent_head};
 pub(crate) use refs::{Head, RefName};
 pub(crate) use tree::{Entry, Mode};
 pub(crate) use worktrees::Registration;

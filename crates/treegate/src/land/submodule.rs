@@ -22,6 +22,8 @@ impl Turn<'_> {
         let store = self.dir.join(format!("snapshot-{}", short_name(part.root.as_bytes())));
         let files = snapshot(&part.repo, &store, &mut CheckoutCache::default(), &BTreeSet::new())?;
         let branch = head.branch.clone();
+        // It may be a commit of the user's that nothing but the detached HEAD leads to.
+        part.repo.keep(&RefName::commit(&old), &old)?;
         let tip =
             Tip { target: Target::Commit, tree: part.before.clone(), head, files: Some(files) };
         tip.admits(&part.repo, &part.differences).map_err(|mut error| {

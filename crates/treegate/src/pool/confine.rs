@@ -95,7 +95,7 @@ impl Lease {
         let Confined { sandbox, gate, .. } = *command;
         let mut policy = self.policy(command, environment, with)?;
         let view = match sandbox.can_mount() {
-            true => self.mounted_view(&mut policy)?,
+            true => self.mounted_view(&mut policy, with.extras)?,
             false => self.plain_view(&mut policy)?,
         };
         if sandbox.can_mount() {

@@ -67,7 +67,6 @@ impl Lease {
     pub(super) fn bring_to_with_setup(
         &mut self,
         commit: &CommitId,
-        own: &CommitId,
         with: &Preparation<'_>,
     ) -> Result<Vec<RepoPath>> {
         let Some(command) = &with.extras.settings.setup else {
@@ -93,7 +92,7 @@ impl Lease {
         stage(with.events, Stage::Setup, || {
             if !is_intact(self) {
                 self.uninstall()?;
-                self.install_shared(command, &key, (commit, own), with)?;
+                self.install_shared(command, &key, commit, with)?;
             }
             if self.owner.installed.is_none() || is_outdated(self) {
                 self.install_confined(command, &key, commit, with)?;
@@ -153,16 +152,15 @@ impl Lease {
         &mut self,
         command: &Program,
         key: &str,
-        (commit, own): (&CommitId, &CommitId),
+        commit: &CommitId,
         with: &Preparation<'_>,
     ) -> Result<()> {
         let pool = self.pool.clone();
         let shared = pool.shared_setup(key);
-        if shared.made().is_none()
-            && self.setup_key(command, &pool.site.repo.tree_of(own)?, with)? == key
-        {
+        if shared.made().is_none() && self.setup_key(command, &with.own.tree, with)? == key {
             let _lock = shared.lock(with.cancel)?;
             if shared.made().is_none() {
+                let own = &with.own.commit(&pool.site.repo)?;
                 self.in_clean_tree(own, with, |lease| {
                     let made = lease.set_up(command, own, None, with)?;
                     shared.store(lease.path(), &made)
@@ -196,7 +194,7 @@ impl Lease {
         fs::remove_all(&aside).and_then(|()| fs::own_dir(&aside))?;
         let places: Vec<_> = (0..kept.len()).map(|number| aside.join(number.to_string())).collect();
         for (path, place) in kept.iter().zip(&places) {
-            std::fs::rename(self.path().join(path.as_path()), place).at("move", path.as_path())?;
+            Dir::open(self.path())?.move_out(path, place)?;
         }
         let result = work(self);
         let top = Dir::open(self.path())?;
@@ -235,9 +233,11 @@ impl Lease {
         earlier: Packages,
         with: &Preparation<'_>,
     ) -> Option<(Sandbox, Packages)> {
-        let sandbox = match with.sandbox?.backend {
+        let sandbox = match with.sandbox.map_or(Some(with.settings.backend), |it| it.backend) {
             Some(Backend::None) => return None,
-            Some(Backend::Bubblewrap | Backend::Landlock) => with.sandbox?.clone(),
+            Some(Backend::Bubblewrap | Backend::Landlock) if with.sandbox.is_some() => {
+                with.sandbox?.clone()
+            }
             _ => {
                 let warn = |_: &_| {
                     with.events.warn("`setup` runs the step's code unconfined, since neither bubblewrap nor Landlock works here".into())
@@ -282,7 +282,7 @@ impl Lease {
                 return Ok(self.confinement(with.fence).run_with(&launch, |policy| {
                     policy.take_within(&checkout);
                     policy.show(&self.tmp(), &self.tmp(), crate::sandbox::Access::Write);
-                    self.mounted_view(policy)
+                    self.mounted_view(policy, with.extras)
                 }));
             };
             let gate =
@@ -294,9 +294,9 @@ impl Lease {
         // A lock file that `setup` rewrote is neither the worker's change nor the candidate.
         self.restore(with.cancel)?;
         self.register(commit)?;
-        result.map_err(
-            |error| if confinement.is_some() { with_note_of_sandbox(error) } else { error },
-        )?;
+        result.map_err(|error| {
+            explained(error, confinement.is_some(), is_mounted.then_some(&checkout))
+        })?;
         self.list_made(commit, seen, &included, with)
     }
 
@@ -345,10 +345,27 @@ fn builds(made: &Made) -> bool {
         .all(|path| NOT_BUILT.iter().any(|end| path.as_bytes().ends_with(end.as_bytes())))
 }
 
-fn with_note_of_sandbox(mut error: Error) -> Error {
-    if let Error::SetupFailed { reason, .. } = &mut error {
+/// Adds what `setup` had to do without. `covered` is the checkout, if the slot was shown in its place.
+fn explained(mut error: Error, is_confined: bool, covered: Option<&PathBuf>) -> Error {
+    let Error::SetupFailed { reason, output, .. } = &mut error else { return error };
+    let misses_a_file = |root: &PathBuf| {
+        output
+            .lines()
+            .any(|it| it.contains("No such file") && it.contains(&*root.to_string_lossy()))
+    };
+    if covered.is_some_and(misses_a_file) {
+        output.push_str(
+            "\nhint: `setup` finds the slot at your checkout's path, without your ignored files. \
+             Name those that it needs in .worktreeinclude",
+        );
+    }
+    if is_confined {
         reason.push_str(
-            " on the step's files. There it writes only in its own checkout and has no credentials; \
+            " on the step's files, where it has no credentials and writes only in its slot",
+        );
+        output.push_str(
+            "\nhint: it runs there if the step changes one of its inputs, or if it builds something \
+             outside the `keep` folders; list that in `keep` if the sources do not bear on it. \
              `readable` and `pass_env` under [sandbox] apply to it",
         );
     }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use confine::{Confined, Ran};
 pub(crate) use idle::IdleMirrors;
 pub(crate) use lease::Lease;
-pub(crate) use prepare::Preparation;
+pub(crate) use prepare::{OwnFiles, Preparation};
 pub use registry::{WorktreeEntry, WorktreeRegistry};
 pub(crate) use slot::{Role, SlotState};
 pub use upkeep::PoolUsage;

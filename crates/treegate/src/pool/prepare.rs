@@ -9,13 +9,34 @@ use crate::config::SandboxSettings;
 use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet};
 use crate::fs;
-use crate::ids::CommitId;
+use crate::git::Repo;
+use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 use crate::sandbox::{Backends, Fence, Sandbox};
 use crate::snapshot::{Found, Placed, Spare};
 use crate::worktree::{CopiedCaches, WorktreeExtras};
 
+/// The user's own files, with none of a step's code that has yet to land. Only on these does
+/// `setup` run with the user's rights.
+#[derive(Clone, Debug)]
+pub(crate) struct OwnFiles {
+    pub tree: TreeId,
+    /// The commit that they are, or that they differ from by uncommitted edits.
+    pub head: CommitId,
+}
+
+impl OwnFiles {
+    pub fn at(repo: &Repo, commit: &CommitId) -> Result<Self> {
+        Ok(Self { tree: repo.tree_of(commit)?, head: commit.clone() })
+    }
+
+    pub fn commit(&self, repo: &Repo) -> Result<CommitId> {
+        repo.commit_of_files(&self.tree, &self.head)
+    }
+}
+
 pub(crate) struct Preparation<'a> {
+    pub own: OwnFiles,
     pub extras: &'a WorktreeExtras,
     pub settings: &'a SandboxSettings,
     /// What confines the gates, if any are to run.
@@ -32,21 +53,15 @@ pub(crate) struct Preparation<'a> {
 
 impl Lease {
     /// Afterwards the slot holds `commit`, its `keep` folders and what was placed there: no more.
-    /// `own` is a commit with none of a step's code in it, which `setup` may run on unconfined. A
-    /// slot that cannot be cleaned is replaced by a new one.
-    pub fn prepare(
-        &mut self,
-        commit: &CommitId,
-        own: &CommitId,
-        with: &Preparation<'_>,
-    ) -> Result<Placed> {
+    /// A slot that cannot be cleaned is replaced by a new one.
+    pub fn prepare(&mut self, commit: &CommitId, with: &Preparation<'_>) -> Result<Placed> {
         let was_used = self.path().symlink_metadata().is_ok();
-        match self.prepare_in_place(commit, own, with) {
+        match self.prepare_in_place(commit, with) {
             Err(error @ (Error::Io { .. } | Error::Worktree { .. })) if was_used => {
                 with.events
                     .warn(format!("a slot is replaced, because it could not be cleaned: {error}"));
                 self.start_over()?;
-                self.prepare_in_place(commit, own, with)
+                self.prepare_in_place(commit, with)
             }
             result => result,
         }
@@ -58,18 +73,13 @@ impl Lease {
             Some(_) => {
                 self.clear_scratch(with).and_then(|()| self.bring_to(commit, with)).map(drop)
             }
-            None => self.prepare(commit, commit, with).map(drop),
+            None => self.prepare(commit, with).map(drop),
         }
     }
 
-    fn prepare_in_place(
-        &mut self,
-        commit: &CommitId,
-        own: &CommitId,
-        with: &Preparation<'_>,
-    ) -> Result<Placed> {
+    fn prepare_in_place(&mut self, commit: &CommitId, with: &Preparation<'_>) -> Result<Placed> {
         self.clear_scratch(with)?;
-        let mut paths = self.bring_to_with_setup(commit, own, with)?;
+        let mut paths = self.bring_to_with_setup(commit, with)?;
         let (root, seen) = (self.path().to_owned(), self.seen_at());
         let (extras, copies) = (with.extras, &mut self.owner.copies);
         paths.extend(copies.refresh(extras, (&root, &seen), &paths, with.events, with.cancel)?);

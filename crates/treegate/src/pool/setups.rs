@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Pool;
 use crate::cancel::CancelToken;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::fs::{self, CopyRules, Dir, Lock};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
@@ -71,10 +71,7 @@ impl SharedSetup<'_> {
         let (from, to) = (Dir::open(root)?, Dir::open(&self.files())?);
         for path in made.paths() {
             let folder = to.descend_creating(&path.parent())?;
-            if let Some(source) = from.descend(&path.parent())? {
-                std::fs::rename(source.path_of(path.name()), folder.path_of(path.name()))
-                    .at("move", path.as_path())?;
-            }
+            from.move_out(path, &folder.path_of(path.name()))?;
         }
         // The record vouches for the files, so they must be on the disk before it is.
         let files = files_within(&Dir::open(&self.dir)?, &RepoPath::new("files"))?.into_iter();
@@ -106,7 +103,8 @@ impl SharedSetup<'_> {
             let is_installation = fs::is_installation(&self.files().join(path.as_path()));
             let rules = CopyRules {
                 moves: (made.seen_at.as_path(), seen),
-                rewrites_all: !is_installation,
+                // A short path, such as /app, also turns up in packages with another meaning.
+                rewrites_all: !is_installation || made.seen_at.as_path().components().count() > 3,
                 not_after: if is_installation { SystemTime::now() } else { latest_time },
                 cancel,
             };

@@ -7,10 +7,11 @@
 use std::path::{Path, PathBuf};
 
 use super::Lease;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fs::{Dir, FileKind};
 use crate::path::RepoPath;
 use crate::sandbox::{Access, Policy};
+use crate::worktree::WorktreeExtras;
 
 /// The paths by which one command knows its folders. It must be kept while the command runs.
 pub(super) struct View {
@@ -32,8 +33,12 @@ impl Lease {
     }
 
     /// Shows the slot at the checkout's path. Of the rules that `policy` has for the checkout's
-    /// files, those stay that show something which the candidate does not have.
-    pub(super) fn mounted_view(&self, policy: &mut Policy) -> Result<View> {
+    /// files, those stay that show something ignored. All else must be as the candidate has it.
+    pub(super) fn mounted_view(
+        &self,
+        policy: &mut Policy,
+        extras: &WorktreeExtras,
+    ) -> Result<View> {
         let root = self.pool.site.repo.work_tree.clone();
         let (top, scratch) = (Dir::open(self.path())?, short_scratch_folder());
         let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
@@ -56,8 +61,16 @@ impl Lease {
         for (source, place, access) in inside {
             let path = RepoPath::from_path(place.strip_prefix(&root).unwrap_or(&place));
             let is_within_another = policy.is_shown_within(&place, &root);
+            let repo = &self.pool.site.repo;
+            let mut trees = extras.files.iter().chain(self.mirror.tree());
+            let has_it = |tree| {
+                Ok::<_, Error>(
+                    repo.has_folder(tree, &path)? || !repo.entries(tree, [&path])?.is_empty(),
+                )
+            };
             if access != Access::Hidden
                 && path.is_safe()
+                && !trees.try_fold(false, |found, tree| has_it(tree).map(|it| it || found))?
                 && (is_within_another || self.can_cover(&mut view, &path, &source, access)?)
             {
                 policy.show(&source, &place, access);
@@ -75,12 +88,9 @@ impl Lease {
         source: &Path,
         access: Access,
     ) -> Result<bool> {
-        let repo = &self.pool.site.repo;
-        if let (Some(present), Some(tree)) = (view.top.stat_path(path)?, self.mirror.tree()) {
+        if let Some(present) = view.top.stat_path(path)? {
             // The slot's own counts, except that a writable cache is the checkout's.
-            let is_tracked =
-                repo.has_folder(tree, path)? || !repo.entries(tree, [path])?.is_empty();
-            return Ok(access == Access::Write && present.kind == FileKind::Folder && !is_tracked);
+            return Ok(access == Access::Write && present.kind == FileKind::Folder);
         }
         let is_missing = |it: &RepoPath| view.top.stat_path(it).is_ok_and(|stat| stat.is_none());
         let mut missing: Vec<_> =

@@ -44,7 +44,9 @@ pub(super) fn find(files: Files<'_>) -> Option<Recipe> {
         .extend((!undeclared.is_empty()).then(|| format!("{pip} {}", undeclared.join(" "))));
     for Tool { package, gate } in &tools {
         let Some((name, line, has_targets)) = gate else { continue };
-        let is_pinned = is_declared(package)
+        let is_locked = files.has("uv.lock") || files.has("poetry.lock");
+        let is_pinned = is_declared(package) && is_locked
+            || lists.iter().any(|list| list.pins(package))
             || *package == "ruff" && version_in_hooks(&hooks, package).is_some();
         recipe.gate(
             name,

@@ -26,10 +26,21 @@ pub(super) enum Place {
 
 impl List {
     pub fn names(&self, package: &str) -> bool {
-        let is_name = |it: char| it.is_alphanumeric() || "-_.".contains(it);
-        self.entries.iter().any(|it| {
-            it.split(|it| !is_name(it)).next().is_some_and(|it| it.eq_ignore_ascii_case(package))
-        })
+        self.entry(package).is_some()
+    }
+
+    pub fn pins(&self, package: &str) -> bool {
+        self.entry(package).is_some_and(|entry| entry.contains("==") || entry.contains("~="))
+    }
+
+    fn entry(&self, package: &str) -> Option<&String> {
+        let name = |entry: &str| {
+            entry
+                .split(|it: char| !it.is_alphanumeric() && !"-_.".contains(it))
+                .next()
+                .map(str::to_lowercase)
+        };
+        self.entries.iter().find(|entry| name(entry).as_deref() == Some(package))
     }
 }
 

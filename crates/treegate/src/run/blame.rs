@@ -2,10 +2,11 @@
 
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
-use crate::candidate::{Cause, GateFailure, Stop, UNCOMMITTED};
+use crate::candidate::{Cause, GateFailure, Stop};
 use crate::error::Result;
 use crate::event::{Quiet, Stage, stage};
 use crate::gate::WithoutChange;
+use crate::git::UNCOMMITTED;
 use crate::ids::CommitId;
 
 impl Frozen {
@@ -57,7 +58,14 @@ impl Frozen {
                 Some(WithoutChange::FailsSilently) => !uncommitted.is_empty(),
                 _ => false,
             });
-            failure.cause = Some(Cause::Tip { run: self.id().clone(), uncommitted, explains_all });
+            // With other output and nothing uncommitted, the step may just not be finished.
+            let is_the_tips =
+                !uncommitted.is_empty() || findings.contains(&Some(WithoutChange::FailsAlike));
+            failure.cause = is_the_tips.then(|| Cause::Tip {
+                run: self.id().clone(),
+                uncommitted,
+                explains_all,
+            });
         }
         Ok(())
     }

@@ -1,9 +1,8 @@
 //! A slot's files become a commit at the run's ref, for a live run and a dead one alike.
 
-use crate::candidate::UNCOMMITTED;
 use crate::error::{Error, Result};
 use crate::fs::{self, Stat};
-use crate::git::{Author, IndexEntry, RefName, Registration, Repo};
+use crate::git::{Author, IndexEntry, RefName, Registration, Repo, UNCOMMITTED};
 use crate::history::{ChangeKind, Flaw, Work};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
@@ -15,6 +14,8 @@ pub(super) struct Saved {
     pub work: Work,
     /// The worker's own last commit, if it made any.
     pub worker_head: Option<CommitId>,
+    /// What the user should know about work that is saved elsewhere.
+    pub warnings: Vec<String>,
 }
 
 /// Saves the work in a leased slot durably. If that fails, the files are moved to where they stay,
@@ -91,6 +92,7 @@ fn capture(
     Ok(Saved {
         work: Work { flaw, ..Work::new(base.clone(), capture, ChangeKind::Work) },
         worker_head,
+        warnings: lease.mirror.take_warnings(),
     })
 }
 

@@ -36,7 +36,7 @@ pub(super) fn find_clash(
         let parent = std::slice::from_ref(onto);
         let candidate = repo.commit(&tree, parent, "treegate: candidate", Author::Treegate)?;
         let (subject, plans) =
-            (Subject { candidate, ..Subject::unchanged(onto) }, std::slice::from_ref(&plan));
+            (Subject { candidate, base: onto.clone() }, std::slice::from_ref(&plan));
         let reports = judge.slot_for(&subject).run_plans(plans, Some(&changed), &Quiet)?;
         Ok(!reports.iter().any(GateReport::blocks))
     };

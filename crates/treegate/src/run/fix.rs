@@ -9,7 +9,11 @@ use crate::history::{ChangeKind, Work};
 
 impl Frozen {
     pub fn fix(&self, change: Captured, cancel: &CancelToken) -> Result<Captured, Stop> {
-        if change.kind != ChangeKind::Work || self.config.fixers().next().is_none() {
+        // A fixer runs the step's code, so a change that the vetting will reject gets none.
+        if change.kind != ChangeKind::Work
+            || self.config.fixers().next().is_none()
+            || !change.keeps_to_rules(self.repo())?
+        {
             return Ok(change);
         }
         let (repo, events, to) = (self.repo(), self.events(), &self.destination);

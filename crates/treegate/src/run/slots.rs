@@ -13,7 +13,7 @@ use crate::event::{Emit, Quiet, Stage, stage};
 use crate::history::{LandingMark, Target};
 use crate::ids::CommitId;
 use crate::plan::ITEM;
-use crate::pool::{Lease, Pool, Preparation, Role, WorktreeEntry};
+use crate::pool::{Lease, OwnFiles, Pool, Preparation, Role, WorktreeEntry};
 use crate::sandbox::Fence;
 use crate::snapshot::Placed;
 use crate::worktree::WorktreeExtras;
@@ -32,6 +32,7 @@ pub(super) struct Slots {
 /// The commit that a worker starts from.
 pub(super) struct Base {
     pub commit: CommitId,
+    own: OwnFiles,
     /// The landings after this mark are not in it.
     pub mark: LandingMark,
 }
@@ -58,13 +59,26 @@ impl Frozen {
         let mark = self.runtime.site.history.landing_mark()?;
         drop(turn);
         let commit = from.map_or_else(|| tip.commit(self.repo()), |it| self.repo().resolve(it))?;
-        Ok((Base { commit, mark }, self.extras(&tip)?))
+        // A revision that no branch or tag leads to may be the work of a run that did not land.
+        let own = match from.is_some() && self.repo().is_on_a_branch(&commit)? {
+            true => OwnFiles::at(self.repo(), &commit)?,
+            false => self.own_files(&tip)?,
+        };
+        Ok((Base { commit, own, mark }, self.extras(&tip)?))
+    }
+
+    /// They are the tip, except that nothing on an atomic pipeline's private tip has landed yet.
+    pub fn own_files(&self, tip: &Tip) -> Result<OwnFiles> {
+        match self.spec.private_tip() {
+            Some(Target::Ref { start, .. }) => OwnFiles::at(self.repo(), start),
+            _ => Ok(OwnFiles { tree: tip.tree.clone(), head: tip.head.commit.clone() }),
+        }
     }
 
     /// Leases a worker's slot and brings it to `base`.
     pub fn lease_for_worker(
         &self,
-        base: &CommitId,
+        Base { commit: base, own, .. }: &Base,
         extras: &WorktreeExtras,
     ) -> Result<(Lease, Placed)> {
         let (pool, run) = (&self.slots.pool, self.id());
@@ -72,14 +86,13 @@ impl Frozen {
             // The first gate slot is checked out beside the worker's. If that fails, it fails again
             // when it is needed, and is reported then.
             if self.gates.sandbox.is_some() && !pool.has_slot(Role::Gate) {
-                let quietly = self.preparation(extras, &Quiet, self.cancel());
+                let quietly = self.preparation(own.clone(), extras, &Quiet, self.cancel());
                 scope.spawn(move || pool.lease(Role::Gate, run)?.check_out(base, &quietly));
             }
             let mut lease = pool.lease(Role::Work, run)?;
             let placed = lease.prepare(
                 base,
-                base,
-                &self.preparation(extras, self.events(), self.cancel()),
+                &self.preparation(own.clone(), extras, self.events(), self.cancel()),
             )?;
             Ok((lease, placed))
         })
@@ -92,15 +105,13 @@ impl Frozen {
         let sandbox = self.runtime.sandbox(self.spec.step.sandbox, &self.config).ok();
         let preparation = Preparation {
             sandbox: sandbox.as_ref(),
-            ..self.preparation(extras, self.events(), self.cancel())
+            ..self.preparation(base.own, extras, self.events(), self.cancel())
         };
         let roles = std::iter::repeat_n(Role::Work, workers).chain([Role::Gate]);
         let leases = roles.map(|role| self.slots.pool.lease(role, self.id()));
         leases.collect::<Result<Vec<_>>>()?.iter_mut().try_for_each(|lease| {
-            stage(self.events(), Stage::Lease, || {
-                lease.prepare(&base.commit, &base.commit, &preparation)
-            })
-            .map(drop)
+            stage(self.events(), Stage::Lease, || lease.prepare(&base.commit, &preparation))
+                .map(drop)
         })
     }
 
@@ -127,6 +138,7 @@ impl Frozen {
 
     pub fn preparation<'a>(
         &'a self,
+        own: OwnFiles,
         extras: &'a WorktreeExtras,
         events: &'a dyn Emit,
         cancel: &'a CancelToken,
@@ -135,7 +147,18 @@ impl Frozen {
         let Slots { variables, logs, .. } = &self.slots;
         let (settings, backends) = (&self.config.sandbox, &self.runtime.backends);
         let sandbox = self.gates.sandbox.as_ref();
-        Preparation { extras, settings, sandbox, backends, fence, variables, logs, events, cancel }
+        Preparation {
+            own,
+            extras,
+            settings,
+            sandbox,
+            backends,
+            fence,
+            variables,
+            logs,
+            events,
+            cancel,
+        }
     }
 
     /// Lists a slot among the worktrees of the run's pipeline, if it has one.

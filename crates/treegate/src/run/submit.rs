@@ -88,7 +88,7 @@ impl Frozen {
             sandbox,
             passes: &self.gates.passes,
             run: self.id(),
-            preparation: self.preparation(self.extras(tip)?, events, cancel),
+            preparation: self.preparation(self.own_files(tip)?, self.extras(tip)?, events, cancel),
             on_lease: Box::new(|lease| self.note_lease(lease)),
         }))
     }
@@ -99,10 +99,8 @@ impl Frozen {
         let tip =
             stage(events, Stage::Base, || to.lane.lock_unless(cancel, events)?.tip(&to.target))?;
         let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(Vec::new()) };
-        let subject = Subject {
-            base: tip.head.commit.clone(),
-            ..Subject::unchanged(&tip.commit(self.repo())?)
-        };
+        let subject =
+            Subject { base: tip.head.commit.clone(), candidate: tip.commit(self.repo())? };
         stage(events, Stage::Gate, || {
             judge.slot_for(&subject).run_plans(self.gates.gating.plans(), None, events)
         })

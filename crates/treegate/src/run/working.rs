@@ -63,8 +63,9 @@ impl Working {
         let Self { run, mut slot, attempt: number, writer, .. } = self;
         let captured = stage(run.events(), Stage::Capture, || {
             let WorkerSlot { lease, base, placed } = &mut slot;
-            let Saved { work, worker_head } =
+            let Saved { work, worker_head, warnings } =
                 save_work(&run.runtime.site, lease, run.id(), &base.commit, placed, writer)?;
+            warnings.into_iter().for_each(|warning| run.events().warn(warning));
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
             run.captured(work, message)
@@ -152,7 +153,9 @@ impl Attempt {
             Stop::NothingToLand if self.run.spec.step.require_changes && self.changed_nothing => {
                 Error::worker_failed("it changed nothing, and changes are required").into()
             }
-            Stop::GateFailed(mut failure) if failure.cause.is_none() => {
+            Stop::GateFailed(mut failure)
+                if failure.blocking().all(|it| it.fails_without_change != Some(true)) =>
+            {
                 let find = |it| find_clash(&self.run, it, self.mark, &failure.reports).ok()?;
                 failure.cause = self.change.as_ref().and_then(find);
                 Stop::GateFailed(failure)
@@ -190,7 +193,7 @@ impl WorkerSlot {
     fn lease(run: &Frozen, from: Option<&str>) -> Result<Self> {
         let (base, extras) = stage(run.events(), Stage::Base, || run.base(from))?;
         let (lease, placed) =
-            stage(run.events(), Stage::Lease, || run.lease_for_worker(&base.commit, extras))?;
+            stage(run.events(), Stage::Lease, || run.lease_for_worker(&base, extras))?;
         run.cancel().check()?;
         run.note_lease(&lease);
         Ok(Self { lease, base, placed })

@@ -8,7 +8,7 @@ use super::untracked::{InnerRepositories, MAX_FILE_BYTES, among, files_within, l
 use super::{Found, Mirror, Writer};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
-use crate::git::{Entry, IndexEntry, lent_head};
+use crate::git::{Entry, IndexEntry, RefName, lent_commits, lent_head};
 use crate::history::Flaw;
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
@@ -143,7 +143,7 @@ impl Mirror {
     /// The commit at which the worker has left a submodule that was at `old`: the one that it
     /// checked out, or else the one that it `staged`. It is `None` if the files are not that commit's.
     fn commit_of_submodule(
-        &self,
+        &mut self,
         top: &Dir,
         path: &RepoPath,
         old: CommitId,
@@ -155,7 +155,23 @@ impl Mirror {
         let head = lent_head(&inner.root).unwrap_or(old.clone());
         let wanted = staged.filter(|_| head == old).unwrap_or(head.clone());
         // The vetting rejects a commit that is nowhere to be had.
-        let is_there = wanted == old || inner.repo.take_back(&inner.root, &wanted, &old)?;
+        let keep = |commit: &CommitId| match inner.repo.take_back(&inner.root, commit, &old)? {
+            true => inner.repo.keep(&RefName::commit(commit), commit).map(|()| true),
+            false => Ok(false),
+        };
+        let is_there = wanted == old || keep(&wanted)?;
+        let mut kept = vec![wanted.clone()];
+        for commit in lent_commits(&inner.root) {
+            let is_reached =
+                kept.iter().any(|it| inner.repo.is_ancestor(&commit, it).unwrap_or(false));
+            if !is_reached && keep(&commit)? {
+                let name = RefName::commit(&commit);
+                self.warnings.push(format!(
+                    "the worker left a commit behind in {path}; it is kept there as {name}"
+                ));
+                kept.push(commit);
+            }
+        }
         if !is_there && wanted == head {
             return Ok(None);
         }
@@ -165,6 +181,7 @@ impl Mirror {
         let tracked: Vec<_> =
             tracked.filter_map(|it| Some(IndexEntry::plain(it.path, it.new?))).collect();
         let (tree, flaw) = inner.capture(&Placed::default(), &tracked, Writer::Anyone)?;
+        self.warnings.append(&mut inner.warnings);
         Ok((flaw.is_none() && tree == expected).then_some(wanted))
     }
 

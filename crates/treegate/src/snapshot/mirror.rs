@@ -23,6 +23,8 @@ pub(crate) struct Mirror {
     pub(super) watch: Watch,
     /// Whether something may have run in it since its last scan.
     pub(super) exposed: bool,
+    /// What its last capture has to tell the user.
+    pub(super) warnings: Vec<String>,
 }
 
 impl Mirror {
@@ -35,6 +37,7 @@ impl Mirror {
             manifest: Manifest::load(store),
             watch: Watch::default(),
             exposed: false,
+            warnings: Vec::new(),
         }
     }
 
@@ -73,12 +76,17 @@ impl Mirror {
             manifest: self.manifest.take(),
             watch: std::mem::take(&mut self.watch),
             exposed: self.exposed,
+            warnings: Vec::new(),
         })
     }
 
     /// To be called before a command runs in the folder, unless straight after a sync.
     pub fn expose(&mut self) {
         self.exposed = true;
+    }
+
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
     }
 
     /// The tree that it was last brought to.

@@ -55,10 +55,15 @@ pub(super) fn untracked(
                     found.unreadable.push(entry.path);
                     continue;
                 };
-                if inner == InnerRepositories::PassOver
-                    && inside.iter().any(|entry| entry.path.name() == b".git")
-                {
+                let has = |name: &[u8]| {
+                    inner == InnerRepositories::PassOver
+                        && inside.iter().any(|it| it.path.name() == name)
+                };
+                if has(b".git") {
                     found.repositories.push(entry.path);
+                } else if has(b"pyvenv.cfg") {
+                    // A copy of a virtual environment is of no use, and Python 3.13 has git ignore it too.
+                    found.ignored.push(entry);
                 } else {
                     level.extend(inside);
                 }

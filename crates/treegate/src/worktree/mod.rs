@@ -18,6 +18,7 @@ use crate::config::{Config, INCLUDE_FILE, WorktreeSettings};
 use crate::error::{Context, Result};
 use crate::fs::{self, Dir, FileKind};
 use crate::git::Repo;
+use crate::ids::TreeId;
 use crate::path::RepoPath;
 use crate::snapshot::{Found, Snapshot};
 
@@ -29,6 +30,8 @@ pub(crate) struct WorktreeExtras {
     included: Vec<RepoPath>,
     /// The checkout's build caches that are safe to copy.
     caches: Vec<RepoPath>,
+    /// The checkout's files, as they were when this was gathered.
+    pub files: Option<TreeId>,
     /// The checkout's outermost ignored files and folders.
     pub ignored: Vec<RepoPath>,
     /// The submodules that the checkout has not initialised, and that slots therefore lack.
@@ -40,7 +43,7 @@ impl WorktreeExtras {
     pub fn bare(repo: &Repo, config: &Config) -> Self {
         let (settings, checkout) = (config.worktrees.clone(), repo.work_tree.clone());
         let (included, caches, ignored, absent_submodules) = Default::default();
-        Self { settings, checkout, included, caches, ignored, absent_submodules }
+        Self { settings, checkout, included, caches, files: None, ignored, absent_submodules }
     }
 
     pub fn gather(repo: &Repo, config: &Config, snapshot: &Snapshot) -> Result<Self> {
@@ -51,6 +54,7 @@ impl WorktreeExtras {
         };
         extras.caches =
             snapshot.ignored.iter().filter(copyable).map(|found| found.path.clone()).collect();
+        extras.files = Some(snapshot.tree.clone());
         extras.ignored = snapshot.ignored.iter().map(|found| found.path.clone()).collect();
         let is_absent = |it: &&RepoPath| !repo.work_tree.join(it.as_path()).join(".git").exists();
         extras.absent_submodules = snapshot.submodules.iter().filter(is_absent).cloned().collect();
@@ -104,6 +108,7 @@ impl WorktreeExtras {
             checkout,
             included,
             caches: caches.cloned().collect(),
+            files: None,
             ignored,
             absent_submodules,
         }
