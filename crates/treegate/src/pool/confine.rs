@@ -123,6 +123,8 @@ impl Lease {
             environment.set(format!("GIT_CONFIG_KEY_{number}"), key);
             environment.set(format!("GIT_CONFIG_VALUE_{number}"), "false");
         }
+        // The coverage tool nyc would otherwise write in the home folder.
+        environment.set("SPAWN_WRAP_SHIM_ROOT", &view.tmp);
         if !gate.network && !sandbox.is(Backend::None) {
             // So that they say at once what they lack, instead of waiting for a network.
             for name in ["CARGO_NET_OFFLINE", "UV_OFFLINE"] {
