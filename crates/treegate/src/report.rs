@@ -42,6 +42,9 @@ pub struct Report {
     pub sandbox: Option<String>,
     /// Whether the worker ran inside the fence.
     pub fenced: bool,
+    /// Whether the worker was confined.
+    #[serde(default)]
+    pub confined: bool,
     /// Whether the gates were switched off for this run.
     pub no_gates: bool,
     /// Paths edited by hand while the gates ran, which the gates therefore did not see.
@@ -85,6 +88,7 @@ impl Report {
             commit: None,
             sandbox: None,
             fenced: false,
+            confined: false,
             no_gates: false,
             ungated_paths: Vec::new(),
             clashes_with: None,

@@ -33,6 +33,9 @@ pub struct Args {
     /// Fail if the worker changes nothing
     #[arg(long)]
     require_changes: bool,
+    /// Let the worker write only in its slot, and hide credentials and your git refs from it
+    #[arg(long, conflicts_with = "no_fence")]
+    confine: bool,
     /// The worker: a program and its arguments
     #[arg(required = true, last = true)]
     command: Vec<OsString>,
@@ -49,5 +52,6 @@ pub fn run(args: Args, session: &Session) -> Done {
         args.timeout.into_iter().fold(args.from.into_iter().fold(step, Step::from), Step::timeout);
     let output = if session.json { WorkerOutput::Stderr } else { WorkerOutput::Inherit };
     let step = step.retries(args.retries).require_changes(args.require_changes).output(output);
+    let step = if args.confine { step.confine(true) } else { step };
     session.conclude(workspace.execute_command(&step, args.command))
 }

@@ -56,5 +56,12 @@ fn text(status: &Status) -> String {
             table(["RUN", "STEP", "TIME", "TARGET", "QUEUE", "STAGE"], status.runs.iter().map(row))
         }
     };
-    format!("{runs}{} in the pool, {} in use\n", count(status.pool.slots, "slot"), status.pool.busy)
+    let (pool, size) = (&status.pool, |bytes| bytesize::ByteSize(bytes).display().si());
+    let limit = pool.max_bytes.map(|max| format!(" of at most {}", size(max))).unwrap_or_default();
+    format!(
+        "{runs}{} in the pool, {} in use, {}{limit}\n",
+        count(pool.slots, "slot"),
+        pool.busy,
+        size(pool.bytes)
+    )
 }

@@ -225,6 +225,10 @@ impl Project {
         self.can("bubblewrap", "bwrap --unshare-pid --unshare-net --ro-bind / / --proc /proc true")
     }
 
+    pub fn has_layers(&self) -> bool {
+        self.can("overlays", "treegate doctor | grep 'layered for'")
+    }
+
     pub fn expand(&self, text: &str) -> String {
         text.replace("$REPO", self.repo.to_str().unwrap())
             .replace("$TMP/", &format!("{}/", self.tmp.display()))

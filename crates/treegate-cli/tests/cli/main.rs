@@ -5,6 +5,8 @@
 mod backends;
 mod changes;
 mod config;
+#[cfg(target_os = "linux")]
+mod confined;
 mod crashes;
 mod drivers;
 mod fixers;
@@ -35,6 +37,7 @@ mod repositories;
 mod retries;
 mod same_path;
 mod setups;
+mod slots;
 mod snapshots;
 mod streams;
 mod submodules;

@@ -105,6 +105,12 @@ pub(crate) struct SandboxSettings {
     pub readable: Vec<PathBuf>,
     /// Variables that gates get from your environment, beyond the allow-list.
     pub pass_env: Vec<String>,
+    /// Whether command workers are confined, as with `run --confine`.
+    pub confine: bool,
+    /// Paths outside its slot that a confined worker may write to.
+    pub worker_writable: Vec<PathBuf>,
+    /// Paths that a confined worker may read although they would be hidden.
+    pub worker_readable: Vec<PathBuf>,
     pub container: ContainerSettings,
 }
 
@@ -176,11 +182,18 @@ pub(crate) struct PoolSettings {
     pub dir: Option<PathBuf>,
     /// Beyond this many slots, idle ones are removed, least recently used first.
     pub max_slots: usize,
+    /// The same beyond this much disk space, such as "20GB".
+    #[schemars(with = "Option<String>")]
+    pub max_size: Option<bytesize::ByteSize>,
+    /// Whether gates and confined workers get overlays on a shared base, where those work.
+    pub layered: bool,
+    /// Whether the slots of a sparse checkout are sparse too.
+    pub sparse: bool,
 }
 
 impl Default for PoolSettings {
     fn default() -> Self {
-        Self { dir: None, max_slots: 16 }
+        Self { dir: None, max_slots: 16, max_size: None, layered: true, sparse: true }
     }
 }
 

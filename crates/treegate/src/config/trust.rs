@@ -34,6 +34,16 @@ impl Approval {
         show(sandbox.backend == Backend::None, "sandbox.backend", json!(sandbox.backend));
         show(!sandbox.readable.is_empty(), "sandbox.readable", paths(&sandbox.readable));
         show(!sandbox.pass_env.is_empty(), "sandbox.pass_env", json!(sandbox.pass_env));
+        show(
+            !sandbox.worker_writable.is_empty(),
+            "sandbox.worker_writable",
+            paths(&sandbox.worker_writable),
+        );
+        show(
+            !sandbox.worker_readable.is_empty(),
+            "sandbox.worker_readable",
+            paths(&sandbox.worker_readable),
+        );
         let container = &sandbox.container;
         show(!container.args.is_empty(), "sandbox.container.args", json!(container.args));
         show(!container.args.is_empty(), "sandbox.container.image", json!(container.image));

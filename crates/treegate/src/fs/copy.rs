@@ -134,6 +134,18 @@ impl CopyRules<'_> {
     }
 }
 
+/// Whether there are no more than `limit` names beneath `folder`. It looks at no more than that.
+pub(crate) fn has_at_most(folder: &Path, limit: usize) -> bool {
+    let (mut pending, mut count) = (vec![folder.to_owned()], 0);
+    while let Some(folder) = pending.pop().filter(|_| count <= limit) {
+        for entry in folder.read_dir().into_iter().flatten().flatten().take(limit + 1) {
+            pending.extend(entry.file_type().is_ok_and(|it| it.is_dir()).then(|| entry.path()));
+            count += 1;
+        }
+    }
+    count <= limit
+}
+
 /// The bytes that `path` and all beneath it take on the disk.
 pub(crate) fn disk_use(path: &Path) -> u64 {
     let measure = |path: &PathBuf| match path.symlink_metadata() {

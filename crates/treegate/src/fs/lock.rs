@@ -57,6 +57,20 @@ impl Lock {
         }
     }
 
+    /// A lock that any number can hold at once.
+    pub fn share(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock_shared().map_err(|source| unsupported(path, source))?;
+        Ok(Self { file, path: path.to_owned() })
+    }
+
+    /// Whether anyone holds a share of it.
+    pub fn is_shared(path: &Path) -> bool {
+        let try_alone =
+            |file: File| file.try_lock().and_then(|()| file.unlock().map_err(TryLockError::Error));
+        File::open(path).is_ok_and(|file| try_alone(file).is_err())
+    }
+
     /// Whether someone holds it. Those who only ask do not disturb each other.
     pub fn is_held(path: &Path) -> bool {
         File::open(path).is_ok_and(|file| {
@@ -69,6 +83,11 @@ impl Lock {
     /// Writes at the start of the lock file, for others to read.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         self.file.write_all_at(bytes, 0).at("write", &self.path)
+    }
+
+    /// Lets go before it is dropped.
+    pub fn release(&self) -> Result<()> {
+        self.file.unlock().at("unlock", &self.path)
     }
 
     /// Removes the lock file, then lets go.

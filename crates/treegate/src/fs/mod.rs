@@ -4,6 +4,7 @@ mod content;
 mod copy;
 mod dir;
 pub(crate) mod fault;
+mod layers;
 mod lock;
 mod overwrite;
 mod resolve;
@@ -14,13 +15,14 @@ mod watch;
 mod write;
 
 pub(crate) use content::Content;
-pub(crate) use copy::{CopyRules, copy_tree, disk_use, is_installation};
+pub(crate) use copy::{CopyRules, copy_tree, disk_use, has_at_most, is_installation};
 pub(crate) use dir::{Dir, MAX_OPEN_LEVELS, remove_all};
+pub(crate) use layers::{find_in, is_opaque, merge_down, merged_at, white_out};
 pub(crate) use lock::Lock;
 pub(crate) use overwrite::{Overwriter, copy_with_time};
 pub(crate) use resolve::{canonical, links_on_the_way, resolve};
 pub(crate) use share::{create_new, open_shared};
-pub(crate) use stamp::{FileKind, Stamp, Stat, Time, settle};
+pub(crate) use stamp::{FileKind, Stamp, Stat, Time, boot_id, settle};
 pub(crate) use versioned::{Stored, read_versioned, replace_versioned};
 pub(crate) use watch::{WatchId, Watcher};
 pub(crate) use write::{

@@ -113,6 +113,11 @@ impl From<rustix::fs::Stat> for Stat {
     }
 }
 
+/// It changes whenever the machine starts. Where the system does not tell, it is empty.
+pub(crate) fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
+
 /// Waits for the clock of the file system that holds `probe` to tick. Whatever was written there
 /// before has a change time up to the result, and whatever is written later a greater one.
 pub(crate) fn settle(probe: &Path) -> Result<Time> {

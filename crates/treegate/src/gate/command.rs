@@ -99,7 +99,7 @@ impl<'a> Judge<'a> {
         let files = &[("TREEGATE_CHANGED", &changed.concat()[..])];
         variables.push(("TREEGATE_BASE".into(), base.as_str().into()));
 
-        lease.mirror.lend(if gate.view == View::Staged { base } else { candidate })?;
+        lease.lend(if gate.view == View::Staged { base } else { candidate })?;
         lease.mirror.expose();
         let command = Confined { sandbox: self.sandbox, gate, variables, files };
         let ran = lease.run_confined(command, &log, &self.preparation);

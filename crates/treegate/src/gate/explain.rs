@@ -57,7 +57,7 @@ impl Judge<'_> {
         let is_missed = |path: &&RepoPath| {
             let exists = |it: &RepoPath| self.site.repo.work_tree.join(it.as_path()).exists();
             named.iter().any(|it| it.is_within(path) && exists(it))
-                && lease.path().join(path.as_path()).symlink_metadata().is_err()
+                && lease.mirror.find(path).is_none()
         };
         let path = self.preparation.extras.ignored.iter().find(is_missed)?;
         Some(format!(

@@ -73,7 +73,7 @@ impl Judge<'_> {
                 format!("{}{}", log.failure_excerpt()?.trim_end(), hint.unwrap_or_default());
             return Err(Error::refused(format!("it {reason}\n{output}").trim_end()));
         }
-        match lease.mirror.capture(&placed, &[], ran.writer)? {
+        match lease.capture(&subject.candidate, &placed, &[], ran.writer)? {
             (tree, None) => Ok(tree),
             (_, Some(flaw)) => Err(flaw.error()),
         }

@@ -57,8 +57,12 @@ impl<'a> Judge<'a> {
     /// command wrote, except in its `keep` folders and its cache.
     pub(super) fn reset(&self, held: Option<Lease>, subject: &Subject) -> Result<(Lease, Placed)> {
         stage(self.preparation.events, Stage::Lease, || {
-            let mut lease = held.map_or_else(|| self.pool.lease(Role::Gate, self.run), Ok)?;
-            let placed = lease.prepare(&subject.candidate, &self.preparation)?;
+            let (mut lease, placed) = self.pool.ready(
+                (Role::Gate, self.run),
+                held,
+                &subject.candidate,
+                &self.preparation,
+            )?;
             lease.enter(SlotState::InUse(self.run.clone()))?;
             (self.on_lease)(&lease);
             Ok((lease, placed))
@@ -138,6 +142,9 @@ impl<'a> GateSlot<'a> {
             reports.push(report);
         }
         if !reports.iter().any(GateReport::blocks) {
+            let layered = self.lease.take_if(|lease| is_reset && lease.is_layered());
+            // The base is only a cache, so this changes no verdict.
+            let _ = layered.map(|lease| lease.release_after_pass(judge.preparation.extras));
             cache.store(&reports)?;
             judge.passes.insert(key, reports.clone());
         }

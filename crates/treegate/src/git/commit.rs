@@ -185,8 +185,9 @@ impl Repo {
     /// The reflog of a worktree's HEAD, oldest first. Each line has the new commit as its second
     /// word, and the reason after a tab.
     fn reflog(&self, worktree: &super::Registration) -> Vec<u8> {
-        if !self.uses_reftable() {
-            let path = worktree.git_dir.join("logs/HEAD");
+        let path = worktree.git_dir.join("logs/HEAD");
+        // A lent repository keeps its refs in files, whatever this one does.
+        if !self.uses_reftable() || path.exists() {
             return path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
         }
         let git = self.git("log").args(["--walk-reflogs", "--format=- %H %x09%gs"]);

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::index::Index;
-use super::index_file::{IndexFile, Splices};
-use super::{Entry, Mode, Repo};
+use super::index_file::{self, IndexFile, Splices};
+use super::{Difference, Entry, Mode, Repo};
 use crate::error::{Context, Result};
 use crate::ids::{ObjectId, RunId, TreeId};
 use crate::path::RepoPath;
@@ -108,6 +108,25 @@ impl Repo {
             return Ok(());
         }
         IndexFile::read(index.file, self.hash)?.write_spliced(index.file, &splices)
+    }
+
+    /// Writes to `to` the `index` with the `differences` made. `file_of` finds each new file, whose
+    /// state is noted so that git need not read it.
+    pub fn write_index_with(
+        &self,
+        index: &Path,
+        differences: &[Difference],
+        file_of: &dyn Fn(&RepoPath) -> Option<PathBuf>,
+        to: &Path,
+    ) -> Result<()> {
+        let encode = |it: &Difference| {
+            let state = file_of(&it.path).and_then(|file| file.symlink_metadata().ok());
+            Some(index_file::encode(&it.path, it.new.as_ref()?, state.as_ref()))
+        };
+        let entries: Vec<_> = differences.iter().map(encode).collect();
+        let splices =
+            differences.iter().zip(&entries).map(|(it, new)| (it.path.as_bytes(), new.as_deref()));
+        IndexFile::read(index, self.hash)?.write_spliced(to, &splices.collect())
     }
 
     fn export(

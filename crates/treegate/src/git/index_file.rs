@@ -4,7 +4,9 @@
 //! Having git change one entry means a process that parses, hashes and rewrites them all.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -55,7 +57,8 @@ impl IndexFile {
     /// that must not be checked out.
     pub fn create(path: &Path, hash: Hash, entries: &BTreeMap<RepoPath, Entry>) -> Result<()> {
         let valid = entries.iter().filter(|(path, entry)| is_valid(path, entry.mode));
-        let entries: Vec<_> = valid.map(|(path, entry)| (path, encode(path, entry))).collect();
+        let entries: Vec<_> =
+            valid.map(|(path, entry)| (path, encode(path, entry, None))).collect();
         let splices = entries.iter().map(|(path, bytes)| (path.as_bytes(), Some(&bytes[..])));
         let empty = [&SIGNATURE[..], &vec![0; 4 + hash.length()]].concat();
         Self { bytes: empty, hash }.write_spliced(path, &splices.collect())
@@ -119,6 +122,29 @@ impl IndexFile {
         file.finish(SystemTime::now())
     }
 
+    /// Makes the file at `path` this index with an entry for each of the `folders`, whose paths end
+    /// in a slash. That is a sparse index, which takes version 3.
+    pub fn write_sparse(&self, path: &Path, folders: &BTreeMap<RepoPath, Entry>) -> Result<()> {
+        const EXTENDED: u16 = 0x4000;
+        const SKIP_WORKTREE: [u8; 2] = [0x40, 0];
+        let mut entries = BTreeMap::new();
+        self.each_raw_entry(|raw| _ = entries.insert(raw.path, raw.bytes.to_vec()))
+            .at("read", path)?;
+        for (folder, entry) in folders {
+            let name = folder.as_bytes();
+            let start = &encode(folder, entry, None)[..ID + self.hash.length()];
+            let flags = (name.len().min(0xfff) as u16 | EXTENDED).to_be_bytes();
+            let mut bytes = [start, &flags, &SKIP_WORKTREE, name].concat();
+            bytes.resize((bytes.len() + 1).next_multiple_of(8), 0);
+            entries.insert(name, bytes);
+        }
+        let header = [b"DIRC\0\0\0\x03", &(entries.len() as u32).to_be_bytes()[..]].concat();
+        let body =
+            [header, entries.into_values().collect::<Vec<_>>().concat(), b"sdir\0\0\0\0".to_vec()]
+                .concat();
+        crate::fs::replace_durably(path, &[&body[..], &self.hash.of(&[&body[..]])].concat())
+    }
+
     /// The extension that spares `git status` and `git commit` a walk of every tree, with the
     /// folders that hold a splice marked as unknown. The others are mere aids, and are dropped.
     fn cached_trees(&self, mut extensions: &[u8], splices: &Splices<'_>) -> Option<Vec<u8>> {
@@ -160,8 +186,16 @@ impl IndexFile {
     }
 }
 
-fn encode(path: &RepoPath, entry: &Entry) -> Vec<u8> {
-    let (mut state, path) = ([0; ID], path.as_bytes());
+/// Without the state of its `file`, git has to read the file to know that it is unchanged.
+pub(super) fn encode(path: &RepoPath, entry: &Entry, file: Option<&Metadata>) -> Vec<u8> {
+    let numbers = file.map(|it| {
+        let times = [it.ctime(), it.ctime_nsec(), it.mtime(), it.mtime_nsec()].map(|it| it as u32);
+        [&times[..], &[it.dev() as u32, it.ino() as u32, 0, it.uid(), it.gid(), it.size() as u32]]
+            .concat()
+    });
+    let mut state: Vec<_> = numbers.into_iter().flatten().flat_map(u32::to_be_bytes).collect();
+    let path = path.as_bytes();
+    state.resize(ID, 0);
     state[MODE..][..4].copy_from_slice(&entry.mode.bits().to_be_bytes());
     let flags = (path.len().min(0xfff) as u16).to_be_bytes();
     let mut bytes = [&state[..], &entry.id.to_raw(), &flags, path].concat();

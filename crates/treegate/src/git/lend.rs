@@ -107,7 +107,7 @@ impl Repo {
 
 /// The commits that were made or stashed in the repository that was lent to `root`, newest first.
 pub(crate) fn lent_commits(root: &Path) -> Vec<CommitId> {
-    let Ok(git_dir) = Dir::open(&root.join(".git")) else { return Vec::new() };
+    let git_dir = fs::merged_at(&[root.to_owned()], &RepoPath::new(".git"));
     let log = |name: &[u8]| read_plain(&git_dir, name).unwrap_or_default();
     let (moves, stashes) = (log(b"logs/HEAD"), log(b"logs/refs/stash"));
     let made = moves.lines().filter(|line| line.contains_str("\tcommit")).chain(stashes.lines());
@@ -118,16 +118,16 @@ pub(crate) fn lent_commits(root: &Path) -> Vec<CommitId> {
         .collect()
 }
 
-fn read_plain(git_dir: &Dir, name: &[u8]) -> Option<Vec<u8>> {
+fn read_plain(layers: &[PathBuf], name: &[u8]) -> Option<Vec<u8>> {
     let path = Some(RepoPath::new(name)).filter(RepoPath::is_safe)?;
-    git_dir.stat_path(&path).ok()?.filter(|it| it.kind == FileKind::File)?;
-    std::fs::read(git_dir.path_of(name)).ok()
+    let (file, stat) = fs::find_in(layers, &path)?;
+    (stat.kind == FileKind::File && stat.size < 64 << 20).then(|| std::fs::read(file).ok())?
 }
 
-/// The commit at which the repository that was lent to `root` is now, if that can be read.
-pub(crate) fn lent_head(root: &Path) -> Option<CommitId> {
-    let git_dir = Dir::open(&root.join(".git")).ok()?;
-    let read = |name: &[u8]| read_plain(&git_dir, name);
+/// The commit at which a lent repository is now, if that can be read. `layers` are its git dir and
+/// any that lie beneath that one.
+pub(crate) fn lent_head(layers: &[PathBuf]) -> Option<CommitId> {
+    let read = |name: &[u8]| read_plain(layers, name);
     let head = read(b"HEAD")?;
     let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
         return ObjectId::parse(head.trim_ascii()).map(CommitId);

@@ -27,6 +27,7 @@ mod patch;
 mod programs;
 mod refs;
 mod settings;
+mod sparse;
 mod tree;
 mod worktrees;
 
@@ -43,6 +44,7 @@ use hash::Hash;
 pub(crate) use index::{Index, IndexEntry};
 pub(crate) use lend::{lent_commits, lent_head};
 pub(crate) use refs::{Head, RefName};
+pub(crate) use sparse::Cone;
 pub(crate) use tree::{Entry, Mode};
 pub(crate) use worktrees::Registration;
 

@@ -98,6 +98,13 @@ impl Repo {
         Ok(found)
     }
 
+    /// What `tree` holds directly, by name.
+    pub fn children(&self, tree: &TreeId) -> Result<BTreeMap<Vec<u8>, Entry>> {
+        let (listing, empty) = (self.listing(Some(tree))?, self.listing(None)?);
+        let all = listing.differences(&empty).into_iter();
+        Ok(all.filter_map(|(name, [entry, _])| Some((name.to_vec(), entry?))).collect())
+    }
+
     pub fn has_folder(&self, tree: &TreeId, path: &RepoPath) -> Result<bool> {
         let mut folder = Some(tree.clone());
         for name in path.components() {

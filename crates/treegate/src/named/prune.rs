@@ -24,12 +24,18 @@ use crate::runtime::Runtime;
 pub struct Prune {
     dry_run: bool,
     older_than: Option<Duration>,
+    slots: bool,
 }
 
 impl Prune {
     /// Only reports what would go.
     pub fn dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self }
+    }
+
+    /// Also removes the idle slots and bases, and the results of `setup`. They are made again when needed.
+    pub fn slots(self, slots: bool) -> Self {
+        Self { slots, ..self }
     }
 
     /// Also forgets the runs and saved work that are older than this, with their refs and logs,
@@ -51,6 +57,8 @@ pub struct Pruned {
     pub branches: Vec<String>,
     /// The pools of repositories that are gone, and half-deleted folders.
     pub folders: Vec<String>,
+    /// The idle slots and bases, and the results of `setup`.
+    pub slots: Vec<String>,
     /// The runs.
     pub runs: Vec<RunId>,
     /// The refs under `refs/treegate/`.
@@ -85,6 +93,12 @@ pub(crate) fn prune(runtime: &Runtime, options: Prune) -> Result<Pruned> {
                 pruned.bytes_freed += size;
                 pruned.worktrees.push(worktree.root.to_string_lossy().into_owned());
             }
+        }
+    }
+    if options.slots {
+        for (folder, size) in runtime.pool(&runtime.config()?)?.clear(options.dry_run)? {
+            pruned.slots.push(folder.to_string_lossy().into_owned());
+            pruned.bytes_freed += size;
         }
     }
     if let Some(cutoff) = cutoff {

@@ -42,6 +42,7 @@ pub(super) struct Definition {
     pub each: Option<Vec<Item>>,
     #[serde(default)]
     pub race: bool,
+    pub confine: Option<bool>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -161,6 +161,7 @@ impl<'a> Schedule<'a> {
             only: definition.gates.clone(),
             timeout: definition.timeout,
             retries: definition.retries,
+            confine: definition.confine,
             env: definition.env.clone().into_iter().collect(),
             message: Some(name),
             cancel,

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use super::view::View;
@@ -56,11 +56,18 @@ impl Lease {
         let mut run = || {
             let seen =
                 if sandbox.can_mount() { &self.pool.site.repo.work_tree } else { self.path() };
-            environment.prefer_slot(&self.pool.site.repo.work_tree, self.path(), seen);
+            environment.prefer_slot(
+                &self.pool.site.repo.work_tree,
+                &|it| self.may_have_folder(it),
+                seen,
+            );
             let dir = self.path().join(&gate.dir).canonicalize().ok();
-            let dir = dir.and_then(|dir| Some(seen.join(dir.strip_prefix(self.path()).ok()?)));
+            let dir = match self.base {
+                Some(_) => self.may_have_folder(&gate.dir).then(|| seen.join(&gate.dir)),
+                None => dir.and_then(|dir| Some(seen.join(dir.strip_prefix(self.path()).ok()?))),
+            };
             let missing = || io::Error::other(format!("there is no folder {}", gate.dir.display()));
-            let dir = dir.ok_or_else(missing)?.components().collect::<std::path::PathBuf>();
+            let dir = dir.ok_or_else(missing)?.components().collect::<PathBuf>();
             let (policy, view) = self
                 .confine(&command, packages, &dir, &mut environment, with)
                 .map_err(io::Error::other)?;
@@ -93,15 +100,13 @@ impl Lease {
         with: &Preparation<'_>,
     ) -> Result<(Policy, View)> {
         let Confined { sandbox, gate, .. } = *command;
-        let mut policy = self.policy(command, environment, with)?;
+        let tools = Some(&*environment).filter(|_| !sandbox.is(Backend::Container));
+        let mut policy = self.policy(tools, &with.settings.readable, &gate.writable)?;
         let view = match sandbox.can_mount() {
             true => self.mounted_view(&mut policy, with.extras)?,
             false => self.plain_view(&mut policy)?,
         };
-        if sandbox.can_mount() {
-            policy.show(&self.tmp(), &view.tmp, Access::Write);
-            policy.show(&self.cache(), &view.cache, Access::Write);
-        }
+        self.provide_scratch(&view, &mut policy, environment);
         let own = command.variables.iter().cloned().chain(self.variables(&view.root)?);
         own.for_each(|(name, value)| environment.set(name, value));
         for (variable, content) in command.files {
@@ -110,19 +115,10 @@ impl Lease {
             environment.set(variable, view.tmp.join(name));
         }
         environment.set("PWD", dir);
-        environment.set("TMPDIR", &view.tmp);
-        environment.set("XDG_CACHE_HOME", &view.cache);
-        environment.set("npm_config_cache", view.cache.join("npm"));
         if !sandbox.is(Backend::Container) {
             packages.provide(&self.packages(), &mut policy, environment)?;
         }
-        // The key is hidden, and a test that commits in a scratch repository has no need of it.
-        let signing = self.pool.site.repo.signing_settings();
-        for (number, key) in signing.iter().enumerate() {
-            environment.set("GIT_CONFIG_COUNT", signing.len().to_string());
-            environment.set(format!("GIT_CONFIG_KEY_{number}"), key);
-            environment.set(format!("GIT_CONFIG_VALUE_{number}"), "false");
-        }
+        self.switch_off_signing(0, environment);
         // The coverage tool nyc would otherwise write in the home folder.
         environment.set("SPAWN_WRAP_SHIM_ROOT", &view.tmp);
         if !gate.network && !sandbox.is(Backend::None) {
@@ -135,12 +131,39 @@ impl Lease {
         Ok((policy, view))
     }
 
-    /// The rules for everything but the slot.
-    fn policy(
+    /// Gives a command its `TMPDIR` and its cache folder.
+    pub(super) fn provide_scratch(
         &self,
-        command: &Confined<'_>,
-        environment: &Environment,
-        with: &Preparation<'_>,
+        view: &View,
+        policy: &mut Policy,
+        environment: &mut Environment,
+    ) {
+        if view.tmp != self.tmp() {
+            policy.show(&self.tmp(), &view.tmp, Access::Write);
+            self.show_part("cache", &view.cache, policy);
+        }
+        environment.set("TMPDIR", &view.tmp);
+        environment.set("XDG_CACHE_HOME", &view.cache);
+        environment.set("npm_config_cache", view.cache.join("npm"));
+    }
+
+    /// The key is hidden, and commits in a slot or a scratch repository have no need of it. The
+    /// command has so many `earlier` settings in variables.
+    pub(super) fn switch_off_signing(&self, earlier: usize, environment: &mut Environment) {
+        for (number, key) in (earlier..).zip(self.pool.site.repo.signing_settings()) {
+            environment.set("GIT_CONFIG_COUNT", (number + 1).to_string());
+            environment.set(format!("GIT_CONFIG_KEY_{number}"), key);
+            environment.set(format!("GIT_CONFIG_VALUE_{number}"), "false");
+        }
+    }
+
+    /// The rules for everything but the slot. `tools` names this machine's programs, and is `None`
+    /// for a container, which has its image's.
+    pub(super) fn policy(
+        &self,
+        tools: Option<&Environment>,
+        readable: &[PathBuf],
+        writable: &[PathBuf],
     ) -> Result<Policy> {
         let (repo, pool, mut policy) = (&self.pool.site.repo, &self.pool.root, Policy::default());
         policy.hide_credentials();
@@ -150,18 +173,17 @@ impl Lease {
         {
             policy.set(&root, Access::Hidden);
         }
-        // A container has the image's tools, not this machine's.
-        if command.sandbox.is(Backend::Container) {
-            let neighbours = crate::project::neighbours(&repo.work_tree);
-            neighbours.iter().for_each(|folder| policy.set_unless_hidden(folder, Access::Read));
-        } else {
+        if let Some(environment) = tools {
             policy.reveal_neighbours(&repo.work_tree);
             policy.reveal_tools(environment);
+        } else {
+            let neighbours = crate::project::neighbours(&repo.work_tree);
+            neighbours.iter().for_each(|folder| policy.set_unless_hidden(folder, Access::Read));
         }
         let configured = |path| fs::resolve(path, &repo.work_tree);
-        let readable = with.settings.readable.iter().map(|path| configured(path));
+        let readable = readable.iter().map(|path| configured(path));
         readable.chain([repo.common_dir.clone()]).for_each(|path| policy.set(&path, Access::Read));
-        for path in command.gate.writable.iter().map(|path| configured(path)) {
+        for path in writable.iter().map(|path| configured(path)) {
             if !path.exists() {
                 std::fs::create_dir_all(&path).at("create", &path)?;
             }

@@ -61,7 +61,7 @@ impl Pool {
 
     fn open_mirror(&self, slot: &Slot) -> Mirror {
         let mirror = Mirror::open(&self.site.repo, &slot.registration.root, &slot.dir);
-        mirror.watched(self.site.locks(), slot.role == Role::Gate)
+        mirror.watched(self.site.locks(), slot.role != Role::Work)
     }
 
     fn place(&self, slot: &Slot) -> KeptMirror {

@@ -126,7 +126,14 @@ impl Lease {
         }
         // A command that asks for the slot's port makes something for that slot alone.
         let port = command.text().contains("TREEGATE_PORT").then(|| self.path());
-        let key = key_of(&(command, &files, &with.extras.settings.keep, &repo.work_tree, port));
+        let key = key_of(&(
+            command,
+            &files,
+            &with.cone,
+            &with.extras.settings.keep,
+            &repo.work_tree,
+            port,
+        ));
         let (patterns, files) = (patterns.clone(), files.into_iter().collect());
         self.owner.inputs = Some(Inputs { patterns, tree: tree.clone(), files });
         Ok(key)
@@ -248,8 +255,7 @@ impl Lease {
                     .ok()?
             }
         };
-        let can_layer =
-            || sandbox.can_mount() && with.backends.can_layer(&self.dir().join("layer"));
+        let can_layer = || sandbox.can_mount() && self.pool.can_layer(with.backends);
         let is_layered = earlier == Packages::Layered || earlier == Packages::Shared && can_layer();
         Some((sandbox, if is_layered { Packages::Layered } else { Packages::Private }))
     }
@@ -269,7 +275,7 @@ impl Lease {
             (with.extras.before_setup(), CopiedCaches::cleared(&self.owner.copies));
         copies.refresh(&needed, (&root, seen), &[], with.events, with.cancel)?;
         let included = with.extras.copy_included(&root)?;
-        self.mirror.lend(commit)?;
+        self.lend(commit)?;
         self.mirror.expose();
 
         fs::own_dir(with.logs)?;
@@ -332,7 +338,12 @@ impl Lease {
         Ok(())
     }
 
-    /// Holds what a confined `setup` has downloaded.
+    /// Whether `setup` has built something from the sources here.
+    pub(super) fn is_built(&self) -> bool {
+        self.owner.installed.as_ref().is_some_and(|it| builds(&it.made))
+    }
+
+    /// Holds what a confined `setup` or worker has downloaded.
     pub(super) fn packages(&self) -> PathBuf {
         self.dir().join("packages")
     }

@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Pool;
+use super::base::BaseInUse;
 use super::slot::{Owner, Role, Slot, SlotState};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::Quiet;
 use crate::fs::{self, Dir, Lock};
-use crate::git::Registration;
+use crate::git::{IndexEntry, Registration};
+use crate::history::Flaw;
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::process::Limits;
 use crate::sandbox::Fence;
-use crate::snapshot::{Mirror, Spare};
+use crate::snapshot::{Mirror, Placed, Spare, Writer};
 use crate::worktree::{self, Confinement, CopiedCaches};
 
 /// Dropping it gives the slot back, unless that holds unsaved work: the next command saves it then.
@@ -24,6 +26,10 @@ pub(crate) struct Lease {
     pub(super) slot: Slot,
     pub(super) owner: Owner,
     pub mirror: Mirror,
+    /// What a layered slot has beneath it.
+    pub(super) base: Option<BaseInUse>,
+    /// The whole tree, if the slot holds only the part of it that is in a sparse checkout.
+    pub(super) whole: Option<TreeId>,
     lock: Lock,
 }
 
@@ -31,7 +37,7 @@ impl Lease {
     pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, mut owner: Owner) -> Self {
         let mirror = pool.take_mirror(&slot, &owner);
         owner.lease = Some(RunId::random());
-        Self { pool: pool.clone(), slot, owner, mirror, lock }
+        Self { pool: pool.clone(), slot, owner, mirror, base: None, whole: None, lock }
     }
 
     /// The root of the worktree.
@@ -86,20 +92,56 @@ impl Lease {
     /// Gives the worktree a new git dir, detached at `commit`, with nothing left of the last user's.
     pub fn register(&self, commit: &CommitId) -> Result<()> {
         let (site, registration) = (&self.pool.site, self.registration());
-        // A gate has a repository of its own. The registration only keeps its commit from `git gc`.
-        let is_gates = self.slot.role == Role::Gate;
-        let index = if is_gates { PathBuf::new() } else { self.mirror.index_file() };
-        site.repo.register(
-            registration,
-            commit,
-            None,
-            &index,
-            &site.scratch(registration.name()),
-        )?;
-        match is_gates {
-            true if self.path().join(".git").is_dir() => Ok(()),
-            true => self.mirror.lend(commit),
-            false => registration.link(),
+        let scratch = site.scratch(registration.name());
+        if !self.is_lent() {
+            site.repo.register(registration, commit, None, &self.mirror.index_file(), &scratch)?;
+            return self
+                .make_sparse(&registration.git_dir, "config.worktree")
+                .and_then(|()| registration.link());
+        }
+        // It has a repository of its own. The registration only keeps its commit from `git gc`.
+        site.repo.register(registration, commit, None, "".as_ref(), &scratch)?;
+        if self.path().join(".git").is_dir() { Ok(()) } else { self.lend(commit) }
+    }
+
+    /// Gives it a new repository of its own, with its tree in the index and `head` as HEAD.
+    pub fn lend(&self, head: &CommitId) -> Result<()> {
+        self.mirror.lend(head).and_then(|()| self.make_sparse(&self.path().join(".git"), "config"))
+    }
+
+    /// Whether its commands get a lent repository, and not a worktree of the user's.
+    pub fn is_lent(&self) -> bool {
+        self.slot.role != Role::Work
+    }
+
+    /// What git is to its commands.
+    pub fn git(&self) -> Registration {
+        let own = || Registration { root: self.path().into(), git_dir: self.path().join(".git") };
+        if self.is_lent() { own() } else { self.registration().clone() }
+    }
+
+    fn make_sparse(&self, git_dir: &Path, config: &str) -> Result<()> {
+        let Some((visible, whole)) = self.mirror.tree().zip(self.whole.as_ref()) else {
+            return Ok(());
+        };
+        self.pool.site.repo.make_sparse(git_dir, config, [visible, whole])
+    }
+
+    /// The slot's files as a change to `commit`, which it was brought to, and any reason why that
+    /// must not land. `index` is the worker's, if it changed that.
+    pub fn capture(
+        &mut self,
+        commit: &CommitId,
+        placed: &Placed,
+        index: &[IndexEntry],
+        writer: Writer,
+    ) -> Result<(TreeId, Option<Flaw>)> {
+        let (repo, (tree, flaw)) =
+            (&self.pool.site.repo, self.mirror.capture(placed, index, writer)?);
+        let whole = repo.tree_of(commit)?;
+        match self.mirror.tree().filter(|visible| **visible != whole) {
+            Some(visible) => Ok((repo.carry_over([visible, &tree], &whole, index)?, flaw)),
+            None => Ok((tree, flaw)),
         }
     }
 
@@ -112,12 +154,18 @@ impl Lease {
         if !matches!(self.owner.state, SlotState::Preparing(_) | SlotState::InUse(_)) {
             return Ok(());
         }
-        let freed = self.free_branch();
+        let freed = match self.slot.role {
+            Role::Layer => {
+                self.drop_layers().and(self.base.take().map_or(Ok(()), |it| it.release(None)))
+            }
+            _ => self.free_branch(),
+        };
         let mirror = self.mirror.take_if_watched();
         self.pool.keep_mirror(&self.slot, &self.owner, mirror);
         // If this fails, the next command finds the slot abandoned and clears it.
         let idle = self.enter(SlotState::Idle);
-        let _ = self.pool.evict();
+        // The slot itself may be what is too much.
+        let _ = self.lock.release().and_then(|()| self.pool.evict());
         freed.and(idle)
     }
 

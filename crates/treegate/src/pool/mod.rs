@@ -1,19 +1,23 @@
 //! The pool: reusable detached worktrees, each leased to one run at a time.
 //!
-//! A slot is a folder `work-N` or `gate-N` that holds the worktree in `tree/`, beside an owner
+//! A slot is a folder such as `work-0` that holds the worktree in `tree/`, beside an owner
 //! record, the mirror's manifest and index, `tmp/` and `cache/`. Its lock is in the git dir, so it
 //! outlasts a deleted cache. Beside the slots, `setups/` holds the results of `setup`.
 
+mod base;
 mod confine;
 mod idle;
 mod install;
+mod layered;
 mod lease;
 mod prepare;
 mod registry;
 mod setups;
+mod size;
 mod slot;
 mod upkeep;
 mod view;
+mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,11 +30,11 @@ pub(crate) use idle::IdleMirrors;
 pub(crate) use lease::Lease;
 pub(crate) use prepare::{OwnFiles, Preparation};
 pub use registry::{WorktreeEntry, WorktreeRegistry};
+pub use size::PoolUsage;
 pub(crate) use slot::{Role, SlotState};
-pub use upkeep::PoolUsage;
 pub(crate) use upkeep::is_slot;
 
-use crate::config::Config;
+use crate::config::{Config, PoolSettings};
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::ids::{RunId, short_name};
@@ -42,7 +46,7 @@ pub(crate) struct Pool {
     site: Arc<Site>,
     idle_mirrors: Arc<IdleMirrors>,
     pub root: PathBuf,
-    max_slots: usize,
+    settings: PoolSettings,
 }
 
 /// `pool.json`: whose pool a folder is.
@@ -94,7 +98,7 @@ impl Pool {
             site: site.clone(),
             idle_mirrors: idle_mirrors.clone(),
             root,
-            max_slots: config.pool.max_slots,
+            settings: config.pool.clone(),
         })
     }
 
@@ -143,6 +147,10 @@ impl Pool {
 
     fn try_lease(&self, slot: Slot, run: &RunId) -> Result<Option<Lease>> {
         let Some(lock) = Lock::try_acquire(&slot.lock_path)? else { return Ok(None) };
+        self.lease_with(slot, lock, run)
+    }
+
+    fn lease_with(&self, slot: Slot, lock: Lock, run: &RunId) -> Result<Option<Lease>> {
         let owner = match slot.owner() {
             Some(owner) if owner.state == SlotState::Idle => owner,
             // A dead run's, or not known to be treegate's: `abandoned` deals with both.
@@ -182,3 +190,4 @@ impl Pool {
         self.root.join("trash")
     }
 }
+pub(crate) use worker::Allowance;

@@ -9,7 +9,7 @@ use crate::config::SandboxSettings;
 use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet};
 use crate::fs;
-use crate::git::Repo;
+use crate::git::{Cone, Repo};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 use crate::sandbox::{Backends, Fence, Sandbox};
@@ -37,6 +37,8 @@ impl OwnFiles {
 
 pub(crate) struct Preparation<'a> {
     pub own: OwnFiles,
+    /// The part of each tree that slots hold, if that is not all of it.
+    pub cone: Option<Cone>,
     pub extras: &'a WorktreeExtras,
     pub settings: &'a SandboxSettings,
     /// What confines the gates, if any are to run.
@@ -51,7 +53,39 @@ pub(crate) struct Preparation<'a> {
     pub cancel: &'a CancelToken,
 }
 
+impl Preparation<'_> {
+    /// What a slot holds of `tree`. That always includes whatever differs from the user's own files.
+    pub(super) fn visible(&self, repo: &Repo, tree: &TreeId) -> Result<TreeId> {
+        let Some(cone) = &self.cone else { return Ok(tree.clone()) };
+        let own =
+            [&self.own.tree, &repo.tree_of(&self.own.head)?].map(|own| repo.diff(Some(own), tree));
+        let changed = own.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        repo.within_cone(tree, cone, &changed.into_iter().map(|it| it.path).collect::<Vec<_>>())
+    }
+}
+
 impl Lease {
+    /// Returns what the slot is to hold of `commit`.
+    pub(super) fn note_visible(
+        &mut self,
+        commit: &CommitId,
+        with: &Preparation<'_>,
+    ) -> Result<TreeId> {
+        let whole = self.pool.site.repo.tree_of(commit)?;
+        let visible = with.visible(&self.pool.site.repo, &whole)?;
+        self.whole = (visible != whole).then_some(whole);
+        Ok(visible)
+    }
+
+    /// Removes every cache, and all that `setup` made.
+    pub(super) fn forget_caches(&mut self, with: &Preparation<'_>) -> Result<()> {
+        if let Some(tree) = self.mirror.tree().cloned() {
+            self.mirror.sync(&tree, &|_| Spare::No, with.events, with.cancel)?;
+        }
+        (self.owner.installed, self.owner.copies) =
+            (None, CopiedCaches::cleared(&self.owner.copies));
+        fs::remove_all(&self.cache())
+    }
     /// Afterwards the slot holds `commit`, its `keep` folders and what was placed there: no more.
     /// A slot that cannot be cleaned is replaced by a new one.
     pub fn prepare(&mut self, commit: &CommitId, with: &Preparation<'_>) -> Result<Placed> {
@@ -96,17 +130,16 @@ impl Lease {
     /// Empties `TMPDIR`. If the slot is now to be seen at another path, every cache goes too: a
     /// build tool would take a program with the old path built into it for up to date.
     fn clear_scratch(&mut self, with: &Preparation<'_>) -> Result<()> {
-        let is_mounted =
-            self.slot.role == Role::Gate && with.sandbox.is_some_and(Sandbox::can_mount);
+        let is_mounted = match self.slot.role {
+            Role::Gate => with.sandbox.is_some_and(Sandbox::can_mount),
+            role => role != Role::Work,
+        };
         let seen_at = is_mounted.then(|| RepoPath::from_path(&self.pool.site.repo.work_tree));
-        let has_moved = self.owner.seen_at != seen_at;
-        if has_moved && let Some(tree) = self.mirror.tree().cloned() {
-            self.mirror.sync(&tree, &|_| Spare::No, with.events, with.cancel)?;
-            (self.owner.installed, self.owner.copies) =
-                (None, CopiedCaches::cleared(&self.owner.copies));
+        if self.owner.seen_at != seen_at {
+            self.forget_caches(with)?;
         }
         fs::remove_all(&self.tmp())?;
-        if has_moved || with.extras.settings.keep.is_empty() {
+        if with.extras.settings.keep.is_empty() {
             fs::remove_all(&self.cache())?;
         }
         self.owner.seen_at = seen_at;
@@ -119,6 +152,7 @@ impl Lease {
         commit: &CommitId,
         with: &Preparation<'_>,
     ) -> Result<Vec<RepoPath>> {
+        let tree = self.note_visible(commit, with)?;
         let installed = self.owner.installed.as_ref();
         let from_setup: Vec<_> = installed.iter().flat_map(|it| it.made.paths()).collect();
         let spare = |found: &Found| match found {
@@ -128,13 +162,15 @@ impl Lease {
             _ if from_setup.iter().any(|it| it.is_within(&found.path)) => Spare::LookInside,
             _ => Spare::No,
         };
-        let tree = self.pool.site.repo.tree_of(commit)?;
         let spared = self.mirror.sync(&tree, &spare, with.events, with.cancel)?;
         self.register(commit).map(|()| spared)
     }
 
     /// Puts back the tree's files, and leaves everything else.
     pub fn restore(&mut self, cancel: &CancelToken) -> Result<Vec<RepoPath>> {
+        if self.slot.role == Role::Layer {
+            return self.mirror.restore_layer().map(|()| Vec::new());
+        }
         let Some(tree) = self.mirror.tree().cloned() else { return Ok(Vec::new()) };
         self.mirror.sync(&tree, &|_| Spare::Yes, &Quiet, cancel)
     }

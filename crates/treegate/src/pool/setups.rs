@@ -46,6 +46,10 @@ pub(super) struct SharedSetup<'a> {
 }
 
 impl Pool {
+    /// The file that vouches for each result. Its time is that of the result's last use.
+    pub(super) fn setup_records(&self) -> Vec<PathBuf> {
+        fs::list(&self.root.join("setups")).iter().map(|dir| dir.join("made.json")).collect()
+    }
     pub(super) fn shared_setup<'a>(&'a self, key: &'a str) -> SharedSetup<'a> {
         SharedSetup { pool: self, key, dir: self.root.join("setups").join(&key[..16]) }
     }
@@ -114,10 +118,10 @@ impl SharedSetup<'_> {
     }
 
     fn drop_oldest(&self) -> Result<()> {
-        let used =
-            |dir: PathBuf| Some((dir.join("made.json").metadata().ok()?.modified().ok()?, dir));
-        let mut all: Vec<_> =
-            fs::list(&self.dir.with_file_name("")).into_iter().filter_map(used).collect();
+        let used = |file: PathBuf| {
+            Some((file.metadata().ok()?.modified().ok()?, file.parent()?.to_owned()))
+        };
+        let mut all: Vec<_> = self.pool.setup_records().into_iter().filter_map(used).collect();
         all.sort();
         all.iter()
             .rev()

@@ -16,8 +16,16 @@ use crate::worktree::CopiedCaches;
 /// A gate never gets a slot that a worker has written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
+    /// A plain slot for a worker that is not confined.
     Work,
+    /// A plain slot for gates.
     Gate,
+    /// A plain slot for a confined worker.
+    Confined,
+    /// What layered slots have beneath them. Nothing but `setup` runs there.
+    Base,
+    /// A layered slot. It keeps nothing, so gates and confined workers can take turns in it.
+    Layer,
 }
 
 impl Role {
@@ -25,10 +33,14 @@ impl Role {
         match self {
             Self::Work => "work",
             Self::Gate => "gate",
+            Self::Confined => "confined",
+            Self::Base => "base",
+            Self::Layer => "layer",
         }
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Slot {
     pub role: Role,
     pub number: usize,
@@ -130,7 +142,9 @@ impl Slot {
 pub(super) fn parse_name(name: &str) -> Option<(Role, usize)> {
     let (word, number) = name.split_once('-')?;
     Some((
-        [Role::Work, Role::Gate].into_iter().find(|role| role.word() == word)?,
+        [Role::Work, Role::Gate, Role::Confined, Role::Base, Role::Layer]
+            .into_iter()
+            .find(|role| role.word() == word)?,
         number.parse().ok()?,
     ))
 }

@@ -5,8 +5,6 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::slot::{Owner, Slot, SlotState, parse_name};
 use super::{Label, Lease, Pool};
 use crate::error::Result;
@@ -14,25 +12,9 @@ use crate::fs::{self, Lock};
 use crate::git::Registration;
 use crate::ids::RunId;
 use crate::site::Site;
-use crate::worktree;
 
 /// How long a folder may be without an owner record before it is taken for a remnant.
 const GRACE: Duration = Duration::from_secs(5 * 60);
-
-/// The size of a repository's pool.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct PoolUsage {
-    /// Its folder.
-    #[serde(serialize_with = "crate::path::lossy")]
-    pub path: PathBuf,
-    /// How many slots it has.
-    pub slots: usize,
-    /// How many of them are leased.
-    pub busy: usize,
-    /// How many folders in its `kept/` hold work that could not be saved to a ref.
-    pub kept: usize,
-}
 
 /// Whether treegate registered this worktree as a slot.
 pub(crate) fn is_slot(registration: &Registration) -> bool {
@@ -125,47 +107,6 @@ impl Pool {
                 }
                 Ok(None)
             }
-        }
-    }
-
-    /// Removes idle slots, least recently used first, until the pool is within its limit.
-    pub(super) fn evict(&self) -> Result<()> {
-        let mut slots = self.slots();
-        let mut excess = slots.len().saturating_sub(self.max_slots);
-        if excess > 0 {
-            slots.sort_by_cached_key(|slot| std::cmp::Reverse(age(&slot.owner_file())));
-            for slot in slots {
-                if excess > 0 && self.remove_if_idle(slot)? {
-                    excess -= 1;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn remove_if_idle(&self, slot: Slot) -> Result<bool> {
-        let Some(_lock) = Lock::try_acquire(&slot.lock_path)? else { return Ok(false) };
-        if slot.owner().is_none_or(|owner| owner.state != SlotState::Idle) {
-            return Ok(false);
-        }
-        self.site
-            .repo
-            .unregister(&slot.registration, &self.site.scratch(slot.registration.name()))?;
-        self.forget_mirror(&slot);
-        worktree::discard(&slot.dir, &self.trash()).map(|()| true)
-    }
-
-    pub fn usage(&self) -> PoolUsage {
-        let slots = self.slots();
-        let busy = slots
-            .iter()
-            .filter(|slot| slot.owner().is_some_and(|owner| owner.state != SlotState::Idle))
-            .count();
-        PoolUsage {
-            path: self.root.clone(),
-            slots: slots.len(),
-            busy,
-            kept: fs::list(&self.root.join("kept")).len(),
         }
     }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::Lease;
 use crate::error::{Error, Result};
-use crate::fs::{Dir, FileKind};
+use crate::fs::{self, Dir, FileKind};
 use crate::path::RepoPath;
 use crate::sandbox::{Access, Policy};
 use crate::worktree::WorktreeExtras;
@@ -49,13 +49,15 @@ impl Lease {
             .into_iter()
             .map(|(it, access)| (it.clone(), it, access))
             .collect();
-        for link in self.mirror.lenders() {
+        // The submodules of a layered slot are the base's.
+        let of_base = self.base.iter().flat_map(|base| fs::list(&base.dir().join("lenders")));
+        for link in self.mirror.lenders().into_iter().chain(of_base) {
             match link.starts_with(&root) {
                 true => inside.push((link.clone(), link, Access::Read)),
                 false => policy.show(&link, &link, Access::Read),
             }
         }
-        policy.show(self.path(), &root, Access::Write);
+        self.show_part("tree", &root, policy);
         // As a mount of its own it can hold no hard link to a file under test; see `snapshot::watch`.
         policy.show(&self.path().join(".git"), &root.join(".git"), Access::Write);
         for (source, place, access) in inside {
@@ -79,6 +81,24 @@ impl Lease {
         Ok(view)
     }
 
+    /// Shows the slot's `tree` or its `cache` at `place`, with any layers beneath it.
+    pub(super) fn show_part(&self, part: &str, place: &Path, policy: &mut Policy) {
+        match self.overlay(part) {
+            Some(overlay) => policy.show_overlay(overlay, place),
+            None => policy.show(&self.dir().join(part), place, Access::Write),
+        }
+    }
+
+    /// Whether a command finds a folder at `path`, or a symlink that may lead to one.
+    pub fn may_have_folder(&self, path: &Path) -> bool {
+        let names = path.components().filter(|it| *it != std::path::Component::CurDir);
+        let path = RepoPath::from_path(&names.collect::<PathBuf>());
+        let kind = |path: &RepoPath| self.mirror.find(path).map(|(_, stat)| stat.kind);
+        path.is_root()
+            || kind(&path) == Some(FileKind::Folder)
+            || path.ancestors().chain([path.clone()]).any(|it| kind(&it) == Some(FileKind::Symlink))
+    }
+
     /// Whether the checkout's `source` may be mounted at `path`. If so, this makes the mount point,
     /// since a sandbox that made it would follow the candidate's symlinks.
     fn can_cover(
@@ -88,7 +108,11 @@ impl Lease {
         source: &Path,
         access: Access,
     ) -> Result<bool> {
-        if let Some(present) = view.top.stat_path(path)? {
+        let is_no_folder =
+            |it: RepoPath| self.mirror.find(&it).is_some_and(|it| it.1.kind != FileKind::Folder);
+        if path.ancestors().any(is_no_folder) {
+            return Ok(false);
+        } else if let Some((_, present)) = self.mirror.find(path) {
             // The slot's own counts, except that a writable cache is the checkout's.
             return Ok(access == Access::Write && present.kind == FileKind::Folder);
         }

@@ -4,12 +4,14 @@
 //! applies the same pure function to it (`decide`), and acts when the next move is its own
 //! (`place`). A member's ticket is its [`Captured`] change, in a file that the others can read.
 
+mod arrivals;
 mod decide;
 mod place;
 mod watch;
 
 use std::path::PathBuf;
 
+pub(crate) use arrivals::Arrival;
 pub(crate) use decide::Member;
 use decide::QueueState;
 pub(crate) use place::{Actions, Trial};

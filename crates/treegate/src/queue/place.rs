@@ -1,7 +1,7 @@
 //! One run's time in the queue. It waits, and it tests, lands or fails when the move is its own.
 
 use super::decide::{Move, ROUNDS, Verdict};
-use super::{Locked, Member, Queue};
+use super::{Arrival, Locked, Member, Queue};
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Stop, Stopped, Tip};
 use crate::error::{Error, Result};
@@ -40,20 +40,34 @@ struct Place<'a> {
     tested: Option<(u64, Result<Passed, Stop>)>,
     /// Why its last pass went stale.
     stale: Option<Stale>,
+    /// Its notice that it is on its way, until it has joined.
+    arrival: Option<Arrival>,
+    /// Whether it has yet to wait for the runs that are about to join.
+    may_linger: bool,
 }
 
 impl Queue<'_> {
     /// Stays in the queue until the change has landed or cannot.
     pub fn take_part(
         &self,
-        member: Member,
+        (member, arrival): (Member, Option<Arrival>),
         (change, target): (&Captured, &Target),
         cancel: &CancelToken,
         actions: Actions<'_>,
     ) -> Result<Landed, Stop> {
-        let (tested, stale) = (None, None);
-        let mut place =
-            Place { queue: self, member, change, target, cancel, actions, tested, stale };
+        let (tested, stale, may_linger) = (None, None, arrival.is_some());
+        let mut place = Place {
+            queue: self,
+            member,
+            change,
+            target,
+            cancel,
+            actions,
+            tested,
+            stale,
+            arrival,
+            may_linger,
+        };
         let result = self.attend(&change.run, || place.follow_moves());
         // Even a run that is giving up may have been landed by another meanwhile.
         result.or_else(|stop| place.leave().ok().flatten().ok_or(stop))
@@ -70,8 +84,17 @@ impl Place<'_> {
             }
             self.cancel.check()?;
             let index = self.join(&mut locked)?;
+            if let Some(_arrival) = self.arrival.take() {
+                locked.save()?;
+            }
             match locked.state.next() {
                 _ if self.member.rounds >= ROUNDS => return Err(self.moving_target()),
+                Some(Move::Test(actor)) if actor == index && self.should_linger(&locked) => {
+                    locked.save()?;
+                    drop(locked);
+                    self.may_linger = false;
+                    stage(queue.events, Stage::Queue, || queue.linger(run, self.cancel))?;
+                }
                 Some(Move::Test(actor)) if actor == index => self.test(locked, index)?,
                 Some(Move::Land(actor)) if actor == index => {
                     if let Some(landed) = self.land(locked, index)? {
@@ -92,6 +115,10 @@ impl Place<'_> {
                 }
             }
         }
+    }
+
+    fn should_linger(&self, locked: &Locked<'_>) -> bool {
+        self.may_linger && self.queue.expects_more(&locked.state)
     }
 
     /// Returns the run's position. A run that was dropped while it was suspended joins at the back.

@@ -2,7 +2,9 @@
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Stat};
-use crate::git::{Author, IndexEntry, RefName, Registration, Repo, UNCOMMITTED};
+use crate::git::{
+    Author, IndexEntry, RefName, Registration, Repo, UNCOMMITTED, lent_commits, lent_head,
+};
 use crate::history::{ChangeKind, Flaw, Work};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
@@ -66,23 +68,17 @@ fn capture(
 ) -> Result<Saved> {
     let (repo, name) = (&site.repo, RefName::run(run));
     let index = worker_index(site, lease);
-    let (mut tree, mut flaw) = lease.mirror.capture(placed, &index, writer)?;
-    let worker_head =
-        repo.commit_of(lease.registration()).ok().flatten().filter(|head| head != base);
+    let (mut tree, mut flaw) = lease.capture(base, placed, &index, writer)?;
+    let (worker_head, made) = workers_commits(repo, lease, base)?;
     if let Some(worker_head) = &worker_head {
-        match with_users_edits(repo, lease.registration(), base, worker_head, &tree)? {
+        match with_users_edits(repo, &lease.git(), base, worker_head, &tree)? {
             Ok(mended) => tree = mended,
             Err(found) => flaw = flaw.or(Some(found)),
         }
     }
     // The worker's commits, even those it left, and earlier attempts stay reachable as further parents.
     let mut parents = vec![base.clone()];
-    for commit in worker_head
-        .iter()
-        .cloned()
-        .chain(repo.find(&name)?)
-        .chain(repo.commits_made_in(lease.registration()))
-    {
+    for commit in worker_head.iter().cloned().chain(repo.find(&name)?).chain(made) {
         if !parents.contains(&commit) && parents.len() < 100 {
             parents.push(commit);
         }
@@ -94,6 +90,22 @@ fn capture(
         worker_head,
         warnings: lease.mirror.take_warnings(),
     })
+}
+
+/// The worker's HEAD if that has moved, and all the commits that it made. Those of a confined
+/// worker are fetched from its own repository.
+fn workers_commits(
+    repo: &Repo,
+    lease: &Lease,
+    base: &CommitId,
+) -> Result<(Option<CommitId>, Vec<CommitId>)> {
+    if !lease.is_lent() {
+        let head = repo.commit_of(lease.registration()).ok().flatten();
+        return Ok((head.filter(|head| head != base), repo.commits_made_in(lease.registration())));
+    }
+    let is_taken = |commit: &CommitId| repo.take_back(lease.path(), commit, base).unwrap_or(false);
+    let head = lent_head(&[lease.git().git_dir]).filter(|head| head != base).filter(is_taken);
+    Ok((head, lent_commits(lease.path()).into_iter().filter(is_taken).collect()))
 }
 
 /// Makes a capture and points the run's ref at it, durably. The first parent is the base.
@@ -109,7 +121,7 @@ pub(super) fn commit_at_ref(
 
 /// The entries of the worker's index. There are none if it left the index alone, or ruined it.
 fn worker_index(site: &Site, lease: &Lease) -> Vec<IndexEntry> {
-    let index = lease.registration().git_dir.join("index");
+    let index = lease.git().git_dir.join("index");
     let time = |path: &std::path::Path| {
         path.symlink_metadata().ok().filter(|it| it.is_file())?.modified().ok()
     };

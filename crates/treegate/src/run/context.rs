@@ -100,7 +100,7 @@ impl StepContext {
     }
 
     pub(crate) fn open(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Self> {
-        let run = Frozen::for_worker(runtime, spec)?;
+        let run = Frozen::for_worker(runtime, spec, false)?;
         let working = Working::start(&run).map_err(|error| run.recorder.fail(error))?;
         // Nothing here is an attempt that a time-out could bound.
         let mut context = Self::lent(&working);

@@ -16,6 +16,8 @@ impl Frozen {
         {
             return Ok(change);
         }
+        // Nobody is to wait for a formatter.
+        self.arrival().take();
         let (repo, events, to) = (self.repo(), self.events(), &self.destination);
         let tip = to.lane.lock_unless(cancel, events)?.tip(&to.target)?;
         let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(change) };

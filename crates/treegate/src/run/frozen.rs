@@ -1,6 +1,6 @@
 //! `RunSpec → Frozen`: everything about a run that is settled before any of its commands runs.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::recorder::Recorder;
@@ -8,16 +8,17 @@ use super::slots::Slots;
 use super::{Destination, RunSpec, reclaim};
 use crate::cancel::CancelToken;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::gate::Passes;
 use crate::git::{Author, Head, Repo};
 use crate::ids::{CommitId, RunId};
 use crate::plan::{self, Gating};
 use crate::pool::Role;
-use crate::report::Report;
+use crate::queue::Arrival;
+use crate::report::{Land, Report};
 use crate::runtime::Runtime;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Fence, Sandbox};
 
 pub(super) struct Frozen {
     pub runtime: Arc<Runtime>,
@@ -27,6 +28,10 @@ pub(super) struct Frozen {
     pub head: Head,
     pub destination: Destination,
     pub gates: Gates,
+    /// What confines the worker, if it is to be confined.
+    pub confinement: Option<Fence>,
+    /// Tells the queue that the change is on its way.
+    arrival: Mutex<Option<Arrival>>,
     pub slots: Slots,
     pub recorder: Recorder,
 }
@@ -45,11 +50,23 @@ impl Frozen {
     }
 
     /// As [`new`](Self::new), and it begins to get a worker's slot ready.
-    pub fn for_worker(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Arc<Self>> {
-        Self::freeze(runtime, spec, Some(Role::Work))
+    pub fn for_worker(
+        runtime: &Arc<Runtime>,
+        spec: RunSpec,
+        is_command: bool,
+    ) -> Result<Arc<Self>> {
+        if spec.step.confine == Some(true) && !is_command {
+            return Err(Error::usage("only a command can be confined; use `execute_command`"));
+        }
+        Self::freeze(runtime, spec, Some(is_command))
     }
 
-    fn freeze(runtime: &Arc<Runtime>, spec: RunSpec, worker: Option<Role>) -> Result<Arc<Self>> {
+    /// `is_command` is `None` if there is no worker.
+    fn freeze(
+        runtime: &Arc<Runtime>,
+        spec: RunSpec,
+        is_command: Option<bool>,
+    ) -> Result<Arc<Self>> {
         let (started, id, step) = (Instant::now(), RunId::random(), &spec.step);
         let config = match spec.waiver() {
             // An undo runs no command, so it needs no approval.
@@ -61,16 +78,36 @@ impl Frozen {
         let has_fixers = config.fixers().next().is_some() && spec.undoes.is_none();
         let has_gates = gating.waiver().is_none() || has_fixers;
         let pool = runtime.pool(&config)?;
-        pool.look_ahead(worker.into_iter().chain(has_gates.then_some(Role::Gate)).collect());
+        let is_confined =
+            is_command == Some(true) && step.confine.unwrap_or(config.sandbox.confine);
+        if is_confined && !step.fence {
+            return Err(Error::usage(
+                "a confined worker cannot run without the fence; leave out `--no-fence`",
+            ));
+        }
+        let worker = is_command.map(|_| if is_confined { Role::Confined } else { Role::Work });
+        let roles = worker.into_iter().chain(has_gates.then_some(Role::Gate));
+        pool.look_ahead(
+            roles.filter(|role| *role == Role::Work || !pool.has_slot(Role::Base)).collect(),
+        );
         let (head, sandbox) = look_around(runtime, &spec, &config, has_gates)?;
+
+        let confinement = is_confined.then(|| runtime.backends.confinement()).transpose()?;
 
         let mut destination = Destination::of(runtime, &spec, &config, &head)?;
         destination.lane = destination.lane.used_by(&id, &step.cancel);
+        let will_queue = is_command == Some(true)
+            && gating.waiver().is_none()
+            && destination.land != Land::None
+            && config.queue.batch;
+        let arrival =
+            will_queue.then(|| Arrival::announce(&destination.lane, &id)).transpose()?.into();
         let variables = variables(&id, &spec, &head.commit);
         let gating = gating.with_variables(&variables).keeping_going(step.keep_going);
         let gates = Gates { gating, sandbox, passes: Passes::default() };
         let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
         let report = first_report(id, &spec, &head, &destination, &gates);
+        let report = Report { confined: is_confined, ..report };
         let recorder = Recorder::begin(runtime, &spec, report, left_out, started)?;
         spec.warnings
             .iter()
@@ -81,7 +118,23 @@ impl Frozen {
             recorder.warn("git does not know who you are, so the commit is in treegate's name; set user.name and user.email".into());
         }
         let runtime = runtime.clone();
-        Ok(Arc::new(Self { runtime, spec, config, head, destination, gates, slots, recorder }))
+        Ok(Arc::new(Self {
+            runtime,
+            spec,
+            config,
+            head,
+            destination,
+            gates,
+            confinement,
+            arrival,
+            slots,
+            recorder,
+        }))
+    }
+
+    /// The run's notice to the queue, until it has joined that or cannot.
+    pub fn arrival(&self) -> MutexGuard<'_, Option<Arrival>> {
+        self.arrival.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn id(&self) -> &RunId {

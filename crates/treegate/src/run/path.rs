@@ -25,7 +25,7 @@ use crate::runtime::Runtime;
 
 /// `RunSpec → Frozen`, and on to the report, for a step that has a worker.
 pub(crate) fn execute(runtime: &Arc<Runtime>, spec: RunSpec, worker: Worker<'_>) -> Result<Report> {
-    let run = Frozen::for_worker(runtime, spec)?;
+    let run = Frozen::for_worker(runtime, spec, matches!(worker, Worker::Command(_)))?;
     run.recorder.finish(attempts(&run, worker))
 }
 

@@ -38,6 +38,10 @@ pub(super) struct Base {
 }
 
 impl Slots {
+    /// `None` until the first slot has been got ready.
+    pub fn extras(&self) -> Option<&WorktreeExtras> {
+        self.extras.get()
+    }
     pub fn new(
         pool: Pool,
         logs: PathBuf,
@@ -85,16 +89,17 @@ impl Frozen {
         std::thread::scope(|scope| {
             // The first gate slot is checked out beside the worker's. If that fails, it fails again
             // when it is needed, and is reported then.
-            if self.gates.sandbox.is_some() && !pool.has_slot(Role::Gate) {
+            if self.gates.sandbox.is_some() && self.confinement.is_none() {
                 let quietly = self.preparation(own.clone(), extras, &Quiet, self.cancel());
-                scope.spawn(move || pool.lease(Role::Gate, run)?.check_out(base, &quietly));
+                scope.spawn(move || pool.check_out_for_gates(run, &quietly));
             }
-            let mut lease = pool.lease(Role::Work, run)?;
-            let placed = lease.prepare(
+            let role = if self.confinement.is_some() { Role::Confined } else { Role::Work };
+            pool.ready(
+                (role, run),
+                None,
                 base,
                 &self.preparation(own.clone(), extras, self.events(), self.cancel()),
-            )?;
-            Ok((lease, placed))
+            )
         })
     }
 
@@ -107,12 +112,17 @@ impl Frozen {
             sandbox: sandbox.as_ref(),
             ..self.preparation(base.own, extras, self.events(), self.cancel())
         };
-        let roles = std::iter::repeat_n(Role::Work, workers).chain([Role::Gate]);
-        let leases = roles.map(|role| self.slots.pool.lease(role, self.id()));
-        leases.collect::<Result<Vec<_>>>()?.iter_mut().try_for_each(|lease| {
-            stage(self.events(), Stage::Lease, || lease.prepare(&base.commit, &preparation))
-                .map(drop)
-        })
+        let role = if self.config.sandbox.confine { Role::Confined } else { Role::Work };
+        let ready = |role| {
+            let ready =
+                || self.slots.pool.ready((role, self.id()), None, &base.commit, &preparation);
+            stage(self.events(), Stage::Lease, ready)
+        };
+        std::iter::repeat_n(role, workers)
+            .chain([Role::Gate])
+            .map(ready)
+            .collect::<Result<Vec<_>>>()
+            .map(drop)
     }
 
     pub fn fence(&self) -> Option<&Fence> {
@@ -147,8 +157,10 @@ impl Frozen {
         let Slots { variables, logs, .. } = &self.slots;
         let (settings, backends) = (&self.config.sandbox, &self.runtime.backends);
         let sandbox = self.gates.sandbox.as_ref();
+        let cone = self.config.pool.sparse.then(|| self.repo().cone()).flatten();
         Preparation {
             own,
+            cone,
             extras,
             settings,
             sandbox,

@@ -25,6 +25,7 @@ pub struct Step {
     pub(crate) require_changes: bool,
     pub(crate) sandbox: Option<Backend>,
     pub(crate) fence: bool,
+    pub(crate) confine: Option<bool>,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) output: WorkerOutput,
     pub(crate) cancel: CancelToken,
@@ -61,6 +62,7 @@ impl Step {
             require_changes: false,
             sandbox: None,
             fence: true,
+            confine: None,
             env: Vec::new(),
             output: WorkerOutput::default(),
             cancel: CancelToken::new(),
@@ -141,6 +143,12 @@ impl Step {
     /// Whether a command worker and `setup` run inside the fence, where there is one. They do by default.
     pub fn fence(self, fence: bool) -> Self {
         Self { fence, ..self }
+    }
+
+    /// Whether a command worker is confined: it then writes only in its slot, and cannot read
+    /// credentials. Where that cannot be enforced, as for a closure, the run fails.
+    pub fn confine(self, confine: bool) -> Self {
+        Self { confine: Some(confine), ..self }
     }
 
     /// Sets a variable for a command worker.

@@ -63,13 +63,15 @@ impl Frozen {
     ) -> Result<Landed, Stop> {
         // The variants of a race are gated side by side, but only one at a time may go on to land.
         let race = self.spec.pipeline.as_ref().and_then(|pipeline| pipeline.race.as_ref());
+        let arrival = self.arrival().take().filter(|_| race.is_none());
         if race.is_some() {
             let _passed = (actions.test)(self.trial_alone(change, self.cancel())?)?;
         }
         let _lock = race.map(|race| race.lock.lock().unwrap_or_else(PoisonError::into_inner));
         let queue = Queue { lane: &self.destination.lane, events: self.events() };
         let (member, target) = (self.member(change), &self.destination.target);
-        let landed = queue.take_part(member, (change, target), self.cancel(), actions)?;
+        let landed =
+            queue.take_part((member, arrival), (change, target), self.cancel(), actions)?;
         race.inspect(|race| race.over.cancel());
         Ok(landed)
     }
@@ -116,7 +118,7 @@ impl Frozen {
         let class = key_of(&(
             (mode, change.author, git_variables, self.runtime.site.history.path()),
             (self.gates.sandbox.as_ref().map(|it| it.name()), self.spec.step.fence),
-            (&config.sandbox, &config.worktrees, environment),
+            (&config.sandbox, &config.worktrees, &config.pool, environment),
             (!config.queue.batch).then_some(self.id()),
         ));
         let gates = change.gating.plans().iter().flat_map(|plan| plan.gates());

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::watchdog::Watchdog;
 use super::working::Working;
@@ -11,6 +11,7 @@ use crate::error::{Context, Error, Result, WorkerError};
 use crate::event::{Stage, stage};
 use crate::fs::{self, Dir};
 use crate::path::RepoPath;
+use crate::pool::Allowance;
 use crate::process::{Exit, Log, Streams};
 use crate::sandbox::Launch;
 use crate::snapshot::Writer;
@@ -35,13 +36,16 @@ impl Worker<'_> {
         let fenced = matches!(self, Self::Command(_)) && run.fence().is_some();
         working.writer = if fenced { Writer::Mounted } else { Writer::Anyone };
         run.recorder.attempt_began(working.attempt, fenced);
-        let watchdog = Watchdog::start(run.repo(), fenced);
+        // A confined worker can reach nothing that the watchdog guards.
+        let watchdog = run.confinement.is_none().then(|| Watchdog::start(run.repo(), fenced));
+        run.arrival().as_ref().inspect(|it| it.set_working(true));
         let worked = stage(run.events(), Stage::Work, || match self {
             Self::Command(argv) => launch(working, argv),
             Self::Closure { closure, panic } => call(working, closure, panic),
         });
+        run.arrival().as_ref().inspect(|it| it.set_working(false));
         // Saving the work matters more than any warning.
-        let _ = watchdog.report(&run, working.lease().registration());
+        watchdog.map(|it| it.report(&run, working.lease().registration()));
         worked
     }
 }
@@ -60,14 +64,23 @@ fn call(working: &Working, closure: Closure<'_>, panic: &mut Option<Panic>) -> R
 fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
     let (run, lease) = (&working.run, working.lease());
     let (step, subfolder) = (&run.spec.step, &run.runtime.subfolder);
-    Dir::open(lease.path())?.descend_creating(&RepoPath::from_path(subfolder))?;
-    let dir: PathBuf = lease.path().join(subfolder).components().collect();
-    let env = environment(working)?;
+    let checkout = &run.repo().work_tree;
+    let root = if run.confinement.is_some() { checkout } else { lease.path() };
+    if !lease.may_have_folder(subfolder) {
+        Dir::open(lease.path())?.descend_creating(&RepoPath::from_path(subfolder))?;
+    }
+    let dir: PathBuf = root.join(subfolder).components().collect();
+    let env = environment(working, root)?;
     // Inside the fence, a missing program would show only as a failure of bubblewrap.
     let own_path = env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
-    which::which_in(&argv[0], own_path.or(std::env::var_os("PATH")), &dir).map_err(|_| {
-        Error::worker_failed(format!("there is no program `{}` that can be run", argv[0].display()))
-    })?;
+    let is_found = which::which_in(&argv[0], own_path.or(std::env::var_os("PATH")), &dir).is_ok();
+    let may_be_in_slot = run.confinement.is_some() && argv[0].as_encoded_bytes().contains(&b'/');
+    if !is_found && !may_be_in_slot {
+        return Err(Error::worker_failed(format!(
+            "there is no program `{}` that can be run",
+            argv[0].display()
+        )));
+    }
 
     let create_log = || {
         fs::own_dir(&run.slots.logs)?;
@@ -80,8 +93,16 @@ fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
         (None, _) => Streams::Inherit,
     };
     let limits = lease.limits(step.timeout, run.cancel());
-    let exit =
-        lease.confinement(run.fence()).run(&Launch { argv, dir: &dir, env: &env, streams, limits });
+    let launch = Launch { argv, dir: &dir, env: &env, streams, limits };
+    let exit = match (&run.confinement, run.slots.extras()) {
+        (Some(fence), Some(extras)) => {
+            let (settings, backends, logs) =
+                (&run.config.sandbox, &run.runtime.backends, &run.slots.logs);
+            lease.run_worker(launch, &Allowance { fence, settings, extras, backends, logs })?
+        }
+        (Some(_), None) => return Err(Error::worktree(lease.path(), "the slot is not ready")),
+        (None, _) => lease.confinement(run.fence()).run(&launch),
+    };
     let output = log.as_ref().map(Log::excerpt).transpose()?.unwrap_or_default();
     match exit.at("run", &argv[0]).map_err(Error::worker_failed)? {
         Exit::Code(0) => Ok(()),
@@ -92,14 +113,18 @@ fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
 }
 
 /// What a command gets on top of the user's environment.
-fn environment(working: &Working) -> Result<Vec<(String, OsString)>> {
+/// It knows its slot as `root`.
+fn environment(working: &Working, root: &Path) -> Result<Vec<(String, OsString)>> {
     let (run, lease) = (&working.run, working.lease());
     let own = run.spec.step.env.iter().map(|(name, value)| (name.clone(), value.into()));
-    let mut env = python_variables(&run.repo().work_tree, lease.path());
-    env.extend(own.chain(run.slots.variables.clone()).chain(lease.variables(lease.path())?));
-    let (guarded, file) =
-        (lease.confinement(run.fence()).guarded_branches()?, lease.dir().join("gitconfig"));
-    env.push(run.repo().settings_for_worker(lease.registration(), &guarded, &file)?);
+    let mut env = Vec::new();
+    if run.confinement.is_none() {
+        let (guarded, file) =
+            (lease.confinement(run.fence()).guarded_branches()?, lease.dir().join("gitconfig"));
+        env = python_variables(&run.repo().work_tree, lease.path());
+        env.push(run.repo().settings_for_worker(lease.registration(), &guarded, &file)?);
+    }
+    env.extend(own.chain(run.slots.variables.clone()).chain(lease.variables(root)?));
     if let Some(feedback) = &working.feedback {
         let file = lease.tmp().join("feedback.txt");
         fs::own_dir(&lease.tmp())?;

@@ -196,6 +196,7 @@ impl WorkerSlot {
             stage(run.events(), Stage::Lease, || run.lease_for_worker(&base, extras))?;
         run.cancel().check()?;
         run.note_lease(&lease);
+        run.confinement.as_ref().map(|_| lease.lend(&base.commit)).transpose()?;
         Ok(Self { lease, base, placed })
     }
 }

@@ -1,21 +1,21 @@
-//! Gates in namespaces of their own, through the `bwrap` program.
+//! Gates and confined workers in namespaces of their own, through the `bwrap` program.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::Ordering;
 
 use bstr::ByteSlice;
 
 use super::policy::Source;
-use super::{Access, Executor, Job, Policy};
+use super::{Access, Executor, Job, Overlay, Policy};
 use crate::process::{self, Exit};
 
 const ISOLATION: &[&str] = &[
     "--die-with-parent",
-    "--new-session",
     "--unshare-pid",
     "--unshare-ipc",
     "--unshare-uts",
@@ -53,16 +53,38 @@ impl Bubblewrap {
         }
     }
 
-    /// It takes bubblewrap 0.11, Linux 5.11, and a file system that can hold a layer.
-    pub fn can_layer(&self, scratch: &Path) -> bool {
-        let (folder, mut policy) = (scratch.join("folder"), Policy::default());
-        let made = ["folder", "upper", "work"].map(|it| std::fs::create_dir_all(scratch.join(it)));
-        policy.layer(&folder, scratch);
+    /// It takes Linux 5.11, and a file system that can mark a folder as opaque.
+    pub fn try_overlay(&self, scratch: &Path) -> Result<(), String> {
+        let (lower, upper, mut policy) =
+            (scratch.join("lower"), scratch.join("upper"), Policy::default());
+        std::fs::create_dir_all(lower.join("folder")).map_err(|error| error.to_string())?;
+        let overlay =
+            Overlay { lower: vec![lower.clone()], upper: upper.clone(), scratch: scratch.into() };
+        policy.show_overlay(overlay, &lower);
         let mut command = process::helper(&self.0);
-        command.args(["--ro-bind", "/", "/"]).args(mount_options(&policy));
-        let output = command.args(["--", "/bin/sh", "-c", ":"]).output();
-        let _ = crate::fs::remove_all(scratch);
-        made.iter().all(Result::is_ok) && output.is_ok_and(|output| output.status.success())
+        command
+            .args(["--ro-bind", "/", "/"])
+            .args(mount_options(&policy))
+            .arg("--chdir")
+            .arg(&lower);
+        command.args([
+            "--",
+            "/bin/sh",
+            "-c",
+            "PATH=$PATH:/usr/bin:/bin; rmdir folder && mkdir folder",
+        ]);
+        let output = mount_overlays(&mut command, &policy).and_then(|()| command.output());
+        match output.map_err(|error| {
+            format!("an overlay cannot be mounted in the pool's folder: {error}")
+        })? {
+            _ if crate::fs::is_opaque(&upper.join("folder")) => Ok(()),
+            output => Err(format!(
+                "overlays do not work in the pool's folder. {}",
+                output.stderr.to_str_lossy()
+            )
+            .trim()
+            .into()),
+        }
     }
 
     /// Runs `argv` under the options that `mounts` gives. A mount fails if its file is replaced at
@@ -114,16 +136,13 @@ impl Executor for Bubblewrap {
         // These make the loader run other code, so they are set only inside the sandbox.
         let for_loader = || job.env().filter(|(name, _)| name.as_bytes().starts_with(b"LD_"));
         let mounts = || {
-            let mut args: Vec<OsString> = ISOLATION.iter().map(OsString::from).collect();
+            let mut args = isolated(&job.policy);
+            args.push("--new-session".into());
             args.extend(
                 for_loader()
                     .flat_map(|(name, value)| ["--setenv".into(), name.into(), value.into()]),
             );
             args.extend((!job.network).then(|| "--unshare-net".into()));
-            args.extend(mount_options(&job.policy));
-            for socket in host_sockets(&job.policy) {
-                args.extend(["--ro-bind".into(), "/dev/null".into(), socket.into()]);
-            }
             args
         };
         job.mounted.store(true, Ordering::Relaxed);
@@ -135,10 +154,43 @@ impl Executor for Bubblewrap {
                 let mut supervised = job.prepare(line)?;
                 for_loader().for_each(|(name, _)| _ = supervised.command.env_remove(name));
                 supervised.command.current_dir("/");
+                complete(&mut supervised.command, &job.policy, job.network)?;
                 supervised.run()
             },
         )
     }
+}
+
+/// The options for a command that sees only what `policy` allows.
+pub(super) fn isolated(policy: &Policy) -> Vec<OsString> {
+    let masks = host_sockets(policy)
+        .into_iter()
+        .flat_map(|it| ["--ro-bind".into(), "/dev/null".into(), it.into()]);
+    ISOLATION.iter().map(OsString::from).chain(mount_options(policy)).chain(masks).collect()
+}
+
+/// Adds to bubblewrap's `command` what bubblewrap cannot do itself.
+pub(super) fn complete(
+    command: &mut Command,
+    policy: &Policy,
+    has_network: bool,
+) -> io::Result<()> {
+    mount_overlays(command, policy)?;
+    #[cfg(target_os = "linux")]
+    {
+        super::rename::assist(
+            command,
+            policy.overlays().map(|(place, it)| (place.clone(), it.clone())).collect(),
+        )?;
+        has_network.then(|| super::shield::apply(command)).transpose()?;
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = has_network;
+    Ok(())
+}
+
+fn mount_overlays(command: &mut Command, policy: &Policy) -> io::Result<()> {
+    super::overlay::mount_for(command, &policy.overlays().map(|(_, it)| it).collect::<Vec<_>>())
 }
 
 pub(super) fn mount_options(policy: &Policy) -> Vec<OsString> {
@@ -147,9 +199,8 @@ pub(super) fn mount_options(policy: &Policy) -> Vec<OsString> {
         let already_hidden =
             path.parent().and_then(|parent| policy.access(parent)) == Some(Access::Hidden);
         match (access, policy.source(path)) {
-            (_, Source::Layer(layer)) => {
-                args.extend(["--overlay-src".into(), path.into(), "--overlay".into()]);
-                args.extend([layer.join("upper").into(), layer.join("work").into(), path.into()]);
+            (_, Source::Overlay(overlay)) => {
+                args.extend(["--bind".into(), overlay.mount_point().into(), path.into()]);
             }
             (Access::Read, Source::Bound(source)) => {
                 args.extend(["--ro-bind-try".into(), source.into(), path.into()]);

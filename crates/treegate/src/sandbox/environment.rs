@@ -121,7 +121,13 @@ impl Environment {
 
     /// Puts the slot's copy of each of the checkout's folders on `PATH` in front of it, so that a
     /// project's own scripts are the ones under test. The command knows the slot as `seen`.
-    pub fn prefer_slot(&mut self, checkout: &Path, slot: &Path, seen: &Path) {
+    /// `has_folder` tells whether the slot has a folder.
+    pub fn prefer_slot(
+        &mut self,
+        checkout: &Path,
+        has_folder: &dyn Fn(&Path) -> bool,
+        seen: &Path,
+    ) {
         let both = |given: PathBuf| {
             let real = crate::fs::canonical(&checkout.join(&given));
             let inside = match given.is_relative() {
@@ -132,10 +138,10 @@ impl Environment {
                 None => vec![given],
                 // A relative folder is the slot's. If git ignores it, only the checkout has it.
                 Some(inside) if given.is_relative() => {
-                    let is_missing = real.is_dir() && !slot.join(inside).is_dir();
+                    let is_missing = real.is_dir() && !has_folder(inside);
                     [given.clone()].into_iter().chain(is_missing.then_some(real)).collect()
                 }
-                Some(inside) if slot.join(inside).is_dir() => vec![seen.join(inside), real],
+                Some(inside) if has_folder(inside) => vec![seen.join(inside), real],
                 Some(_) => vec![real],
             }
         };
@@ -152,7 +158,7 @@ impl Environment {
         host.map(|(name, value)| (name.as_os_str(), value.as_os_str())).chain(self.own())
     }
 
-    pub(super) fn own(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    pub fn own(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.own.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 

@@ -1,11 +1,12 @@
-//! Workers and `setup`: free to do anything, except write where the policy says not to.
+//! Workers and `setup`. Inside the fence they are free to do anything, except write where the policy
+//! says not to. A confined worker can do only what its policy allows.
 
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 use super::Policy;
-use super::bubblewrap::{Bubblewrap, mount_options};
+use super::bubblewrap::{Bubblewrap, complete, isolated, mount_options};
 use crate::process::{Exit, Limits, Streams, Supervised};
 
 #[derive(Clone)]
@@ -37,10 +38,29 @@ impl Launch<'_> {
         })
     }
 
+    /// Runs it with nothing but what `policy` allows, and with the network. `tmp` is its `TMPDIR`.
+    pub fn run_confined(&self, fence: &Fence, policy: &Policy, tmp: &Path) -> io::Result<Exit> {
+        // It keeps its session, so that the terminal works. The shield keeps it from typing there.
+        fence.0.start(
+            || isolated(policy),
+            (self.dir, self.argv),
+            (&policy.real_path(tmp), tmp),
+            |line| {
+                let mut supervised = self.prepare(line, "/".as_ref())?;
+                complete(&mut supervised.command, policy, true)?;
+                supervised.run()
+            },
+        )
+    }
+
     fn run_line(&self, line: &[OsString], dir: &Path) -> io::Result<Exit> {
+        self.prepare(line, dir)?.run()
+    }
+
+    fn prepare(&self, line: &[OsString], dir: &Path) -> io::Result<Supervised<'_>> {
         let mut supervised = Supervised::new(line, self.streams, self.limits)?;
         supervised.command.current_dir(dir).env("PWD", self.dir);
         supervised.command.env_remove("TREEGATE_FEEDBACK").envs(self.env.iter().cloned());
-        supervised.run()
+        Ok(supervised)
     }
 }

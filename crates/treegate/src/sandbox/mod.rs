@@ -8,8 +8,13 @@ mod hint;
 mod job;
 #[cfg(target_os = "linux")]
 mod landlock;
+mod overlay;
 mod packages;
 mod policy;
+#[cfg(target_os = "linux")]
+mod rename;
+#[cfg(target_os = "linux")]
+mod shield;
 mod ssh;
 
 use std::io;
@@ -21,6 +26,7 @@ pub(crate) use environment::Environment;
 pub(crate) use fence::{Fence, Launch};
 pub(crate) use hint::{Failed, hint};
 pub use job::Job;
+pub(crate) use overlay::Overlay;
 pub(crate) use packages::Packages;
 pub(crate) use policy::{Access, Policy};
 
@@ -131,9 +137,19 @@ impl Backends {
         self.bubblewrap().ok().map(Fence)
     }
 
-    /// Whether bubblewrap can mount an overlay that keeps its writes in the folder `scratch`.
-    pub fn can_layer(&self, scratch: &std::path::Path) -> bool {
-        self.bubblewrap().is_ok_and(|bubblewrap| bubblewrap.can_layer(scratch))
+    /// As [`fence`](Self::fence), for a worker that must be confined.
+    pub fn confinement(&self) -> Result<Fence> {
+        let refuse = |reason| {
+            Error::refused(format!(
+                "the worker cannot be confined, so nothing ran: {reason}. Confinement needs bubblewrap (`apt install bubblewrap`)"
+            ))
+        };
+        self.bubblewrap().map(Fence).map_err(refuse)
+    }
+
+    /// Mounts an overlay in the new folder `scratch`. The error says why that does not work.
+    pub fn try_overlay(&self, scratch: &std::path::Path) -> Result<(), String> {
+        self.bubblewrap()?.try_overlay(scratch)
     }
 
     fn bubblewrap(&self) -> Result<Bubblewrap, String> {

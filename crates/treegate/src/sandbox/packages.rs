@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Environment, Policy};
+use super::{Access, Environment, Overlay, Policy};
 use crate::error::Result;
 use crate::fs;
 
@@ -63,15 +63,23 @@ impl Packages {
         for (variable, place) in FOLDERS {
             let Some(named) = users_folder(variable, place) else { continue };
             let (users, own) = (Some(named).filter(|it| it.is_dir()), store.join(variable));
+            // The user may have said that the command is to write there.
+            let access = users.as_ref().and_then(|it| policy.access(&fs::canonical(it)));
             match (self, users) {
+                (Self::Layered | Self::Private, Some(users)) if access == Some(Access::Write) => {
+                    environment.set(variable, users);
+                }
                 (Self::Shared, Some(users)) if matches!(place, Place::ToolsInCache(_)) => {
                     policy.reveal(&users);
                     environment.set(variable, users);
                 }
                 (Self::Shared, _) => {}
                 (Self::Layered, Some(users)) => {
-                    ["upper", "work"].iter().try_for_each(|it| fs::own_dir(&own.join(it)))?;
-                    policy.layer(&users, &own);
+                    let (folder, upper) = (fs::canonical(&users), own.join("upper"));
+                    policy.show_overlay(
+                        Overlay { lower: vec![folder.clone()], upper, scratch: own },
+                        &folder,
+                    );
                     environment.set(variable, users);
                 }
                 _ if matches!(place, Place::Irreplaceable(_)) => {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Environment;
+use super::{Environment, Overlay};
 use crate::fs;
 
 /// Under the home folder.
@@ -55,8 +55,7 @@ pub(crate) enum Access {
 pub(super) enum Source {
     /// This file or folder.
     Bound(PathBuf),
-    /// What is at the path, with all writes going to `upper` in this folder.
-    Layer(PathBuf),
+    Overlay(Overlay),
 }
 
 /// Rules by canonical path. The deepest rule above a path decides.
@@ -96,12 +95,17 @@ impl Policy {
         }
     }
 
-    /// Lets the command write to `folder`, but keeps what it writes in `layer`.
-    pub(super) fn layer(&mut self, folder: &Path, layer: &Path) {
-        if let Ok(folder) = folder.canonicalize() {
-            self.rules.insert(folder.clone(), Access::Write);
-            self.sources.insert(folder, Source::Layer(layer.to_owned()));
-        }
+    /// Shows an `overlay` at `place`, to write to. Only bubblewrap may be given such a rule.
+    pub fn show_overlay(&mut self, overlay: Overlay, place: &Path) {
+        self.rules.insert(place.to_owned(), Access::Write);
+        self.sources.insert(place.to_owned(), Source::Overlay(overlay));
+    }
+
+    pub(super) fn overlays(&self) -> impl Iterator<Item = (&PathBuf, &Overlay)> {
+        self.sources.iter().filter_map(|(place, source)| match source {
+            Source::Overlay(overlay) => Some((place, overlay)),
+            Source::Bound(_) => None,
+        })
     }
 
     /// Removes the rules for `folder` and for all beneath it, and returns them.
@@ -131,7 +135,7 @@ impl Policy {
     pub(super) fn places_of(&self, real: &Path) -> Vec<PathBuf> {
         let elsewhere = self.sources.iter().filter_map(|(place, source)| match source {
             Source::Bound(source) => Some(place.join(real.strip_prefix(source).ok()?)),
-            Source::Layer(_) => None,
+            Source::Overlay(_) => None,
         });
         elsewhere.chain([real.to_owned()]).filter(|it| self.real_path(it) == real).collect()
     }

@@ -8,7 +8,7 @@ use super::untracked::{InnerRepositories, MAX_FILE_BYTES, among, files_within, l
 use super::{Found, Mirror, Writer};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
-use crate::git::{Entry, IndexEntry, RefName, lent_commits, lent_head};
+use crate::git::{Entry, IndexEntry, Mode, RefName, lent_commits, lent_head};
 use crate::history::Flaw;
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
@@ -47,6 +47,17 @@ impl Mirror {
         scan.missing.retain(|path| !sparse.contains(path));
         let base =
             self.tree().cloned().ok_or_else(|| Error::worktree(&self.root, "it has no base"))?;
+        // A layer shows nothing of a submodule that was only staged at another commit.
+        let staged =
+            index.iter().filter(|it| it.entry.mode == Mode::Submodule && it.path.is_safe());
+        for IndexEntry { path, entry, .. } in staged.filter(|_| self.beneath.is_some()) {
+            let old =
+                self.repo.entries(&base, [path])?.remove(path).filter(|it| it.mode == entry.mode);
+            if old.is_some_and(|old| old != *entry) && !scan.missing.contains(path) {
+                top.descend_creating(path)?;
+                scan.submodules.push(path.clone());
+            }
+        }
         let (mut edited_submodules, mut submodules) = (Vec::new(), BTreeMap::new());
         for (path, entry) in self.repo.entries(&base, &scan.submodules)? {
             let staged = index.iter().find(|it| it.path == path && it.entry.mode == entry.mode);
@@ -63,6 +74,7 @@ impl Mirror {
             }
         }
         scan.others.retain(|other| !placed.caches.contains(&other.path));
+        self.bring_up_ignore_rules(&scan.others)?;
         let mut new = untracked(
             &self.repo,
             &self.root,
@@ -152,7 +164,7 @@ impl Mirror {
         let Some(mut inner) = self.submodule(path).filter(|inner| inner.tree().is_some()) else {
             return Ok(files_within(top, path)?.is_empty().then(|| staged.unwrap_or(old)));
         };
-        let head = lent_head(&inner.root).unwrap_or(old.clone());
+        let head = lent_head(&inner.git_dirs()).unwrap_or(old.clone());
         let wanted = staged.filter(|_| head == old).unwrap_or(head.clone());
         // The vetting rejects a commit that is nowhere to be had.
         let keep = |commit: &CommitId| match inner.repo.take_back(&inner.root, commit, &old)? {

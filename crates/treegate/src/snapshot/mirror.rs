@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::Found;
+use super::layer::Beneath;
 use super::manifest::Manifest;
 use super::scan::{FolderModes, Scan};
 use super::watch::{Watch, Writer};
 use crate::error::{Error, Result};
-use crate::fs::Dir;
+use crate::fs::{self, Dir};
 use crate::git::Repo;
 use crate::ids::{CommitId, TreeId, short_name};
 use crate::path::RepoPath;
@@ -20,6 +21,8 @@ pub(crate) struct Mirror {
     /// Holds the symlinks through which lent repositories reach their lenders.
     pub(super) links: PathBuf,
     pub(super) manifest: Option<Manifest>,
+    /// It has this in place of a manifest if its folder is the upper layer of an overlay.
+    pub(super) beneath: Option<Beneath>,
     pub(super) watch: Watch,
     /// Whether something may have run in it since its last scan.
     pub(super) exposed: bool,
@@ -35,6 +38,7 @@ impl Mirror {
             store: store.to_owned(),
             links: store.join("lenders"),
             manifest: Manifest::load(store),
+            beneath: Beneath::load(store),
             watch: Watch::default(),
             exposed: false,
             warnings: Vec::new(),
@@ -74,6 +78,7 @@ impl Mirror {
             store: self.store.clone(),
             links: self.links.clone(),
             manifest: self.manifest.take(),
+            beneath: None,
             watch: std::mem::take(&mut self.watch),
             exposed: self.exposed,
             warnings: Vec::new(),
@@ -91,7 +96,8 @@ impl Mirror {
 
     /// The tree that it was last brought to.
     pub fn tree(&self) -> Option<&TreeId> {
-        self.manifest.as_ref().map(|manifest| &manifest.tree)
+        let beneath = self.beneath.as_ref().map(|beneath| &beneath.tree);
+        beneath.or(self.manifest.as_ref().map(|manifest| &manifest.tree))
     }
 
     /// A git index for that tree, with the state of these files.
@@ -106,7 +112,7 @@ impl Mirror {
 
     /// The symlinks through which the repositories in the folder reach their lenders.
     pub fn lenders(&self) -> Vec<PathBuf> {
-        crate::fs::list(&self.links)
+        fs::list(&self.links)
     }
 
     /// The things in the folder that are not in the tree.
@@ -117,6 +123,9 @@ impl Mirror {
     }
 
     pub(super) fn scan(&mut self, writer: Writer) -> Result<Scan> {
+        if let Some(beneath) = &self.beneath {
+            return restore_access(&self.root).and_then(|()| self.scan_layer(beneath));
+        }
         let unknown = || Error::worktree(&self.root, "treegate's record of this slot is gone");
         let known = self.manifest.as_mut().ok_or_else(unknown)?;
         restore_access(&self.root)?;
@@ -129,7 +138,14 @@ impl Mirror {
     pub(super) fn submodule(&self, path: &RepoPath) -> Option<Self> {
         let repo = Repo::at(&self.repo.work_tree.join(path.as_path()))?;
         let inner = Self::open(&repo, &self.root.join(path.as_path()), &self.submodule_store(path));
-        Some(Self { links: self.links.clone(), ..inner })
+        let beneath = match self.beneath {
+            Some(_) => {
+                fs::own_dir(&inner.store).ok()?;
+                Some(self.beneath_submodule(path, &repo)?)
+            }
+            None => None,
+        };
+        Some(Self { links: self.links.clone(), beneath, ..inner })
     }
 
     pub(super) fn submodule_store(&self, path: &RepoPath) -> PathBuf {

@@ -9,6 +9,7 @@ mod checkout;
 mod edits;
 mod folder;
 mod ignores;
+mod layer;
 mod manifest;
 mod mirror;
 mod scan;
@@ -20,6 +21,7 @@ mod watch;
 
 pub(crate) use capture::Placed;
 pub(crate) use checkout::{CheckoutCache, Snapshot, snapshot};
+pub(crate) use layer::write_layer;
 pub(crate) use mirror::Mirror;
 pub(crate) use scan::Found;
 pub(crate) use sync::Spare;

@@ -87,6 +87,17 @@ impl Workspace {
             probe(Backend::Bubblewrap).map(|_| "works; workers are fenced".into()).map_err(without),
         );
         note("landlock", Health::Warning, probe(Backend::Landlock).map(|_| "works".into()));
+        let layers = match (config.pool.layered, probe(config.sandbox.backend)) {
+            (false, _) => Err("`layered` is off under [pool]".to_owned()),
+            (_, Ok(it)) if !it.is(Backend::Bubblewrap) => {
+                Err(format!("gates run under {}", it.name()))
+            }
+            _ => runtime.pool(&config)?.try_layers(&runtime.backends),
+        };
+        let slots = layers
+            .map(|()| "layered for gates and confined workers, and plain for other workers".into());
+        let if_plain = if config.pool.layered { Health::Warning } else { Health::Ok };
+        note("slots", if_plain, slots.map_err(|reason| format!("plain, because {reason}")));
         note("history", Health::Warning, history(runtime));
 
         note("objects", Health::Warning, objects(&runtime.site.repo));
