@@ -1,7 +1,7 @@
 //! Speed, as ratios within one run: `cargo bench --bench speed [-- NAME...]`.
 //!
-//! `large` uses Debian's `linux-source-6.1` if that is installed, and otherwise a generated tree of
-//! the same size. It compares with worktrunk if `wt` is on `PATH`.
+//! `layers` and `large` use Debian's `linux-source-6.1` if that is installed, and otherwise a
+//! generated tree of the same size. `layers` compares with worktrunk and jj if `wt` and `jj` are on `PATH`.
 
 #![allow(clippy::unwrap_used, dead_code)]
 
@@ -18,12 +18,13 @@ const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all: [(&str, fn()); 6] = [
+    let all: [(&str, fn()); 7] = [
         ("small", small),
         ("queue", queue),
         ("pipeline", pipeline),
         ("landing", landing),
         ("rust", rust),
+        ("layers", layers),
         ("large", large),
     ];
     for (name, bench) in
@@ -203,13 +204,88 @@ fn rust() {
     );
 }
 
-fn large() {
+fn large_project() -> Project {
     let p = Project::empty_in(&std::env::temp_dir());
     p.sh(&format!("git init -q -b main; git config gc.auto 0
         if [ -e {LINUX} ]; then tar xf {LINUX} --strip-components=1; rm .gitignore
         else for d in $(seq 5200); do mkdir -p $((d % 70))/$d; for f in $(seq 15); do echo $d $f > $((d % 70))/$d/$f; done; done; fi
         echo a > a; git -c core.compression=1 add -Af; git commit -qm tree; git repack -adq --window=0; sleep 1; git status"));
     println!("  {} files", p.sh("git ls-files | wc -l"));
+    p
+}
+
+/// Layered slots, and other tools on the same work.
+fn layers() {
+    let p = large_project();
+    let confined = |options: &[&str], gate: &str| {
+        let run = ["run", "--confine", "--gate", gate];
+        time(&p, "treegate", &[&run, options, &["--", "sh", "-c", "echo x >> a"]].concat())
+    };
+    let megabytes = |path: &str| p.sh(&format!("du -sm {path} | cut -f1"));
+    p.configure("[worktrees]\nsetup = 'echo >> $TMP/setups'");
+    compare("8 confined, gated steps from an empty pool / git worktree add", 3, || {
+        shell(&p, "rm -rf ~/.cache $TMP/setups $TMP/plain; git worktree prune; sync");
+        let started = Instant::now();
+        let start = |n| p.start_run(&["--confine", "--gate", "true"], &format!("echo x >> f{n}"));
+        (0..8)
+            .map(start)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|it| drop(Answer::of(it).is("landed")));
+        let steps = started.elapsed().as_secs_f64();
+        shell(&p, "sync");
+        (steps, shell(&p, "git worktree add -q --detach $TMP/plain"))
+    });
+    let (pool, plain, setups) =
+        (megabytes("~/.cache"), megabytes("$TMP/plain"), p.sh("wc -l < $TMP/setups"));
+    println!("  the pool has {pool} MB and one checkout {plain} MB; setup ran {setups} time(s)");
+    p.sh("git worktree remove $TMP/plain; git rm -q treegate.toml; git add -A; git commit -qm steps; sync");
+
+    let status = || time(&p, "git", &["status"]);
+    let warm = |what: &str, rounds, step: &dyn Fn() -> f64| {
+        step();
+        shell(&p, "sync");
+        step();
+        compare(&format!("{what} / git status"), rounds, || (step(), status()));
+    };
+    warm("a warm confined step", 15, &|| confined(&[], "true"));
+    peak_memory(&p, "a warm confined step", "treegate run --confine --gate true -- touch c");
+    warm("the same, if its gate writes a file", 9, &|| confined(&[], "touch t"));
+    warm("a warm step that is not confined", 15, &|| time(&p, "treegate", STEP));
+    p.sh("git add -A; git commit -qm steps");
+    warm("a warm confined step that lands as a commit", 9, &|| {
+        confined(&["--land", "commit"], "true")
+    });
+    p.sh("echo target > .git/info/exclude; for d in $(seq 500); do mkdir -p target/$d; (cd target/$d; touch $(seq 100)); done");
+    warm("a warm confined step with 50,000 kept files", 9, &|| confined(&[], "test -e target/9/9"));
+    p.sh("rm -r target; git add -A; git commit -qm steps");
+
+    let is_installed = |program| p.command(program, &["--version"]).output().is_ok();
+    let against = |what: &str, script: &str| {
+        shell(&p, script);
+        compare(&format!("{what} / a warm confined step that lands as a commit"), 3, || {
+            (
+                (shell(&p, "sync"), shell(&p, script)).1,
+                (shell(&p, "sync"), confined(&["--land", "commit"], "true")).1,
+            )
+        });
+    };
+    if is_installed("wt") {
+        let work = "cd $REPO.wt; echo x >> a; git commit -qam x; wt merge -y";
+        let wait = "cd $REPO; while [ -e $REPO.wt ]; do sleep 0.05; done";
+        against(
+            "worktrunk: create, merge and remove",
+            &format!("wt switch --create wt -y; {work}; {wait}"),
+        );
+    }
+    if is_installed("jj") {
+        p.sh("git clone -q . $TMP/jj; cd $TMP/jj; jj git init --colocate");
+        against("jj run", "cd $TMP/jj; jj run -r @ -- sh -c 'echo x >> a'");
+    }
+}
+
+fn large() {
+    let p = large_project();
     println!("  the first step, with two checkouts: {:.1} s", time(&p, "treegate", STEP));
     shell(&p, "sync");
     let status = || time(&p, "git", &["status"]);
@@ -287,10 +363,5 @@ fn named(p: &Project) {
     for (index, name) in names.into_iter().enumerate() {
         let mut pairs = rounds.iter().map(|round| round[index]);
         compare(name, rounds.len(), || pairs.next().unwrap());
-    }
-    if p.command("wt", &["--version"]).output().is_ok() {
-        p.sh("git add -A; git commit -qm steps");
-        let cycle = "wt switch --create wt -y; cd $REPO.wt; echo x >> a; git commit -qam x; wt merge -y; cd $REPO; while [ -e $REPO.wt ]; do sleep 0.05; done";
-        println!("  worktrunk, create, merge and remove: {:.1} s", timed(cycle));
     }
 }

@@ -127,7 +127,7 @@ fn artifacts_are_kept_up_to_a_limit_and_no_link_is_followed() {
     assert_eq!(kept, "b/d/e/f.png b/junit.xml b/target/old");
     assert_eq!(p.read(answer.text("/gates/0/artifacts/1")), "report\n");
     assert_eq!(names("ln -s $TMP/home/.gitconfig junit.xml; ln -s $TMP/home out").0, "");
-    let (kept, answer) = names("truncate -s 60M junit.xml; touch target/new");
+    let (kept, answer) = names("truncate -s 60M junit.xml; mkdir -p target; touch target/new");
     assert!(kept == "b/target/new" && answer.text("/warnings/0").contains("50 MiB"));
     p.write("treegate.toml", "[[gate]]\nname = 'x'\nrun = 'true'\nartifacts = ['../up']");
     p.tg(&["check"]).exits(2).says("../up");

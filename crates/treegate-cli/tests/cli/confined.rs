@@ -54,7 +54,7 @@ fn git_works_inside_and_the_workers_commits_come_along() {
     let answer = p.tg(&["-C", "b", "run", "--confine", "--", "sh", "-ec", worker]).is("landed");
     assert_eq!(answer.column("changes", "path"), "a b/x.log b/y");
     let saved = p.sh(&format!(
-        "git fsck --no-dangling; git log -pm {}; git stash list; git branch",
+        "git fsck --no-dangling; git log -p -m {}; git stash list; git branch",
         answer.text("/ref")
     ));
     assert!(

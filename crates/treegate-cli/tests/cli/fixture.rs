@@ -15,6 +15,9 @@ use serde_json::Value;
 pub const HOLD: &str = "[sandbox]\nbackend = 'none'\n[queue]\ndepth = 1\n[[gate]]\nname = 'hold'
 run = 'if rm $TMP/hold; then touch $TMP/gate.waiting; while [ -e $TMP/gate.waiting ]; do sleep 0.02; done; fi'\n";
 
+/// A configuration that gives gates plain slots.
+pub const PLAIN: &str = "[pool]\nlayered = false\n";
+
 pub struct Project {
     _dir: tempfile::TempDir,
     pub tmp: PathBuf,

@@ -42,7 +42,7 @@ fn what_a_worker_or_a_gate_writes_never_reaches_the_shared_result() {
     let clean = "test ! -e node_modules/taint -a ! -e target && cmp a node_modules/a";
     p.run(&["--gate", clean], "test -e target/built; touch d").is("landed");
     p.tg(&["check", "--gate", "touch node_modules/taint"]).exits(0);
-    p.sh("rm -r $TMP/home/.cache/treegate/*/gate-0");
+    p.sh("rm -r $TMP/home/.cache/treegate/*/*-0");
     p.tg(&["check", "--gate", clean]).exits(0);
     assert_eq!(setups(&p), 2);
 }

@@ -103,7 +103,7 @@ fn a_new_worktree_is_ready_with_or_without_a_spare_slot() {
     p.sh("echo secret > .env; echo .env > .worktreeinclude; mkdir node_modules; echo dependency > node_modules/x");
     p.configure("[worktrees]\nsetup = 'echo $TREEGATE_PORT $PWD > port.log'");
     p.sh("treegate new cold; echo dirty >> a; treegate warm; treegate new warm; echo changed > .worktrees/cold/node_modules/x");
-    assert_eq!(p.tg(&["status"]).json["pool"]["slots"], 1);
+    assert!(!p.sh("ls ~/.cache/treegate/*").contains("work-"));
     let ports = ["cold", "warm"].map(|name| {
         let port = p.tg(&["path", name]).json["port"].to_string();
         let seen = p.sh(&format!(

@@ -1,6 +1,6 @@
 //! Slots: what they keep, what they forget, and what is cleared up after others.
 
-use crate::fixture::{Answer, Project};
+use crate::fixture::{Answer, PLAIN, Project};
 
 const POOL: &str = "$TMP/home/.cache/treegate/*";
 
@@ -26,6 +26,7 @@ fn keep_can_be_emptied() {
 #[test]
 fn damage_between_runs_is_never_taken_for_the_steps_work() {
     let p = Project::new();
+    p.configure(PLAIN);
     p.sh("mkdir $TMP/outside; touch $TMP/outside/x; git worktree add -q $TMP/stale; rm -r $TMP/stale");
     for damage in [
         "rm work-0/tree/lines; echo junk > gate-0/tree/lines",
@@ -40,6 +41,32 @@ fn damage_between_runs_is_never_taken_for_the_steps_work() {
         let answer = p.run(&["--gate", "grep -x 50 lines"], "echo more >> a").is("landed");
         assert_eq!(answer.column("changes", "path"), "a", "{damage}");
         p.sh("git fsck --no-dangling; git worktree list | grep stale; test -e $TMP/outside/x");
+    }
+}
+
+#[test]
+fn a_damaged_base_is_prepared_again() {
+    let p = Project::new();
+    if !p.has_bubblewrap() || !p.has_layers() {
+        return;
+    }
+    let taken = "rm base-0/tree/lines; sed -i";
+    for damage in [
+        "rm -r base-0/tree".to_owned(),
+        "echo junk > base-0/stack.json; touch base-0/tree/target/stale".into(),
+        "rm -r layer-0/tree; ln -s $REPO layer-0/tree".into(),
+        // These two stand for a restart and for the passing of an hour.
+        format!("{taken} 's/\"key\":\"/&other/' base-0/stack.json"),
+        format!("{taken} -E 's/(secs_since_epoch\":)[0-9]+/\\11/' base-0/stack.json"),
+    ] {
+        let gate = ["--gate", "grep -x 50 lines && mkdir -p target && test ! -e target/stale"];
+        p.tg(&[&["check"][..], &gate].concat()).exits(0);
+        p.sh(&format!("cd {POOL}; {damage}"));
+        assert_eq!(
+            p.run(&gate, "echo more >> a").is("landed").column("changes", "path"),
+            "a",
+            "{damage}"
+        );
     }
 }
 
@@ -66,6 +93,7 @@ fn treegates_own_folders_must_not_be_symlinks() {
 #[test]
 fn the_least_recently_used_slots_are_evicted() {
     let p = Project::new();
+    p.configure(PLAIN);
     p.sh("treegate warm 3");
     p.configure("[pool]\nmax_slots = 2");
     p.sh(&format!("touch -d '1 hour ago' {POOL}/work-1/owner.json {POOL}/work-2/owner.json"));
@@ -118,6 +146,7 @@ fn many_runs_at_once_all_land() {
 #[test]
 fn a_large_gate_slot_that_was_written_while_idle_gives_no_false_verdict() {
     let p = Project::new();
+    p.configure(PLAIN);
     p.sh("mkdir many; cd many; touch $(seq 1000); git add .; git commit -qm many");
     for (gate, code) in
         [("grep tampered b/x", 4), ("grep -x x b/x", 0), ("grep tampered b/x && echo x > b/x", 4)]

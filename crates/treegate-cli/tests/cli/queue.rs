@@ -193,3 +193,27 @@ fn those_who_wait_for_a_suspended_holder_of_the_lock_say_which_run_it_is() {
     signal(&first, Signal::CONT);
     assert_eq!(outcomes(&[first, queued.0, late.0].map(Answer::of)), "landed landed landed");
 }
+
+#[test]
+fn a_run_that_is_about_to_arrive_is_waited_for_but_not_for_long_and_a_lone_run_never_waits() {
+    let p = Project::new();
+    p.configure("[[gate]]\nname = 'test'\nrun = 'true'");
+    let waited = |answer: &Answer| {
+        p.tg(&["show", answer.text("/run")]).column("events", "stage").contains("queue")
+    };
+    assert!(!waited(&p.run(&[], "touch c").is("landed")));
+
+    // This one has finished its work, and is held up by a filter while that is saved.
+    let filter = format!(
+        "case $(cat) in slow) if mkdir $TMP/once; then {}; fi;; esac",
+        crate::fixture::pause("filter")
+    );
+    p.write("../filter.sh", &p.expand(&filter));
+    p.sh("echo 'slow filter=wait' > .gitattributes; git add -A; git commit -qm filter; git config filter.wait.clean 'sh $TMP/filter.sh'");
+    let slow = p.start_run(&[], "echo slow > slow");
+    p.wait_for("filter.waiting");
+    let quick = p.run(&[], "touch d").is("landed");
+    p.sh("rm $TMP/filter.waiting");
+    Answer::of(slow).is("landed");
+    assert!(waited(&quick));
+}

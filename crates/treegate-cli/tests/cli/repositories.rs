@@ -140,6 +140,8 @@ fn a_sparse_checkout_stays_sparse() {
     let p = Project::new();
     p.sh("git sparse-checkout set --cone --sparse-index other; test ! -e b");
     works(&p);
+    p.run(&[], "test ! -e b").is("unchanged");
+    p.configure("[pool]\nsparse = false");
     p.run(&[], "rm b/x").is("conflict").says("sparse");
     assert_eq!(p.sh("test ! -e b; git ls-files -t b/x"), "S b/x");
     p.run(&["--land", "commit"], "echo more >> b/x").is("landed");

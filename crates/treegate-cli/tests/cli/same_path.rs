@@ -135,7 +135,7 @@ fn a_worker_imports_its_own_code_from_an_activated_environment() {
 
     // The slot's own environment was made for another path, and is moved with its launchers.
     let setup = r#"python3 -m venv --without-pip .venv; for site in .venv/lib/*/site-packages; do echo $PWD/src > $site/demo.pth; done
-        printf '#!%s\nimport demo; print(demo.VALUE)' $PWD/.venv/bin/python > .venv/bin/show; chmod +x .venv/bin/show"#;
+        printf '#!%s -B\nimport demo; print(demo.VALUE)' $PWD/.venv/bin/python > .venv/bin/show; chmod +x .venv/bin/show"#;
     p.sh(setup);
     p.configure(&format!("[worktrees]\nsetup = '''{setup}'''"));
     p.set("PATH", &format!("$REPO/.venv/bin:{path}"));

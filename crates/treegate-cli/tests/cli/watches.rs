@@ -2,7 +2,7 @@
 
 use treegate::{Backend, Error, Gate, Land, Step, WorkerOutput};
 
-use crate::fixture::Project;
+use crate::fixture::{PLAIN, Project};
 use crate::snapshots::project;
 
 /// Each appends to `many/3/7` without an event in its folder.
@@ -21,6 +21,7 @@ const UNHEARD: &[&str] = &[
 fn warm() -> Option<Project> {
     let p = project();
     p.has_bubblewrap().then(|| {
+        p.configure(PLAIN);
         p.sh("treegate warm; sleep 0.05; git status; treegate warm");
         p
     })
@@ -122,7 +123,7 @@ fn a_process_examines_all_of_a_slot_once() {
     if !p.can("a file system that inotify hears", local) {
         return;
     }
-    p.configure("[[gate]]\nname = 'true'\nrun = 'true'");
+    p.configure(&format!("{PLAIN}[[gate]]\nname = 'true'\nrun = 'true'"));
     let step = |run: &str| format!("[[step]]\nid = '{}'\nrun = '{run}'\n", &run[..3]);
     let plan = ["echo x >> a", "sed -i s/x/y/ b/x", "touch many/3/new", "rm many/4/1"].map(step);
     std::fs::write(p.tmp.join("plan.toml"), plan.concat()).unwrap();

@@ -126,7 +126,7 @@ impl Repo {
         let entries: Vec<_> = differences.iter().map(encode).collect();
         let splices =
             differences.iter().zip(&entries).map(|(it, new)| (it.path.as_bytes(), new.as_deref()));
-        IndexFile::read(index, self.hash)?.write_spliced(to, &splices.collect())
+        IndexFile::read(index, self.hash)?.unsummed_if_large().write_spliced(to, &splices.collect())
     }
 
     fn export(

@@ -1,4 +1,4 @@
-//! Treegate's own index files, read and spliced as bytes, in version 2 of gitformat-index(5).
+//! Index files, read and spliced as bytes, in version 2 of gitformat-index(5).
 //!
 //! Git still converts every file and notes its state; this only moves the entries that it wrote.
 //! Having git change one entry means a process that parses, hashes and rewrites them all.
@@ -29,6 +29,8 @@ const ID: usize = 40;
 pub(super) struct IndexFile {
     bytes: Vec<u8>,
     hash: Hash,
+    /// Whether what is written from it gets a checksum.
+    is_summed: bool,
 }
 
 /// One entry, as the file has it.
@@ -50,7 +52,34 @@ impl IndexFile {
     }
 
     pub fn read(path: &Path, hash: Hash) -> Result<Self> {
-        Ok(Self { bytes: std::fs::read(path).at("read", path)?, hash })
+        Ok(Self::of(std::fs::read(path).at("read", path)?, hash))
+    }
+
+    pub fn of(bytes: Vec<u8>, hash: Hash) -> Self {
+        Self { bytes, hash, is_summed: true }
+    }
+
+    /// A large index is then written with zeros for its checksum, as with git's `index.skipHash`.
+    /// Only `git fsck` before 2.40 minds that, and libgit2 before 1.8.
+    pub fn unsummed_if_large(self) -> Self {
+        Self { is_summed: self.bytes.len() < 1 << 20, ..self }
+    }
+
+    /// Its entries, unless one is unmerged or an extension changes their meaning, as in a split index.
+    pub fn plain_entries(&self) -> Option<Vec<RawEntry<'_>>> {
+        const STAGE_AND_EXTENDED: u8 = 0x70;
+        let mut entries = Vec::new();
+        let mut names = extension_names(self.each_raw_entry(|raw| entries.push(raw)).ok()?);
+        let is_plain =
+            |raw: &RawEntry<'_>| raw.bytes[ID + self.hash.length()] & STAGE_AND_EXTENDED == 0;
+        (names.all(|name| name[0].is_ascii_uppercase()) && entries.iter().all(is_plain))
+            .then_some(entries)
+    }
+
+    /// Whether it has an extension that splicing would drop, such as the cache of untracked files.
+    pub fn has_aids(&self) -> bool {
+        self.each_raw_entry(|_| {})
+            .is_ok_and(|all| extension_names(all).any(|name| name != b"TREE"))
     }
 
     /// Writes an index that knows nothing of its files' state. Like git, it passes over a path
@@ -61,7 +90,7 @@ impl IndexFile {
             valid.map(|(path, entry)| (path, encode(path, entry, None))).collect();
         let splices = entries.iter().map(|(path, bytes)| (path.as_bytes(), Some(&bytes[..])));
         let empty = [&SIGNATURE[..], &vec![0; 4 + hash.length()]].concat();
-        Self { bytes: empty, hash }.write_spliced(path, &splices.collect())
+        Self::of(empty, hash).write_spliced(path, &splices.collect())
     }
 
     /// Calls `visit` with each entry in order, and returns the extensions that follow them.
@@ -114,7 +143,8 @@ impl IndexFile {
         let pieces =
             [&[&SIGNATURE[..], &count], &pieces[..], &[&self.bytes[kept]], &last, &[&trees]]
                 .concat();
-        let checksum = self.hash.of(&pieces);
+        let checksum =
+            if self.is_summed { self.hash.of(&pieces) } else { vec![0; self.hash.length()] };
         let mut file = Overwriter::open(path)?;
         for piece in pieces.into_iter().chain([&checksum[..]]) {
             file.write_all(piece).at("write", path)?;
@@ -184,6 +214,15 @@ impl IndexFile {
         }
         Some([&b"TREE"[..], &u32::try_from(written.len()).ok()?.to_be_bytes(), &written].concat())
     }
+}
+
+fn extension_names(mut extensions: &[u8]) -> impl Iterator<Item = &[u8; 4]> {
+    std::iter::from_fn(move || {
+        let (name, rest) = extensions.split_first_chunk::<4>()?;
+        let (size, rest) = rest.split_first_chunk()?;
+        extensions = rest.get(u32::from_be_bytes(*size) as usize..).unwrap_or_default();
+        Some(name)
+    })
 }
 
 /// Without the state of its `file`, git has to read the file to know that it is unchanged.

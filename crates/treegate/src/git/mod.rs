@@ -29,6 +29,7 @@ mod refs;
 mod settings;
 mod sparse;
 mod tree;
+mod users_index;
 mod worktrees;
 
 use std::ffi::OsStr;

@@ -168,13 +168,13 @@ impl Turn<'_> {
     ) -> Result<PathBuf> {
         let (index, draft) = (repo.git_dir.join("index"), self.dir.join("new-index"));
         let copy = repo.index(&draft, &repo.work_tree).emptied()?;
-        if index.exists() {
-            fs::copy_with_time(&index, &draft)?;
-        }
         let before = old.map(|old| repo.tree_of(old)).transpose()?;
         let differences = repo.diff(before.as_ref(), &repo.tree_of(new)?)?;
-        copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
-        copy.refresh()?;
+        if !repo.draft_plain_index(&differences, &draft)? {
+            index.exists().then(|| fs::copy_with_time(&index, &draft)).transpose()?;
+            copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
+            copy.refresh()?;
+        }
         fs::sync_all(std::slice::from_ref(&draft)).map(|()| draft)
     }
 

@@ -6,6 +6,7 @@
 //! layer, and a layer is merged into the one beneath it when no job has either.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ const MAX_DELTA: usize = 32;
 /// An idle base is prepared again when so many files differ from those in its index.
 const MAX_DRIFT: usize = 4000;
 
+/// And after this long, so that files which a cache cleaner has taken are noticed.
+const MAX_AGE: Duration = Duration::from_secs(60 * 60);
+
 /// The state of a base. While its file is missing, nothing is known of the base's caches.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Stack {
@@ -32,6 +36,7 @@ pub(super) struct Stack {
     key: String,
     /// The tree that it was prepared with, which its index has.
     pub prepared: TreeId,
+    prepared_at: SystemTime,
     pub placed: Placed,
     /// True if `setup` builds from the sources, so that its result holds for one tree only.
     pub is_built: bool,
@@ -112,7 +117,14 @@ impl Pool {
                 .and_then(|()| fs::remove_all(&base.dir.join("layers")))?;
             let placed = lease.prepare(&with.own.commit(repo)?, with)?;
             let layers = vec![(RunId::random(), tree.clone())];
-            let stack = Stack { key, prepared: tree, placed, is_built: lease.is_built(), layers };
+            let stack = Stack {
+                key,
+                prepared: tree,
+                prepared_at: SystemTime::now(),
+                placed,
+                is_built: lease.is_built(),
+                layers,
+            };
             // The hold is taken before the lease ends, which could otherwise evict the base.
             return base.save(&stack).and_then(|()| base.hold(stack));
         }
@@ -138,7 +150,9 @@ impl Pool {
         else {
             return Ok(None);
         };
-        if !with.fits_in_a_layer(&delta)? || drift.len() > MAX_DRIFT && !slot.is_in_use() {
+        let is_old =
+            drift.len() > MAX_DRIFT || !stack.prepared_at.elapsed().is_ok_and(|age| age < MAX_AGE);
+        if !with.fits_in_a_layer(&delta)? || is_old && !slot.is_in_use() {
             return Ok(None);
         }
         let is_far =
@@ -176,7 +190,7 @@ impl BaseInUse {
         let Some(stack) = slot.stack() else { return Ok(()) };
         // The pool drops what has not been used for longest.
         let _ = std::fs::File::open(slot.owner_file())
-            .and_then(|it| it.set_modified(std::time::SystemTime::now()));
+            .and_then(|it| it.set_modified(SystemTime::now()));
         match layer.filter(|_| stack.top() == self.stack.top() && stack.layers.len() < MAX_LAYERS) {
             Some((layer, tree)) => slot.push(stack, layer, tree),
             None => slot.merge_free_layers(stack),

@@ -9,7 +9,7 @@ use super::manifest::Manifest;
 use super::scan::{FolderModes, scan};
 use crate::error::Result;
 use crate::fs::{self, Stamp, Time};
-use crate::git::{Difference, Index, IndexEntry, Mode, Repo};
+use crate::git::{Difference, Entry, Index, IndexEntry, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
 
@@ -22,13 +22,70 @@ pub(super) fn seed(
     repo: &Repo,
     store: &Path,
     stamp: Option<Stamp>,
+    mut previous: Option<Manifest>,
+) -> Result<Manifest> {
+    let (seen, mark) = (store.join("seen-index"), store.join("seen-index.json"));
+    let before = previous.as_ref().and_then(|known| {
+        let bytes = fs::read(&seen).ok()??;
+        (fs::read_json(&mark) == Some((known.index, known.tree.clone(), digest(&bytes))))
+            .then_some(bytes)
+    });
+    fs::remove_file(&mark)?;
+    let now = match stamp {
+        Some(_) => {
+            fs::copy_with_time(&repo.git_dir.join("index"), &seen).and_then(|()| fs::read(&seen))?
+        }
+        None => None,
+    };
+    let now_digest = now.as_deref().map(digest);
+    let differences = before.zip(now).and_then(|(before, now)| repo.index_differences(before, now));
+    let is_small = |all: &BTreeMap<RepoPath, _>| {
+        all.len() <= MAX_CARRIED_OVER && !all.keys().any(RepoPath::is_attributes)
+    };
+    let manifest = match differences.filter(is_small).and_then(|it| Some((previous.take()?, it))) {
+        Some((known, differences)) => follow_index(repo, known, stamp, &differences)?,
+        None => seed_by_git(repo, store, stamp.map(|it| (it, seen.as_path())), previous)?,
+    };
+    now_digest.map(|it| fs::replace_json(&mark, &(stamp, &manifest.tree, it))).transpose()?;
+    Ok(manifest)
+}
+
+fn digest(index: &[u8]) -> String {
+    blake3::hash(index).to_hex().to_string()
+}
+
+/// Only the files whose entries git has touched are read again.
+fn follow_index(
+    repo: &Repo,
+    mut known: Manifest,
+    stamp: Option<Stamp>,
+    differences: &BTreeMap<RepoPath, Option<Entry>>,
+) -> Result<Manifest> {
+    differences
+        .iter()
+        .filter(|(_, entry)| entry.is_none())
+        .for_each(|(path, _)| _ = known.remove(path));
+    for (path, entry) in differences.iter().filter_map(|(path, entry)| Some((path, entry.clone()?)))
+    {
+        known.set(path, unread(&IndexEntry::plain(path.clone(), entry)));
+    }
+    let tree =
+        repo.edit(&known.tree, differences.iter().map(|(path, entry)| (path, entry.as_ref())))?;
+    (known.tree, known.index) = (tree, stamp);
+    Ok(known)
+}
+
+/// `users` is the stamp of the user's index, and a copy of it.
+fn seed_by_git(
+    repo: &Repo,
+    store: &Path,
+    users: Option<(Stamp, &Path)>,
     previous: Option<Manifest>,
 ) -> Result<Manifest> {
     let copy = store.join("index");
     let index = repo.index(&copy, &repo.work_tree).emptied()?;
-    if stamp.is_some() {
-        fs::copy_with_time(&repo.git_dir.join("index"), &copy)?;
-    }
+    let stamp =
+        users.map(|(stamp, file)| fs::copy_with_time(file, &copy).map(|()| stamp)).transpose()?;
     let entries = index.entries()?;
     let tree = index_tree(repo, index, &entries)?;
     let differences =
