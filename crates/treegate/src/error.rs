@@ -80,7 +80,7 @@ errors! {
         source: WorkerError,
     }
     /// The configured `setup` command failed in a new worktree or a worker's slot.
-    #[error("setup (`{command}`) {reason}\n{}", .output.trim_end())]
+    #[error("setup (`{}`) {reason}\n{}", .command.replace('\n', " "), .output.trim_end())]
     SetupFailed = "setup_failed" {
         /// The command.
         command: String,

@@ -64,6 +64,15 @@ fn git_works_inside_and_the_workers_commits_come_along() {
 }
 
 #[test]
+fn a_commit_on_a_branch_of_its_own_is_kept_and_named() {
+    let Some(p) = project() else { return };
+    let worker = "git worktree add -q $TMPDIR/other -b side/one; git -C $TMPDIR/other commit -q --allow-empty -m aside";
+    let answer = p.run(CONFINE, worker).is("unchanged");
+    assert!(answer.text("/warnings/0").contains(answer.text("/ref")));
+    assert!(p.sh(&format!("git log --format=%s {}", answer.text("/ref"))).contains("aside"));
+}
+
+#[test]
 fn it_has_the_network_and_none_of_the_hosts_sockets() {
     let Some(p) = project() else { return };
     let tcp = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -87,6 +87,7 @@ fn it_finds_requirements_linters_formatters_and_hooks() {
             "\n[[gate]]",
         ),
         (node(r#""lint-staged": {}"#), "\nview = \"staged\"", "fixer"),
+        (python("") + "; touch .pre-commit-config.yaml", "activate && pre-commit run", "fixer"),
         ("touch lefthook.yml".into(), "\nview = \"staged\"", "setup"),
         (
             "echo 'repos: [{repo: local}]' > .pre-commit-config.yaml".into(),

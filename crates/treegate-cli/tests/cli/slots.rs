@@ -90,6 +90,39 @@ fn a_build_is_never_stale_and_rebuilds_only_what_has_changed() {
 }
 
 #[test]
+fn a_build_outside_the_slot_is_never_stale_and_a_clean_lasts() {
+    let build = BUILD.replace("target", "$TMP/out");
+    for_each_kind(
+        &format!("[[gate]]\nname = 'build'\nwritable = ['$TMP/out']\nrun = '''{build}'''"),
+        |p| {
+            for (options, worker) in [(&["--land", "none"][..], "echo held >> a"), (&[], "touch c")]
+            {
+                assert!(!p.run(options, worker).exits(0).text("/gates/0/output").contains("STALE"));
+            }
+            for gate in ["mkdir target", "rmdir target", "test ! -e target"] {
+                p.tg(&["check", "--gate", gate]).exits(0);
+            }
+        },
+    );
+}
+
+#[test]
+fn a_worker_that_is_stopped_during_a_rename_is_saved_with_the_folder_whole() {
+    for_each_kind("", |p| {
+        p.sh("mkdir many; cd many; touch $(seq 2000); git add .; git commit -qm many");
+        let child = p.start_run(&[], "touch $TMP/shared/ready; mv many moved; sleep 600");
+        p.wait_for("shared/ready");
+        signal(&child, rustix::process::Signal::INT);
+        let answer = Answer::of(child).is("interrupted");
+        let folders = format!(
+            "git ls-tree -r --name-only {} | grep '/[0-9]' | cut -d/ -f1 | uniq -c",
+            answer.text("/ref")
+        );
+        assert!(["2000 many", "2000 moved"].contains(&p.sh(&folders).trim()), "{}", p.sh(&folders));
+    });
+}
+
+#[test]
 fn nothing_that_a_worker_writes_reaches_a_gate() {
     for_each_kind("[worktrees]\nsetup = 'mkdir node_modules; echo clean > node_modules/m'", |p| {
         let gate = [
@@ -237,6 +270,13 @@ fn a_sparse_checkout_gets_sparse_slots() {
             ),
             "out/deep/f out/g"
         );
+        for (worker, path) in [("echo mine > b", "b"), ("mkdir b; echo mine >> b/x", "b/x")] {
+            assert_eq!(
+                p.kept(&p.run(&[], worker).is("rejected").says("sparse-checkout add"), path),
+                "mine"
+            );
+        }
+        p.run(&[], "git read-tree --empty; git add -A").is("unchanged");
         assert_eq!(changes(&[], "git rm -q --sparse b/x"), "b/x");
         assert_eq!(p.sh("git ls-tree -r --name-only HEAD | grep /"), "in/deep/f\nout/g");
     });

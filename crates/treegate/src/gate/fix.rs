@@ -62,7 +62,7 @@ impl Judge<'_> {
         held: &mut Option<Lease>,
         report: &mut FixerReport,
     ) -> Result<TreeId> {
-        let (lease, placed) = self.reset(held.take(), subject)?;
+        let (lease, placed) = self.reset(held.take(), subject, &[])?;
         let (lease, gate) = (held.insert(lease), fixer.as_gate());
         let variables = self.preparation.variables.to_vec();
         let (ran, log) = self.run_command(&gate, &fixer.name, variables, subject, lease)?;

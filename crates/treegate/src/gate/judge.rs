@@ -55,12 +55,17 @@ impl<'a> Judge<'a> {
 
     /// Brings the `held` slot, or else a new one, to the candidate. It then holds nothing that a
     /// command wrote, except in its `keep` folders and its cache.
-    pub(super) fn reset(&self, held: Option<Lease>, subject: &Subject) -> Result<(Lease, Placed)> {
+    pub(super) fn reset(
+        &self,
+        held: Option<Lease>,
+        subject: &Subject,
+        gates: &[Gate],
+    ) -> Result<(Lease, Placed)> {
         stage(self.preparation.events, Stage::Lease, || {
             let (mut lease, placed) = self.pool.ready(
                 (Role::Gate, self.run),
                 held,
-                &subject.candidate,
+                (&subject.candidate, gates.iter().any(|gate| !gate.writable.is_empty())),
                 &self.preparation,
             )?;
             lease.enter(SlotState::InUse(self.run.clone()))?;
@@ -126,7 +131,7 @@ impl<'a> GateSlot<'a> {
                 GateReport { name, severity, ..failure }
             } else if runs {
                 let (blank, subject) = (plan.skipped(gate, None), self.subject);
-                match self.lease(!is_reset) {
+                match self.lease(plan, !is_reset) {
                     Ok(lease) => {
                         is_reset = true;
                         events.emit(EventKind::GateStarted { name: blank.name.clone() });
@@ -151,10 +156,10 @@ impl<'a> GateSlot<'a> {
         Ok(reports)
     }
 
-    fn lease(&mut self, reset: bool) -> Result<&mut Lease> {
+    fn lease(&mut self, plan: &GatePlan, reset: bool) -> Result<&mut Lease> {
         let lease = match self.lease.take() {
             Some(lease) if !reset => lease,
-            held => self.judge.reset(held, self.subject)?.0,
+            held => self.judge.reset(held, self.subject, plan.gates())?.0,
         };
         Ok(self.lease.insert(lease))
     }

@@ -105,16 +105,25 @@ impl Repo {
     }
 }
 
-/// The commits that were made or stashed in the repository that was lent to `root`, newest first.
+/// The commits that were made or stashed in the repository that was lent to `root`, newest first,
+/// and then those of its new and moved branches.
 pub(crate) fn lent_commits(root: &Path) -> Vec<CommitId> {
     let git_dir = fs::merged_at(&[root.to_owned()], &RepoPath::new(".git"));
     let log = |name: &[u8]| read_plain(&git_dir, name).unwrap_or_default();
     let (moves, stashes) = (log(b"logs/HEAD"), log(b"logs/refs/stash"));
     let made = moves.lines().filter(|line| line.contains_str("\tcommit")).chain(stashes.lines());
+    // The branches that it was lent are packed, so only the others have files.
+    let (mut pending, mut tips) = (vec![RepoPath::new("refs/heads")], Vec::new());
+    while let Some(name) = pending.pop() {
+        tips.extend(ObjectId::parse(log(name.as_bytes()).trim_ascii()));
+        let inside = fs::merged_at(&git_dir, &name).into_iter().flat_map(|it| fs::list(&it));
+        pending.extend(inside.filter_map(|it| Some(name.join(it.file_name()?.as_bytes()))));
+    }
     made.rev()
         .filter_map(|line| ObjectId::parse(line.split_str(" ").nth(1)?))
+        .take(50)
+        .chain(tips.into_iter().take(40))
         .map(CommitId)
-        .take(100)
         .collect()
 }
 

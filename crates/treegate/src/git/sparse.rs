@@ -9,13 +9,13 @@ use std::path::Path;
 use bstr::ByteSlice;
 
 use super::index_file::IndexFile;
-use super::{Entry, IndexEntry, Mode, Repo};
+use super::{Difference, Entry, IndexEntry, Mode, Repo};
 use crate::error::{Context, Result};
 use crate::fs;
 use crate::ids::TreeId;
 use crate::path::RepoPath;
 
-const SETTINGS: &str = "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = true\n";
+const SETTINGS: &str = "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = true\n[advice]\n\tsparseIndexExpanded = false\n";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Cone {
@@ -104,20 +104,43 @@ impl Repo {
     }
 
     /// Makes in `whole` the change from `visible` to `captured`. What git did outside the visible
-    /// part shows only in the worker's `index`, which is empty if the worker left it alone.
+    /// part shows only in the worker's `index`, which is empty if the worker left it alone. With
+    /// the tree come the paths that the worker wrote over without having seen them.
     pub fn carry_over(
         &self,
         [visible, captured]: [&TreeId; 2],
         whole: &TreeId,
         index: &[IndexEntry],
-    ) -> Result<TreeId> {
+    ) -> Result<(TreeId, Vec<RepoPath>)> {
         let mut edits: BTreeMap<RepoPath, Option<Entry>> = BTreeMap::new();
+        let (unseen, seen): (Vec<_>, Vec<_>) = index.iter().partition(|it| it.skip_worktree);
+        let seen: BTreeSet<_> = seen.into_iter().map(|it| &it.path).collect();
+        let hidden =
+            || self.diff(Some(visible), whole).map(|all| all.into_iter().map(|it| it.path));
         if !index.is_empty() {
-            edits.extend(self.diff(Some(visible), whole)?.into_iter().map(|it| (it.path, None)));
-            let unseen = index.iter().filter(|it| it.skip_worktree && it.path.is_safe());
+            // An index that was made again from the files alone has deleted nothing.
+            let is_known = |path: &RepoPath| !unseen.is_empty() || seen.contains(path);
+            edits.extend(hidden()?.filter(is_known).map(|path| (path, None)));
+            let unseen = unseen.iter().filter(|it| it.path.is_safe());
             edits.extend(unseen.map(|it| (it.path.clone(), Some(it.entry.clone()))));
         }
-        edits.extend(self.diff(Some(visible), captured)?.into_iter().map(|it| (it.path, it.new)));
-        self.edit(whole, edits.iter().map(|(path, entry)| (path, entry.as_ref())))
+        let mut overwritten = Vec::new();
+        for Difference { path, old, new } in self.diff(Some(visible), captured)? {
+            if old.is_none() && self.has_folder(whole, &path)? {
+                let beneath: Vec<_> = hidden()?.filter(|it| it.is_within(&path)).collect();
+                overwritten.extend(
+                    beneath.iter().any(|it| edits.get(it) != Some(&None)).then(|| path.clone()),
+                );
+                edits.extend(beneath.into_iter().map(|it| (it, None)));
+            } else if old.is_none() && !seen.contains(&path) {
+                let before = self.entries(whole, [&path])?.remove(&path);
+                overwritten.extend((before.is_some() && before != new).then(|| path.clone()));
+            }
+            edits.insert(path, new);
+        }
+        Ok((
+            self.edit(whole, edits.iter().map(|(path, entry)| (path, entry.as_ref())))?,
+            overwritten,
+        ))
     }
 }

@@ -14,6 +14,7 @@ use super::slot::Slot;
 use super::{Pool, Preparation, Role};
 use crate::error::{Context, Result};
 use crate::fs::{self, Lock};
+use crate::git::Repo;
 use crate::ids::{RunId, TreeId, key_of};
 use crate::snapshot::{Placed, write_layer};
 
@@ -157,16 +158,8 @@ impl Pool {
         }
         let is_far =
             delta.len() > MAX_DELTA && repo.diff(Some(stack.tree()), wanted)?.len() > MAX_DELTA;
-        if is_far && stack.layers.len() < MAX_LAYERS {
-            let layer = slot.dir.join("next");
-            fs::remove_all(&layer).and_then(|()| fs::own_dir(&layer.join("cache")))?;
-            write_layer(
-                repo,
-                &layer.join("tree"),
-                [stack.tree(), tree],
-                &slot.dir.join("scratch-index"),
-            )?;
-            stack = slot.push(stack, &layer, tree)?;
+        if is_far {
+            stack = slot.advance(repo, stack, tree)?;
         }
         slot.hold(stack).map(Some)
     }
@@ -180,6 +173,15 @@ impl BaseInUse {
 
     pub fn dir(&self) -> &Path {
         &self.slot.dir
+    }
+
+    /// Moves the base itself to `tree`, unless it has too many layers, and holds it there.
+    pub fn advanced(mut self, repo: &Repo, tree: &TreeId) -> Result<Self> {
+        let _lock = Lock::acquire(&self.slot.lock_path)?;
+        let Some(stack) = self.slot.stack() else { return Ok(self) };
+        self.lock = None;
+        let stack = self.slot.advance(repo, stack, tree)?;
+        self.slot.hold(stack)
     }
 
     /// Lets go of the base. If it has not moved meanwhile, `layer` becomes its top, showing `tree`.
@@ -223,6 +225,21 @@ impl Slot {
         fs::own_dir(&self.dir.join("users"))?;
         let lock = stack.top().map(|top| Lock::share(&self.users_file(top))).transpose()?;
         Ok(BaseInUse { slot: self, stack, lock })
+    }
+
+    fn advance(&self, repo: &Repo, stack: Stack, tree: &TreeId) -> Result<Stack> {
+        if stack.tree() == tree || stack.layers.len() >= MAX_LAYERS {
+            return Ok(stack);
+        }
+        let layer = self.dir.join("next");
+        fs::remove_all(&layer).and_then(|()| fs::own_dir(&layer.join("cache")))?;
+        write_layer(
+            repo,
+            &layer.join("tree"),
+            [stack.tree(), tree],
+            &self.dir.join("scratch-index"),
+        )?;
+        self.push(stack, &layer, tree)
     }
 
     fn push(&self, mut stack: Stack, layer: &Path, tree: &TreeId) -> Result<Stack> {

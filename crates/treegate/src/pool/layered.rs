@@ -30,6 +30,11 @@ impl Pool {
     /// Mounts an overlay in the pool's folder for real. The error says why that does not work.
     pub fn try_layers(&self, backends: &Backends) -> Result<(), String> {
         self.create().map_err(|error| error.to_string())?;
+        if !Overlay::can_cover(&self.root) {
+            return Err(
+                "the pool's folder has another group than yours, or a mount inside it".into()
+            );
+        }
         let scratch = self.trash().join(RunId::random().as_str());
         let problem = backends.try_overlay(&scratch).err();
         let _ = fs::remove_all(&scratch);
@@ -45,16 +50,17 @@ impl Pool {
     pub fn can_layer(&self, backends: &Backends) -> bool {
         let known = fs::read_json::<Trial>(&self.trial_file());
         known.is_some_and(|it| it.boot == fs::boot_id() && it.problem.is_none())
+            && Overlay::can_cover(&self.root)
             || self.try_layers(backends).is_ok()
     }
 
     /// A slot for `role` that holds `commit`: a layered one if it can be, else the `held` one or
-    /// another plain one.
+    /// another plain one. `writes_outside` says that its commands may keep a build elsewhere.
     pub fn ready(
         &self,
         (role, run): (Role, &RunId),
         held: Option<Lease>,
-        commit: &CommitId,
+        (commit, writes_outside): (&CommitId, bool),
         with: &Preparation<'_>,
     ) -> Result<(Lease, Placed)> {
         let (repo, held) = (&self.site.repo, held.filter(|lease| lease.slot.role == role));
@@ -62,8 +68,14 @@ impl Pool {
         if self.uses_layers(role, with)
             && with.fits_in_a_layer(&repo.diff(Some(&with.own.tree), &tree)?)?
         {
-            let base = self.use_base(run, &with.visible(repo, &tree)?, with)?;
-            if !(base.stack.is_built && role == Role::Gate) {
+            let visible = with.visible(repo, &tree)?;
+            let mut base = self.use_base(run, &visible, with)?;
+            // Such a build outlasts a delta, so the files' times must not go back when that is dropped.
+            if writes_outside {
+                base = base.advanced(repo, &visible)?;
+            }
+            let is_behind = writes_outside && *base.stack.tree() != visible;
+            if !(is_behind || base.stack.is_built && role == Role::Gate) {
                 let mut lease = self.lease(Role::Layer, run)?;
                 return lease.lay_over(base, commit, role, with).map(|placed| (lease, placed));
             }
@@ -168,8 +180,11 @@ impl Lease {
         let (Some(tree), Some(base)) = (self.mirror.tree().cloned(), self.base.take()) else {
             return Ok(());
         };
-        let (caches, written) =
+        let (mut caches, written) =
             self.mirror.caches_in_layer(&|it| extras.keeps(it), &|it| extras.keeps_inside(it))?;
+        // Later gates need what `setup` made, even if this one has removed it.
+        caches
+            .retain(|it| self.mirror.find(it).is_some() || !base.stack.placed.caches.contains(it));
         if extras.settings.keep.is_empty()
             || caches.is_empty() && fs::list(&self.cache()).is_empty()
         {

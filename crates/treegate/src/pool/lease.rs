@@ -140,7 +140,11 @@ impl Lease {
             (&self.pool.site.repo, self.mirror.capture(placed, index, writer)?);
         let whole = repo.tree_of(commit)?;
         match self.mirror.tree().filter(|visible| **visible != whole) {
-            Some(visible) => Ok((repo.carry_over([visible, &tree], &whole, index)?, flaw)),
+            Some(visible) => {
+                let (tree, overwritten) = repo.carry_over([visible, &tree], &whole, index)?;
+                let reason = "the step wrote over what its sparse slot left out, without `git sparse-checkout add`";
+                Ok((tree, flaw.or(Flaw::if_any(reason, overwritten))))
+            }
             None => Ok((tree, flaw)),
         }
     }

@@ -1,10 +1,12 @@
 //! The managers of git hooks. Their checks read the index, so their gates have `view = "staged"`.
 
 use super::node::Package;
+use super::python::ACTIVATE;
 use super::{Check, Files, Recipe, Standing};
 use crate::git::Repo;
 
-pub(super) fn find(files: Files<'_>, repo: &Repo) -> Vec<Recipe> {
+/// `pip` installs into the project's Python environment, if it has one.
+pub(super) fn find(files: Files<'_>, repo: &Repo, pip: Option<&str>) -> Vec<Recipe> {
     let package = Package::read(files);
     let depends_on = |name| package.as_ref().is_some_and(|it| it.depends_on(name));
     let from_package = |name: &'static str, arguments: &str| {
@@ -18,10 +20,10 @@ pub(super) fn find(files: Files<'_>, repo: &Repo) -> Vec<Recipe> {
     let lint_staged = has_lint_staged.then(|| from_package("lint-staged", ""));
     let has_lefthook = files.has_any(&["lefthook.", ".lefthook."]);
     let lefthook = has_lefthook.then(|| from_package("lefthook", " run pre-commit"));
-    [pre_commit(files, repo), lint_staged, lefthook].into_iter().flatten().collect()
+    [pre_commit(files, repo, pip), lint_staged, lefthook].into_iter().flatten().collect()
 }
 
-fn pre_commit(files: Files<'_>, repo: &Repo) -> Option<Recipe> {
+fn pre_commit(files: Files<'_>, repo: &Repo, pip: Option<&str>) -> Option<Recipe> {
     let text = files.read(".pre-commit-config.yaml")?;
     let downloads = text.lines().any(|line| line.contains("repo:") && line.contains('/'));
     let is_in_use = Files(&repo.common_dir).mentions("hooks/pre-commit", "pre_commit");
@@ -30,9 +32,12 @@ fn pre_commit(files: Files<'_>, repo: &Repo) -> Option<Recipe> {
             "you have not installed these hooks; add `pre-commit install-hooks` to `setup` too";
         return Some(staged("pre-commit", "pre-commit run".into(), Standing::Off(reason)));
     }
-    let mut recipe = staged("pre-commit", "pre-commit run".into(), Standing::Blocks);
-    recipe.tools.push("pre-commit".into());
-    recipe.setup.push("pre-commit install-hooks".into());
+    // Local hooks run the project's own tools, which are in its environment.
+    let activate = pip.map(|_| format!("{ACTIVATE} && ")).unwrap_or_default();
+    let mut recipe = staged("pre-commit", format!("{activate}pre-commit run"), Standing::Blocks);
+    recipe.tools.extend(pip.is_none().then(|| "pre-commit".into()));
+    recipe.setup.extend(pip.map(|pip| format!("{pip} pre-commit")));
+    recipe.setup.push(format!("{activate}pre-commit install-hooks"));
     recipe.inputs.push(".pre-commit-config.yaml".into());
     Some(recipe)
 }

@@ -26,6 +26,8 @@ struct Recipe {
     /// A folder to add to `keep`, and one to take out of it.
     keep: Option<&'static str>,
     do_not_keep: Option<&'static str>,
+    /// The command that installs a Python package into the project's own environment.
+    pip: Option<&'static str>,
     /// Paths for `readable`.
     readable: Vec<&'static str>,
     /// The programs that must be installed.
@@ -77,7 +79,7 @@ pub(crate) fn propose(repo: &Repo) -> Proposal {
         }
     }
     let kinds = recipes.iter().filter(|it| it.has_test()).map(|it| it.kind.to_owned()).collect();
-    recipes.extend(hooks::find(files, repo));
+    recipes.extend(hooks::find(files, repo, recipes.iter().find_map(|recipe| recipe.pip)));
 
     let mut advice = Vec::from_iter(absent_submodules(files));
     for recipe in &recipes {

@@ -7,7 +7,7 @@ use super::requirements::{List, Place, at, wanted};
 use super::{Files, Formatter, Recipe, Standing};
 use crate::process::shell_quote;
 
-const ACTIVATE: &str = ". .venv/bin/activate";
+pub(super) const ACTIVATE: &str = ". .venv/bin/activate";
 
 /// A linter, type checker or formatter that the project has settings for.
 struct Tool {
@@ -31,6 +31,7 @@ pub(super) fn find(files: Files<'_>) -> Option<Recipe> {
         (pip(files, &project, &lists)?, ".venv/bin/pip install -q")
     };
 
+    recipe.pip = Some(pip);
     let is_declared = |package| lists.iter().any(|list| list.names(package));
     let hooks = files.read(".pre-commit-config.yaml").unwrap_or_default();
     let requirement = |package: &&str| match version_in_hooks(&hooks, package) {

@@ -76,6 +76,13 @@ fn capture(
             Err(found) => flaw = flaw.or(Some(found)),
         }
     }
+    let mut warnings = lease.mirror.take_warnings();
+    let is_left = |it: &&CommitId| {
+        !repo.is_ancestor(it, worker_head.as_ref().unwrap_or(base)).unwrap_or(true)
+    };
+    if let Some(left) = made.iter().filter(|_| lease.is_lent()).find(is_left) {
+        warnings.push(format!("the worker left commits behind that are no part of its change, such as {left}; {name} keeps them"));
+    }
     // The worker's commits, even those it left, and earlier attempts stay reachable as further parents.
     let mut parents = vec![base.clone()];
     for commit in worker_head.iter().cloned().chain(repo.find(&name)?).chain(made) {
@@ -88,7 +95,7 @@ fn capture(
     Ok(Saved {
         work: Work { flaw, ..Work::new(base.clone(), capture, ChangeKind::Work) },
         worker_head,
-        warnings: lease.mirror.take_warnings(),
+        warnings,
     })
 }
 

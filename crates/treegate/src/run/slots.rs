@@ -97,7 +97,7 @@ impl Frozen {
             pool.ready(
                 (role, run),
                 None,
-                base,
+                (base, false),
                 &self.preparation(own.clone(), extras, self.events(), self.cancel()),
             )
         })
@@ -114,8 +114,9 @@ impl Frozen {
         };
         let role = if self.config.sandbox.confine { Role::Confined } else { Role::Work };
         let ready = |role| {
-            let ready =
-                || self.slots.pool.ready((role, self.id()), None, &base.commit, &preparation);
+            let ready = || {
+                self.slots.pool.ready((role, self.id()), None, (&base.commit, false), &preparation)
+            };
             stage(self.events(), Stage::Lease, ready)
         };
         std::iter::repeat_n(role, workers)

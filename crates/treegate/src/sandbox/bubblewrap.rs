@@ -7,12 +7,13 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bstr::ByteSlice;
 
 use super::policy::Source;
 use super::{Access, Executor, Job, Overlay, Policy};
-use crate::process::{self, Exit};
+use crate::process::{self, Exit, Supervised};
 
 const ISOLATION: &[&str] = &[
     "--die-with-parent",
@@ -154,8 +155,7 @@ impl Executor for Bubblewrap {
                 let mut supervised = job.prepare(line)?;
                 for_loader().for_each(|(name, _)| _ = supervised.command.env_remove(name));
                 supervised.command.current_dir("/");
-                complete(&mut supervised.command, &job.policy, job.network)?;
-                supervised.run()
+                run_with_overlays(supervised, &job.policy)
             },
         )
     }
@@ -169,24 +169,21 @@ pub(super) fn isolated(policy: &Policy) -> Vec<OsString> {
     ISOLATION.iter().map(OsString::from).chain(mount_options(policy)).chain(masks).collect()
 }
 
-/// Adds to bubblewrap's `command` what bubblewrap cannot do itself.
-pub(super) fn complete(
-    command: &mut Command,
+/// Runs bubblewrap with the overlays of `policy` mounted.
+pub(super) fn run_with_overlays(
+    mut bubblewrap: Supervised<'_>,
     policy: &Policy,
-    has_network: bool,
-) -> io::Result<()> {
-    mount_overlays(command, policy)?;
+) -> io::Result<Exit> {
+    mount_overlays(&mut bubblewrap.command, policy)?;
+    let is_over = Arc::new(Mutex::new(false));
     #[cfg(target_os = "linux")]
     {
-        super::rename::assist(
-            command,
-            policy.overlays().map(|(place, it)| (place.clone(), it.clone())).collect(),
-        )?;
-        has_network.then(|| super::shield::apply(command)).transpose()?;
+        let overlays = policy.overlays().map(|(place, it)| (place.clone(), it.clone()));
+        super::rename::assist(&mut bubblewrap.command, overlays.collect(), is_over.clone())?;
     }
-    #[cfg(not(target_os = "linux"))]
-    let _ = has_network;
-    Ok(())
+    let exit = bubblewrap.run();
+    *is_over.lock().unwrap_or_else(PoisonError::into_inner) = true;
+    exit
 }
 
 fn mount_overlays(command: &mut Command, policy: &Policy) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use super::Policy;
-use super::bubblewrap::{Bubblewrap, complete, isolated, mount_options};
+use super::bubblewrap::{Bubblewrap, isolated, mount_options, run_with_overlays};
 use crate::process::{Exit, Limits, Streams, Supervised};
 
 #[derive(Clone)]
@@ -47,8 +47,9 @@ impl Launch<'_> {
             (&policy.real_path(tmp), tmp),
             |line| {
                 let mut supervised = self.prepare(line, "/".as_ref())?;
-                complete(&mut supervised.command, policy, true)?;
-                supervised.run()
+                #[cfg(target_os = "linux")]
+                super::shield::apply(&mut supervised.command)?;
+                run_with_overlays(supervised, policy)
             },
         )
     }

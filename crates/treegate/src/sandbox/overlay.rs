@@ -20,6 +20,22 @@ pub(crate) struct Overlay {
 }
 
 impl Overlay {
+    /// Whether `folder` can be a lower layer. The user namespace has only one group in it, and no
+    /// right to uncover what a mount hides.
+    pub fn can_cover(folder: &Path) -> bool {
+        use std::os::unix::fs::MetadataExt;
+
+        let is_own_group = |it: std::fs::Metadata| it.gid() == rustix::process::getegid().as_raw();
+        let inside = format!("{}/", folder.display()).replace('\\', "\\134").replace(' ', "\\040");
+        let mounts = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+        let mounts = String::from_utf8_lossy(&mounts);
+        !mounts
+            .lines()
+            .filter_map(|line| line.split(' ').nth(4))
+            .any(|place| place.starts_with(&inside))
+            && (rustix::process::geteuid().is_root() || folder.metadata().is_ok_and(is_own_group))
+    }
+
     pub(super) fn mount_point(&self) -> PathBuf {
         self.scratch.join("merged")
     }

@@ -74,7 +74,7 @@ impl Packages {
                     environment.set(variable, users);
                 }
                 (Self::Shared, _) => {}
-                (Self::Layered, Some(users)) => {
+                (Self::Layered, Some(users)) if Overlay::can_cover(&fs::canonical(&users)) => {
                     let (folder, upper) = (fs::canonical(&users), own.join("upper"));
                     policy.show_overlay(
                         Overlay { lower: vec![folder.clone()], upper, scratch: own },

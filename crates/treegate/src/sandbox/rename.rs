@@ -15,9 +15,10 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
@@ -41,9 +42,13 @@ const FOLDER: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// Serves the renames of `command`, which has each overlay at the path given with it, until its
-/// last process has ended. Where the kernel refuses, as it does inside another such command, the
+/// last process has ended. Once `is_over` is set, no folder is moved or half-moved. Where the kernel refuses, as it does inside another such command, the
 /// command runs without this.
-pub(super) fn assist(command: &mut Command, overlays: Vec<(PathBuf, Overlay)>) -> io::Result<()> {
+pub(super) fn assist(
+    command: &mut Command,
+    overlays: Vec<(PathBuf, Overlay)>,
+    is_over: Arc<Mutex<bool>>,
+) -> io::Result<()> {
     if overlays.is_empty() {
         return Ok(());
     }
@@ -55,9 +60,14 @@ pub(super) fn assist(command: &mut Command, overlays: Vec<(PathBuf, Overlay)>) -
         // The second flag keeps the filter from making the command's code run slower.
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: `program` points at instructions that outlive the call.
-        let listener = unsafe {
+        let install = |flags: libc::c_ulong| unsafe {
             libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
         };
+        // From Linux 5.19, a signal can be kept from interrupting a rename that is being served.
+        let mut listener = install(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+        if listener < 0 {
+            listener = install(flags);
+        }
         if listener >= 0 {
             // SAFETY: the kernel has just opened this descriptor for us.
             let listener = unsafe { OwnedFd::from_raw_fd(listener as i32) };
@@ -72,7 +82,7 @@ pub(super) fn assist(command: &mut Command, overlays: Vec<(PathBuf, Overlay)>) -
     // SAFETY: the hook only makes system calls on data that was prepared before the fork.
     unsafe { command.pre_exec(listen) };
     std::thread::Builder::new()
-        .spawn(move || receive(&ours).map(|it| serve(&it, &overlays)))
+        .spawn(move || receive(&ours).map(|it| serve(&it, &overlays, &is_over)))
         .map(drop)
 }
 
@@ -107,7 +117,7 @@ fn receive(socket: &UnixStream) -> Option<OwnedFd> {
     })
 }
 
-fn serve(listener: &OwnedFd, overlays: &[(PathBuf, Overlay)]) {
+fn serve(listener: &OwnedFd, overlays: &[(PathBuf, Overlay)], is_over: &Mutex<bool>) {
     loop {
         let mut ready = [PollFd::new(listener, PollFlags::IN)];
         if rustix::io::retry_on_intr(|| poll(&mut ready, None)).is_err()
@@ -120,7 +130,7 @@ fn serve(listener: &OwnedFd, overlays: &[(PathBuf, Overlay)]) {
         // SAFETY: the request has the size of that structure. It fails if the caller has died.
         if unsafe { libc::ioctl(listener.as_raw_fd(), RECEIVE as _, &mut request) } == 0 {
             // If this fails, the rename gets the overlay's own answer.
-            let _ = prepare(&request, overlays);
+            let _ = is_over.lock().map(|is_over| (!*is_over).then(|| prepare(&request, overlays)));
             let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
             let response = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags };
             // SAFETY: as above.
@@ -163,7 +173,7 @@ fn prepare(request: &libc::seccomp_notif, overlays: &[(PathBuf, Overlay)]) -> io
     if overlays.iter().any(is_lower) {
         let (name, spare) = (
             CString::new(name.as_encoded_bytes())?,
-            CString::new(format!(".{}", RunId::random()))?,
+            CString::new(format!("being-renamed-{}", RunId::random()))?,
         );
         // After a failure half-way, this puts back what has moved.
         let moved = move_folder((&parent, &name), (&parent, &spare));
@@ -183,10 +193,9 @@ fn move_folder(from: (&OwnedFd, &CStr), to: (&OwnedFd, &CStr)) -> rustix::io::Re
         rustix::fs::openat2(parent, name, FOLDER, Mode::empty(), ResolveFlags::NO_XDEV)
     };
     let source = open(from)?;
-    let stat = rustix::fs::statat(from.0, from.1, AtFlags::SYMLINK_NOFOLLOW)?;
-    if FileType::from_raw_mode(stat.st_mode) == FileType::Directory {
-        let _ = rustix::fs::mkdirat(to.0, to.1, Mode::RWXU);
-    }
+    let mode = Mode::from_raw_mode(rustix::fs::fstat(&source)?.st_mode);
+    rustix::fs::fchmod(&source, mode | Mode::RWXU)?;
+    let _ = rustix::fs::mkdirat(to.0, to.1, mode | Mode::RWXU);
     let target = open(to)?;
     let entries =
         rustix::fs::Dir::read_from(&source)?.map(|entry| Ok(entry?.file_name().to_owned()));
@@ -195,6 +204,6 @@ fn move_folder(from: (&OwnedFd, &CStr), to: (&OwnedFd, &CStr)) -> rustix::io::Re
             move_folder((&source, &name), (&target, &name))?;
         }
     }
-    rustix::fs::fchmod(&target, Mode::from_raw_mode(stat.st_mode))?;
+    rustix::fs::fchmod(&target, mode)?;
     rustix::fs::unlinkat(from.0, from.1, AtFlags::REMOVEDIR)
 }

@@ -1,4 +1,4 @@
-//! What a command under bubblewrap could still reach through the host's network or terminal.
+//! What a confined worker could still reach through the host's network or terminal.
 
 #![allow(unsafe_code, reason = "the restrictions must be applied between fork and exec")]
 

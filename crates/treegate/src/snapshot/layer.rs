@@ -135,11 +135,12 @@ impl Mirror {
                         scan.changed.push(found);
                     }
                     entry => {
+                        let is_whiteout_of_it =
+                            entry.is_some() && found.stat.kind == FileKind::Special;
                         entry
                             .map(|it| self.note_missing(&found.path, it, &mut scan))
                             .transpose()?;
-                        scan.others
-                            .extend(Some(found).filter(|it| it.stat.kind != FileKind::Special));
+                        scan.others.extend((!is_whiteout_of_it).then_some(found));
                     }
                 }
             }
@@ -204,7 +205,7 @@ impl Mirror {
         )
     }
 
-    /// The outermost ignored folders in the layer that `is_wanted` picks, and the tree's files that
+    /// The outermost ignored folders that the layer has or removes and `is_wanted` picks, and the tree's files that
     /// were written too. `look_inside` picks the folders that may hold more.
     pub fn caches_in_layer(
         &self,
@@ -214,8 +215,18 @@ impl Mirror {
         let Some(beneath) = &self.beneath else { return Ok(Default::default()) };
         let (mut scan, top, mut caches) =
             (self.scan_layer(beneath)?, Dir::open(&self.root)?, Vec::new());
+        let mut removed = Vec::new();
         while let Some(found) = scan.others.pop() {
-            if is_wanted(&found) {
+            if found.stat.kind == FileKind::Special {
+                let hidden = fs::find_in(&self.lower_layers(), &found.path);
+                let hidden = hidden.filter(|_| self.find(&found.path).is_none());
+                removed.extend(
+                    hidden
+                        .map(|(_, stat)| Found { stat, ..found })
+                        .filter(is_wanted)
+                        .map(|it| it.path),
+                );
+            } else if is_wanted(&found) {
                 caches.push(found);
             } else if look_inside(&found) {
                 scan.others.extend(list(&top, &found.path)?);
@@ -229,6 +240,9 @@ impl Mirror {
         caches.retain(|it| !it.path.ancestors().any(hides));
         self.bring_up_ignore_rules(&caches)?;
         let ignored = self.repo.ignored(&self.root, caches.iter().map(|it| &it.path))?;
-        Ok((ignored.into_iter().collect(), scan.changed.into_iter().map(|it| it.path).collect()))
+        Ok((
+            ignored.into_iter().chain(removed).collect(),
+            scan.changed.into_iter().map(|it| it.path).collect(),
+        ))
     }
 }
