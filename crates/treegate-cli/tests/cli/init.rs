@@ -42,7 +42,14 @@ fn it_finds_requirements_linters_formatters_and_hooks() {
     let python =
         |text: &str| format!("printf '\\357\\273\\277[project]\\r\\n{text}' > pyproject.toml");
     let node = |text: &str| format!("echo '{{{text}}}' > package.json");
+    let nyc = |version: &str| {
+        node(&format!(
+            r#""scripts": {{"test": "nyc tape"}}, "devDependencies": {{"nyc": "{version}"}}"#
+        ))
+    };
     for (files, has, lacks) in [
+        (nyc("^10.3.2"), "export HOME=$TMPDIR && npm test", "lint"),
+        (nyc("^15.1.0"), "npm test", "HOME"),
         (
             python("")
                 + "; mkdir requirements; echo pytest==8.0 > requirements/tests.txt; touch requirements/dev.txt",

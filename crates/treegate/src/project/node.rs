@@ -20,6 +20,12 @@ impl Package {
         ["dependencies", "devDependencies"].iter().any(|table| !self.0[table][name].is_null())
     }
 
+    /// The major version that it asks for of a tool in `devDependencies`.
+    fn major_version(&self, name: &str) -> Option<u32> {
+        let range = self.0["devDependencies"][name].as_str()?;
+        range.trim_start_matches(['^', '~']).split('.').next()?.parse().ok()
+    }
+
     fn script(&self, name: &str) -> Option<&str> {
         self.0["scripts"][name].as_str()
     }
@@ -91,7 +97,10 @@ pub(super) fn find(files: Files<'_>) -> Option<Recipe> {
     }
     // `npm init` writes a test script that always fails.
     if package.script("test").is_some_and(|script| !script.contains("no test specified")) {
-        recipe.gate("test", test_line(&package, &manager), Standing::Blocks);
+        // Old versions of the coverage tool nyc can only write in the home folder.
+        let has_old_nyc = package.major_version("nyc").is_some_and(|major| major < 12);
+        let home = if has_old_nyc { "export HOME=$TMPDIR && " } else { "" };
+        recipe.gate("test", format!("{home}{}", test_line(&package, &manager)), Standing::Blocks);
     }
     let has_prettier = package.has_key("prettier")
         || files.has_any(&[".prettierrc", "prettier.config."])
