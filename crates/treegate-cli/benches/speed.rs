@@ -256,9 +256,13 @@ fn layers() {
     warm("a warm confined step that lands as a commit", 9, &|| {
         confined(&["--land", "commit"], "true")
     });
-    p.sh("echo target > .git/info/exclude; for d in $(seq 500); do mkdir -p target/$d; (cd target/$d; touch $(seq 100)); done");
+    p.sh("echo target > .git/info/exclude");
+    confined(
+        &[],
+        "for d in $(seq 500); do mkdir -p target/$d; (cd target/$d; touch $(seq 100)); done",
+    );
     warm("a warm confined step with 50,000 kept files", 9, &|| confined(&[], "test -e target/9/9"));
-    p.sh("rm -r target; git add -A; git commit -qm steps");
+    p.sh("git add -A; git commit -qm steps");
 
     let is_installed = |program| p.command(program, &["--version"]).output().is_ok();
     let against = |what: &str, script: &str| {
