@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
-use treegate::{Backend, Gate, Land, Step};
+use treegate::{Backend, Gate, Land, Report, Step, WorkerOutput, Workspace};
 
 use crate::commands::Command;
+use crate::detach;
+use crate::failure::Done;
+use crate::session::Session;
 
 /// Run a command in its own git worktree, check the result with sandboxed gates, and only then put
 /// it in your checkout, whole or not at all.
@@ -29,11 +32,13 @@ pub struct Cli {
     /// Append every event to FILE as a line of JSON
     #[arg(long, value_name = "FILE", global = true, help_heading = "Global options")]
     pub events: Option<PathBuf>,
+    #[arg(long = detach::SECOND_PROCESS, hide = true)]
+    pub is_detached: bool,
     #[command(subcommand)]
     pub command: Command,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub struct GateOptions {
     /// Add a shell command to the configured gates
     #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
@@ -48,7 +53,7 @@ pub struct GateOptions {
     confinement: SandboxOptions,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub struct SandboxOptions {
     /// What confines the gates
     #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "container", "none"]))]
@@ -78,6 +83,47 @@ pub struct LandOptions {
     branch: Option<String>,
 }
 
+#[derive(Args)]
+pub struct WorkerOptions {
+    /// Stop an attempt of the worker after this long, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Run the worker again, up to N times, after a failed gate or a conflict
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// Fail if the worker changes nothing
+    #[arg(long)]
+    require_changes: bool,
+    /// Let the worker write only in its slot, and hide credentials and your git refs from it
+    #[arg(long, conflicts_with = "no_fence")]
+    confine: bool,
+    /// Print the run's id and return; the run goes on without the terminal
+    #[arg(long)]
+    detach: bool,
+}
+
+impl WorkerOptions {
+    /// Makes `call` with these options added to `step`, here or in a process of its own.
+    pub fn run(
+        self,
+        session: &Session,
+        workspace: Workspace,
+        step: Step,
+        call: impl FnOnce(&Workspace, &Step) -> treegate::Result<Report> + Send + 'static,
+    ) -> Done {
+        let step = self.retries.into_iter().fold(step, Step::retries);
+        let step = self.timeout.into_iter().fold(step, Step::timeout);
+        let step = if self.confine { step.confine(true) } else { step }
+            .require_changes(self.require_changes);
+        match self.detach {
+            true => {
+                detach::detach(session, workspace, |it| call(it, &step.output(WorkerOutput::Log)))
+            }
+            false => session.conclude(call(&workspace, &session.in_foreground(step))),
+        }
+    }
+}
+
 impl GateOptions {
     pub fn apply(&self, step: Step) -> Step {
         let step = self.gate.iter().fold(step, |step, line| step.gate(Gate::shell(line, line)));
@@ -100,7 +146,7 @@ impl LandOptions {
 }
 
 /// One of the words that the library's type has in TOML.
-fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: serde::de::DeserializeOwned + Clone + Send + Sync + 'static,
 {

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod detach;
 mod failure;
 #[cfg(test)]
 mod reference;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use treegate::{CancelToken, Event, Outcome, Report, Step, Workspace};
+use treegate::{CancelToken, Event, Outcome, Report, Step, WorkerOutput, Workspace};
 
 use crate::args::Cli;
 use crate::failure::{Done, Failure, exit_code};
@@ -19,6 +19,8 @@ use crate::render::{self, Stages, clean};
 pub struct Session {
     pub dir: PathBuf,
     pub json: bool,
+    /// True in the process that `--detach` has started.
+    pub is_detached: bool,
     is_verbose: bool,
     events: Option<Arc<File>>,
     /// The number of the signal that stopped the command.
@@ -38,6 +40,7 @@ impl Session {
             events: cli.events.as_ref().map(open).transpose()?,
             dir,
             json: cli.json,
+            is_detached: cli.is_detached,
             is_verbose: cli.verbose,
             signal: Arc::default(),
         })
@@ -50,8 +53,12 @@ impl Session {
 
     /// The workspace, with its progress shown on standard error.
     pub fn open(&self) -> Result<Workspace, Failure> {
-        let stages = Stages::new(self.is_verbose);
+        let stages = self.stages();
         self.open_with(move |event| stages.show(event))
+    }
+
+    pub fn stages(&self) -> Stages {
+        if self.is_detached { Stages::quiet() } else { Stages::new(self.is_verbose) }
     }
 
     pub fn open_with(
@@ -113,6 +120,12 @@ impl Session {
         Ok(Step::new(name).cancel_token(self.cancel_token()?))
     }
 
+    /// Gives the step's worker this program's input and output.
+    pub fn in_foreground(&self, step: Step) -> Step {
+        step.output(if self.json { WorkerOutput::Stderr } else { WorkerOutput::Inherit })
+            .keep_output(true)
+    }
+
     /// Prints `value` as JSON, or else the text.
     pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Done {
         render::print(&if self.json {
@@ -139,15 +152,19 @@ impl Session {
         } else {
             self.print_outcome(&report, || render::summary(&report));
         }
-        let is_wrong_input =
-            report.error.as_ref().is_some_and(|it| matches!(&*it.kind, "usage" | "config"));
-        Ok(if is_wrong_input { 2.into() } else { self.exit_code(report.outcome) })
+        Ok(self.code_of(&report).into())
     }
 
-    pub fn exit_code(&self, outcome: Outcome) -> ExitCode {
+    pub fn code_of(&self, report: &Report) -> u8 {
+        let is_wrong_input =
+            report.error.as_ref().is_some_and(|it| matches!(&*it.kind, "usage" | "config"));
+        if is_wrong_input { 2 } else { self.exit_code(report.outcome) }
+    }
+
+    pub fn exit_code(&self, outcome: Outcome) -> u8 {
         match self.signal.load(Ordering::SeqCst) as i32 {
-            SIGTERM | SIGHUP if outcome == Outcome::Interrupted => 143.into(),
-            _ => exit_code(outcome).into(),
+            SIGTERM | SIGHUP if outcome == Outcome::Interrupted => 143,
+            _ => exit_code(outcome),
         }
     }
 }

@@ -199,6 +199,14 @@ impl Error {
         Failure { kind: self.kind().to_owned(), message: self.to_string() }
     }
 
+    /// Gives a conflict another reason, and leaves any other error as it is.
+    pub(crate) fn because(mut self, new: String) -> Self {
+        if let Self::Conflict { reason, .. } = &mut self {
+            *reason = new;
+        }
+        self
+    }
+
     pub(crate) fn conflict<'a>(
         reason: impl Into<String>,
         paths: impl IntoIterator<Item = &'a RepoPath>,

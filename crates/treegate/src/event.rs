@@ -24,7 +24,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// What happened. The history keeps all but `Progress` and `Output`.
+/// What happened. The history keeps all but `Progress`, `Output` and `Feedback`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -51,6 +51,14 @@ pub enum EventKind {
         /// Its name.
         name: String,
     },
+    /// The command of a gate or a fixer is about to start.
+    #[non_exhaustive]
+    LogStarted {
+        /// The gate's name, or the fixer's.
+        name: String,
+        /// The file that gets its output.
+        log: String,
+    },
     /// A gate has its verdict.
     #[non_exhaustive]
     GateFinished {
@@ -64,6 +72,12 @@ pub enum EventKind {
         attempt: u32,
         /// What went wrong in the one before.
         reason: String,
+    },
+    /// The worker is about to be told what went wrong before.
+    #[non_exhaustive]
+    Feedback {
+        /// What it is told.
+        text: String,
     },
     /// A large checkout has come this far.
     #[non_exhaustive]
@@ -131,6 +145,8 @@ words!(
         Fix = "fix",
         /// Finding out whether a failed gate also fails without the change.
         Blame = "blame",
+        /// Waiting until fewer than `max_workers` workers are running.
+        Wait = "wait",
     }
 );
 

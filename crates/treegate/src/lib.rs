@@ -29,6 +29,7 @@ pub(crate) mod git;
 pub(crate) mod history;
 pub(crate) mod ids;
 pub(crate) mod land;
+pub(crate) mod live;
 pub(crate) mod named;
 pub(crate) mod path;
 pub(crate) mod pipeline;
@@ -52,15 +53,19 @@ pub use config::{Backend, Gate, config_schema};
 pub use error::{Error, Result, WorkerError};
 pub use event::{Event, EventKind, Stage};
 pub use ids::{CommitId, RunId, StepId};
+pub use live::{Output, Overlap, Wait};
 pub use named::{Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
 pub use pipeline::{Pipeline, PipelineReport, PipelineStep, PlannedStep};
 pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::Exit;
 pub use report::{
-    ChangeStatus, Failure, FileChange, FixerReport, FlakyGate, GateReport, GateStatus, Land,
-    Outcome, Report, Severity,
+    ChangeStatus, ConflictReport, Failure, FileChange, FileStat, FixerReport, FlakyGate,
+    GateReport, GateStatus, Hunk, Land, Outcome, Report, Severity,
 };
 pub use run::{Step, StepContext, WorkerOutput};
 pub use sandbox::{Executor, Job};
 pub use truncate::truncate_output;
-pub use workspace::{Diagnosis, Finding, Health, RunStatus, Status, Workspace, WorkspaceBuilder};
+pub use workspace::{
+    Change, Diagnosis, Filter, Finding, Health, RunStatus, Started, Status, Workspace,
+    WorkspaceBuilder,
+};

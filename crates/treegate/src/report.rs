@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use schemars::JsonSchema;
@@ -55,6 +55,21 @@ pub struct Report {
     pub pipeline: Option<RunId>,
     /// The run that it takes back.
     pub undoes: Option<RunId>,
+    /// The run that has taken it back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undone_by: Option<RunId>,
+    /// The run that it continues or applies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<RunId>,
+    /// The worker's command line. A run that applies work, or opens a shell on it, has its parent's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// Where the change does not merge with its target.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<ConflictReport>,
+    /// If this stands for a whole pipeline: the latest run of each of its steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Report>,
     /// How many times the worker ran.
     pub attempts: u32,
     /// What a closure worker returned.
@@ -94,6 +109,11 @@ impl Report {
             clashes_with: None,
             pipeline: None,
             undoes: None,
+            undone_by: None,
+            parent: None,
+            command: Vec::new(),
+            conflicts: Vec::new(),
+            steps: Vec::new(),
             attempts: 0,
             value: serde_json::Value::Null,
             warnings: Vec::new(),
@@ -224,6 +244,50 @@ pub struct FileChange {
     pub status: ChangeStatus,
     /// Where a renamed or copied file came from.
     pub old_path: Option<PathBuf>,
+}
+
+impl FileChange {
+    /// Its path, and its old one if it has moved.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.old_path.as_deref().into_iter().chain([self.path.as_path()])
+    }
+}
+
+/// The size of the change to one file.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FileStat {
+    /// The file, and what happened to it.
+    #[serde(flatten)]
+    pub change: FileChange,
+    /// How many lines were added. It is `None` for a binary or very large file.
+    pub added: Option<u64>,
+    /// How many were removed.
+    pub removed: Option<u64>,
+}
+
+/// One path at which a change does not merge.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ConflictReport {
+    /// The path, from the root of the checkout.
+    pub path: String,
+    /// What each side did to it.
+    pub description: String,
+    /// The first few stretches that both sides changed, with git's markers.
+    pub hunks: Vec<Hunk>,
+    /// The run that changed it first. It is `None` if the other side is an edit or a commit by hand.
+    pub lost_to: Option<RunId>,
+}
+
+/// A stretch of a file that both sides of a merge have changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hunk {
+    /// Where it begins in the merged file, from 1.
+    pub line: usize,
+    /// Both versions between markers, in at most 1,000 bytes.
+    pub text: String,
 }
 
 /// One gate's verdict.

@@ -1,14 +1,16 @@
 //! What all the runs and commands of one workspace share.
 
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use crate::cancel::CancelToken;
-use crate::config::{self, Approval, Backend, Config};
+use crate::config::{self, Approval, Backend, Config, Program};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Observer};
 use crate::history::Target;
+use crate::ids::RunId;
 use crate::land::Lane;
 use crate::path::RepoPath;
 use crate::pool::{IdleMirrors, Pool};
@@ -16,6 +18,7 @@ use crate::sandbox::{Backends, Executor, Sandbox};
 use crate::site::Site;
 use crate::snapshot::{CheckoutCache, Snapshot};
 
+#[derive(Clone)]
 pub(crate) struct Runtime {
     pub site: Arc<Site>,
     /// The folder that the user stood in, from the root of the checkout.
@@ -23,6 +26,8 @@ pub(crate) struct Runtime {
     pub backends: Backends,
     pub executor: Option<Arc<dyn Executor>>,
     pub observer: Option<Observer>,
+    /// Is told the id of each run once that is recorded and has its base, and of each pipeline.
+    pub starts: Option<Sender<RunId>>,
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
     pub idle_mirrors: Arc<IdleMirrors>,
@@ -54,6 +59,33 @@ impl Runtime {
     pub fn missing_approval(&self, config: &Config) -> Result<Option<Approval>> {
         let needed = Approval::needed(config, &self.site.repo.common_dir)?;
         Ok(needed.filter(|approval| !self.trusted && !approval.is_given()))
+    }
+
+    /// The `notify` command, if there is one and it is approved.
+    pub fn notifier(&self, config: &Config) -> Option<Program> {
+        config.notify.clone().filter(|_| matches!(self.missing_approval(config), Ok(None)))
+    }
+
+    pub fn announce_start(&self, id: &RunId) {
+        // Only the first is waited for.
+        let _ = self.starts.as_ref().map(|starts| starts.send(id.clone()));
+    }
+
+    /// `path`, which is absolute or starts where the user stood, from the root of the checkout.
+    pub fn repo_path(&self, path: &Path) -> Result<RepoPath> {
+        let root = &self.site.repo.work_tree;
+        let mut whole = PathBuf::new();
+        for part in root.join(&self.subfolder).join(path).components() {
+            match part {
+                Component::ParentDir => _ = whole.pop(),
+                part => whole.push(part),
+            }
+        }
+        let whole = if whole.starts_with(root) { whole } else { crate::fs::canonical(&whole) };
+        let inside = whole.strip_prefix(root).ok().filter(|_| !path.as_os_str().is_empty());
+        inside.map(RepoPath::from_path).ok_or_else(|| {
+            Error::usage(format!("`{}` is no path inside the checkout", path.display()))
+        })
     }
 
     pub fn pool(&self, config: &Config) -> Result<Pool> {

@@ -86,6 +86,7 @@ impl Site {
 
     /// Removes what [`begin_run`](Self::begin_run) and the landing left for a run that is recorded.
     pub fn end_run(&self, run: &RunId, lock: Lock) -> Result<()> {
+        fs::remove_file(&self.stop_path(run))?;
         fs::remove_file(&self.receipt_path(run)).and_then(|()| lock.remove())
     }
 
@@ -108,6 +109,11 @@ impl Site {
         self.live_path(run).with_extension("landed")
     }
 
+    /// Where a live run, or a pipeline, is asked to stop.
+    pub fn stop_path(&self, id: &RunId) -> PathBuf {
+        self.live_path(id).with_extension("stop")
+    }
+
     /// The runs that have begun and not been seen to end.
     pub fn unfinished_runs(&self) -> Vec<RunId> {
         let id = |path: &PathBuf| RunId::parse(path.file_name()?.to_str()?);
@@ -120,6 +126,25 @@ impl Site {
 
     pub fn log_dir(&self, run: &RunId) -> PathBuf {
         self.state.join("runs").join(run.as_str())
+    }
+
+    /// Held by a pipeline's process for as long as the pipeline lives.
+    pub fn pipeline_lock(&self, id: &RunId) -> PathBuf {
+        self.lock_path(&format!("pipeline-{id}"))
+    }
+
+    /// The folder with a record of each pipeline.
+    pub fn pipelines(&self) -> PathBuf {
+        self.state.join("pipelines")
+    }
+
+    pub fn pipeline_file(&self, id: &RunId) -> PathBuf {
+        self.pipelines().join(id.as_str())
+    }
+
+    /// Attempts count from 1.
+    pub fn worker_log(&self, run: &RunId, attempt: u32) -> PathBuf {
+        self.log_dir(run).join(format!("worker-{attempt}.log"))
     }
 
     /// A free name on the git dir's file system, for whoever holds the lock called `name`.

@@ -15,6 +15,9 @@ pub struct Args {
     commit: CommitOptions,
     #[command(flatten)]
     land: LandOptions,
+    /// Land only the changes to these files and folders
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<std::path::PathBuf>,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
@@ -22,5 +25,5 @@ pub fn run(args: Args, session: &Session) -> Done {
     let earlier = workspace.show(&args.of.run)?;
     let step =
         args.land.apply(args.commit.apply(args.gates.apply(session.step(earlier.step.as_str())?)));
-    session.conclude(workspace.apply(earlier.run.as_str(), &step))
+    session.conclude(workspace.apply_paths(earlier.run.as_str(), &step, args.paths))
 }

@@ -1,7 +1,13 @@
 //! `treegate log`
 
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use treegate::{Filter, Outcome, Report};
+
+use crate::args::{duration, word};
 use crate::failure::Done;
-use crate::render::{ago, is_private, line, outcome_word, table, time};
+use crate::render::{self, DIM, ago, is_private, line, outcome_word, table};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -10,30 +16,65 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", default_value_t = 50)]
     limit: usize,
     /// List the gates that failed and then passed, those that did so most often first
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["outcome", "since", "paths"])]
     flaky: bool,
+    /// Only runs with this outcome; give it again for more
+    #[arg(long, value_delimiter = ',', value_parser = word::<Outcome>(&[
+        "running", "landed", "held", "unchanged", "error", "worker_failed", "gate_failed", "conflict", "rejected", "interrupted",
+    ]))]
+    outcome: Vec<Outcome>,
+    /// Only runs that began since then: an age such as 2h, or a date such as 2026-03-01, in UTC
+    #[arg(long, value_name = "TIME", value_parser = since)]
+    since: Option<SystemTime>,
+    /// Only runs that changed these files or folders
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
     if args.flaky {
         return flaky_gates(args.limit, session);
     }
-    let reports = session.open()?.log(args.limit)?;
-    let row = |report: &treegate::Report| {
+    let is_filtered = !args.outcome.is_empty() || args.since.is_some() || !args.paths.is_empty();
+    let filter = args.outcome.into_iter().fold(Filter::default(), Filter::outcome);
+    let filter = args
+        .paths
+        .into_iter()
+        .fold(args.since.into_iter().fold(filter, Filter::since), Filter::path);
+    let reports = session.open()?.log_matching(&filter, args.limit)?;
+    let row = |report: &Report| {
         let outcome = outcome_word(report.outcome, is_private(report), false).to_string();
         [
             report.run.to_string(),
             ago(report.started),
             outcome,
             report.changes.len().to_string(),
-            time(report.duration_ms),
-            report.step.to_string(),
+            render::duration(report),
+            format!("{}{}", report.step, notes(report)),
         ]
     };
     session.print(&reports, || match reports.is_empty() {
+        true if is_filtered => "No run matches.\n".to_owned(),
         true => "No runs yet. Start one with: treegate run -- COMMAND\n".to_owned(),
         false => table(["RUN", "AGE", "OUTCOME", "FILES", "TIME", "STEP"], reports.iter().map(row)),
     })
+}
+
+/// How it is linked to other runs.
+fn notes(report: &Report) -> String {
+    let links = [("from", &report.parent), ("undone by", &report.undone_by)].into_iter();
+    links
+        .filter_map(|(what, run)| Some(format!(" {DIM}({what} {}){DIM:#}", run.as_ref()?)))
+        .collect()
+}
+
+fn since(text: &str) -> Result<SystemTime, String> {
+    let age = duration(text)
+        .ok()
+        .map(|it| SystemTime::now().checked_sub(it).unwrap_or(SystemTime::UNIX_EPOCH));
+    let time = |rest| humantime::parse_rfc3339_weak(&format!("{text}{rest}")).ok();
+    age.or_else(|| ["", ":00", " 00:00:00"].into_iter().find_map(time))
+        .ok_or("give an age such as 2h or 7d, or a date such as 2026-03-01".into())
 }
 
 fn flaky_gates(limit: usize, session: &Session) -> Done {

@@ -2,9 +2,12 @@
 
 mod apply;
 mod check;
+mod commit;
 mod completions;
+mod continue_run;
 mod diff;
 mod doctor;
+mod drop_runs;
 mod hook;
 mod init;
 mod list;
@@ -12,17 +15,21 @@ mod log;
 mod mcp;
 mod merge;
 mod new;
+mod output;
 mod path;
 mod pipeline;
 mod prune;
 mod rm;
 mod run;
+mod shell;
 mod shell_init;
 mod show;
 mod status;
+mod stop;
 mod switch;
 mod trust;
 mod undo;
+mod wait;
 mod warm;
 
 pub use completions::COMPLETE_VARIABLE;
@@ -52,16 +59,30 @@ commands! {
     Check => check,
     /// Run a graph of steps from a file
     Pipeline => pipeline,
-    /// Show the live runs and the queue, across processes
+    /// Show the live runs, and those that await a decision
     Status => status,
     /// List past runs, newest first
     Log => log,
     /// Show what became of a run, and why
     Show => show,
-    /// Print a run's change as a patch
+    /// Print a run's change as a patch, even while it runs
     Diff => diff,
-    /// Gate and land the work of an earlier run
+    /// Print the output of a run's worker or of a gate, even while it runs
+    Output => output,
+    /// Wait until runs have ended, and exit as they did
+    Wait => wait,
+    /// End a run as Ctrl-C would, and keep its work
+    Stop => stop,
+    /// Have a worker go on from a run's work, merged onto the latest files
+    Continue => continue_run,
+    /// Go on from a run's work by hand, in your shell
+    Shell => shell,
+    /// Gate and land the work of an earlier run, or part of it
     Apply => apply,
+    /// Take runs off the list of those that await a decision
+    Drop => drop_runs,
+    /// Make a commit of each run that landed as files
+    Commit => commit,
     /// Take back what a run landed
     Undo => undo,
     /// Make a worktree for a branch, ready to work in

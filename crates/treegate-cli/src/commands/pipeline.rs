@@ -8,6 +8,7 @@ use clap_complete::ArgValueCandidates;
 use treegate::{Outcome, Pipeline, PipelineReport, PlannedStep};
 
 use crate::args::SandboxOptions;
+use crate::detach::detach;
 use crate::failure::Done;
 use crate::render::{
     Board, DIM, count, line, optional_summary, outcome_style, quote, summary, table,
@@ -30,6 +31,9 @@ pub struct Args {
     /// Show the plan and run nothing
     #[arg(long)]
     dry_run: bool,
+    /// Print the pipeline's id and return; it goes on without the terminal
+    #[arg(long, conflicts_with = "dry_run")]
+    detach: bool,
     #[command(flatten)]
     confinement: SandboxOptions,
 }
@@ -44,6 +48,11 @@ pub fn run(args: Args, session: &Session) -> Done {
         .into_iter()
         .fold(args.jobs.into_iter().fold(pipeline, Pipeline::jobs), Pipeline::resume);
     let pipeline = args.confinement.sandbox.into_iter().fold(pipeline, Pipeline::sandbox);
+    if args.detach {
+        let workspace = session.approved(session.open()?)?;
+        let pipeline = pipeline.cancel_token(session.cancel_token()?);
+        return detach(session, workspace, move |it| it.run_pipeline(&pipeline));
+    }
     let board = Arc::new(Board::default());
     let view = board.clone();
     let workspace = session.approved(session.open_with(move |event| view.show(event))?)?;
@@ -53,7 +62,7 @@ pub fn run(args: Args, session: &Session) -> Done {
     }
     let report = workspace.run_pipeline(&pipeline.cancel_token(session.cancel_token()?))?;
     session.print_outcome(&report, || text(&report, &board, &args.file.to_string_lossy()));
-    Ok(session.exit_code(report.outcome))
+    Ok(session.exit_code(report.outcome).into())
 }
 
 fn name(id: &str, item: Option<&String>) -> String {

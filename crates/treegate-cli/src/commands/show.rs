@@ -8,9 +8,16 @@ use crate::session::Session;
 
 #[derive(clap::Args)]
 pub struct RunArg {
-    /// A run's id, a unique prefix of one, or `last`
+    /// A run's id or a unique prefix of it, a step's name for its latest run, or `last`
     #[arg(add = ArgValueCandidates::new(super::completions::runs))]
     pub run: String,
+}
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// A run's id or a unique prefix of it, a step's name for its latest run, or `last`
+    #[arg(required = true, value_name = "RUN", add = ArgValueCandidates::new(super::completions::runs))]
+    pub runs: Vec<String>,
 }
 
 #[derive(clap::Args)]

@@ -3,11 +3,16 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use treegate::{RunStatus, Status};
+use treegate::{Overlap, Report, RunId, RunStatus, Status};
 
 use crate::failure::{Done, Failure};
-use crate::render::{self, ago, count, line, table};
+use crate::render::{
+    self, BOLD, DIM, WARN, ago, count, line, outcome_word, output_line, short, table,
+};
 use crate::session::Session;
+
+/// How many runs of the inbox are listed, and how many overlaps.
+const SHOWN: usize = 25;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,13 +37,14 @@ pub fn run(args: Args, session: &Session) -> Done {
             cleared.and_then(|()| render::print(&text)).map_err(Failure::Output)?;
             shown = text;
         }
-        std::thread::sleep(Duration::from_millis(250));
+        std::thread::sleep(Duration::from_millis(if status.runs.is_empty() { 250 } else { 1000 }));
     }
 }
 
-fn text(status: &Status) -> String {
+fn live_runs(runs: &[RunStatus]) -> String {
     let row = |run: &RunStatus| {
-        let gate = run.gate.as_ref().map(|gate| format!(" {}", line(gate))).unwrap_or_default();
+        let gate =
+            run.gate.as_ref().map(|gate| format!(" {}", short(gate, 24))).unwrap_or_default();
         let target = run.report.branch.as_deref().map_or(run.report.land.to_string(), line);
         let place = run.queue_position.map_or("-".to_owned(), |place| place.to_string());
         [
@@ -48,14 +54,60 @@ fn text(status: &Status) -> String {
             target,
             place,
             format!("{}{gate}", run.stage),
+            run.report.changes.len().to_string(),
+            short(&output_line(run.last_line.as_deref().unwrap_or_default()), 50),
         ]
     };
-    let runs = match status.runs.is_empty() {
+    match runs.is_empty() {
         true => "Nothing is running.\n".to_owned(),
-        false => {
-            table(["RUN", "STEP", "TIME", "TARGET", "QUEUE", "STAGE"], status.runs.iter().map(row))
-        }
+        false => table(
+            ["RUN", "STEP", "AGE", "TARGET", "QUEUE", "STAGE", "FILES", "OUTPUT"],
+            runs.iter().map(row),
+        ),
+    }
+}
+
+fn overlaps(overlaps: &[Overlap]) -> String {
+    let warning = |Overlap { path, runs, in_checkout, .. }: &Overlap| {
+        let ids = runs.iter().map(RunId::as_str).collect::<Vec<_>>().join(", ");
+        let who = if runs.len() == 1 { format!("run {ids} is") } else { format!("runs {ids} are") };
+        let also = if *in_checkout { ", which has changed in your checkout too" } else { "" };
+        format!("{WARN}warning:{WARN:#} {who} changing {}{also}\n", line(path))
     };
+    let more = overlaps.len().checked_sub(SHOWN).filter(|more| *more > 0);
+    let more = more.map(|more| format!("  {DIM}and {more} more{DIM:#}\n"));
+    overlaps.iter().take(SHOWN).map(warning).chain(more).collect()
+}
+
+fn inbox(inbox: &[Report]) -> String {
+    let Some(latest) = inbox.first().map(|it| &it.run) else { return String::new() };
+    let row = |report: &Report| {
+        let why =
+            report.error.as_ref().and_then(|it| it.message.lines().next()).unwrap_or_default();
+        [
+            report.run.to_string(),
+            report.step.to_string(),
+            ago(report.started),
+            outcome_word(report.outcome, false, false).to_string(),
+            report.changes.len().to_string(),
+            short(why, 50),
+        ]
+    };
+    let rows =
+        table(["RUN", "STEP", "AGE", "OUTCOME", "FILES", "WHY"], inbox.iter().take(SHOWN).map(row));
+    let shown = if inbox.len() > SHOWN {
+        format!(" These are the latest {SHOWN}; `--json` lists all.")
+    } else {
+        String::new()
+    };
+    format!(
+        "\n{BOLD}Inbox:{BOLD:#} {} to apply, continue or drop.{shown}\n{rows}{DIM}To look at one: treegate show {latest}{DIM:#}\n\n",
+        count(inbox.len(), "run")
+    )
+}
+
+fn text(status: &Status) -> String {
+    let runs = [live_runs(&status.runs), overlaps(&status.overlaps), inbox(&status.inbox)].concat();
     let (pool, size) = (&status.pool, |bytes| bytesize::ByteSize(bytes).display().si());
     let limit = pool.max_bytes.map(|max| format!(" of at most {}", size(max))).unwrap_or_default();
     format!(

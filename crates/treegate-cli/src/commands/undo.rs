@@ -1,19 +1,30 @@
 //! `treegate undo`
 
+use treegate::Workspace;
+
 use super::show::RunArg;
-use crate::failure::Done;
+use crate::args::GateOptions;
+use crate::failure::{Done, Failure};
 use crate::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     of: RunArg,
+    /// Take it back only if the gates pass without it
+    #[arg(long)]
+    gated: bool,
+    #[command(flatten)]
+    gates: GateOptions,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
-    let workspace = session.open()?;
+    if !args.gated && args.gates != GateOptions::default() {
+        return Err(Failure::Usage("a plain undo runs no gate; add `--gated`".into()));
+    }
+    let workspace = if args.gated { session.approved(session.open()?) } else { session.open() }?;
     let earlier = workspace.show(&args.of.run)?;
-    session.conclude(
-        workspace.undo(earlier.run.as_str(), &session.step(&format!("undo-{}", earlier.step))?),
-    )
+    let step = args.gates.apply(session.step(&format!("undo-{}", earlier.step))?);
+    let undo = if args.gated { Workspace::undo_gated } else { Workspace::undo };
+    session.conclude(undo(&workspace, earlier.run.as_str(), &step))
 }

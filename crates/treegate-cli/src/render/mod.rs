@@ -1,6 +1,8 @@
 //! Words for people. Colour is dropped when output is piped or `NO_COLOR` is set.
 
 mod board;
+mod long_text;
+mod next;
 mod outcome;
 mod report;
 mod stages;
@@ -8,8 +10,9 @@ mod streams;
 mod text;
 
 pub use board::Board;
+pub use long_text::long_text;
 pub use outcome::{is_private, outcome_style, outcome_word};
-pub use report::{details, optional_summary, summary};
-pub use stages::Stages;
+pub use report::{change_name, details, duration, optional_summary, summary};
+pub use stages::{Stages, output_line, plain};
 pub use streams::{print, say};
-pub use text::{BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, line, quote, table, time};
+pub use text::{BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, line, quote, short, table, time};

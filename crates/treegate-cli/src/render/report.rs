@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
-use treegate::{Event, EventKind, GateStatus, Land, Outcome, Report};
+use treegate::{Event, EventKind, FileChange, GateStatus, Land, Outcome, Report};
 
+use super::next::next_steps;
 use super::outcome::{is_private, outcome_word};
 use super::stages::{describe, gate_line, plain};
-use super::{DIM, WARN, ago, clean, count, line, time};
+use super::{BOLD, DIM, WARN, ago, clean, count, line, quote, time};
 
 /// After a run.
 pub fn summary(report: &Report) -> String {
@@ -21,6 +22,7 @@ pub fn optional_summary(report: &Report) -> String {
 /// For `show`: why it failed comes first.
 pub fn details(report: &Report, events: &[Event]) -> String {
     let mut text = [verdict(report, false), changes(report, usize::MAX)].concat();
+    let command: Vec<_> = report.command.iter().map(|word| quote(word)).collect();
     let facts = [
         (
             "started",
@@ -30,6 +32,10 @@ pub fn details(report: &Report, events: &[Event]) -> String {
                 ago(report.started)
             )),
         ),
+        ("command", Some(line(&command.join(" "))).filter(|it| !it.is_empty())),
+        ("parent", report.parent.as_ref().map(ToString::to_string)),
+        ("undone by", report.undone_by.as_ref().map(ToString::to_string)),
+        ("commit", report.commit.as_ref().map(ToString::to_string)),
         ("from HEAD", Some(report.original_head.to_string())),
         ("work", report.git_ref.clone()),
         ("sandbox", report.sandbox.clone()),
@@ -68,6 +74,7 @@ fn verdict(report: &Report, optional: bool) -> String {
         (_, _, Some(error)) => {
             clean(error.message.trim_start_matches("interrupted").trim_start_matches(": "))
         }
+        _ if report.pipeline.as_ref() == Some(&report.run) => count(report.steps.len(), "run"),
         (Outcome::Landed, Land::Files, _) => format!("{files} in the checkout"),
         (Outcome::Landed, ..) if is_private(report) => {
             format!("{files}, to land with the whole of an atomic pipeline")
@@ -86,17 +93,22 @@ fn verdict(report: &Report, optional: bool) -> String {
         (Outcome::Unchanged, ..) => "the change is there already".into(),
         _ => String::new(),
     };
-    let about =
-        format!("{DIM}({}, run {}, {}){DIM:#}", report.step, report.run, time(report.duration_ms));
+    let about = format!("{DIM}({}, run {}, {}){DIM:#}", report.step, report.run, duration(report));
     // A failed worker's output follows the first line, and so does the advice about a failed gate.
     let (what, rest) = what.split_once('\n').unwrap_or((&what, ""));
     let mut text =
         format!("{word}{}{}{what} {about}\n", word.note(), if what.is_empty() { "" } else { ": " });
     if report.outcome == Outcome::GateFailed {
         text += &gate_notes(report);
-        text.extend(rest.lines().map(|line| format!("{line}\n")));
+        // The command to type comes last of all.
+        let advice = rest.lines().filter(|line| !line.ends_with(report.run.as_str()));
+        text.extend(advice.map(|line| format!("{line}\n")));
     } else {
-        text += &(quoted(rest) + &gate_notes(report));
+        text += &(quoted(rest) + &gate_notes(report) + &conflicts(report));
+    }
+    for step in &report.steps {
+        let word = outcome_word(step.outcome, is_private(step), false);
+        let _ = writeln!(text, "  {} {word:13} {}", step.run, step.step);
     }
     for fixer in report.fixers.iter().filter(|fixer| !fixer.changes.is_empty()) {
         let paths = fixer.changes.iter().take(10).map(|it| line(&it.path.to_string_lossy()));
@@ -121,6 +133,12 @@ fn verdict(report: &Report, optional: bool) -> String {
         );
     }
     text
+}
+
+/// How long it took, or has taken so far.
+pub fn duration(report: &Report) -> String {
+    let so_far = || report.started.elapsed().unwrap_or_default().as_millis() as u64;
+    time(if report.outcome == Outcome::Running { so_far() } else { report.duration_ms })
 }
 
 /// What there is to say of the gates that failed, were flaky or left files.
@@ -160,15 +178,7 @@ fn quoted(output: &str) -> String {
 fn changes(report: &Report, limit: usize) -> String {
     let mut text = String::new();
     for change in report.changes.iter().take(limit) {
-        let from =
-            change.old_path.as_ref().map(|path| format!("{} -> ", line(&path.to_string_lossy())));
-        let _ = writeln!(
-            text,
-            "  {} {}{}",
-            change.status,
-            from.unwrap_or_default(),
-            line(&change.path.to_string_lossy())
-        );
+        let _ = writeln!(text, "  {} {}", change.status, change_name(change));
     }
     if report.changes.len() > limit {
         let _ = writeln!(text, "  {DIM}and {} more{DIM:#}", report.changes.len() - limit);
@@ -176,34 +186,32 @@ fn changes(report: &Report, limit: usize) -> String {
     text
 }
 
-fn next_steps(report: &Report) -> String {
-    let Some(git_ref) = report.git_ref.as_ref().filter(|_| !report.changes.is_empty()) else {
-        return String::new();
-    };
-    let command = |what: &str, command: String| format!("  {DIM}{what:16}{DIM:#} {command}\n");
-    let treegate = |verb: &str| format!("treegate {verb} {}", report.run);
-    let (see, by_hand) = (
-        command("see it", treegate("diff")),
-        command("take a file", format!("git restore --source={git_ref} -- PATH")),
-    );
-    let kept = format!("Nothing landed. The work is kept in {git_ref}.\n{see}");
-    match report.outcome {
-        Outcome::Landed if is_private(report) => see,
-        Outcome::Landed => format!("{DIM}To take it back: {}{DIM:#}\n", treegate("undo")),
-        Outcome::Held => see + &command("land it", treegate("apply")),
-        Outcome::Unchanged | Outcome::Running => String::new(),
-        Outcome::Rejected => kept + &by_hand,
-        Outcome::Conflict => kept + &command("try again", treegate("apply")) + &by_hand,
-        // The error's message has said what to mend, and what to type then.
-        Outcome::GateFailed
-            if report.error.as_ref().is_some_and(|it| it.message.ends_with(&treegate("apply"))) =>
-        {
-            kept
+/// Its path, after its old one if it has moved.
+pub fn change_name(change: &FileChange) -> String {
+    let paths = change.old_path.iter().chain([&change.path]);
+    paths.map(|path| line(&path.to_string_lossy())).collect::<Vec<_>>().join(" -> ")
+}
+
+/// Where the sides of a merge differ, and whose the other side is.
+fn conflicts(report: &Report) -> String {
+    const MAX_LINES: usize = 40;
+    let (mut text, mut room) = (String::new(), MAX_LINES);
+    for conflict in &report.conflicts {
+        let other = match &conflict.lost_to {
+            Some(run) => format!("run {run}, which landed first"),
+            None if report.land == Land::Files || report.land == Land::None => {
+                "an edit in your checkout".into()
+            }
+            None => "a commit on the branch".into(),
+        };
+        let _ = writeln!(text, "  {BOLD}{}{BOLD:#} conflicts with {other}", line(&conflict.path));
+        if conflict.hunks.is_empty() {
+            text += &quoted(&clean(&conflict.description));
         }
-        Outcome::GateFailed => {
-            kept + &command("gate it again", treegate("apply"))
-                + &command("land it anyway", treegate("apply") + " --no-gates")
+        for hunk in conflict.hunks.iter().filter(|_| room > 0).collect::<Vec<_>>() {
+            room = room.saturating_sub(hunk.text.lines().count());
+            text += &format!("  {DIM}line {}{DIM:#}\n{}", hunk.line, quoted(&clean(&hunk.text)));
         }
-        _ => kept + &command("gate and land it", treegate("apply")),
     }
+    text
 }

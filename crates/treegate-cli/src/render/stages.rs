@@ -7,18 +7,33 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use treegate::{Event, EventKind, GateReport, GateStatus, Severity, Stage};
 
-use super::{BAD, DIM, GOOD, WARN, clean, line, time};
+use super::{BAD, DIM, GOOD, WARN, clean, line, short, time};
+
+const NAME_LIMIT: usize = 60;
 
 pub struct Stages {
     is_verbose: bool,
+    /// True if nothing but warnings is shown.
+    is_quiet: bool,
     spinner: Mutex<Option<ProgressBar>>,
 }
 
 impl Stages {
     pub fn new(is_verbose: bool) -> Self {
-        Self { is_verbose, spinner: Mutex::default() }
+        Self { is_verbose, is_quiet: false, spinner: Mutex::default() }
     }
+
+    pub fn quiet() -> Self {
+        Self { is_quiet: true, ..Self::new(false) }
+    }
+
     pub fn show(&self, event: &Event) {
+        match event.kind {
+            EventKind::Warning { .. } => {}
+            EventKind::LogStarted { .. } => return,
+            _ if self.is_quiet => return,
+            _ => {}
+        }
         let mut spinner = self.spinner.lock().unwrap_or_else(PoisonError::into_inner);
         let detail = match &event.kind {
             EventKind::Progress { done, total, .. } => {
@@ -43,8 +58,13 @@ impl Stages {
             EventKind::StageStarted { stage: Stage::Blame, .. } => {
                 start_spinner("trying the gate without the change".to_owned())
             }
+            EventKind::StageStarted { stage: Stage::Wait, .. } => {
+                start_spinner("waiting for another worker to end".to_owned())
+            }
             EventKind::StageStarted { stage, .. } => start_spinner(stage.to_string()),
-            EventKind::GateStarted { name, .. } => start_spinner(format!("gate {}", short(name))),
+            EventKind::GateStarted { name, .. } => {
+                start_spinner(format!("gate {}", short(name, NAME_LIMIT)))
+            }
             _ => None,
         };
     }
@@ -101,7 +121,7 @@ pub fn gate_line(gate: &GateReport) -> String {
     format!(
         "  {style}{mark}{style:#} gate     {DIM}{:>6}{DIM:#}  {}{DIM}{note}{DIM:#}",
         time(gate.duration_ms),
-        short(&gate.name)
+        short(&gate.name, NAME_LIMIT)
     )
 }
 
@@ -112,9 +132,4 @@ pub fn plain(output: &str) -> String {
 
 pub fn output_line(output: &str) -> String {
     line(&plain(output.rsplit('\r').next().unwrap_or_default()))
-}
-
-fn short(name: &str) -> String {
-    let name = line(name);
-    name.char_indices().nth(60).map_or(name.clone(), |(end, _)| format!("{}…", &name[..end]))
 }

@@ -26,6 +26,12 @@ pub fn line(text: &str) -> String {
     clean(text).replace('\n', "\\n").replace('\t', "\\t")
 }
 
+/// As [`line`], cut off after so many characters.
+pub fn short(text: &str, limit: usize) -> String {
+    let text = line(text);
+    text.char_indices().nth(limit).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+}
+
 /// `text` as one word of a command that the user may paste.
 pub fn quote(text: &str) -> String {
     let plain =

@@ -12,8 +12,10 @@ use crate::report::GateReport;
 pub(crate) enum Stop {
     /// The change is empty, or the target has it already.
     NothingToLand,
-    /// The change does not merge with the tip. A worker that starts again from there may succeed.
+    /// The change does not merge with the tip. The worker may be able to resolve that.
     DoesNotMerge(Box<Error>),
+    /// The worker was given conflicts, and has left some.
+    Unresolved(Box<Error>),
     /// One of the reports blocks the change. The worker may be able to mend it.
     GateFailed(Box<GateFailure>),
     /// Anything that running the worker again cannot mend.
@@ -63,7 +65,9 @@ impl Stop {
     pub fn into_error(self) -> Option<Error> {
         match self {
             Self::NothingToLand => None,
-            Self::DoesNotMerge(error) | Self::Error(error) => Some(*error),
+            Self::DoesNotMerge(error) | Self::Unresolved(error) | Self::Error(error) => {
+                Some(*error)
+            }
             Self::GateFailed(failure) => Some(failure.error()),
         }
     }
@@ -111,7 +115,9 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NothingToLand => f.write_str("there is nothing to land"),
-            Self::DoesNotMerge(error) | Self::Error(error) => error.fmt(f),
+            Self::DoesNotMerge(error) | Self::Unresolved(error) | Self::Error(error) => {
+                error.fmt(f)
+            }
             Self::GateFailed(failure) => failure.error().fmt(f),
         }
     }

@@ -29,11 +29,7 @@ impl Tip {
     /// Whether the checkout, as it is now, can take `differences`.
     pub fn admits(&self, repo: &Repo, differences: &[Difference]) -> Result<()> {
         let (Some(files), target) = (&self.files, &self.target) else { return Ok(()) };
-        if let Some(operation) = repo.operation_in_progress()? {
-            return Err(Error::refused(format!(
-                "the checkout is in the middle of a {operation}; finish it or run `git {operation} --abort`"
-            )));
-        }
+        repo.refuse_if_mid_operation()?;
         let conflict_on = |reason: &str, paths: BTreeSet<RepoPath>| {
             if paths.is_empty() { Ok(()) } else { Err(Error::conflict(reason, &paths)) }
         };

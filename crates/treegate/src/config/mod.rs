@@ -36,6 +36,8 @@ pub(crate) struct Config {
     pub protect: Patterns,
     /// Whether a step may make or change symlinks.
     pub symlinks: Symlinks,
+    /// Runs when a run has ended, with its report as JSON on standard input.
+    pub notify: Option<Program>,
     pub worktrees: WorktreeSettings,
     pub sandbox: SandboxSettings,
     pub queue: QueueSettings,
@@ -185,6 +187,8 @@ pub(crate) struct PoolSettings {
     /// The same beyond this much disk space, such as "20GB".
     #[schemars(with = "Option<String>")]
     pub max_size: Option<bytesize::ByteSize>,
+    /// How many workers may run at once. The others wait their turn. By default there is no limit.
+    pub max_workers: Option<std::num::NonZeroUsize>,
     /// Whether gates and confined workers get overlays on a shared base, where those work.
     pub layered: bool,
     /// Whether the slots of a sparse checkout are sparse too.
@@ -193,7 +197,14 @@ pub(crate) struct PoolSettings {
 
 impl Default for PoolSettings {
     fn default() -> Self {
-        Self { dir: None, max_slots: 16, max_size: None, layered: true, sparse: true }
+        Self {
+            dir: None,
+            max_slots: 16,
+            max_size: None,
+            max_workers: None,
+            layered: true,
+            sparse: true,
+        }
     }
 }
 

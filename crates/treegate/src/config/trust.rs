@@ -30,6 +30,7 @@ impl Approval {
         let paths = |paths: &[PathBuf]| {
             json!(paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())
         };
+        show(config.notify.is_some(), "notify", json!(config.notify));
         show(worktrees.setup.is_some(), "worktrees.setup", json!(worktrees.setup));
         show(sandbox.backend == Backend::None, "sandbox.backend", json!(sandbox.backend));
         show(!sandbox.readable.is_empty(), "sandbox.readable", paths(&sandbox.readable));

@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::{Judge, Subject};
 use crate::config::{Gate, View};
 use crate::error::{Result, listed};
+use crate::event::EventKind;
 use crate::fs;
 use crate::ids::StepId;
 use crate::path::RepoPath;
@@ -90,8 +91,10 @@ impl<'a> Judge<'a> {
     ) -> Result<(Ran, Log<'a>)> {
         let (repo, Preparation { logs, events, cancel, .. }) = (&self.site.repo, &self.preparation);
         fs::own_dir(logs)?;
-        let name = format!("{}-{}.log", fs::list(logs).len() + 1, StepId::new(name));
-        let mut log = Log::create(&logs.join(name), *events)?;
+        let file = logs.join(format!("{}-{}.log", fs::list(logs).len() + 1, StepId::new(name)));
+        let mut log = Log::create(&file, *events)?;
+        events
+            .emit(EventKind::LogStarted { name: name.into(), log: file.to_string_lossy().into() });
         let Subject { base, candidate, .. } = subject;
         let differences = repo.diff(Some(&repo.tree_of(base)?), &repo.tree_of(candidate)?)?;
         let changed: Vec<_> =

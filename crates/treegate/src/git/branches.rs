@@ -113,6 +113,8 @@ impl Repo {
     ) -> Result<(String, OsString)> {
         let mut text =
             "[core]\nfsync = loose-object,reference,index\nfsyncMethod = fsync\n".to_owned();
+        // The backup would have the conflict's markers, and be part of the work.
+        text += "[mergetool]\nkeepBackup = false\n";
         if !guarded.is_empty() {
             let names: Vec<_> = guarded.iter().map(|name| shell_quote(name.as_str())).collect();
             let refuse =

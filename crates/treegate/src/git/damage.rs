@@ -102,7 +102,7 @@ impl Repo {
     pub(super) fn write_whole_tree(
         &self,
         old: Option<&TreeId>,
-        write: impl Fn(bool) -> Result<TreeId>,
+        mut write: impl FnMut(bool) -> Result<TreeId>,
     ) -> Result<TreeId> {
         let result = write(false);
         let is_suspect = match &result {

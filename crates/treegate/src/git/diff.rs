@@ -1,13 +1,15 @@
 //! What differs between two trees: exactly, for treegate, and with renames, for people.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+
+use bstr::ByteSlice;
 
 use super::command::{fields, unexpected};
 use super::{Entry, LARGE_FILE, Mode, Repo};
 use crate::error::{Error, Result};
 use crate::ids::TreeId;
 use crate::path::{RepoPath, is_safe_name};
-use crate::report::{ChangeStatus, FileChange};
+use crate::report::{ChangeStatus, FileChange, FileStat};
 
 /// One path that differs. Neither side is a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +22,11 @@ pub(crate) struct Difference {
 impl Difference {
     pub fn involves(&self, mode: Mode) -> bool {
         self.old.iter().chain(&self.new).any(|entry| entry.mode == mode)
+    }
+
+    /// As a report lists it, if no rename is looked for.
+    pub fn change(&self) -> FileChange {
+        FileChange { path: self.path.to_path_buf(), status: self.status(), old_path: None }
     }
 
     fn status(&self) -> ChangeStatus {
@@ -92,12 +99,7 @@ impl Repo {
         let differences = self.diff(Some(old), new)?;
         let has = |status| differences.iter().any(|difference| difference.status() == status);
         if !has(ChangeStatus::Added) || !has(ChangeStatus::Deleted) {
-            let change = |difference: &Difference| FileChange {
-                path: difference.path.to_path_buf(),
-                status: difference.status(),
-                old_path: None,
-            };
-            return Ok(differences.iter().map(change).collect());
+            return Ok(differences.iter().map(Difference::change).collect());
         }
         // Git would load the large files to see how alike they are.
         let moved = differences.iter().filter(|it| it.old.is_none() || it.new.is_none());
@@ -122,6 +124,45 @@ impl Repo {
             changes.push(FileChange { path, status, old_path });
         }
         Ok(changes)
+    }
+
+    /// `old` with only those changes towards `new` that are at or beneath one of `paths`. A renamed
+    /// file moves if either of its names is there.
+    pub fn only_paths(&self, [old, new]: [&TreeId; 2], paths: &[RepoPath]) -> Result<TreeId> {
+        let mut wanted = BTreeSet::new();
+        for change in self.changes(old, new)? {
+            let names: Vec<_> = change.paths().map(RepoPath::from_path).collect();
+            if names.iter().any(|name| paths.iter().any(|path| name.is_within(path))) {
+                wanted.extend(names);
+            }
+        }
+        let differences = self.diff(Some(old), new)?;
+        let chosen = differences.iter().filter(|it| wanted.contains(&it.path));
+        self.edit(old, chosen.map(|it| (&it.path, it.new.as_ref())))
+    }
+
+    /// How many lines the change adds and removes in each file.
+    pub fn line_counts(&self, old: &TreeId, new: &TreeId) -> Result<Vec<FileStat>> {
+        // Git would load a large file to count its lines.
+        let large = self.diff(Some(old), new)?;
+        let large = self.large_among(&[old, new], &large)?;
+        let without = |tree| self.edit(tree, large.iter().map(|path| (*path, None)));
+        let git = self.git("diff-tree").args(["-r", "-z", "-M", "--numstat", "--no-textconv"]);
+        let output = git.args([without(old)?.0.as_str(), without(new)?.0.as_str()]).run()?;
+        let (mut fields, mut counts) = (fields(&output), HashMap::new());
+        while let Some(field) = fields.next() {
+            let mut words = field.splitn_str(3, "\t");
+            let mut number = || words.next()?.to_str().ok()?.parse::<u64>().ok();
+            let lines = (number(), number());
+            // The two names of a renamed file follow.
+            let path = words.next().filter(|it| !it.is_empty()).or_else(|| fields.nth(1));
+            counts.insert(RepoPath::new(path.unwrap_or_default()).to_path_buf(), lines);
+        }
+        let with_lines = |change: FileChange| {
+            let (added, removed) = counts.get(&change.path).copied().unwrap_or_default();
+            FileStat { change, added, removed }
+        };
+        Ok(self.changes(old, new)?.into_iter().map(with_lines).collect())
     }
 
     /// The paths of those `differences` between `trees` that have a large file on either side.

@@ -18,14 +18,15 @@ use crate::ids::TreeId;
 use crate::path::RepoPath;
 
 impl Repo {
-    /// `attributes` is the folder that the merge ran in.
+    /// `attributes` is the folder that the merge ran in. The paths with `conflicts` are passed over.
     pub(super) fn refuse_dropped_edits(
         &self,
         sides: &Sides<'_>,
-        merged: &TreeId,
+        (merged, conflicts): (&TreeId, &[RepoPath]),
         attributes: &Path,
     ) -> Result<()> {
-        let files = self.paths_on_each_side(sides)?;
+        let mut files = self.paths_on_each_side(sides)?;
+        files.retain(|paths| !conflicts.contains(&paths[3]));
         let drivers = self.drivers(files.iter().map(|paths| &paths[3]), attributes)?;
         for paths in files.iter().filter(|paths| drivers.contains_key(&paths[3])) {
             let mut versions = Vec::new();

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::command::{Git, fields, unexpected};
 use super::index_file::IndexFile;
-use super::{Entry, Mode, Repo};
+use super::{Conflict, Entry, Mode, Repo};
 use crate::error::Result;
 use crate::fs;
 use crate::ids::{ObjectId, TreeId};
@@ -36,6 +36,14 @@ impl IndexEntry {
     pub fn plain(path: RepoPath, entry: Entry) -> Self {
         Self { path, entry, unmerged: false, skip_worktree: false, assume_unchanged: false }
     }
+}
+
+/// Git's line for an entry of an index: its mode, id and stage, and after a tab its path.
+pub(super) fn parse_stage(line: &[u8]) -> Option<(RepoPath, Entry, usize)> {
+    let (about, path) = line.split_once_str("\t")?;
+    let mut words = about.split_str(" ");
+    let entry = Entry { mode: Mode::parse(words.next()?)?, id: ObjectId::parse(words.next()?)? };
+    Some((RepoPath::new(path), entry, words.next()?.to_str().ok()?.parse().ok()?))
 }
 
 impl Repo {
@@ -97,6 +105,23 @@ impl Index<'_> {
         self.git("update-index").args(["-z", "--index-info"]).input(removals).run().map(drop)
     }
 
+    /// Marks the paths as unmerged, as `git merge` does, so that git's own tools can resolve them.
+    pub fn set_unmerged(self, conflicts: &[Conflict]) -> Result<()> {
+        let with_stages = || conflicts.iter().filter(|it| it.stages.iter().any(Option::is_some));
+        self.set(with_stages().map(|it| (&it.path, None)))?;
+        let mut input = Vec::new();
+        for Conflict { path, stages, .. } in with_stages() {
+            for (stage, entry) in (1..).zip(stages).filter_map(|(n, it)| Some((n, it.as_ref()?))) {
+                let line = format!("{} {} {stage}\t", entry.mode.octal(), entry.id);
+                input.extend([line.as_bytes(), path.as_bytes(), b"\0"].concat());
+            }
+        }
+        if input.is_empty() {
+            return Ok(());
+        }
+        self.git("update-index").args(["-z", "--index-info"]).input(input).run().map(drop)
+    }
+
     /// Stores the files at `paths` and notes their state.
     pub(super) fn add(self, paths: &BTreeSet<RepoPath>) -> Result<()> {
         // Newer gits give the first object of a batch its name before it is synced.
@@ -133,15 +158,11 @@ impl Index<'_> {
     pub fn entries(self) -> Result<Vec<IndexEntry>> {
         let output = self.git("ls-files").args(["-z", "-v", "--stage"]).run()?;
         let parse = |line: &[u8]| {
-            let (about, path) = line.split_once_str("\t")?;
-            let mut words = about.split_str(" ");
-            let tag = *words.next()?.first()?;
-            let entry =
-                Entry { mode: Mode::parse(words.next()?)?, id: ObjectId::parse(words.next()?)? };
+            let (tag, (path, entry, stage)) = (*line.first()?, parse_stage(line.get(2..)?)?);
             Some(IndexEntry {
-                path: RepoPath::new(path),
+                path,
                 entry,
-                unmerged: words.next()? != b"0",
+                unmerged: stage != 0,
                 skip_worktree: tag.eq_ignore_ascii_case(&b'S'),
                 assume_unchanged: tag.is_ascii_lowercase(),
             })

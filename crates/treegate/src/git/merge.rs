@@ -1,7 +1,8 @@
-//! Three-way merges of trees. No worktree is involved, so conflict markers never reach one.
+//! Three-way merges of trees that are clean, or fail. No worktree is involved.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Output;
 
 use bstr::ByteSlice;
 
@@ -36,20 +37,36 @@ impl Repo {
         if let Ok(Some(tree)) = disjoint? {
             return Ok(tree);
         }
-        // `--merge-base` needs git 2.40, so throw-away commits give the base.
+        let [ours, theirs] = &self.commits_to_merge([base, ours, theirs])?;
+        self.merge_from(base, [ours, theirs], |folder| self.merge_cleanly(folder, [ours, theirs]))
+    }
+
+    /// `--merge-base` needs git 2.40, so throw-away commits give the base.
+    pub(super) fn commits_to_merge(
+        &self,
+        [base, ours, theirs]: [&TreeId; 3],
+    ) -> Result<[CommitId; 2]> {
         let commit = |tree, parents| self.commit(tree, parents, "merge", Author::Treegate);
         let parent = [commit(base, &[])?];
-        self.merge_from(base, &commit(ours, &parent)?, &commit(theirs, &parent)?)
+        Ok([commit(ours, &parent)?, commit(theirs, &parent)?])
     }
 
     /// Merges `theirs` into `ours`, with the base that their history gives.
     pub fn merge_commits(&self, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
         let unrelated = || Error::refused(format!("{theirs} shares no history with {ours}"));
         let base = self.merge_base(ours, theirs)?.ok_or_else(unrelated)?;
-        self.merge_from(&self.tree_of(&base)?, ours, theirs)
+        let merge = |folder: &Path| self.merge_cleanly(folder, [ours, theirs]);
+        self.merge_from(&self.tree_of(&base)?, [ours, theirs], merge)
     }
 
-    fn merge_from(&self, base: &TreeId, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
+    /// `merge` runs git in the folder that it is given. It returns the tree, and the paths that are
+    /// known to have conflicts there.
+    pub(super) fn merge_from(
+        &self,
+        base: &TreeId,
+        [ours, theirs]: [&CommitId; 2],
+        mut merge: impl FnMut(&Path) -> Result<(TreeId, Vec<RepoPath>)>,
+    ) -> Result<TreeId> {
         let trees = [self.tree_of(ours)?, self.tree_of(theirs)?];
         let changes = [self.diff(Some(base), &trees[0])?, self.diff(Some(base), &trees[1])?];
         let by_path: BTreeMap<_, _> = changes[0].iter().map(|it| (&it.path, it)).collect();
@@ -60,9 +77,14 @@ impl Repo {
         self.refuse_large_files(&sides)?;
 
         let folder = self.merge_folder(&sides, &Vec::from_iter(changes.iter().flatten()))?;
-        let merge = |_| self.merge_tree(folder.path(), ours, theirs);
-        let merged = self.write_whole_tree(Some(sides.ours), merge)?;
-        self.refuse_dropped_edits(&sides, &merged, folder.path()).map(|()| merged)
+        let mut known = Vec::new();
+        let merged = self.write_whole_tree(Some(sides.ours), |_| {
+            merge(folder.path()).map(|(tree, conflicts)| {
+                known = conflicts;
+                tree
+            })
+        })?;
+        self.refuse_dropped_edits(&sides, (&merged, &known), folder.path()).map(|()| merged)
     }
 
     /// Git needs about ten times a file's size in memory to merge it.
@@ -83,16 +105,30 @@ impl Repo {
         Err(Error::conflict(reason, large))
     }
 
-    fn merge_tree(&self, folder: &Path, ours: &CommitId, theirs: &CommitId) -> Result<TreeId> {
+    /// `option` says what git is to tell of the conflicts.
+    pub(super) fn merge_tree(
+        &self,
+        folder: &Path,
+        option: &str,
+        sides: [&CommitId; 2],
+    ) -> Result<Output> {
         let drivers = self.settings().quiet_drivers();
-        let has_drivers = !drivers.is_empty();
         let git = self.git_with_attributes("merge-tree", folder).set_all(drivers).fetching();
-        let git = git.args(["--write-tree", "-z", "--name-only", "--no-messages"]);
-        let output = git.args([ours.as_str(), theirs.as_str()]).run_allowing(&[1])?;
+        let git = git.args(["--write-tree", "-z", "--no-messages", option]);
+        git.args(sides.map(CommitId::as_str)).run_allowing(&[1])
+    }
+
+    fn merge_cleanly(
+        &self,
+        folder: &Path,
+        sides: [&CommitId; 2],
+    ) -> Result<(TreeId, Vec<RepoPath>)> {
+        let has_drivers = !self.settings().quiet_drivers().is_empty();
+        let output = self.merge_tree(folder, "--name-only", sides)?;
         let mut fields = fields(&output.stdout);
         let tree = parse_id("merge-tree", fields.next().unwrap_or_default())?;
         if output.status.success() {
-            return Ok(TreeId(tree));
+            return Ok((TreeId(tree), Vec::new()));
         }
         let paths: Vec<_> = fields.filter(|path| !path.is_empty()).map(RepoPath::new).collect();
         // To git, a driver that cannot be started has found a conflict. Only its output tells.

@@ -6,6 +6,7 @@
 mod branches;
 mod command;
 mod commit;
+mod conflicts;
 mod damage;
 mod diff;
 mod dropped;
@@ -19,6 +20,7 @@ mod inherit;
 mod lend;
 mod listing;
 mod loose;
+mod markers;
 mod merge;
 mod merge_folder;
 mod objects;
@@ -40,6 +42,7 @@ use std::sync::{Arc, Mutex};
 use bstr::ByteSlice;
 
 pub(crate) use commit::{Author, UNCOMMITTED};
+pub(crate) use conflicts::{Conflict, Merged};
 pub(crate) use diff::Difference;
 use hash::Hash;
 pub(crate) use index::{Index, IndexEntry};
@@ -150,6 +153,14 @@ impl Repo {
             }
         }
         Ok(None)
+    }
+
+    pub fn refuse_if_mid_operation(&self) -> Result<()> {
+        self.operation_in_progress()?.map_or(Ok(()), |operation| {
+            Err(Error::refused(format!(
+                "the checkout is in the middle of a {operation}; finish it or run `git {operation} --abort`"
+            )))
+        })
     }
 
     pub fn uses_reftable(&self) -> bool {

@@ -45,6 +45,10 @@ impl Repo {
         ObjectId::from_raw(&self.hash.of(&[b"blob 0\0"]))
     }
 
+    pub fn store_empty_blob(&self) -> Result<ObjectId> {
+        self.write_objects(|drafts| drafts.add("blob", b""))
+    }
+
     pub fn size_of(&self, id: &ObjectId) -> Result<Option<u64>> {
         let answer = self.read(format!("info {id}\n"), read_line)?;
         Ok(answer.rsplit_str(" ").next().and_then(|size| size.to_str().ok()?.parse().ok()))

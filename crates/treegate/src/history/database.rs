@@ -134,6 +134,8 @@ impl Database {
             }
         }
         Error::check_format(&self.path, version()?, VERSION)?;
+        // On a full or read-only disk, the history can still be read without them.
+        let _ = super::search::add_indexes(&db);
         Ok(db)
     }
 

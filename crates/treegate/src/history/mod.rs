@@ -2,6 +2,8 @@
 
 mod database;
 mod record;
+mod search;
+mod task;
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use record::{ChangeKind, Flaw, Landing, RunRecord, StoredGates, Target, Work};
+pub(crate) use search::Criteria;
+pub(crate) use task::Task;
 
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -67,11 +71,6 @@ impl History {
         self.records("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", [prefix])
     }
 
-    /// Newest first. A row that cannot be read is an error of its own, and spoils no other.
-    pub fn latest(&self, limit: usize) -> Result<Vec<Result<RunRecord>>> {
-        self.records("ORDER BY runs.seq DESC LIMIT ?1", [i64::try_from(limit).unwrap_or(i64::MAX)])
-    }
-
     pub fn steps_of(&self, pipeline: &RunId) -> Result<Vec<RunRecord>> {
         let records = self.records("WHERE pipeline = ?1 ORDER BY runs.seq", [pipeline.as_str()])?;
         records.into_iter().collect()
@@ -87,14 +86,6 @@ impl History {
     pub fn last_pipeline(&self) -> Result<Option<RunId>> {
         let sql = "SELECT json_quote(pipeline) FROM runs WHERE pipeline IS NOT NULL ORDER BY seq DESC LIMIT 1";
         Ok(self.query(sql, [])?.pop())
-    }
-
-    /// The runs that a landed undo has taken back since the run `since` began.
-    pub fn undone_since(&self, since: &RunId) -> Result<Vec<RunId>> {
-        let sql = "SELECT record -> '$.report.undoes' FROM runs JOIN landings ON run = id
-                   WHERE runs.seq > (SELECT seq FROM runs WHERE id = ?1)
-                   AND json_valid(record) AND record ->> '$.report.undoes' IS NOT NULL";
-        self.query(sql, [since.as_str()])
     }
 
     pub fn started_before(&self, time: std::time::SystemTime) -> Result<Vec<RunId>> {
@@ -126,11 +117,12 @@ impl History {
         self.query_readable("SELECT event FROM events WHERE run = ?1 ORDER BY seq", [run.as_str()])
     }
 
-    /// Records landings together and durably. Recording one again changes nothing.
+    /// Records landings together and durably. One that is recorded again keeps its place.
     pub fn add_landings(&self, landings: &[Landing]) -> Result<()> {
         crate::fs::fault::point("record", self.path())?;
-        let sql = "INSERT OR IGNORE INTO landings (run, landing)
-                   SELECT value ->> '$.run', value FROM json_each(?1)";
+        let sql = "INSERT INTO landings (run, landing)
+                   SELECT value ->> '$.run', value FROM json_each(?1) WHERE true
+                   ON CONFLICT (run) DO UPDATE SET landing = excluded.landing";
         let landings = self.json(&landings)?;
         self.with(|db| {
             db.execute_batch("PRAGMA synchronous = FULL")?;
@@ -189,7 +181,8 @@ impl History {
         self.query(sql, [])
     }
 
-    /// A landing is recorded by whoever performs or recovers it, so it has the last word.
+    /// A landing is recorded by whoever performs or recovers it, so it has the last word. A row that
+    /// cannot be read is an error of its own, and spoils no other.
     fn records(&self, clause: &str, params: impl Params + Copy) -> Result<Vec<Result<RunRecord>>> {
         let sql = format!(
             "SELECT id, '[' || record || ',' || coalesce(landing, 'null') || ']'

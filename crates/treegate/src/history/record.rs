@@ -3,9 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Task;
 use crate::config::Gate;
 use crate::error::{Error, Result};
-use crate::git::{RefName, Repo};
+use crate::git::{Conflict, RefName, Repo};
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
 use crate::plan::{Selection, Waiver};
@@ -29,6 +30,14 @@ pub(crate) struct RunRecord {
     /// For the whole of an atomic pipeline: the gates and the item of each of its steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub selections: Vec<Selection>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Task>,
+    /// True once it has been applied, continued or dropped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_decided: bool,
+    /// The id of its process, which never tells whether it is alive. Version 0.1.0 recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<u32>,
 }
 
 impl RunRecord {
@@ -36,7 +45,20 @@ impl RunRecord {
     pub fn new(report: Report, checkout: &Repo) -> Self {
         let (work, gates, message, items, pipeline_step, selections) = Default::default();
         let checkout = checkout.work_tree.to_string_lossy().into_owned();
-        Self { report, checkout, work, gates, message, items, pipeline_step, selections }
+        let (task, is_decided, process) = Default::default();
+        Self {
+            report,
+            checkout,
+            work,
+            gates,
+            message,
+            items,
+            pipeline_step,
+            selections,
+            task,
+            is_decided,
+            process,
+        }
     }
 
     pub fn set_work(&mut self, repo: &Repo, work: Work) -> Result<()> {
@@ -91,11 +113,21 @@ pub(crate) struct Work {
     /// True once the fixers have had their turn.
     #[serde(default)]
     pub is_fixed: bool,
+    /// The conflicts that its worker was given and has left. While there are any, it cannot land.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unresolved: Vec<Conflict>,
 }
 
 impl Work {
     pub fn new(base: CommitId, capture: CommitId, kind: ChangeKind) -> Self {
-        Self { base, capture, flaw: None, kind: Some(kind), is_fixed: false }
+        Self {
+            base,
+            capture,
+            flaw: None,
+            kind: Some(kind),
+            is_fixed: false,
+            unresolved: Vec::new(),
+        }
     }
 }
 
@@ -163,9 +195,21 @@ pub(crate) struct Landing {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiver: Option<Waiver>,
     pub ungated_paths: Vec<String>,
+    /// For a landing of files: the commit that was made of it later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub committed: Option<CommitId>,
 }
 
 impl Landing {
+    /// Whether it changed what a landing on `target` in that `worktree` would be merged onto.
+    pub fn is_on(&self, target: &Target, worktree: &str) -> bool {
+        match (&self.target, target) {
+            (Target::Ref { name: own, .. }, Target::Ref { name, .. }) => own == name,
+            (Target::Ref { .. }, _) | (_, Target::Ref { .. }) => false,
+            _ => self.worktree == worktree,
+        }
+    }
+
     pub fn describe(&self, report: &mut Report) {
         report.outcome = Outcome::Landed;
         report.error = None;
@@ -177,6 +221,7 @@ impl Landing {
         if self.target == Target::Commit {
             report.branch = self.branch.as_ref().map(RefName::to_string);
         }
-        report.commit = (self.target != Target::Files).then(|| self.after.clone());
+        report.commit =
+            (self.target != Target::Files).then(|| self.after.clone()).or(self.committed.clone());
     }
 }

@@ -8,7 +8,7 @@ use super::{Stale, Turn};
 use crate::error::{Context, Error, Result};
 use crate::event::Emit;
 use crate::fs;
-use crate::git::Repo;
+use crate::git::{Difference, Repo};
 use crate::ids::CommitId;
 use crate::path::RepoPath;
 
@@ -135,7 +135,7 @@ impl Turn<'_> {
         moved: bool,
         reason: &str,
     ) -> Result<bool> {
-        let RefMove { name, old, new, with_index } = ref_move;
+        let RefMove { name, old, new, with_index, staged } = ref_move;
         let mut follows = false;
         if *with_index {
             self.take_index_lock(repo)?;
@@ -146,7 +146,11 @@ impl Turn<'_> {
                 return Ok(false);
             }
         }
-        let draft = follows.then(|| self.draft_index(repo, old.as_ref(), new)).transpose()?;
+        let draft = || match staged {
+            Some([before, after]) => self.draft_with_git(repo, &repo.diff(Some(before), after)?),
+            None => self.draft_index(repo, old.as_ref(), new),
+        };
+        let draft = follows.then(draft).transpose()?;
         if !moved && let Err(error) = repo.move_ref(name, old.as_ref(), new, reason) {
             let now = repo.find(name)?;
             // A git that a killed treegate left running may have got there first. Or the ref has
@@ -166,16 +170,29 @@ impl Turn<'_> {
         old: Option<&CommitId>,
         new: &CommitId,
     ) -> Result<PathBuf> {
-        let (index, draft) = (repo.git_dir.join("index"), self.dir.join("new-index"));
-        let copy = repo.index(&draft, &repo.work_tree).emptied()?;
-        let before = old.map(|old| repo.tree_of(old)).transpose()?;
+        let (draft, before) =
+            (self.empty_draft(repo)?, old.map(|old| repo.tree_of(old)).transpose()?);
         let differences = repo.diff(before.as_ref(), &repo.tree_of(new)?)?;
         if !repo.draft_plain_index(&differences, &draft)? {
-            index.exists().then(|| fs::copy_with_time(&index, &draft)).transpose()?;
-            copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
-            copy.refresh()?;
+            return self.draft_with_git(repo, &differences);
         }
         fs::sync_all(std::slice::from_ref(&draft)).map(|()| draft)
+    }
+
+    /// The slower way, which works on any index, and whether or not the files have the `differences`.
+    fn draft_with_git(&self, repo: &Repo, differences: &[Difference]) -> Result<PathBuf> {
+        let (index, draft) = (repo.git_dir.join("index"), self.empty_draft(repo)?);
+        index.exists().then(|| fs::copy_with_time(&index, &draft)).transpose()?;
+        let copy = repo.index(&draft, &repo.work_tree);
+        copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;
+        copy.refresh()?;
+        fs::sync_all(std::slice::from_ref(&draft)).map(|()| draft)
+    }
+
+    fn empty_draft(&self, repo: &Repo) -> Result<PathBuf> {
+        let draft = self.dir.join("new-index");
+        repo.index(&draft, &repo.work_tree).emptied()?;
+        Ok(draft)
     }
 
     pub(super) fn replace_index(&self, repo: &Repo, draft: &Path) -> Result<()> {

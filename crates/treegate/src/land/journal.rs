@@ -9,11 +9,11 @@ use crate::error::{Context, Error, Result};
 use crate::fs::{self, Content, Dir, Stored};
 use crate::git::{RefName, Repo};
 use crate::history::Landing;
-use crate::ids::{CommitId, RunId};
+use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
 use crate::site::SWAP_FOLDER_IN_CHECKOUT;
 
-/// Version 2 adds `submodules`. A journal without any is still version 1, which any treegate can finish.
+/// Version 2 adds `submodules` and `staged`. A journal without them is still version 1, which any treegate can finish.
 const VERSION: u32 = 2;
 
 /// Written before anything else, so that even a landing that never reached its journal is cleared
@@ -55,6 +55,9 @@ pub(super) struct RefMove {
     pub new: CommitId,
     /// Whether the checkout's index follows, under its lock.
     pub with_index: bool,
+    /// The index's tree before and after, if it does not simply follow the ref.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged: Option<[TreeId; 2]>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,8 +76,10 @@ impl Journal {
         submodules: Vec<SubmoduleMove>,
         swap_folder_in_checkout: bool,
     ) -> Self {
+        let is_plain =
+            submodules.is_empty() && ref_move.as_ref().is_none_or(|it| it.staged.is_none());
         Self {
-            version: if submodules.is_empty() { 1 } else { VERSION },
+            version: if is_plain { 1 } else { VERSION },
             submodules,
             swaps: Vec::new(),
             new_folders: Vec::new(),

@@ -9,6 +9,7 @@
 //! After a crash, whoever next locks the [`Lane`] goes on from 4, or rolls back (`recover`).
 
 mod check;
+mod commit;
 mod finish;
 mod holder;
 mod journal;
@@ -58,15 +59,19 @@ impl Turn<'_> {
     ) -> Result<Landed, NotLanded> {
         let _armed = fault::arm();
         let result = self.try_to_land(&passed, is_last_round, events);
-        // Whatever this leaves, the next command clears.
-        if self.is_mid_landing() && !self.journal_file().exists() {
-            let _ = self.clear(&self.site.repo).or_else(|_| self.clear(&self.site.repo));
-        }
+        self.clear_unless_journalled();
         result.map_err(|error| NotLanded::Error(Box::new(error)))?.map_err(|reason| {
             let concerned = passed.changes().iter().filter(|change| reason.concerns(change));
             let runs = concerned.map(|change| change.vetted().captured().run.clone()).collect();
             NotLanded::Stale { reason, runs }
         })
+    }
+
+    /// Whatever this leaves, the next command clears.
+    fn clear_unless_journalled(&self) {
+        if self.is_mid_landing() && !self.journal_file().exists() {
+            let _ = self.clear(&self.site.repo).or_else(|_| self.clear(&self.site.repo));
+        }
     }
 
     fn try_to_land(

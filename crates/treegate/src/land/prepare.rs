@@ -37,10 +37,11 @@ impl Turn<'_> {
                 old: Some(head.commit.clone()),
                 new,
                 with_index: true,
+                staged: None,
             }),
             Target::Ref { name, .. } => {
                 let old = repo.find(name)?.map(|_| head.commit.clone());
-                Some(RefMove { name: name.clone(), old, new, with_index: false })
+                Some(RefMove { name: name.clone(), old, new, with_index: false, staged: None })
             }
         };
         let has_files = !checked.swaps.is_empty();
@@ -115,6 +116,7 @@ impl Turn<'_> {
                 gates: change.reports().to_vec(),
                 waiver: part.gating.waiver(),
                 ungated_paths: checked.ungated.iter().map(RepoPath::to_string).collect(),
+                committed: None,
             });
         }
         Ok(landings)

@@ -43,8 +43,13 @@ impl Turn<'_> {
     /// A power cut can take the receipts, and damage can take the history, so either one counts.
     pub(super) fn is_recorded(&self, journal: &Journal) -> Result<bool> {
         let run = &journal.last().run;
-        Ok(self.receipt(run).is_some()
-            || self.site.with_history_of(run, |history| history.landing(run))?.is_some())
+        // The commit of a landing is recorded on top of the landing itself.
+        let is_it = |landing: &Landing| landing.committed == journal.last().committed;
+        Ok(self.receipt(run).is_some_and(|it| is_it(it.landing()))
+            || self
+                .site
+                .with_history_of(run, |history| history.landing(run))?
+                .is_some_and(|it| is_it(&it)))
     }
 
     pub(super) fn withdraw_receipts(&self, journal: &Journal) -> Result<()> {

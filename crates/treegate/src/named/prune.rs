@@ -137,7 +137,7 @@ fn is_prunable(
         && check_removal(runtime, worktree, false).is_ok())
 }
 
-/// Returns the runs' log folders.
+/// Returns the runs' log folders, and the records of old pipelines.
 fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Result<Vec<PathBuf>> {
     let (site, repo) = (&runtime.site, &runtime.site.repo);
     let unfinished = site.unfinished_runs();
@@ -169,5 +169,9 @@ fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Res
         site.history.forget(&pruned.runs)?;
     }
     pruned.refs = refs.iter().map(|name| name.as_str().to_owned()).collect();
-    Ok(pruned.runs.iter().map(|run| site.log_dir(run)).collect())
+    let is_old =
+        |file: &PathBuf| file.metadata().and_then(|it| it.modified()).is_ok_and(|it| it < cutoff);
+    let pipelines =
+        fs::list(&site.pipelines()).into_iter().filter(|it| unfinished.is_empty() && is_old(it));
+    Ok(pruned.runs.iter().map(|run| site.log_dir(run)).chain(pipelines).collect())
 }

@@ -3,6 +3,7 @@
 mod atomic;
 mod file;
 mod schedule;
+mod summary;
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
@@ -12,17 +13,18 @@ use std::sync::Arc;
 use atomic::PrivateTip;
 use file::Graph;
 use serde::Serialize;
+use summary::Summary;
+pub(crate) use summary::find_summary;
 
 use crate::cancel::CancelToken;
 use crate::config::{Backend, Source};
 use crate::error::{Error, Result};
-use crate::fs::Lock;
 use crate::history::RunRecord;
 use crate::ids::RunId;
 use crate::plan::{self, Selection};
 use crate::pool::WorktreeRegistry;
 use crate::report::{Land, Outcome, Report};
-use crate::run::{Destination, RunSpec, Step, WorkerOutput, find_run};
+use crate::run::{Destination, RunSpec, Step, StopListener, WorkerOutput, find_run};
 use crate::runtime::Runtime;
 
 /// A checked graph of steps, with the options to run it with.
@@ -189,17 +191,26 @@ fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
 pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Result<PipelineReport> {
     check_pipeline(runtime, pipeline)?;
     let (id, earlier) = progress_of(runtime, pipeline)?;
-    let busy =
-        || Error::refused(format!("pipeline {id} is still running; `treegate status` shows it"));
-    let lock =
-        Lock::try_acquire(&runtime.site.lock_path(&format!("pipeline-{id}")))?.ok_or_else(busy)?;
+    let summary = Summary::begin(&runtime.site, &id, pipeline.destination(runtime)?.land)?;
+    let pipeline = &pipeline.clone().cancel_token(pipeline.template.cancel.child());
+    let _listener = StopListener::start(&runtime.site, &id, &pipeline.template.cancel);
+    summary.end(run_steps(runtime, pipeline, id, &earlier))
+}
+
+fn run_steps(
+    runtime: &Arc<Runtime>,
+    pipeline: &Pipeline,
+    id: RunId,
+    earlier: &[RunRecord],
+) -> Result<PipelineReport> {
     let private = pipeline
         .graph
         .atomic
-        .then(|| PrivateTip::open(runtime, pipeline, &id, &earlier))
+        .then(|| PrivateTip::open(runtime, pipeline, &id, earlier))
         .transpose()?;
+    runtime.announce_start(&id);
     let mut report =
-        schedule::run(runtime, pipeline, id, &earlier, private.as_ref().map(|it| it.target()))?;
+        schedule::run(runtime, pipeline, id, earlier, private.as_ref().map(|it| it.target()))?;
     if let Some(private) = private.filter(|_| report.outcome == Outcome::Landed) {
         let landing = private
             .land(runtime, pipeline, &report)
@@ -207,7 +218,9 @@ pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Resul
         report.outcome = landing.outcome;
         report.landing = Some(landing);
     }
-    lock.remove().map(|()| report)
+    // If this fails, those runs only stay in the inbox.
+    let _ = summary::decide_superseded(&runtime.site, &report);
+    Ok(report)
 }
 
 /// The runs that are still to be made.
@@ -233,17 +246,13 @@ fn progress_of(runtime: &Runtime, pipeline: &Pipeline) -> Result<(RunId, Vec<Run
     let Some(run) = &pipeline.resume else { return Ok((RunId::random(), Vec::new())) };
     let (id, site) = (find_pipeline(runtime, run)?, &runtime.site);
     let mut records = site.history.steps_of(&id)?;
-    let undone = records
-        .first()
-        .map(|first| site.history.undone_since(&first.report.run))
-        .transpose()?
-        .unwrap_or_default();
+    let undone = site.history.undone()?;
     records.retain(|RunRecord { report, checkout, .. }| {
         let is_private = report.land == Land::Branch && report.branch.is_none();
         schedule::succeeded(report)
             && is_private == pipeline.graph.atomic
             && *checkout == site.repo.work_tree.to_string_lossy()
-            && !undone.contains(&report.run)
+            && !undone.contains_key(&report.run)
     });
     Ok((id, records))
 }

@@ -79,7 +79,9 @@ pub(super) fn run(
                     (send.clone(), pipeline.graph.steps[schedule.nodes[index]].run.argv());
                 running += 1;
                 scope.spawn(move || {
-                    let run = || execute(runtime, spec, Worker::Command(&argv));
+                    let run = || {
+                        execute(runtime, spec.of_command(runtime, &argv), Worker::Command(&argv))
+                    };
                     send.send((index, catch_unwind(AssertUnwindSafe(run)))).ok()
                 });
             }
@@ -160,7 +162,7 @@ impl<'a> Schedule<'a> {
             id: name.as_str().into(),
             only: definition.gates.clone(),
             timeout: definition.timeout,
-            retries: definition.retries,
+            retries: Some(definition.retries),
             confine: definition.confine,
             env: definition.env.clone().into_iter().collect(),
             message: Some(name),

@@ -95,7 +95,12 @@ impl Lease {
                 self.install_shared(command, &key, commit, with)?;
             }
             if self.owner.installed.is_none() || is_outdated(self) {
-                self.install_confined(command, &key, commit, with)?;
+                match self.install_confined(command, &key, commit, with) {
+                    Err(error @ Error::SetupFailed { .. }) if with.can_do_without_setup => {
+                        with.events.warn(format!("the worker starts without its result: {error}"));
+                    }
+                    result => result?,
+                }
             }
             self.bring_to(commit, with)
         })

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Pool;
 use super::base::BaseInUse;
-use super::slot::{Owner, Role, Slot, SlotState};
+use super::slot::{Carried, Owner, Role, Slot, SlotState};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::Quiet;
@@ -107,6 +107,19 @@ impl Lease {
     /// Gives it a new repository of its own, with its tree in the index and `head` as HEAD.
     pub fn lend(&self, head: &CommitId) -> Result<()> {
         self.mirror.lend(head).and_then(|()| self.make_sparse(&self.path().join(".git"), "config"))
+    }
+
+    /// Gives a worker git with `base` as HEAD. Any `carried` work is staged, and its conflicts are
+    /// unmerged paths.
+    pub fn open_to_worker(&self, base: &CommitId, carried: Option<&Carried>) -> Result<()> {
+        if self.is_lent() {
+            self.lend(base)?;
+        } else if carried.is_some() {
+            self.register(base)?;
+        }
+        let index = self.git().git_dir.join("index");
+        let index = self.pool.site.repo.index(&index, self.path());
+        carried.map_or(Ok(()), |carried| index.set_unmerged(&carried.conflicts))
     }
 
     /// Whether its commands get a lent repository, and not a worktree of the user's.

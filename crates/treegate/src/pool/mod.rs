@@ -10,8 +10,10 @@ mod idle;
 mod install;
 mod layered;
 mod lease;
+mod peek;
 mod prepare;
 mod registry;
+mod seats;
 mod setups;
 mod size;
 mod slot;
@@ -31,8 +33,9 @@ pub(crate) use lease::Lease;
 pub(crate) use prepare::{OwnFiles, Preparation};
 pub use registry::{WorktreeEntry, WorktreeRegistry};
 pub use size::PoolUsage;
-pub(crate) use slot::{Role, SlotState};
+pub(crate) use slot::{Carried, Role, SlotState};
 pub(crate) use upkeep::is_slot;
+pub(crate) use worker::Allowance;
 
 use crate::config::{Config, PoolSettings};
 use crate::error::{Error, Result};
@@ -190,4 +193,3 @@ impl Pool {
         self.root.join("trash")
     }
 }
-pub(crate) use worker::Allowance;

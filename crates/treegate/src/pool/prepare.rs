@@ -46,6 +46,8 @@ pub(crate) struct Preparation<'a> {
     /// The rest is for `setup`.
     pub backends: &'a Backends,
     pub fence: Option<&'a Fence>,
+    /// True if the slot is for a worker that may be there to mend what makes `setup` fail.
+    pub can_do_without_setup: bool,
     pub variables: &'a [(String, OsString)],
     /// The folder for the output of commands.
     pub logs: &'a Path,

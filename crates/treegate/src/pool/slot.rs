@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Pool;
 use super::install::{Inputs, Installed};
 use crate::fs::{self, FileKind, Stat};
-use crate::git::Registration;
+use crate::git::{Conflict, Registration};
 use crate::ids::{CommitId, RunId, short_name};
 use crate::path::RepoPath;
 use crate::snapshot::Placed;
@@ -78,9 +78,19 @@ pub(crate) enum SlotState {
         run: RunId,
         base: CommitId,
         placed: Placed,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        carried: Option<Carried>,
     },
     /// It holds nothing of value.
     InUse(RunId),
+}
+
+/// Earlier work that a worker finds in its slot, merged onto the base.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Carried {
+    /// What the slot's files were brought to. Its HEAD is the base.
+    pub commit: CommitId,
+    pub conflicts: Vec<Conflict>,
 }
 
 impl SlotState {

@@ -4,17 +4,17 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bstr::ByteSlice;
-
 use super::excerpt::{Failures, essence};
+use super::log_file;
 use crate::error::{Context, Result};
 use crate::event::{Emit, EventKind};
 use crate::truncate::{OUTPUT_LIMIT, excerpt};
 
 pub(crate) struct Log<'a> {
-    file: File,
+    file: Mutex<File>,
     path: PathBuf,
     events: &'a dyn Emit,
 }
@@ -23,12 +23,12 @@ impl<'a> Log<'a> {
     pub fn create(path: &Path, events: &'a dyn Emit) -> Result<Self> {
         crate::fs::remove_file(path)?;
         let file = File::options().read(true).append(true).create_new(true).open(path);
-        Ok(Self { file: file.at("create", path)?, path: path.to_owned(), events })
+        Ok(Self { file: file.at("create", path)?.into(), path: path.to_owned(), events })
     }
 
     /// An earlier command's log, to read.
     pub fn open(path: &Path, events: &'a dyn Emit) -> Result<Self> {
-        Ok(Self { file: File::open(path).at("read", path)?, path: path.to_owned(), events })
+        Ok(Self { file: File::open(path).at("read", path)?.into(), path: path.to_owned(), events })
     }
 
     pub fn path(&self) -> &Path {
@@ -36,7 +36,11 @@ impl<'a> Log<'a> {
     }
 
     pub fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        (&self.file).write_all(bytes)
+        log_file::append(&mut self.file(), &self.path, bytes)
+    }
+
+    fn file(&self) -> MutexGuard<'_, File> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Copies `source` to the file until it ends.
@@ -52,10 +56,10 @@ impl<'a> Log<'a> {
             };
             self.append(chunk)?;
             if announced.is_none_or(|time| time.elapsed() > Duration::from_millis(200))
-                && let Some(line) = chunk.trim_ascii_end().lines().next_back()
+                && let Some(line) = log_file::last_line(chunk)
             {
                 announced = Some(Instant::now());
-                self.events.emit(EventKind::Output { line: line.chars().take(200).collect() });
+                self.events.emit(EventKind::Output { line });
             }
         }
     }
@@ -68,7 +72,7 @@ impl<'a> Log<'a> {
     /// What a report carries of the output of a command that has failed: the lines that say what
     /// failed, and the end. Where there are none, it is both ends.
     pub fn failure_excerpt(&self) -> Result<String> {
-        let total = self.file.metadata().at("read", &self.path)?.len();
+        let total = self.file().metadata().at("read", &self.path)?.len();
         let failures =
             if total > OUTPUT_LIMIT as u64 { self.failures()? } else { Failures::default() };
         if failures.is_empty() {
@@ -111,16 +115,16 @@ impl<'a> Log<'a> {
             }
             File::options().read(true).append(true).open(&self.path)
         };
-        replace().map(|file| self.file = file).at("write", &self.path)
+        replace().map(|file| self.file = file.into()).at("write", &self.path)
     }
 
     /// Both ends of the output, in at most `limit` bytes.
     pub fn ends(&self, limit: usize) -> Result<String> {
-        let total = self.file.metadata().at("read", &self.path)?.len();
+        let total = self.file().metadata().at("read", &self.path)?.len();
         let length = total.min(limit as u64);
         let read = |offset| {
             let mut bytes = vec![0; length as usize];
-            self.file.read_exact_at(&mut bytes, offset).map(|()| bytes).at("read", &self.path)
+            self.file().read_exact_at(&mut bytes, offset).map(|()| bytes).at("read", &self.path)
         };
         let (head, tail) = (read(0)?, read(total - length)?);
         let whole = String::from_utf8_lossy(&head);

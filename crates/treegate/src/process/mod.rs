@@ -2,15 +2,19 @@
 
 mod excerpt;
 mod log;
+mod log_file;
 #[cfg(target_os = "linux")]
 mod reaper;
+mod relay;
 mod supervise;
+mod terminal;
 
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 pub(crate) use log::Log;
+pub(crate) use log_file::LogReader;
 pub use supervise::Exit;
 pub(crate) use supervise::{Limits, Streams, Supervised};
 
@@ -81,6 +85,20 @@ pub(crate) fn stands_in(folder: &std::path::Path) -> bool {
 pub(crate) fn is_suspended(pid: u32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
     status.lines().any(|line| line.starts_with("State:\tT") || line.starts_with("State:\tt"))
+}
+
+/// Lets a suspended process go on, provided that it has `proof` open and so is the one that is meant.
+pub(crate) fn resume(pid: u32, proof: &std::path::Path) {
+    let has_proof = || {
+        let open = crate::fs::list(format!("/proc/{pid}/fd").as_ref());
+        open.iter().any(|file| file.read_link().is_ok_and(|path| path == proof))
+    };
+    if let Some(process) = rustix::process::Pid::from_raw(pid.cast_signed().max(0))
+        && is_suspended(pid)
+        && has_proof()
+    {
+        let _ = rustix::process::kill_process(process, rustix::process::Signal::CONT);
+    }
 }
 
 /// `text` as one word of a shell line.

@@ -17,6 +17,9 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::stdio::stdin;
+
+use super::supervise::Control;
 
 /// How long processes get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -26,15 +29,19 @@ pub(super) fn install(
     command: &mut Command,
     line: BorrowedFd<'_>,
     lock: BorrowedFd<'_>,
-    detached: bool,
+    control: Control,
 ) {
     let (line, lock) = (line.as_raw_fd(), lock.as_raw_fd());
     // SAFETY: the hook makes only async-signal-safe system calls.
-    unsafe { command.pre_exec(move || split(line, lock, detached)) };
+    unsafe { command.pre_exec(move || split(line, lock, control)) };
 }
 
 /// Returns in the process that goes on to exec the command, and never in the reaper.
-fn split(line: RawFd, lock: RawFd, detached: bool) -> io::Result<()> {
+fn split(line: RawFd, lock: RawFd, control: Control) -> io::Result<()> {
+    if control == Control::Own {
+        // The reaper leads the session. If the command did, the kernel would not let Ctrl-Z stop it.
+        process::setsid().and_then(|_| process::ioctl_tiocsctty(stdin()))?;
+    }
     process::set_child_subreaper(Some(process::getpid()))?;
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: both sets are written before they are read. This process has one thread.
@@ -52,9 +59,14 @@ fn split(line: RawFd, lock: RawFd, detached: bool) -> io::Result<()> {
         // SAFETY: ends the process without running the host's exit handlers.
         unsafe { libc::_exit(code) }
     }
+    if control == Control::Own {
+        // Signals are still blocked, so this does not stop a process that is in the background.
+        process::setpgid(None, None)?;
+        rustix::termios::tcsetpgrp(stdin(), process::getpid())?;
+    }
     // SAFETY: `before` was filled above.
     unsafe { libc::sigprocmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    if detached {
+    if control == Control::None {
         process::setsid()?;
     }
     Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)

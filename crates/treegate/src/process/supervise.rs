@@ -6,13 +6,18 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios;
 
 use super::Log;
+use super::relay::Relay;
 use crate::cancel::CancelToken;
+
+/// How long a wait lasts before it looks for a cancellation.
+pub(super) const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +45,23 @@ impl std::fmt::Display for Exit {
 #[derive(Clone, Copy)]
 pub(crate) enum Streams<'a> {
     /// Treegate's own.
-    Inherit,
-    /// Treegate's own, with standard output sent to standard error.
-    Stderr,
+    Shared {
+        /// Whether standard output is sent to standard error.
+        to_stderr: bool,
+        /// Where the output is kept as well.
+        copy: Option<&'a Log<'a>>,
+    },
     /// No input and no terminal; output goes to the log.
     Log(&'a Log<'a>),
+}
+
+/// Which terminal a command is under.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Control {
+    Treegates,
+    None,
+    /// The one that is its standard input.
+    Own,
 }
 
 #[derive(Clone, Copy)]
@@ -70,12 +87,18 @@ impl<'a> Supervised<'a> {
         let mut command = super::foreground(program);
         command.args(args);
         let line = UnixStream::pair()?;
-        let detached = matches!(streams, Streams::Log(_));
+        let control = match streams {
+            Streams::Log(_) => Control::None,
+            Streams::Shared { to_stderr, copy: Some(_) } if Relay::takes_keyboard(to_stderr) => {
+                Control::Own
+            }
+            Streams::Shared { .. } => Control::Treegates,
+        };
         #[cfg(target_os = "linux")]
-        super::reaper::install(&mut command, line.1.as_fd(), limits.lock, detached);
+        super::reaper::install(&mut command, line.1.as_fd(), limits.lock, control);
         #[cfg(not(target_os = "linux"))]
         let _ = limits.lock;
-        if detached && cfg!(not(target_os = "linux")) {
+        if control == Control::None && cfg!(not(target_os = "linux")) {
             command.process_group(0);
         }
         Ok(Self { command, streams, limits, line })
@@ -83,10 +106,13 @@ impl<'a> Supervised<'a> {
 
     pub fn run(self) -> io::Result<Exit> {
         let Self { mut command, streams, limits, line: (line, far_end) } = self;
-        let mut output = None;
+        let (mut output, mut relay) = (None, None);
         match streams {
-            Streams::Inherit => {}
-            Streams::Stderr => _ = command.stdout(io::stderr()),
+            Streams::Shared { to_stderr, copy: Some(log) } => {
+                relay = Some(Relay::connect(&mut command, log, to_stderr)?);
+            }
+            Streams::Shared { to_stderr: true, .. } => _ = command.stdout(io::stderr()),
+            Streams::Shared { .. } => {}
             Streams::Log(log) => {
                 let (reader, writer) = io::pipe()?;
                 command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
@@ -94,22 +120,22 @@ impl<'a> Supervised<'a> {
             }
         }
         // A worker that is stopped has no chance to take the terminal out of raw mode.
-        let terminal = output.is_none().then(|| termios::tcgetattr(io::stdin()).ok()).flatten();
+        let is_shared = output.is_none() && !relay.as_ref().is_some_and(Relay::has_keyboard);
+        let terminal = is_shared.then(|| termios::tcgetattr(io::stdin()).ok()).flatten();
         let child = command.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
         })?;
         drop(command);
         // Without a reaper to hold the far end, its closing would tell of nothing.
         let _kept = cfg!(not(target_os = "linux")).then_some(far_end);
+        let has_ended = &AtomicBool::new(false);
         std::thread::scope(|scope| {
             let drain = output.map(|(log, reader)| scope.spawn(move || log.drain(reader)));
+            let relay = relay.map(|it| scope.spawn(move || it.run(has_ended, limits.cancel)));
             let exit = wait(child, &line, limits);
-            // From the background, setting it would stop this process.
-            if let Some(settings) = terminal
-                && termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
-            {
-                let _ = termios::tcsetattr(io::stdin(), termios::OptionalActions::Now, &settings);
-            }
+            has_ended.store(true, Ordering::SeqCst);
+            let _ = relay.map(|it| it.join());
+            terminal.inspect(super::terminal::restore);
             drain.map_or(Ok(()), |drain| drain.join().unwrap_or(Ok(()))).and(exit)
         })
     }
@@ -117,9 +143,8 @@ impl<'a> Supervised<'a> {
 
 fn wait(mut child: Child, mut line: &UnixStream, limits: Limits<'_>) -> io::Result<Exit> {
     let started = Instant::now();
-    let tick = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
     let stopped = loop {
-        let closed = poll(&mut [PollFd::new(&line.as_fd(), PollFlags::IN)], Some(&tick)) == Ok(1);
+        let closed = poll(&mut [PollFd::new(&line.as_fd(), PollFlags::IN)], Some(&TICK)) == Ok(1);
         if limits.cancel.is_cancelled() {
             break Some(Exit::Cancelled);
         } else if closed || child.try_wait()?.is_some() {

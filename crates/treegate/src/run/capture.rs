@@ -8,7 +8,7 @@ use crate::git::{
 use crate::history::{ChangeKind, Flaw, Work};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
-use crate::pool::{Lease, SlotState};
+use crate::pool::{Carried, Lease, SlotState};
 use crate::site::Site;
 use crate::snapshot::{Placed, Writer};
 
@@ -20,17 +20,24 @@ pub(super) struct Saved {
     pub warnings: Vec<String>,
 }
 
+/// What a worker found in its slot.
+#[derive(Clone, Copy)]
+pub(super) struct Start<'a> {
+    pub base: &'a CommitId,
+    pub placed: &'a Placed,
+    pub carried: Option<&'a Carried>,
+}
+
 /// Saves the work in a leased slot durably. If that fails, the files are moved to where they stay,
 /// and the error says where. Either way the slot is then free to go back to the pool.
 pub(super) fn save_work(
     site: &Site,
     lease: &mut Lease,
     run: &RunId,
-    base: &CommitId,
-    placed: &Placed,
+    start: Start<'_>,
     writer: Writer,
 ) -> Result<Saved> {
-    let error = match capture(site, lease, run, base, placed, writer) {
+    let error = match capture(site, lease, run, start, writer) {
         Ok(saved) => return lease.enter(SlotState::InUse(run.clone())).map(|()| saved),
         Err(error) => error,
     };
@@ -62,13 +69,18 @@ fn capture(
     site: &Site,
     lease: &mut Lease,
     run: &RunId,
-    base: &CommitId,
-    placed: &Placed,
+    Start { base, placed, carried }: Start<'_>,
     writer: Writer,
 ) -> Result<Saved> {
     let (repo, name) = (&site.repo, RefName::run(run));
-    let index = worker_index(site, lease);
-    let (mut tree, mut flaw) = lease.capture(base, placed, &index, writer)?;
+    let (files, conflicts) = carried.map_or((base, &[][..]), |it| (&it.commit, &it.conflicts));
+    // A worker can resolve these conflicts by editing the files alone, without `git add`.
+    let mut index = worker_index(site, lease);
+    let is_carried =
+        |it: &mut IndexEntry| it.unmerged && conflicts.iter().any(|c| c.path == it.path);
+    let unmerged = index.extract_if(.., is_carried).map(|it| it.path).collect();
+    let (mut tree, mut flaw) = lease.capture(files, placed, &index, writer)?;
+    let unresolved = repo.unresolved(conflicts, [&repo.tree_of(files)?, &tree], &unmerged)?;
     let (worker_head, made) = workers_commits(repo, lease, base)?;
     if let Some(worker_head) = &worker_head {
         match with_users_edits(repo, &lease.git(), base, worker_head, &tree)? {
@@ -93,7 +105,7 @@ fn capture(
     repo.require_change(&repo.tree_of(base)?, &tree)?;
     let capture = commit_at_ref(repo, run, &tree, &parents)?;
     Ok(Saved {
-        work: Work { flaw, ..Work::new(base.clone(), capture, ChangeKind::Work) },
+        work: Work { flaw, unresolved, ..Work::new(base.clone(), capture, ChangeKind::Work) },
         worker_head,
         warnings,
     })

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::event::Quiet;
 use crate::gate::Subject;
 use crate::git::Author;
-use crate::history::{Landing, LandingMark, Target};
+use crate::history::LandingMark;
 use crate::ids::CommitId;
 use crate::report::{GateReport, GateStatus};
 
@@ -20,7 +20,8 @@ pub(super) fn find_clash(
 ) -> Result<Option<Cause>> {
     let (history, repo, to) = (&run.runtime.site.history, run.repo(), &run.destination);
     let mut landings = history.landings_since(mark)?;
-    landings.retain(|landing| shares_target(run, landing));
+    let worktree = run.runtime.site.worktree_name();
+    landings.retain(|it| it.is_on(&to.target, &worktree) && it.target.mode() == to.target.mode());
     let failed = reports.iter().find(|gate| gate.blocks() && gate.status == GateStatus::Failed);
     let plan = failed.and_then(|it| run.gates.gating.plans().first()?.up_to(&it.name));
     let (Some(plan), Some((last, earlier))) = (plan, landings.split_last()) else {
@@ -49,11 +50,4 @@ pub(super) fn find_clash(
     run.cancel().check()?;
     let step = history.record(&first.run)?.map(|record| record.report.step);
     Ok(Some(Cause::Clash { run: first.run.clone(), step }))
-}
-
-fn shares_target(run: &Frozen, landing: &Landing) -> bool {
-    match (&landing.target, &run.destination.target) {
-        (Target::Ref { name: theirs, .. }, Target::Ref { name: ours, .. }) => theirs == ours,
-        (theirs, ours) => theirs == ours && landing.worktree == run.runtime.site.worktree_name(),
-    }
 }

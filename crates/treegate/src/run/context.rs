@@ -48,7 +48,8 @@ impl StepContext {
         &self.run.head.commit
     }
 
-    /// On a retry, what went wrong in the attempt before: the gate's name and output, or the conflict.
+    /// What went wrong in the attempt before, or in the run that this one continues: the gate's name
+    /// and output, or the conflicts.
     pub fn feedback(&self) -> Option<&str> {
         self.feedback.as_deref()
     }
@@ -100,7 +101,8 @@ impl StepContext {
     }
 
     pub(crate) fn open(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Self> {
-        let run = Frozen::for_worker(runtime, spec, false)?;
+        // Its caller may hold several, and would wait for itself.
+        let run = Frozen::for_worker(runtime, RunSpec { takes_a_seat: false, ..spec }, false)?;
         let working = Working::start(&run).map_err(|error| run.recorder.fail(error))?;
         // Nothing here is an attempt that a time-out could bound.
         let mut context = Self::lent(&working);
@@ -133,6 +135,7 @@ impl StepContext {
         self.run.recorder.finish(match saved {
             Err(error) => Err(error.into()),
             Ok(_) if std::thread::panicking() => Err(Error::worker_failed("it panicked").into()),
+            Ok(_) if self.run.stop_listener.is_requested() => Err(Error::interrupted().into()),
             Ok(Err(Stop::NothingToLand)) => Ok(Ending::Unchanged),
             Ok(_) => Ok(Ending::Saved),
         })

@@ -1,13 +1,55 @@
-//! What a worker is told about the gates that its last attempt failed.
+//! What a worker is told about the attempt, or the run, that came before it.
 
 use std::fmt::Write;
 
+use super::carry::Earlier;
 use crate::candidate::GateFailure;
 use crate::event::Quiet;
+use crate::pool::Carried;
 use crate::process::Log;
+use crate::report::{Outcome, Report};
+use crate::site::Site;
 
 /// How much of the failed gates' output the next attempt is given, beyond their excerpts.
 const OUTPUT_LIMIT: usize = 30 << 10;
+
+/// How an earlier run ended.
+pub(super) fn about_run(site: &Site, report: &Report) -> String {
+    let (run, outcome) = (&report.run, report.outcome);
+    let why = match (outcome, &report.error) {
+        (_, None) => return format!("This follows run {run}, whose outcome was `{outcome}`.\n"),
+        (Outcome::GateFailed, _) => {
+            about_gates(&GateFailure { reports: report.gates.clone(), onto: None, cause: None })
+        }
+        (Outcome::WorkerFailed, Some(error)) => {
+            let log = Log::open(&site.worker_log(run, report.attempts), &Quiet);
+            let output = log.and_then(|it| it.ends(OUTPUT_LIMIT)).ok().filter(|it| !it.is_empty());
+            let first = error.message.lines().next().unwrap_or_default();
+            output.map_or(error.message.clone(), |it| format!("{first}. Its output:\n\n{it}"))
+        }
+        (_, Some(error)) => error.message.clone(),
+    };
+    format!("Run {run} did not land: {}\n", why.trim_end())
+}
+
+/// What the worker finds in its files.
+pub(super) fn about_carried(earlier: &Earlier, carried: Option<&Carried>) -> String {
+    let Some(Carried { conflicts, .. }) = carried else { return String::new() };
+    let run = &earlier.run;
+    let mut text = format!(
+        "\nThe work of run {run} is here, merged onto the latest files. `git diff HEAD` shows it.\n"
+    );
+    if !conflicts.is_empty() {
+        text += "These paths have conflicts:\n\n";
+        for conflict in conflicts {
+            let _ = writeln!(text, "  {}: {}", conflict.path, conflict.description);
+        }
+        text += "\nResolve each one, and keep what both sides meant to do. Take out every conflict marker.\n\
+                 Where a file has no markers, edit it, delete it, or accept it as it is with `git add PATH`.\n\
+                 `git checkout --ours PATH` takes the current version, and `--theirs` takes the run's.\n";
+    }
+    text
+}
 
 /// Each failed gate's excerpt comes first, so that a reader who stops early has seen them all.
 pub(super) fn about_gates(failure: &GateFailure) -> String {

@@ -1,24 +1,36 @@
 //! Finding the runs that the user asks about.
 
+use std::collections::HashMap;
+
 use super::restore::{restore_lost_records, restore_records};
 use crate::error::{Error, Result};
 use crate::event::Emit;
-use crate::history::RunRecord;
+use crate::history::{Criteria, RunRecord};
+use crate::ids::{RunId, StepId};
 use crate::report::Outcome;
 use crate::runtime::Runtime;
 use crate::site::Site;
 
-/// The run that the user means: by its id, a unique prefix of that, or `last`.
+/// The run that the user means: `last`, an id, the latest run of a step, or a unique prefix of an id.
 pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
     let (site, history) = (&runtime.site, &runtime.site.history);
-    let search = || if run == "last" { history.latest(1) } else { history.with_prefix(run) };
+    let search = || {
+        if run == "last" {
+            return history.matching(&Criteria::default(), 1);
+        }
+        let by_id = history.with_prefix(run)?;
+        let is_id = RunId::parse(run).is_some() && !by_id.is_empty();
+        let may_be_name = !is_id && run.contains(|it: char| it.is_ascii_alphanumeric());
+        let by_name = may_be_name.then(|| history.latest_of_step(&StepId::new(run))).transpose()?;
+        Ok(by_name.filter(|it| !it.is_empty()).unwrap_or(by_id))
+    };
     let mut found = search()?;
     // The search may have found the history damaged. A power cut can also lose a single record.
     if restore_lost_records(runtime)? || found.is_empty() && restore_records(site, run)? {
         found = search()?;
     }
     match (found.pop(), found.is_empty()) {
-        (Some(record), true) if !run.is_empty() => up_to_date(site, record?),
+        (Some(record), true) if !run.is_empty() => up_to_date(site, record?, &history.undone()?),
         (Some(_), _) => {
             Err(Error::usage(format!("more than one run begins with `{run}`; give more of its id")))
         }
@@ -29,22 +41,52 @@ pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
     }
 }
 
-/// The latest runs, newest first. One whose record cannot be read is left out, with a warning.
-pub(crate) fn latest_runs(runtime: &Runtime, limit: usize) -> Result<Vec<RunRecord>> {
-    let mut records = runtime.site.history.latest(limit)?;
+/// The latest runs that meet the `criteria`, newest first. One whose record cannot be read is left
+/// out, with a warning.
+pub(crate) fn latest_runs(
+    runtime: &Runtime,
+    criteria: &Criteria,
+    limit: usize,
+) -> Result<Vec<RunRecord>> {
+    let (site, wanted) = (&runtime.site, &criteria.outcomes);
+    // The history cannot tell the outcome of an unfinished run, so those may be among its answers.
+    let spare = if wanted.is_empty() { 0 } else { site.unfinished_runs().len() };
+    let search = || site.history.matching(criteria, limit.saturating_add(spare));
+    let mut records = search()?;
     if restore_lost_records(runtime)? {
-        records = runtime.site.history.latest(limit)?;
+        records = search()?;
     }
+    let undone = site.history.undone()?;
     records
         .into_iter()
         .filter_map(|record| record.inspect_err(|error| runtime.warn(error.to_string())).ok())
-        .map(|record| up_to_date(&runtime.site, record))
+        .map(|record| up_to_date(site, record, &undone))
+        .filter(|it| {
+            wanted.is_empty() || it.as_ref().map_or(true, |it| wanted.contains(&it.report.outcome))
+        })
+        .take(limit)
         .collect()
+}
+
+/// The runs that await a decision, newest first.
+pub(crate) fn inbox(site: &Site) -> Result<Vec<RunRecord>> {
+    let records =
+        site.history.undecided()?.into_iter().map(|it| up_to_date(site, it, &HashMap::new()));
+    let mut records = records.collect::<Result<Vec<_>>>()?;
+    records.retain(|it| {
+        !matches!(it.report.outcome, Outcome::Running | Outcome::Landed | Outcome::Unchanged)
+    });
+    Ok(records)
 }
 
 /// A run is alive only while it holds its lock, whatever its record says. The record of a dead run
 /// is normally completed by the next command, but a power cut can lose what points to it.
-fn up_to_date(site: &Site, record: RunRecord) -> Result<RunRecord> {
+fn up_to_date(
+    site: &Site,
+    mut record: RunRecord,
+    undone: &HashMap<RunId, RunId>,
+) -> Result<RunRecord> {
+    record.report.undone_by = undone.get(&record.report.run).cloned();
     let is_ours = record.checkout == site.repo.work_tree.to_string_lossy();
     if record.report.outcome != Outcome::Running || !is_ours || site.is_alive(&record.report.run) {
         return Ok(record);

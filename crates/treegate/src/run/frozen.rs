@@ -1,17 +1,19 @@
 //! `RunSpec → Frozen`: everything about a run that is settled before any of its commands runs.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::recorder::Recorder;
 use super::slots::Slots;
-use super::{Destination, RunSpec, reclaim};
+use super::{Destination, RunSpec, StopListener, reclaim};
 use crate::cancel::CancelToken;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::gate::Passes;
 use crate::git::{Author, Head, Repo};
+use crate::history::Task;
 use crate::ids::{CommitId, RunId};
 use crate::plan::{self, Gating};
 use crate::pool::Role;
@@ -19,6 +21,8 @@ use crate::queue::Arrival;
 use crate::report::{Land, Report};
 use crate::runtime::Runtime;
 use crate::sandbox::{Fence, Sandbox};
+
+pub(super) const NO_IDENTITY: &str = "git does not know who you are, so the commit is in treegate's name; set user.name and user.email";
 
 pub(super) struct Frozen {
     pub runtime: Arc<Runtime>,
@@ -32,6 +36,9 @@ pub(super) struct Frozen {
     pub confinement: Option<Fence>,
     /// Tells the queue that the change is on its way.
     arrival: Mutex<Option<Arrival>>,
+    /// True once the worker has been given conflicts, and has left them.
+    pub ignores_markers: AtomicBool,
+    pub stop_listener: StopListener,
     pub slots: Slots,
     pub recorder: Recorder,
 }
@@ -64,18 +71,21 @@ impl Frozen {
     /// `is_command` is `None` if there is no worker.
     fn freeze(
         runtime: &Arc<Runtime>,
-        spec: RunSpec,
+        mut spec: RunSpec,
         is_command: Option<bool>,
     ) -> Result<Arc<Self>> {
+        // `stop` ends this run alone, and not the others that have the caller's token.
+        spec.step.cancel = spec.step.cancel.child();
         let (started, id, step) = (Instant::now(), RunId::random(), &spec.step);
         let config = match spec.waiver() {
             // An undo runs no command, so it needs no approval.
-            Some(plan::Waiver::Undo) => runtime.config()?,
+            Some(plan::Waiver::Undo) if is_command.is_none() => runtime.config()?,
             _ => runtime.approved_config()?,
         };
         let (gating, left_out) =
             plan::select(config.gates(), &step.gates, &spec.selections(), spec.waiver())?;
-        let has_fixers = config.fixers().next().is_some() && spec.undoes.is_none();
+        let has_fixers =
+            config.fixers().next().is_some() && (spec.undoes.is_none() || is_command.is_some());
         let has_gates = gating.waiver().is_none() || has_fixers;
         let pool = runtime.pool(&config)?;
         let is_confined =
@@ -108,14 +118,15 @@ impl Frozen {
         let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
         let report = first_report(id, &spec, &head, &destination, &gates);
         let report = Report { confined: is_confined, ..report };
-        let recorder = Recorder::begin(runtime, &spec, report, left_out, started)?;
+        let recorder = Recorder::begin(runtime, (&spec, &config), report, left_out, started)?;
+        let stop_listener = StopListener::start(&runtime.site, recorder.run(), &step.cancel);
         spec.warnings
             .iter()
             .cloned()
             .chain(gates.gating.warnings())
             .for_each(|it| recorder.warn(it));
         if destination.author == Some(Author::Treegate) {
-            recorder.warn("git does not know who you are, so the commit is in treegate's name; set user.name and user.email".into());
+            recorder.warn(NO_IDENTITY.into());
         }
         let runtime = runtime.clone();
         Ok(Arc::new(Self {
@@ -127,6 +138,8 @@ impl Frozen {
             gates,
             confinement,
             arrival,
+            ignores_markers: false.into(),
+            stop_listener,
             slots,
             recorder,
         }))
@@ -192,6 +205,7 @@ fn first_report(
     destination: &Destination,
     gates: &Gates,
 ) -> Report {
+    let argv = spec.task.as_ref().map(Task::argv).unwrap_or_default();
     Report {
         land: destination.land,
         branch: spec.step.branch.clone(),
@@ -199,6 +213,8 @@ fn first_report(
         no_gates: spec.step.no_gates,
         pipeline: spec.pipeline.as_ref().map(|pipeline| pipeline.id.clone()),
         undoes: spec.undoes.clone(),
+        parent: spec.parent.clone(),
+        command: argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
         ..Report::begun(run, spec.step.id.clone(), head.commit.clone())
     }
 }

@@ -46,7 +46,8 @@ fn attempts(run: &Arc<Frozen>, mut worker: Worker<'_>) -> Result<Ending, Stop> {
 
 /// `Captured → Landed`. The queue decides when to test, on top of which changes, and when to land.
 pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
-    test_and_land(run, captured).map_err(|stop| run.blame(stop, run.cancel()))
+    let ending = test_and_land(run, captured).inspect_err(|it| run.explain_conflict(it, captured));
+    ending.map_err(|stop| run.blame(stop, run.cancel()))
 }
 
 fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
@@ -77,6 +78,7 @@ pub(crate) fn land_work(runtime: &Arc<Runtime>, spec: RunSpec, work: Work) -> Re
     let run = Frozen::new(runtime, spec)?;
     let land = || {
         run.repo().keep(&RefName::run(run.id()), &work.capture)?;
+        runtime.announce_start(run.id());
         let (is_fixed, captured) = (work.is_fixed, run.captured(work, None)??);
         integrate(&run, &if is_fixed { captured } else { run.fix(captured, run.cancel())? })
     };
@@ -86,6 +88,7 @@ pub(crate) fn land_work(runtime: &Arc<Runtime>, spec: RunSpec, work: Work) -> Re
 /// Runs the gates on the checkout's files. There is no change, so nothing is merged or landed.
 pub(crate) fn check(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Report> {
     let run = Frozen::new(runtime, spec.held())?;
+    runtime.announce_start(run.id());
     run.recorder.finish(run.gate_tip(run.cancel()).map_err(Stop::from).and_then(Ending::checked))
 }
 

@@ -3,7 +3,8 @@
 
 use std::time::SystemTime;
 
-use super::capture::save_work;
+use super::capture::{Start, save_work};
+use super::notify::notify;
 use super::restore::restore_lost_records;
 use crate::cancel::CancelToken;
 use crate::config::Config;
@@ -14,10 +15,9 @@ use crate::history::History;
 use crate::ids::RunId;
 use crate::land::Lane;
 use crate::pool::{Lease, SlotState};
-use crate::report::Outcome;
+use crate::report::{Outcome, Report};
 use crate::runtime::Runtime;
 use crate::sandbox::remove_leftover_container;
-use crate::site::Site;
 use crate::snapshot::Writer;
 
 pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) -> Result<()> {
@@ -41,7 +41,7 @@ pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) 
             runtime.warn(error.to_string());
         }
     }
-    dead.iter().try_for_each(|run| close_dead_run(site, run))?;
+    dead.iter().try_for_each(|run| close_dead_run(runtime, config, run))?;
     restore_lost_records(runtime).map(drop)
 }
 
@@ -55,13 +55,14 @@ fn reclaim_slot(runtime: &Runtime, mut lease: Lease) -> Result<()> {
         );
         return lease.destroy();
     }
-    let (run, base, placed) = match lease.state().clone() {
-        SlotState::Working { run, base, placed } => (run, base, placed),
+    let (run, base, placed, carried) = match lease.state().clone() {
+        SlotState::Working { run, base, placed, carried } => (run, base, placed, carried),
         // A git that the dead run started may still be writing there.
         SlotState::Preparing(_) => return lease.destroy(),
         SlotState::Idle | SlotState::InUse(_) => return Ok(()),
     };
-    let saved = save_work(site, &mut lease, &run, &base, &placed, Writer::Anyone)?;
+    let start = Start { base: &base, placed: &placed, carried: carried.as_ref() };
+    let saved = save_work(site, &mut lease, &run, start, Writer::Anyone)?;
     site.with_history_of(&run, |history| {
         let Some(mut record) = history.record(&run)? else { return Ok(()) };
         record.set_work(&site.repo, saved.work)?;
@@ -73,19 +74,28 @@ fn reclaim_slot(runtime: &Runtime, mut lease: Lease) -> Result<()> {
     Ok(())
 }
 
-fn close_dead_run(site: &Site, run: &RunId) -> Result<()> {
+fn close_dead_run(runtime: &Runtime, config: &Config, run: &RunId) -> Result<()> {
+    let site = &runtime.site;
     let Some(lock) = Lock::try_acquire(&site.live_path(run))? else { return Ok(()) };
-    site.with_history_of(run, |history| record_death(history, run))?;
-    site.end_run(run, lock)
+    let report = site.with_history_of(run, |history| record_end(history, run))?;
+    site.end_run(run, lock)?;
+    if let Some((report, program)) = report.zip(runtime.notifier(config)) {
+        notify(site, &program, &report).into_iter().for_each(|warning| runtime.warn(warning));
+    }
+    Ok(())
 }
 
-fn record_death(history: &History, run: &RunId) -> Result<()> {
-    let record = history.record(run)?.filter(|record| record.report.outcome == Outcome::Running);
-    let Some(mut record) = record else { return Ok(()) };
+/// Returns the run's report, unless its own process had recorded its end.
+fn record_end(history: &History, run: &RunId) -> Result<Option<Report>> {
+    let is_end = |event: &Event| matches!(event.kind, EventKind::Finished { .. });
+    let has_ended = history.events(run)?.iter().any(is_end);
+    let record =
+        history.record(run)?.filter(|it| it.report.outcome == Outcome::Running || !has_ended);
+    let Some(mut record) = record else { return Ok(None) };
     record.note_death();
     history.save(&record)?;
-    let kind =
-        EventKind::Finished { outcome: Outcome::Interrupted, private_tip: false, optional: false };
-    let (step, time) = (Some(record.report.step), SystemTime::now());
-    history.append(run, &Event { run: Some(run.clone()), step, time, kind })
+    let Report { outcome, step, .. } = record.report.clone();
+    let kind = EventKind::Finished { outcome, private_tip: false, optional: false };
+    let event = Event { run: Some(run.clone()), step: Some(step), time: SystemTime::now(), kind };
+    history.append(run, &event).map(|()| Some(record.report))
 }

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use super::RunSpec;
+use super::notify::notify;
 use crate::candidate::{Cause, Stop};
+use crate::config::{Config, Program};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Stage};
 use crate::fs::Lock;
@@ -12,7 +14,7 @@ use crate::gate::Passed;
 use crate::history::{RunRecord, StoredGates, Work};
 use crate::ids::{RunId, StepId};
 use crate::land::Landed;
-use crate::report::{Failure, FixerReport, GateReport, Outcome, Report};
+use crate::report::{ConflictReport, Failure, FixerReport, GateReport, Outcome, Report};
 use crate::runtime::Runtime;
 
 /// How a run ends when nothing has stopped it.
@@ -37,6 +39,9 @@ pub(super) struct Recorder {
     /// True for a step of an atomic pipeline, which lands on that pipeline's private tip.
     is_private: bool,
     is_optional: bool,
+    /// The run that leaves the inbox once this one has its work.
+    decides: Option<RunId>,
+    notifier: Option<Program>,
     /// While this is held, the run is alive.
     live: Mutex<Option<Lock>>,
     started: Instant,
@@ -54,7 +59,7 @@ impl Ending {
 impl Recorder {
     pub fn begin(
         runtime: &Arc<Runtime>,
-        spec: &RunSpec,
+        (spec, config): (&RunSpec, &Config),
         report: Report,
         left_out: Vec<GateReport>,
         started: Instant,
@@ -66,6 +71,8 @@ impl Recorder {
             items: spec.selections().into_iter().filter_map(|it| it.item).collect(),
             pipeline_step: pipeline.map(|pipeline| pipeline.step.clone()),
             selections: spec.selections.clone(),
+            task: spec.task.clone(),
+            process: Some(std::process::id()),
             ..RunRecord::new(Report { gates: left_out.clone(), ..report }, &site.repo)
         };
         let live = Mutex::new(Some(site.begin_run(&run)?));
@@ -76,6 +83,8 @@ impl Recorder {
             record: Mutex::new(record),
             is_private: spec.private_tip().is_some(),
             is_optional: pipeline.is_some_and(|pipeline| pipeline.optional),
+            decides: spec.decides.clone(),
+            notifier: runtime.notifier(config),
             run,
             left_out,
             live,
@@ -94,6 +103,7 @@ impl Recorder {
         let report = &mut self.record().report;
         (report.attempts, report.fenced, report.gates) = (number, fenced, self.left_out.clone());
         report.fixers.clear();
+        report.conflicts.clear();
     }
 
     pub fn worker_returned(&self, value: serde_json::Value) {
@@ -105,7 +115,12 @@ impl Recorder {
         let (site, mut record) = (&self.runtime.site, self.record());
         record.message = message;
         record.set_work(&site.repo, work.clone())?;
-        site.history.save(&record)
+        site.history.save(&record)?;
+        self.decides.iter().try_for_each(|run| site.history.decide(std::slice::from_ref(run)))
+    }
+
+    pub fn conflicts_found(&self, conflicts: Vec<ConflictReport>) {
+        self.record().report.conflicts = conflicts;
     }
 
     pub fn fixers_ran(&self, reports: Vec<FixerReport>) {
@@ -148,6 +163,10 @@ impl Recorder {
         {
             self.warn(format!("the run is not fully recorded: {error}"));
         }
+        // The run is over by now, so the command can look at it, or continue it.
+        let report = self.record().report.clone();
+        let warning = self.notifier.as_ref().and_then(|program| notify(site, program, &report));
+        warning.into_iter().for_each(|warning| self.warn(warning));
         self.record().report.clone()
     }
 
@@ -192,7 +211,10 @@ impl Emit for Recorder {
         }
         let (run, step) = (Some(self.run.clone()), Some(self.step.clone()));
         let event = Event { run, step, time: SystemTime::now(), kind };
-        if !matches!(event.kind, EventKind::Progress { .. } | EventKind::Output { .. }) {
+        if !matches!(
+            event.kind,
+            EventKind::Progress { .. } | EventKind::Output { .. } | EventKind::Feedback { .. }
+        ) {
             // A full disk must not stop a run from saving its work.
             let _ = self.runtime.site.history.append(&self.run, &event);
         }

@@ -1,6 +1,7 @@
-//! `apply`, `undo` and `merge`. Each makes a request and a change from what is in the repository
+//! `apply` and `merge`. Each makes a request and a change from what is in the repository
 //! already, and enters the path with them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::restore::RECORD_LOST;
@@ -8,31 +9,82 @@ use super::{RunSpec, Step, land_work};
 use crate::config::Config;
 use crate::error::{Error, Result, listed};
 use crate::git::{Author, RefName, Repo};
-use crate::history::{ChangeKind, Landing, RunRecord, Target, Work};
+use crate::history::{ChangeKind, RunRecord, Work};
 use crate::path::RepoPath;
 use crate::plan::{self, Selection};
 use crate::pool::is_slot;
 use crate::process::shell_quote;
-use crate::report::{Land, Report};
+use crate::report::{FileChange, Land, Outcome, Report};
 use crate::runtime::Runtime;
-use crate::site::Site;
 
 const MERGE_MESSAGE: &str = "Merge branch '";
 
-pub(crate) fn apply(runtime: &Arc<Runtime>, record: RunRecord, step: &Step) -> Result<Report> {
-    let (report, config) = (&record.report, runtime.config()?);
-    let no_work = || Error::refused(format!("run {} has no work to apply", report.run));
-    let mut work = record.work.clone().ok_or_else(no_work)?;
-    // Version 0.1.0 did not record the kind of a change, so its merges are known by their message.
-    let is_called_merge = record.message.as_ref().is_some_and(|it| it.starts_with(MERGE_MESSAGE));
-    if work.kind.is_none() && report.attempts == 0 && is_called_merge {
-        work.kind = Some(ChangeKind::Merge { squash: false });
+/// With `paths`, only the part of the work that is at or beneath them lands.
+pub(crate) fn apply(
+    runtime: &Arc<Runtime>,
+    record: &RunRecord,
+    step: &Step,
+    paths: &[RepoPath],
+) -> Result<Report> {
+    let (site, report) = (&runtime.site, &record.report);
+    let mut work = saved_work(&site.repo, record)?;
+    work.kind = Some(kind_of(record));
+    let mut spec = following(runtime, record, step)?;
+    spec.step.message =
+        spec.step.message.or(record.message.clone()).or(Some(report.step.to_string()));
+    let part =
+        (!paths.is_empty()).then(|| part_of(&site.repo, record, &work, paths)).transpose()?;
+    let Some(part) = part.flatten() else { return land_work(runtime, spec, work) };
+    let applied = land_work(runtime, RunSpec { undoes: None, decides: None, ..spec }, part)?;
+    let (children, undone) = (site.history.children(&report.run)?, site.history.undone()?);
+    let is_in = |it: &&Report| {
+        matches!(it.outcome, Outcome::Landed | Outcome::Unchanged) && !undone.contains_key(&it.run)
+    };
+    let parts = children.iter().map(|it| &it.report).filter(is_in);
+    let done: HashSet<_> = parts.flat_map(|it| &it.changes).flat_map(FileChange::paths).collect();
+    if report.changes.iter().flat_map(FileChange::paths).all(|path| done.contains(path)) {
+        site.history.decide(std::slice::from_ref(&report.run))?;
     }
-    let (mut step, is_merge) = (step.clone(), matches!(work.kind, Some(ChangeKind::Merge { .. })));
+    Ok(applied)
+}
+
+/// The work of a run, or the reason why there is none to be had.
+pub(crate) fn saved_work(repo: &Repo, record: &RunRecord) -> Result<Work> {
+    let run = &record.report.run;
+    let Some(work) = record.work.clone() else {
+        require_ended(record)?;
+        return Err(Error::refused(format!(
+            "run {run} has no saved work; `treegate show {run}` tells why"
+        )));
+    };
+    match repo.has_object(&work.capture.0)? {
+        true => Ok(work),
+        false => Err(Error::refused(format!(
+            "the work of run {run} is gone, because {} was pruned or deleted",
+            RefName::run(run)
+        ))),
+    }
+}
+
+pub(crate) fn require_ended(record: &RunRecord) -> Result<()> {
+    let run = &record.report.run;
+    match record.report.outcome {
+        Outcome::Running => Err(Error::refused(format!(
+            "run {run} is still running; `treegate wait {run}` waits for it, and `treegate stop {run}` ends it"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The request for a run that takes up where `record` left off, with its gates and its target.
+pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> Result<RunSpec> {
+    let (report, config, mut step) = (&record.report, runtime.config()?, step.clone());
+    let is_merge = matches!(kind_of(record), ChangeKind::Merge { .. });
     if !step.no_gates || record.gates.parse(&report.run).is_ok() {
-        step.gates.splice(..0, record.gates.parse(&report.run)?);
+        let mut earlier = record.gates.parse(&report.run)?;
+        earlier.retain(|gate| !step.gates.contains(gate));
+        step.gates.splice(..0, earlier);
     }
-    step.message = step.message.or(record.message.clone()).or(Some(report.step.to_string()));
     if step.land.is_none() && step.branch.is_none() {
         (step.land, step.branch) = match (report.land, &report.branch) {
             (Land::Branch, Some(branch)) => (Some(Land::Branch), Some(branch.clone())),
@@ -44,14 +96,67 @@ pub(crate) fn apply(runtime: &Arc<Runtime>, record: RunRecord, step: &Step) -> R
             (land, _) => (Some(land), None),
         };
     }
-    let selections = selections(&record, &step, &config)?;
+    let selections = selections(record, &step, &config)?;
     let item = record.items.first().filter(|_| selections.is_empty()).cloned();
-    let (undoes, is_lost) =
-        (report.undoes.clone(), report.error.as_ref().is_some_and(|it| it.kind == RECORD_LOST));
+    let is_lost = report.error.as_ref().is_some_and(|it| it.kind == RECORD_LOST);
     let lost =
         "the record of that run was lost, so any gates that it was given with `--gate` do not run";
-    let warnings = Vec::from_iter(is_lost.then(|| lost.to_owned()));
-    land_work(runtime, RunSpec { item, selections, undoes, warnings, ..RunSpec::new(step) }, work)
+    Ok(RunSpec {
+        item,
+        selections,
+        undoes: report.undoes.clone(),
+        parent: Some(report.run.clone()),
+        // A live run would write its record over the decision.
+        decides: Some(report.run.clone()).filter(|_| report.outcome != Outcome::Running),
+        task: record.task.clone(),
+        warnings: Vec::from_iter(is_lost.then(|| lost.to_owned())),
+        ..RunSpec::new(step)
+    })
+}
+
+fn kind_of(record: &RunRecord) -> ChangeKind {
+    // Version 0.1.0 did not record the kind of a change, so its merges are known by their message.
+    let is_called_merge = record.message.as_ref().is_some_and(|it| it.starts_with(MERGE_MESSAGE));
+    match record.work.as_ref().and_then(|work| work.kind) {
+        None if record.report.attempts == 0 && is_called_merge => {
+            ChangeKind::Merge { squash: false }
+        }
+        kind => kind.unwrap_or(ChangeKind::Work),
+    }
+}
+
+/// The part of `work` that is in `paths`. It is `None` if that is all of it.
+fn part_of(
+    repo: &Repo,
+    record: &RunRecord,
+    work: &Work,
+    paths: &[RepoPath],
+) -> Result<Option<Work>> {
+    let (run, trees) =
+        (&record.report.run, [&repo.tree_of(&work.base)?, &repo.tree_of(&work.capture)?]);
+    let changed = repo.diff(Some(trees[0]), trees[1])?;
+    if let Some(path) = paths.iter().find(|path| !changed.iter().any(|it| it.path.is_within(path)))
+    {
+        return Err(Error::usage(format!(
+            "run {run} changed nothing at `{path}`; `treegate diff --stat {run}` lists its files"
+        )));
+    }
+    let tree = repo.only_paths(trees, paths)?;
+    if tree == *trees[1] && work.unresolved.is_empty() {
+        return Ok(None);
+    }
+    let (parents, message) =
+        ([work.base.clone(), work.capture.clone()], format!("treegate: part of run {run}"));
+    let (capture, chosen) = (
+        repo.commit(&tree, &parents, &message, Author::Treegate)?,
+        repo.diff(Some(trees[0]), &tree)?,
+    );
+    let mut part = Work { capture, ..work.clone() };
+    part.unresolved.retain(|conflict| chosen.iter().any(|it| it.path == conflict.path));
+    // Part of a branch is not the branch.
+    part.kind.take_if(|kind| matches!(kind, ChangeKind::Merge { .. }));
+    part.kind.get_or_insert(ChangeKind::Work);
+    Ok(Some(part))
 }
 
 /// The whole of an atomic pipeline keeps the plans of its steps, cut down to the gates that are
@@ -77,50 +182,6 @@ fn selections(record: &RunRecord, step: &Step, config: &Config) -> Result<Vec<Se
     let rest: Vec<_> = wanted.iter().filter(is_new).cloned().collect();
     selections.extend((!rest.is_empty()).then_some(Selection::new(rest, None)));
     Ok(selections)
-}
-
-pub(crate) fn undo(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> Result<Report> {
-    let (site, run) = (&runtime.site, &record.report.run);
-    let landing = site.history.landing(run)?.ok_or_else(|| {
-        Error::refused(format!(
-            "run {run} did not land; if it was applied later, undo that run, which `treegate log` lists"
-        ))
-    })?;
-    let message = format!("Undo {}\n\nThis reverts treegate run {run}.", record.report.step);
-    let step = Step {
-        land: Some(landing.target.mode()),
-        branch: branch_to_undo_on(site, record, &landing)?,
-        message: step.message.clone().or(Some(message)),
-        no_gates: true,
-        ..step.clone()
-    };
-    let (tree, parent) =
-        (site.repo.tree_of(&landing.before)?, std::slice::from_ref(&landing.after));
-    let capture = site.repo.commit(&tree, parent, "treegate: undo", Author::Treegate)?;
-    let spec = RunSpec { undoes: Some(run.clone()), ..RunSpec::new(step) };
-    land_work(runtime, spec, Work::new(landing.after, capture, ChangeKind::Undo))
-}
-
-/// `None` stands for the checkout. It fails if the landing cannot be undone from here.
-fn branch_to_undo_on(site: &Site, record: &RunRecord, landing: &Landing) -> Result<Option<String>> {
-    let refuse = |reason: String| Err(Error::refused(format!("run {} {reason}", landing.run)));
-    match &landing.target {
-        Target::Ref { name, .. } => match name.branch_name() {
-            Some(branch) => Ok(Some(branch.to_owned())),
-            None => refuse(
-                "is part of an atomic pipeline; undo the run that landed the whole of it".into(),
-            ),
-        },
-        _ if landing.worktree != site.worktree_name() => {
-            refuse(format!("landed in {}; undo it there", record.checkout))
-        }
-        Target::Commit if landing.branch != site.repo.head()?.branch => {
-            let branch = landing.branch.as_ref().map(|branch| format!("`{branch}`"));
-            let place = branch.unwrap_or("a detached HEAD".to_owned());
-            refuse(format!("landed on {place}; switch to that to undo it"))
-        }
-        _ => Ok(None),
-    }
 }
 
 pub(crate) fn merge(

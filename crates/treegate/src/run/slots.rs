@@ -10,10 +10,11 @@ use crate::cancel::CancelToken;
 use crate::candidate::Tip;
 use crate::error::Result;
 use crate::event::{Emit, Quiet, Stage, stage};
+use crate::fs::Lock;
 use crate::history::{LandingMark, Target};
 use crate::ids::CommitId;
 use crate::plan::ITEM;
-use crate::pool::{Lease, OwnFiles, Pool, Preparation, Role, WorktreeEntry};
+use crate::pool::{Carried, Lease, OwnFiles, Pool, Preparation, Role, WorktreeEntry};
 use crate::sandbox::Fence;
 use crate::snapshot::Placed;
 use crate::worktree::WorktreeExtras;
@@ -79,10 +80,25 @@ impl Frozen {
         }
     }
 
-    /// Leases a worker's slot and brings it to `base`.
+    /// Waits until the worker may run. The run counts as started once it has its place in line.
+    pub fn take_seat(&self) -> Result<Option<Lock>> {
+        let line =
+            self.spec.takes_a_seat.then(|| self.slots.pool.join_line(self.id())).transpose()?;
+        self.runtime.announce_start(self.id());
+        let Some(line) = line.flatten() else { return Ok(None) };
+        if let Some(seat) = line.try_seat()? {
+            return Ok(Some(seat));
+        }
+        // Nobody in the queue is to wait for it.
+        self.arrival().as_ref().inspect(|it| it.set_working(true));
+        stage(self.events(), Stage::Wait, || line.wait_for_seat(self.cancel())).map(Some)
+    }
+
+    /// Leases a worker's slot and brings it to `base`, or to the work that is `carried` onto that.
     pub fn lease_for_worker(
         &self,
         Base { commit: base, own, .. }: &Base,
+        carried: Option<&Carried>,
         extras: &WorktreeExtras,
     ) -> Result<(Lease, Placed)> {
         let (pool, run) = (&self.slots.pool, self.id());
@@ -94,12 +110,11 @@ impl Frozen {
                 scope.spawn(move || pool.check_out_for_gates(run, &quietly));
             }
             let role = if self.confinement.is_some() { Role::Confined } else { Role::Work };
-            pool.ready(
-                (role, run),
-                None,
-                (base, false),
-                &self.preparation(own.clone(), extras, self.events(), self.cancel()),
-            )
+            let with = Preparation {
+                can_do_without_setup: carried.is_some(),
+                ..self.preparation(own.clone(), extras, self.events(), self.cancel())
+            };
+            pool.ready((role, run), None, (carried.map_or(base, |it| &it.commit), false), &with)
         })
     }
 
@@ -167,6 +182,7 @@ impl Frozen {
             sandbox,
             backends,
             fence,
+            can_do_without_setup: false,
             variables,
             logs,
             events,

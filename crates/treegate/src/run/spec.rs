@@ -1,14 +1,19 @@
 //! The request for a run: the caller's step, and what treegate itself adds to it.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::Step;
+use super::carry::Earlier;
 use crate::cancel::CancelToken;
-use crate::history::Target;
+use crate::history::{Target, Task};
 use crate::ids::RunId;
+use crate::path::RepoPath;
 use crate::plan::{Selection, Waiver};
 use crate::pool::WorktreeRegistry;
 use crate::report::Land;
+use crate::runtime::Runtime;
 
 pub(crate) struct RunSpec {
     pub step: Step,
@@ -19,6 +24,18 @@ pub(crate) struct RunSpec {
     pub selections: Vec<Selection>,
     /// The run that it takes back.
     pub undoes: Option<RunId>,
+    /// The run that it continues or applies.
+    pub parent: Option<RunId>,
+    /// The run that leaves the inbox once this one has its work.
+    pub decides: Option<RunId>,
+    /// What its worker goes on from.
+    pub earlier: Option<Earlier>,
+    /// What `continue` is to do by default.
+    pub task: Option<Task>,
+    /// Where its command starts, if not where the user stood.
+    pub subfolder: Option<PathBuf>,
+    /// Whether its worker counts towards `max_workers`.
+    pub takes_a_seat: bool,
     pub pipeline: Option<InPipeline>,
     /// What the user should know about the request.
     pub warnings: Vec<String>,
@@ -47,7 +64,51 @@ pub(crate) struct Race {
 impl RunSpec {
     pub fn new(step: Step) -> Self {
         let (item, selections, undoes, pipeline, warnings) = Default::default();
-        Self { step, item, selections, undoes, pipeline, warnings }
+        let (parent, decides, earlier, task, subfolder) = Default::default();
+        Self {
+            step,
+            item,
+            selections,
+            undoes,
+            parent,
+            decides,
+            earlier,
+            task,
+            subfolder,
+            takes_a_seat: true,
+            pipeline,
+            warnings,
+        }
+    }
+
+    /// The same request, with the command `argv` and its options on record.
+    pub fn of_command(self, runtime: &Runtime, argv: &[OsString]) -> Self {
+        let Step {
+            only,
+            keep_going,
+            timeout,
+            retries,
+            require_changes,
+            sandbox,
+            fence,
+            confine,
+            env,
+            ..
+        } = self.step.clone();
+        let task = Task {
+            command: argv.iter().map(Into::into).collect(),
+            subfolder: RepoPath::from_path(self.subfolder.as_ref().unwrap_or(&runtime.subfolder)),
+            env: if self.pipeline.is_some() { env } else { Vec::new() },
+            only,
+            keep_going,
+            timeout,
+            retries,
+            require_changes,
+            sandbox,
+            fence,
+            confine,
+        };
+        Self { task: Some(task), ..self }
     }
 
     /// The same request, with nowhere to land.

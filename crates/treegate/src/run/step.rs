@@ -21,13 +21,14 @@ pub struct Step {
     pub(crate) message: Option<String>,
     pub(crate) from: Option<String>,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) retries: u32,
+    pub(crate) retries: Option<u32>,
     pub(crate) require_changes: bool,
     pub(crate) sandbox: Option<Backend>,
     pub(crate) fence: bool,
     pub(crate) confine: Option<bool>,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) output: WorkerOutput,
+    pub(crate) keep_output: bool,
     pub(crate) cancel: CancelToken,
 }
 
@@ -58,13 +59,14 @@ impl Step {
             message: None,
             from: None,
             timeout: None,
-            retries: 0,
+            retries: None,
             require_changes: false,
             sandbox: None,
             fence: true,
             confine: None,
             env: Vec::new(),
             output: WorkerOutput::default(),
+            keep_output: false,
             cancel: CancelToken::new(),
         }
     }
@@ -122,12 +124,11 @@ impl Step {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// How many more times the worker may run: on its own work after a failed gate, and from the
-    /// new tip after a conflict, even if it began [`from`](Self::from) elsewhere. It does not run
-    /// again when the user's own files are in the way, or when the gate fails in the same way
-    /// without the change.
+    /// How many more times the worker may run on its own work: after a failed gate, and after a
+    /// conflict, which it then finds as markers on the new tip. It does not run again when the
+    /// user's own files are in the way, or when the gate fails in the same way without the change.
     pub fn retries(self, retries: u32) -> Self {
-        Self { retries, ..self }
+        Self { retries: Some(retries), ..self }
     }
 
     /// Whether a worker that changes nothing has failed.
@@ -160,6 +161,12 @@ impl Step {
     /// Where a command worker's output goes.
     pub fn output(self, output: WorkerOutput) -> Self {
         Self { output, ..self }
+    }
+
+    /// Whether output that goes to this process's streams is kept with the run too. At a terminal
+    /// the worker then gets a pseudo-terminal and all the keys, so only one step at a time should ask.
+    pub fn keep_output(self, keep_output: bool) -> Self {
+        Self { keep_output, ..self }
     }
 
     /// A token that stops the run.

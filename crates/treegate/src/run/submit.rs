@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Rules, Stop, Tip};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{Emit, Stage, stage};
 use crate::gate::{Judge, Subject};
 use crate::git::Author;
@@ -26,7 +26,7 @@ impl Frozen {
         let (step, rules) = (&self.spec.step, Rules::new(&self.config));
         let message = step.message.clone().or(workers_message);
         self.recorder.work_saved(&work, message.clone())?;
-        let (kind, Work { base, capture, flaw, .. }) =
+        let (kind, Work { base, capture, flaw, unresolved, .. }) =
             (work.kind.unwrap_or(ChangeKind::Work), work);
         let is_empty = match kind {
             // A branch can bring commits without changing any file.
@@ -35,6 +35,12 @@ impl Frozen {
         };
         Ok(match flaw {
             Some(flaw) => Err(flaw.error().into()),
+            None if !unresolved.is_empty() => {
+                let reason = "conflict markers or undecided conflicts are left in";
+                Err(Stop::Unresolved(
+                    Error::rejected(reason, unresolved.iter().map(|it| &it.path)).into(),
+                ))
+            }
             None if is_empty => Err(Stop::NothingToLand),
             None => Ok(Captured {
                 run: self.id().clone(),

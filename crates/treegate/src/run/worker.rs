@@ -8,7 +8,7 @@ use super::watchdog::Watchdog;
 use super::working::Working;
 use super::{StepContext, WorkerOutput};
 use crate::error::{Context, Error, Result, WorkerError};
-use crate::event::{Stage, stage};
+use crate::event::{EventKind, Stage, stage};
 use crate::fs::{self, Dir};
 use crate::path::RepoPath;
 use crate::pool::Allowance;
@@ -38,6 +38,11 @@ impl Worker<'_> {
         run.recorder.attempt_began(working.attempt, fenced);
         // A confined worker can reach nothing that the watchdog guards.
         let watchdog = run.confinement.is_none().then(|| Watchdog::start(run.repo(), fenced));
+        working
+            .feedback
+            .clone()
+            .into_iter()
+            .for_each(|text| run.events().emit(EventKind::Feedback { text }));
         run.arrival().as_ref().inspect(|it| it.set_working(true));
         let worked = stage(run.events(), Stage::Work, || match self {
             Self::Command(argv) => launch(working, argv),
@@ -63,7 +68,8 @@ fn call(working: &Working, closure: Closure<'_>, panic: &mut Option<Panic>) -> R
 
 fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
     let (run, lease) = (&working.run, working.lease());
-    let (step, subfolder) = (&run.spec.step, &run.runtime.subfolder);
+    let (step, subfolder) =
+        (&run.spec.step, run.spec.subfolder.as_ref().unwrap_or(&run.runtime.subfolder));
     let checkout = &run.repo().work_tree;
     let root = if run.confinement.is_some() { checkout } else { lease.path() };
     if !lease.may_have_folder(subfolder) {
@@ -84,13 +90,15 @@ fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
 
     let create_log = || {
         fs::own_dir(&run.slots.logs)?;
-        Log::create(&run.slots.logs.join(format!("worker-{}.log", working.attempt)), run.events())
+        Log::create(&run.runtime.site.worker_log(run.id(), working.attempt), run.events())
     };
-    let log = (step.output == WorkerOutput::Log).then(create_log).transpose()?;
-    let streams = match (&log, step.output) {
-        (Some(log), _) => Streams::Log(log),
-        (None, WorkerOutput::Stderr) => Streams::Stderr,
-        (None, _) => Streams::Inherit,
+    let is_hidden = step.output == WorkerOutput::Log;
+    let log = (is_hidden || step.keep_output).then(create_log).transpose()?;
+    let streams = match &log {
+        Some(log) if is_hidden => Streams::Log(log),
+        copy => {
+            Streams::Shared { to_stderr: step.output == WorkerOutput::Stderr, copy: copy.as_ref() }
+        }
     };
     let limits = lease.limits(step.timeout, run.cancel());
     let launch = Launch { argv, dir: &dir, env: &env, streams, limits };
@@ -103,7 +111,8 @@ fn launch(working: &Working, argv: &[OsString]) -> Result<()> {
         (Some(_), None) => return Err(Error::worktree(lease.path(), "the slot is not ready")),
         (None, _) => lease.confinement(run.fence()).run(&launch),
     };
-    let output = log.as_ref().map(Log::excerpt).transpose()?.unwrap_or_default();
+    let output =
+        log.as_ref().filter(|_| is_hidden).map(Log::excerpt).transpose()?.unwrap_or_default();
     match exit.at("run", &argv[0]).map_err(Error::worker_failed)? {
         Exit::Code(0) => Ok(()),
         Exit::Cancelled => Err(Error::interrupted()),

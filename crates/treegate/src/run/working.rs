@@ -1,17 +1,22 @@
 //! `Frozen → Working → Captured`: a worker's slot through one attempt, and on to the next.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::capture::{Saved, save_work};
+use super::capture::{Saved, Start, save_work};
+use super::carry::Earlier;
 use super::clash::find_clash;
+use super::feedback;
 use super::frozen::Frozen;
 use super::slots::Base;
 use crate::candidate::{Captured, Cause, Stop};
 use crate::error::{Error, Result};
 use crate::event::{EventKind, Stage, stage};
-use crate::history::LandingMark;
-use crate::pool::{Lease, SlotState};
+use crate::fs::Lock;
+use crate::git::RefName;
+use crate::history::{LandingMark, Work};
+use crate::pool::{Carried, Lease, SlotState};
 use crate::snapshot::{Placed, Writer};
 
 /// A slot in which a worker may write. Whatever differs from the base there is unsaved work.
@@ -19,6 +24,8 @@ use crate::snapshot::{Placed, Writer};
 pub(super) struct Working {
     pub run: Arc<Frozen>,
     slot: WorkerSlot,
+    /// Counts the worker towards `max_workers`.
+    _seat: Option<Lock>,
     /// The number of the attempt, from 1.
     pub attempt: u32,
     /// What went wrong in the attempt before.
@@ -47,11 +54,39 @@ struct WorkerSlot {
     lease: Lease,
     base: Base,
     placed: Placed,
+    carried: Option<Carried>,
+    /// The message that a commit of the carried work would have had.
+    message: Option<String>,
+}
+
+/// How the worker is to try again.
+enum Next {
+    /// Where it left off, with this feedback.
+    InSlot(String),
+    FromTip(Box<Earlier>),
 }
 
 impl Working {
     pub fn start(run: &Arc<Frozen>) -> Result<Self> {
-        Self::enter(run, WorkerSlot::lease(run, run.spec.step.from.as_deref())?, 1, None)
+        let earlier = run.spec.earlier.as_ref();
+        // Until the first capture that is this run's work, so nothing is lost if it ends before then.
+        if let Some(Earlier { work: Some(work), message, .. }) = earlier {
+            run.repo().keep(&RefName::run(run.id()), &work.capture)?;
+            run.recorder.work_saved(work, run.spec.step.message.clone().or(message.clone()))?;
+        }
+        Self::start_from(run, run.spec.step.from.as_deref(), earlier, 1)
+    }
+
+    fn start_from(
+        run: &Arc<Frozen>,
+        from: Option<&str>,
+        earlier: Option<&Earlier>,
+        attempt: u32,
+    ) -> Result<Self> {
+        let (slot, seat) = WorkerSlot::lease(run, from, earlier)?;
+        let feedback = earlier
+            .map(|it| it.reason.clone() + &feedback::about_carried(it, slot.carried.as_ref()));
+        Self::enter(run, (slot, seat), attempt, feedback)
     }
 
     pub fn lease(&self) -> &Lease {
@@ -62,13 +97,14 @@ impl Working {
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
         let Self { run, mut slot, attempt: number, writer, .. } = self;
         let captured = stage(run.events(), Stage::Capture, || {
-            let WorkerSlot { lease, base, placed } = &mut slot;
+            let WorkerSlot { lease, base, placed, carried, message: earlier } = &mut slot;
+            let start = Start { base: &base.commit, placed, carried: carried.as_ref() };
             let Saved { work, worker_head, warnings } =
-                save_work(&run.runtime.site, lease, run.id(), &base.commit, placed, writer)?;
+                save_work(&run.runtime.site, lease, run.id(), start, writer)?;
             warnings.into_iter().for_each(|warning| run.events().warn(warning));
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
-            run.captured(work, message)
+            run.captured(work, message.or(earlier.clone()))
         })?;
         let (changed_nothing, mark) =
             (matches!(captured, Err(Stop::NothingToLand)), slot.base.mark);
@@ -80,14 +116,23 @@ impl Working {
 
     fn enter(
         run: &Arc<Frozen>,
-        mut slot: WorkerSlot,
+        (mut slot, _seat): (WorkerSlot, Option<Lock>),
         attempt: u32,
         feedback: Option<String>,
     ) -> Result<Self> {
         let (base, placed) = (slot.base.commit.clone(), slot.placed.clone());
-        slot.lease.enter(SlotState::Working { run: run.id().clone(), base, placed })?;
+        let carried = slot.carried.clone();
+        slot.lease.enter(SlotState::Working { run: run.id().clone(), base, placed, carried })?;
         let deadline = run.spec.step.timeout.and_then(|it| Instant::now().checked_add(it));
-        Ok(Self { run: run.clone(), slot, attempt, feedback, deadline, writer: Writer::Anyone })
+        Ok(Self {
+            run: run.clone(),
+            slot,
+            _seat,
+            attempt,
+            feedback,
+            deadline,
+            writer: Writer::Anyone,
+        })
     }
 }
 
@@ -111,39 +156,59 @@ impl Attempt {
     /// The next attempt, if there is one left and a worker could mend what stopped this one.
     pub fn retry(self, stop: Stop) -> Result<Working, Stop> {
         let (run, number, stop) = (self.run.clone(), self.number + 1, self.explain(stop));
-        let reason = stop.to_string();
-        let feedback = match &stop {
-            _ if !self.has_retries_left() => return Err(stop),
-            Stop::DoesNotMerge(error) if meets_edits_kept_from_worker(&run, error)? => {
-                return Err(stop);
-            }
-            Stop::GateFailed(failure) => match failure.cause {
-                Some(Cause::Tip { explains_all: true, .. }) => return Err(stop),
-                _ => super::feedback::about_gates(failure),
-            },
-            Stop::DoesNotMerge(_) => {
-                format!("{reason}\nYou are starting again from the latest files.\n")
-            }
-            Stop::NothingToLand | Stop::Error(_) => return Err(stop),
-        };
+        let Some(next) = self.next(&stop)? else { return Err(stop) };
         run.cancel().check()?;
-        let reason = reason.lines().next().unwrap_or_default().to_owned();
+        let reason = stop.to_string().lines().next().unwrap_or_default().to_owned();
         run.events().emit(EventKind::Retry { attempt: number, reason });
-        let slot = match stop {
-            Stop::GateFailed(_) => self.into_slot()?,
-            // It starts from the tip even with `--from`: on the old base it would conflict again.
-            _ => {
-                drop(self);
-                WorkerSlot::lease(&run, None)?
+        Ok(match next {
+            Next::InSlot(feedback) => {
+                let seat = run.take_seat()?;
+                Working::enter(&run, (self.into_slot()?, seat), number, Some(feedback))
             }
+            // It starts from the tip even with `--from`: on the old base it would conflict again.
+            Next::FromTip(earlier) => {
+                drop(self);
+                Working::start_from(&run, None, Some(&earlier), number)
+            }
+        }?)
+    }
+
+    fn next(&self, stop: &Stop) -> Result<Option<Next>> {
+        let (run, reason) = (&self.run, format!("{stop}\n"));
+        let from_tip = |work: Option<Work>, reason| {
+            let message =
+                self.change.as_ref().filter(|_| work.is_some()).map(|it| it.message.clone());
+            Some(Next::FromTip(Box::new(Earlier { run: run.id().clone(), work, message, reason })))
         };
-        Ok(Working::enter(&run, slot, number, Some(feedback))?)
+        let afresh =
+            || from_tip(None, format!("{reason}You are starting again from the latest files.\n"));
+        Ok(match stop {
+            _ if !self.has_retries_left() => None,
+            Stop::GateFailed(failure) => match failure.cause {
+                Some(Cause::Tip { explains_all: true, .. }) => None,
+                _ => Some(Next::InSlot(feedback::about_gates(failure))),
+            },
+            Stop::DoesNotMerge(error) if meets_edits_kept_from_worker(run, error)? => None,
+            Stop::DoesNotMerge(_) if run.ignores_markers.load(Ordering::Relaxed) => afresh(),
+            Stop::DoesNotMerge(_) => {
+                let work = |it: &Captured| Work::new(it.base.clone(), it.capture.clone(), it.kind);
+                from_tip(self.change.as_ref().map(work), reason)
+            }
+            // Starting again would lose the work of the run that this one continues.
+            Stop::Unresolved(_) if run.spec.earlier.is_some() => Some(Next::InSlot(reason)),
+            // A codemod knows nothing of markers, but it can make its change once more.
+            Stop::Unresolved(_) => {
+                run.ignores_markers.store(true, Ordering::Relaxed);
+                afresh()
+            }
+            Stop::NothingToLand | Stop::Error(_) => None,
+        })
     }
 
     /// Lets the same attempt go on in its slot.
     pub fn resume(self) -> Result<Working> {
         let (run, number) = (self.run.clone(), self.number);
-        Working::enter(&run, self.into_slot()?, number, None)
+        Working::enter(&run, (self.into_slot()?, None), number, None)
     }
 
     /// Adds what only the worker's side knows: whether changes were required, and which earlier
@@ -165,7 +230,7 @@ impl Attempt {
     }
 
     fn has_retries_left(&self) -> bool {
-        self.number <= self.run.spec.step.retries
+        self.number <= self.run.spec.step.retries.unwrap_or(0)
     }
 
     fn into_slot(mut self) -> Result<WorkerSlot> {
@@ -190,14 +255,26 @@ impl Drop for Attempt {
 }
 
 impl WorkerSlot {
-    fn lease(run: &Frozen, from: Option<&str>) -> Result<Self> {
-        let (base, extras) = stage(run.events(), Stage::Base, || run.base(from))?;
-        let (lease, placed) =
-            stage(run.events(), Stage::Lease, || run.lease_for_worker(&base, extras))?;
+    /// The base is settled first, and only then does the run wait for a seat.
+    fn lease(
+        run: &Frozen,
+        from: Option<&str>,
+        earlier: Option<&Earlier>,
+    ) -> Result<(Self, Option<Lock>)> {
+        let (base, extras, carried) = stage(run.events(), Stage::Base, || {
+            let (base, extras) = run.base(from)?;
+            let carried = earlier.map(|it| it.onto(run.repo(), &base.commit)).transpose()?;
+            Ok::<_, Error>((base, extras, carried.flatten()))
+        })?;
+        let seat = run.take_seat()?;
+        let (lease, placed) = stage(run.events(), Stage::Lease, || {
+            run.lease_for_worker(&base, carried.as_ref(), extras)
+        })?;
         run.cancel().check()?;
         run.note_lease(&lease);
-        run.confinement.as_ref().map(|_| lease.lend(&base.commit)).transpose()?;
-        Ok(Self { lease, base, placed })
+        lease.open_to_worker(&base.commit, carried.as_ref())?;
+        let message = earlier.and_then(|it| it.message.clone());
+        Ok((Self { lease, base, placed, carried, message }, seat))
     }
 }
 

@@ -99,7 +99,7 @@ impl Sandbox {
 }
 
 /// Finds out, once, which backends work on this machine.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Backends {
     bubblewrap: OnceLock<Result<Bubblewrap, String>>,
 }

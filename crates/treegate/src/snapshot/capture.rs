@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::ignores::Ignores;
 use super::untracked::{InnerRepositories, MAX_FILE_BYTES, among, files_within, list, untracked};
 use super::{Found, Mirror, Writer};
 use crate::error::{Error, Result, listed};
@@ -24,7 +25,7 @@ pub(crate) struct Placed {
 }
 
 impl Placed {
-    fn holds(&self, file: &Found) -> bool {
+    pub(super) fn holds(&self, file: &Found) -> bool {
         let within = |paths: &[RepoPath]| paths.iter().any(|path| file.path.is_within(path));
         within(&self.caches) || file.stat.stamp.changed <= self.until && within(&self.paths)
     }
@@ -75,13 +76,9 @@ impl Mirror {
         }
         scan.others.retain(|other| !placed.caches.contains(&other.path));
         self.bring_up_ignore_rules(&scan.others)?;
-        let mut new = untracked(
-            &self.repo,
-            &self.root,
-            scan.others,
-            InnerRepositories::Enter,
-            &mut Default::default(),
-        )?;
+        let mut ignores = Ignores::default();
+        let mut judge = |found: &[Found]| ignores.judge(&self.repo, &self.root, found);
+        let mut new = untracked(&self.root, scan.others, InnerRepositories::Enter, &mut judge)?;
         // As in git, a file that the worker tracks is not ignored: else a move would land as a deletion.
         let is_ignored = among(&new.ignored);
         for IndexEntry { path, .. } in

@@ -87,8 +87,8 @@ impl CheckoutCache {
             let mut scan = self.watch.scan(root, &mut known, FolderModes::Leave, Writer::Nobody)?;
             self.ignores.revise(repo);
             let others = std::mem::take(&mut scan.others);
-            let new =
-                untracked(repo, root, others, InnerRepositories::PassOver, &mut self.ignores)?;
+            let mut judge = |found: &[Found]| self.ignores.judge(repo, root, found);
+            let new = untracked(root, others, InnerRepositories::PassOver, &mut judge)?;
             let conversion = conversion_key(repo, &scan, &new);
             if known.conversion.is_empty() || known.conversion == conversion {
                 known.conversion = conversion;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::scan::Scan;
+use super::scan::{FolderModes, Scan};
 use super::untracked::list;
 use super::{Found, Mirror};
 use crate::error::{Context, Result};
@@ -111,7 +111,7 @@ impl Mirror {
         Some(Beneath { tree, is_hidden: folders.is_empty(), folders })
     }
 
-    pub(super) fn scan_layer(&self, beneath: &Beneath) -> Result<Scan> {
+    pub(super) fn scan_layer(&self, beneath: &Beneath, modes: FolderModes) -> Result<Scan> {
         let (top, mut scan) = (Dir::open(&self.root)?, Scan::default());
         let mut pending = vec![(RepoPath::default(), beneath.tree.clone(), beneath.is_hidden)];
         while let Some((folder, tree, is_opaque)) = pending.pop() {
@@ -120,7 +120,9 @@ impl Mirror {
             for found in list(&top, &folder)?.into_iter().filter(|it| it.path.as_bytes() != b".git")
             {
                 let (name, is_folder) = (found.path.name(), found.stat.kind == FileKind::Folder);
-                dir.owned_child(name)?;
+                if modes == FolderModes::Restore {
+                    dir.owned_child(name)?;
+                }
                 match known.remove(name) {
                     Some(Entry { mode: Mode::Tree, id }) if is_folder => {
                         let is_opaque = is_opaque || fs::is_opaque(&dir.path_of(name));
@@ -181,7 +183,8 @@ impl Mirror {
     /// Puts back the tree's files that a command has altered.
     pub fn restore_layer(&mut self) -> Result<()> {
         let Some(beneath) = self.beneath.clone() else { return Ok(()) };
-        let (scan, top) = (self.scan_layer(&beneath)?, Dir::open(&self.root)?);
+        let (scan, top) =
+            (self.scan_layer(&beneath, FolderModes::Restore)?, Dir::open(&self.root)?);
         let paths: BTreeSet<_> =
             scan.changed.into_iter().map(|it| it.path).chain(scan.missing).collect();
         for path in &paths {
@@ -214,7 +217,7 @@ impl Mirror {
     ) -> Result<(Vec<RepoPath>, BTreeSet<RepoPath>)> {
         let Some(beneath) = &self.beneath else { return Ok(Default::default()) };
         let (mut scan, top, mut caches) =
-            (self.scan_layer(beneath)?, Dir::open(&self.root)?, Vec::new());
+            (self.scan_layer(beneath, FolderModes::Restore)?, Dir::open(&self.root)?, Vec::new());
         let mut removed = Vec::new();
         while let Some(found) = scan.others.pop() {
             if found.stat.kind == FileKind::Special {

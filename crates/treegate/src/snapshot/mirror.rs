@@ -124,7 +124,8 @@ impl Mirror {
 
     pub(super) fn scan(&mut self, writer: Writer) -> Result<Scan> {
         if let Some(beneath) = &self.beneath {
-            return restore_access(&self.root).and_then(|()| self.scan_layer(beneath));
+            return restore_access(&self.root)
+                .and_then(|()| self.scan_layer(beneath, FolderModes::Restore));
         }
         let unknown = || Error::worktree(&self.root, "treegate's record of this slot is gone");
         let known = self.manifest.as_mut().ok_or_else(unknown)?;

@@ -4,10 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Found;
-use super::ignores::Ignores;
 use crate::error::{Error, Result};
 use crate::fs::{Dir, FileKind};
-use crate::git::Repo;
 use crate::path::RepoPath;
 
 /// A new file above this size is not stored in the repository.
@@ -32,19 +30,18 @@ pub(super) enum InnerRepositories {
     Enter,
 }
 
-/// `ignores` must be new, or revised for this `root`.
+/// `judge` says of each thing whether it is ignored.
 pub(super) fn untracked(
-    repo: &Repo,
     root: &Path,
     mut level: Vec<Found>,
     inner: InnerRepositories,
-    ignores: &mut Ignores,
+    judge: &mut dyn FnMut(&[Found]) -> Result<Vec<bool>>,
 ) -> Result<Untracked> {
     let (top, mut found) = (Dir::open(root)?, Untracked::default());
     while !level.is_empty() {
         let is_git = |entry: &mut Found| entry.path.name() == b".git";
         found.repositories.extend(level.extract_if(.., is_git).map(|entry| entry.path.parent()));
-        let ignored = ignores.judge(repo, root, &level)?;
+        let ignored = judge(&level)?;
         for (entry, is_ignored) in std::mem::take(&mut level).into_iter().zip(ignored) {
             if is_ignored {
                 found.ignored.push(entry);

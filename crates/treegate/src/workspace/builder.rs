@@ -74,6 +74,7 @@ impl WorkspaceBuilder {
             backends: Backends::default(),
             executor: self.executor,
             observer: self.observer,
+            starts: None,
             pool_dir: self.pool_dir,
             trusted: self.trusted,
             idle_mirrors: Arc::default(),

@@ -1,17 +1,59 @@
 //! Reading the history.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::Workspace;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::Event;
-use crate::report::{FlakyGate, Report};
-use crate::run::{find_run, latest_runs};
+use crate::history::Criteria;
+use crate::ids::TreeId;
+use crate::live;
+use crate::path::RepoPath;
+use crate::report::{FileStat, FlakyGate, Outcome, Report};
+use crate::run::{find_run, latest_runs, saved_work};
+use crate::snapshot::NewFiles;
+
+/// Which runs to list. By default it is all of them.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Filter {
+    outcomes: Vec<Outcome>,
+    since: Option<SystemTime>,
+    paths: Vec<PathBuf>,
+}
+
+impl Filter {
+    /// Only those that have one of the outcomes that are given so.
+    pub fn outcome(mut self, outcome: Outcome) -> Self {
+        self.outcomes.push(outcome);
+        self
+    }
+
+    /// Only those that began at this time or later.
+    pub fn since(self, time: SystemTime) -> Self {
+        Self { since: Some(time.max(SystemTime::UNIX_EPOCH)), ..self }
+    }
+
+    /// Only those that changed something at or beneath one of the paths that are given so.
+    pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+}
 
 impl Workspace {
     /// The latest `limit` runs of the repository, newest first.
     pub fn log(&self, limit: usize) -> Result<Vec<Report>> {
-        Ok(latest_runs(&self.runtime, limit)?.into_iter().map(|record| record.report).collect())
+        self.log_matching(&Filter::default(), limit)
+    }
+
+    /// As [`log`](Self::log), for the runs that `filter` picks.
+    pub fn log_matching(&self, filter: &Filter, limit: usize) -> Result<Vec<Report>> {
+        let Filter { outcomes, since, paths } = filter.clone();
+        let criteria = Criteria { outcomes, since, paths: self.repo_paths(paths)? };
+        Ok(latest_runs(&self.runtime, &criteria, limit)?.into_iter().map(|it| it.report).collect())
     }
 
     /// The gates that have failed and then passed, those that did so most often first.
@@ -19,9 +61,10 @@ impl Workspace {
         self.runtime.site.history.flaky_gates()
     }
 
-    /// A run's report. `run` is an id, a unique prefix of one, or `last`.
+    /// A run's report. `run` is an id, a unique prefix of one, a step's name for its latest run, or
+    /// `last`. The id of a pipeline gives one report for all of it.
     pub fn show(&self, run: &str) -> Result<Report> {
-        Ok(find_run(&self.runtime, run)?.report)
+        Ok(live::find(&self.runtime, run)?.report)
     }
 
     /// A run's events, in order.
@@ -31,10 +74,53 @@ impl Workspace {
 
     /// Streams a run's change as a patch that `git apply` accepts.
     pub fn diff(&self, run: &str, to: &mut dyn Write) -> Result<()> {
+        self.change(run, None::<&Path>)?.write_patch(to)
+    }
+
+    /// A run's change at or beneath `paths`, or all of it if there are none. For a live run it is
+    /// what the worker has done so far, and the worker is not disturbed.
+    pub fn change(
+        &self,
+        run: &str,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Change> {
         let (record, repo) = (find_run(&self.runtime, run)?, &self.runtime.site.repo);
-        let work = record.work.ok_or_else(|| {
-            Error::refused(format!("run {} has no saved work", record.report.run))
-        })?;
-        repo.write_patch(&repo.tree_of(&work.base)?, &repo.tree_of(&work.capture)?, to)
+        if record.report.outcome != Outcome::Running {
+            saved_work(repo, &record)?;
+        }
+        let [old, new] = match live::files_so_far(&self.runtime, &record, NewFiles::Stored)? {
+            Some(trees) => trees,
+            None => repo.tree_of(&record.report.original_head).map(|it| [it.clone(), it])?,
+        };
+        let paths = self.repo_paths(paths)?;
+        let new = if paths.is_empty() { new } else { repo.only_paths([&old, &new], &paths)? };
+        Ok(Change { workspace: self.clone(), old, new })
+    }
+
+    pub(super) fn repo_paths(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Vec<RepoPath>> {
+        paths.into_iter().map(|path| self.runtime.repo_path(path.as_ref())).collect()
+    }
+}
+
+/// What a run had changed at one moment.
+#[derive(Clone, Debug)]
+pub struct Change {
+    workspace: Workspace,
+    old: TreeId,
+    new: TreeId,
+}
+
+impl Change {
+    /// Each changed file, with how many lines it gains and loses.
+    pub fn files(&self) -> Result<Vec<FileStat>> {
+        self.workspace.runtime.site.repo.line_counts(&self.old, &self.new)
+    }
+
+    /// Streams it as a patch that `git apply` accepts.
+    pub fn write_patch(&self, to: &mut dyn Write) -> Result<()> {
+        self.workspace.runtime.site.repo.write_patch(&self.old, &self.new, to)
     }
 }

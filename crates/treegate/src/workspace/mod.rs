@@ -2,7 +2,9 @@
 
 mod builder;
 mod doctor;
+mod follow_up;
 mod history;
+mod live;
 mod named;
 mod status;
 
@@ -13,6 +15,8 @@ use std::sync::Arc;
 
 pub use builder::WorkspaceBuilder;
 pub use doctor::{Diagnosis, Finding, Health};
+pub use history::{Change, Filter};
+pub use live::Started;
 pub use status::{RunStatus, Status};
 
 use crate::config;
@@ -20,7 +24,7 @@ use crate::error::{Context, Error, Result, WorkerError};
 use crate::pipeline::{self, Pipeline, PipelineReport, PlannedStep};
 use crate::project::{self, Proposal};
 use crate::report::{Land, Report};
-use crate::run::{self, RunSpec, Step, StepContext, Worker, find_run};
+use crate::run::{self, RunSpec, Step, StepContext, Worker};
 use crate::runtime::Runtime;
 
 /// A checkout, and the way to run steps against it. Clones share their git processes, and any
@@ -69,7 +73,8 @@ impl Workspace {
         if argv.is_empty() {
             return Err(Error::usage("the command is empty"));
         }
-        run::execute(&self.runtime, RunSpec::new(step.clone()), Worker::Command(&argv))
+        let spec = RunSpec::new(step.clone()).of_command(&self.runtime, &argv);
+        run::execute(&self.runtime, spec, Worker::Command(&argv))
     }
 
     /// A worktree with the checkout's files, to work in for as long as the context lives.
@@ -86,17 +91,6 @@ impl Workspace {
     /// Runs the gates on the checkout's files as they are.
     pub fn check(&self, step: &Step) -> Result<Report> {
         run::check(&self.runtime, RunSpec::new(step.clone()))
-    }
-
-    /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
-    /// configured ones and those of `step`. `run` is an id, a unique prefix of one, or `last`.
-    pub fn apply(&self, run: &str, step: &Step) -> Result<Report> {
-        run::apply(&self.runtime, find_run(&self.runtime, run)?, step)
-    }
-
-    /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
-    pub fn undo(&self, run: &str, step: &Step) -> Result<Report> {
-        run::undo(&self.runtime, &find_run(&self.runtime, run)?, step)
     }
 
     /// Runs a pipeline to its end. A step's failure is in the report, not an error.

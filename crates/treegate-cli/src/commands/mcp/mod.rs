@@ -2,6 +2,7 @@
 //! gate, choose a sandbox or give approval.
 
 mod call;
+mod runs;
 
 use std::collections::HashMap;
 use std::process::ExitCode;
@@ -41,6 +42,7 @@ pub fn run(_: Args, session: &Session) -> Done {
             Some(serving.serve(rmcp::transport::stdio()).await.ok()?.waiting().await.is_ok())
         });
         while !task.is_finished() && !server.cancel.is_cancelled() {
+            server.end_stopped_steps();
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         server.cancel.is_cancelled() || task.await.ok().flatten().is_some()
@@ -77,6 +79,14 @@ struct OpenStep {
     begun_by: Option<RequestId>,
 }
 
+impl OpenStep {
+    /// Saves its work. The lock is held meanwhile, so that the server does not exit half-way.
+    fn end(&self) {
+        let context = self.context.clone();
+        tokio::task::spawn_blocking(move || drop(lock(&context).take()));
+    }
+}
+
 #[derive(Clone)]
 struct Server {
     workspace: Workspace,
@@ -96,12 +106,19 @@ struct Begin {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+struct Continue {
+    /// The run to go on from: its id, its step's name, or "last".
+    run: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Which {
     /// The id that begin_step returned.
     run: String,
 }
 
-#[tool_router]
+#[tool_router(router = step_tools)]
 impl Server {
     #[tool(
         description = "Get a worktree of your own with the user's current files. Make every edit under the returned path, then call submit_step."
@@ -111,35 +128,27 @@ impl Server {
         Parameters(Begin { name, message }): Parameters<Begin>,
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
-        let (server, begun_by) = (self.clone(), Some(request.id.clone()));
-        let begin = move |cancellation: &Cancellation| {
-            let cancel = server.cancel.child();
-            cancellation.tie(&cancel);
-            let step = message
-                .into_iter()
-                .fold(Step::new(name).cancel_token(cancel.clone()), Step::message);
-            let context = server.workspace.begin(&step)?;
-            let (run, path) = (
-                context.run_id().to_string(),
-                context.worktree_path().to_string_lossy().into_owned(),
-            );
-            let mut steps = lock(&server.steps);
-            // The client will never learn of the step, so nobody else would end it.
-            if cancel.is_cancelled() {
-                return Err(Failure::Refused("the call was cancelled".into()));
-            }
-            steps.insert(
-                run.clone(),
-                OpenStep { context: Arc::new(Mutex::new(Some(context))), cancel, begun_by },
-            );
-            Ok(CallToolResult::structured(json!({"run": run, "path": path})))
-        };
-        let (id, cancelled) = (request.id.clone(), request.ct.clone());
-        let result = call(request, || "getting a worktree ready".into(), begin).await;
-        if cancelled.is_cancelled() {
-            self.end_step_begun_by(&id);
-        }
-        result
+        let step = message.into_iter().fold(Step::new(name), Step::message);
+        self.open_step(request, |workspace, cancel| workspace.begin(&step.cancel_token(cancel)))
+            .await
+    }
+
+    #[tool(
+        description = "As begin_step, with the work of an earlier run merged onto the user's current files. The returned feedback says why that run did not land, and lists any conflicts to resolve."
+    )]
+    async fn continue_step(
+        &self,
+        Parameters(Continue { run }): Parameters<Continue>,
+        request: RequestContext<RoleServer>,
+    ) -> CallToolResult {
+        self.open_step(request, move |workspace, cancel| {
+            let earlier = workspace.show(&run)?;
+            workspace.begin_from(
+                earlier.run.as_str(),
+                &Step::new(earlier.step.as_str()).cancel_token(cancel),
+            )
+        })
+        .await
     }
 
     #[tool(
@@ -193,22 +202,10 @@ impl Server {
         })
         .await
     }
-
-    #[tool(
-        description = "Read the report of any run, by its id or as \"last\": its outcome, changes and gates."
-    )]
-    async fn read_run(
-        &self,
-        Parameters(Which { run }): Parameters<Which>,
-        request: RequestContext<RoleServer>,
-    ) -> CallToolResult {
-        let workspace = self.workspace.clone();
-        let read = move |_: &_| Ok(CallToolResult::structured(json!(workspace.show(&run)?)));
-        call(request, || "reading the history".into(), read).await
-    }
 }
 
 #[tool_handler(
+    router = (Self::step_tools() + Self::run_tools()),
     name = "treegate",
     instructions = "Work in isolation: begin_step, edit the files under its path, then submit_step. Only changes that pass the gates reach the user's checkout."
 )]
@@ -224,6 +221,52 @@ impl ServerHandler for Server {
 }
 
 impl Server {
+    /// `begin` gets the token that is to end the step's run.
+    async fn open_step(
+        &self,
+        request: RequestContext<RoleServer>,
+        begin: impl FnOnce(&Workspace, CancelToken) -> treegate::Result<StepContext> + Send + 'static,
+    ) -> CallToolResult {
+        let (server, begun_by) = (self.clone(), Some(request.id.clone()));
+        let begin = move |cancellation: &Cancellation| {
+            let cancel = server.cancel.child();
+            cancellation.tie(&cancel);
+            let context = begin(&server.workspace, cancel.clone())?;
+            let run = context.run_id().to_string();
+            let mut answer = json!({"run": run, "path": context.worktree_path().to_string_lossy()});
+            context.feedback().into_iter().for_each(|it| answer["feedback"] = it.into());
+            let mut steps = lock(&server.steps);
+            // The client will never learn of the step, so nobody else would end it.
+            if cancel.is_cancelled() {
+                return Err(Failure::Refused("the call was cancelled".into()));
+            }
+            steps.insert(
+                run,
+                OpenStep { context: Arc::new(Mutex::new(Some(context))), cancel, begun_by },
+            );
+            Ok(CallToolResult::structured(answer))
+        };
+        let (id, cancelled) = (request.id.clone(), request.ct.clone());
+        let result = call(request, || "getting a worktree ready".into(), begin).await;
+        if cancelled.is_cancelled() {
+            self.end_step_begun_by(&id);
+        }
+        result
+    }
+
+    /// `treegate stop` waits for this, since an open step has no process that could be ended.
+    fn end_stopped_steps(&self) {
+        for step in lock(&self.steps).values() {
+            if step
+                .context
+                .try_lock()
+                .is_ok_and(|it| it.as_ref().is_some_and(StepContext::is_cancelled))
+            {
+                step.end();
+            }
+        }
+    }
+
     /// `work` gets the step, the token that ends its run, and the request's cancellation.
     async fn on_step(
         &self,
@@ -244,9 +287,7 @@ impl Server {
     fn end_step_begun_by(&self, request: &RequestId) {
         let step =
             lock(&self.steps).values().find(|it| it.begun_by.as_ref() == Some(request)).cloned();
-        if let Some(step) = step {
-            tokio::task::spawn_blocking(move || drop(lock(&step.context).take()));
-        }
+        step.inspect(OpenStep::end);
     }
 }
 

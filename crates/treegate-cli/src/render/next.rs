@@ -1,0 +1,76 @@
+//! What to type next. Each command can be pasted as it is, and none overwrites anybody's edits.
+
+use treegate::{Outcome, Report};
+
+use super::DIM;
+use super::outcome::is_private;
+
+pub fn next_steps(report: &Report) -> String {
+    let has_work = report.git_ref.is_some() && !report.changes.is_empty();
+    let has_command = !report.command.is_empty();
+    let offer = |is_of_use: bool, what: &str, verb: &str| match is_of_use {
+        true => format!("  {DIM}{what:18}{DIM:#} treegate {verb} {}\n", report.run),
+        false => String::new(),
+    };
+    let see = offer(has_work, "see it", "diff");
+    let mend = |by_hand, by_worker| {
+        offer(has_work, by_hand, "shell") + &offer(has_command, by_worker, "continue")
+    };
+    let steps = match report.outcome {
+        _ if report.pipeline.as_ref() == Some(&report.run) => return of_steps(report),
+        Outcome::Running => {
+            return offer(true, "watch it", "output --follow") + &offer(true, "wait for it", "wait");
+        }
+        Outcome::Landed if is_private(report) => return see,
+        Outcome::Landed if has_work && report.undone_by.is_none() => {
+            return format!("{DIM}To take it back: treegate undo {}{DIM:#}\n", report.run);
+        }
+        Outcome::Landed | Outcome::Unchanged => return String::new(),
+        Outcome::Held => return see + &offer(has_work, "land it", "apply"),
+        Outcome::Rejected => {
+            offer(true, "mend it by hand", "shell")
+                + &offer(has_command, "run it again", "continue")
+        }
+        Outcome::Conflict if !report.conflicts.is_empty() => {
+            mend("resolve by hand", "have it resolved")
+        }
+        // The user's own files are in the way, which no worker can mend.
+        Outcome::Conflict => offer(true, "then try again", "apply"),
+        // The gate fails without the change too, and the error has said what to mend.
+        Outcome::GateFailed
+            if report
+                .error
+                .as_ref()
+                .is_some_and(|it| it.message.ends_with(report.run.as_str())) =>
+        {
+            offer(true, "then gate it again", "apply")
+        }
+        Outcome::GateFailed if report.git_ref.is_none() => {
+            return format!("  {DIM}{:18}{DIM:#} treegate show {}\n", "find the logs", report.run);
+        }
+        Outcome::GateFailed => {
+            offer(true, "gate it again", "apply") + &mend("mend it by hand", "have it mended")
+        }
+        Outcome::WorkerFailed | Outcome::Interrupted => {
+            offer(has_command && report.attempts > 0, "read its output", "output")
+                + &offer(has_work, "gate and land it", "apply")
+                + &offer(has_command, "go on with it", "continue")
+        }
+        _ if has_work => offer(true, "gate and land it", "apply"),
+        _ => offer(has_command, "try again", "continue"),
+    };
+    let kept = report.git_ref.as_ref().filter(|_| has_work);
+    let kept = kept.map(|it| format!("Nothing landed. The work is kept in {it}.\n"));
+    let steps = if steps.is_empty() { offer(true, "see what happened", "show") } else { steps };
+    [kept.unwrap_or_default(), see, steps].concat()
+}
+
+/// For a whole pipeline, it leads to the first step that failed.
+fn of_steps(pipeline: &Report) -> String {
+    let failed = pipeline
+        .steps
+        .iter()
+        .find(|it| it.error.is_some())
+        .filter(|_| pipeline.outcome != Outcome::Landed);
+    failed.map(|it| format!("To see why: treegate show {}\n", it.run)).unwrap_or_default()
+}

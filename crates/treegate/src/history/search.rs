@@ -1,0 +1,140 @@
+//! Finding runs by what their records say, without reading them all.
+//!
+//! The indexes are no part of the history's format. SQLite keeps them up to date for any treegate,
+//! and each query gives the same answer without them.
+
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use rusqlite::{Connection, params};
+
+use super::{History, Landing, RunRecord};
+use crate::error::Result;
+use crate::ids::{RunId, StepId};
+use crate::path::RepoPath;
+use crate::report::Outcome;
+
+/// A field of a row's record. A damaged record has none, and must not fail a statement.
+macro_rules! field {
+    ($path:literal) => {
+        concat!("iif(json_valid(record), record ->> '$.", $path, "', NULL)")
+    };
+}
+
+/// Whether a run may await a decision. A run with no work and no command leaves nothing to decide.
+const UNDECIDED: &str = "iif(json_valid(record),
+    record ->> '$.report.outcome' NOT IN ('landed', 'unchanged') AND record ->> '$.is_decided' IS NULL
+    AND coalesce(record ->> '$.work', record ->> '$.task') IS NOT NULL, 0)";
+const DECIDE: &str = "UPDATE runs SET record = json_set(record, '$.is_decided', json('true'))";
+const STEP: &str = field!("report.step");
+const PARENT: &str = field!("report.parent");
+const UNDOES: &str = field!("report.undoes");
+const OUTCOME: &str = field!("report.outcome");
+const STARTED: &str = field!("report.started");
+const CAPTURE: &str = field!("work.capture");
+
+/// Which runs to list.
+#[derive(Default)]
+pub(crate) struct Criteria {
+    pub outcomes: Vec<Outcome>,
+    pub since: Option<SystemTime>,
+    pub paths: Vec<RepoPath>,
+}
+
+pub(super) fn add_indexes(db: &Connection) -> rusqlite::Result<()> {
+    let last = "SELECT 1 FROM sqlite_master WHERE name = 'runs_undecided'";
+    if db.prepare(last)?.exists([])? {
+        return Ok(());
+    }
+    let transaction =
+        rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
+    // Version 0.1.0 did not note that a run was applied, but the later run has the same work.
+    db.execute_batch(&format!(
+        "{DECIDE} WHERE {UNDECIDED} AND {CAPTURE} IS NOT NULL
+             AND seq NOT IN (SELECT max(seq) FROM runs GROUP BY {CAPTURE});
+         CREATE INDEX IF NOT EXISTS runs_by_step ON runs ({STEP});
+         CREATE INDEX IF NOT EXISTS runs_by_parent ON runs ({PARENT}) WHERE {PARENT} IS NOT NULL;
+         CREATE INDEX IF NOT EXISTS runs_undoing ON runs (seq) WHERE {UNDOES} IS NOT NULL;
+         CREATE INDEX IF NOT EXISTS runs_undecided ON runs (seq) WHERE {UNDECIDED};"
+    ))?;
+    transaction.commit()
+}
+
+impl History {
+    pub fn latest_of_step(&self, step: &StepId) -> Result<Vec<Result<RunRecord>>> {
+        self.records(&format!("WHERE {STEP} = ?1 ORDER BY runs.seq DESC LIMIT 1"), [step.as_str()])
+    }
+
+    /// The runs that continue or apply `parent`.
+    pub fn children(&self, parent: &RunId) -> Result<Vec<RunRecord>> {
+        let records = self.records(&format!("WHERE {PARENT} = ?1"), [parent.as_str()])?;
+        Ok(records.into_iter().flatten().collect())
+    }
+
+    /// Newest first. A run that is recorded as running passes for any outcome, since it may be dead.
+    pub fn matching(&self, criteria: &Criteria, limit: usize) -> Result<Vec<Result<RunRecord>>> {
+        let clause = format!(
+            "WHERE (?1 = '[]' OR iif(landing IS NULL, {OUTCOME}, 'landed')
+                    IN (SELECT value FROM json_each(?1) UNION SELECT 'running'))
+               AND (?2 IS NULL OR {STARTED} >= ?2)
+               AND (?3 = '[]' OR json_valid(record) AND EXISTS (
+                    SELECT 1 FROM json_each(record, '$.report.changes') AS change, json_each(?3) AS wanted
+                    WHERE instr('/' || (change.value ->> 'path') || '/', wanted.value) = 1
+                       OR instr('/' || (change.value ->> 'old_path') || '/', wanted.value) = 1))
+             ORDER BY runs.seq DESC LIMIT ?4"
+        );
+        let as_folder =
+            |path: &RepoPath| if path.is_root() { "/".into() } else { format!("/{path}/") };
+        let paths = self.json(&criteria.paths.iter().map(as_folder).collect::<Vec<_>>())?;
+        let since = criteria.since.map(|it| humantime::format_rfc3339_nanos(it).to_string());
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        self.records(&clause, params![self.json(&criteria.outcomes)?, since, paths, limit])
+    }
+
+    /// The runs that are not recorded as landed and that nobody has decided about, newest first.
+    pub fn undecided(&self) -> Result<Vec<RunRecord>> {
+        let records = self.records(&format!("WHERE {UNDECIDED} ORDER BY runs.seq DESC"), [])?;
+        Ok(records.into_iter().flatten().collect())
+    }
+
+    /// Takes runs out of the inbox.
+    pub fn decide(&self, runs: &[RunId]) -> Result<()> {
+        let sql = format!(
+            "{DECIDE} WHERE id IN (SELECT value FROM json_each(?1)) AND json_valid(record)"
+        );
+        self.execute(&sql, [&self.json(&runs)?])
+    }
+
+    /// Each run that has been taken back, with the run that did it. An undo can be undone in turn.
+    pub fn undone(&self) -> Result<HashMap<RunId, RunId>> {
+        let sql = format!(
+            "SELECT json_array({UNDOES}, id) FROM runs WHERE {UNDOES} IS NOT NULL
+             AND EXISTS (SELECT 1 FROM landings WHERE run = id) ORDER BY seq DESC"
+        );
+        let mut undone = HashMap::new();
+        for (run, undo) in self.query_readable::<(RunId, RunId)>(&sql, [])? {
+            if !undone.contains_key(&undo) {
+                undone.entry(run).or_insert(undo);
+            }
+        }
+        Ok(undone)
+    }
+
+    /// The landing of `run` and all the later ones, in order.
+    pub fn landings_from(&self, run: &RunId) -> Result<Vec<Landing>> {
+        let sql = "SELECT landing FROM landings
+                   WHERE seq >= (SELECT seq FROM landings WHERE run = ?1) ORDER BY seq";
+        self.query_readable(sql, [run.as_str()])
+    }
+
+    /// The landings of those of `runs` that have one, in order.
+    pub fn landings_of(&self, runs: &[RunId]) -> Result<Vec<Landing>> {
+        let sql = "SELECT landing FROM landings WHERE run IN (SELECT value FROM json_each(?1)) ORDER BY seq";
+        self.query(sql, [&self.json(&runs)?])
+    }
+
+    /// Newest first.
+    pub fn latest_landings(&self, limit: u32) -> Result<Vec<Landing>> {
+        self.query_readable("SELECT landing FROM landings ORDER BY seq DESC LIMIT ?1", [limit])
+    }
+}

@@ -1,0 +1,91 @@
+//! Making commits of changes that have landed as files. No file is touched: the branch and the
+//! index move, through the same journal as in a landing.
+
+use super::Turn;
+use super::journal::{Intent, Journal, RefMove};
+use crate::error::{Error, Result, listed};
+use crate::event::Emit;
+use crate::fs::{self, fault};
+use crate::git::{Author, Repo};
+use crate::history::Landing;
+use crate::ids::TreeId;
+use crate::path::RepoPath;
+
+impl Turn<'_> {
+    /// Makes a commit for each landing, with its message, unless HEAD has that change already.
+    pub fn commit(
+        &self,
+        landed: Vec<(Landing, String)>,
+        author: Author,
+        events: &dyn Emit,
+    ) -> Result<()> {
+        let _armed = fault::arm();
+        let result = self.try_to_commit(landed, author, events);
+        self.clear_unless_journalled();
+        result
+    }
+
+    fn try_to_commit(
+        &self,
+        landed: Vec<(Landing, String)>,
+        author: Author,
+        events: &dyn Emit,
+    ) -> Result<()> {
+        let (repo, head) = (&self.site.repo, self.site.repo.head()?);
+        repo.refuse_if_mid_operation()?;
+        let (mut new, mut landings, mut steps) = (head.commit.clone(), Vec::new(), Vec::new());
+        for (landing, message) in landed {
+            let change = [repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?];
+            let (run, old) = (&landing.run, repo.tree_of(&new)?);
+            let tree = repo.merge_trees(&change[0], &old, &change[1]).map_err(|error| {
+                error.because(format!("run {run} builds on edits that are not committed"))
+            })?;
+            if tree == old {
+                events.warn(format!("the change of run {run} is committed already"));
+                continue;
+            }
+            new = repo.commit(&tree, &[new], &message, author)?;
+            steps.push((run.clone(), [old, tree]));
+            landings.push(Landing { committed: Some(new.clone()), ..landing });
+        }
+        let Some(last) = landings.last() else { return Ok(()) };
+        let intent = Intent { treegate_run: last.run.clone(), worktree: self.site.worktree_name() };
+        fs::replace_json(&self.intent_file(), &intent)?;
+        fs::sync_all(&[self.intent_file(), self.dir.clone()])?;
+        self.take_index_lock(repo)?;
+
+        let staged = self.snapshot(repo)?.index_tree;
+        let index = steps.iter().try_fold(staged.clone(), |index, (run, change)| {
+            with_change(repo, &index, change, events).map_err(|error| {
+                error.because(format!("what you have staged does not fit with run {run}"))
+            })
+        })?;
+        repo.sync_objects()?;
+        let (name, old) = (head.moving_ref(), Some(head.commit));
+        let ref_move = RefMove { name, old, new, with_index: true, staged: Some([staged, index]) };
+        let journal = Journal::new(landings, Some(ref_move), Vec::new(), false);
+        self.carry_out(&journal, events)?.map_err(|_| {
+            Error::refused("HEAD moved meanwhile, so nothing was committed; try again")
+        })
+    }
+}
+
+/// What the index is to hold once the change from `old` to `new` is committed.
+fn with_change(
+    repo: &Repo,
+    index: &TreeId,
+    [old, new]: &[TreeId; 2],
+    events: &dyn Emit,
+) -> Result<TreeId> {
+    let paths = match repo.merge_trees(old, index, new) {
+        Err(Error::Conflict { paths, .. }) => paths,
+        merged => return merged,
+    };
+    events.warn(format!(
+        "what you have staged overlaps the committed lines and is left as it is; see `git diff --cached` for{}",
+        listed(&paths)
+    ));
+    let stays: Vec<_> = paths.iter().map(|it| RepoPath::from_path(it)).collect();
+    let before = repo.entries(old, &stays)?;
+    repo.merge_trees(old, index, &repo.edit(new, stays.iter().map(|it| (it, before.get(it))))?)
+}

@@ -1,0 +1,82 @@
+//! A pipeline as other processes see it: whether it is alive, and a report that stands for all of it.
+
+use std::collections::BTreeMap;
+
+use super::PipelineReport;
+use crate::error::{Error, Result};
+use crate::fs::{self, Lock};
+use crate::history::RunRecord;
+use crate::ids::{RunId, StepId};
+use crate::report::{Land, Outcome, Report};
+use crate::site::Site;
+
+/// The record of a live pipeline, with the lock that says that it is alive.
+pub(super) struct Summary<'a> {
+    site: &'a Site,
+    record: RunRecord,
+    lock: Lock,
+}
+
+impl<'a> Summary<'a> {
+    pub fn begin(site: &'a Site, id: &RunId, land: Land) -> Result<Self> {
+        let busy = || {
+            Error::refused(format!("pipeline {id} is still running; `treegate status` shows it"))
+        };
+        let lock = Lock::try_acquire(&site.pipeline_lock(id))?.ok_or_else(busy)?;
+        let report = Report::begun(id.clone(), StepId::new("pipeline"), site.repo.head()?.commit);
+        let report = Report { land, pipeline: Some(id.clone()), ..report };
+        let record =
+            RunRecord { process: Some(std::process::id()), ..RunRecord::new(report, &site.repo) };
+        fs::remove_file(&site.stop_path(id))?;
+        fs::own_dir(&site.pipelines())?;
+        fs::replace_json(&site.pipeline_file(id), &record)?;
+        Ok(Self { site, record, lock })
+    }
+
+    pub fn end(mut self, result: Result<PipelineReport>) -> Result<PipelineReport> {
+        let report = &mut self.record.report;
+        report.duration_ms = report.started.elapsed().unwrap_or_default().as_millis() as u64;
+        (report.outcome, report.error) = match &result {
+            Ok(pipeline) => (pipeline.outcome, None),
+            Err(error) => (error.outcome(), Some(error.failure())),
+        };
+        let file = self.site.pipeline_file(&report.run);
+        // What has happened stands even if it cannot be recorded.
+        let _ = fs::replace_json(&file, &self.record).and_then(|()| self.lock.remove());
+        result
+    }
+}
+
+/// The pipeline with exactly this id, as if it were one run.
+pub(crate) fn find_summary(site: &Site, id: &str) -> Result<Option<RunRecord>> {
+    let Some(id) = RunId::parse(id) else { return Ok(None) };
+    // It is asked first: a pipeline that has ended by then has written its outcome.
+    let is_alive = Lock::is_held(&site.pipeline_lock(&id));
+    let Some(mut record) = fs::read_json::<RunRecord>(&site.pipeline_file(&id)) else {
+        return Ok(None);
+    };
+    if !is_alive {
+        record.note_death();
+    }
+    record.report.steps = latest_runs(site, &id)?.0;
+    Ok(Some(record))
+}
+
+/// Takes out of the inbox the runs that a resume has made again, and the losers of a race.
+pub(super) fn decide_superseded(site: &Site, report: &PipelineReport) -> Result<()> {
+    let lost = report.steps.iter().filter(|step| step.lost_race).flat_map(|step| &step.report);
+    let mut runs = latest_runs(site, &report.run)?.1;
+    runs.extend(lost.filter(|it| it.outcome != Outcome::Landed).map(|it| it.run.clone()));
+    site.history.decide(&runs)
+}
+
+/// The latest run of each step in order, and the earlier runs of those steps.
+fn latest_runs(site: &Site, id: &RunId) -> Result<(Vec<Report>, Vec<RunId>)> {
+    let (mut latest, mut earlier) = (BTreeMap::new(), Vec::new());
+    for RunRecord { pipeline_step, report, .. } in site.history.steps_of(id)? {
+        earlier.extend(latest.insert(pipeline_step, report).map(|it| it.run));
+    }
+    let mut latest: Vec<_> = latest.into_values().collect();
+    latest.sort_by_key(|report| report.started);
+    Ok((latest, earlier))
+}

@@ -1,0 +1,68 @@
+//! Bringing earlier work to a worker: it is merged onto today's base, and conflicts become markers.
+
+use std::collections::BTreeSet;
+
+use crate::error::Result;
+use crate::git::{Author, Conflict, Merged, Repo, UNCOMMITTED};
+use crate::history::Work;
+use crate::ids::{CommitId, RunId, TreeId};
+use crate::pool::Carried;
+
+/// What an attempt goes on from.
+#[derive(Clone)]
+pub(crate) struct Earlier {
+    /// Whose work it is.
+    pub run: RunId,
+    /// It is `None` if there is nothing to carry, and the worker starts from the base alone.
+    pub work: Option<Work>,
+    /// The message that a commit of that work would have had.
+    pub message: Option<String>,
+    /// Why it did not land.
+    pub reason: String,
+}
+
+impl Earlier {
+    pub(super) fn onto(&self, repo: &Repo, base: &CommitId) -> Result<Option<Carried>> {
+        let Some(work) = &self.work else { return Ok(None) };
+        let [old, tip, capture] = [&work.base, base, &work.capture].map(|it| repo.tree_of(it));
+        let trees = [&old?, &tip?, &capture?];
+        let Merged { tree, mut conflicts } = repo.merge_with_markers(trees, &self.run)?;
+        for open in still_open(repo, work, trees)? {
+            match conflicts.iter_mut().find(|it| it.path == open.path) {
+                // The markers that the work has from before must not pass for its own text.
+                Some(new) => new.harmless_markers = new.harmless_markers.min(open.harmless_markers),
+                None => conflicts.push(open),
+            }
+        }
+        let (parent, message) =
+            (std::slice::from_ref(base), format!("treegate: the work of run {}", self.run));
+        Ok(Some(Carried {
+            commit: repo.commit(&tree, parent, &message, Author::Treegate)?,
+            conflicts,
+        }))
+    }
+}
+
+/// What was wrong with `work` before. Its tree does not show that, so a clean merge would hide it.
+fn still_open(repo: &Repo, work: &Work, trees: [&TreeId; 3]) -> Result<Vec<Conflict>> {
+    let ([old, tip, capture], mut open) = (trees, work.unresolved.clone());
+    for Conflict { path, stages: [_, ours, _], .. } in &mut open {
+        // Taking "our" version must not take back what the tip has gained since.
+        let [then, now] =
+            [old, tip].map(|it| repo.entries(it, [&*path]).map(|mut it| it.remove(&*path)));
+        if *ours == then? {
+            *ours = now?;
+        }
+    }
+    let Some(flaw) = &work.flaw else { return Ok(open) };
+    let mut doubted: BTreeSet<_> = flaw.paths.iter().cloned().collect();
+    // The flaw may be that the worker dropped the user's uncommitted edits.
+    if let Some(head) = repo.parent_if_begun(&work.base, UNCOMMITTED)? {
+        doubted.extend(repo.diff(Some(&repo.tree_of(&head)?), old)?.into_iter().map(|it| it.path));
+    }
+    for edit in repo.diff(Some(old), capture)?.iter().filter(|it| doubted.contains(&it.path)) {
+        let description = format!("{} has to be checked, because {}", edit.path, flaw.reason);
+        open.push(repo.conflict_at(&edit.path, description, trees)?);
+    }
+    Ok(open)
+}

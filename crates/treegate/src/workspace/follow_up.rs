@@ -1,0 +1,95 @@
+//! What can be done with a run that has ended. In each call, `run` is as for [`Workspace::show`].
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::Workspace;
+use crate::error::Result;
+use crate::report::Report;
+use crate::run::{self, Step, StepContext, Worker, find_run};
+
+impl Workspace {
+    /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
+    /// configured ones and those of `step`.
+    pub fn apply(&self, run: &str, step: &Step) -> Result<Report> {
+        self.apply_paths(run, step, None::<&Path>)
+    }
+
+    /// As [`apply`](Self::apply), for only the changes at or beneath `paths`. Those start in the
+    /// folder that the workspace was opened in. With no paths, it is all of the work.
+    pub fn apply_paths(
+        &self,
+        run: &str,
+        step: &Step,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Report> {
+        run::apply(&self.runtime, &find_run(&self.runtime, run)?, step, &self.repo_paths(paths)?)
+    }
+
+    /// Runs `command` on an earlier run's work, merged onto the tip, and lands the whole as one
+    /// change. Conflicts are there as markers, and the feedback says why that run did not land. An
+    /// empty command stands for that run's, and so does any option that `step` leaves unsaid.
+    pub fn continue_run(
+        &self,
+        run: &str,
+        step: &Step,
+        command: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Report> {
+        let (record, argv) = (find_run(&self.runtime, run)?, command.into_iter().map(Into::into));
+        let (spec, argv) = run::continuing_with(&self.runtime, &record, step, argv.collect())?;
+        run::execute(&self.runtime, spec, Worker::Command(&argv))
+    }
+
+    /// As [`continue_run`](Self::continue_run), with the user's shell as the worker.
+    pub fn shell(&self, run: &str, step: &Step) -> Result<Report> {
+        let (spec, argv) =
+            run::continuing_by_hand(&self.runtime, &find_run(&self.runtime, run)?, step)?;
+        run::execute(&self.runtime, spec, Worker::Command(&argv))
+    }
+
+    /// As [`continue_run`](Self::continue_run), with the caller as the worker: see [`begin`](Self::begin).
+    pub fn begin_from(&self, run: &str, step: &Step) -> Result<StepContext> {
+        let spec = run::continuing(&self.runtime, &find_run(&self.runtime, run)?, step)?;
+        StepContext::open(&self.runtime, spec)
+    }
+
+    /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
+    pub fn undo(&self, run: &str, step: &Step) -> Result<Report> {
+        run::undo(&self.runtime, &find_run(&self.runtime, run)?, &step.clone().no_gates(true))
+    }
+
+    /// As [`undo`](Self::undo), if the configured gates and those of `step` pass on the result.
+    /// Where there are none, the run's own gates judge it.
+    pub fn undo_gated(&self, run: &str, step: &Step) -> Result<Report> {
+        run::undo(&self.runtime, &find_run(&self.runtime, run)?, &step.clone().no_gates(false))
+    }
+
+    /// Makes a commit of each run that landed as files, all or none, and returns their reports in
+    /// the order in which they landed. No file changes, and what the user has staged stays staged.
+    /// Of `step`, only the message and the cancel token count.
+    pub fn commit(
+        &self,
+        runs: impl IntoIterator<Item = impl AsRef<str>>,
+        step: &Step,
+    ) -> Result<Vec<Report>> {
+        let records = runs.into_iter().map(|run| find_run(&self.runtime, run.as_ref()));
+        let records = records.collect::<Result<Vec<_>>>()?;
+        let runs = run::commit(&self.runtime, &records, step.message.as_deref(), &step.cancel)?;
+        runs.iter().map(|run| self.show(run.as_str())).collect()
+    }
+
+    /// Takes runs out of the inbox, and returns their reports. Nothing is deleted.
+    pub fn drop_runs(
+        &self,
+        runs: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Vec<Report>> {
+        let mut reports = Vec::new();
+        for run in runs {
+            let record = find_run(&self.runtime, run.as_ref())?;
+            run::require_ended(&record)?;
+            reports.push(record.report);
+        }
+        let ids: Vec<_> = reports.iter().map(|it| it.run.clone()).collect();
+        self.runtime.site.history.decide(&ids).map(|()| reports)
+    }
+}
