@@ -104,6 +104,47 @@ fn fault_each_operation(scene: &Scene, fault: &str) {
 }
 
 #[test]
+fn a_stop_at_any_operation_of_a_landing_leaves_it_whole_or_absent() {
+    let scene = Scene::new("commit");
+    let mut outcomes = [0, 0];
+    for (index, operation) in scene.trace.iter().enumerate() {
+        let child = scene.start_apply(&format!("stop:{}", index + 1));
+        wait_for_stop(&child);
+        // Before the run is recorded, `last` is the held one, and there is nothing to stop.
+        scene.p.tg(&["stop", "last"]).exits(0);
+        signal(&child, rustix::process::Signal::CONT);
+        let (answer, landed) = (Answer::of(child), scene.settle(&format!("stop at {operation}")));
+        answer.is(if landed { "landed" } else { "interrupted" });
+        outcomes[usize::from(landed)] += 1;
+    }
+    assert!(outcomes[1] > 3, "{outcomes:?}");
+}
+
+#[test]
+fn commit_is_whole_or_absent_after_a_fault_at_any_operation() {
+    let mut scene = Scene::new("files");
+    let p = &scene.p;
+    let first = p.tg(&["show", "last"]).text("/run").to_owned();
+    let second = p.run(&[], "touch c").is("landed").text("/run").to_owned();
+    p.sh("rm -r .git/worktrees $TMP/pristine; touch mine; git add mine; cp -a . $TMP/pristine");
+    let commit = ["commit", &first, &second];
+    scene.old = p.state();
+    Answer::of(scene.start("", &commit)).exits(0);
+    (scene.new, scene.trace) = (scene.p.state(), scene.take_trace());
+    let mut outcomes = [0, 0];
+    for fault in (1..=scene.trace.len()).flat_map(|n| [format!("kill:{n}"), format!("fail:{n}")]) {
+        scene.restore("pristine");
+        let code = Answer::of(scene.start(&fault, &commit)).code;
+        let is_done = scene.p.tg(&["show", &second]).exits(0).json["commit"].is_string();
+        assert_eq!(scene.p.state(), *if is_done { &scene.new } else { &scene.old }, "{fault}");
+        assert!(code == -1 || (code == 0) == is_done, "{fault}");
+        assert!(!scene.p.has(".git/index.lock"), "{fault}");
+        outcomes[usize::from(is_done)] += 1;
+    }
+    assert!(outcomes.iter().all(|count| *count > 1), "{outcomes:?}");
+}
+
+#[test]
 fn each_operation_of_a_files_landing_fails() {
     fault_each_operation(&Scene::new("files"), "fail");
 }

@@ -134,6 +134,17 @@ impl Project {
         Answer::of(self.start_run(options, worker))
     }
 
+    /// Starts a detached run, and returns its id.
+    #[track_caller]
+    pub fn detach(&self, options: &[&str], worker: &str) -> String {
+        self.run(&[&["--detach"], options].concat(), worker).is("running").text("/run").to_owned()
+    }
+
+    /// The ids of the runs that await a decision, newest first.
+    pub fn inbox(&self) -> Vec<String> {
+        self.tg(&["status"]).column("inbox", "run").split_whitespace().map(Into::into).collect()
+    }
+
     /// Runs a step while the user runs `meanwhile` in the checkout.
     pub fn run_during(&self, options: &[&str], worker: &str, meanwhile: &str) -> Answer {
         let child = self.start_run(options, &format!("{worker}\n{}", pause("worker")));

@@ -2,7 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod at_a_terminal;
 mod backends;
+mod continuing;
+mod deciding;
+mod live;
+mod terminal;
 mod changes;
 mod config;
 #[cfg(target_os = "linux")]

@@ -21,7 +21,9 @@ async def main():
 
         tools = (await session.list_tools()).model_dump(by_alias=True)["tools"]
         arguments = {name for tool in tools for name in tool["inputSchema"]["properties"]}
-        assert arguments == {"name", "message", "run"}, arguments
+        # No argument can skip a gate, loosen the sandbox or grant trust.
+        harmless = {"name", "message", "run", "runs", "gate", "paths", "any", "timeout_seconds"}
+        assert arguments == harmless, arguments
 
         step = await call("begin_step", name="mend")
         Path(step["path"], "a").write_text("bad\n")

@@ -45,6 +45,21 @@ fn every_report_and_event_reads_as_that_version_printed_it() {
 }
 
 #[test]
+fn its_runs_can_be_continued_committed_and_dropped() {
+    let p = released();
+    let (failed, held) = (run_of(&p, "failed"), run_of(&p, "held"));
+    assert!(p.inbox().contains(&failed) && p.inbox().contains(&held));
+    p.tg(&["wait", &failed]).is("gate_failed");
+    p.tg(&["output", &failed]).exits(1).says("not kept");
+    p.tg(&["continue", &held]).exits(2).says("has no command on record");
+    p.tg(&["continue", &held, "--land", "files", "--", "cp", "held", "copy"]).is("landed");
+    p.tg(&["drop", &failed]).exits(0);
+    assert!(!p.inbox().contains(&failed) && !p.inbox().contains(&held));
+    p.tg(&["commit", &run_of(&p, "files")]).exits(0);
+    assert_eq!(p.sh("git log -1 --format=%s; cat copy"), "files\nheld");
+}
+
+#[test]
 fn its_runs_can_be_diffed_applied_and_undone() {
     let p = released();
     assert!(p.sh(&format!("treegate diff {}", run_of(&p, "failed"))).contains("+failed"));
