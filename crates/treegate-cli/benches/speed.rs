@@ -101,14 +101,28 @@ fn small() {
     }
     let (long, short) = (Project::new(), Project::new());
     time(&long, "treegate", STEP);
-    let fill = "import sqlite3; db = sqlite3.connect('.git/treegate/history.sqlite')
-for n in range(100000):
-    db.execute('INSERT INTO runs (id, record) SELECT ?, record FROM runs WHERE seq = 1', ['%08d' % n])
+    // The copies are of the run that landed, and every fiftieth is of one that is in the inbox.
+    long.run(&["--gate", "false"], "touch c").is("gate_failed");
+    let fill = "import sqlite3, sys; db = sqlite3.connect('.git/treegate/history.sqlite')
+for n in range(int(sys.argv[1]), int(sys.argv[2])):
+    db.execute('INSERT INTO runs (id, record) SELECT ?1, replace(record, id, ?1) FROM runs WHERE seq = ?2', ['%08d' % n, 1 + (n % 50 == 0)])
     db.execute('INSERT INTO events (run, event) SELECT ?, event FROM events WHERE seq <= 20', ['%08d' % n])
 db.commit()";
-    if long.command("python3", &["-c", fill]).output().is_ok_and(|output| output.status.success()) {
-        shell(&long, "sync");
+    let fill = |from, to| {
+        long.command("python3", &["-c", fill, from, to])
+            .output()
+            .is_ok_and(|it| it.status.success())
+    };
+    if fill("0", "10000") {
         (0..50).for_each(|_| _ = time(&short, "treegate", STEP));
+        shell(&long, "sync");
+        for args in [&["status"][..], &["log"], &["show", "last"], &["show", "sh"]] {
+            compare(&format!("{} after 10,000 runs / after 50", args.join(" ")), 31, || {
+                (time(&long, "treegate", args), time(&short, "treegate", args))
+            });
+        }
+        assert!(fill("10000", "100000"));
+        shell(&long, "sync");
         for args in [STEP, &["log"]] {
             compare(&format!("{} after 100,000 runs / after 50", args[0]), 15, || {
                 (time(&long, "treegate", args), time(&short, "treegate", args))

@@ -19,7 +19,8 @@ pub fn next_steps(report: &Report) -> String {
     let steps = match report.outcome {
         _ if report.pipeline.as_ref() == Some(&report.run) => return of_steps(report),
         Outcome::Running => {
-            return offer(true, "watch it", "output --follow") + &offer(true, "wait for it", "wait");
+            return offer(true, "watch it", "output --follow")
+                + &offer(true, "wait for it", "wait");
         }
         Outcome::Landed if is_private(report) => return see,
         Outcome::Landed if has_work && report.undone_by.is_none() => {

@@ -4,7 +4,8 @@ use crate::fixture::{Project, pause};
 use crate::terminal::Terminal;
 
 /// Reads a line into `c`, from a terminal only.
-const ASKER: &str = "test -t 0 -a -t 1 -a -t 2; echo begun > c; echo name?; read name; echo $name > c";
+const ASKER: &str =
+    "test -t 0 -a -t 1 -a -t 2; echo begun > c; echo name?; read name; echo $name > c";
 
 fn ask(p: &Project) -> Terminal<'_> {
     p.write("../asker", ASKER);
@@ -14,7 +15,9 @@ fn ask(p: &Project) -> Terminal<'_> {
 }
 
 fn ends_with(terminal: &mut Terminal<'_>, code: u8) {
-    terminal.expect("ready> ").press("echo code=$?; stty -g | cmp - $TMP/modes && echo same$((1))\n");
+    terminal
+        .expect("ready> ")
+        .press("echo code=$?; stty -g | cmp - $TMP/modes && echo same$((1))\n");
     terminal.expect(&format!("code={code}\r")).expect("same1");
 }
 
@@ -44,7 +47,10 @@ fn ctrl_z_suspends_the_run_until_fg() {
 #[test]
 fn closing_the_terminal_ends_its_run_and_spares_a_detached_one() {
     let p = Project::new();
-    p.write("../worker", &p.expand(&format!("{}; echo out; echo err >&2; touch d", pause("worker"))));
+    p.write(
+        "../worker",
+        &p.expand(&format!("{}; echo out; echo err >&2; touch d", pause("worker"))),
+    );
     p.write("../asker", ASKER);
     let mut terminal = Terminal::open(&p);
     terminal.press("treegate run --name away --detach -- sh -e $TMP/worker\n").expect("ready> ");

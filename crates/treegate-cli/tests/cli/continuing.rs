@@ -40,7 +40,10 @@ fn after_a_run_that_landed_it_is_a_follow_up_on_the_tip() {
     let p = Project::new();
     let landed = p.run(&[], "touch c d").is("landed");
     p.sh("rm d");
-    assert_eq!(resume(&p, landed.text("/run"), "echo more > c").is("landed").column("changes", "path"), "c");
+    assert_eq!(
+        resume(&p, landed.text("/run"), "echo more > c").is("landed").column("changes", "path"),
+        "c"
+    );
     assert!(!p.has("d"));
 }
 
@@ -67,11 +70,19 @@ fn markers_that_are_left_never_land_however_they_travel() {
     assert!(p.kept(&left, "lines").contains("<<<<<<<"));
     p.tg(&["apply", left.text("/run"), "--no-gates"]).is("rejected");
     p.tg(&["apply", left.text("/run"), "--", "lines"]).is("rejected");
-    for worker in ["true", "mv lines moved", "cp lines copy; git checkout HEAD lines", "sed -i '/^<<</d' lines"] {
+    for worker in [
+        "true",
+        "mv lines moved",
+        "cp lines copy; git checkout HEAD lines",
+        "sed -i '/^<<</d' lines",
+    ] {
         resume(&p, left.text("/run"), worker).is("rejected");
     }
     assert_eq!(p.state(), before);
-    assert_eq!(resume(&p, left.text("/run"), KEEP_BOTH).is("landed").column("changes", "path"), "c lines");
+    assert_eq!(
+        resume(&p, left.text("/run"), KEEP_BOTH).is("landed").column("changes", "path"),
+        "c lines"
+    );
     assert_eq!(p.sh("sed -n 9,12p lines"), "9\nuser\nstep\n11");
 }
 

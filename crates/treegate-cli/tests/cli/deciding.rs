@@ -18,7 +18,8 @@ fn the_inbox_has_each_run_until_it_is_applied_continued_or_dropped() {
         p.run_during(&[], "echo step > a", "echo user > a").is("conflict"),
         p.run(&["--land", "none"], "touch e").is("held"),
     ];
-    let [failed, gated, rejected, conflict, held] = [0, 1, 2, 3, 4].map(|it| waiting[it].text("/run"));
+    let [failed, gated, rejected, conflict, held] =
+        [0, 1, 2, 3, 4].map(|it| waiting[it].text("/run"));
     assert_eq!(p.inbox(), [held, conflict, rejected, gated, failed]);
     assert!(p.sh("treegate status").contains("5 runs"));
     p.tg(&["apply", held]).is("landed");
@@ -58,7 +59,10 @@ fn commit_keeps_the_users_edits_and_staging_even_in_the_same_file() {
     assert_eq!(made.text("/1/commit"), p.sh("git rev-parse HEAD"));
     let added = |what: &str| p.sh(&format!("git diff {what} | grep '^+[a-z]'"));
     assert_eq!(p.sh("git log --format=%s"), "Second\none\nfirst");
-    assert_eq!(["HEAD~2 HEAD~", "HEAD~ HEAD", "--cached", ""].map(added), ["+one", "+two", "+staged", "+unstaged"]);
+    assert_eq!(
+        ["HEAD~2 HEAD~", "HEAD~ HEAD", "--cached", ""].map(added),
+        ["+one", "+two", "+staged", "+unstaged"]
+    );
     assert_eq!(p.sh("git status -s"), "MM lines\n?? mine");
     assert_eq!(p.sh("cksum lines c"), files);
     p.tg(&["commit", &one]).exits(0);

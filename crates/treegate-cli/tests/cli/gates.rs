@@ -136,11 +136,11 @@ fn a_retry_goes_on_from_the_workers_own_work_with_the_gates_output() {
 }
 
 #[test]
-fn after_a_conflict_a_retry_starts_from_the_new_tip_and_the_first_attempt_is_kept() {
+fn a_worker_that_leaves_the_markers_starts_afresh_and_its_first_attempt_is_kept() {
     let p = Project::new();
     let worker =
         r#"echo step >> a; if [ -n "$TREEGATE_FEEDBACK" ]; then exit; fi; touch first-try"#;
-    let answer = p.run_during(&["--retries", "1"], worker, "echo user >> a").is("landed");
+    let answer = p.run_during(&["--retries", "2"], worker, "echo user >> a").is("landed");
     assert_eq!((p.read("a"), p.has("first-try")), ("a\nuser\nstep\n".into(), false));
     p.sh(&format!("git show {}^2:first-try", answer.text("/ref")));
 }

@@ -143,7 +143,10 @@ fn surplus_workers_take_their_turns_in_order() {
         runs.push(p.detach(&[], &worker));
         eventually("the wait", || live(&p, &runs[number])["stage"] == "wait");
     }
-    p.sh(&format!("test ! -e $TMP/order; rm $TMP/worker.waiting; treegate wait {}", runs.join(" ")));
+    p.sh(&format!(
+        "test ! -e $TMP/order; rm $TMP/worker.waiting; treegate wait {}",
+        runs.join(" ")
+    ));
     assert_eq!(p.sh("cat $TMP/order"), "1\n2\n3");
 }
 
@@ -162,7 +165,8 @@ fn a_detached_pipeline_can_be_stopped_and_resumed() {
     p.tg(&["wait", &id, "--timeout", "50ms"]).exits(124);
     p.tg(&["stop", &id]).exits(0);
     assert_eq!(p.tg(&["wait", &id]).exits(130).column("steps", "outcome"), "landed interrupted");
-    let again = p.sh(&format!("touch $TMP/again; treegate pipeline --detach $TMP/steps.toml --resume {id}"));
+    let again = p
+        .sh(&format!("touch $TMP/again; treegate pipeline --detach $TMP/steps.toml --resume {id}"));
     p.tg(&["wait", &again]).is("landed");
     assert!(p.has("d"));
     p.tg(&["pipeline", "--detach", "missing.toml"]).exits(2);
@@ -183,7 +187,10 @@ fn notify_needs_trust_and_hears_of_each_run_once() {
     p.tg(&["wait", "last"]).is("interrupted");
     let outcome = |line| serde_json::from_str::<Value>(line).unwrap()["outcome"].take();
     let heard = p.read("../heard");
-    assert_eq!(Vec::from_iter(heard.lines().map(outcome)), ["landed", "gate_failed", "interrupted"]);
+    assert_eq!(
+        Vec::from_iter(heard.lines().map(outcome)),
+        ["landed", "gate_failed", "interrupted"]
+    );
 
     p.configure("notify = 'exit 7'");
     assert!(p.run(&[], "touch e").is("landed").text("/warnings/0").contains("notify"));
@@ -217,7 +224,10 @@ fn a_long_log_keeps_its_head_and_its_tail() {
     // The output reaches its reader whole.
     assert_eq!(p.sh("treegate run -- seq 6000000 | grep -c '^[0-9]*$'"), "6000000");
     p.sh("treegate output last > $TMP/kept; test $(wc -c < $TMP/kept) -lt 33600000");
-    assert_eq!(p.sh("head -1 $TMP/kept; grep -c 'bytes omitted' $TMP/kept; tail -1 $TMP/kept"), "1\n1\n6000000");
+    assert_eq!(
+        p.sh("head -1 $TMP/kept; grep -c 'bytes omitted' $TMP/kept; tail -1 $TMP/kept"),
+        "1\n1\n6000000"
+    );
 }
 
 #[test]

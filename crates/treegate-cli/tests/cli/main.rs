@@ -4,15 +4,13 @@
 
 mod at_a_terminal;
 mod backends;
-mod continuing;
-mod deciding;
-mod live;
-mod terminal;
 mod changes;
 mod config;
 #[cfg(target_os = "linux")]
 mod confined;
+mod continuing;
 mod crashes;
+mod deciding;
 mod drivers;
 mod fixers;
 mod fixture;
@@ -23,6 +21,7 @@ mod installs;
 mod integrations;
 mod landing;
 mod large;
+mod live;
 mod mcp;
 mod model;
 mod modes;
@@ -46,6 +45,7 @@ mod slots;
 mod snapshots;
 mod streams;
 mod submodules;
+mod terminal;
 mod verdicts;
 mod watches;
 mod workers;

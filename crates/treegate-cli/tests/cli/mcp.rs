@@ -98,12 +98,16 @@ fn a_cancelled_call_stops_its_gates_lands_nothing_and_leaves_the_step_open() {
 #[test]
 fn an_agent_can_watch_stop_and_take_over_another_run() {
     let p = Project::new();
-    let run = p.detach(&[], &format!("echo said; echo work > c; {}", crate::fixture::pause("worker")));
+    let run =
+        p.detach(&[], &format!("echo said; echo work > c; {}", crate::fixture::pause("worker")));
     p.wait_for("worker.waiting");
     let (mut client, it) = (Client::start(&p), json!({"run": run}));
     assert_eq!(client.call("list_runs", json!({})).answer()["runs"][0]["run"], *run);
-    assert!(client.call("read_diff", it.clone()).answer()["patch"].as_str().unwrap().contains("+work"));
-    let waited = client.call("wait_for_runs", json!({"runs": [run], "timeout_seconds": 0})).answer();
+    assert!(
+        client.call("read_diff", it.clone()).answer()["patch"].as_str().unwrap().contains("+work")
+    );
+    let waited =
+        client.call("wait_for_runs", json!({"runs": [run], "timeout_seconds": 0})).answer();
     assert_eq!(waited["runs"][0]["outcome"], "running");
     assert_eq!(client.call("stop_run", it.clone()).answer()["outcome"], "interrupted");
     assert_eq!(client.call("read_output", it.clone()).answer()["output"], "said\n");

@@ -9,7 +9,7 @@ fn after_a_conflict_nothing_is_left_of_the_abandoned_attempt_but_its_ref() {
     p.sh("treegate warm 2");
     let worker = r#"echo step >> a; test -z "$TREEGATE_FEEDBACK" || exit 0
         git checkout -qb attempt; git commit -qam abandoned"#;
-    let options = ["--name", "fix", "--land", "commit", "--retries", "1"];
+    let options = ["--name", "fix", "--land", "commit", "--retries", "2"];
     let held = p.workspace().isolate("other").unwrap();
     let child = p.start_run(&options, &format!("{worker}\n{}", crate::fixture::pause("worker")));
     p.wait_for("worker.waiting");
@@ -39,7 +39,7 @@ fn after_a_conflict_a_run_with_from_starts_again_from_the_latest_files() {
     p.sh("echo second >> a; git commit -qam second");
     let worker =
         r#"echo step >> a; test -z "$TREEGATE_FEEDBACK" || grep latest "$TREEGATE_FEEDBACK""#;
-    p.run(&["--from", "HEAD~", "--retries", "1"], worker).is("landed");
+    p.run(&["--from", "HEAD~", "--retries", "2"], worker).is("landed");
     assert_eq!(p.read("a"), "a\nsecond\nstep\n");
 }
 

@@ -37,9 +37,14 @@ impl Turn<'_> {
         for (landing, message) in landed {
             let change = [repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?];
             let (run, old) = (&landing.run, repo.tree_of(&new)?);
-            let tree = repo.merge_trees(&change[0], &old, &change[1]).map_err(|error| {
-                error.because(format!("run {run} builds on edits that are not committed"))
-            })?;
+            // Later commits may have changed the same lines, so a merge could not tell this.
+            let is_in_head = |it| repo.is_ancestor(it, &head.commit).unwrap_or(false);
+            let tree = match landing.committed.as_ref().is_some_and(is_in_head) {
+                true => old.clone(),
+                false => repo.merge_trees(&change[0], &old, &change[1]).map_err(|error| {
+                    error.because(format!("run {run} builds on edits that are not committed"))
+                })?,
+            };
             if tree == old {
                 events.warn(format!("the change of run {run} is committed already"));
                 continue;
