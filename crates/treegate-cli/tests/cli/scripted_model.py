@@ -1,0 +1,162 @@
+"""Runs a command beside a scripted model that speaks the APIs of Anthropic, OpenAI and Google.
+
+usage: unshare --net python3 scripted_model.py FOLDER COMMAND...
+
+FOLDER/script.json lists the model's turns, each of which is one of these:
+
+    {"say": TEXT}
+    {"write": PATH, "text": TEXT}
+    {"shell": LINE}
+    {"tool": NAME, "input": {...}}
+    {"status": 401}
+
+The last turn is repeated. Each request that takes a turn is added to FOLDER/requests.jsonl.
+"""
+
+import fcntl
+import json
+import re
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+PORT = 8400
+FOLDER = Path(sys.argv[1])
+TURNS = json.loads((FOLDER / "script.json").read_text())
+TOKENS_IN, TOKENS_OUT = 100, 10
+lock = threading.Lock()
+
+
+def take_turn(request, headers):
+    """Returns the next turn, and a number that no other turn has."""
+    log = FOLDER / "requests.jsonl"
+    with lock:
+        number = len(log.read_text().splitlines()) if log.exists() else 0
+        with log.open("a") as file:
+            print(json.dumps({**request, "headers": dict(headers)}), file=file)
+        turn = TURNS.pop(0) if len(TURNS) > 1 else TURNS[0]
+    # A turn can use a value that a tool has returned, such as $path.
+    values = dict(re.findall(r'\\"(\w+)\\": ?\\"([^"\\]+)\\"', json.dumps(request.get("messages"))))
+    return json.loads(re.sub(r"\$(path|run)\b", lambda it: values[it[1]], json.dumps(turn))), number
+
+
+def anthropic(turn, number):
+    if "say" in turn:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": turn["say"]}
+    else:
+        if "write" in turn:
+            turn = {"tool": "Write", "input": {"file_path": turn["write"], "content": turn["text"]}}
+        elif "shell" in turn:
+            turn = {"tool": "Bash", "input": {"command": turn["shell"]}}
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": turn["tool"], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(turn["input"])}
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": []}
+    reason = "end_turn" if "say" in turn else "tool_use"
+    return [
+        {"type": "message_start", "message": {**message, "model": "claude-sonnet-4-5", "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
+def openai_responses(turn, number):
+    if "say" in turn:
+        content = [{"type": "output_text", "text": turn["say"]}]
+        item = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
+    else:
+        lines = "".join(f"+{line}\n" for line in turn.get("text", "").splitlines())
+        patch = f"*** Begin Patch\n*** Add File: {turn.get('write')}\n{lines}*** End Patch"
+        command = turn.get("shell") or f"apply_patch <<'END'\n{patch}\nEND"
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": "exec_command"}
+        item["arguments"] = json.dumps({"cmd": command, "login": False, "yield_time_ms": 30000})
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT, "total_tokens": TOKENS_IN + TOKENS_OUT}
+    return [
+        {"type": "response.created", "response": {"id": f"resp_{number}"}},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
+    ]
+
+
+def openai_chat(turn, number):
+    """Aider has no tools. It reads whole files and shell commands from the answer."""
+    text = turn.get("say", "")
+    if "write" in turn:
+        text += f"\n\n{turn['write']}\n```\n{turn['text']}```\n"
+    if "shell" in turn:
+        text += f"\n\n```bash\n{turn['shell']}\n```\n"
+    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT}
+    return {"id": f"chat_{number}", "object": "chat.completion", "choices": [choice], "usage": usage}
+
+
+def google(turn, _number):
+    if "write" in turn:
+        arguments = {"file_path": turn["write"], "content": turn["text"]}
+        part = {"functionCall": {"name": "write_file", "args": arguments}}
+    elif "shell" in turn:
+        part = {"functionCall": {"name": "run_shell_command", "args": {"command": turn["shell"]}}}
+    else:
+        part = {"text": turn["say"]}
+    usage = {"promptTokenCount": TOKENS_IN, "candidatesTokenCount": TOKENS_OUT}
+    usage["totalTokenCount"] = TOKENS_IN + TOKENS_OUT
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    return [{"candidates": [candidate], "usageMetadata": usage}]
+
+
+APIS = {
+    "/v1/messages": anthropic,
+    "/v1/responses": openai_responses,
+    "/v1/chat/completions": openai_chat,
+    ":streamGenerateContent": google,
+}
+ERRORS = {
+    401: {"type": "authentication_error", "message": "invalid key", "status": "UNAUTHENTICATED"},
+    429: {"type": "rate_limit_error", "message": "too many requests", "status": "RESOURCE_EXHAUSTED"},
+}
+
+
+class Model(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        api = next((it for end, it in APIS.items() if self.path.split("?")[0].endswith(end)), None)
+        if api is None:
+            return self.answer(404, {})
+        request = json.loads(body)
+        # An agent also asks for titles and the like, and offers no tools for those.
+        is_main = request.get("tools") or api is openai_chat
+        turn, number = take_turn(request, self.headers) if is_main else ({"say": "ok"}, 0)
+        if "status" in turn:
+            error = {**ERRORS[turn["status"]], "code": turn["status"]}
+            return self.answer(turn["status"], {"type": "error", "error": error})
+        self.answer(200, api(turn, number))
+
+    def answer(self, status, value):
+        kind, text = "application/json", json.dumps(value)
+        if isinstance(value, list):
+            names = [f"event: {it['type']}\n" if "type" in it else "" for it in value]
+            kind = "text/event-stream"
+            text = "".join(f"{name}data: {json.dumps(it)}\n\n" for name, it in zip(names, value))
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(text)))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+assert [name for _, name in socket.if_nameindex()] == ["lo"], "this needs a network of its own"
+SET_FLAGS, UP = 0x8914, 0x41
+fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH14x", b"lo", UP))
+server = ThreadingHTTPServer(("127.0.0.1", PORT), Model)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+sys.exit(subprocess.call(sys.argv[2:]))
