@@ -17,7 +17,7 @@ use crate::session::Session;
 #[derive(Parser)]
 #[command(name = "treegate", bin_name = "treegate", version, max_term_width = 100)]
 #[command(
-    after_help = "Example:\n  treegate run --gate 'cargo test' -- claude -p 'fix the flaky parser test'"
+    after_help = "Examples:\n  treegate do 'fix the flaky parser test'\n  treegate run --gate 'cargo test' -- cargo clippy --fix"
 )]
 pub struct Cli {
     /// Act as if started in DIR
@@ -88,21 +88,31 @@ pub struct WorkerOptions {
     /// Stop an attempt of the worker after this long, such as 10m
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
-    /// Run the worker again, up to N times, after a failed gate or a conflict
+    /// Run the worker again, up to N times, after a failed gate or a conflict [default: 2 for an agent, else 0]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
     /// Fail if the worker changes nothing
     #[arg(long)]
     require_changes: bool,
-    /// Let the worker write only in its slot, and hide credentials and your git refs from it
+    /// Let the worker write only in its slot, and hide credentials and your git refs from it [default for an agent]
     #[arg(long, conflicts_with = "no_fence")]
     confine: bool,
+    /// Do not confine the worker; an agent then keeps its own safeguards
+    #[arg(long, conflicts_with = "confine")]
+    no_confine: bool,
     /// Print the run's id and return; the run goes on without the terminal
     #[arg(long)]
-    detach: bool,
+    pub detach: bool,
 }
 
 impl WorkerOptions {
+    pub fn apply(&self, step: Step) -> Step {
+        let step = self.retries.into_iter().fold(step, Step::retries);
+        let step = self.timeout.into_iter().fold(step, Step::timeout);
+        if self.confine || self.no_confine { step.confine(self.confine) } else { step }
+            .require_changes(self.require_changes)
+    }
+
     /// Makes `call` with these options added to `step`, here or in a process of its own.
     pub fn run(
         self,
@@ -111,10 +121,7 @@ impl WorkerOptions {
         step: Step,
         call: impl FnOnce(&Workspace, &Step) -> treegate::Result<Report> + Send + 'static,
     ) -> Done {
-        let step = self.retries.into_iter().fold(step, Step::retries);
-        let step = self.timeout.into_iter().fold(step, Step::timeout);
-        let step = if self.confine { step.confine(true) } else { step }
-            .require_changes(self.require_changes);
+        let step = self.apply(step);
         match self.detach {
             true => {
                 detach::detach(session, workspace, |it| call(it, &step.output(WorkerOutput::Log)))

@@ -2,15 +2,17 @@
 //! the run, prints its id and lets go of the terminal, and only then does the first one exit.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Command, ExitCode};
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
 
 use rustix::stdio;
 use treegate::{Outcome, Workspace};
 
-use crate::failure::Done;
+use crate::failure::{Done, Failure};
 use crate::session::Session;
 
 /// The hidden option that tells the second process what it is.
@@ -23,7 +25,7 @@ pub fn detach<T: Send + 'static>(
     call: impl FnOnce(&Workspace) -> treegate::Result<T> + Send + 'static,
 ) -> Done {
     if !session.is_detached {
-        return start_second_process();
+        return start_second_process(&session.handed_on);
     }
     let started = match workspace.start(call) {
         Ok(started) => started,
@@ -44,16 +46,37 @@ pub fn detach<T: Send + 'static>(
     Ok(ExitCode::SUCCESS)
 }
 
-/// The second process writes a byte to its standard input once the run has begun. If it ends without
-/// that, it has printed why.
-fn start_second_process() -> Done {
-    let (mut line, far_end) = UnixStream::pair()?;
+/// Detaches `do` or `continue`, whose `words` are given, in the checkout at `root`. Returns whether
+/// the run has begun, and the JSON that was printed.
+pub fn start_agent(
+    root: &Path,
+    words: &[String],
+    prompt: &str,
+) -> Result<(bool, serde_json::Value), Failure> {
+    let mut command = own_program()?;
+    command.arg("-C").arg(root).args(words).args(["--json", "--detach", "-"]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    // If it does not take all of the prompt, it says why.
+    let _ = child.stdin.take().map(|mut input| input.write_all(prompt.as_bytes()));
+    let output = child.wait_with_output()?;
+    Ok((output.status.success(), serde_json::from_slice(&output.stdout)?))
+}
+
+fn own_program() -> std::io::Result<Command> {
     #[allow(clippy::disallowed_methods, reason = "this starts nothing but treegate itself")]
-    let mut child = Command::new(std::env::current_exe()?)
+    std::env::current_exe().map(Command::new)
+}
+
+/// The second process gets the `prompt` on its standard input, and writes a byte there once the run has
+/// begun. If it ends without that, it has printed why.
+fn start_second_process(prompt: &str) -> Done {
+    let (mut line, far_end) = UnixStream::pair()?;
+    let mut child = own_program()?
         .arg(format!("--{SECOND_PROCESS}"))
         .args(std::env::args_os().skip(1))
         .stdin(OwnedFd::from(far_end))
         .spawn()?;
+    let _ = line.write_all(prompt.as_bytes()).and_then(|()| line.shutdown(Shutdown::Write));
     if line.read_exact(&mut [0]).is_ok() {
         return Ok(ExitCode::SUCCESS);
     }

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod detach;
 mod failure;
+mod prompt;
 #[cfg(test)]
 mod reference;
 mod render;

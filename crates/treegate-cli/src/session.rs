@@ -21,6 +21,8 @@ pub struct Session {
     pub json: bool,
     /// True in the process that `--detach` has started.
     pub is_detached: bool,
+    /// What a detached process is to find on its standard input.
+    pub handed_on: String,
     is_verbose: bool,
     events: Option<Arc<File>>,
     /// The number of the signal that stopped the command.
@@ -41,6 +43,7 @@ impl Session {
             dir,
             json: cli.json,
             is_detached: cli.is_detached,
+            handed_on: String::new(),
             is_verbose: cli.verbose,
             signal: Arc::default(),
         })
@@ -49,6 +52,11 @@ impl Session {
     /// The same, as if started in `dir`.
     pub fn within(&self, dir: impl AsRef<std::path::Path>) -> Self {
         Self { dir: self.dir.join(dir), ..self.clone() }
+    }
+
+    /// The same, with a `prompt` for the process that `--detach` starts.
+    pub fn handing_on(&self, prompt: String) -> Self {
+        Self { handed_on: prompt, ..self.clone() }
     }
 
     /// The workspace, with its progress shown on standard error.

@@ -89,6 +89,22 @@ errors! {
         /// Both ends of its output.
         output: String,
     }
+    /// An agent's service did not accept its login.
+    #[error("agent `{agent}` is not logged in, or its key was refused; start it by itself to log in\n{message}")]
+    AgentLogin = "agent_login" {
+        /// The agent's name.
+        agent: String,
+        /// What it said.
+        message: String,
+    }
+    /// An agent's service takes no more requests for now.
+    #[error("agent `{agent}` has reached a rate limit or used up its quota; go on later\n{message}")]
+    RateLimited = "rate_limited" {
+        /// The agent's name.
+        agent: String,
+        /// What it said.
+        message: String,
+    }
     /// The run was cancelled.
     #[error("interrupted")]
     Interrupted = "interrupted" {}

@@ -24,7 +24,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// What happened. The history keeps all but `Progress`, `Output` and `Feedback`.
+/// What happened. The history keeps all but `Progress`, `Output`, `Activity` and `Feedback`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -91,6 +91,12 @@ pub enum EventKind {
     #[non_exhaustive]
     Output {
         /// The line.
+        line: String,
+    },
+    /// An agent has done or said something.
+    #[non_exhaustive]
+    Activity {
+        /// What, in one short line.
         line: String,
     },
     /// Something worth knowing that stops nothing.

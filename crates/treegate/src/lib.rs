@@ -18,6 +18,7 @@
 //! handler; [`WorkspaceBuilder::observer`] tells of progress. Start at [`Workspace`].
 
 // They are `pub(crate)` so that the documentation tests of `Passed` can import them.
+pub(crate) mod agent;
 pub(crate) mod cancel;
 pub(crate) mod candidate;
 pub(crate) mod config;
@@ -32,6 +33,7 @@ pub(crate) mod land;
 pub(crate) mod live;
 pub(crate) mod named;
 pub(crate) mod path;
+pub(crate) mod periodic;
 pub(crate) mod pipeline;
 pub(crate) mod plan;
 pub(crate) mod pool;
@@ -55,14 +57,14 @@ pub use event::{Event, EventKind, Stage};
 pub use ids::{CommitId, RunId, StepId};
 pub use live::{Output, Overlap, Wait};
 pub use named::{Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
-pub use pipeline::{Pipeline, PipelineReport, PipelineStep, PlannedStep};
+pub use pipeline::{BestOf, BestOfReport, Pipeline, PipelineReport, PipelineStep, PlannedStep};
 pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::Exit;
 pub use report::{
-    ChangeStatus, ConflictReport, Failure, FileChange, FileStat, FixerReport, FlakyGate,
-    GateReport, GateStatus, Hunk, Land, Outcome, Report, Severity,
+    AgentReport, ChangeStatus, ConflictReport, Failure, FileChange, FileStat, FixerReport,
+    FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity,
 };
-pub use run::{Step, StepContext, WorkerOutput};
+pub use run::{Prompt, Step, StepContext, WorkerOutput};
 pub use sandbox::{Executor, Job};
 pub use truncate::truncate_output;
 pub use workspace::{

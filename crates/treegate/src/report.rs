@@ -64,6 +64,15 @@ pub struct Report {
     /// The worker's command line. A run that applies work, or opens a shell on it, has its parent's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// The latest prompt, if the worker is an agent. As with `command`, it may be the parent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// The agent that worked in this run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentReport>,
+    /// If this stands for all the attempts of `--best-of`: how one is picked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pick: Option<Pick>,
     /// Where the change does not merge with its target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<ConflictReport>,
@@ -112,6 +121,9 @@ impl Report {
             undone_by: None,
             parent: None,
             command: Vec::new(),
+            prompt: None,
+            agent: None,
+            pick: None,
             conflicts: Vec::new(),
             steps: Vec::new(),
             attempts: 0,
@@ -232,6 +244,42 @@ words!(
         Warning = "warning",
     }
 );
+
+words!(
+    /// Which of the attempts that pass is to land.
+    #[derive(Default)]
+    Pick {
+        /// The one that adds and removes the fewest lines, once all have ended.
+        #[default]
+        Smallest = "smallest",
+        /// The first. The others are stopped.
+        First = "first",
+        /// None: all are held.
+        None = "none",
+    }
+);
+
+/// What an agent has told of its work in one run. Not every agent gives every part.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AgentReport {
+    /// The name of its preset or its definition.
+    pub name: String,
+    /// The id by which it can resume the conversation.
+    pub conversation: Option<String>,
+    /// Its last answer.
+    pub summary: Option<String>,
+    /// The tokens that the model read and wrote, in all of the run's attempts.
+    pub tokens: Option<u64>,
+    /// What that cost in US dollars, by the agent's own estimate.
+    pub cost: Option<f64>,
+}
+
+impl AgentReport {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), conversation: None, summary: None, tokens: None, cost: None }
+    }
+}
 
 /// One changed path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

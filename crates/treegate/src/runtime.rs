@@ -28,6 +28,8 @@ pub(crate) struct Runtime {
     pub observer: Option<Observer>,
     /// Is told the id of each run once that is recorded and has its base, and of each pipeline.
     pub starts: Option<Sender<RunId>>,
+    /// The id to tell in place of a run's own, where the runs are parts of a whole.
+    pub starts_as: Option<RunId>,
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
     pub idle_mirrors: Arc<IdleMirrors>,
@@ -68,6 +70,7 @@ impl Runtime {
 
     pub fn announce_start(&self, id: &RunId) {
         // Only the first is waited for.
+        let id = self.starts_as.as_ref().unwrap_or(id);
         let _ = self.starts.as_ref().map(|starts| starts.send(id.clone()));
     }
 

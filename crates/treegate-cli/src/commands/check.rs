@@ -1,7 +1,10 @@
 //! `treegate check`
 
+use treegate::Workspace;
+
 use crate::args::GateOptions;
-use crate::failure::Done;
+use crate::failure::{Done, Failure};
+use crate::render;
 use crate::session::Session;
 
 #[derive(clap::Args, Default)]
@@ -11,6 +14,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
-    let workspace = session.approved(session.open()?)?;
-    session.conclude(workspace.check(&args.gates.apply(session.step("check")?)))
+    let is_plain = args.gates == GateOptions::default();
+    if is_plain && let Some(report) = Workspace::check_from_worker(&session.dir)? {
+        session.print_outcome(&report, || render::early_verdict(&report));
+        return Ok(session.code_of(&report).into());
+    }
+    let check = || {
+        let workspace = session.approved(session.open()?)?;
+        session.conclude(workspace.check(&args.gates.apply(session.step("check")?)))
+    };
+    check().map_err(|failure| match failure {
+        // The fence keeps a worker from treegate's files.
+        Failure::Library(treegate::Error::Io { .. }) if std::env::var_os("TREEGATE_CHECK").is_some() => {
+            Failure::Usage("inside a worker, `treegate check` takes no options, and is run in the worker's own folder".into())
+        }
+        failure => failure,
+    })
 }

@@ -7,7 +7,7 @@ use treegate::{Filter, Outcome, Report};
 
 use crate::args::{duration, word};
 use crate::failure::Done;
-use crate::render::{self, DIM, ago, is_private, line, outcome_word, table};
+use crate::render::{self, DIM, ago, cost, is_private, line, outcome_word, short, table};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -50,14 +50,24 @@ pub fn run(args: Args, session: &Session) -> Done {
             outcome,
             report.changes.len().to_string(),
             render::duration(report),
-            format!("{}{}", report.step, notes(report)),
+            report.agent.as_ref().and_then(cost).unwrap_or_default(),
+            format!("{}{}{}", report.step, prompt(report), notes(report)),
         ]
     };
     session.print(&reports, || match reports.is_empty() {
         true if is_filtered => "No run matches.\n".to_owned(),
-        true => "No runs yet. Start one with: treegate run -- COMMAND\n".to_owned(),
-        false => table(["RUN", "AGE", "OUTCOME", "FILES", "TIME", "STEP"], reports.iter().map(row)),
+        true => "No runs yet. Start one with: treegate do \"PROMPT\"\n".to_owned(),
+        false => {
+            let has_costs = reports.iter().flat_map(|it| &it.agent).any(|it| it.cost.is_some());
+            let cost = if has_costs { "COST" } else { "" };
+            table(["RUN", "AGE", "OUTCOME", "FILES", "TIME", cost, "STEP"], reports.iter().map(row))
+        }
     })
+}
+
+fn prompt(report: &Report) -> String {
+    let words = |it: &String| it.split_whitespace().take(40).collect::<Vec<_>>().join(" ");
+    report.prompt.as_ref().map(|it| format!(": {}", short(&words(it), 60))).unwrap_or_default()
 }
 
 /// How it is linked to other runs.

@@ -6,6 +6,7 @@ mod commit;
 mod completions;
 mod continue_run;
 mod diff;
+mod do_prompt;
 mod doctor;
 mod drop_runs;
 mod hook;
@@ -53,9 +54,11 @@ macro_rules! commands {
 }
 
 commands! {
+    /// Have a coding agent do something in a worktree of its own, gate its change, and land it
+    Do => do_prompt,
     /// Run a command in a worktree of its own, gate its change, and land it
     Run => run,
-    /// Run the gates on the checkout as it is
+    /// Run the gates on the checkout as it is, or inside a worker on its work so far
     Check => check,
     /// Run a graph of steps from a file
     Pipeline => pipeline,

@@ -6,12 +6,21 @@ use std::path::Path;
 use treegate::Step;
 
 use crate::args::{CommitOptions, GateOptions, LandOptions, WorkerOptions};
-use crate::failure::Done;
+use crate::failure::{Done, Failure};
 use crate::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The step's name in the history [default: the program's name]
+    #[command(flatten)]
+    step: StepOptions,
+    /// The worker: a program and its arguments
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct StepOptions {
+    /// The step's name in the history [default: the program's name, or the prompt's first words]
     #[arg(long, value_name = "STEP", allow_hyphen_values = true)]
     name: Option<String>,
     #[command(flatten)]
@@ -24,19 +33,25 @@ pub struct Args {
     #[arg(long, value_name = "REV")]
     from: Option<String>,
     #[command(flatten)]
-    worker: WorkerOptions,
-    /// The worker: a program and its arguments
-    #[arg(required = true, last = true)]
-    command: Vec<OsString>,
+    pub worker: WorkerOptions,
+}
+
+impl StepOptions {
+    /// The step with all but the worker's options.
+    pub fn step(&self, session: &Session, usual_name: &str) -> Result<Step, Failure> {
+        let step = session.step(self.name.as_deref().unwrap_or(usual_name))?;
+        Ok(self
+            .from
+            .iter()
+            .fold(self.land.apply(self.commit.apply(self.gates.apply(step))), Step::from))
+    }
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
     let workspace = session.approved(session.open()?)?;
     let program = args.command.first().and_then(|program| Path::new(program).file_name());
-    let step = session.step(
-        &args.name.unwrap_or_else(|| program.unwrap_or_default().to_string_lossy().into_owned()),
-    )?;
-    let step = args.land.apply(args.commit.apply(args.gates.apply(step)));
-    let step = args.from.into_iter().fold(step, Step::from);
-    args.worker.run(session, workspace, step, |it, step| it.execute_command(step, args.command))
+    let step = args.step.step(session, &program.unwrap_or_default().to_string_lossy())?;
+    args.step
+        .worker
+        .run(session, workspace, step, |it, step| it.execute_command(step, args.command))
 }

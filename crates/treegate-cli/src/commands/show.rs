@@ -37,5 +37,7 @@ pub fn run(args: Args, session: &Session) -> Done {
     let workspace = session.open()?;
     let report = workspace.show(&args.of.run)?;
     let shown = Shown { events: workspace.events(report.run.as_str())?, report };
-    session.print(&shown, || render::details(&shown.report, &shown.events))
+    session.print(&shown, || {
+        render::attempts(&workspace, &shown.report) + &render::details(&shown.report, &shown.events)
+    })
 }

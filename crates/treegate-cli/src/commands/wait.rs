@@ -7,7 +7,7 @@ use treegate::{Outcome, Report, Wait};
 use super::show::RunArgs;
 use crate::args::duration;
 use crate::failure::Done;
-use crate::render::summary;
+use crate::render::{attempts, summary};
 use crate::session::Session;
 
 /// As from the program `timeout`.
@@ -27,13 +27,14 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Done {
     let options = args.timeout.into_iter().fold(Wait::default().any(args.any), Wait::timeout);
-    let mut reports = session.open()?.wait(&args.of.runs, &options)?;
+    let workspace = session.open()?;
+    let mut reports = workspace.wait(&args.of.runs, &options)?;
     let is_running = |report: &Report| report.outcome == Outcome::Running;
     if args.any {
         reports
             .sort_by_key(|it| (is_running(it), it.started + Duration::from_millis(it.duration_ms)));
     }
-    let text = || reports.iter().map(summary).collect();
+    let text = || reports.iter().map(|it| attempts(&workspace, it) + &summary(it)).collect();
     match &reports[..] {
         [report] => session.print_outcome(report, text),
         reports => session.print_outcome(&reports, text),

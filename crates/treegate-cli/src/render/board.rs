@@ -52,7 +52,9 @@ impl Board {
                 bar.set_prefix(format!("{step:24} gate    "));
                 bar.set_message(line(name));
             }
-            EventKind::Output { line, .. } => bar.set_message(output_line(line)),
+            EventKind::Output { line, .. } | EventKind::Activity { line, .. } => {
+                bar.set_message(output_line(line))
+            }
             EventKind::Progress { done, total, .. } => {
                 bar.set_message(format!("checking out {done} of {total} files"))
             }

@@ -7,7 +7,7 @@ use super::outcome::is_private;
 
 pub fn next_steps(report: &Report) -> String {
     let has_work = report.git_ref.is_some() && !report.changes.is_empty();
-    let has_command = !report.command.is_empty();
+    let has_command = !report.command.is_empty() || report.prompt.is_some();
     let offer = |is_of_use: bool, what: &str, verb: &str| match is_of_use {
         true => format!("  {DIM}{what:18}{DIM:#} treegate {verb} {}\n", report.run),
         false => String::new(),
@@ -25,6 +25,9 @@ pub fn next_steps(report: &Report) -> String {
         Outcome::Landed if is_private(report) => return see,
         Outcome::Landed if has_work && report.undone_by.is_none() => {
             return format!("{DIM}To take it back: treegate undo {}{DIM:#}\n", report.run);
+        }
+        Outcome::Unchanged if report.agent.is_some() => {
+            return format!("{DIM}To reply: treegate continue {} \"PROMPT\"{DIM:#}\n", report.run);
         }
         Outcome::Landed | Outcome::Unchanged => return String::new(),
         Outcome::Held => return see + &offer(has_work, "land it", "apply"),
@@ -57,6 +60,9 @@ pub fn next_steps(report: &Report) -> String {
                 + &offer(has_work, "gate and land it", "apply")
                 + &offer(has_command, "go on with it", "continue")
         }
+        _ if has_work && report.agent.is_some() => {
+            offer(true, "go on with it", "continue") + &offer(true, "gate and land it", "apply")
+        }
         _ if has_work => offer(true, "gate and land it", "apply"),
         _ => offer(has_command, "try again", "continue"),
     };
@@ -68,6 +74,14 @@ pub fn next_steps(report: &Report) -> String {
 
 /// For a whole pipeline, it leads to the first step that failed.
 fn of_steps(pipeline: &Report) -> String {
+    if let Some(held) = pipeline
+        .steps
+        .iter()
+        .find(|it| it.outcome == Outcome::Held)
+        .filter(|_| pipeline.outcome == Outcome::Held)
+    {
+        return format!("To land one: treegate apply {}\n", held.run);
+    }
     let failed = pipeline
         .steps
         .iter()

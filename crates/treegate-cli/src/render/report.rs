@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use treegate::{Event, EventKind, FileChange, GateStatus, Land, Outcome, Report};
+use treegate::{Event, EventKind, FileChange, GateStatus, Land, Outcome, Report, truncate_output};
 
+use super::agent::account;
 use super::next::next_steps;
 use super::outcome::{is_private, outcome_word};
 use super::stages::{describe, gate_line, plain};
@@ -11,7 +12,15 @@ use super::{BOLD, DIM, WARN, ago, clean, count, line, quote, time};
 
 /// After a run.
 pub fn summary(report: &Report) -> String {
-    [verdict(report, false), changes(report, 12), next_steps(report)].concat()
+    // Where nothing has changed, an agent's answer is the whole result.
+    let lines = if report.outcome == Outcome::Unchanged { usize::MAX } else { 8 };
+    let account = if report.error.is_none() { account(report, lines) } else { account(report, 0) };
+    [verdict(report, false), changes(report, 12), account, next_steps(report)].concat()
+}
+
+/// For a worker that has asked for the verdict on its work so far. It has no use for other commands.
+pub fn early_verdict(report: &Report) -> String {
+    report.gates.iter().map(|it| gate_line(it) + "\n").chain([verdict(report, false)]).collect()
 }
 
 /// After an optional step of a pipeline.
@@ -21,7 +30,8 @@ pub fn optional_summary(report: &Report) -> String {
 
 /// For `show`: why it failed comes first.
 pub fn details(report: &Report, events: &[Event]) -> String {
-    let mut text = [verdict(report, false), changes(report, usize::MAX)].concat();
+    let mut text =
+        [verdict(report, false), changes(report, usize::MAX), account(report, usize::MAX)].concat();
     let command: Vec<_> = report.command.iter().map(|word| quote(word)).collect();
     let facts = [
         (
@@ -33,6 +43,13 @@ pub fn details(report: &Report, events: &[Event]) -> String {
             )),
         ),
         ("command", Some(line(&command.join(" "))).filter(|it| !it.is_empty())),
+        (
+            "prompt",
+            report
+                .prompt
+                .as_ref()
+                .map(|it| clean(&truncate_output(it.trim(), 2000)).replace('\n', "\n           ")),
+        ),
         ("parent", report.parent.as_ref().map(ToString::to_string)),
         ("undone by", report.undone_by.as_ref().map(ToString::to_string)),
         ("commit", report.commit.as_ref().map(ToString::to_string)),
@@ -106,7 +123,7 @@ fn verdict(report: &Report, optional: bool) -> String {
     } else {
         text += &(quoted(rest) + &gate_notes(report) + &conflicts(report));
     }
-    for step in &report.steps {
+    for step in report.steps.iter().filter(|_| report.pick.is_none()) {
         let word = outcome_word(step.outcome, is_private(step), false);
         let _ = writeln!(text, "  {} {word:13} {}", step.run, step.step);
     }
@@ -171,7 +188,7 @@ fn gate_notes(report: &Report) -> String {
 }
 
 /// A command's output, set off from treegate's own words.
-fn quoted(output: &str) -> String {
+pub(super) fn quoted(output: &str) -> String {
     output.lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")).collect()
 }
 

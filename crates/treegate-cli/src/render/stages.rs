@@ -53,7 +53,7 @@ impl Stages {
             super::say(&format!("{text}\n"));
         }
         *spinner = match &event.kind {
-            // The terminal is the worker's.
+            // The terminal is the worker's, unless that is an agent.
             EventKind::StageStarted { stage: Stage::Work, .. } => None,
             EventKind::StageStarted { stage: Stage::Blame, .. } => {
                 start_spinner("trying the gate without the change".to_owned())
@@ -62,6 +62,7 @@ impl Stages {
                 start_spinner("waiting for another worker to end".to_owned())
             }
             EventKind::StageStarted { stage, .. } => start_spinner(stage.to_string()),
+            EventKind::Activity { .. } => start_spinner("working".to_owned()),
             EventKind::GateStarted { name, .. } => {
                 start_spinner(format!("gate {}", short(name, NAME_LIMIT)))
             }
@@ -92,6 +93,7 @@ pub fn describe(event: &EventKind) -> Option<String> {
             Some(format!("  {mark} {stage:8} {DIM}{:>6}{DIM:#}", time(*duration_ms)))
         }
         EventKind::GateFinished { gate, .. } => Some(gate_line(gate)),
+        EventKind::Activity { line, .. } => Some(format!("  {DIM}· {}{DIM:#}", output_line(line))),
         EventKind::Retry { attempt, reason, .. } => {
             Some(format!("  {WARN}↻{WARN:#} attempt {attempt}, because {}", line(reason)))
         }

@@ -60,7 +60,7 @@ pub fn ago(then: SystemTime) -> String {
     format!("{}{unit}", seconds / size)
 }
 
-/// Aligned columns under a heading. Cells may be styled.
+/// Aligned columns under a heading. Cells may be styled, and an empty column takes no room.
 pub fn table<const N: usize>(
     heading: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -76,7 +76,15 @@ pub fn table<const N: usize>(
         |(cell, room): (&String, usize)| format!("{cell}{}", " ".repeat(room - width(cell) + 2));
     rows.iter()
         .map(|row| {
-            format!("{}\n", row.iter().zip(widths).map(padded).collect::<String>().trim_end())
+            format!(
+                "{}\n",
+                row.iter()
+                    .zip(widths)
+                    .filter(|it| it.1 > 0)
+                    .map(padded)
+                    .collect::<String>()
+                    .trim_end()
+            )
         })
         .collect()
 }

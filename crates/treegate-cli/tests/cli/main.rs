@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod at_a_terminal;
 mod backends;
+mod best_of;
 mod changes;
 mod config;
 #[cfg(target_os = "linux")]
@@ -12,6 +14,7 @@ mod continuing;
 mod crashes;
 mod deciding;
 mod drivers;
+mod early_checks;
 mod fixers;
 mod fixture;
 mod gates;
@@ -36,6 +39,8 @@ mod processes;
 mod programs;
 mod projects;
 mod queue;
+#[cfg(target_os = "linux")]
+mod real_agents;
 mod released;
 mod repositories;
 mod retries;

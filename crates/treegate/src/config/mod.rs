@@ -1,5 +1,6 @@
 //! `treegate.toml`: its shape, its checks, and the user's approval of it.
 
+mod agent;
 mod fixer;
 mod gate;
 mod patterns;
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+pub(crate) use agent::{Catalogue, Definition, Format, users_folder};
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
 pub(crate) use gate::{Program, View, in_order};
@@ -38,6 +40,10 @@ pub(crate) struct Config {
     pub symlinks: Symlinks,
     /// Runs when a run has ended, with its report as JSON on standard input.
     pub notify: Option<Program>,
+    /// The agent that `treegate do` uses. By default it is the first preset that is installed.
+    pub agent: Option<String>,
+    /// Agents beyond the presets, by name.
+    pub agents: agent::Definitions,
     pub worktrees: WorktreeSettings,
     pub sandbox: SandboxSettings,
     pub queue: QueueSettings,
@@ -219,6 +225,7 @@ impl Config {
 
     fn parse(source: &Source) -> Result<Self> {
         let config: Self = source.parse()?;
+        agent::check(&config.agents, source)?;
         if let Err((index, problem)) = in_order(&config.gates()) {
             return Err(source.error_at(config.gate[index].span(), &problem));
         }

@@ -38,7 +38,7 @@ impl Source {
             let mut quoted = message.split('`').skip(1).step_by(2);
             let mend = match quoted.next() {
                 // TOML gives a key to the table above it.
-                Some(key @ ("atomic" | "land" | "branch" | "protect" | "symlinks"))
+                Some(key @ ("agent" | "atomic" | "land" | "branch" | "protect" | "symlinks"))
                     if message.starts_with("unknown field") && self.is_in_table(error.span()) =>
                 {
                     format!("; if `{key}` is for the whole file, move it above the first [table]")
@@ -77,7 +77,12 @@ impl Source {
 
     /// An error at the first line that sets `key`.
     pub fn error_near(&self, key: &str, problem: &str) -> Error {
-        let start = self.text.find(&format!("{key} =")).unwrap_or_default();
+        self.error_at_text(&format!("{key} ="), problem)
+    }
+
+    /// An error at the first line that has `text`.
+    pub fn error_at_text(&self, text: &str, problem: &str) -> Error {
+        let start = self.text.find(text).unwrap_or_default();
         self.error_at(start..start, problem)
     }
 }

@@ -31,6 +31,12 @@ impl Approval {
             json!(paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())
         };
         show(config.notify.is_some(), "notify", json!(config.notify));
+        for (name, agent) in &config.agents {
+            let is_set = |it: &serde_json::Value| ![json!(null), json!([]), json!({})].contains(it);
+            for (key, value) in json!(agent).as_object().into_iter().flatten() {
+                show(is_set(value), &format!("agents.{}.{key}", json!(name)), value.clone());
+            }
+        }
         show(worktrees.setup.is_some(), "worktrees.setup", json!(worktrees.setup));
         show(sandbox.backend == Backend::None, "sandbox.backend", json!(sandbox.backend));
         show(!sandbox.readable.is_empty(), "sandbox.readable", paths(&sandbox.readable));

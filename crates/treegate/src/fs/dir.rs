@@ -112,6 +112,16 @@ impl Dir {
         fd.map(File::from).at("read", self.path_of(name))
     }
 
+    /// Makes the file `name`, which must not exist. It appears whole.
+    pub fn put(&self, name: &[u8], content: &[u8]) -> Result<()> {
+        let (draft, path) = (RunId::random(), self.path_of(name));
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let fd = rustix::fs::openat(&self.fd, draft.as_str(), flags, Mode::RUSR | Mode::WUSR);
+        std::io::Write::write_all(&mut File::from(fd.at("create", &path)?), content)
+            .at("write", &path)?;
+        self.move_to(draft.as_str().as_bytes(), self, name)
+    }
+
     pub fn read_link(&self, name: &[u8]) -> Result<Vec<u8>> {
         let target = rustix::fs::readlinkat(&self.fd, name, Vec::new());
         Ok(target.at("read", self.path_of(name))?.into_bytes())

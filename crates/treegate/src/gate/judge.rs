@@ -21,6 +21,8 @@ pub(crate) struct Judge<'a> {
     pub pool: &'a Pool,
     pub sandbox: &'a Sandbox,
     pub passes: &'a Passes,
+    /// True while the worker is still at work, and has asked for the verdict.
+    pub is_early: bool,
     pub run: &'a RunId,
     pub preparation: Preparation<'a>,
     pub on_lease: Box<dyn Fn(&Lease) + 'a>,
@@ -112,7 +114,19 @@ impl<'a> GateSlot<'a> {
         let (tree, base) =
             (repo.tree_of(&self.subject.candidate)?, repo.tree_of(&self.subject.base)?);
         let key = plan.key(&[&tree, &base], &touched);
-        if let Some(reports) = judge.passes.get(&key) {
+        if let Some(reports) = (!judge.is_early).then(|| judge.passes.take_early(&key)).flatten() {
+            for gate in reports.iter().cloned() {
+                let started = gate
+                    .log
+                    .clone()
+                    .map(|log| EventKind::LogStarted { name: gate.name.clone(), log });
+                started
+                    .into_iter()
+                    .chain([EventKind::GateFinished { gate }])
+                    .for_each(|it| events.emit(it));
+            }
+            return Ok(reports);
+        } else if let Some(reports) = judge.passes.get(&key) {
             return Ok(reports);
         }
         let cache = judge.cache_for(plan, &key)?;
@@ -145,6 +159,9 @@ impl<'a> GateSlot<'a> {
             };
             events.emit(EventKind::GateFinished { gate: report.clone() });
             reports.push(report);
+        }
+        if judge.is_early {
+            judge.passes.insert_early(key.clone(), reports.clone());
         }
         if !reports.iter().any(GateReport::blocks) {
             let layered = self.lease.take_if(|lease| is_reset && lease.is_layered());

@@ -1,5 +1,6 @@
 //! The history: what each run did, in SQLite, shared by every process and worktree.
 
+mod conversation;
 mod database;
 mod record;
 mod search;
@@ -12,6 +13,7 @@ use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use conversation::{Assignment, Conversation, ConversationId, Usage};
 pub(crate) use record::{ChangeKind, Flaw, Landing, RunRecord, StoredGates, Target, Work};
 pub(crate) use search::Criteria;
 pub(crate) use task::Task;
@@ -83,9 +85,20 @@ impl History {
         Ok(self.query(sql, [prefix])?.pop())
     }
 
+    /// The attempts of `--best-of` do not count.
     pub fn last_pipeline(&self) -> Result<Option<RunId>> {
-        let sql = "SELECT json_quote(pipeline) FROM runs WHERE pipeline IS NOT NULL ORDER BY seq DESC LIMIT 1";
+        let sql = "SELECT json_quote(pipeline) FROM runs WHERE pipeline IS NOT NULL
+                   AND iif(json_valid(record), record ->> '$.pipeline_step' NOT LIKE 'attempt %', 1)
+                   ORDER BY seq DESC LIMIT 1";
         Ok(self.query(sql, [])?.pop())
+    }
+
+    /// Makes `run` the one that `last` means.
+    pub fn make_latest(&self, run: &RunId) -> Result<()> {
+        self.execute(
+            "UPDATE runs SET seq = (SELECT max(seq) + 1 FROM runs) WHERE id = ?1",
+            [run.as_str()],
+        )
     }
 
     pub fn started_before(&self, time: std::time::SystemTime) -> Result<Vec<RunId>> {

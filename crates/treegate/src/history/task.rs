@@ -6,12 +6,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Assignment;
 use crate::config::Backend;
 use crate::path::RepoPath;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Task {
+    /// It is empty if the worker is an agent.
     pub command: Vec<Word>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assignment: Option<Assignment>,
     /// Where the command ran, from the root of the checkout.
     pub subfolder: RepoPath,
     /// The variables from a pipeline's file. A library's caller may pass secrets, so its are not kept.

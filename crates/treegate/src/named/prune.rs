@@ -137,7 +137,7 @@ fn is_prunable(
         && check_removal(runtime, worktree, false).is_ok())
 }
 
-/// Returns the runs' log folders, and the records of old pipelines.
+/// Returns the runs' logs and conversations, and the records of old pipelines.
 fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Result<Vec<PathBuf>> {
     let (site, repo) = (&runtime.site, &runtime.site.repo);
     let unfinished = site.unfinished_runs();
@@ -173,5 +173,11 @@ fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Res
         |file: &PathBuf| file.metadata().and_then(|it| it.modified()).is_ok_and(|it| it < cutoff);
     let pipelines =
         fs::list(&site.pipelines()).into_iter().filter(|it| unfinished.is_empty() && is_old(it));
-    Ok(pruned.runs.iter().map(|run| site.log_dir(run)).chain(pipelines).collect())
+    let pool = runtime.pool(&runtime.config()?)?;
+    Ok(pruned
+        .runs
+        .iter()
+        .flat_map(|run| [site.log_dir(run), pool.conversation(run)])
+        .chain(pipelines)
+        .collect())
 }

@@ -86,7 +86,7 @@ impl PrivateTip {
             optional: false,
             registry: report.worktrees.clone(),
             private_tip: None,
-            race: None,
+            contest: None,
         });
         let spec = RunSpec { selections, pipeline, ..RunSpec::new(step) };
         // The fixers have run on each step's work.

@@ -25,7 +25,10 @@ struct File {
 #[serde(deny_unknown_fields)]
 pub(super) struct Definition {
     pub id: String,
-    pub run: Program,
+    pub run: Option<Program>,
+    /// What an agent is to do, in place of `run`.
+    pub prompt: Option<String>,
+    pub agent: Option<String>,
     #[serde(default)]
     pub needs: Vec<String>,
     /// Names of configured gates; none means all.
@@ -33,8 +36,7 @@ pub(super) struct Definition {
     pub gates: Vec<String>,
     #[serde(default, with = "humantime_serde")]
     pub timeout: Option<Duration>,
-    #[serde(default)]
-    pub retries: u32,
+    pub retries: Option<u32>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     #[serde(default)]
@@ -165,12 +167,31 @@ impl Graph {
 }
 
 impl Definition {
+    /// The item stands where the prompt has `{item}`, or else after it.
+    pub fn prompt_for(&self, item: Option<&String>) -> Option<String> {
+        self.prompt.as_ref().map(|prompt| match item {
+            Some(item) if prompt.contains("{item}") => prompt.replace("{item}", item),
+            Some(item) => format!("{}\n\nDo this for: {item}", prompt.trim_end()),
+            None => prompt.clone(),
+        })
+    }
+
     fn problem(&self) -> Option<&'static str> {
         let items = self.each.as_deref().unwrap_or_default();
         let distinct: BTreeSet<_> = items.iter().map(|item| &item.0).collect();
         [
             (self.id.is_empty(), "its id is empty"),
-            (self.run.is_empty(), "its command is empty"),
+            (self.run.is_none() && self.prompt.is_none(), "it needs `run` or `prompt`"),
+            (
+                self.run.is_some() && self.prompt.is_some(),
+                "it has both `run` and `prompt`; keep one",
+            ),
+            (
+                self.run.is_some() && self.agent.is_some(),
+                "`agent` goes with `prompt`, not with `run`",
+            ),
+            (self.run.as_ref().is_some_and(Program::is_empty), "its command is empty"),
+            (self.prompt.as_ref().is_some_and(|it| it.trim().is_empty()), "its prompt is empty"),
             (
                 self.each.is_some() && items.is_empty(),
                 "`each` is empty; list its values or remove it",

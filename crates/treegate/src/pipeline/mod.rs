@@ -1,6 +1,7 @@
 //! Pipelines: a graph of steps, each started as soon as what it needs has landed.
 
 mod atomic;
+mod best_of;
 mod file;
 mod schedule;
 mod summary;
@@ -11,13 +12,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use atomic::PrivateTip;
+pub(crate) use best_of::run_best_of;
+pub use best_of::{BestOf, BestOfReport};
 use file::Graph;
 use serde::Serialize;
 use summary::Summary;
 pub(crate) use summary::find_summary;
 
+use crate::agent::Agent;
 use crate::cancel::CancelToken;
-use crate::config::{Backend, Source};
+use crate::config::{Backend, Program, Source};
 use crate::error::{Error, Result};
 use crate::history::RunRecord;
 use crate::ids::RunId;
@@ -47,7 +51,7 @@ pub struct PlannedStep {
     pub id: String,
     /// Its value of `each`.
     pub item: Option<String>,
-    /// Its command.
+    /// Its command, or its prompt.
     pub run: String,
     /// The steps that it waits for.
     pub needs: Vec<String>,
@@ -146,7 +150,12 @@ impl Pipeline {
             PlannedStep {
                 id: step.id.clone(),
                 item: item.cloned(),
-                run: step.run.text(),
+                run: step
+                    .run
+                    .as_ref()
+                    .map(Program::text)
+                    .or(step.prompt_for(item))
+                    .unwrap_or_default(),
                 needs: step.needs.clone(),
                 level,
             }
@@ -177,7 +186,9 @@ impl Pipeline {
 fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
     let config = runtime.approved_config()?;
     for step in &pipeline.graph.steps {
+        let agent = step.prompt.as_ref().map(|_| Agent::choose(&config, step.agent.as_deref()));
         plan::select(config.gates(), &[], &[Selection::new(step.gates.clone(), None)], None)
+            .and(agent.transpose())
             .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
     }
     if pipeline.destination(runtime)?.land == Land::None {
@@ -191,10 +202,11 @@ fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
 pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Result<PipelineReport> {
     check_pipeline(runtime, pipeline)?;
     let (id, earlier) = progress_of(runtime, pipeline)?;
-    let summary = Summary::begin(&runtime.site, &id, pipeline.destination(runtime)?.land)?;
+    let land = pipeline.destination(runtime)?.land;
+    let summary = Summary::begin(&runtime.site, &id, &pipeline.template.id, land, None)?;
     let pipeline = &pipeline.clone().cancel_token(pipeline.template.cancel.child());
     let _listener = StopListener::start(&runtime.site, &id, &pipeline.template.cancel);
-    summary.end(run_steps(runtime, pipeline, id, &earlier))
+    summary.end(run_steps(runtime, pipeline, id, &earlier), |it| it.outcome)
 }
 
 fn run_steps(
@@ -245,6 +257,9 @@ pub(crate) fn plan_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<Ve
 fn progress_of(runtime: &Runtime, pipeline: &Pipeline) -> Result<(RunId, Vec<RunRecord>)> {
     let Some(run) = &pipeline.resume else { return Ok((RunId::random(), Vec::new())) };
     let (id, site) = (find_pipeline(runtime, run)?, &runtime.site);
+    if find_summary(site, id.as_str())?.is_some_and(|it| it.report.pick.is_some()) {
+        return Err(Error::usage(format!("{id} is no pipeline, but the attempts of `--best-of`")));
+    }
     let mut records = site.history.steps_of(&id)?;
     let undone = site.history.undone()?;
     records.retain(|RunRecord { report, checkout, .. }| {

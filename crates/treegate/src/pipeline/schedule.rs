@@ -7,14 +7,16 @@ use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 
+use super::file::Definition;
 use super::{Pipeline, PipelineReport, PipelineStep};
 use crate::cancel::CancelToken;
+use crate::config::Program;
 use crate::error::Result;
-use crate::history::{RunRecord, Target};
+use crate::history::{Assignment, RunRecord, Target};
 use crate::ids::RunId;
 use crate::pool::WorktreeRegistry;
-use crate::report::{Outcome, Report};
-use crate::run::{InPipeline, Race, RunSpec, Step, Worker, execute};
+use crate::report::{Outcome, Pick, Report};
+use crate::run::{Contest, InPipeline, RunSpec, Step, Worker, execute};
 use crate::runtime::Runtime;
 
 const STOPPED: &str = "the pipeline was stopped";
@@ -36,7 +38,7 @@ struct Progress {
     runs: Vec<usize>,
     unfinished: usize,
     unmet: usize,
-    race: Option<Arc<Race>>,
+    race: Option<Arc<Contest>>,
 }
 
 pub(super) fn run(
@@ -75,13 +77,11 @@ pub(super) fn run(
                     schedule.finished(index);
                     continue;
                 };
-                let (send, argv) =
-                    (send.clone(), pipeline.graph.steps[schedule.nodes[index]].run.argv());
+                let send = send.clone();
                 running += 1;
+                let definition = &pipeline.graph.steps[schedule.nodes[index]];
                 scope.spawn(move || {
-                    let run = || {
-                        execute(runtime, spec.of_command(runtime, &argv), Worker::Command(&argv))
-                    };
+                    let run = || run_step(runtime, definition, spec);
                     send.send((index, catch_unwind(AssertUnwindSafe(run)))).ok()
                 });
             }
@@ -107,10 +107,21 @@ pub(super) fn run(
     error.map_or_else(|| Ok(schedule.conclude()), Err)
 }
 
+fn run_step(runtime: &Arc<Runtime>, definition: &Definition, spec: RunSpec) -> Result<Report> {
+    let argv = definition.run.as_ref().map(Program::argv).unwrap_or_default();
+    let spec = match definition.prompt_for(spec.item.as_ref()) {
+        Some(prompt) => {
+            spec.of_assignment(runtime, Assignment::new(definition.agent.clone(), prompt))
+        }
+        None => spec.of_command(runtime, &argv),
+    };
+    execute(runtime, spec, Worker::of(&argv))
+}
+
 impl<'a> Schedule<'a> {
     fn new(pipeline: &'a Pipeline, run: RunId, target: Option<Target>) -> Self {
         let (graph, stop) = (&pipeline.graph, pipeline.template.cancel.child());
-        let race = || Arc::new(Race { lock: Default::default(), over: stop.child() });
+        let race = || Contest::new(Pick::First, &stop);
         let fresh = |node: usize| Progress {
             runs: Vec::new(),
             unfinished: 0,
@@ -162,10 +173,11 @@ impl<'a> Schedule<'a> {
             id: name.as_str().into(),
             only: definition.gates.clone(),
             timeout: definition.timeout,
-            retries: Some(definition.retries),
+            retries: definition.retries,
             confine: definition.confine,
             env: definition.env.clone().into_iter().collect(),
-            message: Some(name),
+            // An agent's summary is its message.
+            message: definition.run.is_some().then_some(name),
             cancel,
             ..self.pipeline.template.clone()
         };
@@ -175,7 +187,7 @@ impl<'a> Schedule<'a> {
             optional: definition.optional,
             registry: self.report.worktrees.clone(),
             private_tip: self.target.clone(),
-            race: race.clone(),
+            contest: race.as_ref().map(Contest::enter),
         });
         let spec = RunSpec { item: planned.item.clone(), pipeline, ..RunSpec::new(step) };
         planned.skipped.is_none().then_some(spec)

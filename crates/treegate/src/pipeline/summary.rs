@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::history::RunRecord;
 use crate::ids::{RunId, StepId};
-use crate::report::{Land, Outcome, Report};
+use crate::report::{Land, Outcome, Pick, Report};
 use crate::site::Site;
 
 /// The record of a live pipeline, with the lock that says that it is alive.
@@ -18,13 +18,20 @@ pub(super) struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn begin(site: &'a Site, id: &RunId, land: Land) -> Result<Self> {
+    /// `pick` is given for the attempts of `--best-of`.
+    pub fn begin(
+        site: &'a Site,
+        id: &RunId,
+        name: &StepId,
+        land: Land,
+        pick: Option<Pick>,
+    ) -> Result<Self> {
         let busy = || {
             Error::refused(format!("pipeline {id} is still running; `treegate status` shows it"))
         };
         let lock = Lock::try_acquire(&site.pipeline_lock(id))?.ok_or_else(busy)?;
-        let report = Report::begun(id.clone(), StepId::new("pipeline"), site.repo.head()?.commit);
-        let report = Report { land, pipeline: Some(id.clone()), ..report };
+        let report = Report::begun(id.clone(), name.clone(), site.repo.head()?.commit);
+        let report = Report { land, pick, pipeline: Some(id.clone()), ..report };
         let record =
             RunRecord { process: Some(std::process::id()), ..RunRecord::new(report, &site.repo) };
         fs::remove_file(&site.stop_path(id))?;
@@ -33,11 +40,11 @@ impl<'a> Summary<'a> {
         Ok(Self { site, record, lock })
     }
 
-    pub fn end(mut self, result: Result<PipelineReport>) -> Result<PipelineReport> {
+    pub fn end<T>(mut self, result: Result<T>, outcome: fn(&T) -> Outcome) -> Result<T> {
         let report = &mut self.record.report;
         report.duration_ms = report.started.elapsed().unwrap_or_default().as_millis() as u64;
         (report.outcome, report.error) = match &result {
-            Ok(pipeline) => (pipeline.outcome, None),
+            Ok(whole) => (outcome(whole), None),
             Err(error) => (error.outcome(), Some(error.failure())),
         };
         let file = self.site.pipeline_file(&report.run);
@@ -59,6 +66,10 @@ pub(crate) fn find_summary(site: &Site, id: &str) -> Result<Option<RunRecord>> {
         record.note_death();
     }
     record.report.steps = latest_runs(site, &id)?.0;
+    if record.report.pick.is_some() {
+        // The names end in the attempts' numbers.
+        record.report.steps.sort_by_key(|it| (it.step.as_str().len(), it.step.clone()));
+    }
     Ok(Some(record))
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A slot is a folder such as `work-0` that holds the worktree in `tree/`, beside an owner
 //! record, the mirror's manifest and index, `tmp/` and `cache/`. Its lock is in the git dir, so it
-//! outlasts a deleted cache. Beside the slots, `setups/` holds the results of `setup`.
+//! outlasts a deleted cache. Beside the slots, `setups/` holds the results of `setup`, and
+//! `conversations/` what agents need in order to resume.
 
 mod base;
 mod confine;
@@ -187,6 +188,11 @@ impl Pool {
             fs::list(&self.root).iter().filter_map(|dir| Slot::at(self, dir)).collect();
         slots.sort_by_key(|slot| (slot.role, slot.number));
         slots
+    }
+
+    /// The folder for the files of a run's conversation with an agent. Gates cannot see it.
+    pub fn conversation(&self, run: &RunId) -> PathBuf {
+        self.root.join("conversations").join(run.as_str())
     }
 
     fn trash(&self) -> PathBuf {

@@ -81,6 +81,11 @@ impl Lease {
         Ok(view)
     }
 
+    /// The path by which a worker knows the slot's `tmp`.
+    pub fn tmp_as_seen(&self, is_confined: bool) -> PathBuf {
+        if is_confined { short_scratch_folder().join("tmp") } else { self.tmp() }
+    }
+
     /// Shows the slot's `tree` or its `cache` at `place`, with any layers beneath it.
     pub(super) fn show_part(&self, part: &str, place: &Path, policy: &mut Policy) {
         match self.overlay(part) {

@@ -6,12 +6,12 @@ use std::io;
 use std::path::Path;
 
 use super::Lease;
-use crate::config::{Approval, SandboxSettings};
+use crate::config::{self, Approval, SandboxSettings};
 use crate::error::Result;
 use crate::fs::{self, Dir};
 use crate::path::RepoPath;
 use crate::process::Exit;
-use crate::sandbox::{Access, Backends, Environment, Fence, Launch, Packages};
+use crate::sandbox::{Access, Backends, Environment, Fence, Launch, Packages, Policy};
 use crate::worktree::WorktreeExtras;
 
 /// What decides how much a confined worker gets.
@@ -22,6 +22,8 @@ pub(crate) struct Allowance<'a> {
     pub backends: &'a Backends,
     /// The run's logs, which its feedback names.
     pub logs: &'a Path,
+    /// What this worker alone may see, such as an agent's state.
+    pub rules: Policy,
 }
 
 impl Lease {
@@ -29,19 +31,11 @@ impl Lease {
     pub fn run_worker(
         &self,
         launch: Launch<'_>,
-        allowance: &Allowance<'_>,
+        allowance: Allowance<'_>,
     ) -> Result<io::Result<Exit>> {
         let (settings, tools) = (allowance.settings, Environment::allowed(&[], true));
         let mut policy =
             self.policy(Some(&tools), &settings.worker_readable, &settings.worker_writable)?;
-        // Whatever else is writable, it must not approve its own settings or change git's.
-        let approvals = Approval::folder()?;
-        let _ = fs::own_dir(&approvals);
-        for path in self.pool.site.repo.setting_files().iter().chain([&approvals]) {
-            if policy.access(path) == Some(Access::Write) {
-                policy.set(path, Access::Read);
-            }
-        }
         let view = self.mounted_view(&mut policy, allowance.extras)?;
         if let Ok(inside) = allowance.logs.strip_prefix(view.root.join(".git"))
             && Dir::open(&self.git().git_dir)?
@@ -59,6 +53,11 @@ impl Lease {
             Packages::Private
         };
         packages.provide(&self.packages(), &mut policy, &mut own)?;
+        let mut rules = allowance.rules;
+        // Nothing but the slot may be shown where the checkout is.
+        rules.take_within(&view.root);
+        policy.add(rules);
+        self.protect_settings(&view.root, &mut policy)?;
         let earlier = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
         self.switch_off_signing(earlier.unwrap_or(0), &mut own);
 
@@ -71,5 +70,21 @@ impl Lease {
             own.own().map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_owned()));
         let env = &own.chain(launch.env.iter().map(moved)).collect::<Vec<_>>();
         Ok(Launch { env, ..launch }.run_confined(allowance.fence, &policy, &view.tmp))
+    }
+
+    /// Whatever else is writable, a worker must not approve its own settings, define an agent or
+    /// change git's settings. What is beneath `root` is the slot's.
+    fn protect_settings(&self, root: &Path, policy: &mut Policy) -> Result<()> {
+        let own = [Approval::folder()?, config::users_folder()?].map(|it| fs::canonical(&it));
+        let is_open = |policy: &Policy, path: &Path| {
+            !path.starts_with(root) && policy.is_written_through(path)
+        };
+        own.iter().filter(|it| is_open(policy, it)).for_each(|it| _ = fs::own_dir(it));
+        for path in self.pool.site.repo.setting_files().iter().chain(&own) {
+            if is_open(policy, path) {
+                policy.set(path, Access::Read);
+            }
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The only place that starts programs: treegate's own helpers, and supervised users' commands.
 
 mod excerpt;
+mod lines;
 mod log;
 mod log_file;
 #[cfg(target_os = "linux")]
@@ -13,6 +14,7 @@ use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+pub(crate) use lines::Stream;
 pub(crate) use log::Log;
 pub(crate) use log_file::LogReader;
 pub use supervise::Exit;

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -12,8 +13,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios;
 
-use super::Log;
 use super::relay::Relay;
+use super::{Log, Stream, lines};
 use crate::cancel::CancelToken;
 
 /// How long a wait lasts before it looks for a cancellation.
@@ -53,6 +54,8 @@ pub(crate) enum Streams<'a> {
     },
     /// No input and no terminal; output goes to the log.
     Log(&'a Log<'a>),
+    /// No terminal; the input is a file, and each line of output is handed to `read`.
+    Lines { input: &'a Path, read: &'a (dyn Fn(Stream, &str) + Sync) },
 }
 
 /// Which terminal a command is under.
@@ -88,7 +91,7 @@ impl<'a> Supervised<'a> {
         command.args(args);
         let line = UnixStream::pair()?;
         let control = match streams {
-            Streams::Log(_) => Control::None,
+            Streams::Log(_) | Streams::Lines { .. } => Control::None,
             Streams::Shared { to_stderr, copy: Some(_) } if Relay::takes_keyboard(to_stderr) => {
                 Control::Own
             }
@@ -106,7 +109,7 @@ impl<'a> Supervised<'a> {
 
     pub fn run(self) -> io::Result<Exit> {
         let Self { mut command, streams, limits, line: (line, far_end) } = self;
-        let (mut output, mut relay) = (None, None);
+        let (mut output, mut relay, mut sources) = (None, None, Vec::new());
         match streams {
             Streams::Shared { to_stderr, copy: Some(log) } => {
                 relay = Some(Relay::connect(&mut command, log, to_stderr)?);
@@ -118,9 +121,15 @@ impl<'a> Supervised<'a> {
                 command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
                 output = Some((log, reader));
             }
+            Streams::Lines { input, read } => {
+                let (out, errors) = (io::pipe()?, io::pipe()?);
+                command.stdin(std::fs::File::open(input)?).stdout(out.1).stderr(errors.1);
+                sources = vec![(Stream::Output, out.0, read), (Stream::Error, errors.0, read)];
+            }
         }
         // A worker that is stopped has no chance to take the terminal out of raw mode.
-        let is_shared = output.is_none() && !relay.as_ref().is_some_and(Relay::has_keyboard);
+        let is_shared = matches!(streams, Streams::Shared { .. })
+            && !relay.as_ref().is_some_and(Relay::has_keyboard);
         let terminal = is_shared.then(|| termios::tcgetattr(io::stdin()).ok()).flatten();
         let child = command.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
@@ -132,6 +141,9 @@ impl<'a> Supervised<'a> {
         std::thread::scope(|scope| {
             let drain = output.map(|(log, reader)| scope.spawn(move || log.drain(reader)));
             let relay = relay.map(|it| scope.spawn(move || it.run(has_ended, limits.cancel)));
+            for (stream, source, read) in sources {
+                scope.spawn(move || lines::read_all(source, |line| read(stream, line)));
+            }
             let exit = wait(child, &line, limits);
             has_ended.store(true, Ordering::SeqCst);
             let _ = relay.map(|it| it.join());

@@ -8,6 +8,8 @@ use super::RunSpec;
 use super::frozen::Frozen;
 use super::path::{integrate, test};
 use super::recorder::Ending;
+use super::submit::Occasion;
+use super::worker::WorkerKind;
 use super::working::Working;
 use crate::cancel::CancelToken;
 use crate::candidate::Stop;
@@ -73,11 +75,12 @@ impl StepContext {
         let (captured, working) = resumed.map_err(|error| run.recorder.fail(error))?;
         self.working = Some(working);
         let fixed = captured.and_then(|it| run.fix(it, &cancel));
-        let tested = fixed.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?)?));
+        let tested =
+            fixed.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?, Occasion::Final)?));
         match tested.map_err(|stop| run.blame(stop, &cancel)) {
             Ok(passed) => Ok(passed.own().reports().to_vec()),
             Err(Stop::GateFailed(failure)) => Ok(failure.reports),
-            Err(stop) => stop.into_error().map_or_else(|| run.gate_tip(&cancel), Err),
+            Err(stop) => stop.into_error().map_or_else(|| run.gate_tip(run.events(), &cancel), Err),
         }
     }
 
@@ -102,7 +105,11 @@ impl StepContext {
 
     pub(crate) fn open(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Self> {
         // Its caller may hold several, and would wait for itself.
-        let run = Frozen::for_worker(runtime, RunSpec { takes_a_seat: false, ..spec }, false)?;
+        let run = Frozen::for_worker(
+            runtime,
+            RunSpec { takes_a_seat: false, ..spec },
+            WorkerKind::Caller,
+        )?;
         let working = Working::start(&run).map_err(|error| run.recorder.fail(error))?;
         // Nothing here is an attempt that a time-out could bound.
         let mut context = Self::lent(&working);

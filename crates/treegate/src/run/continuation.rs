@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::carry::Earlier;
 use super::replay::{following, require_ended};
-use super::{RunSpec, Step, feedback};
+use super::{Prompt, RunSpec, Step, feedback};
 use crate::error::{Error, Result};
 use crate::git::RefName;
 use crate::history::{RunRecord, Task};
@@ -37,41 +37,70 @@ pub(crate) fn continuing(runtime: &Runtime, record: &RunRecord, step: &Step) -> 
     Ok(RunSpec { earlier, undoes: spec.undoes.filter(|_| !is_done), ..spec })
 }
 
-/// For a command, which is the earlier run's own if `argv` is empty. What `step` leaves unsaid comes
-/// from that run.
+/// For a command. If `argv` is empty, the worker is the earlier run's own, whose command comes back.
 pub(crate) fn continuing_with(
     runtime: &Runtime,
     record: &RunRecord,
     step: &Step,
     argv: Vec<OsString>,
 ) -> Result<(RunSpec, Vec<OsString>)> {
-    let run = &record.report.run;
-    let step = record.task.as_ref().map_or(step.clone(), |task| with_gates_of(task, step));
-    let mut spec = continuing(runtime, record, &step)?;
-    let Some(task) = &record.task else {
-        let unknown = format!(
-            "run {run} has no command on record; give one: treegate continue {run} -- COMMAND"
-        );
-        return if argv.is_empty() {
-            Err(Error::usage(unknown))
-        } else {
-            Ok((spec.of_command(runtime, &argv), argv))
-        };
+    let (run, spec) =
+        (&record.report.run, with_options_of(runtime, record, step, argv.is_empty())?);
+    let (spec, argv) = match &record.task {
+        _ if !argv.is_empty() => (spec.of_command(runtime, &argv), argv),
+        Some(Task { assignment: Some(same), .. }) => {
+            (spec.of_assignment(runtime, same.clone()), argv)
+        }
+        Some(task) => (spec.of_command(runtime, &task.argv()), task.argv()),
+        None => {
+            return Err(Error::usage(format!(
+                "run {run} has no command on record; give one: treegate continue {run} -- COMMAND"
+            )));
+        }
     };
+    Ok((with_variables_of(record, spec), argv))
+}
+
+/// For an agent. If the earlier run had the same one, the `prompt` goes into its conversation.
+pub(crate) fn continuing_with_prompt(
+    runtime: &Runtime,
+    record: &RunRecord,
+    step: &Step,
+    prompt: &Prompt,
+) -> Result<RunSpec> {
+    let earlier = record.task.as_ref().and_then(|task| task.assignment.clone());
+    let spec = with_options_of(runtime, record, step, earlier.is_some())?;
+    Ok(with_variables_of(record, spec.of_assignment(runtime, prompt.after(earlier)?)))
+}
+
+/// What `step` leaves unsaid comes from the earlier run. `is_same` is true if the worker is of the
+/// same kind as that run's.
+fn with_options_of(
+    runtime: &Runtime,
+    record: &RunRecord,
+    step: &Step,
+    is_same: bool,
+) -> Result<RunSpec> {
+    let Some(task) = &record.task else { return continuing(runtime, record, step) };
+    let mut spec = continuing(runtime, record, &with_gates_of(task, step))?;
     let step = &mut spec.step;
-    (step.timeout, step.retries) = (step.timeout.or(task.timeout), step.retries.or(task.retries));
+    // An agent's retries are a default that a command does not have.
+    let retries = task.retries.filter(|_| is_same || task.assignment.is_none());
+    (step.timeout, step.retries) = (step.timeout.or(task.timeout), step.retries.or(retries));
     step.require_changes |= task.require_changes;
-    step.confine = step.confine.or(task.confine.filter(|_| step.fence));
+    step.confine = step.confine.or(task.confine.filter(|it| step.fence && (*it || is_same)));
     step.env.splice(..0, task.env.iter().cloned());
-    let is_same = argv.is_empty();
     if is_same {
         step.fence &= task.fence || step.confine == Some(true);
         spec.subfolder = Some(task.subfolder.to_path_buf());
     }
-    let argv = if is_same { task.argv() } else { argv };
-    let mut spec = spec.of_command(runtime, &argv);
-    spec.task.iter_mut().for_each(|own| own.env = task.env.clone());
-    Ok((spec, argv))
+    Ok(spec)
+}
+
+/// Keeps on record the variables that the earlier run had from a pipeline's file.
+fn with_variables_of(record: &RunRecord, mut spec: RunSpec) -> RunSpec {
+    spec.task.iter_mut().zip(&record.task).for_each(|(own, earlier)| own.env = earlier.env.clone());
+    spec
 }
 
 /// For the user's shell. The run keeps the earlier one's task, for whoever continues it in turn.

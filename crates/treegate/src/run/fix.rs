@@ -4,26 +4,18 @@ use super::capture::commit_at_ref;
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Stop};
-use crate::event::{Stage, stage};
+use crate::error::Result;
+use crate::event::{Emit, Stage, stage};
 use crate::history::{ChangeKind, Work};
+use crate::ids::TreeId;
+use crate::report::FixerReport;
 
 impl Frozen {
     pub fn fix(&self, change: Captured, cancel: &CancelToken) -> Result<Captured, Stop> {
-        // A fixer runs the step's code, so a change that the vetting will reject gets none.
-        if change.kind != ChangeKind::Work
-            || self.config.fixers().next().is_none()
-            || !change.keeps_to_rules(self.repo())?
-        {
+        let Some((tree, reports)) = self.try_fixers(&change, self.events(), cancel)? else {
             return Ok(change);
-        }
-        // Nobody is to wait for a formatter.
-        self.arrival().take();
-        let (repo, events, to) = (self.repo(), self.events(), &self.destination);
-        let tip = to.lane.lock_unless(cancel, events)?.tip(&to.target)?;
-        let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(change) };
-        let Captured { base, capture, message, .. } = change;
-        let (tree, reports) =
-            stage(events, Stage::Fix, || judge.fix(self.config.fixers(), &base, &capture))?;
+        };
+        let (repo, Captured { base, capture, message, .. }) = (self.repo(), change);
         self.recorder.fixers_ran(reports);
         // The worker's own version stays reachable as the second parent.
         let fixed = match repo.tree_of(&capture)? == tree {
@@ -34,5 +26,28 @@ impl Frozen {
             Work { is_fixed: true, ..Work::new(base, fixed, ChangeKind::Work) },
             Some(message),
         )?
+    }
+
+    /// The tree with the fixers' edits, and their reports. It is `None` if no fixer is to run.
+    pub fn try_fixers(
+        &self,
+        change: &Captured,
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<Option<(TreeId, Vec<FixerReport>)>> {
+        // A fixer runs the step's code, so a change that the vetting will reject gets none.
+        if change.kind != ChangeKind::Work
+            || self.config.fixers().next().is_none()
+            || !change.keeps_to_rules(self.repo())?
+        {
+            return Ok(None);
+        }
+        // Nobody is to wait for a formatter.
+        self.arrival().take();
+        let to = &self.destination;
+        let tip = to.lane.lock_unless(cancel, events)?.tip(&to.target)?;
+        let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(None) };
+        stage(events, Stage::Fix, || judge.fix(self.config.fixers(), &change.base, &change.capture))
+            .map(Some)
     }
 }

@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use super::recorder::Recorder;
 use super::slots::Slots;
+use super::worker::WorkerKind;
 use super::{Destination, RunSpec, StopListener, reclaim};
+use crate::agent::Agent;
 use crate::cancel::CancelToken;
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -18,11 +20,14 @@ use crate::ids::{CommitId, RunId};
 use crate::plan::{self, Gating};
 use crate::pool::Role;
 use crate::queue::Arrival;
-use crate::report::{Land, Report};
+use crate::report::{AgentReport, Land, Report};
 use crate::runtime::Runtime;
 use crate::sandbox::{Fence, Sandbox};
 
 pub(super) const NO_IDENTITY: &str = "git does not know who you are, so the commit is in treegate's name; set user.name and user.email";
+
+const NOT_CONFINED: &str = "the agent is not confined, because bubblewrap does not work here (`treegate doctor` says why). \
+    It keeps its own safeguards, and may refuse to run commands";
 
 pub(super) struct Frozen {
     pub runtime: Arc<Runtime>,
@@ -34,6 +39,8 @@ pub(super) struct Frozen {
     pub gates: Gates,
     /// What confines the worker, if it is to be confined.
     pub confinement: Option<Fence>,
+    /// The worker, if that is an agent.
+    pub agent: Option<Arc<Agent>>,
     /// Tells the queue that the change is on its way.
     arrival: Mutex<Option<Arrival>>,
     /// True once the worker has been given conflicts, and has left them.
@@ -60,43 +67,38 @@ impl Frozen {
     pub fn for_worker(
         runtime: &Arc<Runtime>,
         spec: RunSpec,
-        is_command: bool,
+        worker: WorkerKind,
     ) -> Result<Arc<Self>> {
-        if spec.step.confine == Some(true) && !is_command {
+        if spec.step.confine == Some(true) && worker == WorkerKind::Caller {
             return Err(Error::usage("only a command can be confined; use `execute_command`"));
         }
-        Self::freeze(runtime, spec, Some(is_command))
+        Self::freeze(runtime, spec, Some(worker))
     }
 
-    /// `is_command` is `None` if there is no worker.
     fn freeze(
         runtime: &Arc<Runtime>,
         mut spec: RunSpec,
-        is_command: Option<bool>,
+        worker: Option<WorkerKind>,
     ) -> Result<Arc<Self>> {
         // `stop` ends this run alone, and not the others that have the caller's token.
         spec.step.cancel = spec.step.cancel.child();
-        let (started, id, step) = (Instant::now(), RunId::random(), &spec.step);
+        let (started, id) = (Instant::now(), RunId::random());
         let config = match spec.waiver() {
             // An undo runs no command, so it needs no approval.
-            Some(plan::Waiver::Undo) if is_command.is_none() => runtime.config()?,
+            Some(plan::Waiver::Undo) if worker.is_none() => runtime.config()?,
             _ => runtime.approved_config()?,
         };
+        let agent = settle_agent(&mut spec, &config, worker)?;
+        let is_confined = settle_confinement(runtime, &mut spec, &config, worker)?;
+        let step = &spec.step;
         let (gating, left_out) =
             plan::select(config.gates(), &step.gates, &spec.selections(), spec.waiver())?;
         let has_fixers =
-            config.fixers().next().is_some() && (spec.undoes.is_none() || is_command.is_some());
+            config.fixers().next().is_some() && (spec.undoes.is_none() || worker.is_some());
         let has_gates = gating.waiver().is_none() || has_fixers;
         let pool = runtime.pool(&config)?;
-        let is_confined =
-            is_command == Some(true) && step.confine.unwrap_or(config.sandbox.confine);
-        if is_confined && !step.fence {
-            return Err(Error::usage(
-                "a confined worker cannot run without the fence; leave out `--no-fence`",
-            ));
-        }
-        let worker = is_command.map(|_| if is_confined { Role::Confined } else { Role::Work });
-        let roles = worker.into_iter().chain(has_gates.then_some(Role::Gate));
+        let role = worker.map(|_| if is_confined { Role::Confined } else { Role::Work });
+        let roles = role.into_iter().chain(has_gates.then_some(Role::Gate));
         pool.look_ahead(
             roles.filter(|role| *role == Role::Work || !pool.has_slot(Role::Base)).collect(),
         );
@@ -106,7 +108,7 @@ impl Frozen {
 
         let mut destination = Destination::of(runtime, &spec, &config, &head)?;
         destination.lane = destination.lane.used_by(&id, &step.cancel);
-        let will_queue = is_command == Some(true)
+        let will_queue = worker.is_some_and(|it| it != WorkerKind::Caller)
             && gating.waiver().is_none()
             && destination.land != Land::None
             && config.queue.batch;
@@ -117,7 +119,8 @@ impl Frozen {
         let gates = Gates { gating, sandbox, passes: Passes::default() };
         let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
         let report = first_report(id, &spec, &head, &destination, &gates);
-        let report = Report { confined: is_confined, ..report };
+        let agent_report = agent.as_ref().map(|it| AgentReport::new(&it.name));
+        let report = Report { confined: is_confined, agent: agent_report, ..report };
         let recorder = Recorder::begin(runtime, (&spec, &config), report, left_out, started)?;
         let stop_listener = StopListener::start(&runtime.site, recorder.run(), &step.cancel);
         spec.warnings
@@ -137,6 +140,7 @@ impl Frozen {
             destination,
             gates,
             confinement,
+            agent,
             arrival,
             ignores_markers: false.into(),
             stop_listener,
@@ -164,6 +168,43 @@ impl Frozen {
 
     pub fn cancel(&self) -> &CancelToken {
         &self.spec.step.cancel
+    }
+}
+
+/// Finds the agent, if the worker is one, and puts its name on record.
+fn settle_agent(
+    spec: &mut RunSpec,
+    config: &Config,
+    worker: Option<WorkerKind>,
+) -> Result<Option<Arc<Agent>>> {
+    let assignment = spec.task.as_mut().and_then(|task| task.assignment.as_mut());
+    let Some(assignment) = assignment.filter(|_| worker == Some(WorkerKind::Agent)) else {
+        return Ok(None);
+    };
+    let agent = Agent::choose(config, assignment.agent.as_deref())?;
+    assignment.agent = Some(agent.name.clone());
+    Ok(Some(Arc::new(agent)))
+}
+
+/// Whether the worker is to be confined. An agent is, wherever that works.
+fn settle_confinement(
+    runtime: &Runtime,
+    spec: &mut RunSpec,
+    config: &Config,
+    worker: Option<WorkerKind>,
+) -> Result<bool> {
+    let is_asked_for = spec.step.confine.or(config.sandbox.confine.then_some(true));
+    match (worker, is_asked_for) {
+        (None | Some(WorkerKind::Caller), _) | (_, Some(false)) => Ok(false),
+        (_, Some(true)) if !spec.step.fence => Err(Error::usage(
+            "a confined worker cannot run without the fence; leave out `--no-fence`",
+        )),
+        (Some(WorkerKind::Agent), None) if spec.step.fence => {
+            let works = runtime.backends.fence().is_some();
+            spec.warnings.extend((!works).then(|| NOT_CONFINED.to_owned()));
+            Ok(works)
+        }
+        (_, is_asked_for) => Ok(is_asked_for.is_some()),
     }
 }
 
@@ -214,6 +255,7 @@ fn first_report(
         pipeline: spec.pipeline.as_ref().map(|pipeline| pipeline.id.clone()),
         undoes: spec.undoes.clone(),
         parent: spec.parent.clone(),
+        prompt: spec.assignment().and_then(|it| it.prompts.last().cloned()),
         command: argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
         ..Report::begun(run, spec.step.id.clone(), head.commit.clone())
     }

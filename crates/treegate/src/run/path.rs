@@ -8,14 +8,16 @@
 
 use std::sync::Arc;
 
+use super::contest::Lead;
 use super::frozen::Frozen;
 use super::recorder::Ending;
+use super::submit::Occasion;
 use super::working::Working;
 use super::{RunSpec, Worker};
 use crate::candidate::{Candidate, Captured, Stop, Stopped};
 use crate::error::Result;
-use crate::event::{Stage, stage};
-use crate::gate::{self, Passed};
+use crate::event::{Quiet, Stage, stage};
+use crate::gate::{self, Judge, Passed};
 use crate::git::RefName;
 use crate::history::Work;
 use crate::land::Turn;
@@ -25,7 +27,7 @@ use crate::runtime::Runtime;
 
 /// `RunSpec → Frozen`, and on to the report, for a step that has a worker.
 pub(crate) fn execute(runtime: &Arc<Runtime>, spec: RunSpec, worker: Worker<'_>) -> Result<Report> {
-    let run = Frozen::for_worker(runtime, spec, matches!(worker, Worker::Command(_)))?;
+    let run = Frozen::for_worker(runtime, spec, worker.kind())?;
     run.recorder.finish(attempts(&run, worker))
 }
 
@@ -51,25 +53,38 @@ pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Sto
 }
 
 fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
-    if run.destination.land == Land::None {
-        let passed = test(run, run.trial_alone(captured, run.cancel())?)?;
-        return Ok(run.cancel().check().map(|()| Ending::Held(Box::new(passed)))?);
+    // The runs of a contest are gated side by side, but only one at a time may go on to land.
+    let (mut lead, entry) = (None, run.spec.pipeline.as_ref().and_then(|it| it.contest.as_ref()));
+    if run.destination.land == Land::None || entry.is_some() {
+        run.arrival().take();
+        let passed = test(run, run.trial_alone(captured, run.cancel())?, Occasion::Final)?;
+        lead = match entry.filter(|_| run.destination.land != Land::None) {
+            Some(entry) => run.await_turn(entry, captured, &passed)?,
+            None => run.cancel().check().map(|()| None)?,
+        };
+        if lead.is_none() {
+            return Ok(Ending::Held(Box::new(passed)));
+        }
     }
     let land = |turn: &Turn<'_>, passed: Passed, is_last_round| {
         run.recorder.gates_ran(passed.own().reports());
         stage(run.events(), Stage::Land, || turn.land(passed, is_last_round, run.events()))
     };
-    run.take_part_in_queue(captured, Actions { test: &|trial| test(run, trial), land: &land })
-        .map(Ending::Landed)
+    let test = &|trial| test(run, trial, Occasion::Final);
+    let landed = run.take_part_in_queue(captured, Actions { test, land: &land })?;
+    lead.into_iter().for_each(Lead::win);
+    Ok(Ending::Landed(landed))
 }
 
 /// `Captured → Candidate → Vetted → Passed`, for the run's change and those ahead of it.
-pub(super) fn test(run: &Frozen, trial: Trial) -> Result<Passed, Stopped> {
-    let (repo, events, Trial { tip, changes, judged, cancel }) = (run.repo(), run.events(), trial);
+pub(super) fn test(run: &Frozen, trial: Trial, occasion: Occasion) -> Result<Passed, Stopped> {
+    let (is_early, Trial { tip, changes, judged, cancel }) = (occasion == Occasion::Early, trial);
+    let (repo, events) = (run.repo(), if is_early { &Quiet } else { run.events() });
     let candidate = stage(events, Stage::Merge, || Candidate::merge(repo, tip, changes))?;
     let vetted = stage(events, Stage::Vet, || candidate.vet(repo, run.destination.land))?;
     let judge =
         run.judge(vetted.tip(), events, &cancel).map_err(|it| Stop::from(it).of(run.id()))?;
+    let judge = judge.map(|judge| Judge { is_early, ..judge });
     stage(events, Stage::Gate, || gate::pass(vetted, judged, run.id(), judge.as_ref()))
 }
 
@@ -89,7 +104,9 @@ pub(crate) fn land_work(runtime: &Arc<Runtime>, spec: RunSpec, work: Work) -> Re
 pub(crate) fn check(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Report> {
     let run = Frozen::new(runtime, spec.held())?;
     runtime.announce_start(run.id());
-    run.recorder.finish(run.gate_tip(run.cancel()).map_err(Stop::from).and_then(Ending::checked))
+    run.recorder.finish(
+        run.gate_tip(run.events(), run.cancel()).map_err(Stop::from).and_then(Ending::checked),
+    )
 }
 
 /// Checks out `workers` worker slots and a gate slot, as a run of its own.

@@ -11,10 +11,12 @@ use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Stage};
 use crate::fs::Lock;
 use crate::gate::Passed;
-use crate::history::{RunRecord, StoredGates, Work};
+use crate::history::{Conversation, RunRecord, StoredGates, Work};
 use crate::ids::{RunId, StepId};
 use crate::land::Landed;
-use crate::report::{ConflictReport, Failure, FixerReport, GateReport, Outcome, Report};
+use crate::report::{
+    AgentReport, ConflictReport, Failure, FixerReport, GateReport, Outcome, Report,
+};
 use crate::runtime::Runtime;
 
 /// How a run ends when nothing has stopped it.
@@ -108,6 +110,17 @@ impl Recorder {
 
     pub fn worker_returned(&self, value: serde_json::Value) {
         self.record().report.value = value;
+    }
+
+    /// Stores what the agent has told so far, and how its conversation can be resumed.
+    pub fn agent_answered(&self, report: AgentReport, conversation: Option<Conversation>) {
+        let mut record = self.record();
+        record.report.agent = Some(report);
+        if let Some(assignment) = record.task.as_mut().and_then(|task| task.assignment.as_mut()) {
+            assignment.conversation = conversation;
+        }
+        // The record is saved again with the work.
+        let _ = self.runtime.site.history.save(&record);
     }
 
     /// Stores where the work is, and the message that a commit of it would have.
@@ -213,7 +226,10 @@ impl Emit for Recorder {
         let event = Event { run, step, time: SystemTime::now(), kind };
         if !matches!(
             event.kind,
-            EventKind::Progress { .. } | EventKind::Output { .. } | EventKind::Feedback { .. }
+            EventKind::Progress { .. }
+                | EventKind::Output { .. }
+                | EventKind::Activity { .. }
+                | EventKind::Feedback { .. }
         ) {
             // A full disk must not stop a run from saving its work.
             let _ = self.runtime.site.history.append(&self.run, &event);

@@ -2,18 +2,19 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 
 use super::Step;
 use super::carry::Earlier;
-use crate::cancel::CancelToken;
-use crate::history::{Target, Task};
+use super::contest::Entry;
+use crate::history::{Assignment, Target, Task};
 use crate::ids::RunId;
 use crate::path::RepoPath;
 use crate::plan::{Selection, Waiver};
 use crate::pool::WorktreeRegistry;
 use crate::report::Land;
 use crate::runtime::Runtime;
+
+const AGENT_RETRIES: u32 = 2;
 
 pub(crate) struct RunSpec {
     pub step: Step,
@@ -50,15 +51,8 @@ pub(crate) struct InPipeline {
     pub registry: WorktreeRegistry,
     /// Where the steps of an atomic pipeline land.
     pub private_tip: Option<Target>,
-    pub race: Option<Arc<Race>>,
-}
-
-/// Variants of which at most one lands.
-pub(crate) struct Race {
-    /// Held by the variant that is trying to land.
-    pub lock: Mutex<()>,
-    /// Cancelled by the winner.
-    pub over: CancelToken,
+    /// Its part in a race, or among the attempts of `--best-of`.
+    pub contest: Option<Entry>,
 }
 
 impl RunSpec {
@@ -97,6 +91,7 @@ impl RunSpec {
         } = self.step.clone();
         let task = Task {
             command: argv.iter().map(Into::into).collect(),
+            assignment: None,
             subfolder: RepoPath::from_path(self.subfolder.as_ref().unwrap_or(&runtime.subfolder)),
             env: if self.pipeline.is_some() { env } else { Vec::new() },
             only,
@@ -109,6 +104,18 @@ impl RunSpec {
             confine,
         };
         Self { task: Some(task), ..self }
+    }
+
+    /// The same request, with an agent's `assignment` and its options on record.
+    pub fn of_assignment(mut self, runtime: &Runtime, assignment: Assignment) -> Self {
+        self.step.retries.get_or_insert(AGENT_RETRIES);
+        self = self.of_command(runtime, &[]);
+        self.task = self.task.map(|task| Task { assignment: Some(assignment), ..task });
+        self
+    }
+
+    pub(super) fn assignment(&self) -> Option<&Assignment> {
+        self.task.as_ref()?.assignment.as_ref()
     }
 
     /// The same request, with nowhere to land.

@@ -1,13 +1,12 @@
 //! What the queue and the gates need from a run.
 
-use std::sync::PoisonError;
-
+use super::contest::{Entry, Lead};
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Rules, Stop, Tip};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Stage, stage};
-use crate::gate::{Judge, Subject};
+use crate::gate::{Judge, Passed, Subject};
 use crate::git::Author;
 use crate::history::{ChangeKind, Work};
 use crate::ids::key_of;
@@ -16,6 +15,18 @@ use crate::queue::{Actions, Member, Queue, Trial};
 use crate::report::GateReport;
 use crate::sandbox::Environment;
 
+/// In a contest, a file whose lines cannot be counted weighs as much as so many lines.
+const BINARY_SIZE: u64 = 1000;
+
+/// Why the gates run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    /// The work is captured.
+    Final,
+    /// The worker has asked while it works, and nobody else hears of it.
+    Early,
+}
+
 impl Frozen {
     /// Records work that is in the run's ref. The inner result is the change, if it can go on.
     pub fn captured(
@@ -23,9 +34,14 @@ impl Frozen {
         work: Work,
         workers_message: Option<String>,
     ) -> Result<Result<Captured, Stop>> {
-        let (step, rules) = (&self.spec.step, Rules::new(&self.config));
-        let message = step.message.clone().or(workers_message);
+        let message = self.spec.step.message.clone().or(workers_message);
         self.recorder.work_saved(&work, message.clone())?;
+        self.change(work, message)
+    }
+
+    /// As [`captured`](Self::captured), without recording anything.
+    pub fn change(&self, work: Work, message: Option<String>) -> Result<Result<Captured, Stop>> {
+        let (step, rules) = (&self.spec.step, Rules::new(&self.config));
         let (kind, Work { base, capture, flaw, unresolved, .. }) =
             (work.kind.unwrap_or(ChangeKind::Work), work);
         let is_empty = match kind {
@@ -67,19 +83,32 @@ impl Frozen {
         change: &Captured,
         actions: Actions<'_>,
     ) -> Result<Landed, Stop> {
-        // The variants of a race are gated side by side, but only one at a time may go on to land.
-        let race = self.spec.pipeline.as_ref().and_then(|pipeline| pipeline.race.as_ref());
-        let arrival = self.arrival().take().filter(|_| race.is_none());
-        if race.is_some() {
-            let _passed = (actions.test)(self.trial_alone(change, self.cancel())?)?;
-        }
-        let _lock = race.map(|race| race.lock.lock().unwrap_or_else(PoisonError::into_inner));
+        let (member, arrival) = (self.member(change), self.arrival().take());
         let queue = Queue { lane: &self.destination.lane, events: self.events() };
-        let (member, target) = (self.member(change), &self.destination.target);
-        let landed =
-            queue.take_part((member, arrival), (change, target), self.cancel(), actions)?;
-        race.inspect(|race| race.over.cancel());
-        Ok(landed)
+        queue.take_part(
+            (member, arrival),
+            (change, &self.destination.target),
+            self.cancel(),
+            actions,
+        )
+    }
+
+    /// Waits until a `change` that has `passed` leads its contest. It is `None` if it never will.
+    pub fn await_turn<'a>(
+        &self,
+        entry: &'a Entry,
+        change: &Captured,
+        passed: &Passed,
+    ) -> Result<Option<Lead<'a>>> {
+        self.recorder.gates_ran(passed.own().reports());
+        let (base, capture) =
+            (self.repo().tree_of(&change.base)?, self.repo().tree_of(&change.capture)?);
+        let files = self.repo().line_counts(&base, &capture)?;
+        let size = files
+            .iter()
+            .map(|it| it.added.zip(it.removed).map_or(BINARY_SIZE, |(a, b)| (a + b).max(1)))
+            .sum();
+        stage(self.events(), Stage::Queue, || entry.await_turn(size, self.cancel()))
     }
 
     /// `None` if the run has no gate to run.
@@ -95,6 +124,7 @@ impl Frozen {
             pool: &self.slots.pool,
             sandbox,
             passes: &self.gates.passes,
+            is_early: false,
             run: self.id(),
             preparation: self.preparation(self.own_files(tip)?, self.extras(tip)?, events, cancel),
             on_lease: Box::new(|lease| self.note_lease(lease)),
@@ -102,8 +132,8 @@ impl Frozen {
     }
 
     /// Runs every gate on the tip as it is.
-    pub fn gate_tip(&self, cancel: &CancelToken) -> Result<Vec<GateReport>> {
-        let (to, events) = (&self.destination, self.events());
+    pub fn gate_tip(&self, events: &dyn Emit, cancel: &CancelToken) -> Result<Vec<GateReport>> {
+        let to = &self.destination;
         let tip =
             stage(events, Stage::Base, || to.lane.lock_unless(cancel, events)?.tip(&to.target))?;
         let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(Vec::new()) };

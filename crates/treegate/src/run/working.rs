@@ -1,5 +1,6 @@
 //! `Frozen → Working → Captured`: a worker's slot through one attempt, and on to the next.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -16,6 +17,7 @@ use crate::event::{EventKind, Stage, stage};
 use crate::fs::Lock;
 use crate::git::RefName;
 use crate::history::{LandingMark, Work};
+use crate::ids::CommitId;
 use crate::pool::{Carried, Lease, SlotState};
 use crate::snapshot::{Placed, Writer};
 
@@ -33,6 +35,8 @@ pub(super) struct Working {
     pub deadline: Option<Instant>,
     /// What kind of command has written to the slot.
     pub writer: Writer,
+    /// What an agent has said of its work in this attempt.
+    pub summary: Option<String>,
 }
 
 /// An attempt whose work is saved.
@@ -93,9 +97,22 @@ impl Working {
         &self.slot.lease
     }
 
+    pub fn base(&self) -> &CommitId {
+        &self.slot.base.commit
+    }
+
+    /// The path by which a program knows the slot.
+    pub fn root(&self) -> &Path {
+        if self.run.confinement.is_some() {
+            &self.run.repo().work_tree
+        } else {
+            self.lease().path()
+        }
+    }
+
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
-        let Self { run, mut slot, attempt: number, writer, .. } = self;
+        let Self { run, mut slot, attempt: number, writer, summary, .. } = self;
         let captured = stage(run.events(), Stage::Capture, || {
             let WorkerSlot { lease, base, placed, carried, message: earlier } = &mut slot;
             let start = Start { base: &base.commit, placed, carried: carried.as_ref() };
@@ -104,7 +121,7 @@ impl Working {
             warnings.into_iter().for_each(|warning| run.events().warn(warning));
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
-            run.captured(work, message.or(earlier.clone()))
+            run.captured(work, summary.or(message).or(earlier.clone()))
         })?;
         let (changed_nothing, mark) =
             (matches!(captured, Err(Stop::NothingToLand)), slot.base.mark);
@@ -132,6 +149,7 @@ impl Working {
             feedback,
             deadline,
             writer: Writer::Anyone,
+            summary: None,
         })
     }
 }
@@ -185,7 +203,8 @@ impl Attempt {
         Ok(match stop {
             _ if !self.has_retries_left() => None,
             Stop::GateFailed(failure) => match failure.cause {
-                Some(Cause::Tip { explains_all: true, .. }) => None,
+                // An agent is often asked to mend the very thing that fails on the tip.
+                Some(Cause::Tip { explains_all: true, .. }) if run.agent.is_none() => None,
                 _ => Some(Next::InSlot(feedback::about_gates(failure))),
             },
             Stop::DoesNotMerge(error) if meets_edits_kept_from_worker(run, error)? => None,
@@ -194,8 +213,10 @@ impl Attempt {
                 let work = |it: &Captured| Work::new(it.base.clone(), it.capture.clone(), it.kind);
                 from_tip(self.change.as_ref().map(work), reason)
             }
-            // Starting again would lose the work of the run that this one continues.
-            Stop::Unresolved(_) if run.spec.earlier.is_some() => Some(Next::InSlot(reason)),
+            // Starting again would lose an agent's work, or that of the run that this one continues.
+            Stop::Unresolved(_) if run.spec.earlier.is_some() || run.agent.is_some() => {
+                Some(Next::InSlot(reason))
+            }
             // A codemod knows nothing of markers, but it can make its change once more.
             Stop::Unresolved(_) => {
                 run.ignores_markers.store(true, Ordering::Relaxed);
@@ -267,10 +288,11 @@ impl WorkerSlot {
             Ok::<_, Error>((base, extras, carried.flatten()))
         })?;
         let seat = run.take_seat()?;
-        let (lease, placed) = stage(run.events(), Stage::Lease, || {
+        let (lease, mut placed) = stage(run.events(), Stage::Lease, || {
             run.lease_for_worker(&base, carried.as_ref(), extras)
         })?;
         run.cancel().check()?;
+        placed.caches.extend(run.agent.iter().flat_map(|agent| agent.leaves()));
         run.note_lease(&lease);
         lease.open_to_worker(&base.commit, carried.as_ref())?;
         let message = earlier.and_then(|it| it.message.clone());

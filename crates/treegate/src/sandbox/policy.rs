@@ -8,6 +8,7 @@ use crate::fs;
 
 /// Under the home folder.
 const CREDENTIALS: &[&str] = &[
+    ".aider",
     ".aider.conf.yml",
     ".aws",
     ".azure",
@@ -101,6 +102,13 @@ impl Policy {
         self.sources.insert(place.to_owned(), Source::Overlay(overlay));
     }
 
+    /// Adds the rules of `other`, which take the place of any for the same paths.
+    pub fn add(&mut self, other: Self) {
+        self.sources.retain(|path, _| !other.rules.contains_key(path));
+        self.rules.extend(other.rules);
+        self.sources.extend(other.sources);
+    }
+
     pub(super) fn overlays(&self) -> impl Iterator<Item = (&PathBuf, &Overlay)> {
         self.sources.iter().filter_map(|(place, source)| match source {
             Source::Overlay(overlay) => Some((place, overlay)),
@@ -150,6 +158,13 @@ impl Policy {
         path.ancestors().find_map(|path| self.rules.get(path).copied())
     }
 
+    /// Whether a write at `path` would change the real file, and not a layer or a stand-in.
+    pub fn is_written_through(&self, path: &Path) -> bool {
+        let rule = path.ancestors().find(|place| self.rules.contains_key(*place));
+        self.access(path) == Some(Access::Write)
+            && rule.is_some_and(|it| !self.sources.contains_key(it))
+    }
+
     /// The symlinks that lead to tools and would be hidden. A backend has to make them again.
     pub fn hidden_links(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
         self.links.iter().filter(|(place, _)| self.hides(place))
@@ -169,6 +184,9 @@ impl Policy {
             under("HOME", CREDENTIALS),
             under("XDG_CONFIG_HOME", &in_config),
             under("CARGO_HOME", &["credentials", "credentials.toml"]),
+            under("CLAUDE_CONFIG_DIR", &[""]),
+            under("CODEX_HOME", &[""]),
+            under("GEMINI_CLI_HOME", &[".gemini"]),
             vec!["/run".into()],
         ];
         paths.iter().flatten().for_each(|path| self.set(path, Access::Hidden));

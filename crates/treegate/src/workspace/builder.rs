@@ -75,6 +75,7 @@ impl WorkspaceBuilder {
             executor: self.executor,
             observer: self.observer,
             starts: None,
+            starts_as: None,
             pool_dir: self.pool_dir,
             trusted: self.trusted,
             idle_mirrors: Arc::default(),

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Workspace;
+use crate::agent::Agent;
 use crate::config::Backend;
 use crate::error::{Result, listed};
 use crate::git::{Registration, Repo};
@@ -98,6 +99,11 @@ impl Workspace {
             .map(|()| "layered for gates and confined workers, and plain for other workers".into());
         let if_plain = if config.pool.layered { Health::Warning } else { Health::Ok };
         note("slots", if_plain, slots.map_err(|reason| format!("plain, because {reason}")));
+        let agents = Agent::available(&config).map(|names| match names.is_empty() {
+            true => "none is installed, so `treegate do` has nobody to ask".to_owned(),
+            false => names.join(", "),
+        });
+        note("agents", Health::Warning, agents.map_err(|error| error.to_string()));
         note("history", Health::Warning, history(runtime));
 
         note("objects", Health::Warning, objects(&runtime.site.repo));

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Workspace;
 use crate::error::Result;
 use crate::report::Report;
-use crate::run::{self, Step, StepContext, Worker, find_run};
+use crate::run::{self, Prompt, Step, StepContext, Worker, find_run};
 
 impl Workspace {
     /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
@@ -28,7 +28,7 @@ impl Workspace {
 
     /// Runs `command` on an earlier run's work, merged onto the tip, and lands the whole as one
     /// change. Conflicts are there as markers, and the feedback says why that run did not land. An
-    /// empty command stands for that run's, and so does any option that `step` leaves unsaid.
+    /// empty command stands for that run's command or agent, and so does any option that `step` leaves unsaid.
     pub fn continue_run(
         &self,
         run: &str,
@@ -37,7 +37,19 @@ impl Workspace {
     ) -> Result<Report> {
         let (record, argv) = (find_run(&self.runtime, run)?, command.into_iter().map(Into::into));
         let (spec, argv) = run::continuing_with(&self.runtime, &record, step, argv.collect())?;
-        run::execute(&self.runtime, spec, Worker::Command(&argv))
+        run::execute(&self.runtime, spec, Worker::of(&argv))
+    }
+
+    /// As [`continue_run`](Self::continue_run), with an agent as the worker. Unless the prompt names
+    /// another, it is the earlier run's agent, and goes on in the same conversation.
+    pub fn continue_with_prompt(&self, run: &str, step: &Step, prompt: &Prompt) -> Result<Report> {
+        let spec = run::continuing_with_prompt(
+            &self.runtime,
+            &find_run(&self.runtime, run)?,
+            step,
+            prompt,
+        )?;
+        run::execute(&self.runtime, spec, Worker::Agent(None))
     }
 
     /// As [`continue_run`](Self::continue_run), with the user's shell as the worker.

@@ -21,10 +21,10 @@ pub use status::{RunStatus, Status};
 
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};
-use crate::pipeline::{self, Pipeline, PipelineReport, PlannedStep};
+use crate::pipeline::{self, BestOf, BestOfReport, Pipeline, PipelineReport, PlannedStep};
 use crate::project::{self, Proposal};
 use crate::report::{Land, Report};
-use crate::run::{self, RunSpec, Step, StepContext, Worker};
+use crate::run::{self, Prompt, RunSpec, Step, StepContext, Worker};
 use crate::runtime::Runtime;
 
 /// A checkout, and the way to run steps against it. Clones share their git processes, and any
@@ -75,6 +75,33 @@ impl Workspace {
         }
         let spec = RunSpec::new(step.clone()).of_command(&self.runtime, &argv);
         run::execute(&self.runtime, spec, Worker::Command(&argv))
+    }
+
+    /// As [`execute_step`](Self::execute_step), with a coding agent as the worker. Unless the step
+    /// says otherwise, the agent is confined where that works, and has two retries.
+    ///
+    /// ```no_run
+    /// # use treegate::{Prompt, Step, Workspace};
+    /// let prompt = Prompt::new("fix the flaky parser test").agent("claude");
+    /// let report = Workspace::open(".")?.execute_prompt(&Step::new("fix-parser"), &prompt)?;
+    /// println!("{:?}", report.agent.and_then(|agent| agent.summary));
+    /// # Ok::<(), treegate::Error>(())
+    /// ```
+    pub fn execute_prompt(&self, step: &Step, prompt: &Prompt) -> Result<Report> {
+        let spec = RunSpec::new(step.clone()).of_assignment(&self.runtime, prompt.after(None)?);
+        run::execute(&self.runtime, spec, Worker::Agent(None))
+    }
+
+    /// Makes several attempts at a prompt at once, each a run of its own, and lands at most one.
+    /// An attempt's failure is in the report, not an error.
+    pub fn best_of(&self, step: &Step, prompt: &Prompt, options: &BestOf) -> Result<BestOfReport> {
+        pipeline::run_best_of(&self.runtime, step, prompt, options)
+    }
+
+    /// For a program that runs inside a worker, with `path` in its slot: has the worker's run gate the
+    /// work so far. The verdict is in the report. Anywhere else it returns `None`.
+    pub fn check_from_worker(path: impl AsRef<Path>) -> Result<Option<Report>> {
+        run::ask(path.as_ref())
     }
 
     /// A worktree with the checkout's files, to work in for as long as the context lives.

@@ -1,4 +1,4 @@
-//! The tools with which an agent watches any run, and stops it.
+//! The tools with which an agent starts other agents, watches any run, and stops it.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -14,6 +14,7 @@ use treegate::{CancelToken, Output, Wait, Workspace, truncate_output};
 
 use super::Server;
 use super::call::{Cancellation, call};
+use crate::detach;
 
 /// An answer has at most so many bytes of a patch or a log, and so many runs of the inbox.
 const TEXT_LIMIT: usize = 60_000;
@@ -57,8 +58,45 @@ struct WaitFor {
     timeout_seconds: Option<u32>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct StartAgent {
+    /// What the agent is to do. It sees none of your conversation.
+    prompt: String,
+    /// The name of an agent, such as "claude" or "codex". By default it is the user's usual one.
+    agent: Option<String>,
+    /// A short name for the change.
+    name: Option<String>,
+    /// An ended run to go on from, in the same conversation.
+    run: Option<String>,
+}
+
 #[tool_router(router = run_tools, vis = "pub")]
 impl Server {
+    #[tool(
+        description = "Hand a task to another coding agent, which works in a worktree of its own. Its change lands if it passes the gates. This returns at once, with the run's id for wait_for_runs."
+    )]
+    async fn start_agent(
+        &self,
+        Parameters(StartAgent { prompt, agent, name, run }): Parameters<StartAgent>,
+        request: RequestContext<RoleServer>,
+    ) -> CallToolResult {
+        let workspace = self.workspace.clone();
+        let start = move |_: &Cancellation| {
+            let mut words = match run {
+                Some(run) => vec!["continue".to_owned(), workspace.show(&run)?.run.to_string()],
+                None => vec!["do".to_owned()],
+            };
+            words.extend(agent.map(|it| format!("--agent={it}")));
+            words.extend(name.map(|it| format!("--name={it}")));
+            Ok(match detach::start_agent(workspace.root(), &words, &prompt)? {
+                (true, report) => CallToolResult::structured(report),
+                (false, failure) => CallToolResult::structured_error(failure),
+            })
+        };
+        call(request, || "starting an agent".into(), start).await
+    }
+
     #[tool(
         description = "Read the report of any run, by its id or as \"last\": its outcome, changes and gates."
     )]

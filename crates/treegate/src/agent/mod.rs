@@ -1,0 +1,90 @@
+//! Coding agents: which one to run, with which command, and what its output means.
+
+mod command;
+mod login;
+mod output;
+mod state;
+
+pub(crate) use command::Places;
+pub(crate) use output::{Said, Transcript, Trouble};
+pub(crate) use state::{State, carry_over};
+
+use crate::config::{Catalogue, Config, Definition, Program, nearest};
+use crate::error::{Error, Result};
+use crate::path::RepoPath;
+
+/// An agent that is defined, and is installed as far as can be told.
+#[derive(Clone, Debug)]
+pub(crate) struct Agent {
+    pub name: String,
+    definition: Definition,
+}
+
+impl Agent {
+    /// Without a `name`, it is the one that the settings choose, or else the first that is installed.
+    pub fn choose(config: &Config, name: Option<&str>) -> Result<Self> {
+        let catalogue = Catalogue::load(config)?;
+        let Some(name) = name.or(catalogue.default.as_deref()) else {
+            return installed(&catalogue).next().ok_or_else(|| none_installed(&catalogue));
+        };
+        let names = || catalogue.agents.keys().map(String::as_str);
+        let definition = catalogue.agents.get(name).cloned().ok_or_else(|| {
+            let all = names().collect::<Vec<_>>().join(", ");
+            Error::usage(format!(
+                "there is no agent `{name}`{} These are defined: {all}",
+                nearest(name, names())
+            ))
+        })?;
+        let agent = Self { name: name.to_owned(), definition };
+        let Some(program) = agent.missing_program() else { return Ok(agent) };
+        let how = agent.definition.install.as_ref().map(|it| format!(". To install it: {it}"));
+        Err(Error::refused(format!(
+            "agent `{name}` needs the program `{program}`, which is not on PATH{}",
+            how.unwrap_or_default()
+        )))
+    }
+
+    /// The names of all that are installed.
+    pub fn available(config: &Config) -> Result<Vec<String>> {
+        Ok(installed(&Catalogue::load(config)?).map(|it| it.name).collect())
+    }
+
+    pub fn can_resume(&self) -> bool {
+        self.definition.resume.is_some()
+    }
+
+    /// What it makes in a project that is no part of its work.
+    pub fn leaves(&self) -> impl Iterator<Item = RepoPath> {
+        self.definition.leaves.iter().flatten().map(|it| RepoPath::new(it.trim_matches('/')))
+    }
+
+    pub fn transcript(&self) -> Transcript {
+        Transcript::new(self.definition.output.unwrap_or_default())
+    }
+
+    /// A program that is given by its path may be in the slot alone, so it is not looked for.
+    fn missing_program(&self) -> Option<&String> {
+        let Some(Program::Words(words)) = &self.definition.run else { return None };
+        let path = self.definition.env.get("PATH").map(Into::into).or(std::env::var_os("PATH"));
+        words.first().filter(|it| !it.contains('/') && which::which_in(it, path, "/").is_err())
+    }
+}
+
+/// The presets come first.
+fn installed(catalogue: &Catalogue) -> impl Iterator<Item = Agent> {
+    let Catalogue { presets, agents, .. } = catalogue;
+    let names = presets.iter().chain(agents.keys().filter(|name| !presets.contains(name)));
+    names
+        .filter_map(|name| {
+            Some(Agent { name: name.clone(), definition: agents.get(name)?.clone() })
+        })
+        .filter(|agent| agent.missing_program().is_none())
+}
+
+fn none_installed(Catalogue { presets, agents, .. }: &Catalogue) -> Error {
+    let commands = presets.iter().filter_map(|name| agents.get(name)?.install.as_ref());
+    Error::refused(format!(
+        "no coding agent is installed. Get one of these and log in to it, or define your own under [agents.NAME]:\n{}",
+        commands.map(|it| format!("\n  {it}")).collect::<String>()
+    ))
+}

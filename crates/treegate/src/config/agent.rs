@@ -1,0 +1,188 @@
+//! The definitions of agents: the presets, the user's own, and the repository's.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Config, Program, Source, nearest};
+use crate::error::{Error, Result};
+
+pub(crate) type Definitions = BTreeMap<String, Definition>;
+
+/// A coding agent. What it leaves unsaid comes from the preset that it is `like`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Agent")]
+pub(crate) struct Definition {
+    /// The preset that it builds on. A table that has a preset's name and no `run` builds on that one.
+    pub like: Option<String>,
+    /// Starts a conversation. The prompt is on standard input, or in the file that `{prompt_file}` names.
+    pub run: Option<Program>,
+    /// Goes on with the conversation that `{conversation}` names.
+    pub resume: Option<Program>,
+    /// More arguments, which stand where the command has `{args}`. They add to the preset's.
+    pub args: Vec<String>,
+    /// Variables to set for it. They add to the preset's.
+    pub env: BTreeMap<String, String>,
+    /// How its output is read.
+    pub output: Option<Format>,
+    /// The folders that it needs when it is confined.
+    pub state: Option<Vec<String>>,
+    /// The files in a state folder that hold its login. With this key, nothing else that it writes
+    /// there reaches the real folder.
+    pub login: Option<Vec<String>>,
+    /// The names in a state folder that start empty and stay with the conversation, as glob patterns.
+    pub own: Option<Vec<String>>,
+    /// Files from elsewhere of which it gets a copy in its first state folder.
+    pub copy: Option<Vec<String>>,
+    /// Paths that it may read although the confinement would hide them.
+    pub readable: Option<Vec<String>>,
+    /// The caches that it makes in a project, from its root. They are no part of its work.
+    pub leaves: Option<Vec<String>>,
+    /// What it gets only when it is confined.
+    pub confined: Option<Additions>,
+    /// What it gets only when it is not.
+    pub unconfined: Option<Additions>,
+    /// The command that installs it, for error messages.
+    pub install: Option<String>,
+}
+
+/// More arguments and variables for an agent.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Additions {
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// What an agent prints: plain text, or what the preset of that name does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Claude,
+    Codex,
+    Gemini,
+    Aider,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Presets {
+    order: Vec<String>,
+    agents: Definitions,
+}
+
+/// The user's `config.toml`, which holds for every repository.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct UsersFile {
+    agent: Option<String>,
+    agents: Definitions,
+}
+
+/// Every agent that a repository can use.
+pub(crate) struct Catalogue {
+    /// The agent to use when none is named, if the settings choose one.
+    pub default: Option<String>,
+    /// The presets' names, in the order of preference.
+    pub presets: Vec<String>,
+    pub agents: Definitions,
+}
+
+impl Catalogue {
+    /// A repository's definition takes the place of the user's, and that of a preset.
+    pub fn load(config: &Config) -> Result<Self> {
+        let (Presets { order, agents: presets }, path) =
+            (presets()?, users_folder()?.join("config.toml"));
+        let mut users = UsersFile::default();
+        if let Some(source) = Source::read(&path, &path.to_string_lossy())? {
+            users = source.parse()?;
+            check(&users.agents, &source)?;
+        }
+        let mut agents = presets.clone();
+        for (name, own) in users.agents.into_iter().chain(config.agents.clone()) {
+            let preset = own.builds_on(&name).and_then(|it| presets.get(it)).cloned();
+            agents.insert(name, own.over(preset.unwrap_or_default()));
+        }
+        Ok(Self { default: config.agent.clone().or(users.agent), presets: order, agents })
+    }
+}
+
+/// Where the user's own settings are.
+pub(crate) fn users_folder() -> Result<PathBuf> {
+    let folders = etcetera::choose_base_strategy()
+        .map_err(|_| Error::refused("there is no home folder; set HOME"))?;
+    Ok(folders.config_dir().join("treegate"))
+}
+
+/// Finds what is wrong with the `agents` of a file.
+pub(super) fn check(agents: &Definitions, source: &Source) -> Result<()> {
+    for (name, agent) in agents {
+        if let Some(problem) = agent.problem(name, &presets()?.order) {
+            let table = format!("agents.{name}");
+            return Err(source.error_at_text(&table, &format!("agent `{name}`: {problem}")));
+        }
+    }
+    Ok(())
+}
+
+fn presets() -> Result<Presets> {
+    Source::new("the presets", include_str!("presets.toml")).parse()
+}
+
+impl Definition {
+    fn builds_on<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.like.as_deref().or(self.run.is_none().then_some(name))
+    }
+
+    fn problem(&self, name: &str, presets: &[String]) -> Option<String> {
+        let is_unknown = self.builds_on(name).is_some_and(|it| !presets.iter().any(|p| p == it));
+        let is_plain = |file: &String| !file.contains('/') && !["", ".", ".."].contains(&&**file);
+        let mut additions = self.confined.iter().chain(&self.unconfined);
+        let has_args = !self.args.is_empty() || additions.any(|it| !it.args.is_empty());
+        let mut commands = self.run.iter().chain(&self.resume);
+        Some(match &self.like {
+            Some(like) if is_unknown => {
+                format!("`{like}` is no preset{}", nearest(like, presets.iter().map(|it| &**it)))
+            }
+            None if is_unknown => "it needs `run`, or the name of a preset in `like`".into(),
+            _ if commands.clone().any(Program::is_empty) => "its command is empty".into(),
+            _ if has_args && commands.any(|it| !it.text().contains("{args}")) => {
+                "it has `args`, so its commands need `{args}` where those are to stand".into()
+            }
+            _ if !self.login.iter().flatten().all(is_plain) => {
+                "`login` takes the names of files that are directly in a state folder".into()
+            }
+            _ => {
+                let wrong =
+                    self.own.iter().flatten().find_map(|it| glob::Pattern::new(it).err())?;
+                format!("`own` has a wrong pattern: {wrong}")
+            }
+        })
+    }
+
+    fn over(self, preset: Self) -> Self {
+        Self {
+            like: None,
+            run: self.run.or(preset.run),
+            resume: self.resume.or(preset.resume),
+            args: [preset.args, self.args].concat(),
+            env: preset.env.into_iter().chain(self.env).collect(),
+            output: self.output.or(preset.output),
+            state: self.state.or(preset.state),
+            login: self.login.or(preset.login),
+            own: self.own.or(preset.own),
+            copy: self.copy.or(preset.copy),
+            readable: self.readable.or(preset.readable),
+            leaves: self.leaves.or(preset.leaves),
+            confined: self.confined.or(preset.confined),
+            unconfined: self.unconfined.or(preset.unconfined),
+            install: self.install.or(preset.install),
+        }
+    }
+}
