@@ -14,9 +14,6 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Done {
     let reports = session.open()?.drop_runs(&args.of.runs)?;
     session.print(&reports, || {
-        format!(
-            "Dropped {} from the inbox. Any work is kept until it is pruned.\n",
-            count(reports.len(), "run")
-        )
+        format!("Dropped {}. Any work is kept until it is pruned.\n", count(reports.len(), "run"))
     })
 }

@@ -75,6 +75,7 @@ fn markers_that_are_left_never_land_however_they_travel() {
         "mv lines moved",
         "cp lines copy; git checkout HEAD lines",
         "sed -i '/^<<</d' lines",
+        "sed -i 's/^[<=>]/  &/' lines",
     ] {
         resume(&p, left.text("/run"), worker).is("rejected");
     }
@@ -84,6 +85,55 @@ fn markers_that_are_left_never_land_however_they_travel() {
         "c lines"
     );
     assert_eq!(p.sh("sed -n 9,12p lines"), "9\nuser\nstep\n11");
+}
+
+#[test]
+fn markers_are_known_after_a_rename_and_when_they_are_short() {
+    let p = Project::new();
+    p.sh("echo '* conflict-marker-size=4' > .gitattributes; git add -A; git commit -qm short");
+    conflicted(&p);
+    resume(&p, "last", "echo more >> lines").is("rejected");
+    p.sh("git mv lines moved");
+    resume(&p, "last", "git add -A").is("rejected").says("moved");
+    resume(&p, "last", "sed -i '/^[<=>]/d' moved").is("landed");
+}
+
+#[test]
+fn running_the_same_command_again_does_not_overwrite_the_other_side() {
+    let p = Project::new();
+    let lost = p.run_during(
+        &[],
+        "echo made > new; rm -f a; test -n \"$TREEGATE_FEEDBACK\" && exit",
+        "echo mine | tee new a",
+    );
+    let (lost, before) = (lost.is("conflict"), p.state());
+    p.tg(&["continue", lost.text("/run")]).is("rejected").says("a, new");
+    assert_eq!(p.state(), before);
+    let chosen = resume(&p, lost.text("/run"), "echo made > new; git add a").is("landed");
+    assert!(chosen.text("/warnings/0").ends_with("bring the other back: new"));
+}
+
+#[test]
+fn a_file_that_meets_a_folder_is_reported_by_its_name() {
+    let p = Project::new();
+    let lost = p.run_during(&[], "touch n", "mkdir n; touch n/q").is("conflict");
+    assert!(lost.text("/error/message").ends_with(": n") && lost.text("/conflicts/0/path") == "n");
+}
+
+#[test]
+fn the_parents_work_cannot_be_applied_in_the_name_of_a_live_continuation() {
+    let p = Project::new();
+    p.run(&[], "touch old; false").is("worker_failed");
+    p.tg(&["continue", "last", "--detach", "--", "sh", "-c", &pause("worker")]).is("running");
+    p.tg(&["apply", "last"]).is("error").says("still running");
+    p.tg(&["stop", "last"]).exits(0);
+}
+
+#[test]
+fn a_shell_lands_work_that_was_held() {
+    let p = Project::new();
+    p.run(&["--land", "none"], "touch c").is("held");
+    assert_eq!(p.sh("echo 'touch d' | treegate shell last >&2; git status -s"), "?? c\n?? d");
 }
 
 #[test]

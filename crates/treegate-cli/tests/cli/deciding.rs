@@ -49,6 +49,25 @@ fn part_of_a_run_is_gated_as_that_part_and_the_rest_can_follow() {
 }
 
 #[test]
+fn the_rest_of_a_run_is_found_by_its_name_and_leaves_out_what_has_landed() {
+    for rest in [&["apply", "both"][..], &["continue", "both", "--land", "files", "--", "true"]] {
+        let p = Project::new();
+        p.run(&["--name", "both", "--land", "none"], "echo more | tee -a a b/x").is("held");
+        assert!(p.tg(&["apply", "both", "--", "a"]).is("landed").stderr.contains("treegate apply"));
+        p.sh("echo mine >> a");
+        assert_eq!(p.tg(rest).is("landed").column("changes", "path"), "b/x");
+        assert_eq!(p.read("a"), "a\nmore\nmine\n");
+    }
+}
+
+#[test]
+fn a_run_can_be_committed_with_the_one_that_took_its_change_back() {
+    let p = Project::new();
+    p.tg(&["commit", &landed(&p, "add", "touch n"), &landed(&p, "remove", "rm n")]).exits(0);
+    assert_eq!(p.sh("git log --format=%s"), "remove\nadd\nfirst");
+}
+
+#[test]
 fn commit_keeps_the_users_edits_and_staging_even_in_the_same_file() {
     let p = Project::new();
     p.sh("sed -i s/^1$/staged/ lines; git add lines; sed -i s/^50$/unstaged/ lines; touch mine");

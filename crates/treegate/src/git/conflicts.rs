@@ -10,7 +10,7 @@ use super::index::parse_stage;
 use super::markers::{self, CURRENT};
 use super::{Entry, LARGE_FILE, Mode, Repo};
 use crate::error::{Error, Result};
-use crate::ids::{CommitId, RunId, TreeId};
+use crate::ids::{CommitId, ObjectId, RunId, TreeId};
 use crate::path::RepoPath;
 
 /// A path that somebody has to decide about.
@@ -81,11 +81,13 @@ impl Repo {
 
     /// Those of the `conflicts` in the tree `start` that are still there in `end`, and any file that
     /// their markers were copied to. `unmerged` are the paths that the index still has stages for.
+    /// After a `rerun` of the same command, such a path is not decided by getting that command's version again.
     pub fn unresolved(
         &self,
         conflicts: &[Conflict],
         [start, end]: [&TreeId; 2],
         unmerged: &BTreeSet<RepoPath>,
+        is_rerun: bool,
     ) -> Result<Vec<Conflict>> {
         if conflicts.is_empty() {
             return Ok(Vec::new());
@@ -97,23 +99,32 @@ impl Repo {
             let Conflict { path, related, harmless_markers, .. } = conflict;
             let text = self.text_of(entries.get(path))?;
             let has_markers = markers::count_any(&text) > *harmless_markers;
-            if has_markers
-                || unmerged.contains(path) && !related.iter().chain([path]).any(is_edited)
-            {
+            let is_overwritten = is_rerun && entries.get(path) == conflict.stages[2].as_ref();
+            let is_decided = related.iter().chain([path]).any(is_edited) && !is_overwritten;
+            if has_markers || unmerged.contains(path) && !is_decided {
                 left.push(conflict.clone());
             }
         }
-        for edit in &edits {
-            let count = |it: &Option<Entry>| {
-                self.text_of(it.as_ref()).map(|it| markers::count_labelled(&it))
-            };
-            if left.iter().all(|it| it.path != edit.path) && count(&edit.new)? > count(&edit.old)? {
+        self.add_strayed_markers(&mut left, [start, end]).map(|()| left)
+    }
+
+    /// Adds to the `known` conflicts each file that has gained treegate's markers from `old` to `new`.
+    pub fn add_strayed_markers(
+        &self,
+        known: &mut Vec<Conflict>,
+        [old, new]: [&TreeId; 2],
+    ) -> Result<()> {
+        let count =
+            |it: &Option<Entry>| self.text_of(it.as_ref()).map(|it| markers::count_labelled(&it));
+        for edit in self.diff(Some(old), new)? {
+            if known.iter().all(|it| it.path != edit.path) && count(&edit.new)? > count(&edit.old)?
+            {
                 let description = format!("{} has conflict markers in it", edit.path);
-                let conflict = self.conflict_at(&edit.path, description, [start, start, end])?;
-                left.push(Conflict { stages: Default::default(), ..conflict });
+                let conflict = self.conflict_at(&edit.path, description, [old, old, new])?;
+                known.push(Conflict { stages: Default::default(), ..conflict });
             }
         }
-        Ok(left)
+        Ok(())
     }
 
     /// The stretches between markers at `path`, each with the number of its first line.
@@ -141,8 +152,9 @@ impl Repo {
             };
             let (base, ours, theirs) = (count(0)?, count(1)?, count(2)?);
             conflict.harmless_markers = (ours + theirs).saturating_sub(base).max(ours).max(theirs);
-            conflict.description =
-                relabel(conflict.description.as_bytes(), &labels).to_str_lossy().into();
+            conflict.description = relabel(conflict.description.as_bytes(), &labels)
+                .to_str_lossy()
+                .replace("Version the ", "The ");
             let text = self.text_of(entries.get(&conflict.path))?;
             let labelled = relabel(&text, &labels);
             if let Some(entry) = entries.get_mut(&conflict.path).filter(|_| labelled != text) {
@@ -158,6 +170,14 @@ impl Repo {
             Some(it) if self.size_of(&it.id)? <= Some(LARGE_FILE) => self.contents(&it.id),
             _ => Ok(Vec::new()),
         }
+    }
+}
+
+/// Where a file and a folder meet, git moves the file aside to `NAME~COMMIT`. This gives the name.
+pub(crate) fn before_moved_aside(path: &RepoPath) -> RepoPath {
+    match path.as_bytes().rsplit_once_str("~") {
+        Some((name, commit)) if ObjectId::parse(commit).is_some() => RepoPath::new(name),
+        _ => path.clone(),
     }
 }
 

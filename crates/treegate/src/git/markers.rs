@@ -13,38 +13,46 @@ pub(super) fn label_of(run: &RunId) -> String {
     format!("{RUN}{run}")
 }
 
-/// The character that a marker line repeats, and its label.
-fn marker(line: &[u8]) -> Option<(u8, &[u8])> {
-    let sign = *line.first().filter(|sign| b"<|=>".contains(sign))?;
-    let length = line.iter().take_while(|byte| **byte == sign).count();
+/// Whether a line is a marker as git usually writes them.
+fn is_marker(line: &[u8]) -> bool {
+    let Some(sign) = line.first().filter(|sign| b"<|=>".contains(sign)) else { return false };
+    let length = line.iter().take_while(|byte| *byte == sign).count();
     let rest = line[length..].trim_ascii_end();
-    let label = if rest.is_empty() { rest } else { rest.strip_prefix(b" ")? };
-    // Longer rows of `=` underline headings.
-    let is_marker = if sign == b'=' { length == 7 && rest.is_empty() } else { length >= 7 };
-    is_marker.then_some((sign, label))
+    match sign {
+        // Longer rows of `=` underline headings.
+        b'=' => length == 7 && rest.is_empty(),
+        _ => length >= 7 && (rest.is_empty() || rest.starts_with(b" ")),
+    }
+}
+
+/// Whether a line has one of treegate's labels. That is known even if a formatter has moved the
+/// marker, or git was told to make it short.
+fn is_labelled(line: &[u8]) -> bool {
+    let after = |signs: &str| line.split_once_str(signs).map(|(_, label)| label);
+    let is_run = |label: &[u8]| {
+        let id =
+            label.strip_prefix(RUN.as_bytes())?.split(|it| !it.is_ascii_alphanumeric()).next()?;
+        RunId::parse(id.to_str().ok()?)
+    };
+    after("<< ").is_some_and(|it| it.starts_with(CURRENT.as_bytes()))
+        || after(">> ").and_then(is_run).is_some()
 }
 
 /// How many lines look like markers, whoever wrote them.
 pub(super) fn count_any(text: &[u8]) -> usize {
-    text.lines().filter_map(marker).count()
+    text.lines().filter(|line| is_marker(line) || is_labelled(line)).count()
 }
 
 /// How many markers have treegate's labels.
 pub(super) fn count_labelled(text: &[u8]) -> usize {
-    let is_ours = |(sign, label): &(u8, &[u8])| {
-        // After a rename, git adds the path.
-        let label = label.split_str(":").next().unwrap_or_default();
-        let run = || RunId::parse(label.strip_prefix(RUN.as_bytes())?.to_str().ok()?);
-        *sign == b'<' && label == CURRENT.as_bytes() || *sign == b'>' && run().is_some()
-    };
-    text.lines().filter_map(marker).filter(is_ours).count()
+    text.lines().filter(|line| is_labelled(line)).count()
 }
 
 /// Each stretch from an opening marker to a closing one, with the number of its first line.
 pub(super) fn hunks(text: &[u8]) -> Vec<(usize, Vec<&[u8]>)> {
     let (mut hunks, mut open) = (Vec::new(), None::<(usize, Vec<_>)>);
     for (index, line) in text.lines().enumerate() {
-        let is = |sign| count_labelled(line) == 1 && line[0] == sign;
+        let is = |sign| is_labelled(line) && line[0] == sign;
         if is(b'<') && open.is_none() {
             open = Some((index + 1, Vec::new()));
         }

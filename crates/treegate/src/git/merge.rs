@@ -130,7 +130,10 @@ impl Repo {
         if output.status.success() {
             return Ok((TreeId(tree), Vec::new()));
         }
-        let paths: Vec<_> = fields.filter(|path| !path.is_empty()).map(RepoPath::new).collect();
+        let paths: Vec<_> = fields
+            .filter(|path| !path.is_empty())
+            .map(|it| super::before_moved_aside(&RepoPath::new(it)))
+            .collect();
         // To git, a driver that cannot be started has found a conflict. Only its output tells.
         let said = crate::truncate_output(output.stderr.to_str_lossy().trim(), 500);
         let reason = match has_drivers && !said.is_empty() {

@@ -42,7 +42,7 @@ use std::sync::{Arc, Mutex};
 use bstr::ByteSlice;
 
 pub(crate) use commit::{Author, UNCOMMITTED};
-pub(crate) use conflicts::{Conflict, Merged};
+pub(crate) use conflicts::{Conflict, Merged, before_moved_aside};
 pub(crate) use diff::Difference;
 use hash::Hash;
 pub(crate) use index::{Index, IndexEntry};

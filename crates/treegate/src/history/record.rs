@@ -32,6 +32,9 @@ pub(crate) struct RunRecord {
     pub selections: Vec<Selection>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
+    /// True if it applies only some paths of its parent's work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_part: bool,
     /// True once it has been applied, continued or dropped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_decided: bool,
@@ -45,7 +48,7 @@ impl RunRecord {
     pub fn new(report: Report, checkout: &Repo) -> Self {
         let (work, gates, message, items, pipeline_step, selections) = Default::default();
         let checkout = checkout.work_tree.to_string_lossy().into_owned();
-        let (task, is_decided, process) = Default::default();
+        let (task, is_part, is_decided, process) = Default::default();
         Self {
             report,
             checkout,
@@ -56,6 +59,7 @@ impl RunRecord {
             pipeline_step,
             selections,
             task,
+            is_part,
             is_decided,
             process,
         }

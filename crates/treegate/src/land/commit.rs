@@ -46,7 +46,9 @@ impl Turn<'_> {
                 })?,
             };
             if tree == old {
-                events.warn(format!("the change of run {run} is committed already"));
+                events.warn(format!(
+                    "HEAD has the change of run {run} already, so it gets no commit"
+                ));
                 continue;
             }
             new = repo.commit(&tree, &[new], &message, author)?;
@@ -87,7 +89,8 @@ fn with_change(
         merged => return merged,
     };
     events.warn(format!(
-        "what you have staged overlaps the committed lines and is left as it is; see `git diff --cached` for{}",
+        "what you have staged overlaps the committed lines and is left as it is. It may lack the run's change, which \
+         `git commit` would then take back, so check `git diff --cached` for{}",
         listed(&paths)
     ));
     let stays: Vec<_> = paths.iter().map(|it| RepoPath::from_path(it)).collect();

@@ -300,7 +300,7 @@ fn fill(
             worktree::run_setup(setup, &log, runtime, |log| {
                 let (argv, streams) = (&setup.argv(), Streams::Log(log));
                 let launch = Launch { argv, dir: &worktree.root, env: &env, streams, limits };
-                Ok(confinement.run_with(&launch, |policy| confinement.with_own_settings(policy)))
+                Ok(confinement.run(&launch, |policy| confinement.with_own_settings(policy)))
             })
         })?;
         fs::remove_all(&tmp)?;

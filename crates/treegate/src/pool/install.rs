@@ -290,7 +290,7 @@ impl Lease {
                 let env = &[with.variables, &self.variables(seen)?].concat();
                 let (argv, limits) = (&command.argv(), self.limits(None, with.cancel));
                 let launch = Launch { argv, dir: seen, env, streams: Streams::Log(log), limits };
-                return Ok(self.confinement(with.fence).run_with(&launch, |policy| {
+                return Ok(self.confinement(with.fence).run(&launch, |policy| {
                     policy.take_within(&checkout);
                     policy.show(&self.tmp(), &self.tmp(), crate::sandbox::Access::Write);
                     self.mounted_view(policy, with.extras)

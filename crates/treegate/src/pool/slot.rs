@@ -91,6 +91,9 @@ pub(crate) struct Carried {
     /// What the slot's files were brought to. Its HEAD is the base.
     pub commit: CommitId,
     pub conflicts: Vec<Conflict>,
+    /// True if the worker is the command that made that work, and may know nothing of conflicts.
+    #[serde(default)]
+    pub is_rerun: bool,
 }
 
 impl SlotState {

@@ -1,9 +1,9 @@
 //! A slot's files become a commit at the run's ref, for a live run and a dead one alike.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, listed};
 use crate::fs::{self, Stat};
 use crate::git::{
-    Author, IndexEntry, RefName, Registration, Repo, UNCOMMITTED, lent_commits, lent_head,
+    Author, Conflict, IndexEntry, RefName, Registration, Repo, UNCOMMITTED, lent_commits, lent_head,
 };
 use crate::history::{ChangeKind, Flaw, Work};
 use crate::ids::{CommitId, RunId, TreeId};
@@ -80,7 +80,9 @@ fn capture(
         |it: &mut IndexEntry| it.unmerged && conflicts.iter().any(|c| c.path == it.path);
     let unmerged = index.extract_if(.., is_carried).map(|it| it.path).collect();
     let (mut tree, mut flaw) = lease.capture(files, placed, &index, writer)?;
-    let unresolved = repo.unresolved(conflicts, [&repo.tree_of(files)?, &tree], &unmerged)?;
+    let is_rerun = carried.is_some_and(|it| it.is_rerun);
+    let unresolved =
+        repo.unresolved(conflicts, [&repo.tree_of(files)?, &tree], &unmerged, is_rerun)?;
     let (worker_head, made) = workers_commits(repo, lease, base)?;
     if let Some(worker_head) = &worker_head {
         match with_users_edits(repo, &lease.git(), base, worker_head, &tree)? {
@@ -89,6 +91,7 @@ fn capture(
         }
     }
     let mut warnings = lease.mirror.take_warnings();
+    warnings.extend(unresolved.is_empty().then(|| overruled(repo, conflicts, &tree)).flatten());
     let is_left = |it: &&CommitId| {
         !repo.is_ancestor(it, worker_head.as_ref().unwrap_or(base)).unwrap_or(true)
     };
@@ -108,6 +111,20 @@ fn capture(
         work: Work { flaw, unresolved, ..Work::new(base.clone(), capture, ChangeKind::Work) },
         worker_head,
         warnings,
+    })
+}
+
+/// A warning, if `tree` settles any of the `conflicts` by dropping the other side altogether.
+fn overruled(repo: &Repo, conflicts: &[Conflict], tree: &TreeId) -> Option<String> {
+    let entries = repo.entries(tree, conflicts.iter().map(|it| &it.path)).ok()?;
+    let is_overruled = |it: &&Conflict| {
+        let [base, ours, theirs] = &it.stages;
+        ours.is_some() && ours != base && ours != theirs && entries.get(&it.path) == theirs.as_ref()
+    };
+    let paths: Vec<_> =
+        conflicts.iter().filter(is_overruled).map(|it| it.path.to_path_buf()).collect();
+    (!paths.is_empty()).then(|| {
+        format!("the worker kept its own side of a conflict, and `treegate undo` would bring the other back{}", listed(&paths))
     })
 }
 

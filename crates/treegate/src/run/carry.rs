@@ -19,6 +19,8 @@ pub(crate) struct Earlier {
     pub message: Option<String>,
     /// Why it did not land.
     pub reason: String,
+    /// True if `continue` runs the same command again.
+    pub is_rerun: bool,
 }
 
 impl Earlier {
@@ -30,17 +32,31 @@ impl Earlier {
         for open in still_open(repo, work, trees)? {
             match conflicts.iter_mut().find(|it| it.path == open.path) {
                 // The markers that the work has from before must not pass for its own text.
-                Some(new) => new.harmless_markers = new.harmless_markers.min(open.harmless_markers),
+                Some(new) => {
+                    new.harmless_markers = new.harmless_markers.min(open.harmless_markers);
+                    new.stages[2] = open.stages[2].clone().or(new.stages[2].take());
+                }
+                None if has_moved(repo, &open, [trees[2], &tree])? => {}
                 None => conflicts.push(open),
             }
+        }
+        if !work.unresolved.is_empty() {
+            repo.add_strayed_markers(&mut conflicts, [trees[1], &tree])?;
         }
         let (parent, message) =
             (std::slice::from_ref(base), format!("treegate: the work of run {}", self.run));
         Ok(Some(Carried {
             commit: repo.commit(&tree, parent, &message, Author::Treegate)?,
             conflicts,
+            is_rerun: self.is_rerun,
         }))
     }
+}
+
+/// Whether the merge has taken the file away, as it does when the tip has renamed it.
+fn has_moved(repo: &Repo, conflict: &Conflict, [capture, merged]: [&TreeId; 2]) -> Result<bool> {
+    let has = |tree| repo.entries(tree, [&conflict.path]).map(|it| !it.is_empty());
+    Ok(has(capture)? && !has(merged)?)
 }
 
 /// What was wrong with `work` before. Its tree does not show that, so a clean merge would hide it.

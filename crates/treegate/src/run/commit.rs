@@ -6,6 +6,7 @@ use crate::event::Emit;
 use crate::git::Author;
 use crate::history::{Landing, RunRecord, Target};
 use crate::ids::RunId;
+use crate::report::FileChange;
 use crate::runtime::Runtime;
 
 use super::frozen::NO_IDENTITY;
@@ -45,7 +46,18 @@ pub(crate) fn commit(
             &site.repo.tree_of(&landing.after)?,
         )?;
         let now = site.repo.entries(&files, change.iter().map(|it| &it.path))?;
-        if change.iter().all(|it| now.get(&it.path) == it.old.as_ref()) {
+        // One of the later runs may have taken it back.
+        let later = landings.iter().skip_while(|it| it.run != *run).skip(1);
+        let mut later =
+            later.flat_map(|it| records.iter().find(|record| record.report.run == it.run));
+        let is_changed_later = later.any(|it| {
+            it.report
+                .changes
+                .iter()
+                .flat_map(FileChange::paths)
+                .any(|path| change.iter().any(|own| own.path.as_path() == path))
+        });
+        if !is_changed_later && change.iter().all(|it| now.get(&it.path) == it.old.as_ref()) {
             return refuse(&format!(
                 "is no longer in your files; to land it again: treegate apply {run}"
             ));

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use super::carry::Earlier;
+use super::part::without_landed_parts;
 use super::replay::{following, require_ended};
 use super::{Prompt, RunSpec, Step, feedback};
 use crate::error::{Error, Result};
@@ -33,7 +34,8 @@ pub(crate) fn continuing(runtime: &Runtime, record: &RunRecord, step: &Step) -> 
     let spec = following(runtime, record, &step)?;
     let (reason, message) =
         (feedback::about_run(site, report), record.message.clone().filter(|_| !is_done));
-    let earlier = Some(Earlier { run: report.run.clone(), work, message, reason });
+    let work = work.map(|it| without_landed_parts(site, record, it)).transpose()?;
+    let earlier = Some(Earlier { run: report.run.clone(), work, message, reason, is_rerun: false });
     Ok(RunSpec { earlier, undoes: spec.undoes.filter(|_| !is_done), ..spec })
 }
 
@@ -51,7 +53,10 @@ pub(crate) fn continuing_with(
         Some(Task { assignment: Some(same), .. }) => {
             (spec.of_assignment(runtime, same.clone()), argv)
         }
-        Some(task) => (spec.of_command(runtime, &task.argv()), task.argv()),
+        Some(task) => {
+            let earlier = spec.earlier.clone().map(|it| Earlier { is_rerun: true, ..it });
+            (RunSpec { earlier, ..spec }.of_command(runtime, &task.argv()), task.argv())
+        }
         None => {
             return Err(Error::usage(format!(
                 "run {run} has no command on record; give one: treegate continue {run} -- COMMAND"
@@ -110,7 +115,11 @@ pub(crate) fn continuing_by_hand(
     step: &Step,
 ) -> Result<(RunSpec, Vec<OsString>)> {
     let step = record.task.as_ref().map_or(step.clone(), |task| with_gates_of(task, step));
-    let step = Step { confine: step.confine.or(Some(false)), ..step };
+    // Work that was held has now been looked at, so it is to land.
+    let is_held = record.report.land == Land::None && step.branch.is_none();
+    let usual = if runtime.config()?.land == Land::Commit { Land::Commit } else { Land::Files };
+    let land = step.land.or(is_held.then_some(usual));
+    let step = Step { confine: step.confine.or(Some(false)), land, ..step };
     let spec = RunSpec { takes_a_seat: false, ..continuing(runtime, record, &step)? };
     let shell = std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or("/bin/sh".into());
     // As a child it takes a process group of its own, so Ctrl-C at its prompt does not end the run.

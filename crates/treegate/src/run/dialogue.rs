@@ -88,10 +88,12 @@ impl Dialogue {
         [&files, &lease.tmp()].into_iter().try_for_each(|it| fs::own_dir(it))?;
         fs::replace(&prompt_file, self.message(working).as_bytes())?;
         let id = self.conversation.as_ref().map_or_else(ConversationId::random, |it| it.id.clone());
+        let seen_files =
+            if is_confined { scratch.with_file_name("conversation") } else { files.clone() };
         let places = Places {
             prompt_file: &scratch.join("prompt.md"),
             conversation: &id,
-            conversation_folder: &files,
+            conversation_folder: &seen_files,
             scratch: &scratch,
         };
         let command = self.agent.command(self.conversation.is_some(), is_confined, &places)?;
@@ -100,7 +102,7 @@ impl Dialogue {
             is_confined.then(|| State::open(&self.agent, folder, can_layer())).transpose()?;
         let mut state = state.unwrap_or_default();
         let mut rules = state.rules.clone();
-        rules.set(&files, Access::Write);
+        rules.show(&files, &seen_files, Access::Write);
 
         let (transcript, cancel) = (Mutex::new(self.agent.transcript()), run.cancel().child());
         let root = format!("{}/", working.root().display());

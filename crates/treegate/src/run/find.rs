@@ -35,6 +35,11 @@ pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
             Err(Error::usage(format!("more than one run begins with `{run}`; give more of its id")))
         }
         (None, _) if run == "last" => Err(Error::refused("there has been no run yet")),
+        (None, _) if RunId::parse(run).is_some_and(|id| site.pipeline_file(&id).exists()) => {
+            Err(Error::refused(format!(
+                "{run} stands for several runs; `treegate show {run}` lists them"
+            )))
+        }
         (None, _) => {
             Err(Error::refused(format!("there is no run `{run}`; `treegate log` lists them")))
         }

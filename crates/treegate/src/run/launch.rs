@@ -19,7 +19,7 @@ pub(super) struct Program<'a> {
     /// The step's own variables take precedence over these.
     pub env: Vec<(String, OsString)>,
     pub streams: Streams<'a>,
-    /// What it may see beyond the usual, if it is confined.
+    /// What it may see beyond the usual.
     pub rules: Policy,
     pub cancel: &'a CancelToken,
 }
@@ -53,7 +53,10 @@ pub(super) fn launch(working: &Working, program: Program<'_>) -> Result<Exit> {
             lease.run_worker(launch, Allowance { fence, settings, extras, backends, logs, rules })
         }
         (Some(_), None) => Err(Error::worktree(lease.path(), "the slot is not ready")),
-        (None, _) => Ok(lease.confinement(run.fence()).run(&launch)),
+        (None, _) => Ok(lease.confinement(run.fence()).run(&launch, |policy| {
+            policy.add(rules);
+            Ok(())
+        })),
     })?;
     exit.at("run", &argv[0]).map_err(Error::worker_failed)
 }

@@ -19,6 +19,7 @@ mod frozen;
 mod inquiry;
 mod launch;
 mod notify;
+mod part;
 mod path;
 mod prompt;
 mod reclaim;

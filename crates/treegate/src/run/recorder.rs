@@ -74,6 +74,7 @@ impl Recorder {
             pipeline_step: pipeline.map(|pipeline| pipeline.step.clone()),
             selections: spec.selections.clone(),
             task: spec.task.clone(),
+            is_part: spec.is_part,
             process: Some(std::process::id()),
             ..RunRecord::new(Report { gates: left_out.clone(), ..report }, &site.repo)
         };

@@ -1,20 +1,22 @@
 //! `apply` and `merge`. Each makes a request and a change from what is in the repository
 //! already, and enters the path with them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::part::{landed_paths, part_of, without_landed_parts};
 use super::restore::RECORD_LOST;
 use super::{RunSpec, Step, land_work};
 use crate::config::Config;
 use crate::error::{Error, Result, listed};
-use crate::git::{Author, RefName, Repo};
+use crate::event::Emit;
+use crate::git::{RefName, Repo};
 use crate::history::{ChangeKind, RunRecord, Work};
+use crate::ids::StepId;
 use crate::path::RepoPath;
 use crate::plan::{self, Selection};
 use crate::pool::is_slot;
 use crate::process::shell_quote;
-use crate::report::{FileChange, Land, Outcome, Report};
+use crate::report::{Land, Outcome, Report};
 use crate::runtime::Runtime;
 
 const MERGE_MESSAGE: &str = "Merge branch '";
@@ -27,6 +29,10 @@ pub(crate) fn apply(
     paths: &[RepoPath],
 ) -> Result<Report> {
     let (site, report) = (&runtime.site, &record.report);
+    // Until its worker ends, a run that continues another has only that one's work on record.
+    if report.parent.is_some() {
+        require_ended(record)?;
+    }
     let mut work = saved_work(&site.repo, record)?;
     work.kind = Some(kind_of(record));
     let mut spec = following(runtime, record, step)?;
@@ -34,16 +40,19 @@ pub(crate) fn apply(
         spec.step.message.or(record.message.clone()).or(Some(report.step.to_string()));
     let part =
         (!paths.is_empty()).then(|| part_of(&site.repo, record, &work, paths)).transpose()?;
-    let Some(part) = part.flatten() else { return land_work(runtime, spec, work) };
-    let applied = land_work(runtime, RunSpec { undoes: None, decides: None, ..spec }, part)?;
-    let (children, undone) = (site.history.children(&report.run)?, site.history.undone()?);
-    let is_in = |it: &&Report| {
-        matches!(it.outcome, Outcome::Landed | Outcome::Unchanged) && !undone.contains_key(&it.run)
+    let Some(part) = part.flatten() else {
+        return land_work(runtime, spec, without_landed_parts(site, record, work)?);
     };
-    let parts = children.iter().map(|it| &it.report).filter(is_in);
-    let done: HashSet<_> = parts.flat_map(|it| &it.changes).flat_map(FileChange::paths).collect();
-    if report.changes.iter().flat_map(FileChange::paths).all(|path| done.contains(path)) {
-        site.history.decide(std::slice::from_ref(&report.run))?;
+    // The step's name goes on meaning the run that has all of the work.
+    if spec.step.id == report.step {
+        spec.step.id = StepId::new(&format!("{:.59}-part", report.step));
+    }
+    let applied =
+        land_work(runtime, RunSpec { undoes: None, decides: None, is_part: true, ..spec }, part)?;
+    match landed_paths(site, record)?.1 {
+        true => site.history.decide(std::slice::from_ref(&report.run))?,
+        false => runtime
+            .warn(format!("the rest has not landed; to land it: treegate apply {}", report.run)),
     }
     Ok(applied)
 }
@@ -123,40 +132,6 @@ fn kind_of(record: &RunRecord) -> ChangeKind {
         }
         kind => kind.unwrap_or(ChangeKind::Work),
     }
-}
-
-/// The part of `work` that is in `paths`. It is `None` if that is all of it.
-fn part_of(
-    repo: &Repo,
-    record: &RunRecord,
-    work: &Work,
-    paths: &[RepoPath],
-) -> Result<Option<Work>> {
-    let (run, trees) =
-        (&record.report.run, [&repo.tree_of(&work.base)?, &repo.tree_of(&work.capture)?]);
-    let changed = repo.diff(Some(trees[0]), trees[1])?;
-    if let Some(path) = paths.iter().find(|path| !changed.iter().any(|it| it.path.is_within(path)))
-    {
-        return Err(Error::usage(format!(
-            "run {run} changed nothing at `{path}`; `treegate diff --stat {run}` lists its files"
-        )));
-    }
-    let tree = repo.only_paths(trees, paths)?;
-    if tree == *trees[1] && work.unresolved.is_empty() {
-        return Ok(None);
-    }
-    let (parents, message) =
-        ([work.base.clone(), work.capture.clone()], format!("treegate: part of run {run}"));
-    let (capture, chosen) = (
-        repo.commit(&tree, &parents, &message, Author::Treegate)?,
-        repo.diff(Some(trees[0]), &tree)?,
-    );
-    let mut part = Work { capture, ..work.clone() };
-    part.unresolved.retain(|conflict| chosen.iter().any(|it| it.path == conflict.path));
-    // Part of a branch is not the branch.
-    part.kind.take_if(|kind| matches!(kind, ChangeKind::Merge { .. }));
-    part.kind.get_or_insert(ChangeKind::Work);
-    Ok(Some(part))
 }
 
 /// The whole of an atomic pipeline keeps the plans of its steps, cut down to the gates that are

@@ -41,7 +41,7 @@ impl Frozen {
                 text: truncate_output(&text, MAX_HUNK_BYTES),
             };
             Ok(ConflictReport {
-                path: conflict.path.to_string(),
+                path: crate::git::before_moved_aside(&conflict.path).to_string(),
                 description: conflict.description.clone(),
                 hunks: hunks.map(hunk).collect(),
                 lost_to: self.rival(conflict, &sides, &landings).ok().flatten(),

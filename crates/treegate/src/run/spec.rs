@@ -29,6 +29,8 @@ pub(crate) struct RunSpec {
     pub parent: Option<RunId>,
     /// The run that leaves the inbox once this one has its work.
     pub decides: Option<RunId>,
+    /// True if it applies only some paths of its parent's work.
+    pub is_part: bool,
     /// What its worker goes on from.
     pub earlier: Option<Earlier>,
     /// What `continue` is to do by default.
@@ -69,6 +71,7 @@ impl RunSpec {
             earlier,
             task,
             subfolder,
+            is_part: false,
             takes_a_seat: true,
             pipeline,
             warnings,

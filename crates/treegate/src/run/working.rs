@@ -196,7 +196,13 @@ impl Attempt {
         let from_tip = |work: Option<Work>, reason| {
             let message =
                 self.change.as_ref().filter(|_| work.is_some()).map(|it| it.message.clone());
-            Some(Next::FromTip(Box::new(Earlier { run: run.id().clone(), work, message, reason })))
+            Some(Next::FromTip(Box::new(Earlier {
+                run: run.id().clone(),
+                work,
+                message,
+                reason,
+                is_rerun: false,
+            })))
         };
         let afresh =
             || from_tip(None, format!("{reason}You are starting again from the latest files.\n"));

@@ -99,7 +99,9 @@ impl Workspace {
         for run in runs {
             let record = find_run(&self.runtime, run.as_ref())?;
             run::require_ended(&record)?;
-            reports.push(record.report);
+            if reports.iter().all(|it: &Report| it.run != record.report.run) {
+                reports.push(record.report);
+            }
         }
         let ids: Vec<_> = reports.iter().map(|it| it.run.clone()).collect();
         self.runtime.site.history.decide(&ids).map(|()| reports)

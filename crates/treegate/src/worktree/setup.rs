@@ -21,13 +21,9 @@ pub(crate) struct Confinement<'a> {
 }
 
 impl Confinement<'_> {
-    pub fn run(&self, launch: &Launch<'_>) -> std::io::Result<Exit> {
-        self.run_with(launch, |_| Ok(()))
-    }
-
-    /// As [`run`](Self::run), after `adjust` has changed the fence's rules. What that returns is
-    /// kept until the command has ended.
-    pub fn run_with<T>(
+    /// Runs a command after `adjust` has changed the fence's rules. What that returns is kept until
+    /// the command has ended.
+    pub fn run<T>(
         &self,
         launch: &Launch<'_>,
         adjust: impl FnOnce(&mut Policy) -> Result<T>,

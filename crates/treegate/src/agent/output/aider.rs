@@ -1,56 +1,49 @@
-//! What Aider prints. It has no events: a few known lines stand among the model's words.
+//! What Aider prints, with its record of the model's messages among that. It has no events.
 
 use super::{SUMMARY_LIMIT, Said, Transcript, keep_end};
 use crate::history::Usage;
 
-/// How the lines begin in which it tells of its own settings. All before them is its own words too.
-const BANNER: &[&str] = &[
-    "Aider v",
-    "Model: ",
-    "Main model: ",
-    "Weak model: ",
-    "Editor model: ",
-    "Git repo: ",
-    "Repo-map: ",
-    "Restored previous",
-    "Analytics have",
-    "Note: in-chat",
-    "Cur working dir",
-    "Git working dir", "Initial repo scan", "Warning: For large repos", "See: https://aider.chat",
-];
+/// Each line of that record begins with one of these words.
+const RECORD: &[&str] = &["SYSTEM", "USER", "ASSISTANT", "TO", "-------"];
 
 pub(super) fn read(transcript: &mut Transcript, line: &str) -> Vec<Said> {
-    let mut said = vec![Said::Aside(line.into())];
-    if line.starts_with("Tokens: ") {
-        // This line follows each answer, so any earlier error has been overcome.
-        let words = prose(&std::mem::take(&mut transcript.pending));
-        transcript.says(&words);
-        (transcript.failure, transcript.has_answered) = (None, true);
-        transcript.usage = transcript.usage.plus(usage(line));
-    } else if line.starts_with("Cost: $") {
-        transcript.usage = transcript.usage.plus(usage(line));
-    } else if let Some(path) = line.strip_prefix("Applied edit to ") {
-        said = vec![Said::Action(format!("edit {path}"))];
-    } else if line.starts_with("litellm.") {
-        (transcript.failure, transcript.pending) = (Some(line.into()), String::new());
-        said = vec![Said::Action(line.into())];
-    } else if line.starts_with("No LLM model was specified") && !transcript.has_answered {
-        // It would go on to wait for a login in the browser.
-        (transcript.failure, transcript.is_stuck) = (Some(line.into()), true);
-    } else if !transcript.has_answered && BANNER.iter().any(|start| line.starts_with(start)) {
+    let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
+    if RECORD.contains(&first) {
+        // What is sent to the model has earlier answers too, but a new answer comes last.
+        keep_end(&mut transcript.pending, rest, 64 * SUMMARY_LIMIT);
+        return Vec::new();
+    } else if line.starts_with("LLM RESPONSE ") {
         transcript.pending.clear();
-    } else {
-        keep_end(&mut transcript.pending, line, 64 * SUMMARY_LIMIT);
+        return Vec::new();
     }
-    said
+    match first {
+        // This line follows each answer, so any earlier error has been overcome.
+        "Tokens:" => {
+            let words = prose(&std::mem::take(&mut transcript.pending));
+            transcript.says(&words);
+            (transcript.failure, transcript.has_answered) = (None, true);
+            transcript.usage = transcript.usage.plus(usage(line));
+        }
+        "Cost:" => transcript.usage = transcript.usage.plus(usage(line)),
+        _ if first.starts_with("litellm.") && first.contains("Error") => {
+            transcript.failure = Some(line.into());
+            return vec![Said::Action(line.into())];
+        }
+        // It would go on to wait for a login in the browser.
+        _ if line.starts_with("No LLM model was specified") && !transcript.has_answered => {
+            (transcript.failure, transcript.is_stuck) = (Some(line.into()), true);
+        }
+        _ => {}
+    }
+    let edit =
+        line.strip_prefix("Applied edit to ").map(|path| Said::Action(format!("edit {path}")));
+    vec![edit.unwrap_or(Said::Aside(line.into()))]
 }
 
 /// An answer without its edits, each of which is a file's name and then a fenced block.
 fn prose(answer: &str) -> String {
     let (mut kept, mut is_inside) = (Vec::<&str>::new(), false);
-    // Before it asks the model again, it names the files that it has added to the chat.
-    let is_name = |line: &&str| line.is_empty() || !line.contains(' ') && line.trim_end_matches('.').contains(['.', '/']);
-    for line in answer.lines().skip_while(is_name) {
+    for line in answer.lines() {
         if line.starts_with("```") {
             kept.pop_if(|name| !is_inside && !name.is_empty() && !name.contains(' '));
             is_inside = !is_inside;
