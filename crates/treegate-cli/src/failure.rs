@@ -56,6 +56,10 @@ impl Failure {
         }
     }
 
+    pub fn message(&self) -> String {
+        self.describe().1
+    }
+
     fn describe(&self) -> (&'static str, String, Outcome) {
         let (kind, message, outcome) = match self {
             Self::Library(error) => (error.kind(), error.to_string(), error.outcome()),

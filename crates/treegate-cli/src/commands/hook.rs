@@ -1,4 +1,4 @@
-//! `treegate hook`: Claude Code's WorktreeCreate and WorktreeRemove hooks.
+//! `treegate hook`: Claude Code's WorktreeCreate, WorktreeRemove and SubagentStop hooks.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -21,9 +21,19 @@ pub struct Args {
 enum Event {
     WorktreeCreate,
     WorktreeRemove,
+    SubagentStop,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
+    let stops_subagent = matches!(args.event, Event::SubagentStop);
+    answer(args, session).map_err(|failure| match failure {
+        // Claude Code takes exit 2 from this hook to mean that the subagent must go on.
+        failure if stops_subagent => Failure::Refused(failure.message()),
+        failure => failure,
+    })
+}
+
+fn answer(args: Args, session: &Session) -> Done {
     let input: Value =
         serde_json::from_reader(std::io::stdin().take(MAX_INPUT_BYTES)).map_err(|error| {
             Failure::Usage(format!(
@@ -50,17 +60,26 @@ pub fn run(args: Args, session: &Session) -> Done {
             if !path.exists() {
                 return session.print(&json!({"path": path.to_string_lossy()}), String::new);
             }
-            // Never by force: this also fires when a subagent ends, with work that someone wants.
+            // Never by force: the session may have left work that someone wants.
             let removal = session
                 .within(&path)
                 .open()?
                 .cleanup_worktree(path.canonicalize()?, Cleanup::default())?;
             session.print(&removal, || super::rm::text(&removal, "worktree"))
         }
+        Event::SubagentStop => {
+            let summary = field("last_assistant_message").ok();
+            let (id, cwd) = (field("agent_id")?, field("cwd")?);
+            // A subagent without a worktree of its own can be anywhere, even outside a repository.
+            match Path::new(cwd).iter().any(|it| it.to_string_lossy().contains(id)) {
+                true => super::subagent::stopped(id, summary, &session.within(cwd)),
+                false => session.print(&json!({}), String::new),
+            }
+        }
     }
 }
 
-/// Adds both hooks to the project's settings, and leaves the rest as it is.
+/// Adds the hooks to the project's settings, and leaves the rest as it is.
 pub fn install(root: &Path) -> Result<PathBuf, Failure> {
     let path = root.join(".claude/settings.json");
     let wrong = |problem: String| {
@@ -74,9 +93,11 @@ pub fn install(root: &Path) -> Result<PathBuf, Failure> {
     let before: Value = serde_json::from_str(text.unwrap_or("{}"))
         .map_err(|error| wrong(format!("it is not JSON: {error}")))?;
     let mut settings = before.clone();
-    for (event, word) in
-        [("WorktreeCreate", "worktree-create"), ("WorktreeRemove", "worktree-remove")]
-    {
+    for (event, word) in [
+        ("WorktreeCreate", "worktree-create"),
+        ("WorktreeRemove", "worktree-remove"),
+        ("SubagentStop", "subagent-stop"),
+    ] {
         let hooks = settings
             .as_object_mut()
             .and_then(|all| all.entry("hooks").or_insert(json!({})).as_object_mut());

@@ -4,12 +4,14 @@ use crate::failure::Done;
 use crate::render::{DIM, WARN, clean, line};
 use crate::session::Session;
 
+const THEN: &str = "To give a coding agent a task: treegate do \"PROMPT\"";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Print the JSON Schema of treegate.toml instead
     #[arg(long, conflicts_with = "claude")]
     schema: bool,
-    /// Also add the worktree hooks to Claude Code's project settings
+    /// Also add treegate's hooks to Claude Code's project settings
     #[arg(long)]
     claude: bool,
 }
@@ -23,7 +25,7 @@ pub fn run(args: Args, session: &Session) -> Done {
     let settings = args.claude.then(|| super::hook::install(workspace.root())).transpose()?;
     let settings = settings.map(|path| path.to_string_lossy().into_owned());
     let hooks: String =
-        settings.iter().map(|path| format!("The worktree hooks are in {}\n", line(path))).collect();
+        settings.iter().map(|path| format!("The hooks are in {}\n", line(path))).collect();
     if args.claude && workspace.root().join("treegate.toml").exists() {
         return session.print(&serde_json::json!({"claude_settings": settings}), || hooks);
     }
@@ -39,9 +41,11 @@ pub fn run(args: Args, session: &Session) -> Done {
         found if found.is_empty() => {
             "No test command was recognised, so add your gate to the file.".to_owned()
         }
-        found if offers => format!("Found: {found}."),
+        found if offers => format!("Found: {found}.\n{THEN}"),
         found => {
-            format!("Found: {found}. To try the gates on your files as they are: treegate check")
+            format!(
+                "Found: {found}. To try the gates on your files as they are: treegate check\n{THEN}"
+            )
         }
     };
     let path = path.to_string_lossy();

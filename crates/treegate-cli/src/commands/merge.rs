@@ -1,5 +1,7 @@
 //! `treegate merge`
 
+use treegate::Outcome;
+
 use super::path::BranchArg;
 use crate::args::{CommitOptions, GateOptions};
 use crate::failure::Done;
@@ -21,9 +23,12 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Done {
     let (workspace, branch) = (session.approved(session.open()?)?, &args.of.branch);
     let step = args.commit.apply(args.gates.apply(session.step(&format!("merge-{branch}"))?));
-    session.conclude(if args.squash {
-        workspace.squash(branch, &step)
-    } else {
-        workspace.merge(branch, &step)
-    })
+    let result =
+        if args.squash { workspace.squash(branch, &step) } else { workspace.merge(branch, &step) };
+    let has_landed = result.as_ref().is_ok_and(|it| it.outcome == Outcome::Landed);
+    let done = session.conclude(result);
+    if has_landed {
+        super::subagent::merged(branch, &workspace);
+    }
+    done
 }

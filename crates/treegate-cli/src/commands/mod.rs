@@ -27,6 +27,7 @@ mod shell_init;
 mod show;
 mod status;
 mod stop;
+mod subagent;
 mod switch;
 mod trust;
 mod undo;

@@ -31,6 +31,9 @@ fn the_worktree_hooks_make_a_ready_worktree_and_never_lose_its_work() {
     p.sh(&format!("{remove}; test ! -e {path}; {remove}"));
     assert_eq!(p.sh("git show worktree-bold-oak:w"), "work");
     p.tg(&["hook", "worktree-create"]).exits(2);
+    p.tg(&["hook", "subagent-stop"]).exits(1);
+    let elsewhere = r#"echo '{"cwd": "/", "agent_id": "a1234567"}' | treegate hook subagent-stop"#;
+    assert_eq!(p.sh(elsewhere), "");
 }
 
 #[test]
@@ -38,13 +41,13 @@ fn init_adds_the_hooks_once_and_disturbs_nothing_else() {
     let p = Project::new();
     p.write(".claude/settings.json", "\u{feff}{\"z\": 1,\r\n\"hooks\": {\"Stop\": []}, \"a\": 2}");
     p.sh("treegate init --claude; treegate init --claude");
-    let hook = |word| {
-        format!(r#"[{{"hooks":[{{"type":"command","command":"treegatehookworktree-{word}"}}]}}]"#)
-    };
+    let hook =
+        |word| format!(r#"[{{"hooks":[{{"type":"command","command":"treegatehook{word}"}}]}}]"#);
     let expected = format!(
-        r#"{{"z":1,"hooks":{{"Stop":[],"WorktreeCreate":{},"WorktreeRemove":{}}},"a":2}}"#,
-        hook("create"),
-        hook("remove")
+        r#"{{"z":1,"hooks":{{"Stop":[],"WorktreeCreate":{},"WorktreeRemove":{},"SubagentStop":{}}},"a":2}}"#,
+        hook("worktree-create"),
+        hook("worktree-remove"),
+        hook("subagent-stop")
     );
     assert_eq!(p.read(".claude/settings.json").split_whitespace().collect::<String>(), expected);
     p.write(".claude/settings.json", "{broken");

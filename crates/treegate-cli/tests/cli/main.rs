@@ -7,6 +7,8 @@ mod at_a_terminal;
 mod backends;
 mod best_of;
 mod changes;
+#[cfg(target_os = "linux")]
+mod claude_hooks;
 mod config;
 #[cfg(target_os = "linux")]
 mod confined;

@@ -119,6 +119,26 @@ fn an_agent_can_watch_stop_and_take_over_another_run() {
 }
 
 #[test]
+fn an_agent_can_hand_work_to_another() {
+    let p = Project::new();
+    crate::agents::define(&p, "echo \"$message\" | grep -e --TASK >> seen", "");
+    let mut client = Client::start(&p);
+    let mut earlier = Value::Null;
+    for prompt in ["--TASK one", "--TASK two"] {
+        let started =
+            client.call("start_agent", json!({"prompt": prompt, "run": earlier})).answer();
+        let ended = client.call("wait_for_runs", json!({"runs": [started["run"]]})).answer();
+        assert_eq!(ended["runs"][0]["outcome"], "landed");
+        assert_eq!(ended["runs"][0]["parent"], earlier);
+        assert!(p.read("seen").ends_with(&format!("{prompt}\n")));
+        earlier = started["run"].clone();
+    }
+    let unknown =
+        client.call("start_agent", json!({"prompt": "go", "agent": "--no-gates"})).answer();
+    assert!(unknown["error"]["message"].as_str().unwrap().contains("no agent `--no-gates`"));
+}
+
+#[test]
 fn a_cancelled_beginning_leaks_no_slot() {
     let (p, (setup, mark)) = (Project::new(), hang(2));
     p.configure(&format!("[worktrees]\nsetup = '{setup}'"));

@@ -22,14 +22,14 @@ request_max_retries = 0
 stream_max_retries = 0
 END"#;
 
-struct Bench {
-    p: Project,
+pub struct Bench {
+    pub p: Project,
     agent: &'static str,
 }
 
 impl Bench {
     /// It is `None` if the test is skipped.
-    fn new(agent: &'static str) -> Option<Self> {
+    pub fn new(agent: &'static str) -> Option<Self> {
         // Codex will not put its helpers under /tmp.
         let mut p = Project::empty_in("/var/tmp".as_ref());
         p.sh("git init -q -b main");
@@ -58,7 +58,7 @@ impl Bench {
     }
 
     /// Runs a shell `script` beside a model that takes these `turns`. `$AGENT` is the agent's name.
-    fn beside(&self, turns: Value, script: &str) -> Answer {
+    pub fn beside(&self, turns: Value, script: &str) -> Answer {
         self.p.sh("rm -rf $TMP/model; mkdir $TMP/model");
         self.p.write("../model/script.json", &self.p.expand(&turns.to_string()));
         let line = [ISOLATED, &["python3", MODEL, "$TMP/model", "sh", "-ec", script]].concat();
@@ -66,7 +66,7 @@ impl Bench {
     }
 
     /// The turns that write a file and then say `summary`. Aider does both in one.
-    fn edit(&self, path: &str, text: &str, summary: &str) -> Vec<Value> {
+    pub fn edit(&self, path: &str, text: &str, summary: &str) -> Vec<Value> {
         match self.agent {
             "aider" => vec![json!({"say": summary, "write": path, "text": text})],
             _ => vec![json!({"write": path, "text": text}), json!({"say": summary})],
@@ -74,7 +74,7 @@ impl Bench {
     }
 
     /// What the model was asked, in order.
-    fn requests(&self) -> Vec<String> {
+    pub fn requests(&self) -> Vec<String> {
         self.p.read("../model/requests.jsonl").lines().map(Into::into).collect()
     }
 

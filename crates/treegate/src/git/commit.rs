@@ -182,6 +182,12 @@ impl Repo {
         Ok(git.args(["--not", "--branches", "--tags", "--remotes"]).run()?.is_empty())
     }
 
+    /// Whether a local branch other than `branch` leads to `commit`.
+    pub fn is_on_another_branch(&self, commit: &CommitId, branch: &super::RefName) -> Result<bool> {
+        let git = self.git("rev-list").args(["-1", commit.as_str(), "--not"]);
+        Ok(git.args([&format!("--exclude={branch}"), "--branches"]).run()?.is_empty())
+    }
+
     /// The reflog of a worktree's HEAD, oldest first. Each line has the new commit as its second
     /// word, and the reason after a tab.
     fn reflog(&self, worktree: &super::Registration) -> Vec<u8> {

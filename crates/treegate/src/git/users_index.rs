@@ -13,6 +13,11 @@ use crate::error::{Context, Result};
 use crate::path::RepoPath;
 
 impl Repo {
+    /// Makes this worktree's index equal to its HEAD, and changes no file. This is left to git.
+    pub fn reset_index(&self) -> Result<()> {
+        self.git("reset").arg("-q").run().map(drop)
+    }
+
     /// Every path whose entry in the index `new` differs in any way from that in `old`, with its
     /// new entry. It is `None` if either index is not plain.
     pub fn index_differences(

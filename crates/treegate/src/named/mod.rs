@@ -1,6 +1,7 @@
 //! Named worktrees: lasting ones, for a branch, in `.worktrees/`.
 
 mod create;
+mod finish;
 mod inspect;
 mod name;
 mod prune;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use create::{IfExists, NewWorktree};
 pub(crate) use create::{create_worktree, undo_unfinished_worktrees};
+pub(crate) use finish::finish_worktree;
 pub use inspect::WorktreeStatus;
 pub(crate) use inspect::worktree_statuses;
 pub(crate) use prune::prune;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Workspace;
 use crate::error::Result;
+
 use crate::named::{self, Cleanup, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
 use crate::report::Report;
 use crate::run::{self, Step};
@@ -43,6 +44,12 @@ impl Workspace {
     /// As [`cleanup_worktree`](Self::cleanup_worktree), for the worktree of `branch`.
     pub fn remove_worktree(&self, branch: &str, options: Cleanup) -> Result<Removal> {
         named::remove_worktree(&self.runtime, branch, options)
+    }
+
+    /// Commits all the files of `branch`'s worktree that are not ignored, and runs no gate or hook.
+    /// If the branch then has no commit of its own, it is removed together with its worktree.
+    pub fn finish_worktree(&self, branch: &str, message: &str) -> Result<Option<Removal>> {
+        named::finish_worktree(&self.runtime, branch, message)
     }
 
     /// Brings `branch` into the current one through the queue and the gates, keeping its commits.

@@ -121,7 +121,7 @@ struct Which {
 #[tool_router(router = step_tools)]
 impl Server {
     #[tool(
-        description = "Get a worktree of your own with the user's current files. Make every edit under the returned path, then call submit_step."
+        description = "Get a worktree of your own with the user's current files. Make every edit under the returned path, then call submit_step. If you are not allowed to write there, ask the user to allow that folder."
     )]
     async fn begin_step(
         &self,
