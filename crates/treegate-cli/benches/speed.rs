@@ -18,7 +18,8 @@ const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all: [(&str, fn()); 7] = [
+    let all: [(&str, fn()); 8] = [
+        ("migration", migration),
         ("small", small),
         ("queue", queue),
         ("pipeline", pipeline),
@@ -129,6 +130,28 @@ db.commit()";
             });
         }
     }
+}
+
+/// Every hundredth item is bad. A gate run counts as soon as it has begun, even if it is cut short.
+fn migration() {
+    let p = Project::new();
+    p.sh("mkdir src; for n in $(seq -w 500); do echo old > src/$n; done; git add -A; git commit -qm files");
+    p.configure("[[gate]]\nname = 'slow'\nrun = 'sleep 2; ! grep -rq bad src'");
+    let worker = "case $TREEGATE_ITEM in *37) echo bad;; *) echo new;; esac > $TREEGATE_ITEM";
+    p.write(
+        "../plan.toml",
+        &format!("[[step]]\nid = 'm'\neach = {{ glob = 'src/*' }}\nrun = '{worker}'"),
+    );
+    let started = Instant::now();
+    let progress = p.tg(&["pipeline", "$TMP/plan.toml"]).is("gate_failed").json["progress"].take();
+    let elapsed = started.elapsed().as_secs_f64();
+    assert_eq!(
+        p.sh("grep -rl new src | wc -l; grep -rl old src | sort | xargs"),
+        "495\nsrc/037 src/137 src/237 src/337 src/437".to_owned()
+    );
+    println!("  500 items, 5 of them bad: {progress}");
+    println!("  gate runs begun: {}", p.sh("ls .git/treegate/runs/*/*-slow.log | wc -l"));
+    compare("all of it / one gate", 1, || (elapsed, shell(&p, "sleep 2")));
 }
 
 fn queue() {

@@ -84,11 +84,24 @@ pub struct LandOptions {
 }
 
 #[derive(Args)]
+pub struct ReviewOptions {
+    /// Let the change touch protected paths, such as treegate.toml; this is recorded, and today's gates judge it
+    #[arg(long)]
+    pub allow_protected: bool,
+}
+
+#[derive(Args)]
 pub struct WorkerOptions {
+    /// Reject a change to any path but these, in gitignore syntax
+    #[arg(long, value_name = "GLOB")]
+    allow: Vec<String>,
+    /// Reject a change to these paths too, in gitignore syntax
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<String>,
     /// Stop an attempt of the worker after this long, such as 10m
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
-    /// Run the worker again, up to N times, after a failed gate or a conflict [default: 2 for an agent, else 0]
+    /// Run the worker again, up to N times, after a failed gate, a rejection or a conflict [default: 2 for an agent, else 0]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
     /// Fail if the worker changes nothing
@@ -107,6 +120,8 @@ pub struct WorkerOptions {
 
 impl WorkerOptions {
     pub fn apply(&self, step: Step) -> Step {
+        let step =
+            self.protect.iter().fold(self.allow.iter().fold(step, Step::allow), Step::protect);
         let step = self.retries.into_iter().fold(step, Step::retries);
         let step = self.timeout.into_iter().fold(step, Step::timeout);
         if self.confine || self.no_confine { step.confine(self.confine) } else { step }

@@ -65,8 +65,9 @@ errors! {
         /// What is wrong with them.
         reason: String,
     }
-    /// The change is of a kind that never lands.
-    #[error("{reason}{}", listed(.paths))]
+    /// The change is of a kind that never lands. If it breaks several rules, the reason has a line
+    /// for each, with its paths.
+    #[error("{reason}{}", if .reason.contains('\n') { String::new() } else { listed(.paths) })]
     Rejected = "rejected" {
         /// The paths in question.
         paths: Vec<PathBuf>,

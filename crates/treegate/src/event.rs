@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{RunId, StepId};
-use crate::report::{GateReport, Outcome, words};
+use crate::report::{GateReport, Outcome, Tally, words};
 
 /// Something that happened in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// What happened. The history keeps all but `Progress`, `Output`, `Activity` and `Feedback`.
+/// What happened. The history keeps all but `Progress`, `Tally`, `Output`, `Activity` and `Feedback`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -86,6 +86,13 @@ pub enum EventKind {
         done: u64,
         /// How many there are.
         total: u64,
+    },
+    /// A pipeline has come this far.
+    #[non_exhaustive]
+    Tally {
+        /// Its items, by what has become of them.
+        #[serde(flatten)]
+        tally: Tally,
     },
     /// The latest line of a logged command, a few times a second at most.
     #[non_exhaustive]

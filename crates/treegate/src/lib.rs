@@ -62,7 +62,7 @@ pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::Exit;
 pub use report::{
     AgentReport, ChangeStatus, ConflictReport, Failure, FileChange, FileStat, FixerReport,
-    FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity,
+    FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity, Tally,
 };
 pub use run::{Prompt, Step, StepContext, WorkerOutput};
 pub use sandbox::{Executor, Job};

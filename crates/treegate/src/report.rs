@@ -47,13 +47,22 @@ pub struct Report {
     pub confined: bool,
     /// Whether the gates were switched off for this run.
     pub no_gates: bool,
+    /// Whether the user let this run change protected paths.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_protected: bool,
+    /// The reasons why it awaits the user's review.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_for: Vec<String>,
+    /// The paths that those reasons are about.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_paths: Vec<String>,
     /// Paths edited by hand while the gates ran, which the gates therefore did not see.
     pub ungated_paths: Vec<String>,
     /// The earlier run after which this change, good alone, fails its gates.
     pub clashes_with: Option<RunId>,
     /// The pipeline that it was part of.
     pub pipeline: Option<RunId>,
-    /// The run that it takes back.
+    /// The run or the pipeline that it takes back.
     pub undoes: Option<RunId>,
     /// The run that has taken it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -79,6 +88,9 @@ pub struct Report {
     /// If this stands for a whole pipeline: the latest run of each of its steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Report>,
+    /// If this stands for a whole pipeline: how far that has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Tally>,
     /// How many times the worker ran.
     pub attempts: u32,
     /// What a closure worker returned.
@@ -114,6 +126,10 @@ impl Report {
             fenced: false,
             confined: false,
             no_gates: false,
+            allow_protected: false,
+            held_for: Vec::new(),
+            held_paths: Vec::new(),
+            progress: None,
             ungated_paths: Vec::new(),
             clashes_with: None,
             pipeline: None,
@@ -134,6 +150,30 @@ impl Report {
             error: None,
         }
     }
+
+    /// Whether nothing is left to be done about it.
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.outcome, Outcome::Landed | Outcome::Unchanged)
+    }
+
+    /// Whether it is a step of an atomic pipeline, which lands only on that one's private tip.
+    pub(crate) fn is_private(&self) -> bool {
+        self.land == Land::Branch && self.branch.is_none()
+    }
+}
+
+/// How far a pipeline has come. It counts items, and a step without any as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Those that have landed or changed nothing.
+    pub done: usize,
+    /// Those that have failed.
+    pub failed: usize,
+    /// Those that await the user's review.
+    pub held: usize,
+    /// All the others.
+    pub left: usize,
 }
 
 macro_rules! words {

@@ -142,6 +142,25 @@ impl Site {
         self.pipelines().join(id.as_str())
     }
 
+    /// The folder for a pipeline's items and outputs.
+    pub fn pipeline_data(&self, id: &RunId) -> PathBuf {
+        self.pipelines().join(format!("{id}.data"))
+    }
+
+    pub fn pipeline_items(&self, id: &RunId, step: &str) -> PathBuf {
+        self.pipeline_data(id).join(format!("items-{step}"))
+    }
+
+    /// What all the runs of a step have written to `TREEGATE_OUTPUT`.
+    pub fn pipeline_output(&self, id: &RunId, step: &str) -> PathBuf {
+        self.pipeline_data(id).join(format!("output-{step}"))
+    }
+
+    /// What one run has written there.
+    pub fn step_output(&self, run: &RunId) -> PathBuf {
+        self.log_dir(run).join("output")
+    }
+
     /// Attempts count from 1.
     pub fn worker_log(&self, run: &RunId, attempt: u32) -> PathBuf {
         self.log_dir(run).join(format!("worker-{attempt}.log"))

@@ -1,7 +1,7 @@
 //! `treegate apply`
 
 use super::show::RunArg;
-use crate::args::{CommitOptions, GateOptions, LandOptions};
+use crate::args::{CommitOptions, GateOptions, LandOptions, ReviewOptions};
 use crate::failure::Done;
 use crate::session::Session;
 
@@ -15,6 +15,8 @@ pub struct Args {
     commit: CommitOptions,
     #[command(flatten)]
     land: LandOptions,
+    #[command(flatten)]
+    review: ReviewOptions,
     /// Land only the changes to these files and folders
     #[arg(last = true, value_name = "PATH")]
     paths: Vec<std::path::PathBuf>,
@@ -25,5 +27,6 @@ pub fn run(args: Args, session: &Session) -> Done {
     let earlier = workspace.show(&args.of.run)?;
     let step =
         args.land.apply(args.commit.apply(args.gates.apply(session.step(earlier.step.as_str())?)));
+    let step = step.allow_protected(args.review.allow_protected);
     session.conclude(workspace.apply_paths(earlier.run.as_str(), &step, args.paths))
 }

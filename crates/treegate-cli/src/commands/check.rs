@@ -19,15 +19,33 @@ pub fn run(args: Args, session: &Session) -> Done {
         session.print_outcome(&report, || render::early_verdict(&report));
         return Ok(session.code_of(&report).into());
     }
+    let no_options = || {
+        Failure::Usage("inside a worker, `treegate check` takes no options, and is run in the worker's own folder".into())
+    };
+    if is_in_confined_slot(session) {
+        return Err(no_options());
+    }
     let check = || {
         let workspace = session.approved(session.open()?)?;
         session.conclude(workspace.check(&args.gates.apply(session.step("check")?)))
     };
     check().map_err(|failure| match failure {
         // The fence keeps a worker from treegate's files.
-        Failure::Library(treegate::Error::Io { .. }) if std::env::var_os("TREEGATE_CHECK").is_some() => {
-            Failure::Usage("inside a worker, `treegate check` takes no options, and is run in the worker's own folder".into())
+        Failure::Library(treegate::Error::Io { .. })
+            if std::env::var_os("TREEGATE_CHECK").is_some() =>
+        {
+            no_options()
         }
         failure => failure,
+    })
+}
+
+/// A check of its own would work there, but would know nothing of the run's gates and rules. Only a
+/// confined worker's slot has a whole repository.
+fn is_in_confined_slot(session: &Session) -> bool {
+    let slot = std::env::var_os("TREEGATE_CHECK").and(std::env::var_os("TREEGATE_WORKTREE"));
+    slot.map(std::path::PathBuf::from).is_some_and(|slot| {
+        slot.join(".git").is_dir()
+            && session.dir.canonicalize().is_ok_and(|it| it.starts_with(slot))
     })
 }

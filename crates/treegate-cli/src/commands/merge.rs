@@ -3,7 +3,7 @@
 use treegate::Outcome;
 
 use super::path::BranchArg;
-use crate::args::{CommitOptions, GateOptions};
+use crate::args::{CommitOptions, GateOptions, ReviewOptions};
 use crate::failure::Done;
 use crate::session::Session;
 
@@ -18,11 +18,14 @@ pub struct Args {
     gates: GateOptions,
     #[command(flatten)]
     commit: CommitOptions,
+    #[command(flatten)]
+    review: ReviewOptions,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
     let (workspace, branch) = (session.approved(session.open()?)?, &args.of.branch);
     let step = args.commit.apply(args.gates.apply(session.step(&format!("merge-{branch}"))?));
+    let step = step.allow_protected(args.review.allow_protected);
     let result =
         if args.squash { workspace.squash(branch, &step) } else { workspace.merge(branch, &step) };
     let has_landed = result.as_ref().is_ok_and(|it| it.outcome == Outcome::Landed);

@@ -1,5 +1,6 @@
 //! `treegate pipeline`
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,15 +12,18 @@ use crate::args::SandboxOptions;
 use crate::detach::detach;
 use crate::failure::Done;
 use crate::render::{
-    Board, DIM, count, line, optional_summary, outcome_style, quote, summary, table,
+    Board, DIM, count, line, optional_summary, outcome_style, quote, short, summary, table, tally,
 };
 use crate::session::Session;
+
+/// So many failed runs are told of, and so many steps that were skipped for one reason.
+const SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A TOML file of [[step]] tables
     file: PathBuf,
-    /// How many steps may run at once [default: the number of processors, at least 4]
+    /// How many workers may run at once [default: the number of processors, at least 4]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Run only what did not land in that pipeline run
@@ -60,13 +64,19 @@ pub fn run(args: Args, session: &Session) -> Done {
         let steps = workspace.plan_pipeline(&pipeline)?;
         return session.print(&serde_json::json!({"steps": steps}), || plan(steps.clone()));
     }
-    let report = workspace.run_pipeline(&pipeline.cancel_token(session.cancel_token()?))?;
+    let report = workspace.run_pipeline(&pipeline.cancel_token(session.cancel_token()?));
+    board.close();
+    let report = report?;
     session.print_outcome(&report, || text(&report, &board, &args.file.to_string_lossy()));
     Ok(session.exit_code(report.outcome).into())
 }
 
 fn name(id: &str, item: Option<&String>) -> String {
-    line(&item.map_or(id.to_owned(), |item| format!("{id} ({item})")))
+    line(
+        &item.map_or(id.to_owned(), |item| {
+            format!("{id} ({})", short(&item.replace('\n', ", "), 100))
+        }),
+    )
 }
 
 fn plan(mut steps: Vec<PlannedStep>) -> String {
@@ -74,12 +84,32 @@ fn plan(mut steps: Vec<PlannedStep>) -> String {
     let row = |step: &PlannedStep| {
         [
             (step.level + 1).to_string(),
-            name(&step.id, step.item.as_ref()),
+            name(&step.id, step.item.as_ref().or(step.each.as_ref())),
             line(&step.needs.join(", ")),
             line(&step.run),
         ]
     };
     table(["WAVE", "STEP", "NEEDS", "RUN"], steps.iter().map(row))
+}
+
+fn skipped(report: &PipelineReport) -> String {
+    let (mut text, mut counts) = (String::new(), BTreeMap::new());
+    for (step, why) in report.steps.iter().filter_map(|it| Some((it, it.skipped.as_ref()?))) {
+        let word = if step.lost_race && step.report.is_some() { "stopped" } else { "skipped" };
+        let seen = counts.entry(why).and_modify(|it| *it += 1).or_insert(1);
+        if *seen <= SHOWN {
+            text += &format!(
+                "{DIM}{word}{DIM:#} {}: {}\n",
+                name(&step.id, step.item.as_ref()),
+                line(why)
+            );
+        }
+    }
+    let more = counts.into_iter().filter(|(_, count)| *count > SHOWN);
+    text.extend(
+        more.map(|(why, count)| format!("{DIM}skipped{DIM:#} {} more: {why}\n", count - SHOWN)),
+    );
+    text
 }
 
 fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
@@ -89,16 +119,15 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
     let failures = counted()
         .filter_map(|step| Some((step.report.as_ref()?, step.optional)))
         .chain(report.landing.iter().map(|run| (run, false)))
-        .filter(|(run, _)| run.error.is_some() && run.outcome != Outcome::Interrupted);
+        .filter(|(run, _)| run.error.is_some() || !run.held_for.is_empty())
+        .filter(|(run, _)| run.outcome != Outcome::Interrupted);
     let tell = |(run, optional)| if optional { optional_summary(run) } else { summary(run) };
-    let mut text: String = failures.map(|failure| format!("\n{}", tell(failure))).collect();
-    text += &board.timeline(&runs);
-    for step in &report.steps {
-        let word = if step.lost_race && step.report.is_some() { "stopped" } else { "skipped" };
-        text.extend(step.skipped.iter().map(|why| {
-            format!("{DIM}{word}{DIM:#} {}: {why}\n", name(&step.id, step.item.as_ref()))
-        }));
+    let mut text: String =
+        failures.clone().take(SHOWN).map(|it| format!("\n{}", tell(it))).collect();
+    if let more @ 1.. = failures.skip(SHOWN).count() {
+        text += &format!("\n{more} more did not land; `treegate show {}` lists them\n", report.run);
     }
+    text += &(board.timeline(&runs) + &skipped(report));
     let landed = report
         .steps
         .iter()
@@ -108,7 +137,10 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
     let (style, total) = (outcome_style(report.outcome), count(counted().count(), "step"));
     let whole = matches!(report.outcome, Outcome::Landed | Outcome::Unchanged);
     let result = if report.atomic && !whole {
-        "passed, and the pipeline is atomic, so nothing landed"
+        match report.outcome {
+            Outcome::Held => "passed, and the whole awaits your review",
+            _ => "passed, and the pipeline is atomic, so nothing landed",
+        }
     } else {
         "landed"
     };
@@ -123,7 +155,12 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
         "\n{style}{}{style:#}: {landed} of {total} {result}{optional} {DIM}(pipeline {}){DIM:#}\n",
         report.outcome, report.run
     );
-    if !whole {
+    if report.steps.iter().any(|step| !step.items.is_empty()) {
+        text += &format!("  {}\n", tally(&report.progress));
+    }
+    if report.outcome == Outcome::Landed {
+        text += &format!("{DIM}To take it back: treegate undo {}{DIM:#}\n", report.run);
+    } else if !whole && (report.outcome != Outcome::Held || report.progress.left > 0) {
         text += &format!(
             "To run the rest: treegate pipeline {} --resume {}\n",
             line(&quote(file)),

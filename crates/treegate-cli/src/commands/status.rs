@@ -82,8 +82,9 @@ fn overlaps(overlaps: &[Overlap]) -> String {
 fn inbox(inbox: &[Report]) -> String {
     let Some(latest) = inbox.first().map(|it| &it.run) else { return String::new() };
     let row = |report: &Report| {
+        let held_for = report.held_for.join(" ");
         let why =
-            report.error.as_ref().and_then(|it| it.message.lines().next()).unwrap_or_default();
+            report.error.as_ref().and_then(|it| it.message.lines().next()).unwrap_or(&held_for);
         [
             report.run.to_string(),
             report.step.to_string(),

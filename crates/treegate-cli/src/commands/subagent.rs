@@ -15,8 +15,12 @@ pub fn stopped(id: &str, summary: Option<&str>, session: &Session) -> Done {
     let (workspace, branch) = (session.open()?, format!("{PREFIX}{id}"));
     let mut answer = json!({});
     let message = summary.unwrap_or("The work of a subagent");
-    if workspace.worktree(&branch).is_ok() && workspace.finish_worktree(&branch, message)?.is_none()
-    {
+    if workspace.worktree(&branch).is_err() {
+        let root = workspace.root().display();
+        answer["systemMessage"] =
+            format!("The subagent has left its branch, so its files in {root} are not committed")
+                .into();
+    } else if workspace.finish_worktree(&branch, message)?.is_none() {
         answer["systemMessage"] =
             format!("To gate and land the subagent's work: treegate merge {branch}").into();
     }

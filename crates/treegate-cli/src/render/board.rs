@@ -2,21 +2,32 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use treegate::{Event, EventKind, Report, RunId, Stage};
+use treegate::{Event, EventKind, Report, RunId, Stage, Tally};
 
 use super::outcome::{is_private, outcome_word};
 use super::stages::{describe, output_line};
 use super::{BOLD, DIM, GOOD, WARN, line, table, time};
 
 const WIDTH: usize = 32;
+/// Without a terminal, a pipeline's progress is printed at most this often.
+const TALLY_PERIOD: Duration = Duration::from_secs(5);
+/// Beyond so many runs, they are not listed one by one.
+pub const MAX_ROWS: usize = 40;
+
+pub fn tally(Tally { done, failed, held, left, .. }: &Tally) -> String {
+    let held = if *held > 0 { format!(" {held} held,") } else { String::new() };
+    format!("{done} done, {failed} failed,{held} {left} left")
+}
 
 #[derive(Default)]
 pub struct Board {
     bars: MultiProgress,
     runs: Mutex<HashMap<RunId, Row>>,
+    /// The line of a pipeline's progress, and when that was last printed.
+    progress: Mutex<Option<(ProgressBar, Instant)>>,
 }
 
 #[derive(Default)]
@@ -30,6 +41,9 @@ struct Row {
 impl Board {
     pub fn show(&self, event: &Event) {
         let say = |text: String| self.bars.suspend(|| super::say(&format!("{text}\n")));
+        if let EventKind::Tally { tally: counts, .. } = &event.kind {
+            return self.show_progress(tally(counts)).into_iter().for_each(say);
+        }
         let (Some(run), Some(step)) = (&event.run, &event.step) else {
             return describe(&event.kind).into_iter().for_each(say);
         };
@@ -74,11 +88,34 @@ impl Board {
         }
     }
 
+    /// Returns the line to print, if one is due.
+    fn show_progress(&self, text: String) -> Option<String> {
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let new_line = || {
+            let style = ProgressStyle::with_template("  {msg}");
+            let bar = style.into_iter().fold(ProgressBar::new_spinner(), ProgressBar::with_style);
+            (self.bars.insert(0, bar), Instant::now())
+        };
+        let (bar, printed) = progress.get_or_insert_with(new_line);
+        bar.set_message(text.clone());
+        let is_due = self.bars.is_hidden() && printed.elapsed() >= TALLY_PERIOD;
+        is_due.then(|| *printed = Instant::now()).map(|()| format!("  {BOLD}{text}{BOLD:#}"))
+    }
+
+    /// Takes the live lines away.
+    pub fn close(&self) {
+        let progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner).take();
+        progress.inspect(|(bar, _)| bar.finish_and_clear());
+    }
+
     /// One row for each of `reports` that ran here, on a common scale.
     pub fn timeline(&self, reports: &[&Report]) -> String {
         let runs = self.runs.lock().unwrap_or_else(PoisonError::into_inner);
         let rows: Vec<_> =
             reports.iter().filter_map(|report| Some((*report, runs.get(&report.run)?))).collect();
+        if rows.len() > MAX_ROWS {
+            return String::new();
+        }
         let end_of = |report: &Report| report.started + Duration::from_millis(report.duration_ms);
         let (Some(start), Some(end)) = (
             rows.iter().map(|(it, _)| it.started).min(),

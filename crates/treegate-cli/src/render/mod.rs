@@ -11,7 +11,7 @@ mod streams;
 mod text;
 
 pub use agent::{attempts, comparison, cost};
-pub use board::Board;
+pub use board::{Board, MAX_ROWS, tally};
 pub use long_text::long_text;
 pub use outcome::{is_private, outcome_style, outcome_word};
 pub use report::{change_name, details, duration, early_verdict, optional_summary, summary};

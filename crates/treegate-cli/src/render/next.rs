@@ -34,6 +34,7 @@ pub fn next_steps(report: &Report) -> String {
         Outcome::Rejected => {
             offer(true, "mend it by hand", "shell")
                 + &offer(has_command, "run it again", "continue")
+                + &offer(can_be_allowed(report), "allow it", "apply --allow-protected")
         }
         Outcome::Conflict if !report.conflicts.is_empty() => {
             mend("resolve by hand", "have it resolved")
@@ -72,6 +73,14 @@ pub fn next_steps(report: &Report) -> String {
     [kept.unwrap_or_default(), see, steps].concat()
 }
 
+/// Whether it was rejected for the paths that it touches, or by a rule.
+fn can_be_allowed(report: &Report) -> bool {
+    let reasons = ["protected paths", "allowed paths", "breaks the rule"];
+    let is_for =
+        |reason: &&str| report.error.as_ref().is_some_and(|it| it.message.contains(reason));
+    !report.allow_protected && reasons.iter().any(is_for)
+}
+
 /// For a whole pipeline, it leads to the first step that failed.
 fn of_steps(pipeline: &Report) -> String {
     if let Some(held) = pipeline
@@ -81,6 +90,9 @@ fn of_steps(pipeline: &Report) -> String {
         .filter(|_| pipeline.outcome == Outcome::Held)
     {
         return format!("To land one: treegate apply {}\n", held.run);
+    }
+    if pipeline.outcome == Outcome::Landed && pipeline.undone_by.is_none() {
+        return format!("{DIM}To take it back: treegate undo {}{DIM:#}\n", pipeline.run);
     }
     let failed = pipeline
         .steps

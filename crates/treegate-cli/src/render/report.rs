@@ -91,7 +91,12 @@ fn verdict(report: &Report, optional: bool) -> String {
         (_, _, Some(error)) => {
             clean(error.message.trim_start_matches("interrupted").trim_start_matches(": "))
         }
-        _ if report.pipeline.as_ref() == Some(&report.run) => count(report.steps.len(), "run"),
+        _ if report.pipeline.as_ref() == Some(&report.run) => {
+            let runs = count(report.steps.len(), "attempt");
+            let runs = format!("the best of {runs}");
+            let runs = if report.pick.is_some() { runs } else { count(report.steps.len(), "run") };
+            report.progress.map_or(runs, |it| super::tally(&it))
+        }
         (Outcome::Landed, Land::Files, _) => format!("{files} in the checkout"),
         (Outcome::Landed, ..) if is_private(report) => {
             format!("{files}, to land with the whole of an atomic pipeline")
@@ -100,6 +105,7 @@ fn verdict(report: &Report, optional: bool) -> String {
             let branch = report.branch.as_ref().map(|branch| format!(" on {}", line(branch)));
             format!("{files} as commit {commit}{}", branch.unwrap_or_default())
         }
+        (Outcome::Held, ..) if !report.held_for.is_empty() => format!("{files}, for your review"),
         (Outcome::Held, ..) => format!("{files}, not landed"),
         (Outcome::Unchanged, ..) if report.git_ref.is_none() && checked => {
             word.text = "passed".into();
@@ -123,7 +129,18 @@ fn verdict(report: &Report, optional: bool) -> String {
     } else {
         text += &(quoted(rest) + &gate_notes(report) + &conflicts(report));
     }
-    for step in report.steps.iter().filter(|_| report.pick.is_none()) {
+    for reason in &report.held_for {
+        let _ = writeln!(text, "  {WARN}because:{WARN:#} {}", line(reason));
+    }
+    if report.allow_protected {
+        let _ = writeln!(text, "  {DIM}protected paths were allowed{DIM:#}");
+    }
+    // Of a long pipeline, only the runs that need a look are listed.
+    let is_listed = |it: &&Report| {
+        report.steps.len() <= super::MAX_ROWS
+            || !matches!(it.outcome, Outcome::Landed | Outcome::Unchanged)
+    };
+    for step in report.steps.iter().filter(|_| report.pick.is_none()).filter(is_listed) {
         let word = outcome_word(step.outcome, is_private(step), false);
         let _ = writeln!(text, "  {} {word:13} {}", step.run, step.step);
     }
@@ -133,7 +150,8 @@ fn verdict(report: &Report, optional: bool) -> String {
         let paths = paths.collect::<Vec<_>>().join(", ");
         let _ = writeln!(text, "  {DIM}fixer `{}` changed {paths}{more}{DIM:#}", line(&fixer.name));
     }
-    if !checked && matches!(report.outcome, Outcome::Landed | Outcome::Held) {
+    let is_change = report.steps.is_empty() && !is_private(report);
+    if !checked && is_change && matches!(report.outcome, Outcome::Landed | Outcome::Held) {
         let why = match report.gates.is_empty() {
             _ if report.no_gates => "gates were switched off",
             true => "there are no gates; add `--gate COMMAND`, or run `treegate init`",
@@ -195,7 +213,11 @@ pub(super) fn quoted(output: &str) -> String {
 fn changes(report: &Report, limit: usize) -> String {
     let mut text = String::new();
     for change in report.changes.iter().take(limit) {
-        let _ = writeln!(text, "  {} {}", change.status, change_name(change));
+        let mut paths = change.old_path.iter().chain([&change.path]);
+        let is_held =
+            paths.any(|path| report.held_paths.iter().any(|it| path == std::path::Path::new(it)));
+        let mark = if is_held { format!("  {WARN}(to review){WARN:#}") } else { String::new() };
+        let _ = writeln!(text, "  {} {}{mark}", change.status, change_name(change));
     }
     if report.changes.len() > limit {
         let _ = writeln!(text, "  {DIM}and {} more{DIM:#}", report.changes.len() - limit);

@@ -24,6 +24,18 @@ fn with_input(p: &Project, args: &[&str], input: &[u8]) -> Answer {
 const ECHO: &str = "printf '%s\\n' \"$message\" > seen";
 
 #[test]
+fn a_given_message_outlasts_a_continue_and_a_long_log_is_no_message() {
+    let p = Project::new();
+    define(&p, "echo x >> a; if [ -e c ]; then seq 1000; else echo Summary; fi", "");
+    p.tg(&["do", "--land", "commit", "-m", "Mine", "--retries", "0", "--gate", "false", "go"])
+        .is("gate_failed");
+    p.tg(&["continue", "last", "--no-gates", "more"]).is("landed");
+    p.sh("touch c; git add c; git commit -qm c");
+    p.tg(&["do", "--land", "commit", "noisy"]).is("landed");
+    assert_eq!(p.sh("git log -3 --format=%s"), "noisy\nc\nMine");
+}
+
+#[test]
 fn a_prompt_stays_text_however_it_is_given() {
     let p = Project::new();
     define(&p, ECHO, "");

@@ -39,6 +39,9 @@ fn the_smallest_change_that_passes_lands_and_the_others_are_kept() {
     assert_eq!(p.tg(&["show", "last"]).text("/agent/name"), "small");
     let table = p.sh(&format!("treegate show {}", whole.text("/run")));
     assert!(table.contains("COST") && table.contains("+30 -0") && table.contains("0/1"), "{table}");
+    assert!(!table.contains("nothing checked"), "{table}");
+    p.tg(&["commit", whole.text("/run")]).exits(0);
+    assert_eq!(p.sh("git show HEAD:out"), "1\n2");
     p.write("../p.toml", "[[step]]\nid = 'a'\nrun = 'true'");
     p.tg(&["pipeline", "../p.toml", "--resume", "last"]).exits(2).says("no pipeline");
 }
@@ -52,6 +55,8 @@ fn the_first_to_pass_stops_the_rest() {
         ("big", "interrupted landed".into())
     );
     assert!(!is_running(&p.expand("$TMP/go")));
+    let held = project().tg(&arguments(&["small", "big"], &["--pick", "first", "--land", "none"]));
+    assert_eq!(held.is("held").column("attempts", "outcome"), "interrupted held");
 }
 
 #[test]

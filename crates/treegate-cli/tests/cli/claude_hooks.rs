@@ -6,10 +6,14 @@ use crate::real_agents::Bench;
 
 const CLAUDE: &str = "echo go | claude -p --permission-mode acceptEdits >&2";
 
-fn with_subagent(b: &Bench, its_turns: &[Value]) {
+fn start_subagent() -> Value {
     let input = json!({"description": "help", "prompt": "help", "subagent_type": "general-purpose",
         "isolation": "worktree", "run_in_background": false});
-    let turns = [&[json!({"tool": "Agent", "input": input})], its_turns, &[json!({"say": "Done"})]];
+    json!({"tool": "Agent", "input": input})
+}
+
+fn with_subagent(b: &Bench, its_turns: &[Value]) {
+    let turns = [&[start_subagent()], its_turns, &[json!({"say": "Done"})]];
     b.p.sh("treegate init --claude");
     b.beside(json!(turns.concat()), &format!("{CLAUDE}; echo {{}}")).exits(0);
 }
@@ -38,6 +42,14 @@ fn a_subagent_that_changes_nothing_leaves_nothing_behind() {
     with_subagent(&b, &[json!({"say": "All is well"})]);
     assert!(b.requests().pop().unwrap().contains("All is well"));
     assert_eq!(leftovers(&b), "");
+}
+
+#[test]
+fn under_do_no_work_goes_to_a_further_worktree() {
+    let Some(b) = Bench::new("claude") else { return };
+    let turns = [vec![start_subagent()], b.edit("new.txt", "x\n", "Done")].concat();
+    b.beside(json!(turns), "treegate --json do --agent claude go").is("landed");
+    assert!(b.requests()[1].contains("has been denied") && b.p.has("new.txt"));
 }
 
 #[test]

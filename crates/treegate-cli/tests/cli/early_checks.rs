@@ -66,6 +66,11 @@ fn it_gives_a_worker_no_other_power() {
             .stderr
             .contains("takes no options")
     );
+    p.run(&["--confine"], "treegate check --keep-going").is("worker_failed");
+    let elsewhere = "git worktree add -q --detach inner; cd inner; treegate check || s=$?; cd ..; rm -rf inner; exit $s";
+    assert!(
+        p.run(&["--confine"], elsewhere).is("worker_failed").stderr.contains("a further worktree")
+    );
     // Neither a made-up answer nor a link in the folder's place has any effect.
     let worker = "echo bad > new; d=$TREEGATE_CHECK; mv $d $d.old; ln -s ~/victim $d
         echo '{\"outcome\": \"unchanged\"}' > $d.old/y.answer; touch $d.old/x.question

@@ -139,6 +139,23 @@ fn an_agent_can_hand_work_to_another() {
 }
 
 #[test]
+fn a_client_hears_the_rules_and_cannot_get_past_a_hold() {
+    let p = Project::new();
+    p.configure("[[rule]]\npaths = ['c']\naction = 'hold'\nreason = 'Ask first.'");
+    let mut client = Client::start(&p);
+    let step = client.call("begin_step", json!({"name": "one", "allow": ["c"]})).answer();
+    assert!(step["rules"].as_str().unwrap().contains("Ask first."));
+    let (path, it) = (step["path"].as_str().unwrap(), json!({"run": step["run"]}));
+    p.sh(&format!("cd {path}; touch c stray"));
+    assert_eq!(client.call("submit_step", it.clone()).answer()["error"]["kind"], "rejected");
+    p.sh(&format!("rm {path}/stray"));
+    assert_eq!(client.call("submit_step", it.clone()).answer()["outcome"], "held");
+    let next = client.call("continue_step", it).answer();
+    assert_eq!(client.call("submit_step", json!({"run": next["run"]})).answer()["outcome"], "held");
+    assert!(!p.has("c"));
+}
+
+#[test]
 fn a_cancelled_beginning_leaks_no_slot() {
     let (p, (setup, mark)) = (Project::new(), hang(2));
     p.configure(&format!("[worktrees]\nsetup = '{setup}'"));

@@ -22,7 +22,7 @@ async def main():
         tools = (await session.list_tools()).model_dump(by_alias=True)["tools"]
         arguments = {name for tool in tools for name in tool["inputSchema"]["properties"]}
         # No argument can skip a gate, loosen the sandbox or grant trust.
-        harmless = {"name", "message", "run", "runs", "gate", "paths", "any", "timeout_seconds", "prompt", "agent"}
+        harmless = {"name", "message", "run", "runs", "gate", "paths", "any", "timeout_seconds", "prompt", "agent", "allow", "protect"}
         assert arguments == harmless, arguments
 
         step = await call("begin_step", name="mend")

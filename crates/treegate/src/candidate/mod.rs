@@ -3,8 +3,11 @@
 //! A candidate can hold the changes of several runs, each on top of the one before. The last is
 //! that of the run which made the candidate.
 
+mod links;
 mod merge;
 mod parts;
+mod picking;
+mod rules;
 mod stop;
 mod tip;
 mod vet;
@@ -13,9 +16,10 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use merge::Candidate;
 pub(crate) use parts::Part;
+pub(crate) use rules::{Hold, Rules};
 pub(crate) use stop::{Cause, GateFailure, Stop, Stopped};
 pub(crate) use tip::Tip;
-pub(crate) use vet::{Rules, Vetted, VettedChange};
+pub(crate) use vet::{Vetted, VettedChange};
 
 use crate::error::Result;
 use crate::git::{Author, Difference, Repo};
@@ -47,6 +51,13 @@ impl Captured {
     pub fn keeps_to_rules(&self, repo: &Repo) -> Result<bool> {
         let (base, capture) = (repo.tree_of(&self.base)?, repo.tree_of(&self.capture)?);
         Ok(self.rules.vet(repo, &base, &capture).is_ok())
+    }
+
+    /// Whether a rule would hold the change as it is, before any merge.
+    pub fn needs_review(&self, repo: &Repo) -> Result<bool> {
+        let (base, capture) = (repo.tree_of(&self.base)?, repo.tree_of(&self.capture)?);
+        let has_holds = || self.rules.vet(repo, &base, &capture).is_ok_and(|it| !it.1.is_empty());
+        Ok(self.rules.can_hold() && has_holds())
     }
 
     /// Whether the commits of a branch are to become part of the target's history.

@@ -18,7 +18,9 @@ pub(crate) enum Stop {
     Unresolved(Box<Error>),
     /// One of the reports blocks the change. The worker may be able to mend it.
     GateFailed(Box<GateFailure>),
-    /// Anything that running the worker again cannot mend.
+    /// A rule holds the change, so it cannot be part of a landing.
+    NeedsReview,
+    /// Anything else. Of these, running the worker again can mend only a rejection.
     Error(Box<Error>),
 }
 
@@ -65,6 +67,7 @@ impl Stop {
     pub fn into_error(self) -> Option<Error> {
         match self {
             Self::NothingToLand => None,
+            Self::NeedsReview => Some(Error::refused(self.to_string())),
             Self::DoesNotMerge(error) | Self::Unresolved(error) | Self::Error(error) => {
                 Some(*error)
             }
@@ -115,6 +118,7 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NothingToLand => f.write_str("there is nothing to land"),
+            Self::NeedsReview => f.write_str("the change needs your review"),
             Self::DoesNotMerge(error) | Self::Unresolved(error) | Self::Error(error) => {
                 error.fmt(f)
             }

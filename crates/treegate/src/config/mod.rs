@@ -4,6 +4,7 @@ mod agent;
 mod fixer;
 mod gate;
 mod patterns;
+mod rule;
 mod source;
 mod trust;
 
@@ -18,6 +19,7 @@ pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
 pub(crate) use gate::{Program, View, in_order};
 pub(crate) use patterns::Patterns;
+pub(crate) use rule::{Action, Kind, Rule, RunScope};
 pub(crate) use source::{Source, nearest};
 pub(crate) use trust::Approval;
 
@@ -36,6 +38,9 @@ pub(crate) struct Config {
     pub land: Land,
     /// Paths that a step may not change, in gitignore syntax.
     pub protect: Patterns,
+    /// The kinds of change that are rejected, or held for review.
+    #[serde(rename = "rule")]
+    pub rules: Vec<Rule>,
     /// Whether a step may make or change symlinks.
     pub symlinks: Symlinks,
     /// Runs when a run has ended, with its report as JSON on standard input.

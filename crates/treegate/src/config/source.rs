@@ -38,9 +38,10 @@ impl Source {
             let mut quoted = message.split('`').skip(1).step_by(2);
             let mend = match quoted.next() {
                 // TOML gives a key to the table above it.
-                Some(key @ ("agent" | "atomic" | "land" | "branch" | "protect" | "symlinks"))
-                    if message.starts_with("unknown field") && self.is_in_table(error.span()) =>
-                {
+                Some(
+                    key @ ("agent" | "atomic" | "max_failures" | "land" | "branch" | "protect"
+                    | "symlinks"),
+                ) if message.starts_with("unknown field") && self.is_in_table(error.span()) => {
                     format!("; if `{key}` is for the whole file, move it above the first [table]")
                 }
                 Some(word) if message.starts_with("unknown ") => nearest(word, quoted),

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use conversation::{Assignment, Conversation, ConversationId, Usage};
 pub(crate) use record::{ChangeKind, Flaw, Landing, RunRecord, StoredGates, Target, Work};
 pub(crate) use search::Criteria;
-pub(crate) use task::Task;
+pub(crate) use task::{Handover, Task};
 
 use crate::error::{Error, Result};
 use crate::event::Event;

@@ -3,8 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Task;
-use crate::config::Gate;
+use super::{Handover, Task};
+use crate::config::{Gate, RunScope};
 use crate::error::{Error, Result};
 use crate::git::{Conflict, RefName, Repo};
 use crate::ids::{CommitId, RunId};
@@ -32,6 +32,16 @@ pub(crate) struct RunRecord {
     pub selections: Vec<Selection>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
+    #[serde(default, skip_serializing_if = "RunScope::is_empty")]
+    pub scope: RunScope,
+    /// The reasons of the holds that the user has released for its work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reviewed: Vec<String>,
+    /// If it takes back a pipeline: the runs of that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undoes_runs: Vec<RunId>,
     /// True if it applies only some paths of its parent's work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_part: bool,
@@ -49,7 +59,12 @@ impl RunRecord {
         let (work, gates, message, items, pipeline_step, selections) = Default::default();
         let checkout = checkout.work_tree.to_string_lossy().into_owned();
         let (task, is_part, is_decided, process) = Default::default();
+        let (handover, scope, reviewed, undoes_runs) = Default::default();
         Self {
+            handover,
+            scope,
+            reviewed,
+            undoes_runs,
             report,
             checkout,
             work,

@@ -108,13 +108,13 @@ impl History {
     /// Each run that has been taken back, with the run that did it. An undo can be undone in turn.
     pub fn undone(&self) -> Result<HashMap<RunId, RunId>> {
         let sql = format!(
-            "SELECT json_array({UNDOES}, id) FROM runs WHERE {UNDOES} IS NOT NULL
+            "SELECT json_array(coalesce(record -> '$.undoes_runs', json_array({UNDOES})), id) FROM runs WHERE {UNDOES} IS NOT NULL
              AND EXISTS (SELECT 1 FROM landings WHERE run = id) ORDER BY seq DESC"
         );
         let mut undone = HashMap::new();
-        for (run, undo) in self.query_readable::<(RunId, RunId)>(&sql, [])? {
+        for (runs, undo) in self.query_readable::<(Vec<RunId>, RunId)>(&sql, [])? {
             if !undone.contains_key(&undo) {
-                undone.entry(run).or_insert(undo);
+                runs.into_iter().for_each(|run| _ = undone.entry(run).or_insert(undo.clone()));
             }
         }
         Ok(undone)

@@ -20,6 +20,9 @@ pub(crate) struct Task {
     pub subfolder: RepoPath,
     /// The variables from a pipeline's file. A library's caller may pass secrets, so its are not kept.
     pub env: Vec<(String, String)>,
+    /// The commit message that the user gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
     pub only: Vec<String>,
     pub keep_going: bool,
     pub timeout: Option<Duration>,
@@ -52,4 +55,13 @@ impl From<&OsString> for Word {
     fn from(word: &OsString) -> Self {
         word.clone().into_string().map_or_else(|it| Self::Bytes(it.into_vec()), Self::Text)
     }
+}
+
+/// What a pipeline gives the worker of one of its runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Handover {
+    pub pipeline: crate::ids::RunId,
+    pub items: Vec<String>,
+    /// The names of the earlier steps' outputs that it can read.
+    pub inputs: Vec<String>,
 }

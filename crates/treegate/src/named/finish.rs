@@ -19,6 +19,12 @@ pub(crate) fn finish_worktree(
     message: &str,
 ) -> Result<Option<Removal>> {
     let (repo, worktree) = (&runtime.site.repo, require_worktree(runtime, branch)?);
+    if repo.branch_of(&worktree)?.is_none() {
+        return Err(Error::worktree(
+            &worktree.root,
+            "its HEAD is detached, so nothing is committed; put it on a branch",
+        ));
+    }
     let head = commit_files(runtime, &worktree, message)?;
     let has_no_work = repo.is_on_another_branch(&head, &repo.branch(branch)?)?;
     has_no_work

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Pipeline, PipelineReport, PipelineStep};
 use crate::error::{Error, Result};
 use crate::git::RefName;
-use crate::history::{ChangeKind, RunRecord, Target, Work};
+use crate::history::{ChangeKind, Target, Work};
 use crate::ids::{CommitId, RunId};
 use crate::plan::Selection;
 use crate::report::{GateStatus, Outcome, Report};
@@ -23,12 +23,12 @@ impl PrivateTip {
         runtime: &Runtime,
         pipeline: &Pipeline,
         id: &RunId,
-        earlier: &[RunRecord],
+        earlier: &[Report],
     ) -> Result<Self> {
         let (site, name) = (&runtime.site, RefName::pipeline(id));
-        for record in earlier {
+        for report in earlier {
             if let Some(Target::Ref { name: landed_on, start }) =
-                site.history.landing(&record.report.run)?.map(|it| it.target)
+                site.history.landing(&report.run)?.map(|it| it.target)
                 && landed_on == name
             {
                 let gone = || {
@@ -66,18 +66,19 @@ impl PrivateTip {
             Some(Outcome::Landed) => true,
             outcome => outcome == Some(Outcome::Unchanged) && step.item.is_none(),
         };
-        let selections = (graph.runs().zip(&report.steps))
-            .filter(|(_, step)| counts(step))
-            .map(|((node, item), step)| {
-                let gates = step.report.iter().flat_map(|run| &run.gates);
-                let skipped = gates.filter(|gate| gate.status == GateStatus::Skipped);
-                Selection {
-                    only: graph.steps[node].gates.clone(),
-                    item: item.cloned(),
-                    skipped: skipped.map(|gate| gate.name.clone()).collect(),
-                }
+        let selection = |step: &PipelineStep| {
+            let wanted = &graph.steps.iter().find(|it| it.id == step.id)?.gates;
+            let gates = step.report.iter().flat_map(|run| &run.gates);
+            // A gate that was put off until now has not passed over anything.
+            let skipped = gates.filter(|it| it.status == GateStatus::Skipped && !wanted.are_at_end);
+            Some(Selection {
+                only: wanted.names.clone(),
+                item: step.item.clone(),
+                skipped: skipped.map(|gate| gate.name.clone()).collect(),
             })
-            .collect();
+        };
+        let selections =
+            report.steps.iter().filter(|it| counts(it)).filter_map(selection).collect();
         let message = Some(repo.messages(&self.base, &tip)?.join(", "));
         let step = Step { message, ..pipeline.template.clone() };
         let pipeline = Some(InPipeline {
@@ -87,6 +88,7 @@ impl PrivateTip {
             registry: report.worktrees.clone(),
             private_tip: None,
             contest: None,
+            has_worked: None,
         });
         let spec = RunSpec { selections, pipeline, ..RunSpec::new(step) };
         // The fixers have run on each step's work.

@@ -30,7 +30,7 @@ pub struct BestOf {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BestOfReport {
-    /// The attempt that landed, else the first that passed, else the first.
+    /// The attempt that was picked, else the first that passed, else the first.
     pub chosen: Report,
     /// All of them, in order.
     pub attempts: Vec<Report>,
@@ -95,6 +95,7 @@ pub(crate) fn run_best_of(
             registry: Default::default(),
             private_tip: None,
             contest: Some(contest.enter()),
+            has_worked: None,
         });
         let spec = RunSpec::new(Step { id: name, cancel: contest.over.clone(), ..step.clone() });
         Ok(RunSpec { pipeline, ..spec.of_assignment(runtime, assignment) })
@@ -106,10 +107,10 @@ pub(crate) fn run_best_of(
     let _listener = StopListener::start(&runtime.site, &id, &cancel);
     // Whichever attempt has its base first, it is the whole that has started.
     let runtime = Arc::new(Runtime { starts_as: Some(id), ..Runtime::clone(runtime) });
-    summary.end(run_all(&runtime, specs), |it| it.chosen.outcome)
+    summary.end(run_all(&runtime, specs, &contest), |it| it.chosen.outcome)
 }
 
-fn run_all(runtime: &Arc<Runtime>, specs: Vec<RunSpec>) -> Result<BestOfReport> {
+fn run_all(runtime: &Arc<Runtime>, specs: Vec<RunSpec>, contest: &Contest) -> Result<BestOfReport> {
     let attempts = std::thread::scope(|scope| {
         let start = |spec| scope.spawn(|| execute(runtime, spec, Worker::Agent(None)));
         let threads: Vec<_> = specs.into_iter().map(start).collect();
@@ -121,7 +122,12 @@ fn run_all(runtime: &Arc<Runtime>, specs: Vec<RunSpec>) -> Result<BestOfReport> 
             .collect::<Result<Vec<_>>>()
     })?;
     let with = |outcome| attempts.iter().find(|it| it.outcome == outcome);
-    let chosen = with(Outcome::Landed).or(with(Outcome::Held)).unwrap_or(&attempts[0]).clone();
+    let chosen = contest
+        .winner()
+        .and_then(|it| attempts.get(it))
+        .or(with(Outcome::Held))
+        .unwrap_or(&attempts[0])
+        .clone();
     // If this fails, `last` only means another attempt.
     let _ = runtime.site.history.make_latest(&chosen.run);
     Ok(BestOfReport { chosen, attempts })

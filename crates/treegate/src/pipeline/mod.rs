@@ -2,11 +2,17 @@
 
 mod atomic;
 mod best_of;
+mod definition;
+mod earlier;
 mod file;
+mod items;
+mod job;
+mod key;
+mod ledger;
 mod schedule;
 mod summary;
+mod whole;
 
-use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,21 +20,25 @@ use std::sync::Arc;
 use atomic::PrivateTip;
 pub(crate) use best_of::run_best_of;
 pub use best_of::{BestOf, BestOfReport};
+use definition::Each;
+use earlier::Earlier;
 use file::Graph;
+use job::Job;
 use serde::Serialize;
 use summary::Summary;
 pub(crate) use summary::find_summary;
+pub(crate) use whole::{change_of, undo};
 
 use crate::agent::Agent;
 use crate::cancel::CancelToken;
 use crate::config::{Backend, Program, Source};
 use crate::error::{Error, Result};
-use crate::history::RunRecord;
+
 use crate::ids::RunId;
 use crate::plan::{self, Selection};
 use crate::pool::WorktreeRegistry;
-use crate::report::{Land, Outcome, Report};
-use crate::run::{Destination, RunSpec, Step, StopListener, WorkerOutput, find_run};
+use crate::report::{Land, Outcome, Report, Tally};
+use crate::run::{Destination, RunSpec, Step, StopListener, WorkerOutput};
 use crate::runtime::Runtime;
 
 /// A checked graph of steps, with the options to run it with.
@@ -51,6 +61,9 @@ pub struct PlannedStep {
     pub id: String,
     /// Its value of `each`.
     pub item: Option<String>,
+    /// If its items are not known yet: the glob or the command that will give them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub each: Option<String>,
     /// Its command, or its prompt.
     pub run: String,
     /// The steps that it waits for.
@@ -65,10 +78,12 @@ pub struct PlannedStep {
 pub struct PipelineReport {
     /// The id to resume it by.
     pub run: RunId,
-    /// That of the first step that failed and was not optional; else `landed` or `unchanged`.
+    /// That of the first step that failed and was not optional; else `held`, `landed` or `unchanged`.
     pub outcome: Outcome,
     /// Whether its steps landed on a private tip, to reach the checkout together or not at all.
     pub atomic: bool,
+    /// How many of its items are done, have failed, are held and are left.
+    pub progress: Tally,
     /// Every planned run, in the file's order.
     pub steps: Vec<PipelineStep>,
     /// The run that landed an atomic pipeline in the checkout, or failed to.
@@ -86,6 +101,9 @@ pub struct PipelineStep {
     pub id: String,
     /// Its value of `each`.
     pub item: Option<String>,
+    /// The same, one by one. With `batch` there can be several, and `item` has a line for each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<String>,
     /// Why it was not run this time, or why its run does not count.
     pub skipped: Option<String>,
     /// Whether its failure fails nothing.
@@ -112,7 +130,8 @@ impl Pipeline {
         Self::new(&Source::new("the pipeline", text))
     }
 
-    /// How many steps may run at once. The default is the number of processors, and at least 4.
+    /// How many workers may run at once. The default is the number of processors, and at least 4.
+    /// With 1, each run also lands before the next begins.
     pub fn jobs(self, jobs: NonZeroUsize) -> Self {
         Self { jobs, ..self }
     }
@@ -143,26 +162,6 @@ impl Pipeline {
         Self { template: self.template.cancel_token(cancel), ..self }
     }
 
-    /// The runs that it will make, in the file's order.
-    fn plan(&self) -> Vec<PlannedStep> {
-        let planned = |(node, item): (usize, Option<&String>)| {
-            let (step, level) = (&self.graph.steps[node], self.graph.levels[node]);
-            PlannedStep {
-                id: step.id.clone(),
-                item: item.cloned(),
-                run: step
-                    .run
-                    .as_ref()
-                    .map(Program::text)
-                    .or(step.prompt_for(item))
-                    .unwrap_or_default(),
-                needs: step.needs.clone(),
-                level,
-            }
-        };
-        self.graph.runs().map(planned).collect()
-    }
-
     /// Where its steps land, or the whole of it if it is atomic.
     fn destination(&self, runtime: &Runtime) -> Result<Destination> {
         let (spec, head) = (RunSpec::new(self.template.clone()), runtime.site.repo.head()?);
@@ -187,7 +186,8 @@ fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
     let config = runtime.approved_config()?;
     for step in &pipeline.graph.steps {
         let agent = step.prompt.as_ref().map(|_| Agent::choose(&config, step.agent.as_deref()));
-        plan::select(config.gates(), &[], &[Selection::new(step.gates.clone(), None)], None)
+        plan::select(config.gates(), &[], &[Selection::new(step.gates.names.clone(), None)], None)
+            .and(step.scope().check())
             .and(agent.transpose())
             .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
     }
@@ -201,28 +201,30 @@ fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
 
 pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Result<PipelineReport> {
     check_pipeline(runtime, pipeline)?;
-    let (id, earlier) = progress_of(runtime, pipeline)?;
-    let land = pipeline.destination(runtime)?.land;
-    let summary = Summary::begin(&runtime.site, &id, &pipeline.template.id, land, None)?;
+    let (earlier, land) = (Earlier::of(runtime, pipeline)?, pipeline.destination(runtime)?.land);
+    let mut summary =
+        Summary::begin(&runtime.site, &earlier.id, &pipeline.template.id, land, None)?;
     let pipeline = &pipeline.clone().cancel_token(pipeline.template.cancel.child());
-    let _listener = StopListener::start(&runtime.site, &id, &pipeline.template.cancel);
-    summary.end(run_steps(runtime, pipeline, id, &earlier), |it| it.outcome)
+    let _listener = StopListener::start(&runtime.site, &earlier.id, &pipeline.template.cancel);
+    let result = run_steps(runtime, pipeline, &earlier, &mut summary);
+    summary.end(result, |it| it.outcome)
 }
 
 fn run_steps(
     runtime: &Arc<Runtime>,
     pipeline: &Pipeline,
-    id: RunId,
-    earlier: &[RunRecord],
+    earlier: &Earlier,
+    summary: &mut Summary<'_>,
 ) -> Result<PipelineReport> {
-    let private = pipeline
-        .graph
-        .atomic
-        .then(|| PrivateTip::open(runtime, pipeline, &id, earlier))
-        .transpose()?;
-    runtime.announce_start(&id);
-    let mut report =
-        schedule::run(runtime, pipeline, id, earlier, private.as_ref().map(|it| it.target()))?;
+    let open = || PrivateTip::open(runtime, pipeline, &earlier.id, &earlier.reports);
+    let private = pipeline.graph.atomic.then(open).transpose()?;
+    runtime.announce_start(&earlier.id);
+    let mut report = schedule::run(
+        runtime,
+        pipeline,
+        (earlier, summary),
+        private.as_ref().map(|it| it.target()),
+    )?;
     if let Some(private) = private.filter(|_| report.outcome == Outcome::Landed) {
         let landing = private
             .land(runtime, pipeline, &report)
@@ -235,56 +237,38 @@ fn run_steps(
     Ok(report)
 }
 
-/// The runs that are still to be made.
+/// The runs that are still to be made. The items of a step are known only if no command is needed
+/// to find them, and no other step can change them.
 pub(crate) fn plan_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
     check_pipeline(runtime, pipeline)?;
-    let earlier = progress_of(runtime, pipeline)?.1.into_iter();
-    let done: HashMap<_, _> =
-        earlier.filter_map(|record| Some((record.pipeline_step?, record.report.outcome))).collect();
-    let outcome = |step: &PlannedStep| done.get(&schedule::key(&step.id, step.item.as_ref()));
-    let mut plan = pipeline.plan();
-    let races: HashSet<_> =
-        pipeline.graph.steps.iter().filter(|step| step.race).map(|step| &step.id).collect();
-    let winners = plan
-        .iter()
-        .filter(|step| races.contains(&step.id) && outcome(step) == Some(&Outcome::Landed));
-    let won: HashSet<_> = winners.map(|step| step.id.clone()).collect();
-    plan.retain(|step| outcome(step).is_none() && !won.contains(&step.id));
+    let (earlier, target) =
+        (Earlier::of(runtime, pipeline)?, pipeline.destination(runtime)?.target);
+    let mut plan = Vec::new();
+    for (step, level) in pipeline.graph.steps.iter().zip(&pipeline.graph.levels) {
+        let items = match (items::known(&runtime.site, &earlier.id, step), &step.each) {
+            (None, Some(Each::Glob(glob))) if step.needs.is_empty() => {
+                Some(items::matching(runtime, glob, &target, &pipeline.template.cancel)?)
+            }
+            (items, _) => items,
+        };
+        let jobs = Job::all(step, items, &earlier);
+        let is_won = step.race && jobs.iter().any(Job::has_landed);
+        plan.extend(jobs.iter().filter(|job| job.skipped.is_none() && !is_won).map(|job| {
+            let item = job.item();
+            PlannedStep {
+                id: step.id.clone(),
+                run: step
+                    .run
+                    .as_ref()
+                    .map(Program::text)
+                    .or(step.prompt_for(item.as_ref()))
+                    .unwrap_or_default(),
+                item,
+                each: step.each.as_ref().filter(|_| job.lists_items).map(Each::text),
+                needs: step.needs.clone(),
+                level: *level,
+            }
+        }));
+    }
     Ok(plan)
-}
-
-/// The pipeline's id, and its earlier runs whose work is still where it is now meant to go.
-fn progress_of(runtime: &Runtime, pipeline: &Pipeline) -> Result<(RunId, Vec<RunRecord>)> {
-    let Some(run) = &pipeline.resume else { return Ok((RunId::random(), Vec::new())) };
-    let (id, site) = (find_pipeline(runtime, run)?, &runtime.site);
-    if find_summary(site, id.as_str())?.is_some_and(|it| it.report.pick.is_some()) {
-        return Err(Error::usage(format!("{id} is no pipeline, but the attempts of `--best-of`")));
-    }
-    let mut records = site.history.steps_of(&id)?;
-    let undone = site.history.undone()?;
-    records.retain(|RunRecord { report, checkout, .. }| {
-        let is_private = report.land == Land::Branch && report.branch.is_none();
-        schedule::succeeded(report)
-            && is_private == pipeline.graph.atomic
-            && *checkout == site.repo.work_tree.to_string_lossy()
-            && !undone.contains_key(&report.run)
-    });
-    Ok((id, records))
-}
-
-fn find_pipeline(runtime: &Runtime, run: &str) -> Result<RunId> {
-    let history = &runtime.site.history;
-    let found =
-        if run == "last" { history.last_pipeline() } else { history.pipeline_with_prefix(run) }?;
-    if let Some(id) = found.filter(|_| !run.is_empty()) {
-        return Ok(id);
-    }
-    let record = find_run(runtime, run).map_err(|error| match error {
-        Error::Refused { .. } if run == "last" => Error::usage("no pipeline has run yet"),
-        Error::Refused { message, .. } => Error::usage(message),
-        error => error,
-    })?;
-    record.report.pipeline.ok_or_else(|| {
-        Error::usage(format!("run {} was not part of a pipeline", record.report.run))
-    })
 }

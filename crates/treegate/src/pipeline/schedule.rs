@@ -1,277 +1,244 @@
-//! Starting each step when its needs are met, up to the limit of jobs.
+//! Starting each job that the ledger has ready, in a thread of its own.
 //!
-//! A step's leases belong to its thread, so however that ends, they are released: each by itself,
+//! A job's leases belong to its thread, so however that ends, they are released: each by itself,
 //! and never another run's.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 
-use super::file::Definition;
-use super::{Pipeline, PipelineReport, PipelineStep};
-use crate::cancel::CancelToken;
+use super::definition::Definition;
+use super::earlier::Earlier;
+use super::job::Job;
+use super::key::Key;
+use super::ledger::{JobId, Ledger};
+use super::summary::Summary;
+use super::{Pipeline, PipelineReport, items};
 use crate::config::Program;
-use crate::error::Result;
-use crate::history::{Assignment, RunRecord, Target};
-use crate::ids::RunId;
+use crate::error::{Context, Error, Result};
+use crate::event::{Emit, EventKind};
+use crate::fs;
+use crate::history::{Assignment, Handover, Target};
 use crate::pool::WorktreeRegistry;
-use crate::report::{Outcome, Pick, Report};
+use crate::report::Report;
 use crate::run::{Contest, InPipeline, RunSpec, Step, Worker, execute};
 use crate::runtime::Runtime;
 
-const STOPPED: &str = "the pipeline was stopped";
-const LOST_RACE: &str = "another variant won";
-
 struct Schedule<'a> {
+    runtime: &'a Arc<Runtime>,
     pipeline: &'a Pipeline,
-    report: PipelineReport,
-    target: Option<Target>,
-    stop: CancelToken,
-    /// For each planned run, its step's position in the file.
-    nodes: Vec<usize>,
-    progress: Vec<Progress>,
-    ready: VecDeque<usize>,
-    failure: Option<Outcome>,
+    earlier: &'a Earlier,
+    ledger: Ledger<'a>,
+    worktrees: WorktreeRegistry,
+    private_tip: Option<Target>,
+    /// For each step that is over, whether it has written any output.
+    has_output: HashMap<usize, bool>,
 }
 
-struct Progress {
-    runs: Vec<usize>,
-    unfinished: usize,
-    unmet: usize,
-    race: Option<Arc<Contest>>,
+enum News {
+    /// The job's worker will not run again.
+    Worked,
+    Ran(Box<Result<Report>>),
+    Listed(Box<Result<Vec<String>>>),
+    Panicked(Box<dyn std::any::Any + Send>),
 }
 
 pub(super) fn run(
     runtime: &Arc<Runtime>,
     pipeline: &Pipeline,
-    id: RunId,
-    earlier: &[RunRecord],
-    target: Option<Target>,
+    (earlier, summary): (&Earlier, &mut Summary<'_>),
+    private_tip: Option<Target>,
 ) -> Result<PipelineReport> {
-    let mut schedule = Schedule::new(pipeline, id, target);
-
-    let done: HashMap<_, _> = earlier
-        .iter()
-        .filter_map(|record| Some((record.pipeline_step.clone()?, &record.report)))
-        .collect();
-    for (index, step) in schedule.report.steps.iter_mut().enumerate() {
-        if let Some(report) = done.get(&key(&step.id, step.item.as_ref())) {
-            (step.skipped, step.report) =
-                (Some("it was done before".into()), Some((*report).clone()));
-            let race = &schedule.progress[schedule.nodes[index]].race;
-            race.iter()
-                .filter(|_| report.outcome == Outcome::Landed)
-                .for_each(|race| race.over.cancel());
-        }
-    }
+    let (id, steps) = (&earlier.id, &pipeline.graph.steps);
+    let target = &private_tip
+        .clone()
+        .map_or_else(|| pipeline.destination(runtime).map(|it| it.target), Ok)?;
+    fs::own_dir(&runtime.site.pipeline_data(id))?;
+    let jobs = steps.iter().map(|it| Job::all(it, items::known(&runtime.site, id, it), earlier));
+    let (ledger, (worktrees, has_output)) = (Ledger::new(pipeline, jobs), Default::default());
+    let mut schedule =
+        Schedule { runtime, pipeline, earlier, ledger, worktrees, private_tip, has_output };
 
     let (send, receive) = mpsc::channel();
-    let (mut error, mut panic) = (None, None);
+    let (mut alive, mut working, mut error, mut panic) = (0, HashSet::new(), None, None);
     std::thread::scope(|scope| {
-        let mut running = 0;
         loop {
-            while running < pipeline.jobs.get()
-                && let Some(index) = schedule.ready.pop_front()
-            {
-                let Some(spec) = schedule.spec(index) else {
-                    schedule.finished(index);
+            while let Some(job) = schedule.ledger.next(alive, working.len()) {
+                if schedule.ledger.job(job).skipped.is_some() {
+                    error = error
+                        .take()
+                        .or(schedule.finish(job).inspect_err(|_| schedule.ledger.stop()).err());
                     continue;
+                }
+                let (send, tell) = (send.clone(), send.clone());
+                let spec = schedule.spec(job, Box::new(move || _ = tell.send((job, News::Worked))));
+                (alive, _) = (alive + 1, working.insert(job));
+                let work = move || match spec.lands_nothing {
+                    true => News::Listed(
+                        items::work_out(runtime, (id, target), &steps[job.node], spec).into(),
+                    ),
+                    false => News::Ran(run_job(runtime, &steps[job.node], spec).into()),
                 };
-                let send = send.clone();
-                running += 1;
-                let definition = &pipeline.graph.steps[schedule.nodes[index]];
                 scope.spawn(move || {
-                    let run = || run_step(runtime, definition, spec);
-                    send.send((index, catch_unwind(AssertUnwindSafe(run)))).ok()
+                    _ = send.send((
+                        job,
+                        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(News::Panicked),
+                    ))
                 });
             }
-            let Some((index, result)) = (running > 0).then(|| receive.recv().ok()).flatten() else {
+            let tally = schedule.ledger.tally();
+            if summary.note_progress(tally) {
+                runtime.emit(EventKind::Tally { tally });
+            }
+            let Some((job, news)) = (alive > 0).then(|| receive.recv().ok()).flatten() else {
                 break;
             };
-            running -= 1;
-            match result.map(|result| result.or_else(|error| error.report().cloned().ok_or(error)))
-            {
-                Ok(Ok(report)) => schedule.report.steps[index].report = Some(report),
-                Ok(Err(refusal)) => error = error.take().or(Some(refusal)),
-                Err(payload) => panic = Some(payload),
-            }
+            working.remove(&job);
+            let noted = match news {
+                News::Worked => continue,
+                News::Ran(result) => schedule.ran(job, *result),
+                News::Listed(result) => schedule.listed(job, *result),
+                News::Panicked(payload) => {
+                    panic = Some(payload);
+                    Ok(())
+                }
+            };
+            (alive, error) = (alive - 1, error.take().or(noted.err()));
             if error.is_some() || panic.is_some() {
-                schedule.stop.cancel();
+                schedule.ledger.stop();
             }
-            schedule.finished(index);
         }
     });
     if let Some(payload) = panic {
         resume_unwind(payload);
     }
-    error.map_or_else(|| Ok(schedule.conclude()), Err)
+    let Schedule { ledger, worktrees, .. } = schedule;
+    let (progress, (outcome, steps), atomic) =
+        (ledger.tally(), ledger.conclude(), pipeline.graph.atomic);
+    let report = PipelineReport {
+        run: id.clone(),
+        outcome,
+        atomic,
+        progress,
+        steps,
+        landing: None,
+        worktrees,
+    };
+    error.map_or(Ok(report), Err)
 }
 
-fn run_step(runtime: &Arc<Runtime>, definition: &Definition, spec: RunSpec) -> Result<Report> {
-    let argv = definition.run.as_ref().map(Program::argv).unwrap_or_default();
-    let spec = match definition.prompt_for(spec.item.as_ref()) {
-        Some(prompt) => {
-            spec.of_assignment(runtime, Assignment::new(definition.agent.clone(), prompt))
-        }
+fn run_job(runtime: &Arc<Runtime>, step: &Definition, spec: RunSpec) -> Result<Report> {
+    let argv = step.run.as_ref().map(Program::argv).unwrap_or_default();
+    let spec = match step.prompt_for(spec.item.as_ref()) {
+        Some(prompt) => spec.of_assignment(runtime, Assignment::new(step.agent.clone(), prompt)),
         None => spec.of_command(runtime, &argv),
     };
     execute(runtime, spec, Worker::of(&argv))
 }
 
-impl<'a> Schedule<'a> {
-    fn new(pipeline: &'a Pipeline, run: RunId, target: Option<Target>) -> Self {
-        let (graph, stop) = (&pipeline.graph, pipeline.template.cancel.child());
-        let race = || Contest::new(Pick::First, &stop);
-        let fresh = |node: usize| Progress {
-            runs: Vec::new(),
-            unfinished: 0,
-            unmet: graph.needs[node].len(),
-            race: graph.steps[node].race.then(race),
+impl Schedule<'_> {
+    /// The request for a job's run.
+    fn spec(&mut self, id: JobId, has_worked: Box<dyn Fn() + Send + Sync>) -> RunSpec {
+        let (graph, job) = (&self.pipeline.graph, self.ledger.job(id));
+        let (step, item, items, lists) =
+            (&graph.steps[id.node], job.item(), job.items.clone(), job.lists_items);
+        let name = match &items[..] {
+            _ if lists => format!("{}-each", step.id),
+            [] => step.id.clone(),
+            [item] => format!("{}-{item}", step.id),
+            [first, rest @ ..] => format!("{}-{first} and {} more", step.id, rest.len()),
         };
-        let mut progress: Vec<_> = (0..graph.steps.len()).map(fresh).collect();
-        let (mut nodes, mut steps) = (Vec::new(), Vec::new());
-        for (index, (node, item)) in graph.runs().enumerate() {
-            progress[node].runs.push(index);
-            progress[node].unfinished += 1;
-            nodes.push(node);
-            steps.push(PipelineStep {
-                id: graph.steps[node].id.clone(),
-                item: item.cloned(),
-                skipped: None,
-                optional: graph.steps[node].optional,
-                lost_race: false,
-                report: None,
-            });
-        }
-        let ready =
-            (0..nodes.len()).filter(|index| graph.needs[nodes[*index]].is_empty()).collect();
-        let report = PipelineReport {
-            run,
-            outcome: Outcome::Running,
-            atomic: graph.atomic,
-            steps,
-            landing: None,
-            worktrees: WorktreeRegistry::new(),
+        // A step that is further back is an input only if it has something to say.
+        let is_input = |node: &usize| {
+            graph.needs[id.node].contains(node) || self.has_output.get(node) == Some(&true)
         };
-        Self { pipeline, report, target, stop, nodes, progress, ready, failure: None }
-    }
-
-    /// The request for a planned run, unless there is a reason not to run it.
-    fn spec(&mut self, index: usize) -> Option<RunSpec> {
-        let (node, planned) = (self.nodes[index], &mut self.report.steps[index]);
-        let (definition, race) = (&self.pipeline.graph.steps[node], &self.progress[node].race);
-        let cancel = race.as_ref().map_or(&self.stop, |race| &race.over).clone();
-        if planned.skipped.is_none() && cancel.is_cancelled() {
-            planned.skipped =
-                Some(if self.stop.is_cancelled() { STOPPED } else { LOST_RACE }.into());
-        }
-        let name = planned
-            .item
-            .as_ref()
-            .map_or(planned.id.clone(), |item| format!("{}-{item}", planned.id));
-        let step = Step {
+        let inputs = graph
+            .before(id.node)
+            .into_iter()
+            .filter(is_input)
+            .map(|it| graph.steps[it].file_name());
+        let pipeline = InPipeline {
+            id: self.earlier.id.clone(),
+            step: if lists { format!("items of {}", step.id) } else { Key::text(&step.id, &items) },
+            optional: step.optional,
+            registry: self.worktrees.clone(),
+            private_tip: self.private_tip.clone(),
+            contest: self.ledger.race(id.node).filter(|_| !lists).map(Contest::enter),
+            has_worked: Some(has_worked),
+        };
+        let request = Step {
             id: name.as_str().into(),
-            only: definition.gates.clone(),
-            timeout: definition.timeout,
-            retries: definition.retries,
-            confine: definition.confine,
-            env: definition.env.clone().into_iter().collect(),
+            only: step.gates.names.clone(),
+            no_gates: lists,
+            timeout: step.timeout,
+            retries: step.retries,
+            confine: step.confine,
+            scope: step.scope(),
+            env: step.env.clone().into_iter().collect(),
             // An agent's summary is its message.
-            message: definition.run.is_some().then_some(name),
-            cancel,
+            message: step.run.is_some().then_some(name),
+            cancel: self.ledger.cancel_token(id.node).clone(),
             ..self.pipeline.template.clone()
         };
-        let pipeline = Some(InPipeline {
-            id: self.report.run.clone(),
-            step: key(&planned.id, planned.item.as_ref()),
-            optional: definition.optional,
-            registry: self.report.worktrees.clone(),
-            private_tip: self.target.clone(),
-            contest: race.as_ref().map(Contest::enter),
-        });
-        let spec = RunSpec { item: planned.item.clone(), pipeline, ..RunSpec::new(step) };
-        planned.skipped.is_none().then_some(spec)
+        RunSpec {
+            item,
+            handover: Some(Handover {
+                pipeline: pipeline.id.clone(),
+                items,
+                inputs: inputs.collect(),
+            }),
+            pipeline: Some(pipeline),
+            is_gated_at_end: step.gates.are_at_end,
+            lands_nothing: lists,
+            ..RunSpec::new(request)
+        }
     }
 
-    fn finished(&mut self, index: usize) {
-        let (graph, node) = (&self.pipeline.graph, self.nodes[index]);
-        let definition = &graph.steps[node];
-        let failure_of = |index: &usize| {
-            self.report.steps[*index]
-                .report
-                .as_ref()
-                .filter(|report| !succeeded(report))
-                .map(|it| it.outcome)
-        };
-        self.progress[node].unfinished -= 1;
-        let Progress { runs, unfinished, .. } = &self.progress[node];
-        let won = || {
-            runs.iter().any(|index| {
-                self.report.steps[*index]
-                    .report
-                    .as_ref()
-                    .is_some_and(|it| it.outcome == Outcome::Landed)
-            })
-        };
-        let failure = match (definition.race, unfinished) {
-            _ if definition.optional => None,
-            (true, 0) if won() => None,
-            (_, 0) => runs.iter().find_map(failure_of),
-            (false, _) => failure_of(&index),
-            (true, _) => None,
-        };
-        self.failure = self.failure.or(failure);
-        if failure.is_some() && self.pipeline.fail_fast {
-            self.stop.cancel();
-        }
-        if *unfinished == 0 && failure.is_none() && !self.stop.is_cancelled() {
-            for &next in &graph.dependants[node] {
-                self.progress[next].unmet -= 1;
-                if self.progress[next].unmet == 0 {
-                    self.ready.extend(&self.progress[next].runs);
-                }
+    /// It fails if the request was refused, as every other job's would be.
+    fn ran(&mut self, id: JobId, result: Result<Report>) -> Result<()> {
+        self.ledger.job(id).report = Some(result.or_else(|it| it.report().cloned().ok_or(it))?);
+        self.finish(id)
+    }
+
+    fn listed(&mut self, id: JobId, result: Result<Vec<String>>) -> Result<()> {
+        match result {
+            Ok(items) => {
+                let step = &self.pipeline.graph.steps[id.node];
+                self.ledger.replace(id, Job::all(step, Some(items), self.earlier));
+                Ok(())
+            }
+            Err(error) if error.report().is_some() => self.ran(id, Err(error)),
+            Err(error) => {
+                let job = self.ledger.job(id);
+                job.is_broken = !matches!(error, Error::Interrupted { .. });
+                job.skipped = Some(error.to_string());
+                self.finish(id)
             }
         }
     }
 
-    fn conclude(mut self) -> PipelineReport {
-        for race in self.progress.iter().filter(|progress| progress.race.is_some()) {
-            let won = |step: &PipelineStep| {
-                step.report.as_ref().is_some_and(|it| it.outcome == Outcome::Landed)
-            };
-            if let Some(winner) = race.runs.iter().find(|index| won(&self.report.steps[**index])) {
-                for loser in race.runs.iter().filter(|index| *index != winner) {
-                    let loser = &mut self.report.steps[*loser];
-                    (loser.lost_race, loser.skipped) = (true, Some(LOST_RACE.into()));
-                }
+    /// Once a step is over, the outputs of its runs are joined for those that need it.
+    fn finish(&mut self, id: JobId) -> Result<()> {
+        let (graph, site) = (&self.pipeline.graph, &self.runtime.site);
+        if !self.ledger.finish(id) || graph.dependants[id.node].is_empty() {
+            return Ok(());
+        }
+        let path = site.pipeline_output(&self.earlier.id, &graph.steps[id.node].file_name());
+        let (mut joined, mut size) = (std::fs::File::create(&path).at("create", &path)?, 0);
+        let runs = self
+            .ledger
+            .jobs_of(id.node)
+            .flat_map(|job| &job.report)
+            .filter(|it| it.has_succeeded());
+        for report in runs {
+            // A run that applies held work has had no worker of its own.
+            let mut files =
+                [&report.run].into_iter().chain(&report.parent).map(|it| site.step_output(it));
+            if let Some(mut file) = files.find_map(|it| std::fs::File::open(it).ok()) {
+                size += std::io::copy(&mut file, &mut joined).at("write", &path)?;
             }
         }
-        let reason =
-            if self.stop.is_cancelled() { STOPPED } else { "a step that it needs did not land" };
-        for step in self.report.steps.iter_mut().filter(|step| step.report.is_none()) {
-            step.skipped.get_or_insert(reason.into());
-        }
-        let landed = self
-            .report
-            .steps
-            .iter()
-            .flat_map(|step| &step.report)
-            .any(|report| report.outcome == Outcome::Landed);
-        self.report.outcome = match self.failure {
-            _ if self.pipeline.template.cancel.is_cancelled() => Outcome::Interrupted,
-            Some(failure) => failure,
-            None if landed => Outcome::Landed,
-            None => Outcome::Unchanged,
-        };
-        self.report
+        self.has_output.insert(id.node, size > 0);
+        Ok(())
     }
-}
-
-pub(super) fn succeeded(report: &Report) -> bool {
-    matches!(report.outcome, Outcome::Landed | Outcome::Unchanged)
-}
-
-/// Names a planned run in the history, without loss.
-pub(super) fn key(id: &str, item: Option<&String>) -> String {
-    serde_json::json!([id, item]).to_string()
 }

@@ -1,13 +1,14 @@
 //! A pipeline as other processes see it: whether it is alive, and a report that stands for all of it.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use super::PipelineReport;
+use super::key::Key;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::history::RunRecord;
 use crate::ids::{RunId, StepId};
-use crate::report::{Land, Outcome, Pick, Report};
+use crate::report::{Land, Outcome, Pick, Report, Tally};
 use crate::site::Site;
 
 /// The record of a live pipeline, with the lock that says that it is alive.
@@ -40,6 +41,17 @@ impl<'a> Summary<'a> {
         Ok(Self { site, record, lock })
     }
 
+    /// Lets other processes see how far it has come. It returns false if that is no news.
+    pub fn note_progress(&mut self, tally: Tally) -> bool {
+        let is_news = self.record.report.progress.replace(tally) != Some(tally);
+        if is_news {
+            // The pipeline goes on even if this cannot be recorded.
+            let _ =
+                fs::replace_json(&self.site.pipeline_file(&self.record.report.run), &self.record);
+        }
+        is_news
+    }
+
     pub fn end<T>(mut self, result: Result<T>, outcome: fn(&T) -> Outcome) -> Result<T> {
         let report = &mut self.record.report;
         report.duration_ms = report.started.elapsed().unwrap_or_default().as_millis() as u64;
@@ -65,7 +77,12 @@ pub(crate) fn find_summary(site: &Site, id: &str) -> Result<Option<RunRecord>> {
     if !is_alive {
         record.note_death();
     }
-    record.report.steps = latest_runs(site, &id)?.0;
+    let (mut steps, undone) = (latest_runs(site, &id)?.0, site.history.undone()?);
+    steps.iter_mut().for_each(|it| it.undone_by = undone.get(&it.run).cloned());
+    let landed = || steps.iter().filter(|it| it.outcome == Outcome::Landed && !it.is_private());
+    let undo = landed().find_map(|it| it.undone_by.clone());
+    record.report.undone_by = undo.filter(|_| landed().all(|it| it.undone_by.is_some()));
+    record.report.steps = steps;
     if record.report.pick.is_some() {
         // The names end in the attempts' numbers.
         record.report.steps.sort_by_key(|it| (it.step.as_str().len(), it.step.clone()));
@@ -73,7 +90,7 @@ pub(crate) fn find_summary(site: &Site, id: &str) -> Result<Option<RunRecord>> {
     Ok(Some(record))
 }
 
-/// Takes out of the inbox the runs that a resume has made again, and the losers of a race.
+/// Takes out of the inbox the runs that have been made again, and the losers of a race.
 pub(super) fn decide_superseded(site: &Site, report: &PipelineReport) -> Result<()> {
     let lost = report.steps.iter().filter(|step| step.lost_race).flat_map(|step| &step.report);
     let mut runs = latest_runs(site, &report.run)?.1;
@@ -81,13 +98,17 @@ pub(super) fn decide_superseded(site: &Site, report: &PipelineReport) -> Result<
     site.history.decide(&runs)
 }
 
-/// The latest run of each step in order, and the earlier runs of those steps.
+/// The latest run of each step and item in order, and the runs whose place those have taken.
 fn latest_runs(site: &Site, id: &RunId) -> Result<(Vec<Report>, Vec<RunId>)> {
-    let (mut latest, mut earlier) = (BTreeMap::new(), Vec::new());
-    for RunRecord { pipeline_step, report, .. } in site.history.steps_of(id)? {
-        earlier.extend(latest.insert(pipeline_step, report).map(|it| it.run));
+    let (mut latest, mut earlier, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for RunRecord { pipeline_step, report, .. } in site.history.steps_of(id)?.into_iter().rev() {
+        let name = pipeline_step.unwrap_or_default();
+        let units = Key::parse(&name).map_or(vec![(format!("\0{name}"), None)], Key::units);
+        match units.into_iter().map(|it| seen.insert(it)).max() {
+            Some(true) => latest.push(report),
+            _ => earlier.push(report.run),
+        }
     }
-    let mut latest: Vec<_> = latest.into_values().collect();
     latest.sort_by_key(|report| report.started);
     Ok((latest, earlier))
 }

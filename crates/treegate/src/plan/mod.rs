@@ -35,6 +35,10 @@ pub(crate) enum Waiver {
     /// The user gave `--no-gates`.
     SwitchedOff,
     Undo,
+    /// The change goes to a private tip, which is gated as a whole. The history has no word of its
+    /// own for this.
+    #[serde(rename(serialize = "switched_off"))]
+    GatedAtEnd,
     /// Neither the configuration nor the step has a gate.
     NoGatesDefined,
 }

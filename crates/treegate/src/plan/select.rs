@@ -52,6 +52,9 @@ pub(crate) fn select(
         }
     }
     let left_out = |gate: &Gate| match plans.iter().any(|plan| plan.gates.contains(gate)) {
+        true if waiver == Some(Waiver::GatedAtEnd) => {
+            Some(skipped(gate, Some("it runs at the end, on the whole pipeline")))
+        }
         true => waiver.map(|_| skipped(gate, Some("gates were switched off"))),
         false => Some(skipped(gate, Some("it was not picked"))),
     };

@@ -89,6 +89,15 @@ pub(crate) fn is_suspended(pid: u32) -> bool {
     status.lines().any(|line| line.starts_with("State:\tT") || line.starts_with("State:\tt"))
 }
 
+/// The processes above this one. Where there is no `/proc` to tell, it is only the parent.
+pub(crate) fn ancestors() -> Vec<u32> {
+    let parent = |pid: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+    };
+    std::iter::successors(Some(std::os::unix::process::parent_id()), parent).take(1000).collect()
+}
+
 /// Lets a suspended process go on, provided that it has `proof` open and so is the one that is meant.
 pub(crate) fn resume(pid: u32, proof: &std::path::Path) {
     let has_proof = || {

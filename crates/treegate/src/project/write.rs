@@ -11,8 +11,32 @@ symlinks = "inside"
 # protect = ["tests/**"]
 "#;
 
+const RULES: &str = r#"# A rule rejects a kind of change, or holds it until you run `treegate apply`.
+[[rule]]
+paths = ["*.bak", "*.orig", "*.rej"]
+when = ["added"]
+action = "reject"
+reason = "Backup copies do not belong in the project."
+
+[[rule]]
+paths = ["tests/", "test/", "__tests__/", "*_test.*", "test_*.py", "*.test.*", "*.spec.*"]
+when = ["deleted", "lines_removed"]
+action = "hold"
+reason = "A test was changed or removed."
+
+# [[rule]]
+# paths = ["*.lock", "*-lock.*", "go.sum", "migrations/"]
+# action = "hold"
+# reason = "A lock file or a migration has changed."
+
+# [[rule]]
+# over_lines = 500
+# action = "hold"
+# reason = "The change is large."
+"#;
+
 pub(super) fn configuration(recipes: &[Recipe]) -> String {
-    let mut tables = vec![TOP.to_owned(), worktrees(recipes)];
+    let mut tables = vec![TOP.to_owned(), RULES.to_owned(), worktrees(recipes)];
     let readable: Vec<_> = recipes.iter().flat_map(|recipe| &recipe.readable).collect();
     tables.extend(
         (!readable.is_empty()).then(|| format!("[sandbox]\nreadable = {}\n", array(readable))),

@@ -4,7 +4,7 @@
 use std::fmt::Write;
 
 use super::frozen::Frozen;
-use crate::config;
+
 use crate::report::Severity;
 
 const SUMMARY: &str = "If you have changed anything, end with a summary of the whole change, written as its commit \
@@ -34,7 +34,7 @@ pub(super) fn retry(feedback: &str) -> String {
 
 fn rules(run: &Frozen) -> String {
     let mut text = "You are working in a copy of the user's project, and nobody can answer questions. When you end, \
-        treegate takes the files as you have left them, so there is no need to commit.\n\n"
+        treegate takes the files as you have left them, so there is no need to commit. Work in no other worktree.\n\n"
         .to_owned();
     let gates: Vec<_> = run.gates.gating.plans().iter().flat_map(|plan| plan.gates()).collect();
     if !gates.is_empty() {
@@ -56,8 +56,5 @@ fn rules(run: &Frozen) -> String {
         }
         text += "\n";
     }
-    let always = [config::FILE, config::INCLUDE_FILE].map(|it| format!("/{it}"));
-    text += "It is rejected if it touches one of these protected paths, in gitignore syntax:\n";
-    text.extend(run.config.protect.0.iter().chain(&always).map(|it| format!("- {it}\n")));
-    format!("{text}\n{SUMMARY}\n")
+    format!("{text}{}\n{SUMMARY}\n", run.rules().describe())
 }

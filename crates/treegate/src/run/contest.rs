@@ -29,7 +29,8 @@ struct Standing {
     /// Those that have passed, each with its size and its number.
     waiting: BTreeSet<(u64, usize)>,
     is_landing: bool,
-    is_won: bool,
+    /// The number of the run that has won.
+    winner: Option<usize>,
 }
 
 /// One run's part. Dropping it tells the others that they need not wait for this one.
@@ -39,7 +40,7 @@ pub(crate) struct Entry {
 }
 
 /// The right to land.
-pub(super) struct Lead<'a>(&'a Contest);
+pub(super) struct Lead<'a>(&'a Contest, usize);
 
 impl Contest {
     pub fn new(pick: Pick, cancel: &CancelToken) -> Arc<Self> {
@@ -52,6 +53,11 @@ impl Contest {
         let mut standing = self.standing();
         (standing.entered, standing.left) = (standing.entered + 1, standing.left + 1);
         Entry { contest: self.clone(), number: standing.entered }
+    }
+
+    /// The winner's place in the order of entry, from 0.
+    pub fn winner(&self) -> Option<usize> {
+        self.standing().winner.map(|number| number - 1)
     }
 
     fn standing(&self) -> MutexGuard<'_, Standing> {
@@ -67,10 +73,10 @@ impl Entry {
         let mut standing = contest.standing();
         standing.waiting.insert(own);
         let leads = loop {
-            let Standing { left, waiting, is_landing, is_won, .. } = &*standing;
+            let Standing { left, waiting, is_landing, winner, .. } = &*standing;
             let is_best = contest.pick == Pick::First
                 || waiting.len() == *left && waiting.first() == Some(&own);
-            if *is_won || contest.pick == Pick::None {
+            if winner.is_some() || contest.pick == Pick::None {
                 break Ok(false);
             } else if cancel.is_cancelled() || is_best && !is_landing {
                 break cancel.check().map(|()| true);
@@ -83,13 +89,13 @@ impl Entry {
         };
         standing.waiting.remove(&own);
         standing.is_landing |= matches!(leads, Ok(true));
-        Ok(leads?.then(|| Lead(contest)))
+        Ok(leads?.then(|| Lead(contest, self.number)))
     }
 }
 
 impl Lead<'_> {
     pub fn win(self) {
-        self.0.standing().is_won = true;
+        self.0.standing().winner = Some(self.1);
         self.0.over.cancel();
     }
 }

@@ -56,6 +56,11 @@ impl StepContext {
         self.feedback.as_deref()
     }
 
+    /// The paths that the step may change and the rules that it must keep to, as an agent is told them.
+    pub fn rules(&self) -> String {
+        self.run.rules().describe()
+    }
+
     /// Whether the worker should stop, because the run was cancelled or its time is up.
     pub fn is_cancelled(&self) -> bool {
         self.run.cancel().is_cancelled() || self.is_late()
@@ -76,7 +81,7 @@ impl StepContext {
         self.working = Some(working);
         let fixed = captured.and_then(|it| run.fix(it, &cancel));
         let tested =
-            fixed.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?, Occasion::Final)?));
+            fixed.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?, Occasion::Alone)?));
         match tested.map_err(|stop| run.blame(stop, &cancel)) {
             Ok(passed) => Ok(passed.own().reports().to_vec()),
             Err(Stop::GateFailed(failure)) => Ok(failure.reports),

@@ -9,7 +9,7 @@ use super::{Prompt, RunSpec, Step, feedback};
 use crate::error::{Error, Result};
 use crate::git::RefName;
 use crate::history::{RunRecord, Task};
-use crate::report::{Land, Outcome};
+use crate::report::Land;
 use crate::runtime::Runtime;
 
 /// For a worker that is a library's caller. It has the earlier run's gates and landing mode.
@@ -17,8 +17,7 @@ pub(crate) fn continuing(runtime: &Runtime, record: &RunRecord, step: &Step) -> 
     let (report, site) = (&record.report, &runtime.site);
     require_ended(record)?;
     // The steps of an atomic pipeline have landed only on its private tip.
-    let is_private = report.land == Land::Branch && report.branch.is_none();
-    let is_done = matches!(report.outcome, Outcome::Landed | Outcome::Unchanged) && !is_private;
+    let is_done = report.has_succeeded() && !report.is_private();
     let work = record.work.clone().filter(|_| !is_done);
     let name = RefName::run(&report.run);
     if work.is_some() && site.repo.find(&name)?.is_none() {
@@ -92,6 +91,8 @@ fn with_options_of(
     // An agent's retries are a default that a command does not have.
     let retries = task.retries.filter(|_| is_same || task.assignment.is_none());
     (step.timeout, step.retries) = (step.timeout.or(task.timeout), step.retries.or(retries));
+    step.message =
+        step.message.take().or(task.message.clone().filter(|_| !record.report.has_succeeded()));
     step.require_changes |= task.require_changes;
     step.confine = step.confine.or(task.confine.filter(|it| step.fence && (*it || is_same)));
     step.env.splice(..0, task.env.iter().cloned());
@@ -121,6 +122,7 @@ pub(crate) fn continuing_by_hand(
     let land = step.land.or(is_held.then_some(usual));
     let step = Step { confine: step.confine.or(Some(false)), land, ..step };
     let spec = RunSpec { takes_a_seat: false, ..continuing(runtime, record, &step)? };
+    let spec = if record.report.has_succeeded() { spec } else { spec.releasing(record) };
     let shell = std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or("/bin/sh".into());
     // As a child it takes a process group of its own, so Ctrl-C at its prompt does not end the run.
     Ok((spec, vec!["/bin/sh".into(), "-c".into(), "\"$0\"; exit".into(), shell]))

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::carry::Earlier;
 use crate::candidate::GateFailure;
+use crate::error::Error;
 use crate::event::Quiet;
 use crate::pool::Carried;
 use crate::process::Log;
@@ -30,6 +31,17 @@ pub(super) fn about_run(site: &Site, report: &Report) -> String {
         (_, Some(error)) => error.message.clone(),
     };
     format!("Run {run} did not land: {}\n", why.trim_end())
+}
+
+/// It is `None` for any other error.
+pub(super) fn about_rejection(error: &Error) -> Option<String> {
+    const SHOWN: usize = 200;
+    let Error::Rejected { paths, .. } = error else { return None };
+    let paths: String =
+        paths.iter().take(SHOWN).map(|it| format!("  {}\n", it.display())).collect();
+    Some(format!(
+        "it was rejected: {error}\n\nTake back what is not allowed in these paths, and keep the rest of your work:\n\n{paths}"
+    ))
 }
 
 /// What the worker finds in its files.

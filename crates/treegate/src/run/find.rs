@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::restore::{restore_lost_records, restore_records};
 use crate::error::{Error, Result};
 use crate::event::Emit;
+use crate::fs::Lock;
 use crate::history::{Criteria, RunRecord};
 use crate::ids::{RunId, StepId};
 use crate::report::Outcome;
@@ -35,15 +36,25 @@ pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
             Err(Error::usage(format!("more than one run begins with `{run}`; give more of its id")))
         }
         (None, _) if run == "last" => Err(Error::refused("there has been no run yet")),
-        (None, _) if RunId::parse(run).is_some_and(|id| site.pipeline_file(&id).exists()) => {
-            Err(Error::refused(format!(
-                "{run} stands for several runs; `treegate show {run}` lists them"
-            )))
-        }
-        (None, _) => {
-            Err(Error::refused(format!("there is no run `{run}`; `treegate log` lists them")))
-        }
+        (None, _) => match RunId::parse(run).filter(|id| site.pipeline_file(id).exists()) {
+            Some(id) => up_to_date(site, standing_for(site, &id)?, &history.undone()?),
+            None => {
+                Err(Error::refused(format!("there is no run `{run}`; `treegate log` lists them")))
+            }
+        },
     }
+}
+
+/// The attempt that `--best-of` has picked, or the run that was to land an atomic pipeline. Each is
+/// the last of its kind in the history.
+fn standing_for(site: &Site, id: &RunId) -> Result<RunRecord> {
+    let is_whole = |it: &RunRecord| {
+        it.pipeline_step.as_ref().is_some_and(|it| it.is_empty() || it.starts_with("attempt "))
+            && !Lock::is_held(&site.pipeline_lock(id))
+    };
+    site.history.steps_of(id)?.pop().filter(is_whole).ok_or_else(|| {
+        Error::refused(format!("{id} stands for several runs; `treegate show {id}` lists them"))
+    })
 }
 
 /// The latest runs that meet the `criteria`, newest first. One whose record cannot be read is left

@@ -88,6 +88,10 @@ impl Frozen {
             Some(plan::Waiver::Undo) if worker.is_none() => runtime.config()?,
             _ => runtime.approved_config()?,
         };
+        if spec.step.allow_protected && worker.is_some() {
+            return Err(Error::usage("only `apply` and `merge` can let protected paths change"));
+        }
+        spec.step.scope.check().and_then(|()| spec.require_user(&runtime.site))?;
         let agent = settle_agent(&mut spec, &config, worker)?;
         let is_confined = settle_confinement(runtime, &mut spec, &config, worker)?;
         let step = &spec.step;
@@ -252,6 +256,7 @@ fn first_report(
         branch: spec.step.branch.clone(),
         sandbox: gates.sandbox.as_ref().map(|sandbox| sandbox.name().to_owned()),
         no_gates: spec.step.no_gates,
+        allow_protected: spec.step.allow_protected,
         pipeline: spec.pipeline.as_ref().map(|pipeline| pipeline.id.clone()),
         undoes: spec.undoes.clone(),
         parent: spec.parent.clone(),

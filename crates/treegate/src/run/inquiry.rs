@@ -16,7 +16,7 @@ use crate::candidate::Stop;
 use crate::error::{Context, Error, Result};
 use crate::event::Quiet;
 use crate::fs::{self, Dir};
-use crate::git::Author;
+use crate::git::{Author, Repo};
 use crate::history::{ChangeKind, Work};
 use crate::ids::{CommitId, RunId};
 use crate::periodic::meanwhile;
@@ -102,8 +102,17 @@ pub(crate) fn ask(path: &Path) -> Result<Option<Report>> {
     else {
         return Ok(None);
     };
-    if !path.canonicalize().is_ok_and(|it| it.starts_with(fs::canonical(&slot))) {
+    let slot = fs::canonical(&slot);
+    let Some(path) = path.canonicalize().ok().filter(|it| it.starts_with(&slot)) else {
         return Ok(None);
+    };
+    let is_worktree = |it: &&Path| Repo::at(it).is_some_and(|it| it.git_dir != it.common_dir);
+    if let Some(other) = path.ancestors().take_while(|it| *it != slot).find(is_worktree) {
+        return Err(Error::usage(format!(
+            "{} is a further worktree, whose files no gate sees; bring your work to {} first",
+            other.display(),
+            slot.display()
+        )));
     }
     let question = folder.join(format!("{}.question", RunId::random()));
     std::fs::write(&question, "").at("ask for a check in", &folder)?;

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::inquiry;
 use super::working::Working;
+use super::{handover, inquiry};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
 use crate::fs::{self, Dir};
@@ -58,7 +58,8 @@ pub(super) fn launch(working: &Working, program: Program<'_>) -> Result<Exit> {
             Ok(())
         })),
     })?;
-    exit.at("run", &argv[0]).map_err(Error::worker_failed)
+    let exit = exit.at("run", &argv[0]).map_err(Error::worker_failed)?;
+    if exit == Exit::Code(0) { handover::collect(working).map(|()| exit) } else { Ok(exit) }
 }
 
 /// The log for the output of this attempt.
@@ -96,6 +97,7 @@ fn environment(working: &Working) -> Result<Vec<(String, OsString)>> {
     }
     env.extend(own.chain(run.slots.variables.clone()).chain(lease.variables(working.root())?));
     env.push(inquiry::variable(lease));
+    env.extend(handover::provide(working)?);
     if let Some(feedback) = &working.feedback {
         let file = lease.tmp().join("feedback.txt");
         fs::own_dir(&lease.tmp())?;

@@ -38,6 +38,9 @@ fn attempts(run: &Arc<Frozen>, mut worker: Worker<'_>) -> Result<Ending, Stop> {
         let worked = worker.run(&mut working);
         let (captured, attempt) = working.capture()?;
         worked?;
+        if run.spec.lands_nothing {
+            return Ok(Ending::Unchanged);
+        }
         let mut attempt = attempt.release_unless_retrying();
         match attempt.fix(captured).and_then(|captured| integrate(run, captured)) {
             Err(stop) => working = attempt.retry(stop)?,
@@ -55,14 +58,20 @@ pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Sto
 fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
     // The runs of a contest are gated side by side, but only one at a time may go on to land.
     let (mut lead, entry) = (None, run.spec.pipeline.as_ref().and_then(|it| it.contest.as_ref()));
-    if run.destination.land == Land::None || entry.is_some() {
+    let may_land = run.destination.land != Land::None;
+    let test_alone = || {
         run.arrival().take();
-        let passed = test(run, run.trial_alone(captured, run.cancel())?, Occasion::Final)?;
-        lead = match entry.filter(|_| run.destination.land != Land::None) {
+        Ok::<_, Stop>(test(run, run.trial_alone(captured, run.cancel())?, Occasion::Alone)?)
+    };
+    if !may_land || entry.is_some() || captured.needs_review(run.repo())? {
+        let passed = test_alone()?;
+        let needs_review = !passed.own().vetted().holds().is_empty();
+        lead = match entry.filter(|_| !needs_review) {
             Some(entry) => run.await_turn(entry, captured, &passed)?,
             None => run.cancel().check().map(|()| None)?,
         };
-        if lead.is_none() {
+        if !may_land || needs_review || entry.is_some() && lead.is_none() {
+            lead.into_iter().for_each(Lead::win);
             return Ok(Ending::Held(Box::new(passed)));
         }
     }
@@ -70,8 +79,12 @@ fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
         run.recorder.gates_ran(passed.own().reports());
         stage(run.events(), Stage::Land, || turn.land(passed, is_last_round, run.events()))
     };
-    let test = &|trial| test(run, trial, Occasion::Final);
-    let landed = run.take_part_in_queue(captured, Actions { test, land: &land })?;
+    let test = &|trial| test(run, trial, Occasion::Landing);
+    let landed = match run.take_part_in_queue(captured, Actions { test, land: &land }) {
+        // The merge has moved the change to where a rule holds it.
+        Err(Stop::NeedsReview) => return Ok(Ending::Held(Box::new(test_alone()?))),
+        landed => landed?,
+    };
     lead.into_iter().for_each(Lead::win);
     Ok(Ending::Landed(landed))
 }
@@ -81,7 +94,8 @@ pub(super) fn test(run: &Frozen, trial: Trial, occasion: Occasion) -> Result<Pas
     let (is_early, Trial { tip, changes, judged, cancel }) = (occasion == Occasion::Early, trial);
     let (repo, events) = (run.repo(), if is_early { &Quiet } else { run.events() });
     let candidate = stage(events, Stage::Merge, || Candidate::merge(repo, tip, changes))?;
-    let vetted = stage(events, Stage::Vet, || candidate.vet(repo, run.destination.land))?;
+    let vet = || candidate.vet(repo, run.destination.land, occasion == Occasion::Landing);
+    let vetted = stage(events, Stage::Vet, vet)?;
     let judge =
         run.judge(vetted.tip(), events, &cancel).map_err(|it| Stop::from(it).of(run.id()))?;
     let judge = judge.map(|judge| Judge { is_early, ..judge });

@@ -1,5 +1,6 @@
 //! A run's report and events. The run only writes to them: nothing reads them to decide what to do.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
@@ -74,6 +75,10 @@ impl Recorder {
             pipeline_step: pipeline.map(|pipeline| pipeline.step.clone()),
             selections: spec.selections.clone(),
             task: spec.task.clone(),
+            handover: spec.handover.clone(),
+            scope: spec.step.scope.clone(),
+            reviewed: spec.reviewed.clone(),
+            undoes_runs: spec.undoes_runs.clone(),
             is_part: spec.is_part,
             process: Some(std::process::id()),
             ..RunRecord::new(Report { gates: left_out.clone(), ..report }, &site.repo)
@@ -192,6 +197,10 @@ impl Recorder {
             }
             Ending::Held(passed) => {
                 self.gates_ran(passed.own().reports());
+                let (holds, report) = (passed.own().vetted().holds(), &mut self.record().report);
+                let paths: BTreeSet<_> = holds.iter().flat_map(|it| &it.paths).collect();
+                report.held_for = holds.iter().map(|it| it.reason.clone()).collect();
+                report.held_paths = paths.into_iter().map(ToString::to_string).collect();
                 Outcome::Held
             }
             Ending::Checked(reports) => {

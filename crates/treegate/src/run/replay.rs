@@ -35,7 +35,8 @@ pub(crate) fn apply(
     }
     let mut work = saved_work(&site.repo, record)?;
     work.kind = Some(kind_of(record));
-    let mut spec = following(runtime, record, step)?;
+    let mut spec = following(runtime, record, step)?.releasing(record);
+    spec.step.allow_protected |= report.allow_protected;
     spec.step.message =
         spec.step.message.or(record.message.clone()).or(Some(report.step.to_string()));
     let part =
@@ -47,8 +48,11 @@ pub(crate) fn apply(
     if spec.step.id == report.step {
         spec.step.id = StepId::new(&format!("{:.59}-part", report.step));
     }
-    let applied =
-        land_work(runtime, RunSpec { undoes: None, decides: None, is_part: true, ..spec }, part)?;
+    let applied = land_work(
+        runtime,
+        RunSpec { undoes: None, undoes_runs: Vec::new(), decides: None, is_part: true, ..spec },
+        part,
+    )?;
     match landed_paths(site, record)?.1 {
         true => site.history.decide(std::slice::from_ref(&report.run))?,
         false => runtime
@@ -105,6 +109,7 @@ pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> R
             (land, _) => (Some(land), None),
         };
     }
+    step.scope = step.scope.after(&record.scope);
     let selections = selections(record, &step, &config)?;
     let item = record.items.first().filter(|_| selections.is_empty()).cloned();
     let is_lost = report.error.as_ref().is_some_and(|it| it.kind == RECORD_LOST);
@@ -114,6 +119,8 @@ pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> R
         item,
         selections,
         undoes: report.undoes.clone(),
+        undoes_runs: record.undoes_runs.clone(),
+        handover: record.handover.clone(),
         parent: Some(report.run.clone()),
         // A live run would write its record over the decision.
         decides: Some(report.run.clone()).filter(|_| report.outcome != Outcome::Running),

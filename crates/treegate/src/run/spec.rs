@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Step;
 use super::carry::Earlier;
 use super::contest::Entry;
-use crate::history::{Assignment, Target, Task};
+use crate::history::{Assignment, Handover, Target, Task};
 use crate::ids::RunId;
 use crate::path::RepoPath;
 use crate::plan::{Selection, Waiver};
@@ -23,8 +23,17 @@ pub(crate) struct RunSpec {
     /// For the whole of an atomic pipeline: the gates and the item of each of its steps. They take
     /// the place of `item` and of the step's `only`.
     pub selections: Vec<Selection>,
-    /// The run that it takes back.
+    /// The run or the pipeline that it takes back.
     pub undoes: Option<RunId>,
+    /// The runs of that pipeline.
+    pub undoes_runs: Vec<RunId>,
+    /// The reasons of the holds that the user has released.
+    pub reviewed: Vec<String>,
+    pub handover: Option<Handover>,
+    /// True for a step of an atomic pipeline whose gates judge only the whole.
+    pub is_gated_at_end: bool,
+    /// True if the worker is there only for its output.
+    pub lands_nothing: bool,
     /// The run that it continues or applies.
     pub parent: Option<RunId>,
     /// The run that leaves the inbox once this one has its work.
@@ -55,13 +64,21 @@ pub(crate) struct InPipeline {
     pub private_tip: Option<Target>,
     /// Its part in a race, or among the attempts of `--best-of`.
     pub contest: Option<Entry>,
+    /// It is called once the worker will not run again.
+    pub has_worked: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl RunSpec {
     pub fn new(step: Step) -> Self {
         let (item, selections, undoes, pipeline, warnings) = Default::default();
         let (parent, decides, earlier, task, subfolder) = Default::default();
+        let (undoes_runs, reviewed, handover) = Default::default();
         Self {
+            undoes_runs,
+            reviewed,
+            handover,
+            is_gated_at_end: false,
+            lands_nothing: false,
             step,
             item,
             selections,
@@ -95,6 +112,11 @@ impl RunSpec {
         let task = Task {
             command: argv.iter().map(Into::into).collect(),
             assignment: None,
+            message: self
+                .step
+                .message
+                .clone()
+                .filter(|_| self.pipeline.as_ref().is_none_or(|it| it.contest.is_some())),
             subfolder: RepoPath::from_path(self.subfolder.as_ref().unwrap_or(&runtime.subfolder)),
             env: if self.pipeline.is_some() { env } else { Vec::new() },
             only,
@@ -135,7 +157,7 @@ impl RunSpec {
 
     pub(super) fn waiver(&self) -> Option<Waiver> {
         let waiver = if self.undoes.is_some() { Waiver::Undo } else { Waiver::SwitchedOff };
-        self.step.no_gates.then_some(waiver)
+        self.step.no_gates.then_some(waiver).or(self.is_gated_at_end.then_some(Waiver::GatedAtEnd))
     }
 
     pub(super) fn private_tip(&self) -> Option<&Target> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cancel::CancelToken;
-use crate::config::{Backend, Gate};
+use crate::config::{Backend, Gate, RunScope};
 use crate::ids::StepId;
 use crate::report::Land;
 
@@ -16,6 +16,8 @@ pub struct Step {
     pub(crate) only: Vec<String>,
     pub(crate) no_gates: bool,
     pub(crate) keep_going: bool,
+    pub(crate) scope: RunScope,
+    pub(crate) allow_protected: bool,
     pub(crate) land: Option<Land>,
     pub(crate) branch: Option<String>,
     pub(crate) message: Option<String>,
@@ -54,6 +56,8 @@ impl Step {
             only: Vec::new(),
             no_gates: false,
             keep_going: false,
+            scope: RunScope::default(),
+            allow_protected: false,
             land: None,
             branch: None,
             message: None,
@@ -98,6 +102,25 @@ impl Step {
         Self { keep_going, ..self }
     }
 
+    /// Rejects a change to any path that none of the patterns given so matches. They are in
+    /// gitignore syntax, and loosen nothing that the configuration protects.
+    pub fn allow(mut self, pattern: impl Into<String>) -> Self {
+        self.scope.allow.0.push(pattern.into());
+        self
+    }
+
+    /// Rejects a change to the paths that this pattern matches, beside the configured ones.
+    pub fn protect(mut self, pattern: impl Into<String>) -> Self {
+        self.scope.protect.0.push(pattern.into());
+        self
+    }
+
+    /// Lets `apply` and `merge` land a change to protected paths, `treegate.toml` included. This is
+    /// recorded. It is refused for a step that has a worker, and in a process that a worker started.
+    pub fn allow_protected(self, allow_protected: bool) -> Self {
+        Self { allow_protected, ..self }
+    }
+
     /// Where the change goes.
     pub fn land(self, land: Land) -> Self {
         Self { land: Some(land), ..self }
@@ -124,7 +147,7 @@ impl Step {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// How many more times the worker may run on its own work: after a failed gate, and after a
+    /// How many more times the worker may run on its own work: after a failed gate or a rejection, and after a
     /// conflict, which it then finds as markers on the new tip. It does not run again when the
     /// user's own files are in the way, or when the gate fails in the same way without the change.
     pub fn retries(self, retries: u32) -> Self {

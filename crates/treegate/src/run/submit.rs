@@ -21,8 +21,10 @@ const BINARY_SIZE: u64 = 1000;
 /// Why the gates run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Occasion {
-    /// The work is captured.
-    Final,
+    /// The change is in the queue, and lands if it passes.
+    Landing,
+    /// The work is captured, and the verdict is all that is wanted.
+    Alone,
     /// The worker has asked while it works, and nobody else hears of it.
     Early,
 }
@@ -41,7 +43,7 @@ impl Frozen {
 
     /// As [`captured`](Self::captured), without recording anything.
     pub fn change(&self, work: Work, message: Option<String>) -> Result<Result<Captured, Stop>> {
-        let (step, rules) = (&self.spec.step, Rules::new(&self.config));
+        let (step, rules) = (&self.spec.step, self.rules());
         let (kind, Work { base, capture, flaw, unresolved, .. }) =
             (work.kind.unwrap_or(ChangeKind::Work), work);
         let is_empty = match kind {
@@ -69,6 +71,15 @@ impl Frozen {
                 gating: self.gates.gating.clone(),
             }),
         })
+    }
+
+    /// Nothing is held on its way to a private tip: the whole is, before it lands.
+    pub fn rules(&self) -> Rules {
+        let rules = Rules::new(&self.config, &self.spec.step.scope);
+        if self.spec.step.allow_protected { rules.allowing_protected() } else { rules }
+            .without_holds(|it| {
+                self.spec.private_tip().is_some() || self.spec.reviewed.contains(it)
+            })
     }
 
     /// A trial of the run's change alone on the tip, outside the queue.

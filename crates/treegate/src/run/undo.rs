@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{RunSpec, Step, land_work};
+use super::{Destination, RunSpec, Step, land_work};
 use crate::error::{Error, Result};
 use crate::git::Author;
 use crate::history::{ChangeKind, Landing, RunRecord, Target, Work};
+use crate::ids::{CommitId, RunId, TreeId};
 use crate::report::Report;
 use crate::runtime::Runtime;
 use crate::site::Site;
@@ -18,33 +19,87 @@ pub(crate) fn undo(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> R
             "run {run} did not land; if it was applied later, undo that run, which `treegate log` lists"
         ))
     })?;
+    let spec = request(runtime, record, std::slice::from_ref(&landing), step)?;
+    land_work(runtime, spec, reverse(site, landing.after, &site.repo.tree_of(&landing.before)?)?)
+}
+
+/// Takes back the `landings` of a pipeline, whose `summary` this is, in one landing.
+pub(crate) fn undo_together(
+    runtime: &Arc<Runtime>,
+    summary: &RunRecord,
+    landings: &[Landing],
+    step: &Step,
+) -> Result<Report> {
+    let (site, repo) = (&runtime.site, &runtime.site.repo);
+    let undoes_runs = landings.iter().map(|it| it.run.clone()).collect();
+    let spec = RunSpec { undoes_runs, ..request(runtime, summary, landings, step)? };
+    let Destination { lane, target, .. } =
+        Destination::of(runtime, &spec, &runtime.config()?, &repo.head()?)?;
+    let tip = lane.lock_unless(&step.cancel, &**runtime)?.tip(&target)?;
+    let mut tree = tip.tree.clone();
+    for Landing { run, before, after, .. } in landings.iter().rev() {
+        tree = repo.merge_trees(&repo.tree_of(after)?, &tree, &repo.tree_of(before)?).map_err(
+            |it| {
+                it.because(format!(
+                    "nothing was undone, because the lines of run {run} have changed since"
+                ))
+            },
+        )?;
+    }
+    land_work(runtime, spec, reverse(site, tip.commit(repo)?, &tree)?)
+}
+
+fn reverse(site: &Site, from: CommitId, to: &TreeId) -> Result<Work> {
+    let capture =
+        site.repo.commit(to, std::slice::from_ref(&from), "treegate: undo", Author::Treegate)?;
+    Ok(Work::new(from, capture, ChangeKind::Undo))
+}
+
+/// `landings` are in order, and there is at least one.
+fn request(
+    runtime: &Runtime,
+    record: &RunRecord,
+    landings: &[Landing],
+    step: &Step,
+) -> Result<RunSpec> {
+    let (site, run, first) = (&runtime.site, &record.report.run, &landings[0]);
+    let mut branch = None;
+    for landing in landings {
+        branch = branch_to_undo_on(site, record, landing)?;
+        if !landing.is_on(&first.target, &first.worktree)
+            || landing.target.mode() != first.target.mode()
+        {
+            return Err(Error::refused(format!(
+                "runs {} and {} landed in different ways, so undo them one by one",
+                first.run, landing.run
+            )));
+        }
+    }
     let message = format!("Undo {}\n\nThis reverts treegate run {run}.", record.report.step);
     let mut step = Step {
-        land: Some(landing.target.mode()),
-        branch: branch_to_undo_on(site, record, &landing)?,
+        land: Some(first.target.mode()),
+        branch,
         message: step.message.clone().or(Some(message)),
+        allow_protected: record.report.allow_protected,
         ..step.clone()
     };
     // A run's own gates often check for its very change, so they count only if there are no others.
     if !step.no_gates && step.gates.is_empty() && runtime.config()?.gates().is_empty() {
         step.gates = record.gates.parse(run)?;
     }
-    let (tree, parent) =
-        (site.repo.tree_of(&landing.before)?, std::slice::from_ref(&landing.after));
-    let capture = site.repo.commit(&tree, parent, "treegate: undo", Author::Treegate)?;
-    let warnings = Vec::from_iter(later_runs(site, &landing)?.filter(|_| step.no_gates));
-    let spec = RunSpec { undoes: Some(run.clone()), warnings, ..RunSpec::new(step) };
-    land_work(runtime, spec, Work::new(landing.after, capture, ChangeKind::Undo))
+    let warnings = Vec::from_iter(later_runs(site, run, landings)?.filter(|_| step.no_gates));
+    Ok(RunSpec { undoes: Some(run.clone()), warnings, ..RunSpec::new(step) })
 }
 
-/// A warning, if runs that may depend on `landing` have landed since and are still there.
-fn later_runs(site: &Site, landing: &Landing) -> Result<Option<String>> {
+/// A warning, if runs that may depend on the `own` landings of `run` have landed since and are still there.
+fn later_runs(site: &Site, run: &RunId, own: &[Landing]) -> Result<Option<String>> {
     const SHOWN: usize = 5;
+    let landing = &own[0];
     let (mut later, undone) = (site.history.landings_from(&landing.run)?, site.history.undone()?);
     later.retain(|it| it.is_on(&landing.target, &landing.worktree));
     // A run and its undo cancel out.
     let undos: Vec<_> = later.iter().filter_map(|it| undone.get(&it.run)).collect();
-    let later = later.iter().skip(1).map(|it| &it.run);
+    let later = later.iter().map(|it| &it.run).filter(|run| own.iter().all(|it| it.run != **run));
     let later: Vec<_> = later
         .filter(|run| !undone.contains_key(run) && !undos.contains(run))
         .map(|it| it.as_str())
@@ -56,9 +111,8 @@ fn later_runs(site: &Site, landing: &Landing) -> Result<Option<String>> {
     };
     Ok((!later.is_empty()).then(|| {
         format!(
-            "later runs have landed since, and may depend on run {}: {}{more}. \
+            "later runs have landed since, and may depend on run {run}: {}{more}. \
              No gate checks this undo, as `undo --gated` would; to check now: treegate check",
-            landing.run,
             later[..later.len().min(SHOWN)].join(", ")
         )
     }))
@@ -70,9 +124,9 @@ fn branch_to_undo_on(site: &Site, record: &RunRecord, landing: &Landing) -> Resu
     match &landing.target {
         Target::Ref { name, .. } => match name.branch_name() {
             Some(branch) => Ok(Some(branch.to_owned())),
-            None => refuse(
-                "is part of an atomic pipeline; undo the run that landed the whole of it".into(),
-            ),
+            None => {
+                refuse("is part of an atomic pipeline; undo the whole by the pipeline's id".into())
+            }
         },
         _ if landing.worktree != site.worktree_name() => {
             refuse(format!("landed in {}; undo it there", record.checkout))

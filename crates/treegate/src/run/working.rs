@@ -21,6 +21,9 @@ use crate::ids::CommitId;
 use crate::pool::{Carried, Lease, SlotState};
 use crate::snapshot::{Placed, Writer};
 
+/// A longer summary is an agent's log, and makes no commit message.
+const MAX_MESSAGE_LINES: usize = 100;
+
 /// A slot in which a worker may write. Whatever differs from the base there is unsaved work.
 #[must_use]
 pub(super) struct Working {
@@ -121,6 +124,7 @@ impl Working {
             warnings.into_iter().for_each(|warning| run.events().warn(warning));
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
+            let summary = summary.filter(|it| it.lines().count() <= MAX_MESSAGE_LINES);
             run.captured(work, summary.or(message).or(earlier.clone()))
         })?;
         let (changed_nothing, mark) =
@@ -163,7 +167,12 @@ impl Attempt {
 
     /// As [`release`](Self::release), but it keeps the slot if the worker may have to go on in it.
     pub fn release_unless_retrying(self) -> Self {
-        if self.has_retries_left() { self } else { self.release() }
+        if self.has_retries_left() {
+            return self;
+        }
+        let released = self.release();
+        released.run.spec.pipeline.iter().flat_map(|it| &it.has_worked).for_each(|tell| tell());
+        released
     }
 
     /// Has the fixers tidy the `captured` change.
@@ -228,7 +237,8 @@ impl Attempt {
                 run.ignores_markers.store(true, Ordering::Relaxed);
                 afresh()
             }
-            Stop::NothingToLand | Stop::Error(_) => None,
+            Stop::Error(error) => feedback::about_rejection(error).map(Next::InSlot),
+            Stop::NothingToLand | Stop::NeedsReview => None,
         })
     }
 

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use super::Workspace;
 use crate::error::Result;
+use crate::pipeline;
 use crate::report::Report;
 use crate::run::{self, Prompt, Step, StepContext, Worker, find_run};
 
 impl Workspace {
     /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
-    /// configured ones and those of `step`.
+    /// configured ones and those of `step`. This releases the holds that the run was held for.
     pub fn apply(&self, run: &str, step: &Step) -> Result<Report> {
         self.apply_paths(run, step, None::<&Path>)
     }
@@ -66,14 +67,22 @@ impl Workspace {
     }
 
     /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
+    /// The id of a pipeline stands for all that has landed of it, which goes in one landing.
     pub fn undo(&self, run: &str, step: &Step) -> Result<Report> {
-        run::undo(&self.runtime, &find_run(&self.runtime, run)?, &step.clone().no_gates(true))
+        self.take_back(run, &step.clone().no_gates(true))
     }
 
     /// As [`undo`](Self::undo), if the configured gates and those of `step` pass on the result.
     /// Where there are none, the run's own gates judge it.
     pub fn undo_gated(&self, run: &str, step: &Step) -> Result<Report> {
-        run::undo(&self.runtime, &find_run(&self.runtime, run)?, &step.clone().no_gates(false))
+        self.take_back(run, &step.clone().no_gates(false))
+    }
+
+    fn take_back(&self, run: &str, step: &Step) -> Result<Report> {
+        match pipeline::find_summary(&self.runtime.site, run)? {
+            Some(summary) => pipeline::undo(&self.runtime, &summary, step),
+            None => run::undo(&self.runtime, &find_run(&self.runtime, run)?, step),
+        }
     }
 
     /// Makes a commit of each run that landed as files, all or none, and returns their reports in

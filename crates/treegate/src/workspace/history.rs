@@ -12,7 +12,7 @@ use crate::ids::TreeId;
 use crate::live;
 use crate::path::RepoPath;
 use crate::report::{FileStat, FlakyGate, Outcome, Report};
-use crate::run::{find_run, latest_runs, saved_work};
+use crate::run::{latest_runs, saved_work};
 use crate::snapshot::NewFiles;
 
 /// Which runs to list. By default it is all of them.
@@ -78,17 +78,23 @@ impl Workspace {
     }
 
     /// A run's change at or beneath `paths`, or all of it if there are none. For a live run it is
-    /// what the worker has done so far, and the worker is not disturbed.
+    /// what the worker has done so far, and the worker is not disturbed. For a pipeline it is all
+    /// that has landed.
     pub fn change(
         &self,
         run: &str,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Change> {
-        let (record, repo) = (find_run(&self.runtime, run)?, &self.runtime.site.repo);
-        if record.report.outcome != Outcome::Running {
-            saved_work(repo, &record)?;
-        }
-        let [old, new] = match live::files_so_far(&self.runtime, &record, NewFiles::Stored)? {
+        let (record, repo) = (live::find(&self.runtime, run)?, &self.runtime.site.repo);
+        let trees = if record.report.pipeline.as_ref() == Some(&record.report.run) {
+            crate::pipeline::change_of(&self.runtime.site, &record.report.run)?
+        } else {
+            if record.report.outcome != Outcome::Running {
+                saved_work(repo, &record)?;
+            }
+            live::files_so_far(&self.runtime, &record, NewFiles::Stored)?
+        };
+        let [old, new] = match trees {
             Some(trees) => trees,
             None => repo.tree_of(&record.report.original_head).map(|it| [it.clone(), it])?,
         };

@@ -1,5 +1,5 @@
 //! `treegate mcp`: a server through which an agent isolates its own work. It has no way to skip a
-//! gate, choose a sandbox or give approval.
+//! gate, choose a sandbox, release a hold or give approval.
 
 mod call;
 mod runs;
@@ -102,6 +102,12 @@ struct Begin {
     name: String,
     /// The commit message, where changes land as commits.
     message: Option<String>,
+    /// Reject a change to any path but these, in gitignore syntax.
+    #[serde(default)]
+    allow: Vec<String>,
+    /// Reject a change to these paths too.
+    #[serde(default)]
+    protect: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -125,10 +131,12 @@ impl Server {
     )]
     async fn begin_step(
         &self,
-        Parameters(Begin { name, message }): Parameters<Begin>,
+        Parameters(Begin { name, message, allow, protect }): Parameters<Begin>,
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
         let step = message.into_iter().fold(Step::new(name), Step::message);
+        let step =
+            protect.into_iter().fold(allow.into_iter().fold(step, Step::allow), Step::protect);
         self.open_step(request, |workspace, cancel| workspace.begin(&step.cancel_token(cancel)))
             .await
     }
@@ -166,7 +174,7 @@ impl Server {
     }
 
     #[tool(
-        description = "Gate your work and land it. If a gate fails, the step stays open: mend the work and submit again. Once it has landed, stop using the path."
+        description = "Gate your work and land it. If a gate fails, the step stays open: mend the work and submit again. If the outcome is \"held\", the user has to review it. Once it has landed or is held, stop using the path."
     )]
     async fn submit_step(
         &self,
@@ -233,7 +241,7 @@ impl Server {
             cancellation.tie(&cancel);
             let context = begin(&server.workspace, cancel.clone())?;
             let run = context.run_id().to_string();
-            let mut answer = json!({"run": run, "path": context.worktree_path().to_string_lossy()});
+            let mut answer = json!({"run": run, "path": context.worktree_path().to_string_lossy(), "rules": context.rules()});
             context.feedback().into_iter().for_each(|it| answer["feedback"] = it.into());
             let mut steps = lock(&server.steps);
             // The client will never learn of the step, so nobody else would end it.

@@ -15,6 +15,7 @@ use treegate::{CancelToken, Output, Wait, Workspace, truncate_output};
 use super::Server;
 use super::call::{Cancellation, call};
 use crate::detach;
+use crate::failure::Failure;
 
 /// An answer has at most so many bytes of a patch or a log, and so many runs of the inbox.
 const TEXT_LIMIT: usize = 60_000;
@@ -69,6 +70,12 @@ struct StartAgent {
     name: Option<String>,
     /// An ended run to go on from, in the same conversation.
     run: Option<String>,
+    /// Reject a change to any path but these, in gitignore syntax. It cannot be given with `run`.
+    #[serde(default)]
+    allow: Vec<String>,
+    /// Reject a change to these paths too. It cannot be given with `run`.
+    #[serde(default)]
+    protect: Vec<String>,
 }
 
 #[tool_router(router = run_tools, vis = "pub")]
@@ -78,16 +85,23 @@ impl Server {
     )]
     async fn start_agent(
         &self,
-        Parameters(StartAgent { prompt, agent, name, run }): Parameters<StartAgent>,
+        Parameters(StartAgent { prompt, agent, name, run, allow, protect }): Parameters<StartAgent>,
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
         let workspace = self.workspace.clone();
         let start = move |_: &Cancellation| {
             let mut words = match run {
+                Some(_) if !allow.is_empty() || !protect.is_empty() => {
+                    return Err(Failure::Usage(
+                        "a run keeps its paths; leave out `allow` and `protect`".into(),
+                    ));
+                }
                 Some(run) => vec!["continue".to_owned(), workspace.show(&run)?.run.to_string()],
                 None => vec!["do".to_owned()],
             };
             words.extend(agent.map(|it| format!("--agent={it}")));
+            words.extend(allow.iter().map(|it| format!("--allow={it}")));
+            words.extend(protect.iter().map(|it| format!("--protect={it}")));
             words.extend(name.map(|it| format!("--name={it}")));
             Ok(match detach::start_agent(workspace.root(), &words, &prompt)? {
                 (true, report) => CallToolResult::structured(report),

@@ -1,0 +1,184 @@
+//! The rules that a change must meet whatever its gates say.
+
+use serde::{Deserialize, Serialize};
+
+use super::Part;
+use super::links::stays_inside;
+use super::picking::Touched;
+use crate::config::{self, Action, Config, Patterns, Rule, RunScope, Symlinks};
+use crate::error::{Error, Result, listed};
+use crate::git::{Difference, Mode, Repo};
+use crate::ids::TreeId;
+use crate::path::RepoPath;
+use crate::site::SWAP_FOLDER_IN_CHECKOUT;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    protect: Patterns,
+    /// Protected whatever `protect` says.
+    always: Vec<RepoPath>,
+    /// `None` lets back any link that was there before, for an undo.
+    symlinks: Option<Symlinks>,
+    #[serde(default)]
+    scope: RunScope,
+    #[serde(default)]
+    rules: Vec<Rule>,
+}
+
+/// A reason why a change that passes has to wait for the user.
+#[derive(Clone, Debug)]
+pub(crate) struct Hold {
+    pub reason: String,
+    pub paths: Vec<RepoPath>,
+}
+
+const SETTINGS: [&str; 2] = [config::FILE, config::INCLUDE_FILE];
+
+impl Rules {
+    pub fn new(config: &Config, scope: &RunScope) -> Self {
+        let named: std::path::PathBuf = config
+            .worktrees
+            .dir
+            .components()
+            .filter(|part| *part != std::path::Component::CurDir)
+            .collect();
+        let always = SETTINGS.into_iter().chain([SWAP_FOLDER_IN_CHECKOUT]).map(RepoPath::new);
+        Self {
+            protect: config.protect.clone(),
+            always: always.chain([RepoPath::from_path(&named)]).collect(),
+            symlinks: Some(config.symlinks),
+            scope: scope.clone(),
+            rules: config.rules.clone(),
+        }
+    }
+
+    /// An undo only brings back what was there.
+    pub fn for_undo(self) -> Self {
+        Self { symlinks: None, rules: Vec::new(), scope: RunScope::default(), ..self }
+    }
+
+    /// Only treegate's own folders stay protected. A rule that would reject the change holds it,
+    /// so that the user hears of it.
+    pub fn allowing_protected(mut self) -> Self {
+        self.always.retain(|path| !SETTINGS.map(RepoPath::new).contains(path));
+        self.rules.iter_mut().for_each(|rule| rule.action = Action::Hold);
+        Self { protect: Patterns::default(), scope: RunScope::default(), ..self }
+    }
+
+    /// Leaves out the holds whose reason `is_settled`.
+    pub fn without_holds(mut self, is_settled: impl Fn(&String) -> bool) -> Self {
+        self.rules.retain(|rule| rule.action == Action::Reject || !is_settled(&rule.reason()));
+        self
+    }
+
+    pub fn can_hold(&self) -> bool {
+        self.rules.iter().any(|rule| rule.action == Action::Hold)
+    }
+
+    /// What a worker is told of them before it begins.
+    pub fn describe(&self) -> String {
+        let list = |heading: &str, items: Vec<String>| match items.is_empty() {
+            true => String::new(),
+            false => format!("{heading}:\n- {}\n", items.join("\n- ")),
+        };
+        let rules = |action: Action| {
+            let told = |it: &Rule| match (it.picks(), it.reason()) {
+                (picks, reason) if picks == reason => picks,
+                (picks, reason) => format!("{picks} ({reason})"),
+            };
+            self.rules.iter().filter(|it| it.action == action).map(told).collect()
+        };
+        let settings = SETTINGS.map(|it| format!("/{it}"));
+        [
+            list("You may change only these paths, in gitignore syntax", self.scope.allow.0.clone()),
+            list(
+                "Your change is rejected if it touches one of these protected paths, in gitignore syntax",
+                [&self.protect.0[..], &self.scope.protect.0, &settings].concat(),
+            ),
+            list("It is also rejected for", rules(Action::Reject)),
+            list("It has to wait for the user's review, which is no failure, for", rules(Action::Hold)),
+        ]
+        .concat()
+    }
+
+    /// A rejection names every rule that is broken, so that one retry can mend them all.
+    pub(super) fn vet(
+        &self,
+        repo: &Repo,
+        before: &TreeId,
+        after: &TreeId,
+    ) -> Result<(Vec<Part>, Vec<Hold>)> {
+        let parts = Part::all(repo, before, after)?;
+        let (mut broken, mut holds) = (self.forbidden(&parts)?, Vec::new());
+        let touched = Touched::new(&parts, &self.rules)?;
+        for rule in &self.rules {
+            let (reason, paths) = (rule.reason(), touched.picked_by(rule)?);
+            match rule.action {
+                Action::Reject => {
+                    broken.push((format!("the change breaks the rule \"{reason}\""), paths))
+                }
+                Action::Hold => holds.extend((!paths.is_empty()).then_some(Hold { reason, paths })),
+            }
+        }
+        broken.retain(|(_, paths)| !paths.is_empty());
+        if broken.is_empty() { Ok((parts, holds)) } else { Err(rejection(&broken)) }
+    }
+
+    /// Each kind of path that may not change, with those of that kind that have.
+    fn forbidden(&self, parts: &[Part]) -> Result<Vec<(String, Vec<RepoPath>)>> {
+        let forbid = |reason: &str, breaks: &dyn Fn(&Part, &Difference, &RepoPath) -> bool| {
+            let all = parts.iter().flat_map(|part| {
+                part.differences.iter().map(move |it| (part, it, part.in_checkout(&it.path)))
+            });
+            let broken = all.filter(|(part, it, path)| breaks(part, it, path));
+            (reason.to_owned(), broken.map(|(_, _, path)| path).collect())
+        };
+        let (allow, protect) =
+            (self.scope.allow.matcher()?, [self.protect.matcher()?, self.scope.protect.matcher()?]);
+        // Without case, since on some file systems `TREEGATE.TOML` is the same file.
+        let folded = |path: &RepoPath| RepoPath::new(path.as_bytes().to_ascii_lowercase());
+        let always: Vec<_> = self.always.iter().map(folded).collect();
+        let is_link =
+            |it: &Difference| it.new.as_ref().is_some_and(|entry| entry.mode == Mode::Symlink);
+        let allowed = self.scope.allow.0.join(", ");
+        Ok(vec![
+            forbid("the change touches protected paths", &|_, _, path| {
+                protect.iter().any(|it| it.matches(path))
+                    || always.iter().any(|always| folded(path).is_within(always))
+            }),
+            // A submodule is judged by the files in it.
+            forbid(
+                &format!("the change goes beyond the allowed paths ({allowed})"),
+                &|_, it, path| {
+                    let has_files =
+                        || parts.iter().any(|p| p.root == *path && !p.differences.is_empty());
+                    !(self.scope.allow.is_empty()
+                        || allow.matches(path)
+                        || it.involves(Mode::Submodule) && has_files())
+                },
+            ),
+            forbid(
+                "the change makes symlinks, which needs `symlinks = \"inside\"`",
+                &|_, it, _| self.symlinks == Some(Symlinks::Reject) && is_link(it),
+            ),
+            forbid("these symlinks do not stay inside the checkout", &|part, it, _| {
+                self.symlinks == Some(Symlinks::Inside)
+                    && is_link(it)
+                    && !stays_inside(&part.repo, &part.after, &it.path).unwrap_or(false)
+            }),
+        ])
+    }
+}
+
+fn rejection(broken: &[(String, Vec<RepoPath>)]) -> Error {
+    if let [(reason, paths)] = broken {
+        return Error::rejected(reason, paths);
+    }
+    let line = |(reason, paths): &(String, Vec<RepoPath>)| {
+        let paths: Vec<_> = paths.iter().map(RepoPath::to_path_buf).collect();
+        format!("\n{reason}{}", listed(&paths))
+    };
+    let paths: std::collections::BTreeSet<_> = broken.iter().flat_map(|it| &it.1).collect();
+    let lines: String = broken.iter().map(line).collect();
+    Error::rejected(format!("there are {} reasons{lines}", broken.len()), paths)
+}
