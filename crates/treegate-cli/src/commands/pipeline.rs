@@ -160,7 +160,7 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
     }
     if report.outcome == Outcome::Landed {
         text += &format!("{DIM}To take it back: treegate undo {}{DIM:#}\n", report.run);
-    } else if !whole && (report.outcome != Outcome::Held || report.progress.left > 0) {
+    } else if !whole && report.progress.failed + report.progress.left > 0 {
         text += &format!(
             "To run the rest: treegate pipeline {} --resume {}\n",
             line(&quote(file)),

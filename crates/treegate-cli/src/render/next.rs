@@ -23,6 +23,8 @@ pub fn next_steps(report: &Report) -> String {
                 + &offer(true, "wait for it", "wait");
         }
         Outcome::Landed if is_private(report) => return see,
+        // `apply` and `continue` would land it without the rest of its atomic pipeline.
+        _ if is_private(report) => String::new(),
         Outcome::Landed if has_work && report.undone_by.is_none() => {
             return format!("{DIM}To take it back: treegate undo {}{DIM:#}\n", report.run);
         }
@@ -99,5 +101,13 @@ fn of_steps(pipeline: &Report) -> String {
         .iter()
         .find(|it| it.error.is_some())
         .filter(|_| pipeline.outcome != Outcome::Landed);
-    failed.map(|it| format!("To see why: treegate show {}\n", it.run)).unwrap_or_default()
+    let has_rest = pipeline.progress.is_some_and(|it| it.failed + it.left > 0)
+        && !matches!(pipeline.outcome, Outcome::Running | Outcome::Landed);
+    let rest = has_rest
+        .then(|| format!("To run the rest: treegate pipeline FILE --resume {}\n", pipeline.run));
+    failed
+        .map(|it| format!("To see why: treegate show {}\n", it.run))
+        .into_iter()
+        .chain(rest)
+        .collect()
 }

@@ -129,6 +129,9 @@ fn verdict(report: &Report, optional: bool) -> String {
     } else {
         text += &(quoted(rest) + &gate_notes(report) + &conflicts(report));
     }
+    for progress in report.progress.iter().filter(|_| report.error.is_some()) {
+        let _ = writeln!(text, "  {}", super::tally(progress));
+    }
     for reason in &report.held_for {
         let _ = writeln!(text, "  {WARN}because:{WARN:#} {}", line(reason));
     }

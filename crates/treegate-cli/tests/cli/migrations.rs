@@ -65,6 +65,7 @@ fn what_each_finds() {
         |more: &str| start(&p, &format!("[[step]]\nid = 'm'\nrun = 'touch ran'\n{more}"), &[]);
     step("each = { command = 'echo one; false' }").is("worker_failed");
     step("each = { command = 'git grep --wrong' }").is("worker_failed");
+    step("each = { command = './missing | grep x' }").is("worker_failed");
     step("each = { command = 'printf \"\\377\"' }").is("error");
     for (more, problem) in [
         ("each = { globs = '*' }", "must be a list"),
@@ -100,6 +101,51 @@ fn a_bad_item_in_a_batch_fails_alone_and_resume_does_only_that() {
 }
 
 #[test]
+fn a_gate_that_names_the_item_judges_each_one_of_a_batch() {
+    let p = project(2);
+    p.configure("[[gate]]\nname = 'g'\nrun = '! grep -q bad \"$TREEGATE_ITEM\"'");
+    let worker = "for it in $TREEGATE_ITEM; do echo bad > $it; done";
+    start(&p, &each_file("", worker, "batch = 2"), &[]).is("gate_failed");
+    start(&p, &each_file("atomic = true", worker, "batch = 2\ngates = 'end'"), &[])
+        .is("gate_failed");
+    assert_eq!(p.sh("cat src/* | uniq"), "old");
+}
+
+#[test]
+fn a_resume_refuses_what_would_land_the_wrong_work() {
+    let p = project(2);
+    let file = |each| {
+        format!(
+            "atomic = true\n[[step]]\nid = 'm'\neach = {each}\nrun = 'touch $TREEGATE_ITEM; test $TREEGATE_ITEM != z'"
+        )
+    };
+    start(&p, &file("['x', 'y', 'z']"), &[]).is("worker_failed");
+    start(&p, &file("['x']"), &["--resume", "last"]).exits(1).says("for `y`");
+    start(&p, &file("['x', 'y']"), &["--resume", "last"]).is("landed");
+
+    start(&p, &each_file("", "false", ""), &[]).is("worker_failed");
+    p.tg(&["-C", "b", "pipeline", "$TMP/plan.toml", "--resume", "last"])
+        .exits(2)
+        .says("resume the pipeline there");
+}
+
+#[test]
+fn an_item_that_the_user_lands_later_is_part_of_the_pipeline() {
+    let p = project(2);
+    p.configure("[[rule]]\npaths = ['src/2']");
+    let file = each_file("", "echo new | tee $TREEGATE_OUTPUT > $TREEGATE_ITEM", "");
+    let id = start(&p, &file, &[]).is("rejected").text("/run").to_owned();
+    p.tg(&["apply", "m-src-2", "--allow-protected"]).is("held");
+    p.tg(&["apply", "last"]).is("landed");
+    assert_eq!(p.tg(&["wait", &id]).is("landed").json["progress"]["done"], 2);
+    let more = file + "[[step]]\nid = 'n'\nneeds = ['m']\nrun = 'cp $TREEGATE_INPUTS/m got'";
+    start(&p, &more, &["--resume", &id]).is("landed");
+    assert_eq!(p.read("got"), "new\nnew\n");
+    p.tg(&["undo", &id]).is("landed");
+    assert_eq!(p.sh("git status -s"), "");
+}
+
+#[test]
 fn max_failures_stops_a_migration_that_is_going_wrong() {
     let p = project(30);
     p.configure(NO_BAD);
@@ -130,7 +176,7 @@ fn the_manuals_rename_is_gated_once_at_the_end() {
     p.configure("[[gate]]\nname = 'g'\nrun = 'false'\nblame = false");
     let failed = start(&p, file, &[]).is("gate_failed");
     assert_eq!((p.sh("cat src/* | uniq"), gate_runs()), ("get_user".into(), "1".into()));
-    assert_eq!(p.tg(&["diff", failed.text("/run")]).column("changes", "added"), "1 1 1");
+    assert_eq!(p.tg(&["diff", failed.text("/run")]).column("changes", "status"), "M M M");
 
     p.configure("[[gate]]\nname = 'g'\nrun = 'test $(cat src/* | uniq) = fetch_user'");
     let whole = again(&p, &["--resume", "last"]).is("landed");
@@ -147,7 +193,7 @@ fn an_output_reaches_the_steps_that_need_it_even_after_a_resume() {
         let file = each_file("", "echo $TREEGATE_ITEM > $TREEGATE_OUTPUT", &more)
             + &format!(
                 "[[step]]\nid = 'a/b'\nneeds = ['m']\nrun = 'true'
-                [[step]]\nid = 'last'\nneeds = ['a/b']\n{more}\nrun = 'tail $TREEGATE_INPUTS/m $TREEGATE_INPUTS/a-b -q > out; test -e mended'"
+                [[step]]\nid = 'last'\nneeds = ['a/b']\n{more}\nrun = 'tail $TREEGATE_INPUTS/m $TREEGATE_INPUTS/a-b-* -q > out; test -e mended'"
             );
         start(&p, &file, &[]).is("worker_failed");
         p.sh("touch mended");
@@ -211,6 +257,8 @@ fn a_held_item_waits_for_the_user_and_an_atomic_pipeline_is_held_whole() {
     let atomic = start(&p, &steps("atomic = true"), &[]).is("held");
     assert_eq!(p.sh("git status -s src then"), "");
     p.tg(&["apply", atomic.text("/run")]).is("landed");
+    p.tg(&["wait", atomic.text("/run")]).is("landed");
+    again(&p, &["--resume", "last"]).is("unchanged");
     assert_eq!(p.sh("cat src/* | grep -c x"), "3");
     start(&p, &each_file("", "touch stray", "allow = ['src/']"), &[]).is("rejected");
 }

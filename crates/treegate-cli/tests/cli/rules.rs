@@ -22,6 +22,7 @@ fn a_scope_narrows_one_run_and_loosens_nothing() {
         p.run(options, worker).is(outcome);
     }
     p.run(&["--allow", ""], "true").exits(2).says("matches no path");
+    p.run(&["--protect", "$REPO/a"], "true").exits(2).says("matches no path");
 
     let run = p.run(&["--allow", "b/"], "touch b/wanted stray").is("rejected").says("stray");
     let run = run.text("/run");
@@ -54,7 +55,7 @@ fn a_rule_picks_by_path_kind_and_size() {
         let answer = p.run(&["--land", "none"], worker);
         assert_eq!(answer.text("/outcome") == "rejected", is_picked, "{rule}: {worker}");
     }
-    p.configure("[[rule]]\nwhen = ['removed']");
+    p.write("treegate.toml", "[[rule]]\nwhen = ['removed']");
     p.run(&[], "true").exits(2).says("did you mean");
 }
 

@@ -83,11 +83,17 @@ impl RunScope {
         self.allow.is_empty() && self.protect.is_empty()
     }
 
-    pub fn check(&self) -> Result<()> {
-        let is_void = |it: &&String| it.trim().is_empty() || it.starts_with('#');
+    /// `root` is that of the checkout. A whole path that begins with it is no pattern.
+    pub fn check(&self, root: &std::path::Path) -> Result<()> {
+        let is_whole_path = |it: &str| {
+            let first = root.iter().nth(1).filter(|name| !root.join(name).exists());
+            first.is_some() && std::path::Path::new(it).starts_with(root)
+        };
+        let is_void =
+            |it: &&String| it.trim().is_empty() || it.starts_with('#') || is_whole_path(it);
         if let Some(void) = self.allow.0.iter().chain(&self.protect.0).find(is_void) {
             return Err(Error::usage(format!(
-                "the pattern `{void}` matches no path; give one in gitignore syntax, such as 'src/**'"
+                "the pattern `{void}` matches no path; give one in gitignore syntax from the root of the checkout, such as 'src/**'"
             )));
         }
         self.allow.matcher().and(self.protect.matcher()).map(drop)

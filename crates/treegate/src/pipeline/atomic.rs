@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::key::Key;
 use super::{Pipeline, PipelineReport, PipelineStep};
 use crate::error::{Error, Result};
 use crate::git::RefName;
@@ -66,19 +67,21 @@ impl PrivateTip {
             Some(Outcome::Landed) => true,
             outcome => outcome == Some(Outcome::Unchanged) && step.item.is_none(),
         };
-        let selection = |step: &PipelineStep| {
-            let wanted = &graph.steps.iter().find(|it| it.id == step.id)?.gates;
-            let gates = step.report.iter().flat_map(|run| &run.gates);
+        let mut selections = Vec::new();
+        for step in report.steps.iter().filter(|it| counts(it)) {
+            let wanted = graph.steps.iter().find(|it| it.id == step.id).map(|it| it.gates.clone());
+            let (wanted, gates) =
+                (wanted.unwrap_or_default(), step.report.iter().flat_map(|it| &it.gates));
             // A gate that was put off until now has not passed over anything.
             let skipped = gates.filter(|it| it.status == GateStatus::Skipped && !wanted.are_at_end);
-            Some(Selection {
+            let skipped: Vec<_> = skipped.map(|gate| gate.name.clone()).collect();
+            let units = Key { step: step.id.clone(), items: step.items.clone() }.units();
+            selections.extend(units.into_iter().map(|(_, item)| Selection {
                 only: wanted.names.clone(),
-                item: step.item.clone(),
-                skipped: skipped.map(|gate| gate.name.clone()).collect(),
-            })
-        };
-        let selections =
-            report.steps.iter().filter(|it| counts(it)).filter_map(selection).collect();
+                item,
+                skipped: skipped.clone(),
+            }));
+        }
         let message = Some(repo.messages(&self.base, &tip)?.join(", "));
         let step = Step { message, ..pipeline.template.clone() };
         let pipeline = Some(InPipeline {

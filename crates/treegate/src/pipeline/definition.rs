@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Value;
 
 use crate::config::{Patterns, Program, RunScope};
-use crate::ids::StepId;
+use crate::ids::{StepId, key_of};
 use crate::path::is_safe_name;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -158,7 +158,7 @@ impl Definition {
             && is_safe_name(self.id.as_bytes())
         {
             true => self.id.clone(),
-            false => StepId::new(&self.id).to_string(),
+            false => format!("{}-{:.8}", StepId::new(&self.id), key_of(&self.id)),
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Pipeline;
 use super::key::Key;
 use super::summary::find_summary;
+use super::{Pipeline, PipelineReport};
 use crate::error::{Error, Result};
 use crate::history::RunRecord;
 use crate::ids::RunId;
@@ -17,6 +17,8 @@ use crate::site::Site;
 pub(super) struct Earlier {
     pub id: RunId,
     pub reports: Vec<Report>,
+    /// True if it is atomic, and has landed.
+    pub is_whole_landed: bool,
     /// For a step and an item, the position of its report.
     done: HashMap<(String, Option<String>), usize>,
 }
@@ -26,21 +28,33 @@ impl Earlier {
     pub fn of(runtime: &Runtime, pipeline: &Pipeline) -> Result<Self> {
         let id = pipeline.resume.as_ref().map(|run| find_pipeline(runtime, run)).transpose()?;
         let (site, reports, done) = (&runtime.site, Vec::new(), HashMap::new());
-        let Some(id) = id else { return Ok(Self { id: RunId::random(), reports, done }) };
+        let Some(id) = id else {
+            return Ok(Self { id: RunId::random(), reports, done, is_whole_landed: false });
+        };
         if find_summary(site, id.as_str())?.is_some_and(|it| it.report.pick.is_some()) {
             return Err(Error::usage(format!(
                 "{id} is no pipeline, but the attempts of `--best-of`"
             )));
         }
         let (records, undone) = (site.history.steps_of(&id)?, site.history.undone()?);
-        let counts = |RunRecord { report, checkout, is_decided, .. }: &RunRecord| {
-            (report.has_succeeded() || !report.held_for.is_empty() && !is_decided)
+        // A part of a run's work stands for all of it once the rest has landed or been dropped.
+        let is_decided_run =
+            |run: &RunId| site.history.record(run).ok().flatten().is_some_and(|it| it.is_decided);
+        let counts = |RunRecord { report, checkout, is_decided, is_part, .. }: &RunRecord| {
+            (report.has_succeeded()
+                && (!is_part || report.parent.as_ref().is_some_and(is_decided_run))
+                || !report.held_for.is_empty() && !is_decided)
                 && report.is_private() == pipeline.graph.atomic
                 && *checkout == site.repo.work_tree.to_string_lossy()
                 && !undone.contains_key(&report.run)
         };
-        let mut earlier = Self { id, reports, done };
+        let mut earlier = Self { id, reports, done, is_whole_landed: false };
         for record in records {
+            if record.pipeline_step.as_deref() == Some("") {
+                let whole = completed_by(site, record)?;
+                earlier.is_whole_landed = whole.is_some_and(|it| !undone.contains_key(&it.run));
+                continue;
+            }
             let Some(key) = record.pipeline_step.as_deref().and_then(Key::parse) else { continue };
             if let Some(found) = with_followers(site, record)?.into_iter().find(counts) {
                 earlier.done.extend(key.units().into_iter().map(|it| (it, earlier.reports.len())));
@@ -48,6 +62,22 @@ impl Earlier {
             }
         }
         Ok(earlier)
+    }
+
+    /// Fails if the private tip has the work of a step or an item that the file has no more. No gate
+    /// would be chosen for that, and the user does not want it.
+    pub fn require_all_in(&self, report: &PipelineReport) -> Result<()> {
+        let key = |it: &super::PipelineStep| Key { step: it.id.clone(), items: it.items.clone() };
+        let wanted: HashSet<_> = report.steps.iter().flat_map(|it| key(it).units()).collect();
+        let is_stray = |(unit, position): &(&_, &usize)| {
+            self.reports[**position].outcome == Outcome::Landed && !wanted.contains(*unit)
+        };
+        let Some(((step, item), _)) = self.done.iter().find(is_stray) else { return Ok(()) };
+        let item = item.as_ref().map(|it| format!(" for `{it}`")).unwrap_or_default();
+        Err(Error::refused(format!(
+            "nothing landed, because the work so far includes step `{step}`{item}, which the file no longer has; \
+             put that back, or run the pipeline without `--resume`"
+        )))
     }
 
     /// The position in `reports` of the run that has done this.
@@ -66,6 +96,12 @@ fn with_followers(site: &Site, record: RunRecord) -> Result<Vec<RunRecord>> {
         next += 1;
     }
     Ok(all)
+}
+
+/// The run by which all of this one's work has landed: itself, or one that applied or continued it.
+pub(super) fn completed_by(site: &Site, record: RunRecord) -> Result<Option<Report>> {
+    let mut all = with_followers(site, record)?.into_iter();
+    Ok(all.find(|it| it.report.has_succeeded() && !it.is_part).map(|it| it.report))
 }
 
 /// The runs by which work of the pipeline `id` has landed, on its private tip too.

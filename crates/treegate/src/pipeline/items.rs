@@ -14,7 +14,6 @@ use crate::ids::RunId;
 use crate::path::RepoPath;
 use crate::run::{RunSpec, Worker, execute};
 use crate::runtime::Runtime;
-use crate::site::Site;
 
 const VERSION: u32 = 1;
 const MAX_ITEMS: usize = 100_000;
@@ -24,17 +23,33 @@ const MAX_BATCH_BYTES: usize = 100_000;
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Kept {
     each: String,
+    /// Where the user stood.
+    folder: RepoPath,
     items: Vec<String>,
 }
 
 /// The items that the file lists, or that an earlier run of the pipeline `id` found with the same `each`.
-pub(super) fn known(site: &Site, id: &RunId, step: &Definition) -> Option<Vec<String>> {
-    match step.each.as_ref()? {
-        Each::List(items) => Some(items.clone()),
-        each => match fs::read_versioned(&site.pipeline_items(id, &step.file_name()), VERSION) {
-            Ok(Stored::Found(Kept { each: then, items })) if then == each.text() => Some(items),
-            _ => None,
-        },
+pub(super) fn known(
+    runtime: &Runtime,
+    id: &RunId,
+    step: &Definition,
+) -> Result<Option<Vec<String>>> {
+    let each = match &step.each {
+        None => return Ok(None),
+        Some(Each::List(items)) => return Ok(Some(items.clone())),
+        Some(each) => each.text(),
+    };
+    match fs::read_versioned::<Kept>(&runtime.site.pipeline_items(id, &step.file_name()), VERSION)?
+    {
+        Stored::Found(kept) if kept.folder != RepoPath::from_path(&runtime.subfolder) => {
+            Err(Error::usage(format!(
+                "the items of step `{}` were found in {}; resume the pipeline there",
+                step.id,
+                runtime.site.repo.work_tree.join(kept.folder.as_path()).display()
+            )))
+        }
+        Stored::Found(kept) if kept.each == each => Ok(Some(kept.items)),
+        _ => Ok(None),
     }
 }
 
@@ -59,8 +74,10 @@ pub(super) fn work_out(
             "the items of one run have more than 100 kB; make them shorter, or lower `batch`",
         ));
     }
-    let (file, kept) =
-        (runtime.site.pipeline_items(id, &step.file_name()), Kept { each: each.text(), items });
+    let (file, kept) = (
+        runtime.site.pipeline_items(id, &step.file_name()),
+        Kept { each: each.text(), folder: RepoPath::from_path(&runtime.subfolder), items },
+    );
     fs::replace_versioned(&file, VERSION, &kept).map(|()| kept.items)
 }
 
@@ -90,7 +107,8 @@ pub(super) fn matching(
 fn printed_by(runtime: &Arc<Runtime>, program: &Program, spec: RunSpec) -> Result<Vec<String>> {
     const TO_OUTPUT: &str = r#""$@" > "$TREEGATE_OUTPUT""#;
     // These programs exit 1 when they find nothing.
-    let is_search = program.text().split_whitespace().any(|it| it.ends_with("grep") || it == "rg");
+    let is_search =
+        ["git grep ", "grep ", "rg ", "ast-grep "].iter().any(|it| program.text().starts_with(it));
     let unless_nothing_found =
         r#"; status=$?; [ $status = 1 ] && [ ! -s "$TREEGATE_OUTPUT" ] || exit $status"#;
     let line = [TO_OUTPUT, if is_search { unless_nothing_found } else { "" }].concat();

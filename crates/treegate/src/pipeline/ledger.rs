@@ -110,6 +110,13 @@ impl<'a> Ledger<'a> {
         numbers.rev().for_each(|number| self.ready.push_front(JobId { number, ..id }));
     }
 
+    /// Replaces a batch that has failed by its halves, and returns whether it has. In an atomic
+    /// pipeline that is of no use, since the good items cannot land without the bad one.
+    pub fn split(&mut self, id: JobId) -> bool {
+        let is_of_use = !self.pipeline.graph.atomic && !self.stop.is_cancelled();
+        self.job(id).halves().filter(|_| is_of_use).map(|halves| self.replace(id, halves)).is_some()
+    }
+
     /// Takes note of a job's end. It returns true if that has let the step's dependants go on.
     pub fn finish(&mut self, id: JobId) -> bool {
         let graph = &self.pipeline.graph;
@@ -119,11 +126,6 @@ impl<'a> Ledger<'a> {
             Some(Outcome::Landed) => node.landed += 1,
             Some(Outcome::Conflict) => node.landed = 0,
             _ => {}
-        }
-        // In an atomic pipeline the good items cannot land without the bad one.
-        if let Some(halves) = job.halves().filter(|_| !graph.atomic && !self.stop.is_cancelled()) {
-            self.replace(id, halves);
-            return false;
         }
         node.unfinished -= 1;
         let (own_failure, is_last) = (job.failure(), node.unfinished == 0);

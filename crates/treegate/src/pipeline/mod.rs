@@ -187,7 +187,7 @@ fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
     for step in &pipeline.graph.steps {
         let agent = step.prompt.as_ref().map(|_| Agent::choose(&config, step.agent.as_deref()));
         plan::select(config.gates(), &[], &[Selection::new(step.gates.names.clone(), None)], None)
-            .and(step.scope().check())
+            .and(step.scope().check(&runtime.site.repo.work_tree))
             .and(agent.transpose())
             .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
     }
@@ -226,6 +226,10 @@ fn run_steps(
         private.as_ref().map(|it| it.target()),
     )?;
     if let Some(private) = private.filter(|_| report.outcome == Outcome::Landed) {
+        earlier.require_all_in(&report)?;
+        if earlier.is_whole_landed && report.steps.iter().all(|it| it.skipped.is_some()) {
+            return Ok(PipelineReport { outcome: Outcome::Unchanged, ..report });
+        }
         let landing = private
             .land(runtime, pipeline, &report)
             .or_else(|error| error.report().cloned().ok_or(error))?;
@@ -245,7 +249,7 @@ pub(crate) fn plan_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<Ve
         (Earlier::of(runtime, pipeline)?, pipeline.destination(runtime)?.target);
     let mut plan = Vec::new();
     for (step, level) in pipeline.graph.steps.iter().zip(&pipeline.graph.levels) {
-        let items = match (items::known(&runtime.site, &earlier.id, step), &step.each) {
+        let items = match (items::known(runtime, &earlier.id, step)?, &step.each) {
             (None, Some(Each::Glob(glob))) if step.needs.is_empty() => {
                 Some(items::matching(runtime, glob, &target, &pipeline.template.cancel)?)
             }

@@ -54,7 +54,8 @@ pub(super) fn run(
         .clone()
         .map_or_else(|| pipeline.destination(runtime).map(|it| it.target), Ok)?;
     fs::own_dir(&runtime.site.pipeline_data(id))?;
-    let jobs = steps.iter().map(|it| Job::all(it, items::known(&runtime.site, id, it), earlier));
+    let jobs = steps.iter().map(|it| Ok(Job::all(it, items::known(runtime, id, it)?, earlier)));
+    let jobs = jobs.collect::<Result<Vec<_>>>()?.into_iter();
     let (ledger, (worktrees, has_output)) = (Ledger::new(pipeline, jobs), Default::default());
     let mut schedule =
         Schedule { runtime, pipeline, earlier, ledger, worktrees, private_tip, has_output };
@@ -196,8 +197,9 @@ impl Schedule<'_> {
 
     /// It fails if the request was refused, as every other job's would be.
     fn ran(&mut self, id: JobId, result: Result<Report>) -> Result<()> {
-        self.ledger.job(id).report = Some(result.or_else(|it| it.report().cloned().ok_or(it))?);
-        self.finish(id)
+        let report = result.or_else(|it| it.report().cloned().ok_or(it))?;
+        let run = [self.ledger.job(id).report.insert(report).run.clone()];
+        if self.ledger.split(id) { self.runtime.site.history.decide(&run) } else { self.finish(id) }
     }
 
     fn listed(&mut self, id: JobId, result: Result<Vec<String>>) -> Result<()> {
@@ -232,9 +234,11 @@ impl Schedule<'_> {
             .filter(|it| it.has_succeeded());
         for report in runs {
             // A run that applies held work has had no worker of its own.
-            let mut files =
-                [&report.run].into_iter().chain(&report.parent).map(|it| site.step_output(it));
-            if let Some(mut file) = files.find_map(|it| std::fs::File::open(it).ok()) {
+            let parent = |it: &Report| Some(site.history.record(it.parent.as_ref()?).ok()??.report);
+            let mut line = std::iter::successors(Some(report.clone()), parent);
+            if let Some(mut file) =
+                line.find_map(|it| std::fs::File::open(site.step_output(&it.run)).ok())
+            {
                 size += std::io::copy(&mut file, &mut joined).at("write", &path)?;
             }
         }

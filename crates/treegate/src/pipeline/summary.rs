@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::PipelineReport;
+use super::earlier::completed_by;
 use super::key::Key;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
@@ -77,7 +78,21 @@ pub(crate) fn find_summary(site: &Site, id: &str) -> Result<Option<RunRecord>> {
     if !is_alive {
         record.note_death();
     }
-    let (mut steps, undone) = (latest_runs(site, &id)?.0, site.history.undone()?);
+    let (mut steps, undone) = (Vec::new(), site.history.undone()?);
+    for step in latest_runs(site, &id)?.0 {
+        steps.push(match is_alive || record.report.pick.is_some() {
+            true => step.report,
+            false => as_it_stands(site, step, &mut record.report)?,
+        });
+    }
+    let is_complete = record.report.progress.is_some_and(|it| it.failed + it.held + it.left == 0)
+        && steps.iter().all(Report::has_succeeded);
+    if is_complete
+        && !is_alive
+        && steps.iter().any(|it| it.outcome == Outcome::Landed && !it.is_private())
+    {
+        (record.report.outcome, record.report.error) = (Outcome::Landed, None);
+    }
     steps.iter_mut().for_each(|it| it.undone_by = undone.get(&it.run).cloned());
     let landed = || steps.iter().filter(|it| it.outcome == Outcome::Landed && !it.is_private());
     let undo = landed().find_map(|it| it.undone_by.clone());
@@ -90,6 +105,29 @@ pub(crate) fn find_summary(site: &Site, id: &str) -> Result<Option<RunRecord>> {
     Ok(Some(record))
 }
 
+/// If the user has applied or continued a run since, that takes its place, in the `whole` too.
+fn as_it_stands(site: &Site, step: RunRecord, whole: &mut Report) -> Result<Report> {
+    let (own, key) = (step.report.clone(), step.pipeline_step.as_deref().and_then(Key::parse));
+    if own.has_succeeded() || own.is_private() {
+        return Ok(own);
+    }
+    let Some(later) = completed_by(site, step)? else { return Ok(own) };
+    // After a resume, the counts have it already.
+    if let Some((tally, key)) =
+        whole.progress.as_mut().zip(key).filter(|_| later.started > whole.started)
+    {
+        let from = match own.outcome {
+            Outcome::Held => &mut tally.held,
+            Outcome::Interrupted => &mut tally.left,
+            _ => &mut tally.failed,
+        };
+        let count = key.units().len().min(*from);
+        *from -= count;
+        tally.done += count;
+    }
+    Ok(later)
+}
+
 /// Takes out of the inbox the runs that have been made again, and the losers of a race.
 pub(super) fn decide_superseded(site: &Site, report: &PipelineReport) -> Result<()> {
     let lost = report.steps.iter().filter(|step| step.lost_race).flat_map(|step| &step.report);
@@ -99,16 +137,16 @@ pub(super) fn decide_superseded(site: &Site, report: &PipelineReport) -> Result<
 }
 
 /// The latest run of each step and item in order, and the runs whose place those have taken.
-fn latest_runs(site: &Site, id: &RunId) -> Result<(Vec<Report>, Vec<RunId>)> {
+fn latest_runs(site: &Site, id: &RunId) -> Result<(Vec<RunRecord>, Vec<RunId>)> {
     let (mut latest, mut earlier, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    for RunRecord { pipeline_step, report, .. } in site.history.steps_of(id)?.into_iter().rev() {
-        let name = pipeline_step.unwrap_or_default();
+    for record in site.history.steps_of(id)?.into_iter().rev() {
+        let name = record.pipeline_step.clone().unwrap_or_default();
         let units = Key::parse(&name).map_or(vec![(format!("\0{name}"), None)], Key::units);
         match units.into_iter().map(|it| seen.insert(it)).max() {
-            Some(true) => latest.push(report),
-            _ => earlier.push(report.run),
+            Some(true) => latest.push(record),
+            _ => earlier.push(record.report.run),
         }
     }
-    latest.sort_by_key(|report| report.started);
+    latest.sort_by_key(|record| record.report.started);
     Ok((latest, earlier))
 }

@@ -41,6 +41,7 @@ pub(crate) fn undo(runtime: &Arc<Runtime>, summary: &RunRecord, step: &Step) -> 
     require_ended(summary)?;
     let (runs, undone) = (landed_runs(site, id)?, site.history.undone()?);
     let standing = runs.iter().filter(|it| !it.is_private() && !undone.contains_key(&it.run));
+    let step = &step.clone().allow_protected(standing.clone().any(|it| it.allow_protected));
     match landings(site, standing)? {
         landings if landings.is_empty() => Err(Error::refused(format!(
             "nothing of pipeline {id} has landed that is not undone already; `treegate show {id}` lists its runs"

@@ -5,18 +5,21 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
 use super::Queue;
-use super::decide::{Move, ROUNDS};
+use super::decide::{Member, Move, ROUNDS};
 use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::fs::{Stamp, Stat, Time};
 use crate::ids::RunId;
 
 const BEAT: Duration = Duration::from_millis(250);
+/// In a longer queue, members look less often and at fewer others. Otherwise their looking would
+/// cost as much as the square of their number.
+const SHORT: usize = 16;
 
 impl Queue<'_> {
     /// Waits until `run` may have something to do.
     pub(super) fn wait(&self, run: &RunId, cancel: &CancelToken) -> Result<()> {
-        let mut seen = None;
+        let (mut seen, mut length) = (None, 0);
         while !cancel.is_cancelled() {
             let stamp = Stat::of(&self.state_file()).map(|stat| stat.stamp);
             if stamp.is_none() || stamp != seen {
@@ -30,9 +33,13 @@ impl Queue<'_> {
                 if is_own_move || state.members[index].rounds >= ROUNDS {
                     break;
                 }
-                seen = stamp.filter(|stamp| stamp.is_settled(now));
+                (seen, length) = (stamp.filter(|stamp| stamp.is_settled(now)), state.members.len());
             }
-            std::thread::sleep(Duration::from_millis(8));
+            std::thread::sleep(Duration::from_millis(if length > SHORT {
+                length as u64
+            } else {
+                8
+            }));
         }
         Ok(())
     }
@@ -74,9 +81,16 @@ impl Queue<'_> {
         }
         self.lane.announce_holder(false, self.events);
         let mut gone = Vec::new();
-        for member in
-            self.peek().unwrap_or_default().members.into_iter().filter(|member| member.run != *run)
-        {
+        let state = self.peek().unwrap_or_default();
+        let (is_short, next) = (state.members.len() <= SHORT, state.next());
+        let holds_others_up = |(index, member): &(usize, Member)| {
+            member.trial.is_some()
+                || *index == 0
+                || matches!(next, Some(Move::Test(actor)) if actor == *index)
+        };
+        let watched =
+            state.members.into_iter().enumerate().filter(|it| is_short || holds_others_up(it));
+        for (_, member) in watched.filter(|(_, member)| member.run != *run) {
             let stamp = Stat::of(&self.ticket_file(&member.run)).map(|stat| stat.stamp);
             let silence = silences.entry(member.run.clone()).or_default();
             *silence = (stamp, if silence.0 == stamp { silence.1 + BEAT } else { Duration::ZERO });

@@ -91,7 +91,10 @@ impl Frozen {
         if spec.step.allow_protected && worker.is_some() {
             return Err(Error::usage("only `apply` and `merge` can let protected paths change"));
         }
-        spec.step.scope.check().and_then(|()| spec.require_user(&runtime.site))?;
+        spec.step
+            .scope
+            .check(&runtime.site.repo.work_tree)
+            .and_then(|()| spec.require_user(&runtime.site))?;
         let agent = settle_agent(&mut spec, &config, worker)?;
         let is_confined = settle_confinement(runtime, &mut spec, &config, worker)?;
         let step = &spec.step;

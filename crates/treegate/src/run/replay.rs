@@ -112,6 +112,15 @@ pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> R
     step.scope = step.scope.after(&record.scope);
     let selections = selections(record, &step, &config)?;
     let item = record.items.first().filter(|_| selections.is_empty()).cloned();
+    let batch = record.handover.as_ref().filter(|it| it.items.len() > 1);
+    let item = batch.map(|it| it.items.join("\n")).or(item);
+    let alone = report.is_private().then(|| {
+        format!(
+            "run {} is a step of an atomic pipeline, and this lands without the other steps; \
+             `treegate pipeline FILE --resume {0}` would land them together",
+            report.run
+        )
+    });
     let is_lost = report.error.as_ref().is_some_and(|it| it.kind == RECORD_LOST);
     let lost =
         "the record of that run was lost, so any gates that it was given with `--gate` do not run";
@@ -125,7 +134,7 @@ pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> R
         // A live run would write its record over the decision.
         decides: Some(report.run.clone()).filter(|_| report.outcome != Outcome::Running),
         task: record.task.clone(),
-        warnings: Vec::from_iter(is_lost.then(|| lost.to_owned())),
+        warnings: is_lost.then(|| lost.to_owned()).into_iter().chain(alone).collect(),
         ..RunSpec::new(step)
     })
 }

@@ -149,9 +149,12 @@ impl RunSpec {
     }
 
     pub(super) fn selections(&self) -> Vec<Selection> {
-        match self.selections.is_empty() {
-            true => vec![Selection::new(self.step.only.clone(), self.item.clone())],
-            false => self.selections.clone(),
+        let of = |item| Selection::new(self.step.only.clone(), item);
+        match self.handover.as_ref().map(|it| &it.items[..]) {
+            _ if !self.selections.is_empty() => self.selections.clone(),
+            // A gate that asks for the item judges one at a time.
+            Some(batch @ [_, _, ..]) => batch.iter().cloned().map(Some).map(of).collect(),
+            _ => vec![of(self.item.clone())],
         }
     }
 

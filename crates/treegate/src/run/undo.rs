@@ -80,7 +80,7 @@ fn request(
         land: Some(first.target.mode()),
         branch,
         message: step.message.clone().or(Some(message)),
-        allow_protected: record.report.allow_protected,
+        allow_protected: step.allow_protected || record.report.allow_protected,
         ..step.clone()
     };
     // A run's own gates often check for its very change, so they count only if there are no others.
