@@ -1,13 +1,16 @@
 //! `--detach`. The program starts itself again with the same arguments. The second process begins
 //! the run, prints its id and lets go of the terminal, and only then does the first one exit.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode, Output};
 
 use rustix::stdio;
 use treegate::{Outcome, Workspace};
@@ -53,16 +56,30 @@ pub fn start_agent(
     words: &[String],
     prompt: &str,
 ) -> Result<(bool, serde_json::Value), Failure> {
-    let mut command = own_program()?;
-    command.arg("-C").arg(root).args(words).args(["--json", "--detach", "-"]);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    // If it does not take all of the prompt, it says why.
-    let _ = child.stdin.take().map(|mut input| input.write_all(prompt.as_bytes()));
-    let output = child.wait_with_output()?;
+    let words = words.iter().map(String::as_str).chain(["--detach", "-"]);
+    let output = call_apart(root, words, prompt)?;
     Ok((output.status.success(), serde_json::from_slice(&output.stdout)?))
 }
 
-fn own_program() -> std::io::Result<Command> {
+/// Has a process of its own carry out a command with `--json`, as if started in `dir`. That process
+/// has no terminal, and goes on if this one ends.
+#[allow(unsafe_code, reason = "the standard library has no stable call that starts a new session")]
+pub fn call_apart(
+    dir: &Path,
+    words: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    input: &str,
+) -> std::io::Result<Output> {
+    // From a pipe, it would take half a prompt for the whole if this process ended while writing.
+    let file = tempfile::tempfile()?;
+    file.write_all_at(input.as_bytes(), 0)?;
+    let mut command = own_program()?;
+    command.arg("-C").arg(dir).arg("--json").args(words).stdin(file);
+    // SAFETY: It makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    command.output()
+}
+
+pub fn own_program() -> std::io::Result<Command> {
     #[allow(clippy::disallowed_methods, reason = "this starts nothing but treegate itself")]
     std::env::current_exe().map(Command::new)
 }

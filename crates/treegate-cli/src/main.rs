@@ -9,6 +9,7 @@ mod prompt;
 mod reference;
 mod render;
 mod session;
+mod ui;
 
 use std::process::ExitCode;
 

@@ -59,7 +59,7 @@ pub use live::{Output, Overlap, Wait};
 pub use named::{Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
 pub use pipeline::{BestOf, BestOfReport, Pipeline, PipelineReport, PipelineStep, PlannedStep};
 pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
-pub use process::Exit;
+pub use process::{Exit, find_failure};
 pub use report::{
     AgentReport, ChangeStatus, ConflictReport, Failure, FileChange, FileStat, FixerReport,
     FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity, Tally,
@@ -68,6 +68,6 @@ pub use run::{Prompt, Step, StepContext, WorkerOutput};
 pub use sandbox::{Executor, Job};
 pub use truncate::truncate_output;
 pub use workspace::{
-    Change, Diagnosis, Filter, Finding, Health, RunStatus, Started, Status, Workspace,
+    Change, Diagnosis, Filter, Finding, Health, Revision, RunStatus, Started, Status, Workspace,
     WorkspaceBuilder,
 };

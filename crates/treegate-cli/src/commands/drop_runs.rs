@@ -2,7 +2,7 @@
 
 use super::show::RunArgs;
 use crate::failure::Done;
-use crate::render::count;
+use crate::render::dropped;
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -13,7 +13,5 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Done {
     let reports = session.open()?.drop_runs(&args.of.runs)?;
-    session.print(&reports, || {
-        format!("Dropped {}. Any work is kept until it is pruned.\n", count(reports.len(), "run"))
-    })
+    session.print(&reports, || dropped(reports.len()))
 }

@@ -30,6 +30,7 @@ mod stop;
 mod subagent;
 mod switch;
 mod trust;
+mod ui;
 mod undo;
 mod wait;
 mod warm;
@@ -65,6 +66,8 @@ commands! {
     Pipeline => pipeline,
     /// Show the live runs, and those that await a decision
     Status => status,
+    /// Watch, review and steer every run on one screen
+    Ui => ui,
     /// List past runs, newest first
     Log => log,
     /// Show what became of a run, and why

@@ -5,7 +5,7 @@ use treegate::Output;
 
 use super::show::RunArg;
 use crate::failure::Done;
-use crate::render::{long_text, plain};
+use crate::render::{long_text, output_piece};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -25,8 +25,5 @@ pub fn run(args: Args, session: &Session) -> Done {
     let run = workspace.show(&args.of.run)?.run;
     let options = args.gate.iter().fold(Output::default().follow(args.follow), Output::gate);
     let json = session.json.then(|| (json!({"run": run, "gate": args.gate}), "output"));
-    // A progress bar redraws its line, and only its last state is of interest.
-    let shown =
-        |piece: &str| plain(piece.replace("\r\n", "\n").rsplit('\r').next().unwrap_or_default());
-    long_text(json, shown, |to| workspace.output(run.as_str(), &options, to))
+    long_text(json, output_piece, |to| workspace.output(run.as_str(), &options, to))
 }

@@ -3,12 +3,10 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use treegate::{Overlap, Report, RunId, RunStatus, Status};
+use treegate::{Overlap, Report, RunStatus, Status};
 
 use crate::failure::{Done, Failure};
-use crate::render::{
-    self, BOLD, DIM, WARN, ago, count, line, outcome_word, output_line, short, table,
-};
+use crate::render::{self, BOLD, DIM, ago, count, line, outcome_word, output_line, short, table};
 use crate::session::Session;
 
 /// How many runs of the inbox are listed, and how many overlaps.
@@ -68,15 +66,9 @@ fn live_runs(runs: &[RunStatus]) -> String {
 }
 
 fn overlaps(overlaps: &[Overlap]) -> String {
-    let warning = |Overlap { path, runs, in_checkout, .. }: &Overlap| {
-        let ids = runs.iter().map(RunId::as_str).collect::<Vec<_>>().join(", ");
-        let who = if runs.len() == 1 { format!("run {ids} is") } else { format!("runs {ids} are") };
-        let also = if *in_checkout { ", which has changed in your checkout too" } else { "" };
-        format!("{WARN}warning:{WARN:#} {who} changing {}{also}\n", line(path))
-    };
     let more = overlaps.len().checked_sub(SHOWN).filter(|more| *more > 0);
     let more = more.map(|more| format!("  {DIM}and {more} more{DIM:#}\n"));
-    overlaps.iter().take(SHOWN).map(warning).chain(more).collect()
+    overlaps.iter().take(SHOWN).map(render::overlap).chain(more).collect()
 }
 
 fn inbox(inbox: &[Report]) -> String {

@@ -18,9 +18,11 @@ pub fn account(report: &Report, max_lines: usize) -> String {
 }
 
 pub fn cost(agent: &AgentReport) -> Option<String> {
-    agent
-        .cost
-        .map(|it| if it > 0.0 && it < 0.01 { format!("${it:.4}") } else { format!("${it:.2}") })
+    agent.cost.map(dollars)
+}
+
+pub fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 
 fn thousands(count: u64) -> String {

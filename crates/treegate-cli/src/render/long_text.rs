@@ -67,13 +67,13 @@ fn as_json(
 }
 
 /// Passes on what is written to it as text, a line at a time.
-struct Pieces<F> {
+pub struct Pieces<F> {
     pending: Vec<u8>,
     each: F,
 }
 
 impl<F: FnMut(&str) -> io::Result<()>> Pieces<F> {
-    fn new(each: F) -> Self {
+    pub fn new(each: F) -> Self {
         Self { pending: Vec::new(), each }
     }
 }

@@ -9,12 +9,18 @@ mod report;
 mod stages;
 mod streams;
 mod text;
+mod worktree;
 
-pub use agent::{attempts, comparison, cost};
+pub use agent::{account, attempts, comparison, cost, dollars};
 pub use board::{Board, MAX_ROWS, tally};
-pub use long_text::long_text;
+pub use long_text::{Pieces, long_text};
+pub use next::next_steps;
 pub use outcome::{is_private, outcome_style, outcome_word};
-pub use report::{change_name, details, duration, early_verdict, optional_summary, summary};
-pub use stages::{Stages, output_line, plain};
+pub use report::{
+    change_name, changes, committed, details, dropped, duration, early_verdict, facts,
+    optional_summary, overlap, quoted, summary, verdict,
+};
+pub use stages::{Stages, gate_mark, output_line, output_piece, plain, warning};
 pub use streams::{print, say};
 pub use text::{BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, line, quote, short, table, time};
+pub use worktree::{WORKTREE_HEADING, worktree_row};

@@ -2,13 +2,16 @@
 
 use std::fmt::Write;
 
-use treegate::{Event, EventKind, FileChange, GateStatus, Land, Outcome, Report, truncate_output};
+use treegate::{
+    Event, EventKind, FileChange, GateStatus, Land, Outcome, Overlap, Report, RunId,
+    truncate_output,
+};
 
 use super::agent::account;
 use super::next::next_steps;
 use super::outcome::{is_private, outcome_word};
 use super::stages::{describe, gate_line, plain};
-use super::{BOLD, DIM, WARN, ago, clean, count, line, quote, time};
+use super::{BOLD, DIM, GOOD, WARN, ago, clean, count, line, quote, time};
 
 /// After a run.
 pub fn summary(report: &Report) -> String {
@@ -16,6 +19,18 @@ pub fn summary(report: &Report) -> String {
     let lines = if report.outcome == Outcome::Unchanged { usize::MAX } else { 8 };
     let account = if report.error.is_none() { account(report, lines) } else { account(report, 0) };
     [verdict(report, false), changes(report, 12), account, next_steps(report)].concat()
+}
+
+/// After `commit` has made a commit of it.
+pub fn committed(Report { commit, changes, step, run, .. }: &Report) -> Option<String> {
+    let (commit, files) = (commit.as_ref()?.as_str(), count(changes.len(), "file"));
+    Some(format!(
+        "{GOOD}committed{GOOD:#}: {files} as {commit:.10} {DIM}({step}, run {run}){DIM:#}\n"
+    ))
+}
+
+pub fn dropped(runs: usize) -> String {
+    format!("Dropped {}. Any work is kept until it is pruned.\n", count(runs, "run"))
 }
 
 /// For a worker that has asked for the verdict on its work so far. It has no use for other commands.
@@ -32,37 +47,7 @@ pub fn optional_summary(report: &Report) -> String {
 pub fn details(report: &Report, events: &[Event]) -> String {
     let mut text =
         [verdict(report, false), changes(report, usize::MAX), account(report, usize::MAX)].concat();
-    let command: Vec<_> = report.command.iter().map(|word| quote(word)).collect();
-    let facts = [
-        (
-            "started",
-            Some(format!(
-                "{} ({} ago)",
-                humantime::format_rfc3339_seconds(report.started),
-                ago(report.started)
-            )),
-        ),
-        ("command", Some(line(&command.join(" "))).filter(|it| !it.is_empty())),
-        (
-            "prompt",
-            report
-                .prompt
-                .as_ref()
-                .map(|it| clean(&truncate_output(it.trim(), 2000)).replace('\n', "\n           ")),
-        ),
-        ("parent", report.parent.as_ref().map(ToString::to_string)),
-        ("undone by", report.undone_by.as_ref().map(ToString::to_string)),
-        ("commit", report.commit.as_ref().map(ToString::to_string)),
-        ("from HEAD", Some(report.original_head.to_string())),
-        ("work", report.git_ref.clone()),
-        ("sandbox", report.sandbox.clone()),
-        ("attempts", (report.attempts > 1).then(|| report.attempts.to_string())),
-    ];
-    text.push('\n');
-    for (name, value) in facts.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-        let _ = writeln!(text, "{DIM}{name:10}{DIM:#} {value}");
-    }
-    text.push('\n');
+    text += &format!("\n{}\n", facts(report, true));
     for event in events {
         text.extend(describe(&event.kind).map(|line| line + "\n"));
         if let EventKind::GateFinished { gate, .. } = &event.kind {
@@ -81,7 +66,31 @@ pub fn details(report: &Report, events: &[Event]) -> String {
     text + &next_steps(report)
 }
 
-fn verdict(report: &Report, optional: bool) -> String {
+/// When and how it ran, and the runs and commits that it is tied to.
+pub fn facts(report: &Report, with_prompt: bool) -> String {
+    let command: Vec<_> = report.command.iter().map(|word| quote(word)).collect();
+    let started = humantime::format_rfc3339_seconds(report.started);
+    let prompt =
+        |it: &String| clean(&truncate_output(it.trim(), 2000)).replace('\n', "\n           ");
+    let facts = [
+        ("started", Some(format!("{started} ({} ago)", ago(report.started)))),
+        ("command", Some(line(&command.join(" "))).filter(|it| !it.is_empty())),
+        ("prompt", report.prompt.as_ref().filter(|_| with_prompt).map(prompt)),
+        ("parent", report.parent.as_ref().map(ToString::to_string)),
+        ("undone by", report.undone_by.as_ref().map(ToString::to_string)),
+        ("commit", report.commit.as_ref().map(ToString::to_string)),
+        ("from HEAD", Some(report.original_head.to_string())),
+        ("work", report.git_ref.clone()),
+        ("sandbox", report.sandbox.clone()),
+        ("attempts", (report.attempts > 1).then(|| report.attempts.to_string())),
+    ];
+    let row =
+        |(name, value): (&str, Option<String>)| Some(format!("{DIM}{name:10}{DIM:#} {}\n", value?));
+    facts.into_iter().filter_map(row).collect()
+}
+
+/// How it ended, and why.
+pub fn verdict(report: &Report, optional: bool) -> String {
     let files = count(report.changes.len(), "file");
     let mut word = outcome_word(report.outcome, is_private(report), optional);
     let commit =
@@ -209,11 +218,20 @@ fn gate_notes(report: &Report) -> String {
 }
 
 /// A command's output, set off from treegate's own words.
-pub(super) fn quoted(output: &str) -> String {
+pub fn quoted(output: &str) -> String {
     output.lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")).collect()
 }
 
-fn changes(report: &Report, limit: usize) -> String {
+/// The warning that more than one hand is changing a file.
+pub fn overlap(Overlap { path, runs, in_checkout, .. }: &Overlap) -> String {
+    let ids = runs.iter().map(RunId::as_str).collect::<Vec<_>>().join(", ");
+    let who = if runs.len() == 1 { format!("run {ids} is") } else { format!("runs {ids} are") };
+    let also = if *in_checkout { ", which has changed in your checkout too" } else { "" };
+    format!("{WARN}warning:{WARN:#} {who} changing {}{also}\n", line(path))
+}
+
+/// A line for each of the first `limit` files.
+pub fn changes(report: &Report, limit: usize) -> String {
     let mut text = String::new();
     for change in report.changes.iter().take(limit) {
         let mut paths = change.old_path.iter().chain([&change.path]);

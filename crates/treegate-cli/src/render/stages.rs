@@ -97,14 +97,17 @@ pub fn describe(event: &EventKind) -> Option<String> {
         EventKind::Retry { attempt, reason, .. } => {
             Some(format!("  {WARN}↻{WARN:#} attempt {attempt}, because {}", line(reason)))
         }
-        EventKind::Warning { message, .. } => {
-            Some(format!("{WARN}warning:{WARN:#} {}", clean(message)))
-        }
+        EventKind::Warning { message, .. } => Some(warning(message)),
         _ => None,
     }
 }
 
-pub fn gate_line(gate: &GateReport) -> String {
+pub fn warning(message: &str) -> String {
+    format!("{WARN}warning:{WARN:#} {}", clean(message))
+}
+
+/// A gate's verdict as one character.
+pub fn gate_mark(gate: &GateReport) -> String {
     let (style, mark) = match gate.status {
         GateStatus::Passed | GateStatus::Cached => (GOOD, '✓'),
         GateStatus::Flaky => (WARN, '✓'),
@@ -112,6 +115,10 @@ pub fn gate_line(gate: &GateReport) -> String {
         _ if gate.severity == Severity::Warning => (WARN, '!'),
         _ => (BAD, '✗'),
     };
+    format!("{style}{mark}{style:#}")
+}
+
+pub fn gate_line(gate: &GateReport) -> String {
     let note = match gate.status {
         GateStatus::Cached => " (cached)".to_owned(),
         GateStatus::Flaky => " (flaky)".to_owned(),
@@ -121,7 +128,8 @@ pub fn gate_line(gate: &GateReport) -> String {
         _ => String::new(),
     };
     format!(
-        "  {style}{mark}{style:#} gate     {DIM}{:>6}{DIM:#}  {}{DIM}{note}{DIM:#}",
+        "  {} gate     {DIM}{:>6}{DIM:#}  {}{DIM}{note}{DIM:#}",
+        gate_mark(gate),
         time(gate.duration_ms),
         short(&gate.name, NAME_LIMIT)
     )
@@ -130,6 +138,11 @@ pub fn gate_line(gate: &GateReport) -> String {
 /// A command's output without its colours.
 pub fn plain(output: &str) -> String {
     clean(&anstream::adapter::strip_str(output).to_string())
+}
+
+/// A line of a log, or a part of one. A progress bar redraws its line, and only its last state is of interest.
+pub fn output_piece(piece: &str) -> String {
+    plain(piece.replace("\r\n", "\n").rsplit('\r').next().unwrap_or_default())
 }
 
 pub fn output_line(output: &str) -> String {

@@ -56,6 +56,13 @@ impl History {
         self.database.damaged()
     }
 
+    /// SQLite's counts of the writes by other connections, and by this one.
+    pub fn revision(&self) -> Result<(i64, u64)> {
+        self.database.with(|db| {
+            Ok((db.query_row("PRAGMA data_version", [], |row| row.get(0))?, db.total_changes()))
+        })
+    }
+
     pub fn save(&self, record: &RunRecord) -> Result<()> {
         let sql = "INSERT INTO runs (id, pipeline, record) VALUES (?1, ?2, ?3)
                    ON CONFLICT (id) DO UPDATE SET record = ?3";

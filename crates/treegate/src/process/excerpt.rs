@@ -122,6 +122,13 @@ impl Failures {
     }
 }
 
+/// The number, from 0, of the first line of a command's output that says what failed. It knows the
+/// usual test runners and compilers.
+pub fn find_failure(output: &[u8]) -> Option<usize> {
+    let found = Failures::find(output).ok()?;
+    found.causes.first().or(found.places.first()).map(|(number, _)| *number)
+}
+
 /// The lines without what differs from one run to the next: their order, times, addresses and
 /// temporary names.
 pub(super) fn essence<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Vec<u8>> {

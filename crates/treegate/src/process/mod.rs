@@ -14,6 +14,7 @@ use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+pub use excerpt::find_failure;
 pub(crate) use lines::Stream;
 pub(crate) use log::Log;
 pub(crate) use log_file::LogReader;

@@ -128,6 +128,12 @@ impl QueueState {
         self.members.iter().position(|member| member.run == *run)
     }
 
+    /// The members ahead of the one at `index`, if its trial is going on.
+    pub fn gated_with(&self, index: usize) -> Vec<RunId> {
+        let is_gating = self.members[index].trial.is_some_and(|trial| trial.verdict.is_none());
+        self.members[..index].iter().filter(|_| is_gating).map(|it| it.run.clone()).collect()
+    }
+
     /// The position of the member whose trial this is, unless that is void.
     pub fn trial_position(&self, serial: u64) -> Option<usize> {
         self.members

@@ -40,18 +40,13 @@ struct Locked<'a> {
 }
 
 impl Queue<'_> {
-    /// The place of `run` in the queue, counted from 0.
-    pub fn position(&self, run: &RunId) -> Option<usize> {
-        self.peek()?.position(run)
-    }
-
     fn lock(&self) -> Result<Locked<'_>> {
         self.enter(self.lane.lock(self.events)?)
     }
 
     /// The state as last saved, without the lock. `None` if it cannot be read; only a holder of the
     /// lock can deal with that.
-    fn peek(&self) -> Option<QueueState> {
+    pub fn peek(&self) -> Option<QueueState> {
         match fs::read_versioned(&self.state_file(), STATE_VERSION) {
             Ok(Stored::Found(state)) => Some(state),
             _ => None,

@@ -98,9 +98,7 @@ impl Workspace {
             Some(trees) => trees,
             None => repo.tree_of(&record.report.original_head).map(|it| [it.clone(), it])?,
         };
-        let paths = self.repo_paths(paths)?;
-        let new = if paths.is_empty() { new } else { repo.only_paths([&old, &new], &paths)? };
-        Ok(Change { workspace: self.clone(), old, new })
+        Change { workspace: self.clone(), old, new }.only(paths)
     }
 
     pub(super) fn repo_paths(
@@ -119,7 +117,24 @@ pub struct Change {
     new: TreeId,
 }
 
+/// Two are equal if they lead from the same files to the same files.
+impl PartialEq for Change {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.old, &self.new) == (&other.old, &other.new)
+    }
+}
+
 impl Change {
+    /// The part of it at or beneath `paths`, or all of it if there are none.
+    pub fn only(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        let (paths, mut part) = (self.workspace.repo_paths(paths)?, self.clone());
+        if !paths.is_empty() {
+            part.new =
+                self.workspace.runtime.site.repo.only_paths([&self.old, &self.new], &paths)?;
+        }
+        Ok(part)
+    }
+
     /// Each changed file, with how many lines it gains and loses.
     pub fn files(&self) -> Result<Vec<FileStat>> {
         self.workspace.runtime.site.repo.line_counts(&self.old, &self.new)

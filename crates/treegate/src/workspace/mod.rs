@@ -17,7 +17,7 @@ pub use builder::WorkspaceBuilder;
 pub use doctor::{Diagnosis, Finding, Health};
 pub use history::{Change, Filter};
 pub use live::Started;
-pub use status::{RunStatus, Status};
+pub use status::{Revision, RunStatus, Status};
 
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};

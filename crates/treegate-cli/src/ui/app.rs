@@ -1,0 +1,257 @@
+//! All that the screen remembers between two keys. None of it is stored.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ratatui::layout::Rect;
+use treegate::{RunId, Workspace, WorktreeStatus};
+
+use super::compare::Comparison;
+use super::detail::{Detail, Loaded, Tab};
+use super::dialog::Dialog;
+use super::feed::{Feed, Pace, Shared};
+use super::keys::{Action, Page};
+use super::list::List;
+use super::notice::Notice;
+use super::order::{Order, Pending, Reply};
+use super::overview::{Entry, Overview};
+use super::programs::Visit;
+use super::watcher::{Watcher, Wish};
+use crate::render;
+
+/// Looking at the worktrees while they are in sight, which costs a `git status` in each.
+const WORKTREES: Pace = Pace { factor: 150, shortest: Duration::from_secs(3) };
+/// All of the history is read once the selection is below so many rows.
+const FAR_DOWN: usize = 100;
+
+/// What only the owner of the terminal can do.
+pub enum Request {
+    Quit,
+    Suspend,
+    Redraw,
+    Visit(Visit),
+}
+
+/// What is under the mouse.
+#[derive(Clone)]
+pub enum Spot {
+    Action(Action),
+    List,
+    Run(RunId),
+    Worktree(usize),
+    Tab(Tab),
+    Items,
+    Item(usize),
+    TickBox(usize),
+    Text,
+    Side(usize),
+}
+
+pub struct App {
+    pub workspace: Workspace,
+    /// Where orders start.
+    dir: PathBuf,
+    watcher: Watcher,
+    warnings: Shared<Vec<String>>,
+    pub overview: Overview,
+
+    pub page: Page,
+    pub list: List,
+    pub detail: Option<Detail>,
+    /// Whether the detail fills the screen.
+    pub is_open: bool,
+    /// The tab that the user has picked.
+    pub tab: Option<Tab>,
+    pub comparison: Option<Comparison>,
+    /// The first of two runs that are to be compared.
+    pub marked: Option<RunId>,
+    /// The ticked files of each run, each with its old path if it has moved.
+    pub ticks: HashMap<RunId, BTreeSet<(PathBuf, Option<PathBuf>)>>,
+    pub worktrees: Loaded<Vec<WorktreeStatus>>,
+    worktrees_feed: Option<Feed<Loaded<Vec<WorktreeStatus>>>>,
+    pub worktree: Option<PathBuf>,
+
+    pub dialog: Option<Dialog>,
+    /// Text that was typed for an order that was not sent, or that failed.
+    pub drafts: Vec<(Order, String)>,
+    pub pending: Vec<Pending>,
+    pub notices: Vec<Notice>,
+    /// Whether the user has done nothing since the last order. Only then does its run get selected.
+    pub is_waiting: bool,
+    awaited: Option<RunId>,
+    /// Where things were last drawn. Later ones cover earlier ones.
+    pub spots: Vec<(Rect, Spot)>,
+}
+
+impl App {
+    pub fn new(
+        workspace: Workspace,
+        dir: &Path,
+        warnings: Shared<Vec<String>>,
+    ) -> treegate::Result<Self> {
+        let (watcher, overview) = Watcher::start(&workspace)?;
+        let mut list = List::default();
+        list.arrange(&overview);
+        Ok(Self {
+            workspace,
+            dir: dir.to_owned(),
+            watcher,
+            warnings,
+            overview,
+            page: Page::Runs,
+            list,
+            detail: None,
+            is_open: false,
+            tab: None,
+            comparison: None,
+            marked: None,
+            ticks: HashMap::new(),
+            worktrees: None,
+            worktrees_feed: None,
+            worktree: None,
+            dialog: None,
+            drafts: Vec::new(),
+            pending: Vec::new(),
+            notices: Vec::new(),
+            is_waiting: false,
+            awaited: None,
+            spots: Vec::new(),
+        })
+    }
+
+    /// The detail of the run that keys act on.
+    pub fn current(&self) -> Option<&Detail> {
+        let is_queued =
+            |it: &&Detail| it.entry.live.as_ref().is_some_and(|it| it.queue_position.is_some());
+        match (&self.comparison, self.page) {
+            (Some(comparison), _) => comparison.sides.get(comparison.active),
+            (_, Page::Queue) if !self.is_open => self.detail.as_ref().filter(is_queued),
+            (_, Page::Worktrees) => None,
+            _ => self.detail.as_ref(),
+        }
+    }
+
+    pub fn entry(&self) -> Option<&Arc<Entry>> {
+        self.current().map(|it| &it.entry)
+    }
+
+    /// Unless the user has picked one, it is the tab with the news.
+    pub fn tab(&self) -> Tab {
+        let live = self.entry().and_then(|it| it.live.as_ref());
+        match (self.tab, live) {
+            _ if self.comparison.is_some() => Tab::Diff,
+            (Some(tab), _) => tab,
+            (None, Some(live)) if live.gate.is_some() => Tab::Gates,
+            (None, Some(live)) if live.stage == treegate::Stage::Work => Tab::Output,
+            _ => Tab::Summary,
+        }
+    }
+
+    pub fn worktree_list(&self) -> &[WorktreeStatus] {
+        self.worktrees.as_ref().and_then(|it| it.as_deref().ok()).unwrap_or_default()
+    }
+
+    pub fn worktree_index(&self) -> usize {
+        let is_selected =
+            |it: &WorktreeStatus| self.worktree.as_deref() == Some(it.worktree.path());
+        self.worktree_list().iter().position(is_selected).unwrap_or_default()
+    }
+
+    pub fn select(&mut self, run: &RunId) {
+        self.list.selected = Some(run.clone());
+        self.list.arrange(&self.overview);
+    }
+
+    pub fn send(&mut self, order: Order, text: String) {
+        self.notices.clear();
+        self.pending.push(order.send(&self.dir, text));
+        (self.is_waiting, self.awaited) = (true, None);
+    }
+
+    pub fn say(&mut self, notice: Notice) {
+        self.notices.retain(|it| it.text != notice.text);
+        self.notices.push(notice);
+    }
+
+    /// Takes in what other threads have read, and has them read what is in sight now.
+    pub fn catch_up(&mut self) {
+        self.take_replies();
+        let warnings = std::mem::take(&mut *self.warnings.get());
+        warnings.iter().for_each(|it| self.say(Notice::plain(render::warning(it))));
+        match self.watcher.take() {
+            Some(Ok(overview)) => {
+                let old = std::mem::replace(&mut self.overview, overview);
+                self.list.arrange(&self.overview);
+                // Freeing a long history would hold up the next key.
+                std::thread::spawn(|| drop(old));
+            }
+            Some(Err(error)) => self.say(Notice::error(&format!(
+                "{error}\nThe list may be out of date; `treegate doctor` tells more."
+            ))),
+            None => {}
+        }
+        if let Some(run) =
+            self.awaited.take_if(|run| self.overview.get(run).is_some()).filter(|_| self.is_waiting)
+        {
+            (self.page, self.comparison, self.tab) = (Page::Runs, None, None);
+            self.select(&run);
+        }
+        // All of a long history is slow to read again, so that is done only while it is of use.
+        let is_far_down = |row: usize| row > FAR_DOWN || row + 1 == self.list.rows.len();
+        let all = !self.list.filter.is_empty() || self.list.position().is_some_and(is_far_down);
+        self.watcher.ask_for(Wish { all, selected: self.list.selected.clone() });
+        self.prepare_details();
+        self.prepare_worktrees();
+    }
+
+    fn take_replies(&mut self) {
+        for pending in std::mem::take(&mut self.pending) {
+            let Some(Reply { mut notice, run }) = pending.reply.get().take() else {
+                self.pending.push(pending);
+                continue;
+            };
+            match &pending.order {
+                _ if notice.is_error && !pending.text.trim().is_empty() => {
+                    notice.text += "What you typed is kept for your next try.\n";
+                    self.drafts.push((pending.order.clone(), pending.text.clone()));
+                }
+                Order::Apply(run, _) if !notice.is_error => _ = self.ticks.remove(run),
+                _ => {}
+            }
+            self.awaited = run.filter(|_| self.pending.is_empty());
+            self.say(notice);
+        }
+    }
+
+    fn prepare_details(&mut self) {
+        let entry = self.list.selected.as_ref().and_then(|run| self.overview.get(run));
+        self.detail.take_if(|it| entry.is_none_or(|entry| entry.id() != it.entry.id()));
+        if let Some(entry) = entry {
+            self.detail.get_or_insert_with(|| Detail::new(&self.workspace, entry.clone()));
+        }
+        self.is_open &= self.detail.is_some();
+        let sides = self.comparison.iter_mut().flat_map(|it| &mut it.sides);
+        for detail in self.detail.iter_mut().chain(sides) {
+            self.overview.get(detail.entry.id()).inspect(|entry| detail.update(Arc::clone(entry)));
+        }
+        let is_in_sight = self.comparison.is_none() && self.current().is_some();
+        let tab = if is_in_sight { self.tab() } else { Tab::Summary };
+        self.detail.iter_mut().for_each(|it| it.prepare(tab));
+        self.comparison.iter_mut().for_each(Comparison::prepare);
+    }
+
+    fn prepare_worktrees(&mut self) {
+        if self.page != Page::Worktrees {
+            return self.worktrees_feed = None;
+        }
+        let feed = self.worktrees_feed.get_or_insert_with(|| {
+            let workspace = self.workspace.clone();
+            Feed::repeat(true, WORKTREES, move || {
+                Some(workspace.worktree_statuses().map_err(|it| it.to_string()))
+            })
+        });
+        self.worktrees = feed.get().take().or(self.worktrees.take());
+    }
+}

@@ -1,0 +1,12 @@
+//! The texts that a pane shows.
+
+mod colours;
+mod lines;
+mod log;
+mod patch;
+mod summary;
+mod words;
+
+pub use log::Log;
+pub use patch::Patch;
+pub use summary::summary;

@@ -1,0 +1,242 @@
+//! The change to one file. It is shown at once, and coloured a block at a time as that comes into sight.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::colours::Colours;
+use super::lines::Lines;
+use super::words::changed_words;
+use crate::render::clean;
+use crate::ui::feed::Feed;
+use crate::ui::pane::Content;
+use crate::ui::style::{CHOSEN, CYAN, DIM, GREEN, PLAIN, RED, Row};
+
+const BLOCK: usize = 300;
+/// So many blocks keep their colours.
+const MAX_BLOCKS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Same,
+    Added,
+    Removed,
+    /// The line that begins a hunk.
+    Place,
+    /// What git says of the file, such as its new mode.
+    Remark,
+}
+
+struct Entry {
+    kind: Kind,
+    /// Its line in the patch.
+    source: usize,
+    /// Its line in the file. The further pieces of a very long line have none.
+    number: Option<usize>,
+}
+
+struct Parsed {
+    path: PathBuf,
+    lines: Lines,
+    entries: Vec<Entry>,
+    digits: usize,
+}
+
+pub struct Patch {
+    parsed: Arc<Parsed>,
+    blocks: HashMap<usize, Feed<Vec<Row>>>,
+}
+
+impl Patch {
+    pub fn parse(path: &Path, patch: &[u8]) -> Self {
+        let (mut lines, mut entries) = (Lines::default(), Vec::<Entry>::new());
+        lines.push(patch);
+        let (mut next, mut is_whole, mut last_kind) = (None::<[usize; 2]>, true, None);
+        for source in lines.range() {
+            let line = lines.get(source);
+            let (kind, number) = match (line.as_bytes()[0], &mut next) {
+                _ if !is_whole => (last_kind, None),
+                (b'+', Some([_, new])) => (Some(Kind::Added), Some(advance(new))),
+                (b'-', Some([old, _])) => (Some(Kind::Removed), Some(advance(old))),
+                (b' ', Some([old, new])) => {
+                    (Some(Kind::Same), Some((advance(old), advance(new)).1))
+                }
+                (b'\\', _) => (Some(Kind::Remark), None),
+                (b'@', _) => {
+                    next = Some(first_lines(&line));
+                    (Some(Kind::Place), None)
+                }
+                _ => {
+                    next = None;
+                    let says_nothing = ["diff ", "index ", "--- ", "+++ ", "similarity "];
+                    let is_news = !says_nothing.iter().any(|it| line.starts_with(it));
+                    (is_news.then_some(Kind::Remark), None)
+                }
+            };
+            entries.extend(kind.map(|kind| Entry { kind, source, number }));
+            (is_whole, last_kind) = (line.ends_with('\n'), kind);
+        }
+        let largest = entries.iter().filter_map(|it| it.number).max().unwrap_or_default();
+        let parsed =
+            Parsed { path: path.into(), lines, entries, digits: largest.to_string().len() };
+        Self { parsed: Arc::new(parsed), blocks: HashMap::new() }
+    }
+}
+
+fn advance(number: &mut usize) -> usize {
+    std::mem::replace(number, *number + 1)
+}
+
+/// The two line numbers in `@@ -12,3 +14,5 @@`.
+fn first_lines(place: &str) -> [usize; 2] {
+    let number = |side: &str| side.get(1..)?.split(',').next()?.parse().ok();
+    [1, 2].map(|word| place.split(' ').nth(word).and_then(number).unwrap_or(1))
+}
+
+impl Content for Patch {
+    fn range(&self) -> Range<usize> {
+        0..self.parsed.entries.len()
+    }
+
+    fn line(&mut self, number: usize) -> Row {
+        let (block, parsed) = (number / BLOCK, &self.parsed);
+        if self.blocks.len() > MAX_BLOCKS {
+            // A pane looks at the last lines whenever it is drawn.
+            let last = parsed.entries.len() / BLOCK;
+            self.blocks.retain(|it, _| it.abs_diff(block) <= 1 || it + 1 >= last);
+        }
+        let feed = self.blocks.entry(block).or_insert_with(|| {
+            let parsed = parsed.clone();
+            Feed::start(move |rows, cancel| {
+                let range = block * BLOCK..parsed.entries.len().min((block + 1) * BLOCK);
+                let mut colours = Colours::of(&parsed.path);
+                let wanted = range.take_while(|_| !cancel.is_cancelled());
+                let coloured = wanted.map(|it| parsed.coloured(it, &mut colours)).collect();
+                rows.update(|it| *it = coloured);
+            })
+        });
+        let coloured = feed.get().get(number % BLOCK).cloned();
+        coloured.unwrap_or_else(|| parsed.row(number, &[], &[]))
+    }
+
+    fn indent(&self) -> usize {
+        self.parsed.digits + 3
+    }
+}
+
+impl Parsed {
+    /// Without its sign and its newline.
+    fn text(&self, index: usize) -> String {
+        let (entry, line) = (&self.entries[index], self.lines.get(self.entries[index].source));
+        line[usize::from(entry.number.is_some())..].trim_end_matches('\n').to_owned()
+    }
+
+    fn coloured(&self, index: usize, colours: &mut Colours) -> Row {
+        let (kind, text) = (self.entries[index].kind, self.text(index));
+        let words = self.partner(index).map(|other| match kind {
+            Kind::Removed => changed_words(&text, &self.text(other)).0,
+            _ => changed_words(&self.text(other), &text).1,
+        });
+        if kind == Kind::Place {
+            colours.restart();
+        }
+        let is_code = matches!(kind, Kind::Same | Kind::Added);
+        let syntax = if is_code { colours.next_line(&text) } else { Vec::new() };
+        self.row(index, &syntax, &words.unwrap_or_default())
+    }
+
+    /// Where removed lines are followed by added ones, the first goes with the first, and so on.
+    fn partner(&self, index: usize) -> Option<usize> {
+        let kind = self.entries[index].kind;
+        let length = |kind, side: &mut dyn Iterator<Item = &Entry>| {
+            Some(side.take(BLOCK).take_while(|it| it.kind == kind).count()).filter(|it| *it < BLOCK)
+        };
+        let back = |from: usize, kind| length(kind, &mut self.entries[..from].iter().rev());
+        let on = |from: usize, kind| length(kind, &mut self.entries[from..].iter());
+        let before = back(index, kind)?;
+        match kind {
+            Kind::Removed => {
+                let first = index + on(index, kind)?;
+                (before < on(first, Kind::Added)?).then_some(first + before)
+            }
+            Kind::Added => {
+                back(index - before, Kind::Removed).filter(|it| before < *it).map(|it| index - it)
+            }
+            _ => None,
+        }
+    }
+
+    fn row(&self, index: usize, syntax: &[(Range<usize>, Style)], words: &[Range<usize>]) -> Row {
+        let (Entry { kind, number, .. }, text) = (&self.entries[index], self.text(index));
+        let (sign, base) = match kind {
+            Kind::Same => (' ', PLAIN),
+            Kind::Added => ('+', GREEN),
+            Kind::Removed => ('-', RED),
+            Kind::Place => (' ', CYAN.dim()),
+            Kind::Remark => (' ', DIM),
+        };
+        let number = number.map(|it| it.to_string()).unwrap_or_default();
+        let mut row = Row::from(vec![
+            Span::styled(
+                format!("{number:>0$} ", self.digits),
+                if sign == ' ' { DIM } else { base },
+            ),
+            Span::styled(format!("{sign} "), base.bold()),
+        ]);
+        // The carriage return of a CRLF line is shown only if it is what has changed.
+        let is_end_changed = words.last().is_some_and(|it| it.end == text.len());
+        let end = text.strip_suffix('\r').filter(|_| !is_end_changed).unwrap_or(&text).len();
+        let ranges = syntax.iter().map(|it| &it.0).chain(words);
+        let mut cuts: Vec<_> = ranges.flat_map(|it| [it.start, it.end]).chain([0, end]).collect();
+        cuts.retain(|cut| *cut <= end);
+        cuts.sort_unstable();
+        cuts.dedup();
+        for cut in cuts.windows(2) {
+            let style = match syntax.iter().find(|it| it.0.contains(&cut[0])) {
+                _ if words.iter().any(|it| it.contains(&cut[0])) => CHOSEN,
+                found => found.map(|it| it.1).unwrap_or_default(),
+            };
+            let shown = clean(&text[cut[0]..cut[1]]).replace('\t', "    ");
+            row.push_span(Span::styled(shown, base.patch(style)));
+        }
+        row
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_looks_like_a_header_is_shown_and_only_changed_words_are_marked() {
+        let long = "d".repeat(5000);
+        let patch = format!(
+            "diff --git a/f b/f\nold mode 100644\n--- a/f\n+++ b/f\n@@ -9,4 +9,4 @@\n same\r\n--- one two\n-crlf\n+-- one six\n+crlf\r\n+{long}\n+++ \x1b[2J\n"
+        );
+        let (parsed, mut colours) =
+            (Patch::parse("f".as_ref(), patch.as_bytes()).parsed, Colours::of("f".as_ref()));
+        let shown = |span: &Span| match span.style.add_modifier.contains(CHOSEN.add_modifier) {
+            true => format!("[{span}]"),
+            false => span.to_string(),
+        };
+        let row = |index| parsed.coloured(index, &mut colours).iter().map(shown).collect();
+        let rows: Vec<String> = (0..parsed.entries.len()).map(row).collect();
+        let expected = [
+            "     old mode 100644",
+            "     @@ -9,4 +9,4 @@",
+            " 9   same",
+            "10 - -- one [two]",
+            "11 - crlf",
+            "10 + -- one [six]",
+            "11 + crlf[\\r]",
+            &format!("12 + {}", &long[..4095]),
+            &format!("   + {}", &long[4095..]),
+            "13 + ++ \\u{1b}[2J",
+        ];
+        assert_eq!(rows, expected);
+    }
+}

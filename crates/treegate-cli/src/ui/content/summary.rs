@@ -1,0 +1,46 @@
+//! What became of a run, what it was asked, and what its agent answered.
+
+use treegate::{Outcome, Report, truncate_output};
+
+use crate::render::{self, BOLD, DIM, clean, line, outcome_word, short};
+use crate::ui::overview::{Entry, Overview};
+
+/// As text for a terminal. A prompt or an answer is cut to `limit` bytes.
+pub fn summary(entry: &Entry, overview: &Overview, limit: usize) -> String {
+    let report = &entry.report;
+    let section = |title: &str, text: Option<&String>| {
+        let text = text.map(|it| render::quoted(&clean(&truncate_output(it.trim(), limit))));
+        text.map(|text| format!("\n{BOLD}{title}{BOLD:#}\n{text}")).unwrap_or_default()
+    };
+    let overlaps = overview.overlaps.iter().filter(|it| it.runs.contains(&report.run));
+    let attempts = report.steps.iter().filter(|_| report.pick.is_some());
+    let prompt = report.prompt.as_ref().or(attempts.clone().find_map(|it| it.prompt.as_ref()));
+    // No key does what a rejected run may need.
+    let next = (report.outcome == Outcome::Rejected).then(|| render::next_steps(report));
+    [
+        render::verdict(report, false),
+        overlaps.take(10).map(render::overlap).collect(),
+        attempts.map(attempt).collect(),
+        render::changes(report, 8),
+        next.unwrap_or_default(),
+        section("Prompt", prompt),
+        section("Answer", report.agent.as_ref().and_then(|it| it.summary.as_ref())),
+        render::account(report, 0),
+        report.warnings.iter().map(|it| render::warning(it) + "\n").collect(),
+        "\n".into(),
+        render::facts(report, false),
+    ]
+    .concat()
+}
+
+fn attempt(report: &Report) -> String {
+    let agent = report.agent.as_ref();
+    let answer = agent.and_then(|it| it.summary.as_deref()?.lines().next()).unwrap_or_default();
+    format!(
+        "  {} {:13} {} {DIM}{}{DIM:#}\n",
+        report.run,
+        outcome_word(report.outcome, false, false),
+        agent.map(|it| line(&it.name)).unwrap_or_default(),
+        short(answer, 100)
+    )
+}

@@ -1,0 +1,109 @@
+//! The keys. The foot line, the help and the handling of input all read this one table.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::pane::Motion;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Page {
+    Runs,
+    Queue,
+    Worktrees,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    /// Through the list, or through the text when that fills the screen.
+    Move(Motion),
+    /// Through the text, wherever it is.
+    Scroll(Motion),
+    /// To another tab, or to the other side of a comparison.
+    Tab(isize),
+    /// To another file or gate.
+    Item(isize),
+    Show(Page),
+    Open,
+    Back,
+    Filter,
+    Fold,
+    Tick,
+    Compare,
+    New,
+    Continue,
+    Shell,
+    Stop,
+    Apply,
+    Commit,
+    Drop,
+    Undo,
+    Pager,
+    Editor,
+    Help,
+    Quit,
+}
+
+/// The keys of one line of the help, and what each of them does.
+pub struct Binding {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub keys: &'static [(KeyCode, Action)],
+}
+
+macro_rules! bindings {
+    ($($name:literal, $help:literal: $($key:expr => $action:expr),+;)*) => {
+        &[$(Binding { name: $name, help: $help, keys: &[$(($key, $action)),+] }),*]
+    };
+}
+
+pub const GROUPS: [(&str, &[Binding]); 2] = {
+    use Action::*;
+    use KeyCode::{BackTab, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Up};
+    use Motion::{Pages, Rows, Start};
+    let looking = bindings! {
+        "↑↓ k j", "move": Up => Move(Rows(-1)), Char('k') => Move(Rows(-1)), Down => Move(Rows(1)), Char('j') => Move(Rows(1));
+        "PgUp PgDn", "move by a page": PageUp => Move(Pages(-1)), PageDown => Move(Pages(1));
+        "g G", "go to the start or the end": Char('g') => Move(Start), Home => Move(Start), Char('G') => Move(Motion::End), End => Move(Motion::End);
+        "K J", "scroll the run's text": Char('K') => Scroll(Rows(-3)), Char('J') => Scroll(Rows(3));
+        "Enter", "open the run in full": Enter => Open;
+        "Esc", "go back, or dismiss": Esc => Back;
+        "Tab", "next tab, or other side": KeyCode::Tab => Tab(1), BackTab => Tab(-1);
+        "←→ h l", "another file or gate": Left => Item(-1), Char('h') => Item(-1), Right => Item(1), Char('l') => Item(1);
+        "1 2 3", "runs, queue, worktrees": Char('1') => Show(Page::Runs), Char('2') => Show(Page::Queue), Char('3') => Show(Page::Worktrees);
+        "/", "filter the runs": Char('/') => Filter;
+        "z", "fold or unfold a pipeline": Char('z') => Fold;
+        "v", "compare two runs": Char('v') => Compare;
+        "?", "show these keys": Char('?') => Help;
+        "q", "quit; all runs go on": Char('q') => Quit;
+    };
+    let acting = bindings! {
+        "n", "give an agent a new prompt": Char('n') => New;
+        "c", "continue the run with a prompt": Char('c') => Continue;
+        "!", "continue it in your shell": Char('!') => Shell;
+        "s", "stop it, and keep its work": Char('s') => Stop;
+        "Space", "tick a file in the diff": Char(' ') => Tick;
+        "a", "apply it, or the ticked files": Char('a') => Apply;
+        "m", "make a commit of what landed": Char('m') => Commit;
+        "u", "undo what landed": Char('u') => Undo;
+        "d", "drop it from the inbox": Char('d') => Drop;
+        "p", "open the tab in $PAGER": Char('p') => Pager;
+        "e", "open it in $EDITOR": Char('e') => Editor;
+    };
+    [("Looking", looking), ("Acting", acting)]
+};
+
+fn all() -> impl Iterator<Item = &'static Binding> {
+    GROUPS.iter().flat_map(|(_, bindings)| *bindings)
+}
+
+impl Action {
+    pub fn of(key: KeyEvent) -> Option<Self> {
+        let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
+        all().flat_map(|it| it.keys).find(|it| is_plain && it.0 == key.code).map(|it| it.1)
+    }
+
+    /// The name of its first key.
+    pub fn key(self) -> &'static str {
+        let binding = all().find(|it| it.keys.iter().any(|key| key.1 == self));
+        binding.and_then(|it| it.name.split(' ').next()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,83 @@
+//! `treegate ui`: one screen to watch, review and steer every run.
+//!
+//! One thread reads keys and draws, and never waits for git or the history. Other threads read
+//! through the library into a `Feed`. Whatever changes a run is an `Order`, which is a treegate
+//! process of its own, so quitting affects nothing.
+
+mod actions;
+mod app;
+mod compare;
+mod content;
+mod detail;
+mod dialog;
+mod draw;
+mod feed;
+mod input;
+mod keys;
+mod list;
+mod notice;
+mod order;
+mod overview;
+mod pane;
+mod programs;
+mod screen;
+mod style;
+mod watcher;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use treegate::EventKind;
+
+use self::app::{App, Request};
+use self::feed::Shared;
+use self::notice::Notice;
+use self::programs::Programs;
+use self::screen::Screen;
+use crate::failure::Done;
+use crate::session::Session;
+
+/// How long to wait for a key before looking at the feeds: just after a key, and otherwise.
+const QUICK_LOOK: Duration = Duration::from_millis(4);
+const SLOW_LOOK: Duration = Duration::from_millis(60);
+const JUST_AFTER: Duration = Duration::from_millis(200);
+/// Ages are shown in seconds.
+const CLOCK: Duration = Duration::from_secs(1);
+
+pub fn run(session: &Session) -> Done {
+    let warnings = Shared::<Vec<String>>::default();
+    let heard = warnings.clone();
+    let workspace = session.open_with(move |event| {
+        if let EventKind::Warning { message, .. } = &event.kind {
+            heard.update(|all| all.push(message.clone()));
+        }
+    })?;
+    let mut programs = Programs::new(&workspace);
+    let mut app = App::new(workspace, &session.dir, warnings)?;
+    let mut screen = Screen::open()?;
+    let (mut touched, mut drawn) = (Instant::now(), None::<Instant>);
+    loop {
+        if let Some(code) = screen.attend_to_signals()? {
+            return Ok(code);
+        }
+        if feed::take_news() || drawn.is_none_or(|it| it.elapsed() >= CLOCK) {
+            app.catch_up();
+            screen.draw(|frame| draw::frame(frame, &mut app))?;
+            drawn = Some(Instant::now());
+        }
+        let patience = if touched.elapsed() < JUST_AFTER { QUICK_LOOK } else { SLOW_LOOK };
+        let Some(event) = screen.next_event(patience)?.filter(input::matters) else { continue };
+        match input::handle(&mut app, event) {
+            Some(Request::Quit) => return Ok(ExitCode::SUCCESS),
+            Some(Request::Suspend) => screen.suspend()?,
+            Some(Request::Redraw) => screen.clear()?,
+            Some(Request::Visit(visit)) => {
+                if let Err(failure) = screen.lend(|| programs.visit(&visit))? {
+                    app.say(Notice::error(&failure.message()));
+                }
+            }
+            None => {}
+        }
+        (touched, drawn) = (Instant::now(), None);
+    }
+}

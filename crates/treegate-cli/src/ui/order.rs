@@ -1,0 +1,144 @@
+//! Whatever changes a run. Each is one command of treegate, in a process that outlives the screen.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Output;
+
+use treegate::{Report, RunId};
+
+use super::feed::Feed;
+use super::notice::Notice;
+use crate::detach::call_apart;
+use crate::render::{self, DIM, GOOD, clean};
+
+#[derive(Clone, PartialEq)]
+pub enum Order {
+    New {
+        attempts: usize,
+    },
+    Continue(RunId),
+    Stop(RunId),
+    /// With no paths, it is all of the work.
+    Apply(RunId, Vec<PathBuf>),
+    Commit(Vec<RunId>),
+    Drop(Vec<RunId>),
+    Undo(RunId),
+}
+
+pub struct Reply {
+    pub notice: Notice,
+    /// The run that was made.
+    pub run: Option<RunId>,
+}
+
+/// An order that is being carried out.
+pub struct Pending {
+    pub order: Order,
+    /// The prompt or the message that the user typed for it.
+    pub text: String,
+    pub reply: Feed<Option<Reply>>,
+}
+
+impl Order {
+    pub fn runs(&self) -> &[RunId] {
+        match self {
+            Self::New { .. } => &[],
+            Self::Continue(run) | Self::Stop(run) | Self::Apply(run, _) | Self::Undo(run) => {
+                std::slice::from_ref(run)
+            }
+            Self::Commit(runs) | Self::Drop(runs) => runs,
+        }
+    }
+
+    /// Whether text that was typed for one is meant for the other too.
+    pub fn is_like(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.runs() == other.runs()
+    }
+
+    /// What to say while it is carried out.
+    pub fn progress(&self) -> String {
+        let verb = match self {
+            Self::New { .. } => return "Starting a run…".into(),
+            Self::Continue(_) => "Continuing",
+            Self::Stop(_) => "Stopping",
+            Self::Apply(..) => "Applying",
+            Self::Commit(_) => "Committing",
+            Self::Drop(_) => "Dropping",
+            Self::Undo(_) => "Undoing",
+        };
+        match self.runs() {
+            [run] => format!("{verb} {run}…"),
+            runs => format!("{verb} {} runs…", runs.len()),
+        }
+    }
+
+    pub fn send(self, dir: &Path, text: String) -> Pending {
+        let (order, dir, typed) = (self.clone(), dir.to_owned(), text.clone());
+        let reply = Feed::start(move |reply, _| {
+            let output = call_apart(&dir, order.words(&typed), &typed);
+            let failed = |error| Reply {
+                notice: Notice::error(&format!("cannot start treegate: {error}")),
+                run: None,
+            };
+            let heard = output.map_or_else(failed, |output| order.reply(&output));
+            reply.update(|it| *it = Some(heard));
+        });
+        Pending { order: self, text, reply }
+    }
+
+    fn words(&self, text: &str) -> Vec<OsString> {
+        let (is_blank, own) = (text.trim().is_empty(), String::from);
+        let (command, options) = match self {
+            Self::New { attempts: 1 } => ("do", vec![own("--detach"), own("-")]),
+            Self::New { attempts } => {
+                ("do", vec![own("--detach"), format!("--best-of={attempts}"), own("-")])
+            }
+            Self::Continue(_) if is_blank => ("continue", vec![own("--detach")]),
+            Self::Continue(_) => ("continue", vec![own("--detach"), own("-")]),
+            Self::Stop(_) => ("stop", vec![]),
+            Self::Apply(..) => ("apply", vec![own("--")]),
+            Self::Commit(_) if is_blank => ("commit", vec![]),
+            Self::Commit(_) => ("commit", vec![format!("--message={text}")]),
+            Self::Drop(_) => ("drop", vec![]),
+            Self::Undo(_) => ("undo", vec![]),
+        };
+        let words =
+            [command.into()].into_iter().chain(self.runs().iter().map(|it| it.as_str().into()));
+        let paths = if let Self::Apply(_, paths) = self { paths.as_slice() } else { &[] };
+        words
+            .chain(options.into_iter().map(Into::into))
+            .chain(paths.iter().map(Into::into))
+            .collect()
+    }
+
+    fn reply(&self, output: &Output) -> Reply {
+        let json: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        let said = String::from_utf8_lossy(&output.stderr);
+        let report = serde_json::from_value::<Report>(json.clone()).ok();
+        let reports = serde_json::from_value::<Vec<Report>>(json.clone()).unwrap_or_default();
+        let is_error = !output.status.success();
+        let text = match (self, &report) {
+            (Self::New { .. } | Self::Continue(_), Some(Report { run, step, .. })) if !is_error => {
+                format!("{GOOD}started{GOOD:#} {DIM}({step}, run {run}){DIM:#}\n")
+            }
+            (_, Some(report)) if is_error => {
+                render::verdict(report, false) + &render::next_steps(report)
+            }
+            (_, Some(report)) => render::verdict(report, false),
+            (Self::Commit(_), _) if !is_error => {
+                reports.iter().filter_map(render::committed).collect()
+            }
+            (Self::Drop(runs), _) if !is_error => render::dropped(runs.len()),
+            _ => {
+                let lost = format!(
+                    "treegate ended with {}; `treegate log` tells what became of the work\n{said}",
+                    output.status
+                );
+                Notice::error(json["error"]["message"].as_str().unwrap_or(&lost)).text
+            }
+        };
+        let warnings = said.lines().filter_map(|line| line.strip_prefix("warning: "));
+        let warnings: String = warnings.map(|it| render::warning(&clean(it)) + "\n").collect();
+        Reply { notice: Notice { text: warnings + &text, is_error }, run: report.map(|it| it.run) }
+    }
+}

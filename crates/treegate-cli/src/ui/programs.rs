@@ -1,0 +1,191 @@
+//! The user's pager, editor and shell. Each gets the terminal until it ends.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+use treegate::{Land, Outcome, Output, RunId, Workspace};
+
+use super::content::summary;
+use super::detail::{Detail, Tab};
+use super::overview::Overview;
+use crate::detach::own_program;
+use crate::failure::Failure;
+use crate::render::{self, DIM, Pieces, clean, output_piece};
+
+/// Nobody has read what a program printed if it ends this soon.
+const AT_ONCE: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Program {
+    Pager,
+    Editor,
+    Shell,
+}
+
+pub enum Visit {
+    /// `treegate shell`.
+    Run(RunId),
+    /// The program starts in a folder of the user's. An editor opens it.
+    Folder(Program, PathBuf),
+    /// The editor on a file of the user's.
+    File(PathBuf),
+    /// The program on a read-only copy.
+    Copy(Program, RunId, Source),
+}
+
+pub enum Source {
+    Summary(String),
+    Output(Output),
+    Patch,
+}
+
+impl Visit {
+    /// For the `tab` of a run. Only a file that has landed in the checkout at `root` can be edited.
+    pub fn of(
+        program: Program,
+        detail: &Detail,
+        tab: Tab,
+        overview: &Overview,
+        root: &Path,
+    ) -> Self {
+        let (run, report) = (detail.entry.id().clone(), &detail.entry.report);
+        let is_in_checkout = report.outcome == Outcome::Landed
+            && report.undone_by.is_none()
+            && matches!(report.land, Land::Files | Land::Commit);
+        let file = detail
+            .file
+            .as_ref()
+            .map(|it| root.join(it))
+            .filter(|it| is_in_checkout && it.is_file());
+        let source = match (program, tab, file, detail.gate()) {
+            (Program::Shell, ..) => return Self::Run(run),
+            (Program::Editor, Tab::Diff, Some(file), _) => return Self::File(file),
+            (_, Tab::Diff, ..) => Source::Patch,
+            (_, Tab::Output, ..) => Source::Output(Output::default()),
+            (_, Tab::Gates, _, Some(gate)) => Source::Output(Output::default().gate(gate.name)),
+            _ => Source::Summary(render::plain(&summary(&detail.entry, overview, usize::MAX))),
+        };
+        Self::Copy(program, run, source)
+    }
+}
+
+pub struct Programs {
+    workspace: Workspace,
+    /// They stay until the screen ends, since an editor with a window may read one after its command has returned.
+    copies: Vec<TempDir>,
+}
+
+impl Programs {
+    pub fn new(workspace: &Workspace) -> Self {
+        Self { workspace: workspace.clone(), copies: Vec::new() }
+    }
+
+    /// If something was printed that the user has had no time to read, it waits for them.
+    pub fn visit(&mut self, visit: &Visit) -> Result<(), Failure> {
+        let (program, mut command) = self.command(visit)?;
+        let started = Instant::now();
+        let status = command.status()?;
+        let is_unread = match visit {
+            Visit::Run(_) => !status.success(),
+            _ => program == Program::Pager && started.elapsed() < AT_ONCE,
+        };
+        if let Some(failure) = program.failure(status) {
+            return Err(failure);
+        } else if is_unread {
+            render::say(&format!("\n{DIM}Press Enter to go back.{DIM:#} "));
+            std::io::stdin().read_line(&mut String::new())?;
+        }
+        Ok(())
+    }
+
+    fn command(&mut self, visit: &Visit) -> Result<(Program, Command), Failure> {
+        let root = self.workspace.root().to_owned();
+        Ok(match visit {
+            Visit::Run(run) => {
+                let mut command = own_program()?;
+                command.arg("-C").arg(root).args(["shell", run.as_str()]);
+                (Program::Shell, command)
+            }
+            Visit::Folder(program, folder) => (
+                *program,
+                program.command(folder, Some(folder).filter(|_| *program != Program::Shell)),
+            ),
+            Visit::File(file) => (Program::Editor, Program::Editor.command(&root, Some(file))),
+            Visit::Copy(program, run, source) => {
+                (*program, program.command(&root, Some(&self.copy(run, source)?)))
+            }
+        })
+    }
+
+    /// Pagers pass escape sequences on to the terminal, so the copy has none.
+    fn copy(&mut self, run: &RunId, source: &Source) -> Result<PathBuf, Failure> {
+        let folder = tempfile::Builder::new().prefix("treegate-").tempdir()?;
+        let (extension, shown): (_, fn(&str) -> String) = match source {
+            Source::Summary(_) => ("txt", clean),
+            Source::Output(_) => ("log", output_piece),
+            Source::Patch => ("diff", clean),
+        };
+        let path = folder.path().join(format!("{run}.{extension}"));
+        let mut file =
+            BufWriter::new(File::options().write(true).create_new(true).mode(0o400).open(&path)?);
+        let mut to = Pieces::new(|piece| file.write_all(shown(piece).as_bytes()));
+        match source {
+            Source::Summary(text) => to.write_all(text.as_bytes())?,
+            Source::Output(output) => self.workspace.output(run.as_str(), output, &mut to)?,
+            Source::Patch => self.workspace.diff(run.as_str(), &mut to)?,
+        }
+        to.flush()?;
+        file.flush()?;
+        self.copies.push(folder);
+        Ok(path)
+    }
+}
+
+impl Program {
+    /// The variables that may name it, and what it is without them.
+    fn sources(self) -> (&'static [&'static str], &'static str) {
+        match self {
+            Self::Pager => (&["PAGER"], "less"),
+            Self::Editor => (&["VISUAL", "EDITOR"], "vi"),
+            Self::Shell => (&["SHELL"], "sh"),
+        }
+    }
+
+    fn line(self) -> String {
+        let (variables, usual) = self.sources();
+        let mut values = variables.iter().filter_map(|name| std::env::var(name).ok());
+        values.find(|it| !it.trim().is_empty()).unwrap_or(usual.into())
+    }
+
+    /// As with git, the variable is a line of shell, and the file is an argument to it.
+    fn command(self, folder: &Path, file: Option<&PathBuf>) -> Command {
+        #[allow(
+            clippy::disallowed_methods,
+            reason = "it is the user's own program, at their terminal"
+        )]
+        let mut command = Command::new("sh");
+        // Ctrl-C is for the program, and must not end the shell that waits for it.
+        let script = format!("trap : INT QUIT; {} \"$@\"", self.line());
+        command.args(["-c", &script, "sh"]).args(file).current_dir(folder);
+        command
+    }
+
+    /// A shell's exit code is only that of its last command.
+    fn failure(self, status: ExitStatus) -> Option<Failure> {
+        let (line, variables) = (self.line(), self.sources().0.join(" or "));
+        let how = if status.code() == Some(127) {
+            "was not found".into()
+        } else {
+            format!("ended with {status}")
+        };
+        let has_failed = self != Self::Shell && !status.success() && status.code() != Some(130);
+        has_failed.then(|| {
+            Failure::Refused(format!("`{line}` {how}; to use another program, set {variables}"))
+        })
+    }
+}
