@@ -195,7 +195,7 @@ impl App {
         if let Some(run) =
             self.awaited.take_if(|run| self.overview.get(run).is_some()).filter(|_| self.is_waiting)
         {
-            (self.page, self.comparison, self.tab) = (Page::Runs, None, None);
+            (self.page, self.is_open, self.comparison, self.tab) = (Page::Runs, false, None, None);
             self.select(&run);
         }
         // All of a long history is slow to read again, so that is done only while it is of use.

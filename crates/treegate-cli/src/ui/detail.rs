@@ -12,7 +12,7 @@ use super::overview::Entry;
 use super::pane::{Motion, Pane};
 
 /// Looking at the files of a live run whose diff is in sight.
-const LIVE_DIFF: Pace = Pace { factor: 20, shortest: Duration::from_secs(1) };
+const LIVE_DIFF: Pace = Pace { factor: 10, shortest: Duration::from_secs(1) };
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tab {

@@ -64,6 +64,11 @@ pub fn run(session: &Session) -> Done {
             app.catch_up();
             screen.draw(|frame| draw::frame(frame, &mut app))?;
             drawn = Some(Instant::now());
+            #[cfg(debug_assertions)]
+            assert!(
+                std::env::var_os("TREEGATE_UI_PANIC").is_none(),
+                "a test has asked for a panic"
+            );
         }
         let patience = if touched.elapsed() < JUST_AFTER { QUICK_LOOK } else { SLOW_LOOK };
         let Some(event) = screen.next_event(patience)?.filter(input::matters) else { continue };

@@ -18,7 +18,7 @@ const HISTORY: Pace = Pace { factor: 8, shortest: Duration::ZERO };
 /// Reading the last lines of live runs.
 const OUTPUT: Pace = Pace { factor: 100, shortest: Duration::from_secs(1) };
 /// Looking at the files of live runs, if any has shown a sign of work and if none has.
-const BUSY_FILES: Pace = Pace { factor: 20, shortest: Duration::from_secs(1) };
+const BUSY_FILES: Pace = Pace { factor: 10, shortest: Duration::from_secs(1) };
 const QUIET_FILES: Pace = Pace { factor: 200, shortest: Duration::from_secs(5) };
 
 pub struct Watcher {

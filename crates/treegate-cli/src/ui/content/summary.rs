@@ -1,9 +1,12 @@
 //! What became of a run, what it was asked, and what its agent answered.
 
-use treegate::{Outcome, Report, truncate_output};
+use treegate::{Outcome, Report, find_failure, truncate_output};
 
 use crate::render::{self, BOLD, DIM, clean, line, outcome_word, short};
 use crate::ui::overview::{Entry, Overview};
+
+/// So many lines of a failed gate's output leave room for the rest.
+const GATE_LINES: usize = 8;
 
 /// As text for a terminal. A prompt or an answer is cut to `limit` bytes.
 pub fn summary(entry: &Entry, overview: &Overview, limit: usize) -> String {
@@ -18,7 +21,7 @@ pub fn summary(entry: &Entry, overview: &Overview, limit: usize) -> String {
     // No key does what a rejected run may need.
     let next = (report.outcome == Outcome::Rejected).then(|| render::next_steps(report));
     [
-        render::verdict(report, false),
+        short_verdict(report),
         overlaps.take(10).map(render::overlap).collect(),
         attempts.map(attempt).collect(),
         render::changes(report, 8),
@@ -31,6 +34,22 @@ pub fn summary(entry: &Entry, overview: &Overview, limit: usize) -> String {
         render::facts(report, false),
     ]
     .concat()
+}
+
+/// The verdict, with only the lines of each gate at which it failed, or else its last ones.
+fn short_verdict(report: &Report) -> String {
+    let mut report = report.clone();
+    for gate in &mut report.gates {
+        let lines: Vec<_> = gate.output.lines().collect();
+        if let Some(last) = lines.len().checked_sub(GATE_LINES + 1) {
+            let first =
+                find_failure(gate.output.as_bytes()).map_or(last + 1, |it| it.min(last + 1));
+            gate.output =
+                lines[first..][..GATE_LINES].join("\n") + "\n[the Gates tab has the rest]";
+        }
+        gate.log = None;
+    }
+    render::verdict(&report, false)
 }
 
 fn attempt(report: &Report) -> String {

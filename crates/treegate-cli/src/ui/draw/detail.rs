@@ -5,6 +5,7 @@ use ratatui::text::Span;
 use treegate::{FileStat, GateStatus};
 
 use super::bars::tab;
+use super::runs::state;
 use super::{Canvas, indented, split_left, split_top};
 use crate::render::{self, change_name, gate_mark, line, time};
 use crate::ui::app::{App, Spot};
@@ -73,7 +74,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     let item = (count > 1).then(|| format!("{} of {count}", index + 1));
     let place: Vec<_> = [item, percent.map(|it| format!("{it}%"))].into_iter().flatten().collect();
     let place = if place.is_empty() { String::new() } else { format!(" {} ", place.join(", ")) };
-    let name = Row::styled(format!(" {} {} ", detail.entry.id(), detail.entry.report.step), BOLD);
+    let mut name = Row::from(Span::styled(
+        format!(" {} {} ", detail.entry.id(), detail.entry.report.step),
+        BOLD,
+    ));
+    if app.is_open {
+        name = [" ".into(), state(&detail.entry), name]
+            .into_iter()
+            .flat_map(|it| fit(it.clone(), it.width()))
+            .collect();
+    }
     let room = usize::from(rest.width).saturating_sub(place.len() + 3).min(name.width());
     let rest = canvas.piece(indented(rest), fit(name, room), None);
     canvas.right(rest, Row::styled(place + "─", DIM));

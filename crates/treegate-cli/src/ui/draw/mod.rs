@@ -11,7 +11,7 @@ mod worktrees;
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::widgets::Widget;
+use ratatui::widgets::{Clear, Widget};
 
 use super::app::{App, Spot};
 use super::keys::Page;
@@ -29,7 +29,10 @@ pub struct Canvas<'a> {
 
 impl Canvas<'_> {
     fn rows(&mut self, area: Rect, rows: impl IntoIterator<Item = Row>) {
-        area.rows().zip(rows).for_each(|(place, row)| row.render(place, self.buffer));
+        for (place, row) in area.rows().zip(rows) {
+            Clear.render(place, self.buffer);
+            row.render(place, self.buffer);
+        }
     }
 
     /// Wrapped, with a margin at the left.

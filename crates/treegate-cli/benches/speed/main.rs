@@ -5,8 +5,9 @@
 
 #![allow(clippy::unwrap_used, dead_code)]
 
-#[path = "../tests/cli/fixture.rs"]
+#[path = "../../tests/cli/fixture.rs"]
 mod fixture;
+mod ui;
 
 use std::io::Write;
 use std::time::Instant;
@@ -18,7 +19,8 @@ const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all: [(&str, fn()); 8] = [
+    let all: [(&str, fn()); 9] = [
+        ("ui", ui::ui),
         ("migration", migration),
         ("small", small),
         ("queue", queue),
@@ -88,6 +90,21 @@ fn write_pipeline(p: &Project, steps: usize, chained: bool) {
     std::fs::write(p.tmp.join("plan.toml"), text).unwrap();
 }
 
+/// Adds copies of a run that landed, and as every fiftieth a copy of one that is in the inbox.
+fn fill_history(p: &Project, numbers: std::ops::Range<usize>) -> bool {
+    if numbers.start == 0 {
+        time(p, "treegate", STEP);
+        p.run(&["--gate", "false"], "touch c").is("gate_failed");
+    }
+    let fill = "import sqlite3, sys; db = sqlite3.connect('.git/treegate/history.sqlite')
+for n in range(int(sys.argv[1]), int(sys.argv[2])):
+    db.execute('INSERT INTO runs (id, record) SELECT ?1, replace(record, id, ?1) FROM runs WHERE seq = ?2', ['%08d' % n, 1 + (n % 50 == 0)])
+    db.execute('INSERT INTO events (run, event) SELECT ?, event FROM events WHERE seq <= 20', ['%08d' % n])
+db.commit()";
+    let [from, to] = [numbers.start, numbers.end].map(|it| it.to_string());
+    p.command("python3", &["-c", fill, &from, &to]).output().is_ok_and(|it| it.status.success())
+}
+
 fn small() {
     for (place, folder) in
         [("on disk", std::env::temp_dir()), ("in memory, so without syncs", "/dev/shm".into())]
@@ -101,20 +118,7 @@ fn small() {
         });
     }
     let (long, short) = (Project::new(), Project::new());
-    time(&long, "treegate", STEP);
-    // The copies are of the run that landed, and every fiftieth is of one that is in the inbox.
-    long.run(&["--gate", "false"], "touch c").is("gate_failed");
-    let fill = "import sqlite3, sys; db = sqlite3.connect('.git/treegate/history.sqlite')
-for n in range(int(sys.argv[1]), int(sys.argv[2])):
-    db.execute('INSERT INTO runs (id, record) SELECT ?1, replace(record, id, ?1) FROM runs WHERE seq = ?2', ['%08d' % n, 1 + (n % 50 == 0)])
-    db.execute('INSERT INTO events (run, event) SELECT ?, event FROM events WHERE seq <= 20', ['%08d' % n])
-db.commit()";
-    let fill = |from, to| {
-        long.command("python3", &["-c", fill, from, to])
-            .output()
-            .is_ok_and(|it| it.status.success())
-    };
-    if fill("0", "10000") {
+    if fill_history(&long, 0..10_000) {
         (0..50).for_each(|_| _ = time(&short, "treegate", STEP));
         shell(&long, "sync");
         for args in [&["status"][..], &["log"], &["show", "last"], &["show", "sh"]] {
@@ -122,7 +126,7 @@ db.commit()";
                 (time(&long, "treegate", args), time(&short, "treegate", args))
             });
         }
-        assert!(fill("10000", "100000"));
+        assert!(fill_history(&long, 10_000..100_000));
         shell(&long, "sync");
         for args in [STEP, &["log"]] {
             compare(&format!("{} after 100,000 runs / after 50", args[0]), 15, || {
