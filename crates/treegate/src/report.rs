@@ -20,6 +20,9 @@ pub struct Report {
     pub step: StepId,
     /// How the run ended.
     pub outcome: Outcome,
+    /// The root of the checkout that it was started in, which may be another worktree of the repository.
+    #[serde(default)]
+    pub checkout: String,
     /// The checkout's HEAD when the run began.
     pub original_head: CommitId,
     /// The ref that holds the step's work, once there is any.
@@ -114,6 +117,7 @@ impl Report {
             run,
             step,
             outcome: Outcome::Running,
+            checkout: String::new(),
             original_head,
             git_ref: None,
             changes: Vec::new(),

@@ -8,7 +8,7 @@ use treegate::FileStat;
 
 use super::show::RunArg;
 use crate::failure::Done;
-use crate::render::{BOLD, change_name, clean, count, long_text};
+use crate::render::{BOLD, change_name, count, exact, long_text};
 use crate::session::Session;
 
 const ADDED: Style = AnsiColor::Green.on_default();
@@ -40,7 +40,7 @@ pub fn run(args: Args, session: &Session) -> Done {
         let line_style = *style.get_or_insert_with(|| style_of(piece));
         style.take_if(|_| piece.ends_with('\n'));
         let (text, end) = piece.strip_suffix('\n').map_or((piece, ""), |text| (text, "\n"));
-        format!("{line_style}{}{line_style:#}{end}", clean(text.trim_end_matches('\r')))
+        format!("{line_style}{}{line_style:#}{end}", exact(text.trim_end_matches('\r')))
     };
     long_text(session.json.then_some((fields, "patch")), coloured, |to| change.write_patch(to))
 }

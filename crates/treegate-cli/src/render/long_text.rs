@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde_json::json;
 use treegate::Error;
 
-use super::print;
+use super::{decode, print};
 use crate::failure::{Done, Failure};
 
 /// A longer line is handled in pieces, so that memory does not follow the size of a file.
@@ -31,7 +31,7 @@ pub fn long_text(
     if let Some((fields, name)) = json {
         return as_json(&fields, name, write);
     } else if io::stdout().is_terminal() {
-        write(&mut Pieces::new(|piece| print(&shown(piece))))?;
+        write(&mut Pieces::new(|piece| print(&shown(&decode(piece)))))?;
     } else {
         write(&mut io::stdout().lock())?;
     }
@@ -49,7 +49,7 @@ fn as_json(
     let mut start =
         Some(format!("{},\n  \"{name}\": \"", format!("{fields:#}").trim_end_matches(['}', '\n'])));
     let result = write(&mut Pieces::new(|piece| {
-        let quoted = json!(piece).to_string();
+        let quoted = json!(String::from_utf8_lossy(piece)).to_string();
         write!(stdout, "{}{}", start.take().unwrap_or_default(), &quoted[1..quoted.len() - 1])
     }));
     let (error, code) = match result {
@@ -66,19 +66,19 @@ fn as_json(
     if error.is_empty() { ended.map(|()| code).map_err(Failure::Output) } else { Ok(code) }
 }
 
-/// Passes on what is written to it as text, a line at a time.
+/// Passes on what is written to it, a line at a time.
 pub struct Pieces<F> {
     pending: Vec<u8>,
     each: F,
 }
 
-impl<F: FnMut(&str) -> io::Result<()>> Pieces<F> {
+impl<F: FnMut(&[u8]) -> io::Result<()>> Pieces<F> {
     pub fn new(each: F) -> Self {
         Self { pending: Vec::new(), each }
     }
 }
 
-impl<F: FnMut(&str) -> io::Result<()>> Write for Pieces<F> {
+impl<F: FnMut(&[u8]) -> io::Result<()>> Write for Pieces<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         for &byte in bytes {
             // A long line is cut between two characters. No character is longer than four bytes.
@@ -96,7 +96,7 @@ impl<F: FnMut(&str) -> io::Result<()>> Write for Pieces<F> {
 
     fn flush(&mut self) -> io::Result<()> {
         if !self.pending.is_empty() {
-            (self.each)(&String::from_utf8_lossy(&self.pending))?;
+            (self.each)(&self.pending)?;
             self.pending.clear();
         }
         Ok(())

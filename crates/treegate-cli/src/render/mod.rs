@@ -18,9 +18,11 @@ pub use next::next_steps;
 pub use outcome::{is_private, outcome_style, outcome_word};
 pub use report::{
     change_name, changes, committed, details, dropped, duration, early_verdict, facts,
-    optional_summary, overlap, quoted, summary, verdict,
+    optional_summary, overlap, path_name, quoted, summary, verdict,
 };
 pub use stages::{Stages, gate_mark, output_line, output_piece, plain, warning};
 pub use streams::{print, say};
-pub use text::{BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, line, quote, short, table, time};
+pub use text::{
+    BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, decode, exact, line, quote, short, table, time,
+};
 pub use worktree::{WORKTREE_HEADING, worktree_row};

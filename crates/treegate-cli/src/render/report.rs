@@ -11,7 +11,7 @@ use super::agent::account;
 use super::next::next_steps;
 use super::outcome::{is_private, outcome_word};
 use super::stages::{describe, gate_line, plain};
-use super::{BOLD, DIM, GOOD, WARN, ago, clean, count, line, quote, time};
+use super::{BOLD, DIM, GOOD, WARN, ago, clean, count, decode, exact, line, quote, time};
 
 /// After a run.
 pub fn summary(report: &Report) -> String {
@@ -249,7 +249,11 @@ pub fn changes(report: &Report, limit: usize) -> String {
 /// Its path, after its old one if it has moved.
 pub fn change_name(change: &FileChange) -> String {
     let paths = change.old_path.iter().chain([&change.path]);
-    paths.map(|path| line(&path.to_string_lossy())).collect::<Vec<_>>().join(" -> ")
+    paths.map(|path| path_name(path)).collect::<Vec<_>>().join(" -> ")
+}
+
+pub fn path_name(path: &std::path::Path) -> String {
+    line(&exact(&decode(path.as_os_str().as_encoded_bytes())))
 }
 
 /// Where the sides of a merge differ, and whose the other side is.

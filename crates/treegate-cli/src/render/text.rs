@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use anstyle::{AnsiColor, Style};
+use unicode_general_category::{GeneralCategory, get_general_category};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -19,6 +20,28 @@ pub fn clean(text: &str) -> String {
         _ => c.to_string(),
     };
     text.replace("\r\n", "\n").chars().map(shown).collect()
+}
+
+/// As [`clean`], for code and names, where nothing may go unseen. Invisible characters and
+/// carriage returns are spelled out too.
+pub fn exact(text: &str) -> String {
+    let is_invisible = |c: char| {
+        use GeneralCategory::{Format, LineSeparator, ParagraphSeparator};
+        // Fillers and variation selectors, but for the one that emoji commonly have.
+        matches!(c, '\r' | '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}')
+            || matches!(c, '\u{180b}'..='\u{180f}' | '\u{fe00}'..='\u{fe0e}' | '\u{e0000}'..='\u{e0fff}')
+            || matches!(get_general_category(c), Format | LineSeparator | ParagraphSeparator)
+    };
+    let mut shown = String::with_capacity(text.len());
+    text.chars().for_each(|c| {
+        if is_invisible(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    });
+    clean(&shown)
+}
+
+/// Bytes as text, with those that are not UTF-8 spelled out, so that two of them can be told apart.
+pub fn decode(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|it| format!("{}{}", it.valid(), it.invalid().escape_ascii())).collect()
 }
 
 /// As [`clean`], on one line.

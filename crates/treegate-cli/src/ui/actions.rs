@@ -1,6 +1,8 @@
 //! What each action does.
 
-use super::app::{App, Request};
+use std::time::SystemTime;
+
+use super::app::{App, Awaited, Request};
 use super::dialog::{Dialog, Form, editor};
 use super::keys::{Action, Page};
 use super::notice::Notice;
@@ -18,6 +20,9 @@ impl App {
         match action {
             Action::Quit => return Some(Request::Quit),
             Action::Shell | Action::Pager | Action::Editor => {
+                let run =
+                    self.entry().filter(|_| action == Action::Shell).map(|it| it.id().clone());
+                self.awaited = run.map(|run| Awaited::Child(run, SystemTime::now()));
                 return self.visit(action).map(Request::Visit);
             }
             Action::Help => self.dialog = Some(Dialog::Help),
@@ -99,10 +104,13 @@ impl App {
             Action::Apply => {
                 let ticked = self.ticks.get(&run).into_iter().flatten();
                 let paths = ticked.flat_map(|(path, old)| old.iter().chain([path]));
-                let paths = paths.map(|it| self.workspace.root().join(it)).collect();
-                self.send(Order::Apply(run, paths), String::new());
+                self.send(Order::Apply(run, paths.cloned().collect()), String::new());
             }
-            Action::Drop => self.send(Order::Drop(self.runs_for(action)), String::new()),
+            Action::Drop => {
+                let runs = self.runs_for(action);
+                self.select_next_in_inbox(&runs);
+                self.send(Order::Drop(runs), String::new());
+            }
             _ => {}
         }
     }

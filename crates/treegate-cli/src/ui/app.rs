@@ -1,10 +1,11 @@
 //! All that the screen remembers between two keys. None of it is stored.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use treegate::{RunId, Workspace, WorktreeStatus};
 
@@ -47,11 +48,21 @@ pub enum Spot {
     TickBox(usize),
     Text,
     Side(usize),
+    /// An answer to a dialog.
+    Key(KeyCode),
+}
+
+pub enum Awaited {
+    /// The one that the order which was sent at this time makes.
+    Reply(SystemTime),
+    Run(RunId),
+    /// One that continues this run, and has begun since this time.
+    Child(RunId, SystemTime),
 }
 
 pub struct App {
     pub workspace: Workspace,
-    /// Where orders start.
+    /// Where new runs start.
     dir: PathBuf,
     watcher: Watcher,
     warnings: Shared<Vec<String>>,
@@ -68,7 +79,7 @@ pub struct App {
     /// The first of two runs that are to be compared.
     pub marked: Option<RunId>,
     /// The ticked files of each run, each with its old path if it has moved.
-    pub ticks: HashMap<RunId, BTreeSet<(PathBuf, Option<PathBuf>)>>,
+    pub ticks: HashMap<RunId, BTreeMap<PathBuf, Option<PathBuf>>>,
     pub worktrees: Loaded<Vec<WorktreeStatus>>,
     worktrees_feed: Option<Feed<Loaded<Vec<WorktreeStatus>>>>,
     pub worktree: Option<PathBuf>,
@@ -78,9 +89,8 @@ pub struct App {
     pub drafts: Vec<(Order, String)>,
     pub pending: Vec<Pending>,
     pub notices: Vec<Notice>,
-    /// Whether the user has done nothing since the last order. Only then does its run get selected.
-    pub is_waiting: bool,
-    awaited: Option<RunId>,
+    /// The run to select when it appears. Any key forgets it, so that the selection never moves under the user's hand.
+    pub awaited: Option<Awaited>,
     /// Where things were last drawn. Later ones cover earlier ones.
     pub spots: Vec<(Rect, Spot)>,
 }
@@ -115,7 +125,6 @@ impl App {
             drafts: Vec::new(),
             pending: Vec::new(),
             notices: Vec::new(),
-            is_waiting: false,
             awaited: None,
             spots: Vec::new(),
         })
@@ -165,9 +174,28 @@ impl App {
     }
 
     pub fn send(&mut self, order: Order, text: String) {
+        let (root, now) = (self.workspace.root(), SystemTime::now());
+        let entry = order.runs().first().and_then(|run| self.overview.get(run));
+        let dir = entry.map_or(self.dir.as_path(), |it| it.home(root));
+        self.awaited = match &order {
+            Order::New { .. } => Some(Awaited::Reply(now)),
+            Order::Continue(run) | Order::Apply(run, _) => Some(Awaited::Child(run.clone(), now)),
+            _ => None,
+        };
         self.notices.clear();
-        self.pending.push(order.send(&self.dir, text));
-        (self.is_waiting, self.awaited) = (true, None);
+        self.pending.push(order.send(dir, text, now));
+    }
+
+    /// The text that was typed and has gone nowhere.
+    pub fn unsent(&self) -> Vec<String> {
+        let open =
+            if let Some(Dialog::Form(form)) = &self.dialog { Some(form.text()) } else { None };
+        self.drafts
+            .iter()
+            .map(|it| it.1.clone())
+            .chain(open)
+            .filter(|it| !it.trim().is_empty())
+            .collect()
     }
 
     pub fn say(&mut self, notice: Notice) {
@@ -192,16 +220,24 @@ impl App {
             ))),
             None => {}
         }
-        if let Some(run) =
-            self.awaited.take_if(|run| self.overview.get(run).is_some()).filter(|_| self.is_waiting)
-        {
-            (self.page, self.is_open, self.comparison, self.tab) = (Page::Runs, false, None, None);
+        let arrived = match &self.awaited {
+            Some(Awaited::Run(run)) => self.overview.get(run),
+            Some(Awaited::Child(run, since)) => {
+                self.overview.children(run).iter().find(|it| it.report.started >= *since)
+            }
+            _ => None,
+        };
+        if let Some(run) = arrived.map(|it| it.id().clone()) {
+            (self.page, self.is_open, self.comparison) = (Page::Runs, false, None);
+            (self.tab, self.awaited) = (None, None);
             self.select(&run);
         }
         // All of a long history is slow to read again, so that is done only while it is of use.
         let is_far_down = |row: usize| row > FAR_DOWN || row + 1 == self.list.rows.len();
         let all = !self.list.filter.is_empty() || self.list.position().is_some_and(is_far_down);
-        self.watcher.ask_for(Wish { all, selected: self.list.selected.clone() });
+        let sides = self.comparison.iter().flat_map(|it| &it.sides).map(|it| it.entry.id());
+        let runs = sides.chain(&self.list.selected).chain(&self.marked).cloned().collect();
+        self.watcher.ask_for(Wish { all, runs });
         self.prepare_details();
         self.prepare_worktrees();
     }
@@ -220,7 +256,9 @@ impl App {
                 Order::Apply(run, _) if !notice.is_error => _ = self.ticks.remove(run),
                 _ => {}
             }
-            self.awaited = run.filter(|_| self.pending.is_empty());
+            if matches!(self.awaited, Some(Awaited::Reply(sent)) if sent == pending.sent) {
+                self.awaited = run.map(Awaited::Run);
+            }
             self.say(notice);
         }
     }
@@ -232,6 +270,8 @@ impl App {
             self.detail.get_or_insert_with(|| Detail::new(&self.workspace, entry.clone()));
         }
         self.is_open &= self.detail.is_some();
+        self.comparison
+            .take_if(|it| it.sides.iter().any(|side| self.overview.get(side.entry.id()).is_none()));
         let sides = self.comparison.iter_mut().flat_map(|it| &mut it.sides);
         for detail in self.detail.iter_mut().chain(sides) {
             self.overview.get(detail.entry.id()).inspect(|entry| detail.update(Arc::clone(entry)));

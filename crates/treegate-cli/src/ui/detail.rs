@@ -55,9 +55,8 @@ pub struct Detail {
     pub files: Loaded<Arc<Files>>,
     files_feed: Option<Feed<Loaded<Arc<Files>>>>,
     pub file: Option<PathBuf>,
-    /// It is `None` within if the file has no patch that can be shown.
-    pub patch: Loaded<Option<Patch>>,
-    patch_feed: Option<(Change, Feed<Loaded<Option<Patch>>>)>,
+    pub patch: Loaded<Patch>,
+    patch_feed: Option<(Change, Feed<Loaded<Patch>>)>,
 
     /// The gate that the user has picked.
     gate: Option<String>,
@@ -100,7 +99,8 @@ impl Detail {
         match tab {
             Tab::Summary => {}
             Tab::Output => {
-                let follow = || Log::follow(&self.workspace, self.entry.id(), Output::default());
+                let follow =
+                    || Log::follow(&self.workspace, self.entry.worked_in(), Output::default());
                 self.output.get_or_insert_with(follow);
             }
             Tab::Diff => {
@@ -129,14 +129,10 @@ impl Detail {
     pub fn prepare_patch(&mut self) {
         let (Some(Ok(files)), Some(file)) = (&self.files, self.file_stat()) else { return };
         if self.patch_feed.as_ref().is_none_or(|(change, _)| *change != files.change) {
-            let (change, file, root) =
-                (files.change.clone(), file.clone(), self.workspace.root().to_owned());
+            let (change, file) = (files.change.clone(), file.clone());
             let feed = Feed::start(move |patch, _| {
-                let paths = file.change.old_path.iter().chain([&file.change.path]);
-                let (part, mut bytes) = (change.only(paths.map(|it| root.join(it))), Vec::new());
-                let written = file.added.map(|_| part?.write_patch(&mut bytes)).transpose();
-                let parsed = written.map(|it| it.map(|()| Patch::parse(&file.change.path, &bytes)));
-                patch.update(|it| *it = Some(parsed.map_err(|error| error.to_string())));
+                let read = Patch::read(&change, &file).map_err(|error| error.to_string());
+                patch.update(|it| *it = Some(read));
             });
             self.patch_feed = Some((files.change.clone(), feed));
         }

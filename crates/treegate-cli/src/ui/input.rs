@@ -30,7 +30,7 @@ pub fn matters(event: &Event) -> bool {
 
 pub fn handle(app: &mut App, event: Event) -> Option<Request> {
     if matches!(event, Event::Key(_) | Event::Mouse(_)) {
-        app.is_waiting = false;
+        app.awaited = None;
         app.notices.retain(|it| it.is_error);
     }
     match event {
@@ -119,12 +119,16 @@ fn paste(app: &mut App, text: &str) -> Option<Request> {
 }
 
 fn point(app: &mut App, mouse: MouseEvent) -> Option<Request> {
+    let position = Position::new(mouse.column, mouse.row);
+    let spot = app.spots.iter().rfind(|(area, _)| area.contains(position)).map(|it| it.1.clone());
     // A dialog that is only read closes, and one that is typed in stays.
-    if app.dialog.take_if(|it| !matches!(it, Dialog::Form(_))).is_some() || app.dialog.is_some() {
+    if !matches!(spot, Some(Spot::Key(_)))
+        && (app.dialog.take_if(|it| !matches!(it, Dialog::Form(_))).is_some()
+            || app.dialog.is_some())
+    {
         return None;
     }
-    let position = Position::new(mouse.column, mouse.row);
-    let spot = app.spots.iter().rfind(|(area, _)| area.contains(position))?.1.clone();
+    let spot = spot?;
     let turn = match mouse.kind {
         MouseEventKind::ScrollUp => -1,
         MouseEventKind::ScrollDown => 1,
@@ -134,7 +138,7 @@ fn point(app: &mut App, mouse: MouseEvent) -> Option<Request> {
         Spot::List | Spot::Run(_) | Spot::Worktree(_) => app.move_selection(Motion::Rows(turn)),
         Spot::Items | Spot::Item(_) | Spot::TickBox(_) => app.go_to_item(Motion::Rows(turn)),
         Spot::Text | Spot::Side(_) => app.scroll(Motion::Rows(turn * 3)),
-        Spot::Action(_) | Spot::Tab(_) => {}
+        Spot::Action(_) | Spot::Key(_) | Spot::Tab(_) => {}
     }
     None
 }
@@ -143,6 +147,7 @@ fn click(app: &mut App, spot: Spot) -> Option<Request> {
     let tab = app.tab();
     match spot {
         Spot::Action(action) => return app.act(action),
+        Spot::Key(key) => return press(app, key.into()),
         Spot::Run(run) if app.list.selected.as_ref() == Some(&run) => return app.act(Action::Open),
         Spot::Run(run) => app.select(&run),
         Spot::Worktree(index) => {

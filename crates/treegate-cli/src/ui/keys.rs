@@ -61,7 +61,7 @@ pub const GROUPS: [(&str, &[Binding]); 2] = {
     use Motion::{Pages, Rows, Start};
     let looking = bindings! {
         "↑↓ k j", "move": Up => Move(Rows(-1)), Char('k') => Move(Rows(-1)), Down => Move(Rows(1)), Char('j') => Move(Rows(1));
-        "PgUp PgDn", "move by a page": PageUp => Move(Pages(-1)), PageDown => Move(Pages(1));
+        "PgUp PgDn", "a page; or Ctrl-U, Ctrl-D": PageUp => Move(Pages(-1)), PageDown => Move(Pages(1));
         "g G", "go to the start or the end": Char('g') => Move(Start), Home => Move(Start), Char('G') => Move(Motion::End), End => Move(Motion::End);
         "K J", "scroll the run's text": Char('K') => Scroll(Rows(-3)), Char('J') => Scroll(Rows(3));
         "Enter", "open the run in full": Enter => Open;
@@ -97,6 +97,11 @@ fn all() -> impl Iterator<Item = &'static Binding> {
 
 impl Action {
     pub fn of(key: KeyEvent) -> Option<Self> {
+        let key = match (key.code, key.modifiers) {
+            (KeyCode::Char('u'), KeyModifiers::CONTROL) => KeyCode::PageUp.into(),
+            (KeyCode::Char('d'), KeyModifiers::CONTROL) => KeyCode::PageDown.into(),
+            _ => key,
+        };
         let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
         all().flat_map(|it| it.keys).find(|it| is_plain && it.0 == key.code).map(|it| it.1)
     }

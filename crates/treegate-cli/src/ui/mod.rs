@@ -37,6 +37,7 @@ use self::notice::Notice;
 use self::programs::Programs;
 use self::screen::Screen;
 use crate::failure::Done;
+use crate::render;
 use crate::session::Session;
 
 /// How long to wait for a key before looking at the feeds: just after a key, and otherwise.
@@ -54,9 +55,19 @@ pub fn run(session: &Session) -> Done {
             heard.update(|all| all.push(message.clone()));
         }
     })?;
-    let mut programs = Programs::new(&workspace);
     let mut app = App::new(workspace, &session.dir, warnings)?;
-    let mut screen = Screen::open()?;
+    let result = show(&mut app);
+    for text in app.unsent() {
+        render::say(&format!(
+            "You typed this and did not send it:\n\n{}\n\n",
+            render::clean(&text)
+        ));
+    }
+    result
+}
+
+fn show(app: &mut App) -> Done {
+    let (mut programs, mut screen) = (Programs::new(&app.workspace), Screen::open()?);
     let (mut touched, mut drawn) = (Instant::now(), None::<Instant>);
     loop {
         if let Some(code) = screen.attend_to_signals()? {
@@ -64,7 +75,7 @@ pub fn run(session: &Session) -> Done {
         }
         if feed::take_news() || drawn.is_none_or(|it| it.elapsed() >= CLOCK) {
             app.catch_up();
-            screen.draw(|frame| draw::frame(frame, &mut app))?;
+            screen.draw(|frame| draw::frame(frame, app))?;
             drawn = Some(Instant::now());
             #[cfg(debug_assertions)]
             assert!(
@@ -74,7 +85,7 @@ pub fn run(session: &Session) -> Done {
         }
         let patience = if touched.elapsed() < JUST_AFTER { QUICK_LOOK } else { SLOW_LOOK };
         let Some(event) = screen.next_event(patience)?.filter(input::matters) else { continue };
-        match input::handle(&mut app, event) {
+        match input::handle(app, event) {
             Some(Request::Quit) => return Ok(ExitCode::SUCCESS),
             Some(Request::Suspend) => screen.suspend()?,
             Some(Request::Redraw) => screen.clear()?,

@@ -1,15 +1,17 @@
 //! Moving about, and picking the runs and files that an action is for.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use treegate::RunId;
+use treegate::{FileChange, RunId};
 
 use super::app::App;
 use super::compare::Comparison;
 use super::detail::{Detail, Tab};
 use super::keys::Page;
+use super::list::ListRow;
 use super::notice::Notice;
-use super::overview::Entry;
+use super::overview::{Entry, Section};
 use super::pane::Motion;
 
 impl App {
@@ -82,13 +84,42 @@ impl App {
         }
     }
 
+    /// The runs that are `leaving` go to the history, which may be far down the list.
+    pub fn select_next_in_inbox(&mut self, leaving: &[RunId]) {
+        let (above, below) = self.list.rows.split_at(self.list.position().unwrap_or_default());
+        let mut near = below
+            .iter()
+            .chain(above.iter().rev())
+            .filter_map(ListRow::id)
+            .filter(|it| !leaving.contains(it));
+        let next =
+            near.find(|it| self.overview.get(it).is_some_and(|it| it.section == Section::Inbox));
+        next.cloned().inspect(|it| self.select(it));
+    }
+
+    /// Where a folder takes the place of a file, or the reverse, neither can land alone, so all are ticked together.
     pub fn tick(&mut self) {
-        let Some(Detail { entry, .. }) = &self.detail else { return };
-        let Some(file) = self.detail.as_ref().and_then(Detail::file_stat) else { return };
-        let paths = (file.change.path.clone(), file.change.old_path.clone());
-        let ticks = self.ticks.entry(entry.id().clone()).or_default();
-        if !ticks.remove(&paths) {
-            ticks.insert(paths);
+        let Some((detail, file)) = self.detail.as_ref().and_then(|it| Some((it, it.file_stat()?)))
+        else {
+            return;
+        };
+        let paths =
+            |it: &FileChange| it.old_path.iter().chain([&it.path]).cloned().collect::<Vec<_>>();
+        let (mut tied, mut rest) = (
+            vec![&file.change],
+            detail.file_list().iter().map(|it| &it.change).collect::<Vec<_>>(),
+        );
+        let ticks = self.ticks.entry(detail.entry.id().clone()).or_default();
+        let was_ticked = ticks.contains_key(&file.change.path);
+        while let Some(change) = tied.pop() {
+            let own = paths(change);
+            let is_tied =
+                |path: &PathBuf| own.iter().any(|it| it.starts_with(path) || path.starts_with(it));
+            tied.extend(rest.extract_if(.., |it| paths(it).iter().any(is_tied)));
+            match was_ticked {
+                true => ticks.remove(&change.path),
+                false => ticks.insert(change.path.clone(), change.old_path.clone()),
+            };
         }
     }
 

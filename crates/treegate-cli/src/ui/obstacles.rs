@@ -1,5 +1,7 @@
 //! Which actions are of use now. The foot line offers only those, and any other key is told why not.
 
+use std::sync::Arc;
+
 use treegate::{Land, Outcome, RunId};
 
 use super::app::App;
@@ -25,6 +27,9 @@ impl App {
                     "That worktree has no folder.",
                 );
             }
+            _ if self.page == Page::Worktrees => {
+                return Some("Press ! for a shell in that worktree, or e for your editor.");
+            }
             (_, None) => {
                 return Some(
                     "No run is selected. Press 1 for the list of runs, or n to start one.",
@@ -33,11 +38,8 @@ impl App {
             (_, Some(entry)) => entry,
         };
         let report = &entry.report;
-        let is_landed = |it: &Entry| {
-            it.report.outcome == Outcome::Landed
-                && it.report.undone_by.is_none()
-                && !is_private(&it.report)
-        };
+        let has_landed = |it: &Arc<Entry>| it.is_in_place() || self.overview.has_landed_later(it);
+        let has_ticks = self.ticks.get(entry.id()).is_some_and(|it| !it.is_empty());
         let is_busy = self.pending.iter().any(|it| it.order.runs().contains(entry.id()));
         match action {
             Continue | Shell | Stop | Apply | Commit | Drop | Undo if is_busy => {
@@ -50,8 +52,19 @@ impl App {
             Continue | Shell | Apply | Tick if entry.is_pipeline() => {
                 Some("This stands for several runs. Select one of them.")
             }
-            Apply | Tick if is_landed(entry) => {
+            Apply | Tick if entry.is_in_place() => {
                 Some("It has landed already. Press u to take it back.")
+            }
+            Apply | Tick if has_landed(entry) => {
+                Some("Its work has landed as a later run, which its summary names.")
+            }
+            Apply | Tick if is_private(report) && report.outcome == Outcome::Landed => {
+                Some("It lands only with the whole of its atomic pipeline.")
+            }
+            Apply if !has_ticks && self.overview.attempts_with(entry).iter().any(has_landed) => {
+                Some(
+                    "Another attempt has landed. To land this one in its place, first undo that one with u.",
+                )
             }
             Apply | Tick if report.changes.is_empty() || report.git_ref.is_none() => {
                 Some("It has no change to apply.")
@@ -69,9 +82,9 @@ impl App {
             ),
             Drop => unless(!self.runs_for(Drop).is_empty(), "It is not in the inbox."),
             Undo => unless(
-                is_landed(entry)
+                entry.is_in_place()
                     || entry.is_pipeline()
-                        && self.overview.group_of(entry).iter().any(|it| is_landed(it)),
+                        && self.overview.group_of(entry).iter().any(|it| it.is_in_place()),
                 "Nothing of it is in place to be undone.",
             ),
             Fold => {

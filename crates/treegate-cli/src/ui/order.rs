@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::time::SystemTime;
 
-use treegate::{Report, RunId};
+use treegate::{Outcome, Report, RunId};
 
 use super::feed::Feed;
 use super::notice::Notice;
@@ -36,6 +37,7 @@ pub struct Pending {
     pub order: Order,
     /// The prompt or the message that the user typed for it.
     pub text: String,
+    pub sent: SystemTime,
     pub reply: Feed<Option<Reply>>,
 }
 
@@ -72,7 +74,7 @@ impl Order {
         }
     }
 
-    pub fn send(self, dir: &Path, text: String) -> Pending {
+    pub fn send(self, dir: &Path, text: String, sent: SystemTime) -> Pending {
         let (order, dir, typed) = (self.clone(), dir.to_owned(), text.clone());
         let reply = Feed::start(move |reply, _| {
             let output = call_apart(&dir, order.words(&typed), &typed);
@@ -83,7 +85,7 @@ impl Order {
             let heard = output.map_or_else(failed, |output| order.reply(&output));
             reply.update(|it| *it = Some(heard));
         });
-        Pending { order: self, text, reply }
+        Pending { order: self, text, sent, reply }
     }
 
     fn words(&self, text: &str) -> Vec<OsString> {
@@ -121,8 +123,23 @@ impl Order {
             (Self::New { .. } | Self::Continue(_), Some(Report { run, step, .. })) if !is_error => {
                 format!("{GOOD}started{GOOD:#} {DIM}({step}, run {run}){DIM:#}\n")
             }
+            (_, Some(report)) if report.outcome == Outcome::Error => {
+                Notice::error(&report.error.iter().map(|it| &*it.message).collect::<String>()).text
+            }
             (_, Some(report)) if is_error => {
-                render::verdict(report, false) + &render::next_steps(report)
+                let verdict = render::verdict(report, false);
+                let next =
+                    "Its summary says why. On that run, c has a worker go on, and ! opens a shell.";
+                format!(
+                    "{}\nNothing landed, and the work is kept. {next}\n",
+                    verdict.lines().next().unwrap_or_default()
+                )
+            }
+            (Self::Undo(_), Some(Report { outcome: Outcome::Landed, changes, run, .. })) => {
+                format!(
+                    "{GOOD}undone{GOOD:#}: {} {DIM}(as run {run}){DIM:#}\n",
+                    render::count(changes.len(), "file")
+                )
             }
             (_, Some(report)) => render::verdict(report, false),
             (Self::Commit(_), _) if !is_error => {

@@ -1,6 +1,7 @@
 //! Every run that the screen knows of at one moment, in the order in which it lists them.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use treegate::{Outcome, Overlap, Report, RunId, RunStatus, Stage};
@@ -47,6 +48,7 @@ pub struct Overview {
     /// Whether the history has older runs than these.
     pub has_more: bool,
     by_id: HashMap<RunId, Arc<Entry>>,
+    by_parent: HashMap<RunId, Vec<Arc<Entry>>>,
 }
 
 impl Entry {
@@ -94,6 +96,30 @@ impl Entry {
         self.report.pipeline.as_ref() == Some(self.id())
     }
 
+    /// Whether its change is in its target now.
+    pub fn is_in_place(&self) -> bool {
+        self.report.outcome == Outcome::Landed
+            && self.report.undone_by.is_none()
+            && !is_private(&self.report)
+    }
+
+    /// The run whose worker made its change. A run of `apply` has no worker.
+    pub fn worked_in(&self) -> &RunId {
+        let is_applied = self.report.attempts == 0 && !self.is_running();
+        self.report.parent.as_ref().filter(|_| is_applied).unwrap_or(self.id())
+    }
+
+    /// The worktree that it was started in, unless that is `own`.
+    pub fn other_checkout(&self, own: &Path) -> Option<&Path> {
+        Some(Path::new(&self.report.checkout))
+            .filter(|_| self.report.checkout != own.to_string_lossy())
+    }
+
+    /// Where commands about it start: in its own worktree, or in `own` if that is gone.
+    pub fn home<'a>(&'a self, own: &'a Path) -> &'a Path {
+        self.other_checkout(own).filter(|it| it.join(".git").exists()).unwrap_or(own)
+    }
+
     /// Its stage while it lives, and then what has become of it.
     pub fn state(&self) -> String {
         let report = &self.report;
@@ -125,7 +151,11 @@ impl Overview {
         entries.sort_by_key(|it| it.report.started);
         let by_id: HashMap<_, _> = entries.iter().map(|it| (it.id().clone(), it.clone())).collect();
         let (mut members, mut heads) = (HashMap::<RunId, Vec<_>>::new(), Vec::new());
+        let mut by_parent = HashMap::<_, Vec<_>>::new();
         for entry in entries {
+            if let Some(parent) = &entry.report.parent {
+                by_parent.entry(parent.clone()).or_default().push(entry.clone());
+            }
             match entry
                 .report
                 .pipeline
@@ -147,11 +177,25 @@ impl Overview {
         };
         let mut items: Vec<_> = heads.into_iter().rev().map(item).collect();
         items.sort_by_key(|it| it.section);
-        Self { items, overlaps, has_more, by_id }
+        Self { items, overlaps, has_more, by_id, by_parent }
     }
 
     pub fn get(&self, run: &RunId) -> Option<&Arc<Entry>> {
         self.by_id.get(run)
+    }
+
+    /// The runs that continue or apply `run`, oldest first.
+    pub fn children(&self, run: &RunId) -> &[Arc<Entry>] {
+        self.by_parent.get(run).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether it did not land, and a later run has landed its work.
+    pub fn has_landed_later(&self, entry: &Entry) -> bool {
+        let has_landed = |it: &Arc<Entry>| it.is_in_place() || self.has_landed_later(it);
+        entry.section == Section::History
+            && entry.report.outcome != Outcome::Landed
+            && !entry.report.changes.is_empty()
+            && self.children(entry.id()).iter().any(has_landed)
     }
 
     /// The runs of the pipeline that `entry` is, or is part of.
@@ -188,6 +232,6 @@ pub fn target(report: &Report) -> String {
     match (&report.branch, &report.pipeline) {
         (Some(branch), _) if report.land == treegate::Land::Branch => format!("branch {branch}"),
         (_, Some(pipeline)) if is_private(report) => format!("pipeline {pipeline}"),
-        _ => "the checkout".into(),
+        _ => format!("the checkout at {}", report.checkout),
     }
 }

@@ -8,14 +8,14 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use treegate::{Land, Outcome, Output, RunId, Workspace};
+use treegate::{Land, Output, RunId, Workspace};
 
 use super::content::summary;
 use super::detail::{Detail, Tab};
 use super::overview::Overview;
 use crate::detach::own_program;
 use crate::failure::Failure;
-use crate::render::{self, DIM, Pieces, clean, output_piece};
+use crate::render::{self, DIM, Pieces, clean, decode, exact, output_piece};
 
 /// Nobody has read what a program printed if it ends this soon.
 const AT_ONCE: Duration = Duration::from_millis(400);
@@ -28,8 +28,8 @@ pub enum Program {
 }
 
 pub enum Visit {
-    /// `treegate shell`.
-    Run(RunId),
+    /// `treegate shell`, in this checkout.
+    Run(RunId, PathBuf),
     /// The program starts in a folder of the user's. An editor opens it.
     Folder(Program, PathBuf),
     /// The editor on a file of the user's.
@@ -45,7 +45,7 @@ pub enum Source {
 }
 
 impl Visit {
-    /// For the `tab` of a run. Only a file that has landed in the checkout at `root` can be edited.
+    /// For the `tab` of a run. Only a file that has landed in a checkout can be edited.
     pub fn of(
         program: Program,
         detail: &Detail,
@@ -54,21 +54,30 @@ impl Visit {
         root: &Path,
     ) -> Self {
         let (run, report) = (detail.entry.id().clone(), &detail.entry.report);
-        let is_in_checkout = report.outcome == Outcome::Landed
-            && report.undone_by.is_none()
-            && matches!(report.land, Land::Files | Land::Commit);
+        let home = detail.entry.home(root);
+        let is_in_checkout = detail.entry.is_in_place()
+            && matches!(report.land, Land::Files | Land::Commit)
+            && home.to_string_lossy() == report.checkout;
         let file = detail
             .file
             .as_ref()
-            .map(|it| root.join(it))
+            .map(|it| home.join(it))
             .filter(|it| is_in_checkout && it.is_file());
         let source = match (program, tab, file, detail.gate()) {
-            (Program::Shell, ..) => return Self::Run(run),
+            (Program::Shell, ..) => return Self::Run(run, home.to_owned()),
             (Program::Editor, Tab::Diff, Some(file), _) => return Self::File(file),
             (_, Tab::Diff, ..) => Source::Patch,
-            (_, Tab::Output, ..) => Source::Output(Output::default()),
+            (_, Tab::Output, ..) => {
+                return Self::Copy(
+                    program,
+                    detail.entry.worked_in().clone(),
+                    Source::Output(Output::default()),
+                );
+            }
             (_, Tab::Gates, _, Some(gate)) => Source::Output(Output::default().gate(gate.name)),
-            _ => Source::Summary(render::plain(&summary(&detail.entry, overview, usize::MAX))),
+            _ => {
+                Source::Summary(render::plain(&summary(&detail.entry, overview, root, usize::MAX)))
+            }
         };
         Self::Copy(program, run, source)
     }
@@ -91,7 +100,7 @@ impl Programs {
         let started = Instant::now();
         let status = command.status()?;
         let is_unread = match visit {
-            Visit::Run(_) => !status.success(),
+            Visit::Run(..) => !status.success(),
             _ => program == Program::Pager && started.elapsed() < AT_ONCE,
         };
         if let Some(failure) = program.failure(status) {
@@ -106,9 +115,9 @@ impl Programs {
     fn command(&mut self, visit: &Visit) -> Result<(Program, Command), Failure> {
         let root = self.workspace.root().to_owned();
         Ok(match visit {
-            Visit::Run(run) => {
+            Visit::Run(run, checkout) => {
                 let mut command = own_program()?;
-                command.arg("-C").arg(root).args(["shell", run.as_str()]);
+                command.arg("-C").arg(checkout).args(["shell", run.as_str()]);
                 (Program::Shell, command)
             }
             Visit::Folder(program, folder) => (
@@ -128,12 +137,12 @@ impl Programs {
         let (extension, shown): (_, fn(&str) -> String) = match source {
             Source::Summary(_) => ("txt", clean),
             Source::Output(_) => ("log", output_piece),
-            Source::Patch => ("diff", clean),
+            Source::Patch => ("diff", exact),
         };
         let path = folder.path().join(format!("{run}.{extension}"));
         let mut file =
             BufWriter::new(File::options().write(true).create_new(true).mode(0o400).open(&path)?);
-        let mut to = Pieces::new(|piece| file.write_all(shown(piece).as_bytes()));
+        let mut to = Pieces::new(|piece| file.write_all(shown(&decode(piece)).as_bytes()));
         match source {
             Source::Summary(text) => to.write_all(text.as_bytes())?,
             Source::Output(output) => self.workspace.output(run.as_str(), output, &mut to)?,

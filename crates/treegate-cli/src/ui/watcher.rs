@@ -31,8 +31,8 @@ pub struct Watcher {
 pub struct Wish {
     /// Whether it is all of them, or only the latest.
     pub all: bool,
-    /// This one is read however old it is.
-    pub selected: Option<RunId>,
+    /// These are read however old they are.
+    pub runs: Vec<RunId>,
 }
 
 impl Watcher {
@@ -159,7 +159,7 @@ impl Reader {
         let inbox = workspace.inbox()?.into_iter().map(|it| Entry::new(it, Section::Inbox));
         let mut log = workspace.log(limit)?;
         self.has_more = log.len() == limit;
-        log.extend(wish.selected.iter().filter_map(|run| workspace.show(run.as_str()).ok()));
+        log.extend(wish.runs.iter().filter_map(|run| workspace.show(run.as_str()).ok()));
         self.rest =
             inbox.chain(log.into_iter().map(|it| Entry::new(it, Section::History))).collect();
 

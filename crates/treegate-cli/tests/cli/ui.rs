@@ -46,7 +46,8 @@ fn three_runs_are_started_and_one_fails_is_continued_and_part_of_another_is_appl
 
     ui.expect("u undo").press("u").expect("Undo second-job").press("n").expect("u undo");
     assert_eq!(p.sh("grep -c up lines"), "1");
-    ui.press("u").looks_like("undo_asks_first").press("y").expect("undo-second-job*landed");
+    ui.press("u").looks_like("undo_asks_first").press("y").expect(">*second-job-part*undone");
+    ui.press("g j").expect(">*second-job*held").expect("applied as run*undone");
     assert_eq!(p.sh("git status -s"), " M a");
 
     ui.press("q").expect("ready>");
@@ -74,9 +75,8 @@ fn a_run_is_stopped_dropped_finished_by_hand_and_committed() {
     ui.press("!")
         .expect("You are in a worktree")
         .enter("echo by hand >> c; exit 0")
-        .expect("slow*landed");
-    ui.press("g")
-        .expect("m commit")
+        .expect("slow*landed later");
+    ui.expect("m commit")
         .press("m")
         .expect("Commit slow")
         .enter("--my $(message)")
@@ -91,7 +91,7 @@ fn an_error_is_shown_with_its_next_step_and_the_prompt_is_not_lost() {
     p.write("treegate.toml", "notify = 'true'");
     let Some(ui) = Window::ui(&p) else { return };
     ui.paste("a q").expect("press n and paste it again");
-    ui.press("n").expect("New prompt").paste("one\n\x1b[2J日本").press("Escape").expect("n new");
+    ui.press("n").expect("New prompt").paste("one\n\x1b[2J日本").press("Escape").expect("n draft");
     ui.press("n")
         .expect("日本")
         .press("Enter")
@@ -103,8 +103,18 @@ fn an_error_is_shown_with_its_next_step_and_the_prompt_is_not_lost() {
 
     p.run(&["--name", "kept", "--land", "none"], "echo theirs > a").is("held");
     p.write("a", "mine\n");
-    ui.expect("kept*held").press("g").expect(">*kept").press("a").expect("▌*treegate shell");
+    ui.expect("kept*held")
+        .press("g")
+        .expect(">*kept")
+        .press("a")
+        .expect("▌ conflict")
+        .expect("▌*! opens a shell");
     assert_eq!(p.read("a"), "mine\n");
+    ui.press("n")
+        .paste("half a thought")
+        .press("C-c C-c")
+        .expect("did not send")
+        .expect("half a thought");
 }
 
 #[test]
@@ -118,6 +128,7 @@ fn attempts_are_grouped_and_compared_and_one_is_landed() {
     ui.press("Right").expect("It has not changed this file").expect("│*- x");
     ui.press("Tab a").expect("landed: 2 files");
     assert_eq!(p.sh("cat a b/x"), "a or b\ny");
+    ui.expect("landed later").point(0, "choose-1").press("a").expect("Another attempt has landed");
 }
 
 #[test]
@@ -129,7 +140,12 @@ fn a_pipeline_folds_and_is_undone_as_a_whole() {
     let Some(ui) = Window::ui(&p) else { return };
     ui.expect("▸ 8/9").expect("│ make*worker_failed");
     assert!(!ui.screen().lines().any(|it| it.contains("│ make") && it.contains("landed")));
-    ui.press("z").expect("▾ 8/9").expect("│ make*landed").press("u y").expect("landed: 8 files");
+    ui.press("z")
+        .expect("▾ 8/9")
+        .expect("│ make*landed")
+        .press("u")
+        .point(0, "y yes")
+        .expect("undone: 8 files");
     assert_eq!(p.sh("git status -s"), "");
 }
 
@@ -168,6 +184,51 @@ fn the_diff_of_a_live_run_grows_and_its_work_is_saved_when_it_is_killed() {
     run.kill().and_then(|()| run.wait()).unwrap();
     ui.expect("interrupted").expect("a apply").press("a").expect("landed: 1 file");
     assert_eq!(p.read("c"), "early\nlate\n");
+}
+
+#[test]
+fn a_diff_hides_nothing_and_files_that_cannot_land_alone_are_ticked_together() {
+    let p = Project::new();
+    p.sh(r"printf 'if admin\nx\377\n' > c; printf '\0' > d");
+    let worker = r"rm a; mkdir a; echo in > a/1; echo in > a/2; chmod +x d; printf 'if ad\342\200\213min\nx\376\n' > c; printf 'y\r\n' > b/x
+        head -c 200000 /dev/urandom >> d";
+    p.run(&["--land", "none"], worker).is("held");
+    let Some(ui) = Window::ui(&p) else { return };
+    ui.press("Enter Tab Tab").expect("1 - a");
+    assert!(!ui.screen().contains("+ in"));
+    ui.press("Space").expect("apply 3 files").press("l l l").expect(r"+ y\r");
+    ui.press("l").expect(r"+ if ad\u{200b}min").expect(r"- x\xff").expect(r"+ x\xfe");
+    ui.press("l").expect("new mode 100755").expect("The file is binary");
+    ui.press("a")
+        .expect("landed: 3 files")
+        .expect(">*sh-part")
+        .press("g Tab Tab")
+        .expect("D a*landed");
+}
+
+#[test]
+fn a_run_of_another_worktree_is_named_so_and_keys_act_there() {
+    let p = Project::new();
+    p.sh("git worktree add -q $TMP/side; treegate -C $TMP/side run --land none -- touch c");
+    let Some(ui) = Window::ui(&p) else { return };
+    ui.expect("side: touch").expect("another worktree").press("a").expect("landed: 1 file");
+    assert!(p.has("../side/c") && !p.has("c"));
+    ui.expect("u undo").press("u y").expect("undone: 1 file");
+    assert!(!p.has("../side/c"));
+}
+
+#[test]
+fn the_selection_stays_where_the_user_has_put_it_and_dropping_goes_to_the_next_in_the_inbox() {
+    let p = Project::new();
+    for name in ["third", "second", "first"] {
+        p.run(&["--name", name, "--land", "none"], &format!("touch {name}")).is("held");
+    }
+    p.configure(HOLD);
+    p.sh("touch $TMP/hold");
+    let Some(ui) = Window::ui(&p) else { return };
+    ui.press("a").expect(">*first*gate hold").point(0, "second").press("d").expect("Dropped 1 run");
+    p.sh("rm $TMP/gate.waiting");
+    ui.expect("landed: 1 file").expect("first*landed later").expect(">*third*held");
 }
 
 #[test]

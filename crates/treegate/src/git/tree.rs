@@ -139,6 +139,13 @@ impl Repo {
         })
     }
 
+    /// A tree with nothing but the file that `tree` has at `path`, if it has one.
+    pub fn only_file(&self, tree: &TreeId, path: &RepoPath) -> Result<TreeId> {
+        let entries = self.entries(tree, [path])?;
+        let empty = self.write_objects(|drafts| drafts.add("tree", b"").map(TreeId))?;
+        self.edit(&empty, entries.iter().map(|(path, entry)| (path, Some(entry))))
+    }
+
     fn edit_below(
         &self,
         tree: Option<&TreeId>,

@@ -219,6 +219,8 @@ impl History {
                     ))
                 })?;
             landing.inspect(|landing| landing.describe(&mut record.report));
+            // Version 0.1.0 did not put it in the report.
+            record.report.checkout.clone_from(&record.checkout);
             Ok(record)
         };
         Ok(rows.into_iter().map(read).collect())

@@ -65,7 +65,7 @@ impl RunRecord {
             scope,
             reviewed,
             undoes_runs,
-            report,
+            report: Report { checkout: checkout.clone(), ..report },
             checkout,
             work,
             gates,

@@ -11,7 +11,7 @@ use crate::history::Criteria;
 use crate::ids::TreeId;
 use crate::live;
 use crate::path::RepoPath;
-use crate::report::{FileStat, FlakyGate, Outcome, Report};
+use crate::report::{FileChange, FileStat, FlakyGate, Outcome, Report};
 use crate::run::{latest_runs, saved_work};
 use crate::snapshot::NewFiles;
 
@@ -98,7 +98,9 @@ impl Workspace {
             Some(trees) => trees,
             None => repo.tree_of(&record.report.original_head).map(|it| [it.clone(), it])?,
         };
-        Change { workspace: self.clone(), old, new }.only(paths)
+        let paths = self.repo_paths(paths)?;
+        let new = if paths.is_empty() { new } else { repo.only_paths([&old, &new], &paths)? };
+        Ok(Change { workspace: self.clone(), old, new })
     }
 
     pub(super) fn repo_paths(
@@ -125,14 +127,13 @@ impl PartialEq for Change {
 }
 
 impl Change {
-    /// The part of it at or beneath `paths`, or all of it if there are none.
-    pub fn only(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
-        let (paths, mut part) = (self.workspace.repo_paths(paths)?, self.clone());
-        if !paths.is_empty() {
-            part.new =
-                self.workspace.runtime.site.repo.only_paths([&self.old, &self.new], &paths)?;
-        }
-        Ok(part)
+    /// The change to one of its [`files`](Self::files) alone, even if a folder has taken that name.
+    pub fn of_file(&self, file: &FileChange) -> Result<Self> {
+        let only = |tree, path: &PathBuf| {
+            self.workspace.runtime.site.repo.only_file(tree, &RepoPath::from_path(path))
+        };
+        let old = only(&self.old, file.old_path.as_ref().unwrap_or(&file.path))?;
+        Ok(Self { workspace: self.workspace.clone(), old, new: only(&self.new, &file.path)? })
     }
 
     /// Each changed file, with how many lines it gains and loses.

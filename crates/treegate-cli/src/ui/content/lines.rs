@@ -1,9 +1,10 @@
 //! Bytes that arrive in any pieces, kept as numbered lines in bounded memory.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use bstr::ByteSlice;
+
+use crate::render::decode;
 
 /// A longer line counts as several, so that no line is slow to draw.
 const MAX_LINE: usize = 4096;
@@ -58,10 +59,10 @@ impl Lines {
     }
 
     /// With its newline, unless it is unfinished or goes on in the next.
-    pub fn get(&self, number: usize) -> Cow<'_, str> {
+    pub fn get(&self, number: usize) -> String {
         let index = number - self.dropped;
         let end = self.starts.get(index + 1).copied().unwrap_or(self.bytes.len());
-        String::from_utf8_lossy(&self.bytes[self.starts[index]..end])
+        decode(&self.bytes[self.starts[index]..end])
     }
 }
 

@@ -1,21 +1,24 @@
 //! The change to one file. It is shown at once, and coloured a block at a time as that comes into sight.
 
 use std::collections::HashMap;
+use std::io::Cursor;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ratatui::style::Style;
 use ratatui::text::Span;
+use treegate::{Change, FileStat};
 
 use super::colours::Colours;
 use super::lines::Lines;
 use super::words::changed_words;
-use crate::render::clean;
+use crate::render::exact;
 use crate::ui::feed::Feed;
 use crate::ui::pane::Content;
 use crate::ui::style::{CHOSEN, CYAN, DIM, GREEN, PLAIN, RED, Row};
 
+const MAX_HEADER: usize = 64 << 10;
 const BLOCK: usize = 300;
 /// So many blocks keep their colours.
 const MAX_BLOCKS: usize = 8;
@@ -29,6 +32,8 @@ enum Kind {
     Place,
     /// What git says of the file, such as its new mode.
     Remark,
+    /// Words of treegate's own in place of git's.
+    Note(&'static str),
 }
 
 struct Entry {
@@ -44,6 +49,8 @@ struct Parsed {
     lines: Lines,
     entries: Vec<Entry>,
     digits: usize,
+    /// Whether every line ends in CRLF. Only then are carriage returns not shown.
+    is_crlf: bool,
 }
 
 pub struct Patch {
@@ -52,7 +59,21 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn parse(path: &Path, patch: &[u8]) -> Self {
+    pub fn read(change: &Change, file: &FileStat) -> treegate::Result<Self> {
+        let (part, mut bytes) = (change.of_file(&file.change)?, Vec::new());
+        if file.added.is_some() {
+            part.write_patch(&mut bytes)?;
+        } else {
+            // Of a binary file only the header is of use, and the writing fails when this is full.
+            let mut header = Cursor::new([0; MAX_HEADER]);
+            let written = part.write_patch(&mut header);
+            bytes.extend(&header.get_ref()[..header.position() as usize]);
+            written.or_else(|error| if bytes.len() == MAX_HEADER { Ok(()) } else { Err(error) })?;
+        }
+        Ok(Self::parse(&file.change.path, &bytes))
+    }
+
+    fn parse(path: &Path, patch: &[u8]) -> Self {
         let (mut lines, mut entries) = (Lines::default(), Vec::<Entry>::new());
         lines.push(patch);
         let (mut next, mut is_whole, mut last_kind) = (None::<[usize; 2]>, true, None);
@@ -64,6 +85,16 @@ impl Patch {
                 (b'-', Some([old, _])) => (Some(Kind::Removed), Some(advance(old))),
                 (b' ', Some([old, new])) => {
                     (Some(Kind::Same), Some((advance(old), advance(new)).1))
+                }
+                (b'G', _) => {
+                    let kind = Kind::Note(
+                        "The file is binary, or larger than 16 MiB, so its lines are not shown.",
+                    );
+                    entries.push(Entry { kind, source, number: None });
+                    break;
+                }
+                (b'i', _) if line.ends_with(" 120000\n") => {
+                    (Some(Kind::Note("a symbolic link")), None)
                 }
                 (b'\\', _) => (Some(Kind::Remark), None),
                 (b'@', _) => {
@@ -81,8 +112,16 @@ impl Patch {
             (is_whole, last_kind) = (line.ends_with('\n'), kind);
         }
         let largest = entries.iter().filter_map(|it| it.number).max().unwrap_or_default();
-        let parsed =
-            Parsed { path: path.into(), lines, entries, digits: largest.to_string().len() };
+        let mut code =
+            entries.iter().filter(|it| it.number.is_some()).map(|it| lines.get(it.source));
+        let is_crlf = code.all(|line| line.ends_with("\r\n"));
+        let parsed = Parsed {
+            path: path.into(),
+            lines,
+            entries,
+            digits: largest.to_string().len(),
+            is_crlf,
+        };
         Self { parsed: Arc::new(parsed), blocks: HashMap::new() }
     }
 }
@@ -132,7 +171,9 @@ impl Parsed {
     /// Without its sign and its newline.
     fn text(&self, index: usize) -> String {
         let (entry, line) = (&self.entries[index], self.lines.get(self.entries[index].source));
-        line[usize::from(entry.number.is_some())..].trim_end_matches('\n').to_owned()
+        let end = if self.is_crlf && entry.number.is_some() { "\r\n" } else { "\n" };
+        let line = if let Kind::Note(note) = entry.kind { note } else { &line };
+        line.strip_suffix(end).unwrap_or(line)[usize::from(entry.number.is_some())..].to_owned()
     }
 
     fn coloured(&self, index: usize, colours: &mut Colours) -> Row {
@@ -177,7 +218,7 @@ impl Parsed {
             Kind::Added => ('+', GREEN),
             Kind::Removed => ('-', RED),
             Kind::Place => (' ', CYAN.dim()),
-            Kind::Remark => (' ', DIM),
+            Kind::Remark | Kind::Note(_) => (' ', DIM),
         };
         let number = number.map(|it| it.to_string()).unwrap_or_default();
         let mut row = Row::from(vec![
@@ -187,9 +228,7 @@ impl Parsed {
             ),
             Span::styled(format!("{sign} "), base.bold()),
         ]);
-        // The carriage return of a CRLF line is shown only if it is what has changed.
-        let is_end_changed = words.last().is_some_and(|it| it.end == text.len());
-        let end = text.strip_suffix('\r').filter(|_| !is_end_changed).unwrap_or(&text).len();
+        let end = text.len();
         let ranges = syntax.iter().map(|it| &it.0).chain(words);
         let mut cuts: Vec<_> = ranges.flat_map(|it| [it.start, it.end]).chain([0, end]).collect();
         cuts.retain(|cut| *cut <= end);
@@ -200,7 +239,7 @@ impl Parsed {
                 _ if words.iter().any(|it| it.contains(&cut[0])) => CHOSEN,
                 found => found.map(|it| it.1).unwrap_or_default(),
             };
-            let shown = clean(&text[cut[0]..cut[1]]).replace('\t', "    ");
+            let shown = exact(&text[cut[0]..cut[1]]).replace('\t', "    ");
             row.push_span(Span::styled(shown, base.patch(style)));
         }
         row
@@ -228,7 +267,7 @@ mod tests {
         let expected = [
             "     old mode 100644",
             "     @@ -9,4 +9,4 @@",
-            " 9   same",
+            " 9   same\\r",
             "10 - -- one [two]",
             "11 - crlf",
             "10 + -- one [six]",

@@ -1,15 +1,17 @@
 //! What became of a run, what it was asked, and what its agent answered.
 
+use std::path::Path;
+
 use treegate::{Outcome, Report, find_failure, truncate_output};
 
-use crate::render::{self, BOLD, DIM, clean, line, outcome_word, short};
+use crate::render::{self, BOLD, DIM, WARN, clean, line, outcome_word, short};
 use crate::ui::overview::{Entry, Overview};
 
 /// So many lines of a failed gate's output leave room for the rest.
 const GATE_LINES: usize = 8;
 
 /// As text for a terminal. A prompt or an answer is cut to `limit` bytes.
-pub fn summary(entry: &Entry, overview: &Overview, limit: usize) -> String {
+pub fn summary(entry: &Entry, overview: &Overview, root: &Path, limit: usize) -> String {
     let report = &entry.report;
     let section = |title: &str, text: Option<&String>| {
         let text = text.map(|it| render::quoted(&clean(&truncate_output(it.trim(), limit))));
@@ -20,7 +22,24 @@ pub fn summary(entry: &Entry, overview: &Overview, limit: usize) -> String {
     let prompt = report.prompt.as_ref().or(attempts.clone().find_map(|it| it.prompt.as_ref()));
     // No key does what a rejected run may need.
     let next = (report.outcome == Outcome::Rejected).then(|| render::next_steps(report));
+    let elsewhere = entry.other_checkout(root).map(|path| {
+        let keys = if entry.home(root) == root {
+            "That is gone, so keys act on this one"
+        } else {
+            "Keys act there"
+        };
+        format!(
+            "{WARN}note:{WARN:#} it was started in another worktree, {}. {keys}.\n",
+            render::path_name(path)
+        )
+    });
+    let later = overview.children(entry.id()).iter().map(|it| {
+        let verb = if it.worked_in() == it.id() { "continued" } else { "applied" };
+        format!("{BOLD}{verb}{BOLD:#} as run {}: {}\n", it.id(), line(&it.state()))
+    });
     [
+        elsewhere.unwrap_or_default(),
+        later.collect(),
         short_verdict(report),
         overlaps.take(10).map(render::overlap).collect(),
         attempts.map(attempt).collect(),

@@ -1,5 +1,6 @@
 //! The head line, the notices and the foot line.
 
+use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
@@ -116,7 +117,15 @@ fn offers(app: &App) -> Vec<(Action, String)> {
         (Action::Undo, true, "undo"),
         (Action::Continue, true, "continue"),
         (Action::Drop, true, "drop"),
-        (Action::New, is_in_list, "new"),
+        (
+            Action::New,
+            is_in_list,
+            if app.drafts.iter().any(|it| matches!(it.0, Order::New { .. })) {
+                "draft"
+            } else {
+                "new"
+            },
+        ),
         (Action::Tab(1), !is_comparing, "tab"),
         (Action::Open, is_in_list, "open"),
         (Action::Shell, true, "shell"),
@@ -133,17 +142,18 @@ fn offers(app: &App) -> Vec<(Action, String)> {
 }
 
 fn dialog_foot(canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
+    let (enter, escape) =
+        (|what| (KeyCode::Enter, hint("Enter", what)), |what| (KeyCode::Esc, hint("Esc", what)));
+    let mut rest = area;
     let hints = match dialog {
-        Dialog::Help => vec![hint("Esc", "back")],
-        Dialog::Question { .. } => vec![hint("y", "yes"), hint("n", "no")],
+        Dialog::Help => vec![escape("back")],
+        Dialog::Question { .. } => {
+            vec![(KeyCode::Char('y'), hint("y", "yes")), (KeyCode::Char('n'), hint("n", "no"))]
+        }
         Dialog::Form(form) => {
-            let mut hints = vec![
-                hint("Enter", "send"),
-                hint("Ctrl-J", "new line"),
-                hint("Esc", "keep for later"),
-            ];
+            let mut hints = vec![enter("send"), escape("keep for later")];
             if let Order::New { attempts } = form.order {
-                hints.push(hint("Tab", &count(attempts, "attempt")));
+                hints.push((KeyCode::Tab, hint("Tab", &count(attempts, "attempt"))));
             }
             hints
         }
@@ -151,11 +161,14 @@ fn dialog_foot(canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
             let [field, keys] = super::split_left(area, area.width - 24);
             let field = canvas.piece(field, Row::styled(" /", KEY), None);
             editor.render(field, canvas.buffer);
-            return canvas.right(
-                keys,
-                [hint("Enter", "keep"), hint("Esc", "clear")].into_iter().flatten().collect(),
-            );
+            rest = keys;
+            vec![enter("keep"), escape("clear")]
         }
     };
-    canvas.rows(area, [hints.into_iter().flatten().collect()]);
+    for (key, row) in hints {
+        rest = canvas.piece(rest, row, Some(Spot::Key(key)));
+    }
+    if matches!(dialog, Dialog::Form(_)) {
+        canvas.piece(rest, hint("Ctrl-J", "new line"), None);
+    }
 }

@@ -6,7 +6,7 @@ use ratatui::text::Span;
 use super::detail::{patch, size};
 use super::runs::{cost, gates, state};
 use super::{Canvas, indented, split_left, split_top};
-use crate::render::{clean, count, duration, line};
+use crate::render::{clean, count, duration, line, path_name};
 use crate::ui::app::Spot;
 use crate::ui::compare::Comparison;
 use crate::ui::detail::Detail;
@@ -22,10 +22,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, comparison: &mut Comparison) {
     canvas.spot(bar, Spot::Items);
     if let Some(index) = comparison.position(&paths) {
         let place = Row::styled(format!(" {} of {} ─", index + 1, paths.len()), DIM);
-        let name = tail(
-            &line(&paths[index].to_string_lossy()),
-            usize::from(bar.width) - place.width() - 4,
-        );
+        let name = tail(&path_name(&paths[index]), usize::from(bar.width) - place.width() - 4);
         canvas.piece(indented(bar), Row::styled(format!(" {name} "), BOLD), None);
         canvas.right(bar, place);
     }
@@ -36,7 +33,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, comparison: &mut Comparison) {
     for (side, detail) in comparison.sides.iter_mut().enumerate() {
         canvas
             .rows(headings[side], heading(detail, side == comparison.active, headings[side].width));
-        patch(canvas, texts[side], detail, "It has not changed this file.");
+        patch(
+            canvas,
+            texts[side],
+            detail,
+            if paths.is_empty() {
+                "It has changed no file."
+            } else {
+                "It has not changed this file."
+            },
+        );
         [headings[side], texts[side]].into_iter().for_each(|it| canvas.spot(it, Spot::Side(side)));
     }
 }

@@ -36,8 +36,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     canvas.spot(area, Spot::Text);
     let percent = match open {
         Tab::Summary => {
-            let mut text = rendered(&summary(&detail.entry, &app.overview, MAX_TEXT));
+            let mut text =
+                rendered(&summary(&detail.entry, &app.overview, app.workspace.root(), MAX_TEXT));
             pane(canvas, area, &mut detail.panes[open as usize], &mut text)
+        }
+        Tab::Output | Tab::Gates if detail.entry.is_pipeline() => {
+            remark(canvas, area, "This stands for several runs. Select one of them.")
         }
         Tab::Output => {
             let nothing = if detail.entry.is_running() {
@@ -52,12 +56,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
         }
         Tab::Diff => {
             let ticks = app.ticks.get(detail.entry.id());
-            let is_ticked = |it: &FileStat| {
-                ticks.is_some_and(|all| all.iter().any(|tick| tick.0 == it.change.path))
-            };
+            let is_ticked =
+                |it: &FileStat| ticks.is_some_and(|all| all.contains_key(&it.change.path));
             let row = |index: usize, width| {
                 let file = &detail.file_list()[index];
-                file_row(detail, file, can_tick.then(|| is_ticked(file)), width)
+                let mut parts =
+                    app.overview.children(detail.entry.id()).iter().filter(|it| it.is_in_place());
+                let has_landed = parts.any(|it| it.report.changes.contains(&file.change));
+                file_row(detail, file, has_landed, can_tick.then(|| is_ticked(file)), width)
             };
             let area = picker(canvas, area, detail.item(open), can_tick, row);
             patch(canvas, area, detail, "It has changed no file.")
@@ -168,11 +174,19 @@ pub fn size(added: u64, removed: u64) -> Row {
     ])
 }
 
-fn file_row(detail: &Detail, file: &FileStat, tick: Option<bool>, width: usize) -> Row {
+fn file_row(
+    detail: &Detail,
+    file: &FileStat,
+    has_landed: bool,
+    tick: Option<bool>,
+    width: usize,
+) -> Row {
     let tick = Row::styled(tick.map_or("", |it| if it { "[x]" } else { "[ ]" }), BOLD);
     let mut size = file.added.zip(file.removed).map_or("binary".into(), |it| size(it.0, it.1));
     let mut paths = file.change.old_path.iter().chain([&file.change.path]);
-    if paths.any(|path| {
+    if has_landed {
+        size.spans.insert(0, Span::styled("landed ", GREEN.bold()));
+    } else if paths.any(|path| {
         detail.entry.report.held_paths.iter().any(|it| path == std::path::Path::new(it))
     }) {
         size.spans.insert(0, Span::styled("review ", YELLOW.bold()));
@@ -195,14 +209,7 @@ pub fn patch(canvas: &mut Canvas, area: Rect, detail: &mut Detail, nothing: &str
         (Some(Err(error)), _) => remark(canvas, area, &render::clean(error)),
         (Some(_), _) if !has_file => remark(canvas, area, nothing),
         (_, Some(Err(error))) => failure(canvas, area, error),
-        (_, Some(Ok(None))) => remark(
-            canvas,
-            area,
-            "This file is binary, or larger than 16 MiB, so its lines are not shown.",
-        ),
-        (_, Some(Ok(Some(patch)))) => {
-            pane(canvas, area, &mut detail.panes[Tab::Diff as usize], patch)
-        }
+        (_, Some(Ok(patch))) => pane(canvas, area, &mut detail.panes[Tab::Diff as usize], patch),
         (_, None) => None,
     }
 }

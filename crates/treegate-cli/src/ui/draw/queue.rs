@@ -1,5 +1,6 @@
 //! The queues: who waits for which target, and whose changes are being gated together.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
@@ -13,18 +14,23 @@ use crate::ui::overview::{Entry, target};
 use crate::ui::style::{BOLD, CYAN, DIM, Row, columns, mark};
 
 /// A heading or a run.
-fn rows(queued: &[Arc<Entry>]) -> Vec<(String, Option<&Entry>)> {
+fn rows<'a>(queued: &'a [Arc<Entry>], root: &Path) -> Vec<(String, Option<&'a Entry>)> {
+    let own = format!("the checkout at {}", root.display());
+    let name = |it: &Entry| {
+        Some(target(&it.report))
+            .filter(|it| *it != own)
+            .map_or("this checkout".into(), |it| line(&it))
+    };
     let queues = queued.chunk_by(|a, b| target(&a.report) == target(&b.report));
     let rows = queues.flat_map(|queue| {
-        let heading =
-            format!(" {} for {}", count(queue.len(), "change"), line(&target(&queue[0].report)));
+        let heading = format!(" {} for {}", count(queue.len(), "change"), name(&queue[0]));
         [(heading, None)].into_iter().chain(queue.iter().map(|it| (doing(it, queue), Some(&**it))))
     });
     rows.collect()
 }
 
 pub fn height(app: &App) -> usize {
-    rows(&app.overview.queued()).len()
+    rows(&app.overview.queued(), app.workspace.root()).len()
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
@@ -43,7 +49,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     let names = ["#", "RUN", "STEP", "AGE", "GATES", "NOW"];
     canvas.rows(heading, [mark(row(names.map(Row::from)), false, area.width).style(DIM)]);
 
-    let rows = rows(&queued);
+    let rows = rows(&queued, app.workspace.root());
     let is_selected = |entry: &Entry| app.list.selected.as_ref() == Some(entry.id());
     let position = rows.iter().position(|it| it.1.is_some_and(is_selected)).unwrap_or_default();
     let top = top_for(0, position, rows.len(), area.height.into());

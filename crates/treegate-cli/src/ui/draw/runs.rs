@@ -36,7 +36,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
             ),
             ListRow::Run { entry, role } => {
                 canvas.spot(place, Spot::Run(entry.id().clone()));
-                mark(row(cells(entry, *role, &app.overview)), index == position, area.width)
+                mark(
+                    row(cells(entry, *role, &app.overview, app.workspace.root())),
+                    index == position,
+                    area.width,
+                )
             }
         };
         canvas.rows(place, [shown]);
@@ -70,7 +74,7 @@ fn nothing(app: &App) -> Vec<Row> {
     }
 }
 
-fn cells(entry: &Entry, role: Role, overview: &Overview) -> [Row; 8] {
+fn cells(entry: &Entry, role: Role, overview: &Overview, root: &std::path::Path) -> [Row; 8] {
     let report = &entry.report;
     let prefix = match role {
         Role::Alone => "",
@@ -79,6 +83,14 @@ fn cells(entry: &Entry, role: Role, overview: &Overview) -> [Row; 8] {
         Role::Member => "│ ",
     };
     let mut step = Row::from(vec![Span::styled(prefix, DIM), report.step.to_string().into()]);
+    if let Some(name) =
+        entry.other_checkout(root).filter(|_| role != Role::Member).and_then(|it| it.file_name())
+    {
+        step.spans.insert(
+            1,
+            Span::styled(format!("{}: ", render::short(&name.to_string_lossy(), 14)), YELLOW),
+        );
+    }
     let mut files = Row::from(report.changes.len().to_string());
     let mut spent = cost([report]);
     if entry.is_pipeline() {
@@ -94,7 +106,11 @@ fn cells(entry: &Entry, role: Role, overview: &Overview) -> [Row; 8] {
     [
         Row::styled(report.run.to_string(), DIM),
         step,
-        state(entry),
+        if overview.has_landed_later(entry) {
+            Row::styled("landed later", DIM)
+        } else {
+            state(entry)
+        },
         ago(report.started).into(),
         files,
         gates(entry),
