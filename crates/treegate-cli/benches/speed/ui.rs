@@ -119,14 +119,14 @@ pub fn ui() {
     let log = |lines: usize| {
         let (p, worker) = (
             Project::new(),
-            format!("seq -f '%049.0f' {}; date +%N | tee c; echo THE-END", lines / 4),
+            format!("seq -f '%049.0f' {}; date +%N | tee c; echo QZ$((1 + 1))QZ", lines / 4),
         );
         p.run(&["--retries", "3", "--gate", "cat c; false"], &format!("{{ {worker}; }} | cat"))
             .is("gate_failed");
         assert!(p.sh("treegate output last | wc -c").parse::<usize>().unwrap() >= lines * 50);
         p
     };
-    keys("a log of 100 MB / of 50 kB", [log(2_000_000), log(1000)], TAB, "THE-END");
+    keys("a log of 100 MB / of 50 kB", [log(2_000_000), log(1000)], TAB, "QZ2QZ");
 }
 
 /// Opens a tab that shows `text`, and moves about in it at once.

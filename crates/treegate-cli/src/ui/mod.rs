@@ -40,10 +40,8 @@ use crate::failure::Done;
 use crate::render;
 use crate::session::Session;
 
-/// How long to wait for a key before looking at the feeds: just after a key, and otherwise.
-const QUICK_LOOK: Duration = Duration::from_millis(4);
-const SLOW_LOOK: Duration = Duration::from_millis(60);
-const JUST_AFTER: Duration = Duration::from_millis(200);
+/// For so long after any input, the feeds are looked at more often.
+const ACTIVE: Duration = Duration::from_millis(200);
 /// Ages are shown in seconds.
 const CLOCK: Duration = Duration::from_secs(1);
 
@@ -83,8 +81,11 @@ fn show(app: &mut App) -> Done {
                 "a test has asked for a panic"
             );
         }
-        let patience = if touched.elapsed() < JUST_AFTER { QUICK_LOOK } else { SLOW_LOOK };
-        let Some(event) = screen.next_event(patience)?.filter(input::matters) else { continue };
+        let Some(event) = screen.next_event(touched.elapsed() < ACTIVE)? else { continue };
+        touched = Instant::now();
+        if !input::matters(&event) {
+            continue;
+        }
         match input::handle(app, event) {
             Some(Request::Quit) => return Ok(ExitCode::SUCCESS),
             Some(Request::Suspend) => screen.suspend()?,

@@ -11,9 +11,13 @@ use crossterm::{cursor, execute, terminal};
 use ratatui::backend::CrosstermBackend;
 use ratatui::style::Color;
 use ratatui::{Frame, Terminal};
-use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH};
 
 use super::feed;
+
+const SHORT_WAIT: Duration = Duration::from_millis(4);
+const LONG_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 80_000_000 };
 
 /// Whether the terminal is in the modes that [`take`] sets.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
@@ -27,6 +31,7 @@ pub struct Screen {
     interrupt: Arc<AtomicUsize>,
     is_told_to_stop: Arc<AtomicBool>,
     was_continued: Arc<AtomicBool>,
+    was_resized: Arc<AtomicBool>,
 }
 
 impl Screen {
@@ -39,6 +44,7 @@ impl Screen {
             interrupt: Arc::default(),
             is_told_to_stop: Arc::default(),
             was_continued: Arc::default(),
+            was_resized: Arc::default(),
         };
         for (signals, flag) in
             [([SIGTERM, SIGHUP], &screen.ending), ([SIGINT, SIGQUIT], &screen.interrupt)]
@@ -49,6 +55,7 @@ impl Screen {
         }
         signal_hook::flag::register(SIGTSTP, screen.is_told_to_stop.clone())?;
         signal_hook::flag::register(SIGCONT, screen.was_continued.clone())?;
+        signal_hook::flag::register(SIGWINCH, screen.was_resized.clone())?;
         let report_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             // The lock keeps any other thread from drawing over the message.
@@ -84,8 +91,14 @@ impl Screen {
         self.terminal.resize(self.terminal.size()?.into())
     }
 
-    pub fn next_event(&self, patience: Duration) -> io::Result<Option<Event>> {
-        event::poll(patience)?.then(event::read).transpose()
+    /// Waits briefly if the user `is_active`, when more is likely to come, and otherwise for longer.
+    pub fn next_event(&self, is_active: bool) -> io::Result<Option<Event>> {
+        // Crossterm spins through the last millisecond of each wait, so it is not used for idling.
+        let input = io::stdin();
+        let has_input =
+            || poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&LONG_WAIT)) != Ok(0);
+        let is_due = is_active || self.was_resized.swap(false, Ordering::SeqCst) || has_input();
+        (is_due && event::poll(SHORT_WAIT)?).then(event::read).transpose()
     }
 
     /// Returns the exit code if the program is to end.
