@@ -41,13 +41,13 @@ fn three_runs_are_started_and_one_fails_is_continued_and_part_of_another_is_appl
     assert_eq!(p.read("a"), "good\n");
 
     ui.press("/").enter("second").expect(">*second-job").press("Tab Tab").expect("[ ] M b/x");
-    ui.press("Enter Right Space").looks_like("a_ticked_file").press("a").expect("landed: 1 file");
+    ui.press("Enter Right Space").looks_like("a_ticked_file").press("a").expect("▌ landed: 1 file");
     assert_eq!(p.sh("grep up lines; cat b/x"), "7 up\nx");
 
     ui.expect("u undo").press("u").expect("Undo second-job").press("n").expect("u undo");
     assert_eq!(p.sh("grep -c up lines"), "1");
     ui.press("u").looks_like("undo_asks_first").press("y").expect(">*second-job-part*undone");
-    ui.press("g j").expect(">*second-job*held").expect("applied as run*undone");
+    ui.expect("▌ undone").expect("1 running").press("g").expect(">*second-job*held").expect("applied as run*undone");
     assert_eq!(p.sh("git status -s"), " M a");
 
     ui.press("q").expect("ready>");
@@ -128,7 +128,7 @@ fn attempts_are_grouped_and_compared_and_one_is_landed() {
     ui.press("Right").expect("It has not changed this file").expect("│*- x");
     ui.press("Tab a").expect("landed: 2 files");
     assert_eq!(p.sh("cat a b/x"), "a or b\ny");
-    ui.expect("landed later").point(0, "choose-1").press("a").expect("Another attempt has landed");
+    ui.expect("landed later").expect("0 running").point(0, "choose-1").press("a").expect("Another attempt has landed");
 }
 
 #[test]
@@ -164,7 +164,8 @@ fn the_queue_shows_what_is_gated_together_and_the_worktrees_have_a_tab() {
     }
     ui.expect("1 *one*gate hold").expect("3 *three*waiting");
     p.sh("touch $TMP/hold; rm $TMP/gate.waiting");
-    ui.expect("#1 to #2 together: gate hold").press("j").looks_like("queue");
+    ui.expect("#1 to #2 together: gate hold").press("g").looks_like("queue");
+    p.wait_for("gate.waiting");
     let status = p.tg(&["status"]).json;
     assert_eq!(status["runs"][1]["gated_with"][0], status["runs"][0]["run"]);
     p.sh("rm $TMP/gate.waiting");
@@ -201,7 +202,7 @@ fn a_diff_hides_nothing_and_files_that_cannot_land_alone_are_ticked_together() {
     ui.press("l").expect("new mode 100755").expect("The file is binary");
     ui.press("a")
         .expect("landed: 3 files")
-        .expect(">*sh-part")
+        .expect(">*sh-part*landed").expect("0 running")
         .press("g Tab Tab")
         .expect("D a*landed");
 }
@@ -211,7 +212,7 @@ fn a_run_of_another_worktree_is_named_so_and_keys_act_there() {
     let p = Project::new();
     p.sh("git worktree add -q $TMP/side; treegate -C $TMP/side run --land none -- touch c");
     let Some(ui) = Window::ui(&p) else { return };
-    ui.expect("side: touch").expect("another worktree").press("a").expect("landed: 1 file");
+    ui.expect("side: touch").expect("another worktree").press("a").expect("▌ landed: 1 file");
     assert!(p.has("../side/c") && !p.has("c"));
     ui.expect("u undo").press("u y").expect("undone: 1 file");
     assert!(!p.has("../side/c"));
@@ -227,6 +228,7 @@ fn the_selection_stays_where_the_user_has_put_it_and_dropping_goes_to_the_next_i
     p.sh("touch $TMP/hold");
     let Some(ui) = Window::ui(&p) else { return };
     ui.press("a").expect(">*first*gate hold").point(0, "second").press("d").expect("Dropped 1 run");
+    p.wait_for("gate.waiting");
     p.sh("rm $TMP/gate.waiting");
     ui.expect("landed: 1 file").expect("first*landed later").expect(">*third*held");
 }
