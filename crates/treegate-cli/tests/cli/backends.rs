@@ -233,6 +233,25 @@ fn auto_falls_back_to_landlock_and_a_missing_backend_is_refused() {
 }
 
 #[test]
+fn one_failed_start_of_bubblewrap_leaves_no_worker_unfenced() {
+    let mut p = Project::new();
+    if !p.has_bubblewrap() {
+        return;
+    }
+    let real = p.sh("mkdir $TMP/bin; command -v bwrap");
+    p.write(
+        "../bin/bwrap",
+        &p.expand(&format!(
+            "#!/bin/sh\nmkdir $TMP/failed 2> /dev/null && exit 1\nexec {real} \"$@\""
+        )),
+    );
+    p.sh("chmod +x $TMP/bin/bwrap");
+    p.set("PATH", &format!("$TMP/bin:{}", p.env[1].1));
+    p.run(&[], "echo x > $REPO/a").is("worker_failed");
+    assert!(p.has("../failed") && p.read("a") == "a\n");
+}
+
+#[test]
 fn the_fence_keeps_workers_out_of_the_checkout_and_allows_the_rest() {
     let p = Project::new();
     if !p.has_bubblewrap() {

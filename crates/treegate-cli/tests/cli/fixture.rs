@@ -236,7 +236,9 @@ impl Project {
     }
 
     pub fn has_bubblewrap(&self) -> bool {
-        self.can("bubblewrap", "bwrap --unshare-pid --unshare-net --ro-bind / / --proc /proc true")
+        // A start fails if another test removes a container's mount at that moment.
+        let start = "bwrap --unshare-pid --unshare-net --ro-bind / / --proc /proc true";
+        self.can("bubblewrap", &[start; 3].join(" || "))
     }
 
     pub fn has_layers(&self) -> bool {

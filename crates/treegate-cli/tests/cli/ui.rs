@@ -47,7 +47,11 @@ fn three_runs_are_started_and_one_fails_is_continued_and_part_of_another_is_appl
     ui.expect("u undo").press("u").expect("Undo second-job").press("n").expect("u undo");
     assert_eq!(p.sh("grep -c up lines"), "1");
     ui.press("u").looks_like("undo_asks_first").press("y").expect(">*second-job-part*undone");
-    ui.expect("▌ undone").expect("1 running").press("g").expect(">*second-job*held").expect("applied as run*undone");
+    ui.expect("▌ undone")
+        .expect("1 running")
+        .press("g")
+        .expect(">*second-job*held")
+        .expect("applied as run*undone");
     assert_eq!(p.sh("git status -s"), " M a");
 
     ui.press("q").expect("ready>");
@@ -128,7 +132,11 @@ fn attempts_are_grouped_and_compared_and_one_is_landed() {
     ui.press("Right").expect("It has not changed this file").expect("│*- x");
     ui.press("Tab a").expect("landed: 2 files");
     assert_eq!(p.sh("cat a b/x"), "a or b\ny");
-    ui.expect("landed later").expect("0 running").point(0, "choose-1").press("a").expect("Another attempt has landed");
+    ui.expect("landed later")
+        .expect("0 running")
+        .point(0, "choose-1")
+        .press("a")
+        .expect("Another attempt has landed");
 }
 
 #[test]
@@ -202,7 +210,8 @@ fn a_diff_hides_nothing_and_files_that_cannot_land_alone_are_ticked_together() {
     ui.press("l").expect("new mode 100755").expect("The file is binary");
     ui.press("a")
         .expect("landed: 3 files")
-        .expect(">*sh-part*landed").expect("0 running")
+        .expect(">*sh-part*landed")
+        .expect("0 running")
         .press("g Tab Tab")
         .expect("D a*landed");
 }

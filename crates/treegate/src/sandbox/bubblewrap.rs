@@ -37,12 +37,24 @@ const ISOLATION: &[&str] = &[
     "/proc/sys",
 ];
 
+/// Bubblewrap fails to start if any program on the machine removes a mount at that very moment.
+const TRIES: usize = 3;
+
 #[derive(Clone)]
 pub(super) struct Bubblewrap(PathBuf);
+
+/// One unlucky start must not be taken to mean that it never works, since workers would then go unfenced.
+fn any_try<T>(attempt: impl Fn(usize) -> Result<T, String>) -> Result<T, String> {
+    (1..TRIES).fold(attempt(0), |result, number| result.or_else(|_| attempt(number)))
+}
 
 impl Bubblewrap {
     /// Starts it for real: it is often installed where user namespaces are forbidden.
     pub fn probe() -> Result<Self, String> {
+        any_try(|_| Self::probe_once())
+    }
+
+    fn probe_once() -> Result<Self, String> {
         let program = which::which("bwrap").map_err(|_| "bubblewrap is not installed")?;
         let mut command = process::helper(&program);
         match command.args(ISOLATION).args(["--unshare-net", "--", "/bin/sh", "-c", ":"]).output() {
@@ -56,6 +68,10 @@ impl Bubblewrap {
 
     /// It takes Linux 5.11, and a file system that can mark a folder as opaque.
     pub fn try_overlay(&self, scratch: &Path) -> Result<(), String> {
+        any_try(|number| self.try_overlay_once(&scratch.join(number.to_string())))
+    }
+
+    fn try_overlay_once(&self, scratch: &Path) -> Result<(), String> {
         let (lower, upper, mut policy) =
             (scratch.join("lower"), scratch.join("upper"), Policy::default());
         std::fs::create_dir_all(lower.join("folder")).map_err(|error| error.to_string())?;
@@ -121,7 +137,7 @@ impl Bubblewrap {
             // The command can remove the marker, but not the trace of that in `tmp`.
             let started = crate::fs::Stat::of(tmp).is_none_or(|stat| stat.stamp.changed > before);
             tries += 1;
-            if started || exit != Exit::Code(1) || tries == 3 {
+            if started || exit != Exit::Code(1) || tries == TRIES {
                 return Ok(exit);
             }
         }
