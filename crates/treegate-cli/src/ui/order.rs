@@ -10,7 +10,7 @@ use treegate::{Outcome, Report, RunId};
 use super::feed::Feed;
 use super::notice::Notice;
 use crate::detach::call_apart;
-use crate::render::{self, DIM, GOOD, clean};
+use crate::render::{self, DIM, GOOD};
 
 #[derive(Clone, PartialEq)]
 pub enum Order {
@@ -155,7 +155,7 @@ impl Order {
             }
         };
         let warnings = said.lines().filter_map(|line| line.strip_prefix("warning: "));
-        let warnings: String = warnings.map(|it| render::warning(&clean(it)) + "\n").collect();
+        let warnings: String = warnings.map(|it| render::warning(it) + "\n").collect();
         Reply { notice: Notice { text: warnings + &text, is_error }, run: report.map(|it| it.run) }
     }
 }

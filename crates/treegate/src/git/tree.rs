@@ -143,7 +143,7 @@ impl Repo {
     pub fn only_file(&self, tree: &TreeId, path: &RepoPath) -> Result<TreeId> {
         let entries = self.entries(tree, [path])?;
         let empty = self.write_objects(|drafts| drafts.add("tree", b"").map(TreeId))?;
-        self.edit(&empty, entries.iter().map(|(path, entry)| (path, Some(entry))))
+        self.with_entries(&empty, &entries)
     }
 
     fn edit_below(
