@@ -58,6 +58,9 @@ pub struct SandboxOptions {
     /// What confines the gates
     #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "container", "none"]))]
     pub sandbox: Option<Backend>,
+    /// Run the remote gates on this machine instead of the cluster
+    #[arg(long)]
+    pub local: bool,
     /// Let the worker, and `setup` on your own files, write anywhere, the checkout included
     #[arg(long)]
     pub no_fence: bool,
@@ -150,7 +153,7 @@ impl GateOptions {
     pub fn apply(&self, step: Step) -> Step {
         let step = self.gate.iter().fold(step, |step, line| step.gate(Gate::shell(line, line)));
         let step = self.only.iter().fold(step, Step::only).fence(!self.confinement.no_fence);
-        let step = step.keep_going(self.keep_going);
+        let step = step.keep_going(self.keep_going).local(self.confinement.local);
         self.confinement.sandbox.into_iter().fold(step, Step::sandbox)
     }
 }

@@ -139,6 +139,22 @@ errors! {
         /// What each backend lacks.
         reason: String,
     }
+    /// The build cluster cannot be reached, refuses the login, or has no machine for a gate.
+    #[error("the cluster at {endpoint} {message}")]
+    RemoteUnavailable = "remote_unavailable" {
+        /// Its address.
+        endpoint: String,
+        /// What went wrong.
+        message: String,
+    }
+    /// The build cluster answers, and has not given a gate's verdict.
+    #[error("the cluster at {endpoint} {message}")]
+    Remote = "remote" {
+        /// Its address.
+        endpoint: String,
+        /// What went wrong.
+        message: String,
+    }
     /// A worktree or slot could not be made, used or removed.
     #[error("{}: {message}", .path.display())]
     Worktree = "worktree" {

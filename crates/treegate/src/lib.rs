@@ -40,6 +40,8 @@ pub(crate) mod pool;
 pub(crate) mod process;
 pub(crate) mod project;
 pub(crate) mod queue;
+#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
+pub(crate) mod remote;
 pub(crate) mod report;
 pub(crate) mod run;
 pub(crate) mod runtime;

@@ -41,7 +41,7 @@ pub struct Report {
     pub branch: Option<String>,
     /// The commit that the landing made.
     pub commit: Option<CommitId>,
-    /// The backend that confined the gates.
+    /// The backend that confined the gates. It is `remote` if any of them runs on a cluster.
     pub sandbox: Option<String>,
     /// Whether the worker ran inside the fence.
     pub fenced: bool,
@@ -403,6 +403,9 @@ pub struct GateReport {
     pub log: Option<String>,
     /// How long it ran.
     pub duration_ms: u64,
+    /// The backend that it ran under, or `remote` for a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
     /// For a gate that failed: whether it fails without the change too, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fails_without_change: Option<bool>,

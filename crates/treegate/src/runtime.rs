@@ -51,7 +51,7 @@ impl Runtime {
 
     /// The configuration, for a command that will act on it.
     pub fn approved_config(&self) -> Result<Config> {
-        let config = self.config()?;
+        let config = self.config()?.with_users_file()?;
         match self.missing_approval(&config)? {
             Some(Approval { content, .. }) => Err(Error::Untrusted { content, report: None }),
             None => Ok(config),

@@ -46,6 +46,7 @@ pub fn run(args: Args, session: &Session) -> Done {
     let path = session.dir.join(&args.file);
     let pipeline = Pipeline::load(path.strip_prefix(".").unwrap_or(&path))?
         .fail_fast(args.fail_fast)
+        .local(args.confinement.local)
         .fence(!args.confinement.no_fence);
     let pipeline = args
         .resume

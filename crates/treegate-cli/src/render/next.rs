@@ -63,6 +63,20 @@ pub fn next_steps(report: &Report) -> String {
                 + &offer(has_work, "gate and land it", "apply")
                 + &offer(has_command, "go on with it", "continue")
         }
+        _ if report.error.as_ref().is_some_and(|it| it.kind.starts_with("remote")) => {
+            match has_work {
+                true => {
+                    offer(true, "try again", "apply")
+                        + &offer(true, "or gate it here", "apply --local")
+                }
+                false => {
+                    return format!(
+                        "  {DIM}{:18}{DIM:#} treegate check --local\n",
+                        "run the gates here"
+                    );
+                }
+            }
+        }
         _ if has_work && report.agent.is_some() => {
             offer(true, "go on with it", "continue") + &offer(true, "gate and land it", "apply")
         }

@@ -125,6 +125,7 @@ pub fn gate_line(gate: &GateReport) -> String {
         GateStatus::Skipped => {
             format!(" (skipped: {})", gate.reason.as_deref().unwrap_or_default())
         }
+        _ if gate.sandbox.as_deref() == Some("remote") => " (remote)".to_owned(),
         _ => String::new(),
     };
     format!(

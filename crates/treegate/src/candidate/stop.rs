@@ -59,6 +59,11 @@ impl Stop {
     pub fn gate_failed(reports: Vec<GateReport>, onto: Option<CommitId>) -> Self {
         Self::GateFailed(Box::new(GateFailure { reports, onto, cause: None }))
     }
+    /// Whether the cluster is down, which none of the changes can have caused.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Error(error) if matches!(**error, Error::RemoteUnavailable { .. }))
+    }
+
     pub fn of(self, run: &RunId) -> Stopped {
         Stopped { run: run.clone(), stop: self }
     }

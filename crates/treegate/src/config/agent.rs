@@ -1,14 +1,13 @@
 //! The definitions of agents: the presets, the user's own, and the repository's.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use etcetera::BaseStrategy;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::users::UsersFile;
 use super::{Config, Program, Source, nearest};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub(crate) type Definitions = BTreeMap<String, Definition>;
 
@@ -77,14 +76,6 @@ struct Presets {
     agents: Definitions,
 }
 
-/// The user's `config.toml`, which holds for every repository.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct UsersFile {
-    agent: Option<String>,
-    agents: Definitions,
-}
-
 /// Every agent that a repository can use.
 pub(crate) struct Catalogue {
     /// The agent to use when none is named, if the settings choose one.
@@ -97,13 +88,7 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     /// A repository's definition takes the place of the user's, and that of a preset.
     pub fn load(config: &Config) -> Result<Self> {
-        let (Presets { order, agents: presets }, path) =
-            (presets()?, users_folder()?.join("config.toml"));
-        let mut users = UsersFile::default();
-        if let Some(source) = Source::read(&path, &path.to_string_lossy())? {
-            users = source.parse()?;
-            check(&users.agents, &source)?;
-        }
+        let (Presets { order, agents: presets }, users) = (presets()?, UsersFile::load()?);
         let mut agents = presets.clone();
         for (name, own) in users.agents.into_iter().chain(config.agents.clone()) {
             let preset = own.builds_on(&name).and_then(|it| presets.get(it)).cloned();
@@ -111,13 +96,6 @@ impl Catalogue {
         }
         Ok(Self { default: config.agent.clone().or(users.agent), presets: order, agents })
     }
-}
-
-/// Where the user's own settings are.
-pub(crate) fn users_folder() -> Result<PathBuf> {
-    let folders = etcetera::choose_base_strategy()
-        .map_err(|_| Error::refused("there is no home folder; set HOME"))?;
-    Ok(folders.config_dir().join("treegate"))
 }
 
 /// Finds what is wrong with the `agents` of a file.

@@ -59,6 +59,15 @@ pub struct Gate {
     /// The files of its own to keep with the run, as glob patterns from its `dir`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) artifacts: Vec<String>,
+    /// Variables that it gets from your environment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) pass_env: Vec<String>,
+    /// Whether it runs on the cluster that `[remote]` names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) remote: bool,
+    /// Your ignored files that go to the cluster with it, in gitignore syntax. ".git" gives it a repository.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) send: Patterns,
 }
 
 /// How git shows a gate the change.
@@ -77,7 +86,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn yes() -> bool {
+pub(super) fn yes() -> bool {
     true
 }
 
@@ -168,6 +177,23 @@ impl Gate {
         self
     }
 
+    /// Gives it a variable from this process's environment, here or on a cluster.
+    pub fn pass_env(mut self, name: impl Into<String>) -> Self {
+        self.pass_env.push(name.into());
+        self
+    }
+
+    /// Whether it runs on the cluster that the configuration names. That needs the feature `remote`.
+    pub fn remote(self, remote: bool) -> Self {
+        Self { remote, ..self }
+    }
+
+    /// Sends the cluster the checkout's ignored files that match `pattern`, in gitignore syntax.
+    pub fn send(mut self, pattern: impl Into<String>) -> Self {
+        self.send.0.push(pattern.into());
+        self
+    }
+
     pub(crate) fn of(name: String, run: Program) -> Self {
         Self {
             name,
@@ -185,6 +211,9 @@ impl Gate {
             blame: true,
             view: View::Committed,
             artifacts: Vec::new(),
+            pass_env: Vec::new(),
+            remote: false,
+            send: Patterns::default(),
         }
     }
 
@@ -208,14 +237,14 @@ impl Gate {
             Some("its name is empty".to_owned())
         } else if !self.dir.components().all(inside) {
             Some("`dir` must be a relative path inside the repository".to_owned())
-        } else if let Some(name) = self.env.keys().find(bad_name) {
+        } else if let Some(name) = self.env.keys().chain(&self.pass_env).find(bad_name) {
             Some(format!("`{name}` cannot be the name of a variable"))
         } else if let Some(pattern) = self.artifacts.iter().find(is_bad_glob) {
             Some(format!(
                 "`{pattern}` in `artifacts` must be a glob inside its folder, such as \"reports/*.xml\""
             ))
         } else {
-            self.paths.matcher().err().map(|error| error.to_string())
+            self.paths.matcher().and(self.send.matcher()).err().map(|error| error.to_string())
         }
     }
 }

@@ -4,9 +4,11 @@ mod agent;
 mod fixer;
 mod gate;
 mod patterns;
+mod remote;
 mod rule;
 mod source;
 mod trust;
+mod users;
 
 use std::path::{Path, PathBuf};
 
@@ -14,20 +16,24 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-pub(crate) use agent::{Catalogue, Definition, Format, users_folder};
+pub(crate) use agent::{Catalogue, Definition, Format};
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
 pub(crate) use gate::{Program, View, in_order};
 pub(crate) use patterns::Patterns;
+pub(crate) use remote::{RemoteSettings, Secrets};
 pub(crate) use rule::{Action, Kind, Rule, RunScope};
 pub(crate) use source::{Source, nearest};
 pub(crate) use trust::Approval;
+pub(crate) use users::users_folder;
 
 use crate::error::Result;
 use crate::report::{Land, words};
 
 pub(crate) const FILE: &str = "treegate.toml";
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
+/// What reports call the backend of a gate that runs on a cluster.
+pub(crate) const REMOTE: &str = "remote";
 
 /// The configuration of treegate for one repository.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -53,6 +59,10 @@ pub(crate) struct Config {
     pub sandbox: SandboxSettings,
     pub queue: QueueSettings,
     pub pool: PoolSettings,
+    remote: Option<RemoteSettings>,
+    /// The cluster in the user's own file, once that has been read.
+    #[serde(skip)]
+    users_remote: Option<RemoteSettings>,
     /// The commands that must pass.
     #[schemars(with = "Vec<Gate>")]
     #[serde(skip_serializing)]
@@ -125,6 +135,15 @@ pub(crate) struct SandboxSettings {
     /// Paths that a confined worker may read although they would be hidden.
     pub worker_readable: Vec<PathBuf>,
     pub container: ContainerSettings,
+    #[serde(skip)]
+    pub secrets: Secrets,
+}
+
+impl SandboxSettings {
+    /// The user's variables that `gate` gets on this machine, beyond the allow-list.
+    pub fn passed_to(&self, gate: &Gate) -> Vec<String> {
+        [&self.pass_env[..], &gate.pass_env].concat()
+    }
 }
 
 words!(
@@ -175,15 +194,21 @@ words!(
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct QueueSettings {
-    /// How many gate runs may be in flight.
-    pub depth: std::num::NonZeroUsize,
+    /// How many gate runs may be in flight. By default 2, or 16 for changes with a remote gate.
+    depth: Option<std::num::NonZeroUsize>,
     /// Whether one gate run may vouch for several changes.
     pub batch: bool,
 }
 
 impl Default for QueueSettings {
     fn default() -> Self {
-        Self { depth: std::num::NonZeroUsize::MIN.saturating_add(1), batch: true }
+        Self { depth: None, batch: true }
+    }
+}
+
+impl QueueSettings {
+    pub fn depth(&self, has_cluster: bool) -> usize {
+        self.depth.map_or(if has_cluster { 16 } else { 2 }, usize::from)
     }
 }
 
@@ -231,6 +256,7 @@ impl Config {
     fn parse(source: &Source) -> Result<Self> {
         let config: Self = source.parse()?;
         agent::check(&config.agents, source)?;
+        config.remote.iter().try_for_each(|it| it.check(source))?;
         if let Err((index, problem)) = in_order(&config.gates()) {
             return Err(source.error_at(config.gate[index].span(), &problem));
         }
@@ -244,6 +270,18 @@ impl Config {
                 .error_near("dir", "`worktrees.dir` must name a folder, such as \".worktrees\""));
         }
         Ok(config)
+    }
+
+    /// Adds what the user's own file says of a cluster. It is for commands that run something.
+    pub fn with_users_file(mut self) -> Result<Self> {
+        self.users_remote = users::UsersFile::load()?.remote;
+        self.sandbox.secrets = Secrets::of(self.remote.iter().chain(&self.users_remote));
+        Ok(self)
+    }
+
+    /// The repository's cluster, or else the user's.
+    pub fn cluster(&self) -> Option<&RemoteSettings> {
+        self.remote.as_ref().or(self.users_remote.as_ref())
     }
 
     pub fn fixers(&self) -> impl Iterator<Item = &Fixer> {

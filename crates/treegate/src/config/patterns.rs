@@ -18,13 +18,19 @@ impl Patterns {
         self.0.is_empty()
     }
 
+    /// Each as a line of an ignore file.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        // Git matches nothing with a leading `./`, and nobody means that.
+        self.0
+            .iter()
+            .map(|it| it.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(it))
+    }
+
     pub fn matcher(&self) -> Result<Matcher> {
         let mut builder = GitignoreBuilder::new(".");
         let invalid = |error: ignore::Error| Error::config(error.to_string());
-        for pattern in &self.0 {
-            // Git matches nothing with a leading `./`, and nobody means that.
-            let anchored = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/'));
-            builder.add_line(None, anchored.unwrap_or(pattern)).map_err(invalid)?;
+        for line in self.lines() {
+            builder.add_line(None, line).map_err(invalid)?;
         }
         builder.build().map(Matcher).map_err(invalid)
     }

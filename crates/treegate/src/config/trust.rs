@@ -51,6 +51,21 @@ impl Approval {
             "sandbox.worker_readable",
             paths(&sandbox.worker_readable),
         );
+        if let Some(remote) = &config.remote {
+            // These say where the code and the token go.
+            let keys = [
+                "endpoint",
+                "instance",
+                "token_env",
+                "token_header",
+                "ca_cert",
+                "client_cert",
+                "client_key",
+            ];
+            for (key, value) in keys.map(|key| (key, json!(remote)[key].take())) {
+                show(!value.is_null() && value != "", &format!("remote.{key}"), value);
+            }
+        }
         let container = &sandbox.container;
         show(!container.args.is_empty(), "sandbox.container.args", json!(container.args));
         show(!container.args.is_empty(), "sandbox.container.image", json!(container.image));
@@ -62,7 +77,9 @@ impl Approval {
         let gates = config.gates().into_iter().map(|gate| ("gate", gate));
         for (table, gate) in gates.chain(config.fixers().map(|it| ("fixer", it.as_gate()))) {
             let key = |key| format!("{table}.{}.{key}", json!(gate.name));
-            let loose = all_loose || gate.network || !gate.writable.is_empty();
+            let gets_more =
+                !(gate.writable.is_empty() && gate.pass_env.is_empty() && gate.send.is_empty());
+            let loose = all_loose || gate.network || gets_more;
             show(loose, &key("run"), json!(gate.run));
             show(loose && !gate.env.is_empty(), &key("env"), json!(gate.env));
             show(
@@ -72,6 +89,8 @@ impl Approval {
             );
             show(gate.network, &key("network"), json!(true));
             show(!gate.writable.is_empty(), &key("writable"), paths(&gate.writable));
+            show(!gate.pass_env.is_empty(), &key("pass_env"), json!(gate.pass_env));
+            show(!gate.send.is_empty(), &key("send"), json!(gate.send));
         }
         if lines.is_empty() {
             return Ok(None);

@@ -2,87 +2,118 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
+use glob::MatchOptions;
 
-use super::Judge;
 use crate::config::Gate;
 use crate::error::{Context, Result, listed};
+use crate::event::Emit;
 use crate::fs::{self, Dir, FileKind, Time};
 use crate::path::RepoPath;
-use crate::pool::Lease;
 use crate::snapshot::files_within;
 
 /// The most that is kept for one run of one gate.
 const MAX_BYTES: u64 = 50 << 20;
 const MAX_FILES: usize = 1000;
 
-impl Judge<'_> {
-    /// Copies the files that the gate has written since it `began` to a folder beside its `log`,
-    /// and lists the copies. Trouble here is only a warning.
-    pub(super) fn keep_artifacts(
-        &self,
-        gate: &Gate,
-        lease: &Lease,
-        began: Time,
-        log: &Path,
-    ) -> Vec<String> {
-        let (folder, mut kept) = (log.with_extension("artifacts"), Vec::new());
-        let (mut room, mut left_out) = (MAX_BYTES, Vec::new());
-        let mut keep = || {
-            let top = Dir::open(lease.path())?;
-            for (path, size) in written(gate, &top, began)? {
-                match room.checked_sub(size).filter(|_| kept.len() < MAX_FILES) {
-                    Some(left) => room = left,
-                    None => {
-                        left_out.push(path.to_path_buf());
-                        continue;
-                    }
-                }
-                let to = folder.join(path.as_path());
-                copy(&top, &path, size, &to)?;
-                kept.push(to.to_string_lossy().into_owned());
-            }
-            Ok(())
-        };
-        let warn = |what| self.preparation.events.warn(format!("gate `{}`: {what}", gate.name));
-        if let Err::<(), crate::Error>(error) = keep() {
-            warn(format!("not all of its artifacts are kept: {error}"));
-        } else if !left_out.is_empty() {
-            let limit = format!("{} MiB in {MAX_FILES} files", MAX_BYTES >> 20);
-            warn(format!(
-                "artifacts beyond the limit of {limit} are not kept{}",
-                listed(&left_out)
-            ));
-        }
-        kept
+/// One of a gate's `artifacts`, from the root of the repository.
+pub(super) struct Pattern {
+    /// All that it matches is at or beneath this.
+    pub start: RepoPath,
+    pub glob: glob::Pattern,
+}
+
+impl Pattern {
+    /// Whether it matches the file or a folder above it.
+    pub fn matches(&self, file: &RepoPath) -> bool {
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        file.ancestors()
+            .chain([file.clone()])
+            .any(|it| self.glob.matches_path_with(it.as_path(), options))
     }
+}
+
+pub(super) fn patterns(gate: &Gate) -> Vec<Pattern> {
+    let dir = gate.dir.to_string_lossy();
+    let from_root = |pattern: &String| {
+        let names = |text| str::split(text, '/').filter(|name| !matches!(*name, "" | "."));
+        let fixed = names(pattern).take_while(|name| !name.contains(['*', '?', '[']));
+        let start = RepoPath::new(names(&dir).chain(fixed).collect::<Vec<_>>().join("/"));
+        let whole = names(&dir).map(glob::Pattern::escape).chain(names(pattern).map(String::from));
+        Some(Pattern {
+            start,
+            glob: glob::Pattern::new(&whole.collect::<Vec<_>>().join("/")).ok()?,
+        })
+    };
+    gate.artifacts.iter().filter_map(from_root).collect()
+}
+
+/// Has `copy` put the `files`, each of which has a size and a source, in a folder beside the gate's
+/// `log`, and lists the copies. Trouble here is only a warning.
+pub(super) fn keep<Source>(
+    gate: &Gate,
+    files: Result<BTreeMap<RepoPath, (u64, Source)>>,
+    log: &Path,
+    events: &dyn Emit,
+    copy: impl FnOnce(&[(Source, PathBuf)]) -> Result<()>,
+) -> Vec<String> {
+    let (folder, mut wanted) = (log.with_extension("artifacts"), Vec::new());
+    let (mut room, mut left_out) = (MAX_BYTES, Vec::new());
+    let copied = files.and_then(|files| {
+        for (path, (size, source)) in files {
+            match room.checked_sub(size).filter(|_| wanted.len() < MAX_FILES) {
+                Some(left) => {
+                    room = left;
+                    wanted.push((source, folder.join(path.as_path())));
+                }
+                None => left_out.push(path.to_path_buf()),
+            }
+        }
+        copy(&wanted)
+    });
+    let warn = |what| events.warn(format!("gate `{}`: {what}", gate.name));
+    if let Err(error) = copied {
+        warn(format!("not all of its artifacts are kept: {error}"));
+    } else if !left_out.is_empty() {
+        let limit = format!("{} MiB in {MAX_FILES} files", MAX_BYTES >> 20);
+        warn(format!("artifacts beyond the limit of {limit} are not kept{}", listed(&left_out)));
+    }
+    wanted.iter().filter(|(_, to)| to.exists()).map(|(_, to)| to.to_string_lossy().into()).collect()
+}
+
+/// Keeps the files that the gate has written in its `slot` since it `began`.
+pub(super) fn keep_from_slot(
+    gate: &Gate,
+    (slot, began): (&Path, Time),
+    log: &Path,
+    events: &dyn Emit,
+) -> Vec<String> {
+    let files = Dir::open(slot).and_then(|top| written(gate, &top, began));
+    let files = files.map(|it| {
+        it.into_iter().map(|(path, size)| (path.clone(), (size, (path, size)))).collect()
+    });
+    keep(gate, files, log, events, |wanted| {
+        let top = Dir::open(slot)?;
+        wanted.iter().try_for_each(|((path, size), to)| copy(&top, path, *size, to))
+    })
 }
 
 /// The plain files that match a pattern, or are in a folder that does, with their sizes. No link is
 /// followed, and a file in a `keep` folder from an earlier run does not count.
 fn written(gate: &Gate, top: &Dir, began: Time) -> Result<BTreeMap<RepoPath, u64>> {
-    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-    let dir = gate.dir.to_string_lossy();
     let mut found = BTreeMap::new();
-    for pattern in &gate.artifacts {
-        let names = |text| str::split(text, '/').filter(|name| !matches!(*name, "" | "."));
-        let fixed = names(pattern).take_while(|name| !name.contains(['*', '?', '[']));
-        let start = RepoPath::new(names(&dir).chain(fixed).collect::<Vec<_>>().join("/"));
-        let whole = names(&dir).map(Pattern::escape).chain(names(pattern).map(String::from));
-        let Ok(pattern) = Pattern::new(&whole.collect::<Vec<_>>().join("/")) else { continue };
-        let matches = |path: RepoPath| pattern.matches_path_with(path.as_path(), options);
-        let starts = if start.is_root() {
-            crate::snapshot::list(top, &start)?.into_iter().map(|it| it.path).collect()
+    for pattern in patterns(gate) {
+        let starts = if pattern.start.is_root() {
+            crate::snapshot::list(top, &pattern.start)?.into_iter().map(|it| it.path).collect()
         } else {
-            vec![start]
+            vec![pattern.start.clone()]
         };
         for start in starts.iter().filter(|start| start.is_safe()) {
             let files = files_within(top, start)?.into_iter().filter(|file| {
                 file.stat.kind == FileKind::File
                     && file.stat.stamp.changed > began
-                    && file.path.ancestors().chain([file.path.clone()]).any(matches)
+                    && pattern.matches(&file.path)
             });
             found.extend(files.map(|file| (file.path, file.stat.size)));
         }

@@ -55,21 +55,20 @@ impl<'a> Judge<'a> {
     /// A plan's key, joined with all else that bears on the verdict of one of its gates.
     pub(super) fn key_here(&self, gate: &Gate, plan_key: &str) -> Result<String> {
         let Preparation { settings, extras, .. } = self.preparation;
-        let environment = Environment::allowed(&settings.pass_env, gate.network);
-        Ok(key_of(&(
-            plan_key,
-            &gate.name,
-            self.sandbox.name(),
-            settings,
-            environment,
-            extras.fingerprint()?,
-        )))
+        let environment = Environment::allowed(&settings.passed_to(gate), gate.network);
+        let place = match self.cluster.filter(|_| gate.remote) {
+            Some(cluster) => key_of(&cluster.settings),
+            None => self.sandbox()?.name().to_owned(),
+        };
+        Ok(key_of(&(plan_key, &gate.name, place, settings, environment, extras.fingerprint()?)))
     }
     pub(super) fn cache_for(&self, plan: &GatePlan, plan_key: &str) -> Result<PlanCache<'a>> {
         // The plan's key has the base's files, and a gate may have read its history too.
         let plan_key = &format!("{plan_key} {}", self.preparation.own.head);
         let key = |gate: &Gate| self.key_here(gate, plan_key);
-        let keys = plan.gates().iter().map(|gate| gate.cache.then(|| key(gate)).transpose());
+        // A cluster has a cache of its own, which knows all that it was sent.
+        let keys =
+            plan.gates().iter().map(|it| (it.cache && !it.remote).then(|| key(it)).transpose());
         Ok(PlanCache { history: &self.site.history, keys: keys.collect::<Result<_>>()? })
     }
 }

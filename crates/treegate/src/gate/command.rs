@@ -1,12 +1,13 @@
 //! Running one gate's command, and turning what it did into a report.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Instant;
 
-use super::{Judge, Subject};
+use super::{Judge, Subject, artifacts};
 use crate::config::{Gate, View};
 use crate::error::{Result, listed};
-use crate::event::EventKind;
+use crate::event::{Emit, EventKind};
 use crate::fs;
 use crate::ids::StepId;
 use crate::path::RepoPath;
@@ -15,7 +16,7 @@ use crate::pool::{Confined, Lease, Preparation, Ran};
 use crate::process::{Exit, Log};
 use crate::report::{GateReport, GateStatus};
 
-const EDITS_NEVER_LAND: &str = "a gate's edits never land. Have the step format files and update lock \
+pub(super) const EDITS_NEVER_LAND: &str = "a gate's edits never land. Have the step format files and update lock \
      files, or add a [[fixer]] that does";
 
 impl<'a> Judge<'a> {
@@ -60,7 +61,14 @@ impl<'a> Judge<'a> {
         // A gate that removes its own slot has altered it too.
         let altered = lease.mirror.altered(ran.writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
         let (status, reason) = verdict(gate, &ran.exit, &altered);
-        let artifacts = began.map(|began| self.keep_artifacts(gate, lease, began, log.path()));
+        let artifacts = began.map(|began| {
+            artifacts::keep_from_slot(
+                gate,
+                (lease.path(), began),
+                log.path(),
+                self.preparation.events,
+            )
+        });
         let hint = if altered.is_empty() {
             reason.as_ref().and_then(|_| self.explain(gate, &ran, &log, lease))
         } else {
@@ -90,32 +98,34 @@ impl<'a> Judge<'a> {
         lease: &mut Lease,
     ) -> Result<(Ran, Log<'a>)> {
         let (repo, Preparation { logs, events, cancel, .. }) = (&self.site.repo, &self.preparation);
-        fs::own_dir(logs)?;
-        let file = logs.join(format!("{}-{}.log", fs::list(logs).len() + 1, StepId::new(name)));
-        let mut log = Log::create(&file, *events)?;
-        events
-            .emit(EventKind::LogStarted { name: name.into(), log: file.to_string_lossy().into() });
+        let (sandbox, mut log) = (self.sandbox()?, open_log(logs, name, *events)?);
         let Subject { base, candidate, .. } = subject;
-        let differences = repo.diff(Some(&repo.tree_of(base)?), &repo.tree_of(candidate)?)?;
-        let changed: Vec<_> =
-            differences.iter().flat_map(|it| [it.path.as_bytes(), b"\0"]).collect();
-        let files = &[("TREEGATE_CHANGED", &changed.concat()[..])];
+        let files = &[("TREEGATE_CHANGED", &subject.changed_paths(repo)?[..])];
         variables.push(("TREEGATE_BASE".into(), base.as_str().into()));
 
         lease.lend(if gate.view == View::Staged { base } else { candidate })?;
         lease.mirror.expose();
-        let command = Confined { sandbox: self.sandbox, gate, variables, files };
+        let command = Confined { sandbox, gate, variables, files };
         let ran = lease.run_confined(command, &log, &self.preparation);
         cancel.check()?;
-        if !self.sandbox.can_mount() {
+        if !sandbox.can_mount() {
             log.replace_path(lease.path(), &repo.work_tree)?;
         }
         Ok((ran, log))
     }
 }
 
+/// A new log in the folder `logs`, for the gate or the fixer called `name`.
+pub(super) fn open_log<'a>(logs: &Path, name: &str, events: &'a dyn Emit) -> Result<Log<'a>> {
+    fs::own_dir(logs)?;
+    let file = logs.join(format!("{}-{}.log", fs::list(logs).len() + 1, StepId::new(name)));
+    let log = Log::create(&file, events)?;
+    events.emit(EventKind::LogStarted { name: name.into(), log: file.to_string_lossy().into() });
+    Ok(log)
+}
+
 /// The report of a gate that `failed` and then `passed`. It keeps the failure's output.
-fn flaky(failed: GateReport, passed: GateReport) -> GateReport {
+pub(super) fn flaky(failed: GateReport, passed: GateReport) -> GateReport {
     GateReport {
         status: GateStatus::Flaky,
         reason: failed.reason.map(|reason| format!("{reason}, and passed when it ran again")),

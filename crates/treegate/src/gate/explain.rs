@@ -4,10 +4,12 @@
 use super::Judge;
 use crate::config::Gate;
 use crate::error::listed;
+use crate::git::Repo;
 use crate::path::RepoPath;
-use crate::pool::{Lease, Ran};
+use crate::pool::{Lease, Preparation, Ran};
 use crate::process::Log;
 use crate::sandbox::{self, Failed};
+use crate::worktree::WorktreeExtras;
 
 impl Judge<'_> {
     pub(super) fn explain(
@@ -18,51 +20,56 @@ impl Judge<'_> {
         lease: &Lease,
     ) -> Option<String> {
         let output = &[log.failure_excerpt().ok()?, log.ends(8 << 10).ok()?].join("\n");
-        let absent = &self.preparation.extras.absent_submodules;
-        let about_submodules = (!absent.is_empty()).then(|| {
-            let paths: Vec<_> = absent.iter().map(RepoPath::to_path_buf).collect();
+        let Preparation { extras, sandbox, .. } = self.preparation;
+        let missed =
+            missed_file(output, &self.site.repo, extras, &|it| lease.mirror.find(it).is_some());
+        let hint = missed.map(|path| {
             format!(
-                "these submodules are not initialised in your checkout, so gates find them empty{}. \
-                 To get them: git submodule update --init --recursive",
-                listed(&paths)
+                "your checkout has {path}, but git ignores it, so gates do not. Have `setup` under [worktrees] \
+                 make it, or name it in .worktreeinclude to have it copied"
             )
         });
-        let (sandbox, environment) = (self.sandbox, &ran.environment);
-        let hint = self.ignored_file(output, lease).or_else(|| {
-            sandbox::hint(&Failed { output, sandbox, network: gate.network, environment })
-        });
-        let hints: Vec<_> = hint.into_iter().chain(about_submodules).collect();
+        let (network, environment) = (gate.network, &ran.environment);
+        let hint = hint
+            .or_else(|| sandbox::hint(&Failed { output, sandbox: sandbox?, network, environment }));
+        let hints: Vec<_> = hint.into_iter().chain(absent_submodules(extras)).collect();
         (!hints.is_empty()).then(|| hints.join("\n"))
     }
+}
 
-    /// If the output says that something is missing which the checkout has and git ignores.
-    fn ignored_file(&self, output: &str, lease: &Lease) -> Option<String> {
-        let root = format!("{}/", self.site.repo.work_tree.display());
-        let complains = |line: &&str| {
-            let signs = [
-                "no such file",
-                "not found",
-                "cannot find",
-                "cannot open",
-                "enoent",
-                "does not exist",
-            ];
-            signs.iter().any(|sign| line.to_lowercase().contains(sign))
-        };
-        let words =
-            output.lines().filter(complains).flat_map(|it| it.split([' ', '\'', '"', '`', ':']));
-        let named: Vec<_> = words
-            .map(|it| RepoPath::new(it.trim_start_matches(&root).trim_start_matches("./")))
-            .collect();
-        let is_missed = |path: &&RepoPath| {
-            let exists = |it: &RepoPath| self.site.repo.work_tree.join(it.as_path()).exists();
-            named.iter().any(|it| it.is_within(path) && exists(it))
-                && lease.mirror.find(path).is_none()
-        };
-        let path = self.preparation.extras.ignored.iter().find(is_missed)?;
-        Some(format!(
-            "your checkout has {path}, but git ignores it, so gates do not. Have `setup` under [worktrees] \
-             make it, or name it in .worktreeinclude to have it copied"
-        ))
-    }
+pub(super) fn absent_submodules(extras: &WorktreeExtras) -> Option<String> {
+    let paths: Vec<_> = extras.absent_submodules.iter().map(RepoPath::to_path_buf).collect();
+    (!paths.is_empty()).then(|| {
+        format!(
+            "these submodules are not initialised in your checkout, so gates find them empty{}. \
+             To get them: git submodule update --init --recursive",
+            listed(&paths)
+        )
+    })
+}
+
+/// What the `output` says is missing, if the checkout has that, git ignores it, and the gate has
+/// not been given it.
+pub(super) fn missed_file<'a>(
+    output: &str,
+    repo: &Repo,
+    extras: &'a WorktreeExtras,
+    is_given: &dyn Fn(&RepoPath) -> bool,
+) -> Option<&'a RepoPath> {
+    let root = format!("{}/", repo.work_tree.display());
+    let complains = |line: &&str| {
+        let signs =
+            ["no such file", "not found", "cannot find", "cannot open", "enoent", "does not exist"];
+        signs.iter().any(|sign| line.to_lowercase().contains(sign))
+    };
+    let words =
+        output.lines().filter(complains).flat_map(|it| it.split([' ', '\'', '"', '`', ':']));
+    let named: Vec<_> = words
+        .map(|it| RepoPath::new(it.trim_start_matches(&root).trim_start_matches("./")))
+        .collect();
+    let is_missed = |path: &&RepoPath| {
+        let exists = |it: &RepoPath| repo.work_tree.join(it.as_path()).exists();
+        named.iter().any(|it| it.is_within(path) && exists(it)) && !is_given(path)
+    };
+    extras.ignored.iter().find(is_missed)
 }

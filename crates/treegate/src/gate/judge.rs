@@ -1,17 +1,19 @@
-//! Running gate plans on one tree. Each plan starts in a slot that has been reset.
+//! Running gate plans on one tree: which gates run, in which order, and by which runner.
 
 use super::Passes;
+use super::local::Local;
 use crate::config::Gate;
 use crate::error::{Error, Result};
-use crate::event::{Emit, EventKind, Stage, stage};
+use crate::event::{Emit, EventKind};
+use crate::git::Repo;
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Lease, Pool, Preparation, Role, SlotState};
+use crate::pool::{Lease, Pool, Preparation};
+use crate::remote::Cluster;
 use crate::report::{GateReport, GateStatus};
 use crate::sandbox::Sandbox;
 use crate::site::Site;
-use crate::snapshot::Placed;
 
 const EARLIER_FAILURE: Option<&str> = Some("an earlier gate failed");
 
@@ -19,13 +21,21 @@ const EARLIER_FAILURE: Option<&str> = Some("an earlier gate failed");
 pub(crate) struct Judge<'a> {
     pub site: &'a Site,
     pub pool: &'a Pool,
-    pub sandbox: &'a Sandbox,
+    /// Where the remote gates run, if there are any.
+    pub cluster: Option<&'a Cluster>,
     pub passes: &'a Passes,
     /// True while the worker is still at work, and has asked for the verdict.
     pub is_early: bool,
     pub run: &'a RunId,
     pub preparation: Preparation<'a>,
     pub on_lease: Box<dyn Fn(&Lease) + 'a>,
+}
+
+/// A place where the gates of one plan run: this machine, or a cluster.
+pub(super) trait Runner {
+    /// Runs `gate`, with its retries. The gates that it needs have been given to this runner before.
+    /// An error is no verdict on the change.
+    fn run(&mut self, gate: &Gate, events: &dyn Emit) -> Result<GateReport>;
 }
 
 /// What gates are shown.
@@ -41,9 +51,20 @@ impl Subject {
     pub fn unchanged(commit: &CommitId) -> Self {
         Self { candidate: commit.clone(), base: commit.clone() }
     }
+
+    /// What `TREEGATE_CHANGED` holds.
+    pub(super) fn changed_paths(&self, repo: &Repo) -> Result<Vec<u8>> {
+        let differences =
+            repo.diff(Some(&repo.tree_of(&self.base)?), &repo.tree_of(&self.candidate)?)?;
+        Ok(differences
+            .iter()
+            .flat_map(|it| [it.path.as_bytes(), b"\0"])
+            .collect::<Vec<_>>()
+            .concat())
+    }
 }
 
-/// The slot in which one subject is judged. It is leased when the first gate runs.
+/// The slot in which one subject is judged. It is leased when the first local gate runs.
 pub(crate) struct GateSlot<'a> {
     judge: &'a Judge<'a>,
     subject: &'a Subject,
@@ -55,25 +76,23 @@ impl<'a> Judge<'a> {
         GateSlot { judge: self, subject, lease: None }
     }
 
-    /// Brings the `held` slot, or else a new one, to the candidate. It then holds nothing that a
-    /// command wrote, except in its `keep` folders and its cache.
-    pub(super) fn reset(
-        &self,
-        held: Option<Lease>,
-        subject: &Subject,
-        gates: &[Gate],
-    ) -> Result<(Lease, Placed)> {
-        stage(self.preparation.events, Stage::Lease, || {
-            let (mut lease, placed) = self.pool.ready(
-                (Role::Gate, self.run),
-                held,
-                (&subject.candidate, gates.iter().any(|gate| !gate.writable.is_empty())),
-                &self.preparation,
-            )?;
-            lease.enter(SlotState::InUse(self.run.clone()))?;
-            (self.on_lease)(&lease);
-            Ok((lease, placed))
-        })
+    /// What confines the commands that run on this machine.
+    pub(super) fn sandbox(&self) -> Result<&'a Sandbox> {
+        self.preparation.sandbox.ok_or_else(|| Error::refused("no sandbox was chosen"))
+    }
+
+    #[cfg(feature = "remote")]
+    fn remote_runner(
+        &'a self,
+        subject: &'a Subject,
+        plan: (&'a GatePlan, &'a [bool]),
+    ) -> Option<Box<dyn Runner + 'a>> {
+        Some(Box::new(super::remote::Remote::new(self, self.cluster?, subject, plan)))
+    }
+
+    #[cfg(not(feature = "remote"))]
+    fn remote_runner(&self, _: &Subject, _: (&GatePlan, &[bool])) -> Option<Box<dyn Runner>> {
+        None
     }
 }
 
@@ -135,25 +154,24 @@ impl<'a> GateSlot<'a> {
         let wanted = touched.iter().zip(&cached).map(|(touched, pass)| *touched && pass.is_none());
         let runs = plan.with_needed(wanted.collect());
 
-        let (mut reports, mut is_reset) = (Vec::<GateReport>::new(), false);
-        let mut setup_failure: Option<GateReport> = None;
-        for ((gate, runs), cached) in plan.gates().iter().zip(runs).zip(cached) {
+        let mut local = Local::new(judge, self.subject, plan, &mut self.lease);
+        let (mut remote, mut reports) =
+            (judge.remote_runner(self.subject, (plan, &runs)), Vec::new());
+        for (index, (gate, cached)) in plan.gates().iter().zip(cached).enumerate() {
             let report = if let Some(reason) = reason_to_skip(gate, plan, &reports) {
                 plan.skipped(gate, Some(reason))
-            } else if let Some(failure) = setup_failure.clone().filter(|_| runs) {
-                let GateReport { name, severity, .. } = plan.skipped(gate, None);
-                GateReport { name, severity, ..failure }
-            } else if runs {
-                let (blank, subject) = (plan.skipped(gate, None), self.subject);
-                match self.lease(plan, !is_reset) {
-                    Ok(lease) => {
-                        is_reset = true;
-                        events.emit(EventKind::GateStarted { name: blank.name.clone() });
-                        let report = judge.run_gate(gate, plan, subject, lease, blank)?;
-                        judge.note_verdict(gate, plan, &tree, &report).map(|()| report)?
-                    }
-                    Err(error) => setup_failure.insert(failed_setup(error, blank)?).clone(),
+            } else if runs[index] {
+                if gate.remote && !plan.needs_slot_after(index, &runs) {
+                    (!reports.iter().any(GateReport::blocks)).then(|| local.keep_builds());
+                    local.step_aside();
                 }
+                let runner: &mut dyn Runner = match &mut remote {
+                    _ if !gate.remote => &mut local,
+                    Some(remote) => &mut **remote,
+                    None => return Err(Error::refused("no cluster was chosen")),
+                };
+                let report = runner.run(gate, events)?;
+                judge.note_verdict(gate, plan, &tree, &report).map(|()| report)?
             } else {
                 cached.unwrap_or(plan.skipped(gate, Some("the change touches none of its paths")))
             };
@@ -164,40 +182,20 @@ impl<'a> GateSlot<'a> {
             judge.passes.insert_early(key.clone(), reports.clone());
         }
         if !reports.iter().any(GateReport::blocks) {
-            let layered = self.lease.take_if(|lease| is_reset && lease.is_layered());
-            // The base is only a cache, so this changes no verdict.
-            let _ = layered.map(|lease| lease.release_after_pass(judge.preparation.extras));
+            local.keep_builds();
             cache.store(&reports)?;
             judge.passes.insert(key, reports.clone());
         }
         Ok(reports)
-    }
-
-    fn lease(&mut self, plan: &GatePlan, reset: bool) -> Result<&mut Lease> {
-        let lease = match self.lease.take() {
-            Some(lease) if !reset => lease,
-            held => self.judge.reset(held, self.subject, plan.gates())?.0,
-        };
-        Ok(self.lease.insert(lease))
     }
 }
 
 /// Why `gate` cannot run after the gates that gave the `earlier` reports, if it cannot.
 fn reason_to_skip(gate: &Gate, plan: &GatePlan, earlier: &[GateReport]) -> Option<&'static str> {
     let mut failed = plan.gates().iter().zip(earlier).filter(|(_, report)| report.blocks());
-    if !plan.keep_going {
-        return failed.next().and(EARLIER_FAILURE);
-    }
-    let needed = plan.alone(gate);
-    let is_needed = |name: &String| needed.gates().iter().any(|it| it.name == *name);
-    failed.any(|(other, _)| is_needed(&other.name)).then_some("a gate that it needs failed")
-}
-
-/// The candidate's own files can break `setup`, and a gate that could not run has failed.
-fn failed_setup(error: Error, blank: GateReport) -> Result<GateReport> {
-    let Error::SetupFailed { reason, output, .. } = error else { return Err(error) };
-    let reason = Some(format!("could not run, because setup {reason}"));
-    Ok(GateReport { status: GateStatus::Failed, reason, output, ..blank })
+    let reason =
+        if plan.keep_going { Some("a gate that it needs failed") } else { EARLIER_FAILURE };
+    reason.filter(|_| failed.any(|(other, _)| plan.is_stopped_by(gate, other)))
 }
 
 /// The reports of several plans, by the name of their gate.

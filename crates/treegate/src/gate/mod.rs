@@ -7,7 +7,10 @@ mod command;
 mod explain;
 mod fix;
 mod judge;
+mod local;
 mod passed;
+#[cfg(feature = "remote")]
+mod remote;
 
 pub(crate) use blame::WithoutChange;
 pub(crate) use cache::Passes;

@@ -17,6 +17,16 @@ impl Hash {
         }
     }
 
+    /// The least that a repository's `config` has to say.
+    pub fn least_config(self) -> &'static str {
+        match self {
+            Self::Sha1 => "[core]\nrepositoryformatversion = 0\n",
+            Self::Sha256 => {
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+            }
+        }
+    }
+
     /// The digest of `pieces`, one after the other.
     pub fn of(self, pieces: &[&[u8]]) -> Vec<u8> {
         fn digest<D: Digest>(pieces: &[&[u8]]) -> Vec<u8> {

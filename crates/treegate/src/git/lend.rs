@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{Hash, Repo};
+use super::Repo;
 use crate::error::{Context, Result};
 use crate::fs::{self, Dir, FileKind};
 use crate::ids::{CommitId, ObjectId, short_name};
@@ -43,12 +43,7 @@ impl Repo {
             borrowed.push(link_to(&folder, links)?);
         }
         let borrowed = borrowed.iter().map(|folder| folder.as_os_str().as_bytes());
-        let format = match self.hash {
-            Hash::Sha1 => "[core]\nrepositoryformatversion = 0\n",
-            Hash::Sha256 => {
-                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
-            }
-        };
+        let format = self.hash.least_config();
         let copy = |name| Some((name, std::fs::read(self.common_dir.join(name)).ok()?));
         let files = [
             ("HEAD", format!("{head}\n").into_bytes()),

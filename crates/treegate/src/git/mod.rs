@@ -30,6 +30,8 @@ mod patch;
 mod programs;
 mod refs;
 mod settings;
+#[cfg(feature = "remote")]
+mod shallow;
 mod sparse;
 mod tree;
 mod users_index;

@@ -299,7 +299,14 @@ fn fill(
         stage(runtime, Stage::Setup, || {
             worktree::run_setup(setup, &log, runtime, |log| {
                 let (argv, streams) = (&setup.argv(), Streams::Log(log));
-                let launch = Launch { argv, dir: &worktree.root, env: &env, streams, limits };
+                let launch = Launch {
+                    argv,
+                    dir: &worktree.root,
+                    env: &env,
+                    secrets: &config.sandbox.secrets,
+                    streams,
+                    limits,
+                };
                 Ok(confinement.run(&launch, |policy| confinement.with_own_settings(policy)))
             })
         })?;

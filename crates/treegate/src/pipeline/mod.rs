@@ -152,6 +152,11 @@ impl Pipeline {
         Self { template: self.template.sandbox(backend), ..self }
     }
 
+    /// Whether remote gates run on this machine instead. They never do so unasked.
+    pub fn local(self, local: bool) -> Self {
+        Self { template: self.template.local(local), ..self }
+    }
+
     /// Whether workers run inside the fence, where there is one. They do by default.
     pub fn fence(self, fence: bool) -> Self {
         Self { template: self.template.fence(fence), ..self }

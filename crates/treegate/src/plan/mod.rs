@@ -4,6 +4,7 @@
 //! about a tree and a whole plan, and [`GatePlan::key`] is the only name under which it is shared.
 
 mod blind;
+mod place;
 mod select;
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use crate::config::Gate;
 use crate::error::Result;
 use crate::ids::{TreeId, key_of};
 use crate::path::RepoPath;
-use crate::report::{GateReport, GateStatus};
+use crate::report::{GateReport, GateStatus, Severity};
 
 /// The variable that holds a pipeline step's value of `each`.
 pub(crate) const ITEM: &str = "TREEGATE_ITEM";
@@ -43,7 +44,7 @@ pub(crate) enum Waiver {
     NoGatesDefined,
 }
 
-/// Gates that run one after the other in one slot.
+/// Gates that run one after the other. The local ones share a slot.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct GatePlan {
     /// Each comes after those that it needs.
@@ -65,6 +66,10 @@ impl Gating {
         }
     }
 
+    pub fn gates(&self) -> impl Iterator<Item = &Gate> {
+        self.plans().iter().flat_map(GatePlan::gates)
+    }
+
     /// Gives the gates of every plan these variables too.
     pub fn with_variables(mut self, variables: &[(String, String)]) -> Self {
         if let Self::Plans(plans) = &mut self {
@@ -82,8 +87,8 @@ impl Gating {
 
     /// A warning for each gate that would not see the change that it seems meant to judge.
     pub fn warnings(&self) -> Vec<String> {
-        let gates = self.plans().iter().flat_map(GatePlan::gates);
-        let warnings: std::collections::BTreeSet<_> = gates.filter_map(blind::warning).collect();
+        let warnings: std::collections::BTreeSet<_> =
+            self.gates().filter_map(blind::warning).collect();
         warnings.into_iter().collect()
     }
 
@@ -144,6 +149,17 @@ impl GatePlan {
         GateReport { name, ..skipped(gate, reason) }
     }
 
+    /// The report of a gate that is about to run under the backend called `sandbox`.
+    pub fn blank(&self, gate: &Gate, sandbox: &str) -> GateReport {
+        GateReport { sandbox: Some(sandbox.into()), ..self.skipped(gate, None) }
+    }
+
+    /// Whether `gate` is skipped once the `earlier` one has failed.
+    pub fn is_stopped_by(&self, gate: &Gate, earlier: &Gate) -> bool {
+        earlier.severity == Severity::Error
+            && (!self.keep_going || self.alone(gate).gates.iter().any(|it| it.name == earlier.name))
+    }
+
     /// The plan up to the gate called `last`, which then runs whatever its `paths`.
     pub fn up_to(&self, last: &str) -> Option<Self> {
         let mut plan = self.clone();
@@ -175,6 +191,7 @@ fn skipped(gate: &Gate, reason: Option<&str>) -> GateReport {
         hint: None,
         log: None,
         duration_ms: 0,
+        sandbox: None,
         fails_without_change: None,
         artifacts: Vec::new(),
     }

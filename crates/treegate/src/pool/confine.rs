@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::view::View;
 use super::{Lease, Preparation};
-use crate::config::{Backend, Gate};
+use crate::config::{Backend, Gate, Secrets};
 use crate::error::{Context, Result};
 use crate::fs;
 use crate::process::{Exit, Log};
@@ -51,7 +51,7 @@ impl Lease {
         with: &Preparation<'_>,
     ) -> Ran {
         let Confined { sandbox, gate, .. } = command;
-        let mut environment = Environment::allowed(&with.settings.pass_env, gate.network);
+        let mut environment = Environment::allowed(&with.settings.passed_to(gate), gate.network);
         let mounted = AtomicBool::new(false);
         let mut run = || {
             let seen =
@@ -101,7 +101,8 @@ impl Lease {
     ) -> Result<(Policy, View)> {
         let Confined { sandbox, gate, .. } = *command;
         let tools = Some(&*environment).filter(|_| !sandbox.is(Backend::Container));
-        let mut policy = self.policy(tools, &with.settings.readable, &gate.writable)?;
+        let mut policy =
+            self.policy(tools, &with.settings.readable, &gate.writable, &with.settings.secrets)?;
         let view = match sandbox.can_mount() {
             true => self.mounted_view(&mut policy, with.extras)?,
             false => self.plain_view(&mut policy)?,
@@ -164,6 +165,7 @@ impl Lease {
         tools: Option<&Environment>,
         readable: &[PathBuf],
         writable: &[PathBuf],
+        secrets: &Secrets,
     ) -> Result<Policy> {
         let (repo, pool, mut policy) = (&self.pool.site.repo, &self.pool.root, Policy::default());
         policy.hide_credentials();
@@ -189,6 +191,7 @@ impl Lease {
             }
             policy.set(&path, Access::Write);
         }
+        secrets.files.iter().for_each(|file| policy.set(&configured(file), Access::Hidden));
         Ok(policy)
     }
 }

@@ -289,7 +289,14 @@ impl Lease {
             let Some((sandbox, packages)) = confinement else {
                 let env = &[with.variables, &self.variables(seen)?].concat();
                 let (argv, limits) = (&command.argv(), self.limits(None, with.cancel));
-                let launch = Launch { argv, dir: seen, env, streams: Streams::Log(log), limits };
+                let launch = Launch {
+                    argv,
+                    dir: seen,
+                    env,
+                    secrets: &with.settings.secrets,
+                    streams: Streams::Log(log),
+                    limits,
+                };
                 return Ok(self.confinement(with.fence).run(&launch, |policy| {
                     policy.take_within(&checkout);
                     policy.show(&self.tmp(), &self.tmp(), crate::sandbox::Access::Write);

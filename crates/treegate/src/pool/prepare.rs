@@ -57,7 +57,7 @@ pub(crate) struct Preparation<'a> {
 
 impl Preparation<'_> {
     /// What a slot holds of `tree`. That always includes whatever differs from the user's own files.
-    pub(super) fn visible(&self, repo: &Repo, tree: &TreeId) -> Result<TreeId> {
+    pub fn visible(&self, repo: &Repo, tree: &TreeId) -> Result<TreeId> {
         let Some(cone) = &self.cone else { return Ok(tree.clone()) };
         let own =
             [&self.own.tree, &repo.tree_of(&self.own.head)?].map(|own| repo.diff(Some(own), tree));

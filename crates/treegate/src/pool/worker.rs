@@ -34,8 +34,12 @@ impl Lease {
         allowance: Allowance<'_>,
     ) -> Result<io::Result<Exit>> {
         let (settings, tools) = (allowance.settings, Environment::allowed(&[], true));
-        let mut policy =
-            self.policy(Some(&tools), &settings.worker_readable, &settings.worker_writable)?;
+        let mut policy = self.policy(
+            Some(&tools),
+            &settings.worker_readable,
+            &settings.worker_writable,
+            &settings.secrets,
+        )?;
         let view = self.mounted_view(&mut policy, allowance.extras)?;
         if let Ok(inside) = allowance.logs.strip_prefix(view.root.join(".git"))
             && Dir::open(&self.git().git_dir)?

@@ -151,7 +151,12 @@ impl Place<'_> {
             Ok(passed) if passed.changes().len() == judged => (Verdict::Passed, Ok(passed)),
             Ok(passed) => (Verdict::OthersFailed, Ok(passed)),
             Err(Stopped { stop: stop @ Stop::GateFailed(_), .. }) => (Verdict::Failed, Err(stop)),
-            Err(stopped) if index == 0 && !cancel.is_cancelled() => return Err(stopped.stop),
+            // With a cluster that is down, it is of no use for each to find that out in turn.
+            Err(Stopped { stop, .. })
+                if (index == 0 || stop.is_outage()) && !cancel.is_cancelled() =>
+            {
+                return Err(stop);
+            }
             Err(stopped) => {
                 let mut locked = self.queue.lock()?;
                 // Whether it really stops there shows only once those ahead have landed or left.

@@ -10,7 +10,7 @@ use super::worker::WorkerKind;
 use super::{Destination, RunSpec, StopListener, reclaim};
 use crate::agent::Agent;
 use crate::cancel::CancelToken;
-use crate::config::Config;
+use crate::config::{Config, REMOTE};
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::gate::Passes;
@@ -20,6 +20,7 @@ use crate::ids::{CommitId, RunId};
 use crate::plan::{self, Gating};
 use crate::pool::Role;
 use crate::queue::Arrival;
+use crate::remote::Cluster;
 use crate::report::{AgentReport, Land, Report};
 use crate::runtime::Runtime;
 use crate::sandbox::{Fence, Sandbox};
@@ -52,8 +53,10 @@ pub(super) struct Frozen {
 
 pub(super) struct Gates {
     pub gating: Gating,
-    /// It is `None` if neither a gate nor a fixer is to run.
+    /// It is `None` if neither a gate nor a fixer is to run on this machine.
     pub sandbox: Option<Sandbox>,
+    /// It is `None` if no gate is to run on a cluster.
+    pub cluster: Option<Cluster>,
     pub passes: Passes,
 }
 
@@ -100,16 +103,18 @@ impl Frozen {
         let step = &spec.step;
         let (gating, left_out) =
             plan::select(config.gates(), &step.gates, &spec.selections(), spec.waiver())?;
+        let gating = gating.placed(step.local);
+        let cluster = settle_cluster(runtime, &gating, &config)?;
         let has_fixers =
             config.fixers().next().is_some() && (spec.undoes.is_none() || worker.is_some());
-        let has_gates = gating.waiver().is_none() || has_fixers;
+        let needs_sandbox = gating.gates().any(|gate| !gate.remote) || has_fixers;
         let pool = runtime.pool(&config)?;
         let role = worker.map(|_| if is_confined { Role::Confined } else { Role::Work });
-        let roles = role.into_iter().chain(has_gates.then_some(Role::Gate));
+        let roles = role.into_iter().chain(needs_sandbox.then_some(Role::Gate));
         pool.look_ahead(
             roles.filter(|role| *role == Role::Work || !pool.has_slot(Role::Base)).collect(),
         );
-        let (head, sandbox) = look_around(runtime, &spec, &config, has_gates)?;
+        let (head, sandbox) = look_around(runtime, &spec, &config, needs_sandbox)?;
 
         let confinement = is_confined.then(|| runtime.backends.confinement()).transpose()?;
 
@@ -123,7 +128,7 @@ impl Frozen {
             will_queue.then(|| Arrival::announce(&destination.lane, &id)).transpose()?.into();
         let variables = variables(&id, &spec, &head.commit);
         let gating = gating.with_variables(&variables).keeping_going(step.keep_going);
-        let gates = Gates { gating, sandbox, passes: Passes::default() };
+        let gates = Gates { gating, sandbox, cluster, passes: Passes::default() };
         let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
         let report = first_report(id, &spec, &head, &destination, &gates);
         let agent_report = agent.as_ref().map(|it| AgentReport::new(&it.name));
@@ -193,6 +198,25 @@ fn settle_agent(
     Ok(Some(Arc::new(agent)))
 }
 
+/// The cluster, if a gate is to run on one. It is first called when there is something to gate, so
+/// that a worker's work is done and kept even while the cluster is down.
+fn settle_cluster(runtime: &Runtime, gating: &Gating, config: &Config) -> Result<Option<Cluster>> {
+    let mut passed = gating.gates().flat_map(|gate| &gate.pass_env).chain(&config.sandbox.pass_env);
+    if let Some(name) = passed.find(|name| config.sandbox.secrets.variables.contains(name)) {
+        return Err(Error::config(format!(
+            "{name} holds the cluster's token, which no gate may have; take it out of `pass_env`"
+        )));
+    }
+    let Some(gate) = gating.gates().find(|gate| gate.remote) else { return Ok(None) };
+    let settings = config.cluster().ok_or_else(|| {
+        Error::config(format!(
+            "gate `{}` is to run on a cluster, and none is named; set `endpoint` under [remote], or run it here with `--local`",
+            gate.name
+        ))
+    })?;
+    Cluster::new(settings, &runtime.site.repo.work_tree).map(Some)
+}
+
 /// Whether the worker is to be confined. An agent is, wherever that works.
 fn settle_confinement(
     runtime: &Runtime,
@@ -221,13 +245,14 @@ fn look_around(
     runtime: &Runtime,
     spec: &RunSpec,
     config: &Config,
-    has_gates: bool,
+    needs_sandbox: bool,
 ) -> Result<(Head, Option<Sandbox>)> {
     let site = &runtime.site;
     // A change that the watcher cannot see must not stay hidden from one run to the next.
     runtime.checkout_cache.lock().unwrap_or_else(PoisonError::into_inner).look_afresh(site.locks());
     std::thread::scope(|scope| {
-        let sandbox = has_gates.then(|| scope.spawn(|| runtime.sandbox(spec.step.sandbox, config)));
+        let sandbox =
+            needs_sandbox.then(|| scope.spawn(|| runtime.sandbox(spec.step.sandbox, config)));
         reclaim(runtime, config, &spec.step.cancel)?;
         let head = site.repo.head()?;
         site.repo.reload_settings();
@@ -254,10 +279,11 @@ fn first_report(
     gates: &Gates,
 ) -> Report {
     let argv = spec.task.as_ref().map(Task::argv).unwrap_or_default();
+    let remote = gates.cluster.as_ref().map(|_| REMOTE);
     Report {
         land: destination.land,
         branch: spec.step.branch.clone(),
-        sandbox: gates.sandbox.as_ref().map(|sandbox| sandbox.name().to_owned()),
+        sandbox: remote.or(gates.sandbox.as_ref().map(Sandbox::name)).map(String::from),
         no_gates: spec.step.no_gates,
         allow_protected: spec.step.allow_protected,
         pipeline: spec.pipeline.as_ref().map(|pipeline| pipeline.id.clone()),

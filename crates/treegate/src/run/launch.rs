@@ -45,7 +45,14 @@ pub(super) fn launch(working: &Working, program: Program<'_>) -> Result<Exit> {
     }
 
     let limits = lease.limits(run.spec.step.timeout, cancel);
-    let launch = Launch { argv, dir: &dir, env: &env, streams, limits };
+    let launch = Launch {
+        argv,
+        dir: &dir,
+        env: &env,
+        secrets: &run.config.sandbox.secrets,
+        streams,
+        limits,
+    };
     let exit = inquiry::answering(working, || match (&run.confinement, run.slots.extras()) {
         (Some(fence), Some(extras)) => {
             let (settings, backends, logs) =

@@ -26,6 +26,7 @@ pub struct Step {
     pub(crate) retries: Option<u32>,
     pub(crate) require_changes: bool,
     pub(crate) sandbox: Option<Backend>,
+    pub(crate) local: bool,
     pub(crate) fence: bool,
     pub(crate) confine: Option<bool>,
     pub(crate) env: Vec<(String, String)>,
@@ -66,6 +67,7 @@ impl Step {
             retries: None,
             require_changes: false,
             sandbox: None,
+            local: false,
             fence: true,
             confine: None,
             env: Vec::new(),
@@ -162,6 +164,11 @@ impl Step {
     /// What confines the gates.
     pub fn sandbox(self, backend: Backend) -> Self {
         Self { sandbox: Some(backend), ..self }
+    }
+
+    /// Whether remote gates run on this machine instead. They never do so unasked.
+    pub fn local(self, local: bool) -> Self {
+        Self { local, ..self }
     }
 
     /// Whether a command worker and `setup` run inside the fence, where there is one. They do by default.

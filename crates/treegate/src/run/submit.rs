@@ -129,11 +129,13 @@ impl Frozen {
         events: &'a dyn Emit,
         cancel: &'a CancelToken,
     ) -> Result<Option<Judge<'a>>> {
-        let Some(sandbox) = &self.gates.sandbox else { return Ok(None) };
+        if self.gates.sandbox.is_none() && self.gates.cluster.is_none() {
+            return Ok(None);
+        }
         Ok(Some(Judge {
             site: &self.runtime.site,
             pool: &self.slots.pool,
-            sandbox,
+            cluster: self.gates.cluster.as_ref(),
             passes: &self.gates.passes,
             is_early: false,
             run: self.id(),
@@ -161,20 +163,22 @@ impl Frozen {
         let git_variables: Vec<_> = std::env::vars_os()
             .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"))
             .collect();
-        let environment = Environment::allowed(&config.sandbox.pass_env, true);
+        let passed: Vec<_> = change.gating.gates().flat_map(|it| it.pass_env.clone()).collect();
+        let environment =
+            Environment::allowed(&[&config.sandbox.pass_env[..], &passed].concat(), true);
+        let cluster = self.gates.cluster.as_ref().map(|it| &it.settings);
         let class = key_of(&(
             (mode, change.author, git_variables, self.runtime.site.history.path()),
-            (self.gates.sandbox.as_ref().map(|it| it.name()), self.spec.step.fence),
+            (self.gates.sandbox.as_ref().map(|it| it.name()), cluster, self.spec.step.fence),
             (&config.sandbox, &config.worktrees, &config.pool, environment),
             (!config.queue.batch).then_some(self.id()),
         ));
-        let gates = change.gating.plans().iter().flat_map(|plan| plan.gates());
-        let longest_gate = gates.map(|gate| gate.timeout.as_millis()).max();
+        let longest_gate = change.gating.gates().map(|gate| gate.timeout.as_millis()).max();
         Member {
             run: self.id().clone(),
             class: class[..16].to_owned(),
             mode,
-            depth: config.queue.depth.get(),
+            depth: config.queue.depth(cluster.is_some()),
             alone: matches!(change.kind, ChangeKind::Merge { .. }),
             rounds: 0,
             patience_ms: longest_gate.unwrap_or(u128::MAX).clamp(2_000, 10_000) as u64,

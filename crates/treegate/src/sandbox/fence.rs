@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::Policy;
 use super::bubblewrap::{Bubblewrap, isolated, mount_options, run_with_overlays};
+use crate::config::Secrets;
 use crate::process::{Exit, Limits, Streams, Supervised};
 
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub(crate) struct Launch<'a> {
     pub argv: &'a [OsString],
     pub dir: &'a Path,
     pub env: &'a [(String, OsString)],
+    /// The variables of these are taken out of its environment.
+    pub secrets: &'a Secrets,
     pub streams: Streams<'a>,
     pub limits: Limits<'a>,
 }
@@ -62,6 +65,7 @@ impl Launch<'_> {
         let mut supervised = Supervised::new(line, self.streams, self.limits)?;
         supervised.command.current_dir(dir).env("PWD", self.dir);
         supervised.command.env_remove("TREEGATE_FEEDBACK").envs(self.env.iter().cloned());
+        self.secrets.variables.iter().for_each(|name| _ = supervised.command.env_remove(name));
         Ok(supervised)
     }
 }

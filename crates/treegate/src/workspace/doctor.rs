@@ -9,6 +9,7 @@ use crate::error::{Result, listed};
 use crate::git::{Registration, Repo};
 use crate::pool::is_slot;
 use crate::process::shell_quote;
+use crate::remote::Cluster;
 use crate::report::words;
 use crate::run::restore_lost_records;
 use crate::runtime::Runtime;
@@ -50,7 +51,7 @@ words!(
 );
 
 impl Workspace {
-    /// Tries git, the configuration and each sandbox for real, and measures the pool.
+    /// Tries git, the configuration, each sandbox and any cluster for real, and measures the pool.
     pub fn doctor(&self) -> Result<Diagnosis> {
         let (runtime, mut checks) = (&self.runtime, Vec::new());
         let mut note = |name, if_not: Health, result: Result<String, String>| {
@@ -68,6 +69,19 @@ impl Workspace {
             ),
         });
         note("config", Health::Error, gates.map_err(|error| error.to_string()));
+
+        // A cluster that is not approved must not be sent the token.
+        let approved = runtime.approved_config().ok();
+        if let Some((settings, config)) = approved.as_ref().and_then(|it| Some((it.cluster()?, it)))
+        {
+            let is_used = config.gates().iter().any(|gate| gate.remote);
+            let found = Cluster::new(settings, self.root()).and_then(|cluster| cluster.check());
+            note(
+                "remote",
+                if is_used { Health::Error } else { Health::Warning },
+                found.map_err(|it| it.to_string()),
+            );
+        }
 
         let config = runtime.config().unwrap_or_default();
         let probe = |backend| runtime.backends.probe(backend, &config.sandbox.container);

@@ -1,0 +1,109 @@
+# Runs gates on a machine of the cluster, in the root of the action's files. Treegate adds the lines
+# that call these functions, and reads what they leave in `outputs`. It needs only POSIX's shell, with
+# GNU's or BusyBox's basic programs.
+
+root=${PWD%/}
+own=$root/treegate work=$root/treegate-checkout out=$root/outputs
+results= failed= is_clean=true
+
+give_up() {
+    echo "$1" >&2
+    exit 1
+}
+
+# Makes the file $1, and waits until whatever is written next will be newer than it.
+mark() {
+    : > "$1" || give_up "it cannot write beside the files"
+    until : > "$own/probe" && [ -n "$(find "$own/probe" -newer "$1")" ]; do sleep 0.002; done
+}
+
+# Is given the key by which treegate knows the results for its own.
+begin() {
+    key=$1
+    export PATH
+    for program in cat cp date env find ln mkdir mv readlink sha256sum sleep sort timeout xargs; do
+        command -v $program > /dev/null || give_up "it has no program called $program"
+    done
+    export TMPDIR="$root/tmp" XDG_CACHE_HOME="$root/tmp/cache"
+    [ -w "${HOME-}" ] && [ "$HOME" != / ] || export HOME="$TMPDIR/home"
+    mkdir -p "$out" "$root/notes" "$XDG_CACHE_HOME" "$HOME" && cd "$work" ||
+        give_up "it cannot write beside the files"
+    export TREEGATE_WORKTREE="$work" TREEGATE_CHANGED="$own/changed" TREEGATE_PORT=$((20000 + $$ % 10000))
+    # Git must not take a repository of the machine's for the project's.
+    export GIT_CEILING_DIRECTORIES="$root/"
+    # Unlike the time of the last write, the time of the last change cannot be set back.
+    newer=-cnewer
+    find . -prune -cnewer . > /dev/null 2>&1 || newer=-newer
+}
+
+repair() {
+    "$@" > /dev/null || give_up "\`$1 $2\` failed while it got the files ready"
+}
+
+# From here on, no file of the candidate may change.
+freeze() {
+    mark "$own/frozen"
+    # A file system that fetches folders when they are read is then done before `look` needs it.
+    find . -newer . > /dev/null 2>&1 &
+}
+
+# Runs `find` with the tests $1 on each path in the file $2.
+each() {
+    xargs -0 /bin/sh -c 'find "$@" '"$1" sh < "$2"
+}
+
+# Describes all that has been written, and all that is beside it, in the files $1.seen and $1.sums.
+# Treegate compares that with the candidate. Its own folder is there to show that this works.
+look() {
+    list_written > "$root/notes/written"
+    each '-maxdepth 1 -print0' "$root/notes/written" | sort -zu > "$root/notes/near"
+    {
+        xargs -0 printf 'w%s\0' < "$root/notes/written"
+        each '-prune -type d -exec printf "d%s\0" {} +' "$root/notes/near"
+        each '-prune -type f -perm -100 -exec printf "x%s\0" {} +' "$root/notes/near"
+        each '-prune -type l -exec printf "l%s\0t" {} \; -exec readlink {} \; -exec printf "\0" \;' "$root/notes/near"
+    } > "$1.seen"
+    each '-prune -type f -exec sha256sum {} +' "$root/notes/near" > "$1.sums"
+} 2> /dev/null
+
+# Keeps the files beneath $1 that match $2 and that the gate has written. Each is named by the hash
+# of its path, since a cluster cannot send every name back.
+keep() {
+    mkdir -p "$try.kept"
+    find "$1" -type f $newer "$own/began" \( -path "$2" -o -path "$2/*" \) -exec /bin/sh -c 'for file; do
+        name=$(printf %s "$file" | sha256sum) && cp "$file" "$0/${name%% *}" && printf "%s\0" "$file"
+    done' "$try.kept" {} + >> "$try.names"
+} 2> /dev/null
+
+# Runs one command until it passes or has had all of its tries. It is skipped if one of its blockers,
+# which are numbers of earlier ones, has failed. Its variables come before the command.
+run() {
+    number=$1 blockers=$2 tries=$3 seconds=$4 dir=$5
+    shift 5
+    for blocker in $blockers; do
+        case "$failed " in *" $blocker "*) return ;; esac
+    done
+    count=0
+    while [ $((count += 1)) -le "$tries" ]; do
+        try=$out/$number-$count
+        "before_$number"
+        began=$(date +%s.%N)
+        /bin/sh -c 'echo $$ > "$0" && cd "./$1" && shift && exec timeout -s KILL "$@"' \
+            "$root/notes/group" "$dir" "$seconds" env "$@" < /dev/null > "$try.log" 2>&1
+        status=$?
+        results="$results$number $status $began $(date +%s.%N)
+"
+        kill -KILL "-$(cat "$root/notes/group")" 2> /dev/null
+        look "$try"
+        "after_$number"
+        [ $status = 0 ] && return
+        is_clean=false
+    done
+    failed="$failed $number"
+}
+
+# It exits with 0 only if every try has passed, so that no cluster remembers anything else.
+finish() {
+    printf '%s\n%s' "$key" "$results" > "$out/results" && printf %s "$work" > "$out/place" && $is_clean
+    exit
+}

@@ -1,0 +1,167 @@
+//! The reports of the gates that have run in one action.
+
+use std::path::Path;
+
+use super::Remote;
+use super::inputs::Inputs;
+use super::results::{Results, Try};
+use crate::config::Gate;
+use crate::error::{Context, Result, listed};
+use crate::fs;
+use crate::gate::command::{EDITS_NEVER_LAND, flaky, open_log, verdict};
+use crate::gate::{artifacts, explain};
+use crate::path::RepoPath;
+use crate::process::Exit;
+use crate::remote::Session;
+use crate::report::{GateReport, GateStatus};
+
+/// What the shell exits with when it does not find a program.
+const NOT_FOUND: Exit = Exit::Code(127);
+
+/// One action that has ended.
+pub(super) struct Reporter<'a> {
+    pub remote: &'a Remote<'a>,
+    pub session: &'a Session<'a>,
+    pub inputs: &'a Inputs,
+    pub results: &'a Results,
+}
+
+impl Reporter<'_> {
+    /// A report for each of the `gates` that has a verdict, by the gate's name.
+    pub fn reports(&self, gates: &[&Gate]) -> Result<Vec<(String, GateReport)>> {
+        let (plan, first) = (self.remote.plan, self.inputs.commands.len() - gates.len());
+        // Once there is one of these, the later gates have not had the candidate to judge.
+        let (mut obstacle, mut reports) = (None::<GateReport>, Vec::new());
+        for (number, (command, tries)) in
+            self.inputs.commands.iter().zip(&self.results.tries).enumerate()
+        {
+            let (gate, blank) = (&command.gate, plan.blank(&command.gate, Remote::NAME));
+            if let Some(obstacle) = obstacle.clone() {
+                let GateReport { name, severity, .. } = blank;
+                reports.push((gate.name.clone(), GateReport { name, severity, ..obstacle }));
+            } else if let Some(report) = self.of_tries(gate, tries, &blank)? {
+                let has_altered = tries.iter().any(|it| !it.altered.is_empty());
+                if number < first && report.failed() || has_altered {
+                    let who = if number < first {
+                        "setup".into()
+                    } else {
+                        format!("gate `{}`", gate.name)
+                    };
+                    let why = report.reason.as_deref().unwrap_or_default();
+                    let reason = Some(format!("could not run, because {who} {why}"));
+                    let (status, artifacts) = (GateStatus::Failed, Vec::new());
+                    obstacle = Some(GateReport { status, reason, artifacts, ..report.clone() });
+                }
+                reports.extend((number >= first).then(|| (gate.name.clone(), report)));
+            }
+        }
+        Ok(reports)
+    }
+
+    /// `None` if the gate was skipped.
+    fn of_tries(
+        &self,
+        gate: &Gate,
+        tries: &[Try],
+        blank: &GateReport,
+    ) -> Result<Option<GateReport>> {
+        let (mut report, mut duration_ms) = (None::<GateReport>, 0);
+        for attempt in tries {
+            let next = self.of_try(gate, attempt, blank.clone())?;
+            duration_ms += attempt.duration.as_millis() as u64;
+            report = Some(match report {
+                Some(failed) if !next.failed() => flaky(failed, next),
+                _ => next,
+            });
+            // A gate that has changed the files may have learned from them how to pass.
+            if !attempt.altered.is_empty() {
+                break;
+            }
+        }
+        Ok(report.map(|report| GateReport { duration_ms, ..report }))
+    }
+
+    fn of_try(&self, gate: &Gate, attempt: &Try, blank: GateReport) -> Result<GateReport> {
+        let Remote { site, preparation, .. } = self.remote;
+        let mut log = open_log(preparation.logs, &blank.name, preparation.events)?;
+        let copied = std::fs::File::open(&attempt.output).and_then(|file| log.drain(file));
+        copied.at("write", log.path())?;
+        if !self.results.place.is_root() {
+            log.replace_path(self.results.place.as_path(), &site.repo.work_tree)?;
+        }
+        let (status, reason) = verdict(gate, &Ok(attempt.exit), &attempt.altered);
+        let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
+        let ends = [output.clone(), log.ends(8 << 10)?].join("\n");
+        let about_git = self.about_git(&ends);
+        let hint = match &reason {
+            Some(_) if !attempt.altered.is_empty() => Some(EDITS_NEVER_LAND.to_owned()),
+            Some(_) => Some(about_git.unwrap_or_else(|| self.explain(attempt, &ends))),
+            // A line such as `! git grep TODO` passes when git fails.
+            None => {
+                about_git
+                    .inspect(|it| preparation.events.warn(format!("gate `{}`: {it}", gate.name)));
+                None
+            }
+        };
+        let artifacts = self.keep_artifacts(gate, attempt, log.path());
+        let log = Some(log.path().to_string_lossy().into_owned());
+        Ok(GateReport {
+            status,
+            output,
+            reason,
+            hint: hint.filter(|it| !it.is_empty()),
+            log,
+            artifacts,
+            ..blank
+        })
+    }
+
+    fn about_git(&self, output: &str) -> Option<String> {
+        let has_git = self.inputs.commands.iter().any(|it| it.git.is_some());
+        (!has_git && output.to_lowercase().contains("not a git repository")).then(|| {
+            "git found no repository on the cluster. To send one, give the gate `send = [\".git\"]`".into()
+        })
+    }
+
+    fn explain(&self, attempt: &Try, output: &str) -> String {
+        let Remote { site, preparation, cluster, .. } = self.remote;
+        let is_sent = |path: &RepoPath| {
+            let names = |gate: &Gate| gate.send.matcher().is_ok_and(|it| it.matches(path));
+            self.inputs.commands.iter().any(|it| names(&it.gate))
+        };
+        let missed = explain::missed_file(output, &site.repo, preparation.extras, &is_sent);
+        let missed = missed.map(|path| {
+            format!(
+                "your checkout has {path}, but git ignores it, so it was not sent to the cluster. Have `setup` \
+                 under [worktrees] make it, or name it in the gate's `send`"
+            )
+        });
+        let lacking = (attempt.exit == NOT_FOUND).then(|| {
+            let names: Vec<_> = self.inputs.commands.iter().map(|it| it.gate.name.clone().into()).collect();
+            format!(
+                "{} may lack a program that your machine has; `platform` under [remote] chooses its image. \
+                 Gates that `needs` joins to a remote gate run there too. These were sent{}",
+                cluster.settings.endpoint,
+                listed(&names)
+            )
+        });
+        let hints =
+            missed.or(lacking).into_iter().chain(explain::absent_submodules(preparation.extras));
+        hints.collect::<Vec<_>>().join("\n")
+    }
+
+    fn keep_artifacts(&self, gate: &Gate, attempt: &Try, log: &Path) -> Vec<String> {
+        let patterns = artifacts::patterns(gate);
+        let is_wanted =
+            |path: &RepoPath| path.is_safe() && patterns.iter().any(|it| it.matches(path));
+        let files = attempt.artifacts.iter().filter(|(path, _)| is_wanted(path));
+        let files = files.map(|(path, digest)| (path.clone(), (digest.size, *digest))).collect();
+        artifacts::keep(gate, Ok(files), log, self.remote.preparation.events, |wanted| {
+            let copies = self.session.download(wanted.iter().map(|(digest, _)| *digest))?;
+            copies.iter().zip(wanted).try_for_each(|(copy, (_, to))| {
+                to.parent().map(fs::own_dir).transpose()?;
+                std::fs::rename(copy, to).at("write", to)
+            })
+        })
+    }
+}
