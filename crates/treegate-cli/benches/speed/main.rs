@@ -1,12 +1,15 @@
 //! Speed, as ratios within one run: `cargo bench --bench speed [-- NAME...]`.
 //!
-//! `layers` and `large` use Debian's `linux-source-6.1` if that is installed, and otherwise a
+//! `layers`, `large` and `remote` use Debian's `linux-source-6.1` if that is installed, and otherwise a
 //! generated tree of the same size. `layers` compares with worktrunk and jj if `wt` and `jj` are on `PATH`.
 
 #![allow(clippy::unwrap_used, dead_code)]
 
+#[path = "../../tests/cli/cluster.rs"]
+mod cluster;
 #[path = "../../tests/cli/fixture.rs"]
 mod fixture;
+mod remote;
 mod ui;
 
 use std::io::Write;
@@ -19,7 +22,8 @@ const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all: [(&str, fn()); 9] = [
+    let all: [(&str, fn()); 10] = [
+        ("remote", remote::remote),
         ("ui", ui::ui),
         ("migration", migration),
         ("small", small),

@@ -9,6 +9,7 @@ mod best_of;
 mod changes;
 #[cfg(target_os = "linux")]
 mod claude_hooks;
+mod cluster;
 mod config;
 #[cfg(target_os = "linux")]
 mod confined;
@@ -45,9 +46,13 @@ mod queue;
 #[cfg(target_os = "linux")]
 mod real_agents;
 mod released;
+mod remote;
+mod remote_access;
+mod remote_faults;
 mod repositories;
 mod retries;
 mod rules;
+mod runners;
 mod same_path;
 mod setups;
 mod slots;

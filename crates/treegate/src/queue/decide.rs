@@ -92,7 +92,8 @@ impl QueueState {
             .members
             .iter()
             .filter(|member| member.trial.is_some_and(|trial| trial.verdict.is_none()));
-        if running.count() >= front.depth {
+        let room = front.depth.saturating_sub(running.count());
+        if room == 0 {
             return None;
         }
 
@@ -113,8 +114,11 @@ impl QueueState {
                 self.verdict(later) == Some(Verdict::Passed) && self.vouches_from(later) <= index
             })
         };
-        let longest = || (0..limit).rev().filter(untested).find(|&index| !is_covered(index));
-        whole_batch.or_else(halfway).or_else(longest).map(Move::Test)
+        let mut open = (0..limit).filter(untested).filter(|&index| !is_covered(index));
+        // With room for them all, the shortest go first. A cluster that has fewer machines takes
+        // them in that order, and a failure then calls off the longer ones.
+        let shortest = open.clone().nth(room).is_none().then(|| open.clone().next()).flatten();
+        whole_batch.or(shortest).or_else(halfway).or_else(|| open.next_back()).map(Move::Test)
     }
 
     /// The position of the first member that the trial at `index` vouches for.

@@ -37,6 +37,15 @@ fn a_free_slot_takes_the_longest_untested_prefix() {
 }
 
 #[test]
+fn with_room_for_every_prefix_the_shortest_follow_the_whole() {
+    let mut state = queue(4, 16);
+    for index in [3, 0, 1, 2] {
+        assert_eq!(state.next(), Some(Move::Test(index)));
+        state.start_trial(index);
+    }
+}
+
+#[test]
 fn a_failed_prefix_is_bisected() {
     let (mut state, mut tested) = (queue(16, 1), 0);
     let culprit = state.members[11].run.clone();
