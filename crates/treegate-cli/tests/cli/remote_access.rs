@@ -3,7 +3,7 @@
 use crate::cluster::{
     COUNT_AND_WAIT, Relay, Server, can_run_cluster, endpoint, free_port, remote_gate, runs,
 };
-use crate::fixture::Project;
+use crate::fixture::{Answer, Project, eventually};
 
 const TOKEN: &str = "made-up-token-5731";
 
@@ -114,6 +114,27 @@ fn certificates_and_a_token_open_the_cluster_and_the_token_goes_nowhere_else() {
     configure(&p, &format!("{ca}{me}token_header = 'x-key'"));
     p.set("KEY", &format!("key:{TOKEN}"));
     p.tg(&["check"]).exits(0);
+}
+
+#[test]
+fn a_cluster_behind_a_proxy_may_restart_during_a_gate() {
+    let p = Project::new();
+    if !p.can("nginx", "nginx -v") {
+        return;
+    }
+    let Some(server) = Server::cluster(&p, &[]) else { return };
+    let port = server.port;
+    let front = nginx(&p, &format!("; location / {{ grpc_pass 127.0.0.1:{port}; }}"));
+    p.configure(&remote_gate(front.port, COUNT_AND_WAIT));
+    p.sh("touch $TMP/shared/hold");
+    let child = p.start_run(&[], "touch c");
+    eventually("the gate", || runs(&p) == 1);
+    drop(server);
+    let log = format!("../server-{}.log", front.port);
+    eventually("a call that the proxy cannot pass on", || p.read(&log).contains("refused"));
+    p.sh("rm $TMP/shared/hold");
+    let _server = Server::cluster_at(&p, port, 2, &[]);
+    Answer::of(child).is("landed");
 }
 
 /// BuildGrid comes with no worker. So BuildBox executes, and every other call goes to BuildGrid.

@@ -11,7 +11,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 
 use super::credentials::Headers;
-use super::retry::{Backoff, in_time, may_pass};
+use super::retry::{Backoff, in_time, may_pass, web_status};
 use super::{Cluster, api};
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
@@ -119,15 +119,19 @@ impl<'a> Connection<'a> {
 
     /// The error for a call that has failed for good.
     pub fn failure(&self, what: &str, status: &Status) -> Error {
-        let said = match status.source() {
-            Some(source) => causes(source),
-            None => format!("{} ({:?})", status.message(), status.code()),
+        let said = match (status.source(), web_status(status)) {
+            (Some(source), _) => causes(source),
+            (_, Some(page)) => format!("it answers with a web page ({page})"),
+            _ => format!("{} ({:?})", status.message(), status.code()),
         };
         let said = said.trim();
         match status.code() {
             _ if may_pass(status) => self.cluster.outage(&format!("is not available: {said}")),
             Code::Unauthenticated | Code::PermissionDenied => self.cluster.outage(&format!(
                 "does not let you in: {said}; check `token_env` and `client_cert` under [remote]"
+            )),
+            _ if web_status(status).is_some() => self.cluster.outage(&format!(
+                "cannot be used: {said}; check `endpoint`, `token_env` and `client_cert` under [remote]"
             )),
             _ => self.cluster.error(&format!("could not {what}: {said}")),
         }

@@ -19,6 +19,14 @@ const SLOWEST: u64 = 10_000;
 pub(super) fn may_pass(status: &Status) -> bool {
     matches!(status.code(), Code::Unavailable | Code::Aborted | Code::ResourceExhausted)
         || status.source().is_some()
+        || web_status(status)
+            .is_some_and(|it| ["429", "502", "503", "504"].iter().any(|code| it.starts_with(code)))
+}
+
+/// The HTTP status, if the answer was a web page. A proxy sends one while the cluster behind it is down.
+/// Tonic tells of that only in its message.
+pub(super) fn web_status(status: &Status) -> Option<&str> {
+    Some(status.message().split_once("while receiving response with status: ")?.1)
 }
 
 /// Fails a call that takes too long for the `bytes` that it moves.
