@@ -17,6 +17,8 @@ use args::Cli;
 use clap::{CommandFactory, Parser};
 use failure::Failure;
 use session::Session;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
     clap_complete::CompleteEnv::with_factory(Cli::command)
@@ -34,14 +36,17 @@ fn main() -> ExitCode {
         }
     };
     if cli.verbose {
-        let log = tracing_subscriber::fmt()
-            .with_max_level(tracing_subscriber::filter::LevelFilter::DEBUG);
+        // The libraries that talk to a cluster would log every frame.
+        let own = Targets::new().with_target("treegate", LevelFilter::DEBUG);
+        let log = tracing_subscriber::fmt().with_max_level(LevelFilter::DEBUG);
         log.with_writer(std::io::stderr)
             .with_timer(tracing_subscriber::fmt::time::uptime())
             .with_level(false)
             .with_target(false)
             // It would report a failed write on standard error, and panic when that failed too.
             .log_internal_errors(false)
+            .finish()
+            .with(own)
             .init();
     }
     let json = cli.json;

@@ -104,6 +104,7 @@ fn certificates_and_a_token_open_the_cluster_and_the_token_goes_nowhere_else() {
     p.set("KEY", TOKEN);
     for options in [&[][..], &["--confine"], &["--no-fence"], &["--local"]] {
         let answer = p.run(&[options, &["-v"]].concat(), "env >> c").is("landed");
+        assert!(answer.stderr.contains("git config") && !answer.stderr.contains("Headers"));
         assert!(!answer.stderr.contains(TOKEN));
     }
     p.sh("grep -q HOME c; ! grep -r made-up-token $REPO $TMP/store/cas ~/.cache");

@@ -151,8 +151,10 @@ fn a_second_try_is_flaky_and_artifacts_are_kept() {
 #[test]
 fn a_gate_that_changes_the_candidate_has_failed() {
     for_each_runner(|r, p| {
-        p.sh("ln -s a link; git add link; git commit -qm link");
+        p.sh("ln -s a link; mkdir -p b/d/e; echo deep > b/d/e/f; git add -A; git commit -qm link");
         let changes = [
+            "echo more >> b/d/e/f",
+            "rm b/d/e/f",
             "echo more >> b/x",
             "cp -p a t; echo z > a; touch -r t a",
             "rm b/x",

@@ -21,7 +21,7 @@ mark() {
 begin() {
     key=$1
     export PATH
-    for program in cat cp date env find ln mkdir mv readlink sha256sum sleep sort timeout xargs; do
+    for program in cat cp date env find ln mkdir mv readlink rm sha256sum sleep sort timeout xargs; do
         command -v $program > /dev/null || give_up "it has no program called $program"
     done
     export TMPDIR="$root/tmp" XDG_CACHE_HOME="$root/tmp/cache"
@@ -40,11 +40,27 @@ repair() {
     "$@" > /dev/null || give_up "\`$1 $2\` failed while it got the files ready"
 }
 
-# From here on, no file of the candidate may change.
+# From here on, no file of the candidate may change. $1 has quoted options for `find`, which make it
+# pass over folders that hold none.
 freeze() {
+    skip=$1
     mark "$own/frozen"
     # A file system that fetches folders when they are read is then done before `look` needs it.
     find . -newer . > /dev/null 2>&1 &
+    reader=$!
+}
+
+# Prints all that has been written since then. On such a file system, several searches at once take
+# half the time. Each has a file of its own, so that their output is not mixed.
+list_written() {
+    [ -z "$reader" ] || kill "$reader"
+    reader=
+    rm -f "$root"/notes/found-*
+    eval "find . -maxdepth 2 $skip $newer"' "$own/frozen" -print0'
+    { eval "find . -maxdepth 2 $skip -type d -path './*/*' -print0"; printf '../treegate\0'; } |
+        root=$root own=$own xargs -0 -P 4 -n 40 /bin/sh -c \
+            'exec find "$@" '"$skip $newer"' "$own/frozen" -print0 >> "$root/notes/found-$$"' sh
+    cat "$root"/notes/found-*
 }
 
 # Runs `find` with the tests $1 on each path in the file $2.

@@ -46,9 +46,7 @@ impl Script<'_> {
         }));
         let prune = |path| [line("-path", [relative(path)]), b" -prune -o ".into()].concat();
         let prunes: Vec<_> = self.untracked.iter().flat_map(prune).collect();
-        let search = b"$newer \"$own/frozen\" -print0; }";
-        lines.push([&b"list_written() { find . ../treegate "[..], &prunes, search].concat());
-        lines.push(b"freeze".into());
+        lines.push(line("freeze", [prunes]));
         lines.extend(self.commands.iter().enumerate().flat_map(|(number, it)| it.lines(number)));
         lines.push(b"finish\n".into());
         lines.join(&b'\n')
