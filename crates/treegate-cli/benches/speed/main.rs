@@ -22,8 +22,9 @@ const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all: [(&str, fn()); 10] = [
-        ("remote", remote::remote),
+    let all: [(&str, fn()); 11] = [
+        ("remote", remote::one_line),
+        ("cluster", remote::sixteen_changes),
         ("ui", ui::ui),
         ("migration", migration),
         ("small", small),

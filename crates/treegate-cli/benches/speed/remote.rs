@@ -6,15 +6,11 @@ use crate::cluster::{Relay, Server, can_run_cluster, free_port, remote_gate};
 use crate::fixture::{Answer, Project};
 use crate::{compare, large_project, shell, time};
 
-pub fn remote() {
-    if can_run_cluster(&Project::new()) {
-        sixteen_changes();
-        one_line();
-    }
-}
-
 /// Each round has another two bad changes.
-fn sixteen_changes() {
+pub fn sixteen_changes() {
+    if !can_run_cluster(&Project::new()) {
+        return;
+    }
     const GATE: &str = "sleep 10; ! grep -q bad f*";
     let finish = |p: &Project, bad: [usize; 2]| {
         let started = Instant::now();
@@ -38,7 +34,10 @@ fn sixteen_changes() {
     });
 }
 
-fn one_line() {
+pub fn one_line() {
+    if !can_run_cluster(&Project::new()) {
+        return;
+    }
     let p = large_project();
     let server = Server::cluster_at(&p, free_port(), 8, &[]);
     let relay = Relay::to(server.port);

@@ -84,6 +84,15 @@ fn only_the_ignored_files_and_the_variables_that_a_gate_names_are_sent() {
 }
 
 #[test]
+fn a_workers_own_check_does_not_vouch_for_a_sent_file_that_changes_later() {
+    let p = Project::new();
+    let Some(server) = Server::cluster(&p, &[]) else { return };
+    p.configure(&(remote_gate(server.port, "grep good data.log") + "send = ['data.log']"));
+    p.write("data.log", "good");
+    p.run_during(&[], "touch c; treegate check", "echo bad > data.log").is("gate_failed");
+}
+
+#[test]
 fn remote_gates_hold_no_local_slot_or_core() {
     let p = Project::new();
     if !crate::cluster::can_run_cluster(&p) {

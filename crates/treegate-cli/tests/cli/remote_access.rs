@@ -37,6 +37,10 @@ fn a_repositorys_cluster_is_not_called_before_it_is_approved() {
         p.write("treegate.toml", &(remote_gate(relay.port, "true") + more));
         p.tg(&["check"]).is("error").says("treegate trust");
     }
+    let local = "[[gate]]\nname = 'here'\nrun = 'true'\npass_env = ['HOME']\n";
+    p.configure(&format!("{local}{}", remote_gate(relay.port, "true")));
+    p.write("treegate.toml", &(p.read("treegate.toml") + "needs = ['here']"));
+    p.tg(&["check"]).is("error").says("treegate trust");
 }
 
 #[test]
@@ -45,6 +49,7 @@ fn the_users_own_cluster_needs_no_approval() {
     let Some(server) = Server::cluster(&p, &[]) else { return };
     p.write("treegate.toml", "[[gate]]\nname = 'g'\nrun = 'true'\nremote = true");
     p.tg(&["check"]).exits(2).says("none is named");
+    p.tg(&["doctor"]).exits(1);
     p.write("../home/.config/treegate/config.toml", &endpoint(server.port));
     assert_eq!(p.tg(&["check"]).exits(0).text("/sandbox"), "remote");
 }

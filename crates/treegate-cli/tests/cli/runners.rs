@@ -226,6 +226,37 @@ fn git_shows_a_gate_the_change() {
 }
 
 #[test]
+fn git_works_for_a_script_inside_submodules_and_on_a_merged_branch() {
+    for_each_runner(|r, p| {
+        p.sh("git init -q $TMP/lib; cd $TMP/lib; echo inner > i; git add i; git commit -qm i; cd $REPO
+            git submodule add -q $TMP/lib lib
+            echo 'git grep -l --recurse-submodules inne[r]; git log --oneline > /dev/null && ! git grep -q ba[d] 2> /dev/null' > check
+            git add -A; git commit -qm lib; git branch side");
+        r.gate("sh check", "blame = false");
+        r.run("echo bad > a", "gate_failed");
+        assert_eq!(r.run("echo good > a", "landed").text("/gates/0/output"), "lib/i\n");
+        p.sh("git commit -qam good; git switch -q side; touch s; git add s; git commit -qm s; git switch -q main");
+        p.tg(&["merge", "side"]).is("landed");
+    });
+}
+
+#[test]
+fn what_setup_or_a_warning_changes_is_put_back_for_the_next_gate() {
+    for_each_runner(|r, _| {
+        r.configure(
+            "[worktrees]\nsetup = 'echo more >> lines; rm -r b'
+[[gate]]\nname = 'w'\nrun = 'echo z > a'\nseverity = 'warning'
+[[gate]]\nname = 't'\nrun = 'cat a b/x; tail -1 lines'\nneeds = ['w']",
+        );
+        for worker in ["touch c", "touch d"] {
+            let answer = r.run(worker, "landed");
+            assert_eq!(answer.column("gates", "status"), "failed passed");
+            assert_eq!(answer.text("/gates/1/output"), "a\nx\n50\n");
+        }
+    });
+}
+
+#[test]
 fn of_changes_that_are_gated_together_only_the_bad_one_fails() {
     for_each_runner(|r, p| {
         r.gate("sleep 0.5; ! grep -q bad f?", "");

@@ -74,7 +74,20 @@ impl Approval {
             || !(sandbox.readable.is_empty()
                 && sandbox.pass_env.is_empty()
                 && container.args.is_empty());
-        let gates = config.gates().into_iter().map(|gate| ("gate", gate));
+        // `needs` can take a gate to the cluster, with all that it is given.
+        let all = config.gates();
+        let has_secrets = all.iter().any(|it| !(it.pass_env.is_empty() && it.send.is_empty()));
+        if has_secrets && all.iter().any(|it| it.remote) {
+            for gate in &all {
+                show(gate.remote, &format!("gate.{}.remote", json!(gate.name)), json!(true));
+                show(
+                    !gate.needs.is_empty(),
+                    &format!("gate.{}.needs", json!(gate.name)),
+                    json!(gate.needs),
+                );
+            }
+        }
+        let gates = all.into_iter().map(|gate| ("gate", gate));
         for (table, gate) in gates.chain(config.fixers().map(|it| ("fixer", it.as_gate()))) {
             let key = |key| format!("{table}.{}.{key}", json!(gate.name));
             let gets_more =

@@ -178,13 +178,16 @@ impl<'a> GateSlot<'a> {
             events.emit(EventKind::GateFinished { gate: report.clone() });
             reports.push(report);
         }
-        if judge.is_early {
+        // The key does not cover the files that `send` names, which may change before the end.
+        if judge.is_early && plan.gates().iter().all(|it| it.send.is_empty()) {
             judge.passes.insert_early(key.clone(), reports.clone());
         }
         if !reports.iter().any(GateReport::blocks) {
             local.keep_builds();
             cache.store(&reports)?;
-            judge.passes.insert(key, reports.clone());
+            if plan.gates().iter().all(|it| it.send.is_empty()) {
+                judge.passes.insert(key, reports.clone());
+            }
         }
         Ok(reports)
     }

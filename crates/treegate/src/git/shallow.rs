@@ -1,6 +1,9 @@
 //! A small repository that stands alone, for a gate on another machine.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+
+use bstr::ByteSlice;
 
 use super::Repo;
 use crate::error::{Context, Result};
@@ -20,14 +23,20 @@ impl Repo {
     ) -> Result<()> {
         let packs = git_dir.join("objects/pack");
         fs::own_dir(&packs)?;
-        let trees = [&self.tree_of(base)?, &self.tree_of(candidate)?];
-        self.fetch_missing(&[lasting, trees[0], trees[1]], None::<[&ObjectId; 0]>)?;
+        let range = [candidate.to_string(), format!("^{base}")];
+        // The commits of a merged branch can begin at an older commit than the base.
+        let listed = self.git("rev-list").arg("--boundary").args(&range).run()?;
+        let edges = listed.lines().filter_map(|it| it.strip_prefix(b"-")?.to_str().ok());
+        let oldest: BTreeSet<_> = edges.map(String::from).chain([base.to_string()]).collect();
+        let shallow: String = oldest.iter().map(|it| format!("{it}\n")).collect();
+        self.fetch_missing(
+            &[lasting, &self.tree_of(base)?, &self.tree_of(candidate)?],
+            None::<[&ObjectId; 0]>,
+        )?;
         let objects = |wanted: &[String]| self.git("rev-list").arg("--objects").args(wanted).run();
-        let rest = [
-            format!("{base}\n").into_bytes(),
-            objects(&[candidate.to_string(), format!("^{base}")])?,
-            objects(&[trees[0].to_string(), trees[1].to_string(), format!("^{lasting}")])?,
-        ];
+        let trees = oldest.iter().chain(&range[..1]).map(|it| format!("{it}^{{tree}}"));
+        let trees: Vec<_> = trees.chain([format!("^{lasting}")]).collect();
+        let rest = [shallow.clone().into_bytes(), objects(&range)?, objects(&trees)?];
         for listed in [objects(&[lasting.to_string()])?, rest.concat()] {
             // With several threads, the same objects would not always make the same pack.
             let git = self.git("pack-objects").args(["-q", "--threads=1", "--delta-base-offset"]);
@@ -35,7 +44,7 @@ impl Repo {
         }
         let files = [
             ("HEAD", format!("{candidate}\n")),
-            ("shallow", format!("{base}\n")),
+            ("shallow", shallow),
             ("config", self.hash.least_config().into()),
         ];
         files.into_iter().try_for_each(|(name, content)| {

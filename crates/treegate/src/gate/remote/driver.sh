@@ -40,6 +40,33 @@ repair() {
     "$@" > /dev/null || give_up "\`$1 $2\` failed while it got the files ready"
 }
 
+# For an action that has no repository. A line such as `! git grep TODO` passes when git fails, so no
+# verdict counts once git has been started. Every git then writes to this file.
+listen_for_git() {
+    export GIT_TRACE2="$root/notes/git"
+}
+
+open_submodule() {
+    repair git -C "$1" read-tree HEAD
+    repair git -C "$1/.." config submodule.active .
+    git -C "$1" update-index -q --refresh
+}
+
+# Copies the given files and folders aside, for `put_back`.
+save() {
+    count=0
+    for path; do repair cp -RPp "$path" "$root/notes/saved-$((count += 1))"; done
+}
+
+put_back() {
+    count=0
+    for path; do
+        repair rm -rf "$path"
+        repair mkdir -p "${path%/*}"
+        repair mv "$root/notes/saved-$((count += 1))" "$path"
+    done
+}
+
 # From here on, no file of the candidate may change. $1 has quoted options for `find`, which make it
 # pass over folders that hold none.
 freeze() {
@@ -110,6 +137,7 @@ run() {
         results="$results$number $status $began $(date +%s.%N)
 "
         kill -KILL "-$(cat "$root/notes/group")" 2> /dev/null
+        [ -e "$root/notes/git" ] && : > "$out/missed-git" && give_up "git found no repository"
         look "$try"
         "after_$number"
         [ $status = 0 ] && return

@@ -9,11 +9,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Remote;
+use super::lessons::Lessons;
 use super::script::{Command, Script};
 use crate::config::{Gate, View};
 use crate::error::Result;
 use crate::fs;
 use crate::gate::Subject;
+use crate::git::{Mode, Repo};
+use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
 use crate::remote::{Action, Entries, Folder, Node, Session};
 
@@ -36,24 +39,38 @@ impl Remote<'_> {
     pub(super) fn action(
         &self,
         gates: &[&Gate],
+        lessons: &Lessons,
         session: &Session<'_>,
     ) -> Result<(Action, Inputs)> {
-        let (repo, has_git) = (&self.site.repo, gates.iter().copied().any(uses_git));
+        let (repo, has_git) =
+            (&self.site.repo, lessons.uses_git || gates.iter().copied().any(uses_git));
         let whole = repo.tree_of(&self.subject.candidate)?;
         // Git would take what a sparse checkout leaves out for deleted.
         let tree = if has_git { whole } else { self.preparation.visible(repo, &whole)? };
         let candidate = session.tracked.folder_of(repo, &tree)?;
         let mut more = self.named_files(gates, session)?;
-        if has_git {
-            more.extend(self.git_dir(session)?);
-        }
+        let submodules = has_git.then(|| self.add_repositories(&mut more, session)).transpose()?;
         let more = more.iter().map(|(path, node)| (path.as_bytes(), node.clone()));
         let checkout = session.tracked.with(&candidate, more.collect())?;
 
         let may_be_cached = gates.iter().all(|gate| gate.cache);
-        let commands = self.commands(gates, may_be_cached, has_git)?;
+        let mut commands = self.commands(gates, may_be_cached, has_git)?;
+        for (number, command) in commands.iter_mut().enumerate() {
+            for path in
+                lessons.restored.get(&number).into_iter().flatten().filter(|it| it.is_safe())
+            {
+                command
+                    .restored
+                    .extend(session.tracked.find(&candidate, path)?.map(|_| path.clone()));
+            }
+        }
         let untracked = &self.untracked_folders(gates, &candidate, session)?;
-        let script = Script { commands: &commands, repairs: &checkout.repairs, untracked };
+        let script = Script {
+            commands: &commands,
+            repairs: &checkout.repairs,
+            submodules: submodules.as_deref(),
+            untracked,
+        };
         let own = [("run.sh", script.text()), ("changed", self.subject.changed_paths(repo)?)];
         let own = own.map(|(name, bytes)| (name.into(), Node::of_bytes(bytes)));
         let mut root = Entries::from([
@@ -72,6 +89,13 @@ impl Remote<'_> {
         Ok((action, Inputs { commands, candidate, key }))
     }
 
+    /// The `setup` command, if it runs on the cluster.
+    pub(super) fn setup(&self) -> Option<Gate> {
+        let setup = self.preparation.extras.settings.setup.clone();
+        let setup = setup.filter(|_| self.cluster.settings.setup);
+        setup.map(|run| Gate::of("setup".into(), run).timeout(SETUP_TIMEOUT))
+    }
+
     fn commands(
         &self,
         gates: &[&Gate],
@@ -79,9 +103,7 @@ impl Remote<'_> {
         has_git: bool,
     ) -> Result<Vec<Command>> {
         let (plan, Subject { base, candidate }) = (self.plan, self.subject);
-        let setup = self.preparation.extras.settings.setup.clone();
-        let setup = setup.filter(|_| self.cluster.settings.setup);
-        let setup = setup.map(|run| Gate::of("setup".into(), run).timeout(SETUP_TIMEOUT));
+        let setup = self.setup();
         let (first, tree) = (usize::from(setup.is_some()), self.site.repo.tree_of(candidate)?);
         let all: Vec<_> = setup.iter().chain(gates.iter().copied()).collect();
         let command = |(number, gate): (usize, &&Gate)| {
@@ -105,6 +127,7 @@ impl Remote<'_> {
                     .chain(passed)
                     .chain(gate.env.clone().into_iter().map(text))
                     .collect(),
+                restored: Vec::new(),
                 blockers: (0..number).filter(blocks).collect(),
                 git: has_git.then(|| {
                     (tree.clone(), if gate.view == View::Staged { base } else { candidate }.clone())
@@ -129,17 +152,42 @@ impl Remote<'_> {
         Ok(files)
     }
 
-    fn git_dir(&self, session: &Session<'_>) -> Result<Vec<(RepoPath, Node)>> {
-        let (repo, Subject { base, candidate }) = (&self.site.repo, self.subject);
-        let (git_dir, lasting) =
-            (session.scratch.join(".git"), repo.tree_of(&self.preparation.own.head)?);
-        repo.write_shallow([base, candidate], &lasting, &git_dir)?;
-        let mut files = vec![(RepoPath::new(".git/refs"), Node::empty_folder())];
-        for file in [fs::list(&git_dir), fs::list(&git_dir.join("objects/pack"))].concat() {
-            let path = RepoPath::from_path(file.strip_prefix(session.scratch).unwrap_or(&file));
-            files.extend(Node::on_disk(&file)?.map(|node| (path, node)));
+    /// Adds a `.git` to the `files`, and one for each submodule. Returns the paths of those.
+    fn add_repositories(
+        &self,
+        files: &mut Vec<(RepoPath, Node)>,
+        session: &Session<'_>,
+    ) -> Result<Vec<RepoPath>> {
+        let Subject { base, candidate } = self.subject;
+        let commits = [base, candidate, &self.preparation.own.head].map(Clone::clone);
+        let (mut pending, mut submodules) =
+            (vec![(RepoPath::default(), self.site.repo.clone(), commits)], Vec::new());
+        while let Some((root, repo, [base, candidate, lasting])) = pending.pop() {
+            let (git_dir, inside) =
+                (session.scratch.join(RunId::random().as_str()), root.join(".git"));
+            repo.write_shallow([&base, &candidate], &repo.tree_of(&lasting)?, &git_dir)?;
+            files.push((inside.join("refs"), Node::empty_folder()));
+            for file in [fs::list(&git_dir), fs::list(&git_dir.join("objects/pack"))].concat() {
+                let path = RepoPath::from_path(file.strip_prefix(&git_dir).unwrap_or(&file));
+                files
+                    .extend(Node::on_disk(&file)?.map(|node| (inside.join(path.as_bytes()), node)));
+            }
+            for file in repo.diff(None, &repo.tree_of(&candidate)?)? {
+                if let Some(entry) = file.new.filter(|it| it.mode == Mode::Submodule)
+                    && let Some(inner) = Repo::at(&repo.work_tree.join(file.path.as_path()))
+                    && let commit = CommitId(entry.id)
+                    && inner.tree_of(&commit).is_ok()
+                {
+                    submodules.push(root.join(file.path.as_bytes()));
+                    pending.push((
+                        root.join(file.path.as_bytes()),
+                        inner,
+                        [(); 3].map(|()| commit.clone()),
+                    ));
+                }
+            }
         }
-        Ok(files)
+        Ok(submodules)
     }
 
     /// The places of the `keep` folders where the gates start. Builds write much there.
@@ -165,7 +213,7 @@ impl Remote<'_> {
     }
 }
 
-/// Whether `gate` is to be sent a repository. That costs a pack of the whole tree, so it is not the rule.
+/// Whether `gate` plainly needs a repository. That costs a pack of the whole tree, so it is not the rule.
 fn uses_git(gate: &Gate) -> bool {
     let line = gate.run.text();
     let mut words = line.split(|it: char| !it.is_alphanumeric() && !"_.-".contains(it));

@@ -5,12 +5,14 @@
 
 mod altered;
 mod inputs;
+mod lessons;
 mod report;
 mod results;
 mod script;
 
 use std::collections::HashMap;
 
+use lessons::Lessons;
 use report::Reporter;
 use results::Results;
 
@@ -25,6 +27,9 @@ use crate::pool::Preparation;
 use crate::remote::{Cluster, Finished, Session};
 use crate::report::{GateReport, GateStatus};
 use crate::site::Site;
+
+/// How often one group of gates is executed again, because something was learned.
+const MOST_LESSONS: usize = 4;
 
 /// Runs the remote gates of one plan.
 pub(super) struct Remote<'a> {
@@ -58,18 +63,33 @@ impl<'a> Remote<'a> {
         gates: &[&Gate],
         session: &Session<'_>,
     ) -> Result<Vec<(String, GateReport)>> {
-        let (action, inputs) =
-            &mut self.action(gates, session).map(|(it, inputs)| (session.prepare(it), inputs))?;
-        let read = |finished: Finished| Results::read(&finished, inputs, session);
-        let report = |results| Reporter { remote: self, session, inputs, results }.reports(gates);
-        // Some clusters remember failures too, and none knows that a gate must leave the files alone.
-        let remembered = session.remembered(action)?.and_then(|it| read(it).ok());
-        let Some(results) = remembered.filter(Results::are_clean) else {
-            return report(&read(session.execute(action)?)?);
-        };
-        let cached =
-            |(name, it)| (name, GateReport { status: GateStatus::Cached, duration_ms: 0, ..it });
-        Ok(report(&results)?.into_iter().map(cached).collect())
+        let setup = self.setup();
+        let (mut lessons, mut left) = (Lessons::of(self.site, setup.as_ref(), gates), MOST_LESSONS);
+        loop {
+            let (action, inputs) = self.action(gates, &lessons, session)?;
+            let (action, inputs) = (&session.prepare(action), &inputs);
+            let read = |finished: Finished| Results::read(&finished, inputs, session);
+            let report =
+                |results| Reporter { remote: self, session, inputs, results }.reports(gates);
+            // Some clusters remember failures too, and none knows that a gate must leave the files alone.
+            let remembered = session.remembered(action)?.and_then(|it| read(it).ok());
+            if let Some(results) = remembered.filter(|it| it.are_clean(inputs, setup.is_some())) {
+                let cached = |(name, it)| {
+                    (name, GateReport { status: GateStatus::Cached, duration_ms: 0, ..it })
+                };
+                return Ok(report(&results)?.into_iter().map(cached).collect());
+            }
+            let finished = session.execute(action)?;
+            if !lessons.uses_git && Results::have_missed_git(&finished) {
+                lessons.learn_of_git();
+                continue;
+            }
+            let results = read(finished)?;
+            if left == 0 || !lessons.learn_from(&results, &inputs.commands, setup.is_some()) {
+                return report(&results);
+            }
+            left -= 1;
+        }
     }
 }
 

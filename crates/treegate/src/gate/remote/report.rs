@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Remote;
 use super::inputs::Inputs;
 use super::results::{Results, Try};
+use super::script::Command;
 use crate::config::Gate;
 use crate::error::{Context, Result, listed};
 use crate::fs;
@@ -17,6 +18,8 @@ use crate::report::{GateReport, GateStatus};
 
 /// What the shell exits with when it does not find a program.
 const NOT_FOUND: Exit = Exit::Code(127);
+
+const KILLED: Exit = Exit::Code(137);
 
 /// One action that has ended.
 pub(super) struct Reporter<'a> {
@@ -39,8 +42,8 @@ impl Reporter<'_> {
             if let Some(obstacle) = obstacle.clone() {
                 let GateReport { name, severity, .. } = blank;
                 reports.push((gate.name.clone(), GateReport { name, severity, ..obstacle }));
-            } else if let Some(report) = self.of_tries(gate, tries, &blank)? {
-                let has_altered = tries.iter().any(|it| !it.altered.is_empty());
+            } else if let Some(report) = self.of_tries(command, tries, &blank, number < first)? {
+                let has_altered = !tries.iter().all(|it| command.undoes(it));
                 if number < first && report.failed() || has_altered {
                     let who = if number < first {
                         "setup".into()
@@ -61,13 +64,17 @@ impl Reporter<'_> {
     /// `None` if the gate was skipped.
     fn of_tries(
         &self,
-        gate: &Gate,
+        command: &Command,
         tries: &[Try],
         blank: &GateReport,
+        is_setup: bool,
     ) -> Result<Option<GateReport>> {
         let (mut report, mut duration_ms) = (None::<GateReport>, 0);
         for attempt in tries {
-            let next = self.of_try(gate, attempt, blank.clone())?;
+            // `setup` may write to a lock file, as it may on this machine.
+            let altered =
+                if is_setup && command.undoes(attempt) { &[] } else { &attempt.altered[..] };
+            let next = self.of_try(&command.gate, attempt, altered, blank.clone())?;
             duration_ms += attempt.duration.as_millis() as u64;
             report = Some(match report {
                 Some(failed) if !next.failed() => flaky(failed, next),
@@ -81,7 +88,13 @@ impl Reporter<'_> {
         Ok(report.map(|report| GateReport { duration_ms, ..report }))
     }
 
-    fn of_try(&self, gate: &Gate, attempt: &Try, blank: GateReport) -> Result<GateReport> {
+    fn of_try(
+        &self,
+        gate: &Gate,
+        attempt: &Try,
+        altered: &[RepoPath],
+        blank: GateReport,
+    ) -> Result<GateReport> {
         let Remote { site, preparation, .. } = self.remote;
         let mut log = open_log(preparation.logs, &blank.name, preparation.events)?;
         let copied = std::fs::File::open(&attempt.output).and_then(|file| log.drain(file));
@@ -89,20 +102,13 @@ impl Reporter<'_> {
         if !self.results.place.is_root() {
             log.replace_path(self.results.place.as_path(), &site.repo.work_tree)?;
         }
-        let (status, reason) = verdict(gate, &Ok(attempt.exit), &attempt.altered);
+        let (status, reason) = verdict(gate, &Ok(attempt.exit), altered);
         let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
         let ends = [output.clone(), log.ends(8 << 10)?].join("\n");
-        let about_git = self.about_git(&ends);
-        let hint = match &reason {
-            Some(_) if !attempt.altered.is_empty() => Some(EDITS_NEVER_LAND.to_owned()),
-            Some(_) => Some(about_git.unwrap_or_else(|| self.explain(attempt, &ends))),
-            // A line such as `! git grep TODO` passes when git fails.
-            None => {
-                about_git
-                    .inspect(|it| preparation.events.warn(format!("gate `{}`: {it}", gate.name)));
-                None
-            }
-        };
+        let hint = reason.as_ref().map(|_| match altered {
+            [] => self.explain(attempt, &ends),
+            _ => EDITS_NEVER_LAND.to_owned(),
+        });
         let artifacts = self.keep_artifacts(gate, attempt, log.path());
         let log = Some(log.path().to_string_lossy().into_owned());
         Ok(GateReport {
@@ -113,13 +119,6 @@ impl Reporter<'_> {
             log,
             artifacts,
             ..blank
-        })
-    }
-
-    fn about_git(&self, output: &str) -> Option<String> {
-        let has_git = self.inputs.commands.iter().any(|it| it.git.is_some());
-        (!has_git && output.to_lowercase().contains("not a git repository")).then(|| {
-            "git found no repository on the cluster. To send one, give the gate `send = [\".git\"]`".into()
         })
     }
 
@@ -145,8 +144,15 @@ impl Reporter<'_> {
                 listed(&names)
             )
         });
-        let hints =
-            missed.or(lacking).into_iter().chain(explain::absent_submodules(preparation.extras));
+        let killed = (attempt.exit == KILLED).then(|| {
+            "it was killed, perhaps because the cluster's machine ran out of memory. If so, ask for a \
+             larger one with `platform` under [remote], or use `--local`".to_owned()
+        });
+        let hints = killed
+            .or(missed)
+            .or(lacking)
+            .into_iter()
+            .chain(explain::absent_submodules(preparation.extras));
         hints.collect::<Vec<_>>().join("\n")
     }
 

@@ -96,9 +96,25 @@ impl Results {
         Ok(Self { tries, place })
     }
 
-    /// Whether each command passed at its first try.
-    pub fn are_clean(&self) -> bool {
-        self.tries.iter().flatten().all(|it| it.exit == Exit::Code(0) && it.altered.is_empty())
+    /// Whether the script has given up, because a command started git and there was no repository.
+    pub fn have_missed_git(finished: &Finished) -> bool {
+        finished.files.contains_key(&RepoPath::new("missed-git"))
+    }
+
+    /// Whether each command passed at its first try, and only `setup` changed files, which were put back.
+    pub fn are_clean(&self, inputs: &Inputs, has_setup: bool) -> bool {
+        self.tries.iter().zip(&inputs.commands).enumerate().all(|(number, (tries, command))| {
+            let is_tidy =
+                |it: &Try| it.altered.is_empty() || has_setup && number == 0 && command.undoes(it);
+            tries.iter().all(|it| it.exit == Exit::Code(0) && is_tidy(it))
+        })
+    }
+}
+
+impl Command {
+    /// Whether all that `attempt` has changed was put back afterwards.
+    pub(super) fn undoes(&self, attempt: &Try) -> bool {
+        attempt.altered.iter().all(|path| self.restored.contains(path))
     }
 }
 

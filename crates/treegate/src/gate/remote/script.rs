@@ -25,11 +25,15 @@ pub(super) struct Command {
     pub blockers: Vec<usize>,
     /// If git is there: the tree that is to be in its index, and the commit that is to be its HEAD.
     pub git: Option<(TreeId, CommitId)>,
+    /// The paths in the candidate that are put back after it.
+    pub restored: Vec<RepoPath>,
 }
 
 pub(super) struct Script<'a> {
     pub commands: &'a [Command],
     pub repairs: &'a [Repair],
+    /// The submodules that have a repository, outermost first. It is `None` if git has none at all.
+    pub submodules: Option<&'a [RepoPath]>,
     /// Folders that hold nothing of the candidate's, and are not searched for changes.
     pub untracked: &'a [RepoPath],
 }
@@ -44,6 +48,10 @@ impl Script<'_> {
                 line("repair ln -s --", [target.as_bytes().into(), relative(path)])
             }
         }));
+        lines.extend(self.submodules.is_none().then(|| b"listen_for_git".into()));
+        lines.extend(
+            self.submodules.into_iter().flatten().map(|it| line("open_submodule", [relative(it)])),
+        );
         let prune = |path| [line("-path", [relative(path)]), b" -prune -o ".into()].concat();
         let prunes: Vec<_> = self.untracked.iter().flat_map(prune).collect();
         lines.push(line("freeze", [prunes]));
@@ -100,7 +108,10 @@ impl Command {
         let argv = shell.into_iter().chain(self.gate.run.argv()).map(OsString::into_encoded_bytes);
         let words = settings.into_iter().map(String::into_bytes);
         let words = words.chain([self.gate.dir.as_os_str().as_bytes().into(), b"--".into()]);
+        let restored = || self.restored.iter().map(relative);
+        lines.extend((!self.restored.is_empty()).then(|| line("save", restored())));
         lines.push(line("run", words.chain(variables).chain(argv)));
+        lines.extend((!self.restored.is_empty()).then(|| line("put_back", restored())));
         lines
     }
 }
