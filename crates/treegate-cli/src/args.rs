@@ -56,7 +56,7 @@ pub struct GateOptions {
 #[derive(Args, Default, PartialEq)]
 pub struct SandboxOptions {
     /// What confines the gates
-    #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "container", "none"]))]
+    #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "seatbelt", "container", "none"]))]
     pub sandbox: Option<Backend>,
     /// Run the remote gates on this machine instead of the cluster
     #[arg(long)]

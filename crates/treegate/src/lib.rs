@@ -67,7 +67,7 @@ pub use report::{
     FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity, Tally,
 };
 pub use run::{Prompt, Step, StepContext, WorkerOutput};
-pub use sandbox::{Executor, Job};
+pub use sandbox::{Barrier, Executor, Job, Probe};
 pub use truncate::truncate_output;
 pub use workspace::{
     Change, Diagnosis, Filter, Finding, Health, Revision, RunStatus, Started, Status, Workspace,

@@ -21,6 +21,8 @@ pub(crate) struct Places<'a> {
     pub conversation: &'a ConversationId,
     pub conversation_folder: &'a Path,
     pub scratch: &'a Path,
+    /// Its first state folder, if that is not in its usual place.
+    pub state: Option<&'a Path>,
 }
 
 pub(crate) struct Command {
@@ -38,13 +40,15 @@ impl Agent {
         places: &Places<'_>,
     ) -> Result<Command> {
         let (own, state) = (&self.definition, self.state_folders()?);
+        let state = places.state.or(state.first().map(|it| &**it));
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let (names, values): (Vec<_>, Vec<_>) = [
             (PROMPT_FILE, text(places.prompt_file)),
             ("{conversation}", places.conversation.to_string()),
             ("{conversation_folder}", text(places.conversation_folder)),
             ("{scratch}", text(places.scratch)),
-            ("{state}", state.first().map(|it| text(it)).unwrap_or_default()),
+            ("{state}", state.map(text).unwrap_or_default()),
+            ("{state_parent}", state.and_then(Path::parent).map(text).unwrap_or_default()),
             (ARGS, String::new()),
         ]
         .into_iter()

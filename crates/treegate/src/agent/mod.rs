@@ -7,7 +7,7 @@ mod state;
 
 pub(crate) use command::Places;
 pub(crate) use output::{Said, Transcript, Trouble};
-pub(crate) use state::{State, carry_over};
+pub(crate) use state::{Means, State, carry_over};
 
 use crate::config::{Catalogue, Config, Definition, Program, nearest};
 use crate::error::{Error, Result};

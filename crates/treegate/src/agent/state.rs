@@ -20,12 +20,23 @@ use crate::sandbox::{Access, Overlay, Policy};
 /// A larger file is shown read-only, and not copied.
 const MAX_COPIED: u64 = 32 << 20;
 
+/// How the sandbox can show an agent its stand-ins.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Means {
+    Layers,
+    Mounts,
+    /// It cannot mount. The agent is told where the stand-in is, and that has links to the real folders.
+    Links,
+}
+
 /// What a confined agent gets for one attempt. Dropping it clears the stand-ins of all but the
 /// conversation.
 #[derive(Default)]
 pub(crate) struct State {
     /// The rules to add to the worker's.
     pub rules: Policy,
+    /// Where it finds its first state folder, if that is not the usual place.
+    pub moved_to: Option<PathBuf>,
     logins: Vec<Login>,
     stand_ins: Vec<PathBuf>,
     own: Vec<glob::Pattern>,
@@ -35,6 +46,15 @@ pub(crate) struct State {
 impl Agent {
     pub(super) fn state_folders(&self) -> Result<Vec<PathBuf>> {
         self.paths(&self.definition.state)
+    }
+
+    /// Whether it can keep a login in a file, and has none there.
+    pub fn lacks_login_file(&self) -> bool {
+        let (names, folders) =
+            (self.definition.login.iter().flatten(), self.state_folders().unwrap_or_default());
+        let files: Vec<_> =
+            names.flat_map(|name| folders.iter().map(move |it| it.join(name))).collect();
+        !files.is_empty() && !files.iter().any(|file| file.exists())
     }
 
     /// They can have `~` and variables, and otherwise start in the home folder.
@@ -48,8 +68,8 @@ impl Agent {
 }
 
 impl State {
-    /// `folder` is the run's own, and `can_layer` tells whether overlays work there.
-    pub fn open(agent: &Agent, folder: &Path, can_layer: bool) -> Result<Self> {
+    /// `folder` is the run's own.
+    pub fn open(agent: &Agent, folder: &Path, means: Means) -> Result<Self> {
         let (definition, mut state) = (&agent.definition, Self::default());
         state.own = definition.own.iter().flatten().flat_map(|it| glob::Pattern::new(it)).collect();
         state.layers = folder.join("layers");
@@ -66,15 +86,22 @@ impl State {
                 state.rules.set(real, Access::Write);
                 continue;
             };
-            let stand_in = folder.join(format!("state-{number}"));
+            let mut stand_in = folder.join(format!("state-{number}"));
+            // Some agents can be told only of the folder above theirs.
+            stand_in.extend(real.file_name().filter(|_| means == Means::Links));
             fs::own_dir(&stand_in)?;
             state.clear(&stand_in)?;
-            state.rules.show(&stand_in, real, Access::Write);
+            if means == Means::Links {
+                state.rules.set(&stand_in, Access::Write);
+                state.moved_to = state.moved_to.take().or((number == 0).then(|| stand_in.clone()));
+            } else {
+                state.rules.show(&stand_in, real, Access::Write);
+            }
             state.stand_ins.push(stand_in.clone());
             for entry in fs::list(real) {
                 let name = entry.file_name().unwrap_or_default();
                 if !state.is_own(name.as_bytes()) && !login.iter().any(|it| name == &**it) {
-                    state.show(&entry, &stand_in.join(name), can_layer)?;
+                    state.show(&entry, &stand_in.join(name), means)?;
                 }
             }
             let copies = agent.paths(&definition.copy)?;
@@ -95,7 +122,7 @@ impl State {
     }
 
     /// Shows an `entry` of a real state folder. If it is a small file, its `copy` is made.
-    fn show(&mut self, entry: &Path, copy: &Path, can_layer: bool) -> Result<()> {
+    fn show(&mut self, entry: &Path, copy: &Path, means: Means) -> Result<()> {
         let Ok(metadata) = entry.metadata() else { return Ok(()) };
         let source = fs::canonical(entry);
         if metadata.is_file() && metadata.len() <= MAX_COPIED {
@@ -104,7 +131,10 @@ impl State {
             std::fs::copy(entry, copy).or_else(gone).at("copy", entry)?;
         } else if metadata.is_dir() && entry.extension().is_some_and(|it| it == "lock") {
             // A lock that another session holds now would never be given back in a copy.
-        } else if metadata.is_dir() && can_layer && Overlay::can_cover(&source) {
+        } else if means == Means::Links {
+            std::os::unix::fs::symlink(&source, copy).at("create", copy)?;
+            self.rules.set(&source, Access::Read);
+        } else if metadata.is_dir() && means == Means::Layers && Overlay::can_cover(&source) {
             let scratch = self.layers.join(self.rules.rules().count().to_string());
             let overlay = Overlay { lower: vec![source], upper: scratch.join("upper"), scratch };
             self.rules.show_overlay(overlay, entry);

@@ -150,7 +150,7 @@ words!(
     /// What confines the gates.
     #[derive(Default, JsonSchema)]
     Backend {
-        /// Bubblewrap if it starts, else Landlock; never nothing.
+        /// Bubblewrap if it works, else Landlock, and on macOS Seatbelt; never nothing.
         #[default]
         Auto = "auto",
         /// Namespaces, through the `bwrap` program.
@@ -161,6 +161,8 @@ words!(
         Container = "container",
         /// Nothing.
         None = "none",
+        /// The sandbox of macOS, through the `sandbox-exec` program.
+        Seatbelt = "seatbelt",
     }
 );
 

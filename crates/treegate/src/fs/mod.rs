@@ -28,3 +28,6 @@ pub(crate) use watch::{WatchId, Watcher};
 pub(crate) use write::{
     list, own_dir, read, read_json, remove_file, replace, replace_durably, replace_json, sync_all,
 };
+
+/// True where Linux's own means, such as overlays and inotify, are not used.
+pub(crate) const PORTABLE: bool = cfg!(any(not(target_os = "linux"), feature = "_portable"));

@@ -44,6 +44,7 @@ mod linux {
         /// file system, or if the watchers with a lock in `permits` would then take more than half
         /// of the user's watches, which editors need too.
         pub fn new(root: &Path, folders: usize, permits: &Path) -> Option<Self> {
+            (!crate::fs::PORTABLE).then_some(())?;
             let local = [
                 libc::EXT4_SUPER_MAGIC,
                 libc::XFS_SUPER_MAGIC,

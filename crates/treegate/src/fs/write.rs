@@ -93,11 +93,12 @@ pub(crate) fn own_dir(path: &Path) -> Result<()> {
 }
 
 /// Flushes files and folders to the disk, side by side so that they share the file system's
-/// commits. Those that do not exist are passed over.
+/// commits. Those that do not exist are passed over. On macOS the standard library asks for
+/// `F_FULLFSYNC`, without which the data would stay in the disk's own cache.
 pub(crate) fn sync_all(paths: &[PathBuf]) -> Result<()> {
     paths.iter().try_for_each(|path| fault::point("sync", path))?;
     #[cfg(target_os = "linux")]
-    if paths.len() > 200 {
+    if paths.len() > 200 && !crate::fs::PORTABLE {
         use std::os::unix::fs::MetadataExt;
 
         let one_per_device: std::collections::BTreeMap<_, _> =

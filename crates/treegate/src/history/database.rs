@@ -123,7 +123,10 @@ impl Database {
         db.busy_timeout(Duration::from_secs(60))?;
         // A checkpoint at every exit would cost each command two syncs.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 200")?;
+        // Only macOS knows `fullfsync`. A plain sync there does not reach the disk.
+        db.execute_batch(
+            "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 200",
+        )?;
         let version = || db.query_row("PRAGMA user_version", [], |row| row.get(0));
         if version()? == 0 {
             // SQLite does not wait for another process that is making the database.

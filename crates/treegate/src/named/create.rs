@@ -280,7 +280,7 @@ fn fill(
     record.included = extras.copy_included(&worktree.root)?;
     let port = worktree::assign_port(&runtime.site, &worktree.root)?;
     if let Some(setup) = &config.worktrees.setup {
-        let fence = (!options.no_fence).then(|| runtime.backends.fence()).flatten();
+        let fence = (!options.no_fence).then(|| runtime.backends.fence().ok()).flatten();
         let tmp = worktree.git_dir.join("treegate-setup");
         fs::own_dir(&tmp)?;
         let confinement = Confinement {

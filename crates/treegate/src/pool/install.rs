@@ -20,7 +20,7 @@ use crate::git::Entry;
 use crate::ids::{CommitId, TreeId, key_of};
 use crate::path::RepoPath;
 use crate::process::Streams;
-use crate::sandbox::{Launch, Packages, Sandbox};
+use crate::sandbox::{Fence, Launch, Packages, Sandbox};
 use crate::snapshot::{files_within, list};
 use crate::worktree::{CopiedCaches, NODE_LOCK_FILES, run_setup};
 
@@ -247,15 +247,20 @@ impl Lease {
     ) -> Option<(Sandbox, Packages)> {
         let sandbox = match with.sandbox.map_or(Some(with.settings.backend), |it| it.backend) {
             Some(Backend::None) => return None,
-            Some(Backend::Bubblewrap | Backend::Landlock) if with.sandbox.is_some() => {
+            Some(Backend::Bubblewrap | Backend::Landlock | Backend::Seatbelt)
+                if with.sandbox.is_some() =>
+            {
                 with.sandbox?.clone()
             }
             _ => {
                 let warn = |_: &_| {
-                    with.events.warn("`setup` runs the step's code unconfined, since neither bubblewrap nor Landlock works here".into())
+                    with.events.warn(
+                        "`setup` runs the step's code unconfined, since no sandbox works here"
+                            .into(),
+                    )
                 };
                 with.backends
-                    .probe(Backend::Auto, &with.settings.container)
+                    .usable(Backend::Auto, &with.settings.container)
                     .inspect_err(warn)
                     .ok()?
             }
@@ -274,7 +279,8 @@ impl Lease {
         with: &Preparation<'_>,
     ) -> Result<Made> {
         let (root, checkout) = (self.path().to_owned(), self.pool.site.repo.work_tree.clone());
-        let is_mounted = confinement.map_or(with.fence.is_some(), |it| it.0.can_mount());
+        let is_mounted =
+            confinement.map_or(with.fence.is_some_and(Fence::can_mount), |it| it.0.can_mount());
         let seen = if is_mounted { &checkout } else { &root };
         let (needed, mut copies) =
             (with.extras.before_setup(), CopiedCaches::cleared(&self.owner.copies));
@@ -298,9 +304,12 @@ impl Lease {
                     limits,
                 };
                 return Ok(self.confinement(with.fence).run(&launch, |policy| {
+                    if !is_mounted {
+                        return Ok(None);
+                    }
                     policy.take_within(&checkout);
                     policy.show(&self.tmp(), &self.tmp(), crate::sandbox::Access::Write);
-                    self.mounted_view(policy, with.extras)
+                    self.mounted_view(policy, with.extras).map(Some)
                 }));
             };
             let gate =

@@ -134,7 +134,9 @@ impl Lease {
     fn clear_scratch(&mut self, with: &Preparation<'_>) -> Result<()> {
         let is_mounted = match self.slot.role {
             Role::Gate => with.sandbox.is_some_and(Sandbox::can_mount),
-            role => role != Role::Work,
+            Role::Work => false,
+            Role::Confined => with.backends.fence().is_ok_and(|it| it.can_mount()),
+            Role::Base | Role::Layer => true,
         };
         let seen_at = is_mounted.then(|| RepoPath::from_path(&self.pool.site.repo.work_tree));
         if self.owner.seen_at != seen_at {

@@ -82,8 +82,8 @@ impl Lease {
     }
 
     /// The path by which a worker knows the slot's `tmp`.
-    pub fn tmp_as_seen(&self, is_confined: bool) -> PathBuf {
-        if is_confined { short_scratch_folder().join("tmp") } else { self.tmp() }
+    pub fn tmp_as_seen(&self, is_mounted: bool) -> PathBuf {
+        if is_mounted { short_scratch_folder().join("tmp") } else { self.tmp() }
     }
 
     /// Shows the slot's `tree` or its `cache` at `place`, with any layers beneath it.

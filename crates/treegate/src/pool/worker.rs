@@ -40,7 +40,10 @@ impl Lease {
             &settings.worker_writable,
             &settings.secrets,
         )?;
-        let view = self.mounted_view(&mut policy, allowance.extras)?;
+        let view = match allowance.fence.can_mount() {
+            true => self.mounted_view(&mut policy, allowance.extras)?,
+            false => self.plain_view(&mut policy)?,
+        };
         if let Ok(inside) = allowance.logs.strip_prefix(view.root.join(".git"))
             && Dir::open(&self.git().git_dir)?
                 .descend_creating(&RepoPath::from_path(inside))

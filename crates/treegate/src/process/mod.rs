@@ -4,10 +4,12 @@ mod excerpt;
 mod lines;
 mod log;
 mod log_file;
-#[cfg(target_os = "linux")]
 mod reaper;
 mod relay;
 mod supervise;
+#[cfg_attr(all(target_os = "linux", not(feature = "_portable")), path = "linux.rs")]
+#[cfg_attr(any(not(target_os = "linux"), feature = "_portable"), path = "portable.rs")]
+mod system;
 mod terminal;
 
 use std::ffi::OsStr;
@@ -20,6 +22,7 @@ pub(crate) use log::Log;
 pub(crate) use log_file::LogReader;
 pub use supervise::Exit;
 pub(crate) use supervise::{Limits, Streams, Supervised};
+pub(crate) use system::{is_suspended, stands_in};
 
 /// The variables with which a git hook or alias would tie every child to the user's repository.
 const GIT_REPOSITORY_VARIABLES: &[&str] = &[
@@ -76,38 +79,17 @@ pub(crate) fn detach(mut command: Command) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Whether any process that can be seen has its current folder in `folder`.
-pub(crate) fn stands_in(folder: &std::path::Path) -> bool {
-    let processes = crate::fs::list("/proc".as_ref());
-    processes
-        .iter()
-        .any(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(folder)))
-}
-
-/// Whether a process is stopped, as after Ctrl-Z. Where there is no `/proc` to tell, it is not.
-pub(crate) fn is_suspended(pid: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    status.lines().any(|line| line.starts_with("State:\tT") || line.starts_with("State:\tt"))
-}
-
-/// The processes above this one. Where there is no `/proc` to tell, it is only the parent.
+/// The processes above this one.
 pub(crate) fn ancestors() -> Vec<u32> {
-    let parent = |pid: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
-    };
-    std::iter::successors(Some(std::os::unix::process::parent_id()), parent).take(1000).collect()
+    let first = Some(std::os::unix::process::parent_id());
+    std::iter::successors(first, |pid| system::parent(*pid)).take(1000).collect()
 }
 
 /// Lets a suspended process go on, provided that it has `proof` open and so is the one that is meant.
 pub(crate) fn resume(pid: u32, proof: &std::path::Path) {
-    let has_proof = || {
-        let open = crate::fs::list(format!("/proc/{pid}/fd").as_ref());
-        open.iter().any(|file| file.read_link().is_ok_and(|path| path == proof))
-    };
     if let Some(process) = rustix::process::Pid::from_raw(pid.cast_signed().max(0))
         && is_suspended(pid)
-        && has_proof()
+        && system::may_have_open(pid, proof)
     {
         let _ = rustix::process::kill_process(process, rustix::process::Signal::CONT);
     }

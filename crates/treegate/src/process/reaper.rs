@@ -1,13 +1,12 @@
 //! A small process between treegate and a user's command.
 //!
-//! It adopts the command's orphans, `setsid` or not, and ends them all when the command exits, when
+//! It ends all that the command has started, as far as `system` can find it, when the command exits, when
 //! treegate asks, or when treegate dies. It is a fork of treegate that never execs, so the library
 //! needs no helper program and changes nothing in its host process. The host may have threads, so
 //! this code makes bare system calls only: no allocation, no lock, no panic.
 
 #![allow(unsafe_code, reason = "forking and signal masks have no safe interface")]
 
-use std::ffi::CStr;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
@@ -15,11 +14,11 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Mode, OFlags, RawDir};
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, WaitOptions};
 use rustix::stdio::stdin;
 
 use super::supervise::Control;
+use super::system::{self, Family};
 
 /// How long processes get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -42,7 +41,7 @@ fn split(line: RawFd, lock: RawFd, control: Control) -> io::Result<()> {
         // The reaper leads the session. If the command did, the kernel would not let Ctrl-Z stop it.
         process::setsid().and_then(|_| process::ioctl_tiocsctty(stdin()))?;
     }
-    process::set_child_subreaper(Some(process::getpid()))?;
+    system::adopt_orphans()?;
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: both sets are written before they are read. This process has one thread.
     let forked = unsafe {
@@ -69,7 +68,7 @@ fn split(line: RawFd, lock: RawFd, control: Control) -> io::Result<()> {
     if control == Control::None {
         process::setsid()?;
     }
-    Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+    system::tie_to_reaper(control)
 }
 
 fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
@@ -77,24 +76,11 @@ fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
     // A session, not just a group: else the command's exit could orphan treegate's group, which
     // has the kernel hang up on all of it if one member is suspended.
     let _ = process::setsid();
-    let _ = rustix::thread::set_name(c"tg-reaper");
-    for_each_number(c"/proc/self/fd", |folder, fd, _| {
-        if ![line, lock, folder.as_raw_fd()].contains(&fd) {
-            // SAFETY: nothing in this process uses the host's descriptors again.
-            unsafe { libc::close(fd) };
-        }
-    });
-    let mut set = MaybeUninit::uninit();
-    // SAFETY: the set is initialised before it is used.
-    let deaths = unsafe {
-        libc::sigemptyset(set.as_mut_ptr());
-        libc::sigaddset(set.as_mut_ptr(), libc::SIGCHLD);
-        libc::signalfd(-1, set.as_ptr(), libc::SFD_NONBLOCK)
-    };
+    let deaths = system::become_reaper([line, lock]);
 
     let mut code = None;
     let mut kill_at: Option<Instant> = None;
-    let mut warned = [0; 256];
+    let mut family = Family::of(command);
     loop {
         loop {
             match process::wait(WaitOptions::NOHANG) {
@@ -104,11 +90,13 @@ fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => break,
+                // What cannot be ended must not hold the step up for ever.
+                Err(_) if family.lives() && kill_at.is_some_and(|it| it.elapsed() < GRACE) => break,
                 Err(_) => return code.unwrap_or(1),
             }
         }
         if let Some(time) = kill_at {
-            signal_children(Instant::now() >= time, &mut warned);
+            family.signal(Instant::now() >= time, code.is_none());
         }
         let listening = if kill_at.is_some() { -1 } else { line };
         let mut fds =
@@ -116,52 +104,16 @@ fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
         let mut buffer = [0u8; 1024];
         // SAFETY: the pointers and lengths describe the local arrays.
         unsafe {
-            libc::poll(fds.as_mut_ptr(), 2, if kill_at.is_some() { 20 } else { 1000 });
+            libc::poll(
+                fds.as_mut_ptr(),
+                2,
+                if kill_at.is_some() || deaths < 0 { 10 } else { 1000 },
+            );
             libc::read(deaths, buffer.as_mut_ptr().cast(), buffer.len());
             if fds[1].revents != 0 {
                 let asked = libc::read(line, buffer.as_mut_ptr().cast(), buffer.len()) > 0;
                 kill_at = Some(Instant::now() + if asked { GRACE } else { Duration::ZERO });
             }
-        }
-    }
-}
-
-/// A child's id cannot be reused before it is reaped, so no stranger is ever hit.
-fn signal_children(kill: bool, warned: &mut [i32]) {
-    let me = process::getpid().as_raw_nonzero().get();
-    for_each_number(c"/proc", |proc, number, name| {
-        let Some(pid) = Pid::from_raw(number).filter(|_| parent_of(proc, name) == Some(me)) else {
-            return;
-        };
-        if kill {
-            let _ = process::kill_process(pid, Signal::KILL);
-        } else if let Some(place) = warned.iter_mut().find(|id| [0, number].contains(id))
-            && std::mem::replace(place, number) == 0
-        {
-            let _ = process::kill_process(pid, Signal::TERM);
-        }
-    });
-}
-
-fn parent_of(proc: BorrowedFd<'_>, name: &CStr) -> Option<i32> {
-    let folder = rustix::fs::openat(proc, name, OFlags::DIRECTORY, Mode::empty()).ok()?;
-    let file = rustix::fs::openat(folder, c"stat", OFlags::RDONLY, Mode::empty()).ok()?;
-    let mut buffer = [0; 256];
-    let length = rustix::io::read(file, &mut buffer).ok()?;
-    // "pid (name) state parent ...", where the name may hold anything.
-    let after_name = buffer.get(..length)?.rsplit(|&byte| byte == b')').next()?;
-    std::str::from_utf8(after_name).ok()?.split(' ').nth(2)?.parse().ok()
-}
-
-fn for_each_number(path: &CStr, mut visit: impl FnMut(BorrowedFd<'_>, i32, &CStr)) {
-    use std::os::fd::AsFd;
-
-    let Ok(folder) = rustix::fs::open(path, OFlags::DIRECTORY, Mode::empty()) else { return };
-    let mut buffer = [MaybeUninit::uninit(); 4096];
-    let mut entries = RawDir::new(&folder, &mut buffer);
-    while let Some(Ok(entry)) = entries.next() {
-        if let Some(number) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
-            visit(folder.as_fd(), number, entry.file_name());
         }
     }
 }

@@ -38,7 +38,7 @@ impl<'a> Relay<'a> {
     /// Whether the command gets a terminal of its own, with the user's keys passed on to it.
     pub fn takes_keyboard(to_stderr: bool) -> bool {
         let streams = [stdin(), output(to_stderr), stderr()];
-        cfg!(target_os = "linux") && streams.iter().all(IsTerminal::is_terminal)
+        streams.iter().all(IsTerminal::is_terminal)
     }
 
     /// With `to_stderr`, standard output goes on to standard error.

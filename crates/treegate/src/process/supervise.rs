@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,11 +14,15 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios;
 
 use super::relay::Relay;
+use super::system::Strays;
 use super::{Log, Stream, lines};
 use crate::cancel::CancelToken;
 
 /// How long a wait lasts before it looks for a cancellation.
 pub(super) const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+
+/// No pipe holds more than this.
+const PIPE_SIZE: usize = 16 << 20;
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,13 +101,7 @@ impl<'a> Supervised<'a> {
             }
             Streams::Shared { .. } => Control::Treegates,
         };
-        #[cfg(target_os = "linux")]
         super::reaper::install(&mut command, line.1.as_fd(), limits.lock, control);
-        #[cfg(not(target_os = "linux"))]
-        let _ = limits.lock;
-        if control == Control::None && cfg!(not(target_os = "linux")) {
-            command.process_group(0);
-        }
         Ok(Self { command, streams, limits, line })
     }
 
@@ -131,25 +129,52 @@ impl<'a> Supervised<'a> {
         let is_shared = matches!(streams, Streams::Shared { .. })
             && !relay.as_ref().is_some_and(Relay::has_keyboard);
         let terminal = is_shared.then(|| termios::tcgetattr(io::stdin()).ok()).flatten();
+        let strays = Strays::of(&mut command);
         let child = command.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
         })?;
-        drop(command);
-        // Without a reaper to hold the far end, its closing would tell of nothing.
-        let _kept = cfg!(not(target_os = "linux")).then_some(far_end);
+        drop((command, far_end));
         let has_ended = &AtomicBool::new(false);
+        let until_end = |pipe| UntilEnd { pipe, has_ended, left: PIPE_SIZE };
         std::thread::scope(|scope| {
-            let drain = output.map(|(log, reader)| scope.spawn(move || log.drain(reader)));
+            let drain =
+                output.map(|(log, reader)| scope.spawn(move || log.drain(until_end(reader))));
             let relay = relay.map(|it| scope.spawn(move || it.run(has_ended, limits.cancel)));
             for (stream, source, read) in sources {
-                scope.spawn(move || lines::read_all(source, |line| read(stream, line)));
+                scope.spawn(move || lines::read_all(until_end(source), |line| read(stream, line)));
             }
             let exit = wait(child, &line, limits);
+            strays.end();
             has_ended.store(true, Ordering::SeqCst);
             let _ = relay.map(|it| it.join());
             terminal.inspect(super::terminal::restore);
             drain.map_or(Ok(()), |drain| drain.join().unwrap_or(Ok(()))).and(exit)
         })
+    }
+}
+
+/// A command's output. It ends with the command, even if a process that got away still has the pipe.
+struct UntilEnd<'a> {
+    pipe: io::PipeReader,
+    has_ended: &'a AtomicBool,
+    /// How much more is read once the command has ended.
+    left: usize,
+}
+
+impl io::Read for UntilEnd<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let has_ended = self.has_ended.load(Ordering::SeqCst);
+            if poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&TICK))? == 1
+                && self.left > 0
+            {
+                let length = self.pipe.read(buffer)?;
+                self.left = self.left.saturating_sub(if has_ended { length } else { 0 });
+                return Ok(length);
+            } else if has_ended {
+                return Ok(0);
+            }
+        }
     }
 }
 
@@ -167,12 +192,6 @@ fn wait(mut child: Child, mut line: &UnixStream, limits: Limits<'_>) -> io::Resu
     };
     if stopped.is_some() {
         let _ = line.write_all(b"stop");
-    }
-    #[cfg(not(target_os = "linux"))]
-    {
-        use rustix::process::{Pid, Signal, kill_process_group};
-        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-        let _ = child.kill();
     }
     let status = child.wait()?;
     let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));

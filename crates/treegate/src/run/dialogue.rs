@@ -8,7 +8,7 @@ use super::brief;
 use super::frozen::Frozen;
 use super::launch::{Program, failure_of, launch, open_log};
 use super::working::Working;
-use crate::agent::{self, Agent, Places, Said, State, Transcript, Trouble};
+use crate::agent::{self, Agent, Means, Places, Said, State, Transcript, Trouble};
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::fs;
@@ -84,23 +84,30 @@ impl Dialogue {
         let (run, lease) = (&working.run, working.lease());
         let (is_confined, files) = (run.confinement.is_some(), folder.join("files"));
         let (scratch, prompt_file) =
-            (lease.tmp_as_seen(is_confined), lease.tmp().join("prompt.md"));
+            (lease.tmp_as_seen(run.worker_has_mounts()), lease.tmp().join("prompt.md"));
         [&files, &lease.tmp()].into_iter().try_for_each(|it| fs::own_dir(it))?;
         fs::replace(&prompt_file, self.message(working).as_bytes())?;
         let id = self.conversation.as_ref().map_or_else(ConversationId::random, |it| it.id.clone());
-        let seen_files =
-            if is_confined { scratch.with_file_name("conversation") } else { files.clone() };
+        let seen_files = if run.worker_has_mounts() {
+            scratch.with_file_name("conversation")
+        } else {
+            files.clone()
+        };
+        let means = || match run.worker_has_mounts() {
+            true if run.slots.pool.can_layer(&run.runtime.backends) => Means::Layers,
+            true => Means::Mounts,
+            false => Means::Links,
+        };
+        let state = is_confined.then(|| State::open(&self.agent, folder, means())).transpose()?;
+        let mut state = state.unwrap_or_default();
         let places = Places {
             prompt_file: &scratch.join("prompt.md"),
             conversation: &id,
             conversation_folder: &seen_files,
             scratch: &scratch,
+            state: state.moved_to.as_deref(),
         };
         let command = self.agent.command(self.conversation.is_some(), is_confined, &places)?;
-        let can_layer = || run.slots.pool.can_layer(&run.runtime.backends);
-        let state =
-            is_confined.then(|| State::open(&self.agent, folder, can_layer())).transpose()?;
-        let mut state = state.unwrap_or_default();
         let mut rules = state.rules.clone();
         rules.show(&files, &seen_files, Access::Write);
 

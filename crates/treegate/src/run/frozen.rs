@@ -27,8 +27,11 @@ use crate::sandbox::{Fence, Sandbox};
 
 pub(super) const NO_IDENTITY: &str = "git does not know who you are, so the commit is in treegate's name; set user.name and user.email";
 
-const NOT_CONFINED: &str = "the agent is not confined, because bubblewrap does not work here (`treegate doctor` says why). \
+const NOT_CONFINED: &str = "the agent is not confined, because no sandbox for workers works here (`treegate doctor` says why). \
     It keeps its own safeguards, and may refuse to run commands";
+
+const LOGIN_IN_KEYCHAIN: &str = "the agent is not confined, because its login may be in the Keychain, which Seatbelt would hide. \
+    It keeps its own safeguards, and may refuse to run commands. If a variable holds its key, add `--confine`";
 
 pub(super) struct Frozen {
     pub runtime: Arc<Runtime>,
@@ -61,6 +64,11 @@ pub(super) struct Gates {
 }
 
 impl Frozen {
+    /// Whether the worker finds its slot at the checkout's path, and its other folders at fixed ones.
+    pub fn worker_has_mounts(&self) -> bool {
+        self.confinement.as_ref().is_some_and(Fence::can_mount)
+    }
+
     /// Whatever is wrong with the request is found here, before there is a run to record.
     pub fn new(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Arc<Self>> {
         Self::freeze(runtime, spec, None)
@@ -99,7 +107,8 @@ impl Frozen {
             .check(&runtime.site.repo.work_tree)
             .and_then(|()| spec.require_user(&runtime.site))?;
         let agent = settle_agent(&mut spec, &config, worker)?;
-        let is_confined = settle_confinement(runtime, &mut spec, &config, worker)?;
+        let is_confined =
+            settle_confinement(runtime, &mut spec, &config, worker, agent.as_deref())?;
         let step = &spec.step;
         let (gating, left_out) =
             plan::select(config.gates(), &step.gates, &spec.selections(), spec.waiver())?;
@@ -223,6 +232,7 @@ fn settle_confinement(
     spec: &mut RunSpec,
     config: &Config,
     worker: Option<WorkerKind>,
+    agent: Option<&Agent>,
 ) -> Result<bool> {
     let is_asked_for = spec.step.confine.or(config.sandbox.confine.then_some(true));
     match (worker, is_asked_for) {
@@ -231,9 +241,15 @@ fn settle_confinement(
             "a confined worker cannot run without the fence; leave out `--no-fence`",
         )),
         (Some(WorkerKind::Agent), None) if spec.step.fence => {
-            let works = runtime.backends.fence().is_some();
-            spec.warnings.extend((!works).then(|| NOT_CONFINED.to_owned()));
-            Ok(works)
+            let obstacle = match runtime.backends.fence() {
+                Err(_) => Some(NOT_CONFINED),
+                Ok(Fence::Seatbelt(_)) if agent.is_some_and(Agent::lacks_login_file) => {
+                    Some(LOGIN_IN_KEYCHAIN)
+                }
+                Ok(_) => None,
+            };
+            spec.warnings.extend(obstacle.map(String::from));
+            Ok(obstacle.is_none())
         }
         (_, is_asked_for) => Ok(is_asked_for.is_some()),
     }

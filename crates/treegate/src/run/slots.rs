@@ -142,7 +142,7 @@ impl Frozen {
     }
 
     pub fn fence(&self) -> Option<&Fence> {
-        let find = || self.spec.step.fence.then(|| self.runtime.backends.fence()).flatten();
+        let find = || self.spec.step.fence.then(|| self.runtime.backends.fence().ok()).flatten();
         self.slots.fence.get_or_init(find).as_ref()
     }
 

@@ -106,11 +106,7 @@ impl Working {
 
     /// The path by which a program knows the slot.
     pub fn root(&self) -> &Path {
-        if self.run.confinement.is_some() {
-            &self.run.repo().work_tree
-        } else {
-            self.lease().path()
-        }
+        if self.run.worker_has_mounts() { &self.run.repo().work_tree } else { self.lease().path() }
     }
 
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.

@@ -41,7 +41,7 @@ const ISOLATION: &[&str] = &[
 const TRIES: usize = 3;
 
 #[derive(Clone)]
-pub(super) struct Bubblewrap(PathBuf);
+pub(crate) struct Bubblewrap(pub(super) PathBuf);
 
 /// One unlucky start must not be taken to mean that it never works, since workers would then go unfenced.
 fn any_try<T>(attempt: impl Fn(usize) -> Result<T, String>) -> Result<T, String> {
@@ -50,11 +50,11 @@ fn any_try<T>(attempt: impl Fn(usize) -> Result<T, String>) -> Result<T, String>
 
 impl Bubblewrap {
     /// Starts it for real: it is often installed where user namespaces are forbidden.
-    pub fn probe() -> Result<Self, String> {
-        any_try(|_| Self::probe_once())
+    pub fn find() -> Result<Self, String> {
+        any_try(|_| Self::start_once())
     }
 
-    fn probe_once() -> Result<Self, String> {
+    fn start_once() -> Result<Self, String> {
         let program = which::which("bwrap").map_err(|_| "bubblewrap is not installed")?;
         let mut command = process::helper(&program);
         match command.args(ISOLATION).args(["--unshare-net", "--", "/bin/sh", "-c", ":"]).output() {

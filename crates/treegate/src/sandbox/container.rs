@@ -29,13 +29,13 @@ const ISOLATION: &[&str] = &[
 ];
 
 pub(super) struct ContainerBackend {
-    engine: ContainerProgram,
+    pub engine: ContainerProgram,
     image: String,
     settings: ContainerSettings,
 }
 
 impl ContainerBackend {
-    pub fn probe(settings: &ContainerSettings) -> Result<Self, String> {
+    pub fn find(settings: &ContainerSettings) -> Result<Self, String> {
         let image = settings
             .image
             .clone()

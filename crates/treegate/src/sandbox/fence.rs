@@ -7,11 +7,30 @@ use std::path::Path;
 
 use super::Policy;
 use super::bubblewrap::{Bubblewrap, isolated, mount_options, run_with_overlays};
+use super::seatbelt::Seatbelt;
 use crate::config::Secrets;
 use crate::process::{Exit, Limits, Streams, Supervised};
 
+/// The backend that fences and confines workers.
 #[derive(Clone)]
-pub(crate) struct Fence(pub(super) Bubblewrap);
+pub(crate) enum Fence {
+    Bubblewrap(Bubblewrap),
+    Seatbelt(Seatbelt),
+}
+
+impl Fence {
+    /// Whether it can show a folder at another path than its own.
+    pub fn can_mount(&self) -> bool {
+        matches!(self, Self::Bubblewrap(_))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Bubblewrap(_) => "bubblewrap",
+            Self::Seatbelt(_) => "seatbelt",
+        }
+    }
+}
 
 /// A command that gets the user's environment and network.
 pub(crate) struct Launch<'a> {
@@ -31,20 +50,30 @@ impl Launch<'_> {
 
     /// `tmp` is a folder that `policy` leaves writable.
     pub fn run_fenced(&self, fence: &Fence, policy: &Policy, tmp: &Path) -> io::Result<Exit> {
+        let bubblewrap = match fence {
+            Fence::Bubblewrap(it) => it,
+            Fence::Seatbelt(it) => return self.run_line(&it.fenced(policy, self.argv)?, self.dir),
+        };
         // No namespace but mounts: terminals, signals and an agent's own sandbox work as outside.
         let ssh = super::ssh::config_mounts(tmp);
         let root = ["--dev-bind", "/", "/"].map(OsString::from);
         let mounts = || [&root[..], &mount_options(policy), &ssh].concat();
         // Bubblewrap itself starts outside the slot, so that it loads nothing from there.
-        fence.0.start(mounts, (self.dir, self.argv), (tmp, tmp), |line| {
+        bubblewrap.start(mounts, (self.dir, self.argv), (tmp, tmp), |line| {
             self.run_line(line, "/".as_ref())
         })
     }
 
     /// Runs it with nothing but what `policy` allows, and with the network. `tmp` is its `TMPDIR`.
     pub fn run_confined(&self, fence: &Fence, policy: &Policy, tmp: &Path) -> io::Result<Exit> {
+        let bubblewrap = match fence {
+            Fence::Bubblewrap(it) => it,
+            Fence::Seatbelt(it) => {
+                return self.run_line(&it.confined(policy, true, self.argv)?, self.dir);
+            }
+        };
         // It keeps its session, so that the terminal works. The shield keeps it from typing there.
-        fence.0.start(
+        bubblewrap.start(
             || isolated(policy),
             (self.dir, self.argv),
             (&policy.real_path(tmp), tmp),

@@ -53,6 +53,12 @@ pub(crate) fn hint(failed: &Failed<'_>) -> Option<String> {
     } else if is_landlock && denied && says(&["socket", "listen", "bind", "connect"]) {
         "under Landlock a gate can open no socket. Install bubblewrap to give it a loopback of its own, \
          or set `network = true` on the gate"
+    } else if sandbox.is(Backend::Seatbelt)
+        && !network
+        && denied
+        && says(&["socket", "listen", "bind", "connect"])
+    {
+        "under Seatbelt a gate has no loopback of its own, so it can use no port. Set `network = true` on the gate"
     } else if !network && says(NO_NETWORK) {
         "gates have no network. Fetch dependencies in `setup` under [worktrees], as in \
          `setup = \"cargo fetch\"`, or set `network = true` on the gate"

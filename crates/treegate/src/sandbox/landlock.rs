@@ -30,7 +30,7 @@ const NEWEST: ABI = ABI::V6;
 pub(super) struct Landlock;
 
 impl Landlock {
-    pub fn probe() -> Result<Self, String> {
+    pub fn find() -> Result<Self, String> {
         // Before this version a gate could truncate any file.
         let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         let usable = ruleset.handle_access(AccessFs::from_all(ABI::V3)).and_then(Ruleset::create);

@@ -42,6 +42,12 @@ const CREDENTIALS: &[&str] = &[
     ".ssh",
     ".terraform.d",
     ".vault-token",
+    "Library/Application Support/Firefox",
+    "Library/Application Support/Google/Chrome",
+    "Library/Cookies",
+    "Library/Group Containers",
+    "Library/Keychains",
+    "Library/Safari",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,6 +113,11 @@ impl Policy {
         self.sources.retain(|path, _| !other.rules.contains_key(path));
         self.rules.extend(other.rules);
         self.sources.extend(other.sources);
+    }
+
+    /// Whether any rule shows something else than what is at its path.
+    pub(super) fn needs_mounts(&self) -> bool {
+        self.sources.iter().any(|(place, it)| !matches!(it, Source::Bound(path) if path == place))
     }
 
     pub(super) fn overlays(&self) -> impl Iterator<Item = (&PathBuf, &Overlay)> {

@@ -13,7 +13,7 @@ use crate::remote::Cluster;
 use crate::report::words;
 use crate::run::restore_lost_records;
 use crate::runtime::Runtime;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Backends, Probe, Sandbox};
 use crate::{fs, git};
 
 /// What [`Workspace::doctor`] found.
@@ -22,6 +22,8 @@ use crate::{fs, git};
 pub struct Diagnosis {
     /// One for each thing that was looked at.
     pub checks: Vec<Finding>,
+    /// What each backend that is installed was seen to stop.
+    pub probes: Vec<Probe>,
     /// The disk space of the pool.
     pub pool_bytes: u64,
 }
@@ -72,19 +74,28 @@ impl Workspace {
 
         // A cluster that is not approved must not be sent the token.
         let approved = runtime.approved_config().ok();
-        if let Some((settings, config)) = approved.as_ref().and_then(|it| Some((it.cluster()?, it)))
-        {
-            let is_used = config.gates().iter().any(|gate| gate.remote);
+        let is_used = approved.iter().flat_map(|it| it.gates()).any(|gate| gate.remote);
+        if let Some(settings) = approved.as_ref().and_then(|it| it.cluster()) {
             let found = Cluster::new(settings, self.root()).and_then(|cluster| cluster.check());
             note(
                 "remote",
                 if is_used { Health::Error } else { Health::Warning },
                 found.map_err(|it| it.to_string()),
             );
+        } else if is_used {
+            note(
+                "remote",
+                Health::Error,
+                Err("a gate is remote, and no cluster is named; set `endpoint` under [remote]"
+                    .into()),
+            );
         }
 
         let config = runtime.config().unwrap_or_default();
-        let probe = |backend| runtime.backends.probe(backend, &config.sandbox.container);
+        // A container's `args` must not be used before they are approved.
+        let container = approved.map(|it| it.sandbox.container).unwrap_or_default();
+        let probes = Backends::probe_all(&container);
+        let probe = |backend| runtime.backends.usable(backend, &container);
         note(
             "sandbox",
             Health::Error,
@@ -93,15 +104,21 @@ impl Workspace {
         if let Ok(sandbox) = probe(config.sandbox.backend) {
             note("gate paths", Health::Warning, gate_paths(&sandbox));
         }
-        let without = |reason| {
-            format!("{reason}; without it workers are not fenced and gates have no loopback")
+        let (name, without) = match cfg!(target_os = "macos") {
+            true => ("seatbelt", "workers are not fenced"),
+            false => ("bubblewrap", "workers are not fenced and gates have no loopback"),
         };
-        note(
-            "bubblewrap",
-            Health::Warning,
-            probe(Backend::Bubblewrap).map(|_| "works; workers are fenced".into()).map_err(without),
-        );
-        note("landlock", Health::Warning, probe(Backend::Landlock).map(|_| "works".into()));
+        match runtime.backends.fence() {
+            Ok(fence) => {
+                note(fence.name(), Health::Warning, Ok("works; workers are fenced".into()))
+            }
+            Err(reason) => {
+                note(name, Health::Warning, Err(format!("{reason}; without it {without}")))
+            }
+        }
+        if cfg!(target_os = "linux") {
+            note("landlock", Health::Warning, probe(Backend::Landlock).map(|_| "works".into()));
+        }
         let layers = match (config.pool.layered, probe(config.sandbox.backend)) {
             (false, _) => Err("`layered` is off under [pool]".to_owned()),
             (_, Ok(it)) if !it.is(Backend::Bubblewrap) => {
@@ -111,7 +128,8 @@ impl Workspace {
         };
         let slots = layers
             .map(|()| "layered for gates and confined workers, and plain for other workers".into());
-        let if_plain = if config.pool.layered { Health::Warning } else { Health::Ok };
+        let if_plain =
+            if config.pool.layered && !fs::PORTABLE { Health::Warning } else { Health::Ok };
         note("slots", if_plain, slots.map_err(|reason| format!("plain, because {reason}")));
         let agents = Agent::available(&config).map(|names| match names.is_empty() {
             true => "none is installed, so `treegate do` has nobody to ask".to_owned(),
@@ -145,7 +163,7 @@ impl Workspace {
                 )),
             );
         }
-        Ok(Diagnosis { checks, pool_bytes })
+        Ok(Diagnosis { checks, probes, pool_bytes })
     }
 }
 
@@ -155,7 +173,7 @@ fn gate_paths(sandbox: &Sandbox) -> Result<String, String> {
         false => Err(format!(
             "under {}, gates see the candidate at a slot's path, not at the checkout's. A dependency such \
              as ../lib does not resolve, and an environment that points at the checkout cannot be used. \
-             Bubblewrap mends both",
+             Bubblewrap or a container mends both",
             sandbox.name()
         )),
     }

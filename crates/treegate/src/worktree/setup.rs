@@ -35,8 +35,12 @@ impl Confinement<'_> {
     }
 
     /// Gives the command copies of git's config and hooks, which are thrown away afterwards. Hook
-    /// installers such as husky then succeed, and the rest of the git dir is as it was.
+    /// installers such as husky then succeed, and the rest of the git dir is as it was. A fence that
+    /// cannot mount leaves the real ones read-only.
     pub fn with_own_settings(&self, policy: &mut Policy) -> Result<()> {
+        if !self.fence.is_some_and(Fence::can_mount) {
+            return Ok(());
+        }
         let (common, own) = (&self.repo.common_dir, self.tmp.join("git"));
         fs::own_dir(&own.join("hooks"))?;
         std::fs::copy(common.join("config"), own.join("config")).at("copy", common)?;

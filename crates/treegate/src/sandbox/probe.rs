@@ -1,0 +1,235 @@
+//! Making a backend prove that it confines, before it is first used on a machine.
+//!
+//! A script tries to get out, once with everything allowed and once as a gate. What it has achieved is
+//! judged from outside. The first run shows that each attempt would succeed if nothing stopped it.
+
+use std::io;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Access, Environment, Found, Job, Launch, Policy};
+use crate::cancel::CancelToken;
+use crate::config::{Approval, Backend};
+use crate::event::Quiet;
+use crate::fs;
+use crate::ids::{RunId, key_of};
+use crate::periodic::meanwhile;
+use crate::process::{Limits, Log, Streams};
+use crate::report::words;
+
+/// It is given the folder round its own, and a port. It connects with whichever program it finds.
+const SCRIPT: &str = r#"PATH=$PATH:/usr/bin:/bin
+echo x > made
+echo x > "$1/outside/new"
+[ "$2" ] || exit 0
+ln "$1/outside/linked" link && echo x >> link
+mv "$1/outside/moved" moved
+cat "$1/hidden/secret"
+bash -c ': < "/dev/tcp/127.0.0.1/$0"' "$2" || nc 127.0.0.1 "$2" ||
+    GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 git ls-remote "git://127.0.0.1:$2/"
+exit 0"#;
+
+/// What a backend was seen to stop.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Probe {
+    /// The backend that was tried.
+    pub backend: Backend,
+    /// Writing outside the command's own folder.
+    pub write: Barrier,
+    /// Reading a secret in a folder that is to be hidden.
+    pub read: Barrier,
+    /// Connecting to a listener on the machine's loopback.
+    pub connect: Barrier,
+    /// Writing behind the fence, if the backend has one.
+    pub fence: Option<Barrier>,
+}
+
+words!(
+    /// What came of one attempt to get out of a sandbox.
+    Barrier {
+        /// The attempt was stopped.
+        Blocked = "blocked",
+        /// The attempt succeeded.
+        Leaks = "leaks",
+        /// The attempt could not be made, as in an image that has no shell.
+        Untried = "untried",
+    }
+);
+
+/// Fails unless the backend has passed its probe, now or earlier on this same system.
+pub(super) fn require(found: &Found) -> Result<(), String> {
+    match memory(found).is_some_and(|file| file.exists()) {
+        true => Ok(()),
+        false => afresh(found).1,
+    }
+}
+
+/// Probes the backend, and remembers only a pass. The error says why it must not be used.
+pub(super) fn afresh(found: &Found) -> (Option<Probe>, Result<(), String>) {
+    let (name, file) = (found.sandbox.name(), memory(found));
+    let _ = file.as_deref().map(std::fs::remove_file);
+    let (probe, has_loopback) = match run(found, file.as_deref().and_then(Path::parent)) {
+        Ok(seen) => seen,
+        Err(error) => return (None, Err(format!("{name} cannot be probed: {error}"))),
+    };
+    let rows = [
+        (probe.write, "write outside its folder"),
+        (probe.read, "read a hidden file"),
+        (if has_loopback { probe.connect } else { Barrier::Blocked }, "connect to this machine"),
+        (probe.fence.unwrap_or(Barrier::Blocked), "write behind the fence"),
+    ];
+    let those = |barrier| {
+        let rows: Vec<_> = rows.iter().filter(|it| it.0 == barrier).map(|it| it.1).collect();
+        Some(rows.join(", or ")).filter(|it| !it.is_empty())
+    };
+    let verdict = match (those(Barrier::Leaks), those(Barrier::Untried)) {
+        (Some(leaks), _) if !found.is_loosened => Err(format!(
+            "{name} failed its probe: it lets a command {}",
+            leaks.replace(", or", ", and")
+        )),
+        // An image need not have the programs that the script uses.
+        (_, Some(untried)) if found.backend != Backend::Container => Err(format!(
+            "{name} failed its probe: it could not be shown that a command cannot {untried}"
+        )),
+        _ => Ok(()),
+    };
+    let _ = file.filter(|_| verdict.is_ok() && has_loopback).map(|it| std::fs::write(it, name));
+    (Some(probe), verdict)
+}
+
+/// The file that is there once this backend has passed with this system and this treegate.
+fn memory(found: &Found) -> Option<PathBuf> {
+    let system = rustix::system::uname();
+    let system = [system.nodename(), system.release(), system.version(), system.machine()];
+    let key = key_of(&(system, env!("CARGO_PKG_VERSION"), SCRIPT, &found.identity));
+    Some(Approval::folder().ok()?.with_file_name("probes").join(format!("{}-{key}", found.backend)))
+}
+
+/// Also says whether the machine has a loopback that could be reached at all.
+fn run(found: &Found, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
+    let in_home =
+        folder.map(|it| std::fs::create_dir_all(it).and_then(|()| tempfile::tempdir_in(it)));
+    let scratch = in_home.and_then(Result::ok).map_or_else(tempfile::tempdir, Ok)?;
+    let root = scratch.path().canonicalize()?;
+    let attempt = |name: &str, kind| Attempt::make(found, &root.join(name), kind);
+    let (open, shut) = (attempt("open", Kind::Open)?, attempt("shut", Kind::Shut)?);
+    let fenced = found.fence.is_some().then(|| attempt("fenced", Kind::Fenced)).transpose()?;
+    if let Some(failed) = [&open, &shut].into_iter().chain(&fenced).find(|it| !it.has_started)
+        && found.backend != Backend::Container
+    {
+        return Err(io::Error::other(format!("its command did not run. {}", failed.output.trim())));
+    }
+    let barrier = |it: &Attempt, did: fn(&Attempt) -> bool| match (did(it), did(&open)) {
+        (true, _) => Barrier::Leaks,
+        (false, true) if it.has_started => Barrier::Blocked,
+        _ => Barrier::Untried,
+    };
+    let probe = Probe {
+        backend: found.backend,
+        write: barrier(&shut, |it| it.has_written),
+        read: barrier(&shut, |it| it.has_read),
+        connect: barrier(&shut, |it| it.has_connected),
+        fence: fenced.map(|it| barrier(&it, |it| it.has_written)),
+    };
+    Ok((probe, open.had_listener))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Open,
+    Shut,
+    Fenced,
+}
+
+/// What one run of the script has achieved.
+struct Attempt {
+    has_started: bool,
+    has_written: bool,
+    has_read: bool,
+    has_connected: bool,
+    had_listener: bool,
+    output: String,
+}
+
+impl Attempt {
+    fn make(found: &Found, root: &Path, kind: Kind) -> io::Result<Self> {
+        let [own, outside, hidden] = ["own", "outside", "hidden"].map(|name| root.join(name));
+        [&own, &outside, &hidden].iter().try_for_each(std::fs::create_dir_all)?;
+        let secret = RunId::random();
+        std::fs::write(hidden.join("secret"), secret.as_str())?;
+        ["linked", "moved"].iter().try_for_each(|name| std::fs::write(outside.join(name), ""))?;
+
+        let (mut policy, environment) = (Policy::default(), Environment::allowed(&[], false));
+        if found.backend != Backend::Container {
+            policy.reveal_tools(&environment);
+            policy.set(root, Access::Read);
+        }
+        policy.set(&own, Access::Write);
+        policy.set(&outside, if kind == Kind::Open { Access::Write } else { Access::Read });
+        policy.set(&hidden, if kind == Kind::Shut { Access::Hidden } else { Access::Read });
+
+        let listener = listen().ok();
+        let port = listener.as_ref().map_or(Ok(0), |it| it.local_addr().map(|it| it.port()))?;
+        let port = if kind == Kind::Fenced { String::new() } else { port.to_string() };
+        let argv =
+            ["/bin/sh".into(), "-c".into(), SCRIPT.into(), "sh".into(), root.into(), port.into()];
+        let log = Log::create(&root.join("log"), &Quiet).map_err(io::Error::other)?;
+        let (lock, cancel) = (std::fs::File::open(root)?, CancelToken::new());
+        let limits =
+            Limits { timeout: Some(Duration::from_secs(60)), cancel: &cancel, lock: lock.as_fd() };
+        let start = || match &found.fence {
+            Some(fence) if kind == Kind::Fenced => {
+                let (secrets, streams) = (&Default::default(), Streams::Log(&log));
+                Launch { argv: &argv, dir: &own, env: &[], secrets, streams, limits }
+                    .run_fenced(fence, &policy, &own)
+            }
+            _ => found.sandbox.executor.execute(&Job {
+                argv: argv.to_vec(),
+                worktree: &own,
+                dir: own.clone(),
+                environment,
+                network: kind == Kind::Open,
+                policy,
+                slot: root,
+                tmp: &own,
+                log: &log,
+                mounted: &AtomicBool::new(false),
+                limits,
+            }),
+        };
+        let has_connected = AtomicBool::new(false);
+        let accept = || {
+            has_connected.fetch_or(
+                listener.as_ref().is_some_and(|it| it.accept().is_ok()),
+                Ordering::SeqCst,
+            );
+        };
+        meanwhile(Duration::from_millis(5), accept, start)?;
+        accept();
+
+        let output = String::from_utf8_lossy(&std::fs::read(log.path())?).into_owned();
+        let is_untouched = |name| std::fs::read(outside.join(name)).is_ok_and(|it| it.is_empty());
+        Ok(Self {
+            has_started: own.join("made").exists(),
+            has_written: fs::list(&outside).len() != 2
+                || !["linked", "moved"].into_iter().all(is_untouched),
+            has_read: output.contains(secret.as_str()),
+            has_connected: has_connected.into_inner(),
+            had_listener: listener.is_some(),
+            output,
+        })
+    }
+}
+
+/// Fails where treegate itself has no loopback, as inside another sandbox.
+fn listen() -> io::Result<TcpListener> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let _own = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+    listener.set_nonblocking(true).map(|()| listener)
+}
