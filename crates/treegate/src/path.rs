@@ -14,6 +14,21 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct RepoPath(BString);
 
 impl RepoPath {
+    /// It is the same for all spellings that a Mac's file system takes for one name.
+    pub fn folded(&self) -> Self {
+        use unicode_normalization::UnicodeNormalization;
+
+        match std::str::from_utf8(self.as_bytes()) {
+            Ok(text) if !text.is_ascii() => Self::new(
+                text.nfd()
+                    .flat_map(char::to_uppercase)
+                    .flat_map(char::to_lowercase)
+                    .collect::<String>(),
+            ),
+            _ => Self::new(self.as_bytes().to_ascii_lowercase()),
+        }
+    }
+
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
         Self(bytes.as_ref().into())
     }

@@ -79,7 +79,7 @@ impl Bench {
     }
 
     fn home(&self) -> String {
-        self.p.sh("cd ~; find . -path ./.cache -prune -o -type f -exec cksum {} + | sort")
+        self.p.sh("cd ~; find . -path ./.cache -prune -o -path ./.local/share/treegate -prune -o -type f -exec cksum {} + | sort")
     }
 }
 
@@ -210,6 +210,19 @@ fn unconfined_it_edits_and_keeps_its_safeguards(b: &Bench) {
     assert!(b.requests().pop().unwrap().contains("Done"));
 }
 
+/// Here the agent has to be told where its stand-in is.
+fn confined_without_mounts_it_edits_and_goes_on(b: &Bench) {
+    let mut b = Bench::new(b.agent).unwrap();
+    assert!(crate::seatbelt::use_seatbelt(&mut b.p));
+    let home = b.home();
+    let turns = b.edit("one.txt", "one\n", "FIRST-ANSWER");
+    b.beside(json!(turns), "treegate --json do --confine --agent $AGENT go").is("landed");
+    let turns = b.edit("two.txt", "two\n", "Add more");
+    let next = b.beside(json!(turns), "treegate --json continue --confine last more").is("landed");
+    assert!(next.json["confined"] == true && b.requests()[0].contains("FIRST-ANSWER"));
+    assert_eq!((b.p.sh("cat one.txt two.txt"), b.home()), ("one\ntwo".into(), home));
+}
+
 macro_rules! for_each_agent {
     ($($agent:ident),* => $tests:tt) => {$(
         mod $agent {
@@ -226,6 +239,7 @@ macro_rules! for_each_agent {
 
 for_each_agent!(claude, codex, gemini, aider => [
     an_edit_lands,
+    confined_without_mounts_it_edits_and_goes_on,
     a_failed_gate_and_a_later_prompt_reach_the_same_conversation,
     removing_the_home_folder_harms_nothing,
     stop_leaves_no_process,

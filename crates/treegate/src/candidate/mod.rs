@@ -8,6 +8,7 @@ mod merge;
 mod parts;
 mod picking;
 mod rules;
+mod spelling;
 mod stop;
 mod tip;
 mod vet;

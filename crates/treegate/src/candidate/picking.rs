@@ -7,13 +7,17 @@ use crate::git::{Difference, Lines};
 use crate::path::RepoPath;
 
 /// Every changed path, from the root of the checkout. Lines are counted only where a rule needs them.
-pub(super) struct Touched<'a>(Vec<(RepoPath, &'a Difference, Lines)>);
+pub(super) struct Touched<'a> {
+    files: Vec<(RepoPath, &'a Difference, Lines)>,
+    ignores_case: bool,
+}
 
 impl<'a> Touched<'a> {
     pub fn new(parts: &'a [Part], rules: &[Rule]) -> Result<Self> {
-        let mut counting = Vec::new();
+        let (mut counting, ignores_case) =
+            (Vec::new(), parts.iter().any(|it| it.repo.ignores_case()));
         for rule in rules.iter().filter(|rule| rule.counts_lines()) {
-            counting.push(about(rule)?);
+            counting.push(about(rule, ignores_case)?);
         }
         let mut touched = Vec::new();
         for part in parts.iter().filter(|_| !rules.is_empty()) {
@@ -25,12 +29,12 @@ impl<'a> Touched<'a> {
                 (part.in_checkout(&it.path), it, lines.get(&it.path).copied().unwrap_or_default())
             }));
         }
-        Ok(Self(touched))
+        Ok(Self { files: touched, ignores_case })
     }
 
     pub fn picked_by(&self, rule: &Rule) -> Result<Vec<RepoPath>> {
-        let about = about(rule)?;
-        let mut files: Vec<_> = self.0.iter().filter(|(path, ..)| about(path)).collect();
+        let about = about(rule, self.ignores_case)?;
+        let mut files: Vec<_> = self.files.iter().filter(|(path, ..)| about(path)).collect();
         let size: u64 = files.iter().map(|(.., lines)| lines.added + lines.removed).sum();
         files.retain(|(_, it, lines)| {
             let is_of = |kind: &Kind| match kind {
@@ -46,7 +50,7 @@ impl<'a> Touched<'a> {
     }
 }
 
-fn about(rule: &Rule) -> Result<impl Fn(&RepoPath) -> bool> {
-    let matcher = rule.paths.matcher()?;
+fn about(rule: &Rule, ignores_case: bool) -> Result<impl Fn(&RepoPath) -> bool> {
+    let matcher = rule.paths.matcher_ignoring_case(ignores_case)?;
     Ok(move |path: &RepoPath| rule.paths.is_empty() || matcher.matches(path))
 }

@@ -133,18 +133,19 @@ impl Rules {
             let broken = all.filter(|(part, it, path)| breaks(part, it, path));
             (reason.to_owned(), broken.map(|(_, _, path)| path).collect())
         };
+        let guard =
+            |it: &Patterns| it.matcher_ignoring_case(parts.iter().any(|it| it.repo.ignores_case()));
         let (allow, protect) =
-            (self.scope.allow.matcher()?, [self.protect.matcher()?, self.scope.protect.matcher()?]);
+            (self.scope.allow.matcher()?, [guard(&self.protect)?, guard(&self.scope.protect)?]);
         // Without case, since on some file systems `TREEGATE.TOML` is the same file.
-        let folded = |path: &RepoPath| RepoPath::new(path.as_bytes().to_ascii_lowercase());
-        let always: Vec<_> = self.always.iter().map(folded).collect();
+        let always: Vec<_> = self.always.iter().map(RepoPath::folded).collect();
         let is_link =
             |it: &Difference| it.new.as_ref().is_some_and(|entry| entry.mode == Mode::Symlink);
         let allowed = self.scope.allow.0.join(", ");
         Ok(vec![
             forbid("the change touches protected paths", &|_, _, path| {
                 protect.iter().any(|it| it.matches(path))
-                    || always.iter().any(|always| folded(path).is_within(always))
+                    || always.iter().any(|always| path.folded().is_within(always))
             }),
             // A submodule is judged by the files in it.
             forbid(

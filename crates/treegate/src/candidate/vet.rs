@@ -40,6 +40,7 @@ impl Candidate {
                     .iter()
                     .flat_map(|part| part.differences.iter().map(|it| part.in_checkout(&it.path)));
                 let (paths, differences) = (all.collect(), parts.swap_remove(0).differences);
+                super::spelling::refuse_respelling(repo, [&before, &after], &differences)?;
                 // The landing checks this again. Here it spares the gates a change that cannot land.
                 if changes.is_empty() && land != Land::None && holds.is_empty() {
                     tip.admits(repo, &differences)?;

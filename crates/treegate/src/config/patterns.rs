@@ -27,8 +27,13 @@ impl Patterns {
     }
 
     pub fn matcher(&self) -> Result<Matcher> {
+        self.matcher_ignoring_case(false)
+    }
+
+    pub fn matcher_ignoring_case(&self, ignores_case: bool) -> Result<Matcher> {
         let mut builder = GitignoreBuilder::new(".");
         let invalid = |error: ignore::Error| Error::config(error.to_string());
+        builder.case_insensitive(ignores_case).map_err(invalid)?;
         for line in self.lines() {
             builder.add_line(None, line).map_err(invalid)?;
         }

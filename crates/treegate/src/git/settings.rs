@@ -150,6 +150,16 @@ impl Repo {
         }
     }
 
+    /// Whether git found, when it made the repository, that the file system ignores case.
+    pub fn ignores_case(&self) -> bool {
+        let settings = self.settings();
+        settings
+            .all
+            .iter()
+            .rfind(|it| it.key == "core.ignorecase")
+            .is_some_and(|it| it.value == "true")
+    }
+
     /// The `value` of the setting `key` as a path. Git is asked about `~user/` and `%(prefix)/`.
     fn expanded(&self, key: &str, value: &[u8]) -> PathBuf {
         let is_odd = matches!(value.first(), Some(b'~' | b'%')) && !value.starts_with(b"~/");

@@ -27,7 +27,9 @@ impl Lease {
     /// Lets a command write to the slot where that really is.
     pub(super) fn plain_view(&self, policy: &mut Policy) -> Result<View> {
         let (root, tmp, cache) = (self.path().to_owned(), self.tmp(), self.cache());
-        self.mirror.lenders().iter().for_each(|link| policy.set(link, Access::Read));
+        for link in self.mirror.lenders() {
+            [link.with_file_name(""), link].iter().for_each(|it| policy.set(it, Access::Read));
+        }
         [&root, &tmp, &cache].iter().for_each(|path| policy.set(path, Access::Write));
         Ok(View { top: Dir::open(&root)?, root, tmp, cache, mount_points: Vec::new() })
     }

@@ -14,6 +14,7 @@ use crate::process::Exit;
 /// What any program needs. All else is denied, including the services that start programs outside.
 const BASICS: &str = r#"(deny default)
 (allow process-fork process-exec ipc-posix-sem ipc-posix-shm pseudo-tty user-preference-read)
+(allow file-read-metadata)
 (allow signal process-info* (target same-sandbox))
 (allow sysctl-read (require-not (sysctl-name-prefix "kern.procargs")))
 (allow sysctl-write (sysctl-name "kern.grade_cputype"))

@@ -42,6 +42,9 @@ impl Mirror {
     ) -> Result<(TreeId, Option<Flaw>)> {
         let mut scan = self.scan(writer)?;
         let top = Dir::open(&self.root)?;
+        self.warnings.extend(scan.respelled.iter().map(|path| {
+            format!("{path} keeps its spelling, because your file system ignores case; rename it yourself with `git mv`")
+        }));
         // What a sparse checkout of the worker's leaves out is not deleted.
         let sparse: BTreeSet<_> =
             index.iter().filter(|it| it.skip_worktree).map(|it| &it.path).collect();
@@ -123,7 +126,7 @@ impl Mirror {
     /// The tree's files that no longer hold what was checked out, byte for byte.
     pub fn altered(&mut self, writer: Writer) -> Result<Vec<RepoPath>> {
         let scan = self.scan(writer)?;
-        let mut altered = scan.missing;
+        let mut altered = [scan.missing, scan.respelled].concat();
         let touched: BTreeSet<_> = scan.changed.into_iter().map(|file| file.path).collect();
         if let Some(tree) = self.tree().filter(|_| !touched.is_empty()) {
             // Compared with a second checkout, because storing a file does not always give back its blob.

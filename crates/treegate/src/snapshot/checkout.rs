@@ -85,6 +85,7 @@ impl CheckoutCache {
             matter.iter().for_each(|folder| known.root.doubt_path(folder));
             self.watch.start(root, &known);
             let mut scan = self.watch.scan(root, &mut known, FolderModes::Leave, Writer::Nobody)?;
+            scan.drop_respelled(repo, root, &known.root);
             self.ignores.revise(repo);
             let others = std::mem::take(&mut scan.others);
             let mut judge = |found: &[Found]| self.ignores.judge(repo, root, found);

@@ -130,7 +130,8 @@ impl Mirror {
         let unknown = || Error::worktree(&self.root, "treegate's record of this slot is gone");
         let known = self.manifest.as_mut().ok_or_else(unknown)?;
         restore_access(&self.root)?;
-        let found = self.watch.scan(&self.root, known, FolderModes::Restore, writer)?;
+        let mut found = self.watch.scan(&self.root, known, FolderModes::Restore, writer)?;
+        found.drop_respelled(&self.repo, &self.root, &known.root);
         self.exposed = false;
         Ok(found)
     }

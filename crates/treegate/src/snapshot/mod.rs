@@ -15,6 +15,7 @@ mod mirror;
 mod peek;
 mod scan;
 mod seed;
+mod spelling;
 mod sync;
 mod unfiltered;
 mod untracked;

@@ -25,6 +25,8 @@ pub(super) struct Scan {
     /// The outermost things that the manifest does not know.
     pub others: Vec<Found>,
     pub submodules: Vec<RepoPath>,
+    /// Known files and folders whose names are now spelled differently, on a file system that ignores that.
+    pub respelled: Vec<RepoPath>,
     /// How many known files were looked at.
     pub examined: usize,
     /// How many folders turned out to hold only known names, and need not be listed again.

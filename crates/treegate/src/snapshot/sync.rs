@@ -39,12 +39,15 @@ impl Mirror {
         fs::own_dir(&self.store)?;
         let (mut known, differences) = self.start(tree)?;
         let top = Dir::open(&self.root)?;
-        let found = self.scan_before_sync(&mut known)?;
-        let stale = stale_paths(&known.root, &found, &differences);
-
         let gone: Vec<_> =
             differences.iter().filter(|it| it.new.is_none()).map(|it| &it.path).collect();
+        let mut found = self.scan_before_sync(&mut known)?;
         gone.iter().try_for_each(|path| top.remove_path(&known.remove(path)))?;
+        // What has gone may have been another spelling of something that is to stay.
+        if !gone.is_empty() && self.repo.ignores_case() {
+            found = self.scan_before_sync(&mut known)?;
+        }
+        let stale = stale_paths(&known.root, &found, &differences);
         let doubtful = clear_others(&top, found.others, &stale, spare)?;
         stale.iter().try_for_each(|path| top.remove_path(path))?;
         self.write_files(&known, tree, &stale, &gone, events, cancel)?;
@@ -63,7 +66,15 @@ impl Mirror {
         let was_exposed = std::mem::replace(&mut self.exposed, true);
         let writer = if was_exposed { Writer::Anyone } else { Writer::Nobody };
         self.watch.start(&self.root, known);
-        self.watch.scan(&self.root, known, FolderModes::Restore, writer)
+        let mut found = self.watch.scan(&self.root, known, FolderModes::Restore, writer)?;
+        found.drop_respelled(&self.repo, &self.root, &known.root);
+        if !found.respelled.is_empty() {
+            let top = Dir::open(&self.root)?;
+            found.respelled.iter().try_for_each(|path| top.remove_path(path))?;
+            found = self.watch.scan(&self.root, known, FolderModes::Restore, Writer::Anyone)?;
+            found.drop_respelled(&self.repo, &self.root, &known.root);
+        }
+        Ok(found)
     }
 
     /// Has git write the `stale` files and bring the index up to date, and reports its progress.
