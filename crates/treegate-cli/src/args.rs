@@ -16,9 +16,6 @@ use crate::session::Session;
 /// it in your checkout, whole or not at all.
 #[derive(Parser)]
 #[command(name = "treegate", bin_name = "treegate", version, max_term_width = 100)]
-#[command(
-    after_help = "Examples:\n  treegate do 'fix the flaky parser test'\n  treegate run --gate 'cargo test' -- cargo clippy --fix"
-)]
 pub struct Cli {
     /// Act as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true, help_heading = "Global options")]

@@ -81,6 +81,9 @@ impl Failure {
         let Self::Library(error) = self else { return None };
         Some(match error {
             Error::Untrusted { .. } => "Nothing ran. To approve them: treegate trust (in CI, set TREEGATE_TRUST=1)".into(),
+            Error::NoSandbox { .. } if cfg!(target_os = "macos") => "Nothing ran. Use the container backend, or run the \
+                 gates unconfined with `--sandbox none`. `treegate doctor` shows what works here."
+                .into(),
             Error::NoSandbox { .. } => "Nothing ran. Install bubblewrap (`apt install bubblewrap`), use Linux 6.2 or later \
                  for Landlock, or run the gates unconfined with `--sandbox none`. `treegate doctor` shows what works here."
                 .into(),

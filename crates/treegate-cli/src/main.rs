@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod detach;
 mod failure;
+mod help;
 mod prompt;
 #[cfg(test)]
 mod reference;
@@ -14,17 +15,17 @@ mod ui;
 use std::process::ExitCode;
 
 use args::Cli;
-use clap::{CommandFactory, Parser};
+use clap::FromArgMatches;
 use failure::Failure;
 use session::Session;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
-    clap_complete::CompleteEnv::with_factory(Cli::command)
+    clap_complete::CompleteEnv::with_factory(help::command)
         .var(commands::COMPLETE_VARIABLE)
         .complete();
-    let cli = match Cli::try_parse() {
+    let cli = match help::command().try_get_matches().and_then(|it| Cli::from_arg_matches(&it)) {
         Ok(cli) => cli,
         Err(error) => {
             let wants_json =

@@ -1,14 +1,13 @@
-//! The command reference, the man page and the schema are generated from the definitions.
+//! The references, the man page, the schemas and the licences of the syntax definitions are generated from the definitions.
 //! `TREEGATE_BLESS=1 cargo test` writes them again.
 
 use std::fmt::Write;
 
-use clap::{Command, CommandFactory};
-
-use crate::args::Cli;
+use clap::Command;
+use serde_json::Value;
 
 fn commands() -> (Command, Vec<Command>) {
-    let mut root = Cli::command().disable_help_subcommand(true).term_width(100);
+    let mut root = crate::help::command().disable_help_subcommand(true).term_width(100);
     root.build();
     let subcommands = root.get_subcommands().cloned().collect();
     (root, subcommands)
@@ -67,6 +66,83 @@ fn the_man_page_is_current() {
 }
 
 #[test]
-fn the_schema_is_current() {
+fn the_schemas_are_current() {
     check("treegate.schema.json", &format!("{:#}\n", treegate::config_schema()));
+    check("pipeline.schema.json", &format!("{:#}\n", treegate::pipeline_schema()));
+    check("report.schema.json", &format!("{:#}\n", treegate::report_schema()));
+}
+
+#[test]
+fn the_licences_of_the_syntax_definitions_are_current() {
+    let mut text =
+        "# Syntax definitions\n\nThe screen colours code with these, as bat collects them.\n\n"
+            .to_owned();
+    for licence in two_face::acknowledgement::listing().for_syntaxes() {
+        licence.write_md(&mut text);
+    }
+    check("../licenses/syntaxes.md", &text.replace('\r', ""));
+}
+
+#[test]
+fn the_settings_reference_is_current() {
+    let mut text = "# Settings\n\nThis page is generated from the program's types. [Configuration](configuration.md) tells where the files go.\n".to_owned();
+    for (title, schema) in [
+        ("treegate.toml", treegate::config_schema()),
+        ("A pipeline's file", treegate::pipeline_schema()),
+    ] {
+        write!(text, "\n## {title}\n").unwrap();
+        describe_table(&mut text, "", &schema, &schema);
+    }
+    check("settings.md", &text);
+}
+
+/// Lists the keys of `table`, whose own key is `prefix`, and then the tables inside it.
+fn describe_table(text: &mut String, prefix: &str, table: &Value, root: &Value) {
+    let mut inner = Vec::new();
+    *text += "\n| key | default | meaning |\n|---|---|---|\n";
+    for (key, own) in table["properties"].as_object().unwrap() {
+        let (kind, path) = (resolved(own, root), format!("{prefix}{key}"));
+        let tables = [
+            (kind, format!("[{path}]")),
+            (resolved(&kind["items"], root), format!("[[{path}]]")),
+            (resolved(&kind["additionalProperties"], root), format!("[{path}.NAME]")),
+        ];
+        if let Some(table) = tables.into_iter().find(|it| it.0["properties"].is_object()) {
+            inner.push(table);
+            continue;
+        }
+        let is_required =
+            table["required"].as_array().is_some_and(|it| it.contains(&key.as_str().into()));
+        let default = match own["default"].to_string() {
+            _ if is_required => "required".into(),
+            it if ["null", "[]", "{}", "\"\""].contains(&&*it) => String::new(),
+            it => format!("`{}`", it.replace(',', ", ")),
+        };
+        let meaning =
+            own["description"].as_str().unwrap_or_else(|| panic!("`{path}` has no comment"));
+        let choices = [kind, resolved(&kind["items"], root)].map(choices).concat();
+        let choices = if choices.is_empty() {
+            String::new()
+        } else {
+            format!(" Values: {}.", choices.join(", "))
+        };
+        writeln!(text, "| `{key}` | {default} | {}{choices} |", meaning.replace('\n', " "))
+            .unwrap();
+    }
+    for (table, name) in inner {
+        write!(text, "\n### `{name}`\n\n{}\n", table["description"].as_str().unwrap()).unwrap();
+        describe_table(text, &format!("{}.", name.trim_matches(['[', ']'])), table, root);
+    }
+}
+
+/// The type that a schema refers to, if it does.
+fn resolved<'a>(schema: &'a Value, root: &'a Value) -> &'a Value {
+    let reference = schema["$ref"].as_str().or(schema["anyOf"][0]["$ref"].as_str());
+    reference.and_then(|it| root.pointer(&it[1..])).unwrap_or(schema)
+}
+
+fn choices(schema: &Value) -> Vec<String> {
+    let list = |key| schema[key].as_array().into_iter().flatten();
+    let own = list("enum").chain(schema.get("const")).map(|it| format!("`{it}`"));
+    own.chain(list("oneOf").flat_map(choices)).collect()
 }

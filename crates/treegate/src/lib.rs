@@ -59,12 +59,15 @@ pub use event::{Event, EventKind, Stage};
 pub use ids::{CommitId, RunId, StepId};
 pub use live::{Output, Overlap, Wait};
 pub use named::{Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
-pub use pipeline::{BestOf, BestOfReport, Pipeline, PipelineReport, PipelineStep, PlannedStep};
+pub use pipeline::{
+    BestOf, BestOfReport, Pipeline, PipelineReport, PipelineStep, PlannedStep, pipeline_schema,
+};
 pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::{Exit, find_failure};
 pub use report::{
     AgentReport, ChangeStatus, ConflictReport, Failure, FileChange, FileStat, FixerReport,
     FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity, Tally,
+    report_schema,
 };
 pub use run::{Prompt, Step, StepContext, WorkerOutput};
 pub use sandbox::{Barrier, Executor, Job, Probe};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::{CommitId, RunId, StepId};
 
 /// The account of one run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// The run's id.
@@ -94,7 +94,8 @@ pub struct Report {
     /// If this stands for a whole pipeline: how far that has come.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Tally>,
-    /// How many times the worker ran.
+    /// How many times the worker ran. In the JSON of `do --best-of`, it is the reports of all the attempts.
+    #[schemars(schema_with = "attempts_schema")]
     pub attempts: u32,
     /// What a closure worker returned.
     pub value: serde_json::Value,
@@ -102,12 +103,23 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// When the run began.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub started: SystemTime,
     /// How long it took.
     pub duration_ms: u64,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
+}
+
+/// The JSON Schema of a run's report. Later versions may add fields and values.
+pub fn report_schema() -> serde_json::Value {
+    let settings = schemars::generate::SchemaSettings::default().for_serialize();
+    settings.into_generator().into_root_schema_for::<Report>().to_value()
+}
+
+fn attempts_schema(types: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"anyOf": [types.subschema_for::<u32>(), types.subschema_for::<Vec<Report>>()]})
 }
 
 impl Report {
@@ -167,7 +179,7 @@ impl Report {
 }
 
 /// How far a pipeline has come. It counts items, and a step without any as one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Tally {
     /// Those that have landed or changed nothing.
@@ -201,6 +213,7 @@ pub(crate) use words;
 
 words!(
     /// How a run ended.
+    #[derive(JsonSchema)]
     Outcome {
         /// It has not ended yet.
         Running = "running",
@@ -243,6 +256,7 @@ words!(
 
 words!(
     /// What happened to a path, as git's letter.
+    #[derive(JsonSchema)]
     ChangeStatus {
         /// Added.
         Added = "A",
@@ -261,6 +275,7 @@ words!(
 
 words!(
     /// A gate's verdict.
+    #[derive(JsonSchema)]
     GateStatus {
         /// It exited 0.
         Passed = "passed",
@@ -291,7 +306,7 @@ words!(
 
 words!(
     /// Which of the attempts that pass is to land.
-    #[derive(Default)]
+    #[derive(Default, JsonSchema)]
     Pick {
         /// The one that adds and removes the fewest lines, once all have ended.
         #[default]
@@ -304,7 +319,7 @@ words!(
 );
 
 /// What an agent has told of its work in one run. Not every agent gives every part.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AgentReport {
     /// The name of its preset or its definition.
@@ -326,7 +341,7 @@ impl AgentReport {
 }
 
 /// One changed path.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "ChangeJson", from = "ChangeJson")]
 #[non_exhaustive]
 pub struct FileChange {
@@ -359,7 +374,7 @@ pub struct FileStat {
 }
 
 /// One path at which a change does not merge.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ConflictReport {
     /// The path, from the root of the checkout.
@@ -373,7 +388,7 @@ pub struct ConflictReport {
 }
 
 /// A stretch of a file that both sides of a merge have changed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Hunk {
     /// Where it begins in the merged file, from 1.
@@ -383,7 +398,7 @@ pub struct Hunk {
 }
 
 /// One gate's verdict.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GateReport {
     /// The gate's name.
@@ -415,7 +430,7 @@ pub struct GateReport {
 }
 
 /// What one fixer did to the work.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FixerReport {
     /// The fixer's name.
@@ -454,7 +469,7 @@ impl GateReport {
 }
 
 /// An error, as a report stores it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Failure {
     /// See [`Error::kind`](crate::Error::kind).
@@ -464,7 +479,7 @@ pub struct Failure {
 }
 
 /// JSON has only Unicode text, so a path that is not UTF-8 travels as bytes too.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct ChangeJson {
     path: String,
     status: ChangeStatus,

@@ -8,17 +8,28 @@ const THEN: &str = "To give a coding agent a task: treegate do \"PROMPT\"";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print the JSON Schema of treegate.toml instead
-    #[arg(long, conflicts_with = "claude")]
-    schema: bool,
+    /// Print the JSON Schema of treegate.toml instead, or that of a pipeline's file or of a report
+    #[arg(long, value_name = "OF", num_args = 0..=1, default_missing_value = "config", conflicts_with = "claude")]
+    schema: Option<Schema>,
     /// Also add treegate's hooks to Claude Code's project settings
     #[arg(long)]
     claude: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Schema {
+    Config,
+    Pipeline,
+    Report,
+}
+
 pub fn run(args: Args, session: &Session) -> Done {
-    if args.schema {
-        let schema = treegate::config_schema();
+    if let Some(schema) = args.schema {
+        let schema = match schema {
+            Schema::Config => treegate::config_schema(),
+            Schema::Pipeline => treegate::pipeline_schema(),
+            Schema::Report => treegate::report_schema(),
+        };
         return session.print(&schema, || format!("{schema:#}\n"));
     }
     let workspace = session.open()?;

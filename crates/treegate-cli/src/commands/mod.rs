@@ -56,9 +56,9 @@ macro_rules! commands {
 }
 
 commands! {
-    /// Have a coding agent do something in a worktree of its own, gate its change, and land it
+    /// Give a coding agent a task in a worktree of its own, and land its change if it passes
     Do => do_prompt,
-    /// Run a command in a worktree of its own, gate its change, and land it
+    /// Run a command in a worktree of its own, and land its change if it passes
     Run => run,
     /// Run the gates on the checkout as it is, or inside a worker on its work so far
     Check => check,

@@ -18,6 +18,9 @@ run = 'if rm $TMP/hold; then touch $TMP/gate.waiting; while [ -e $TMP/gate.waiti
 /// A configuration that gives gates plain slots.
 pub const PLAIN: &str = "[pool]\nlayered = false\n";
 
+/// True if the program has no overlays, watches or subreaper, so that tests of those do not apply.
+pub const PORTABLE: bool = cfg!(any(not(target_os = "linux"), feature = "_portable"));
+
 pub struct Project {
     _dir: tempfile::TempDir,
     pub tmp: PathBuf,
@@ -242,7 +245,7 @@ impl Project {
     }
 
     pub fn has_layers(&self) -> bool {
-        self.can("overlays", "treegate doctor | grep 'layered for'")
+        !PORTABLE && self.can("overlays", "treegate doctor | grep 'layered for'")
     }
 
     pub fn expand(&self, text: &str) -> String {

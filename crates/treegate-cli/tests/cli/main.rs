@@ -30,6 +30,7 @@ mod integrations;
 mod landing;
 mod large;
 mod live;
+mod manual;
 mod mcp;
 mod migrations;
 mod model;

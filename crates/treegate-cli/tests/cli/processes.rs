@@ -64,9 +64,11 @@ fn a_signal_stops_the_step_and_keeps_its_work() {
 #[test]
 fn a_killed_run_is_interrupted_with_its_work_saved_and_no_process_left() {
     let p = Project::new();
+    // Without a subreaper, only treegate itself can find a process that has left its group.
+    let leave = if crate::fixture::PORTABLE { "" } else { "setsid" };
     let child = p.start_run(
         &[],
-        &format!("echo half > c; setsid sleep {0} & touch $TMP/started; sleep {0}", mark(4)),
+        &format!("echo half > c; {leave} sleep {0} & touch $TMP/started; sleep {0}", mark(4)),
     );
     p.wait_for("started");
     assert_eq!(p.tg(&["show", "last"]).text("/outcome"), "running");
@@ -77,6 +79,15 @@ fn a_killed_run_is_interrupted_with_its_work_saved_and_no_process_left() {
     assert_eq!((shown.text("/outcome"), &*p.kept(&shown, "c")), ("interrupted", "half"));
     p.run(&[], "test ! -e c").is("unchanged");
     p.tg(&["apply", shown.text("/run")]).is("landed");
+}
+
+#[test]
+fn a_process_that_hides_and_keeps_the_output_open_does_not_hold_a_gate_up() {
+    let p = Project::new();
+    let hide = "env -i $(command -v setsid) /bin/sh -c ': > $TMP/hidden; while [ -e $TMP/hidden ]; do /bin/sleep 0.1; done' &
+        until [ -e $TMP/hidden ]; do sleep 0.02; done; echo last";
+    let answer = p.run(&["--sandbox", "none", "--gate", hide], "touch c").is("landed");
+    assert_eq!(answer.text("/gates/0/output"), "last\n");
 }
 
 #[test]

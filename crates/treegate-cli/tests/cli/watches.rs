@@ -118,7 +118,7 @@ fn a_slot_that_another_workspace_used_meanwhile_stays_warm() {
 
 #[test]
 fn a_process_examines_all_of_a_slot_once() {
-    let Some(p) = warm() else { return };
+    let Some(p) = (!crate::fixture::PORTABLE).then(warm).flatten() else { return };
     let local = "stat -f -c %T . | grep -E '^(ext2/ext3|xfs|btrfs|tmpfs|overlayfs)$'";
     if !p.can("a file system that inotify hears", local) {
         return;

@@ -49,11 +49,13 @@ pub(crate) struct Definition {
     pub install: Option<String>,
 }
 
-/// More arguments and variables for an agent.
+/// What an agent gets only when it is confined, or only when it is not.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Additions {
+    /// More arguments.
     pub args: Vec<String>,
+    /// More variables.
     pub env: BTreeMap<String, String>,
 }
 

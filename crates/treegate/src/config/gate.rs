@@ -23,7 +23,7 @@ pub struct Gate {
     #[serde(default = "default_timeout", with = "humantime_serde")]
     #[schemars(with = "String")]
     pub(crate) timeout: Duration,
-    /// Gates that must run before it.
+    /// Gates that run before it, and whose files it can use.
     #[serde(default)]
     pub(crate) needs: Vec<String>,
     /// Whether its failure blocks the change.
@@ -49,12 +49,15 @@ pub struct Gate {
     pub(crate) cache: bool,
     /// How many more times it runs if it fails. A pass after a failure has the status `flaky`.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("default" = 0))]
     pub(crate) retries: u32,
     /// Whether to find out, when it fails, if it also fails without the change.
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    #[schemars(extend("default" = true))]
     pub(crate) blame: bool,
     /// How git shows it the change.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("default" = "committed"))]
     pub(crate) view: View,
     /// The files of its own to keep with the run, as glob patterns from its `dir`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -64,6 +67,7 @@ pub struct Gate {
     pub(crate) pass_env: Vec<String>,
     /// Whether it runs on the cluster that `[remote]` names.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("default" = false))]
     pub(crate) remote: bool,
     /// Your ignored files that go to the cluster with it, in gitignore syntax. ".git" gives it a repository.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use toml::Value;
 
@@ -12,33 +13,53 @@ use crate::config::{Patterns, Program, RunScope};
 use crate::ids::{StepId, key_of};
 use crate::path::is_safe_name;
 
-#[derive(Clone, Debug, Deserialize)]
+/// A worker and its gates.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Step")]
 pub(super) struct Definition {
+    /// Its name, which no other step may have.
     pub id: String,
+    /// Its worker: a shell line, or an array that is run without a shell.
     pub run: Option<Program>,
-    /// What an agent is to do, in place of `run`.
+    /// What an agent is to do, in place of `run`. An item stands where it has `{item}`, or else at its end.
     pub prompt: Option<String>,
+    /// The agent that gets the prompt, in place of the default one.
     pub agent: Option<String>,
+    /// The ids of the steps that it waits for.
     #[serde(default)]
     pub needs: Vec<String>,
+    /// The names of the configured gates that it must pass; by default all. In an atomic pipeline, "end" puts them off.
     #[serde(default)]
+    #[schemars(schema_with = "Gates::schema")]
     pub gates: Gates,
+    /// How long one attempt of its worker may take, such as "10m".
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,
+    /// How many more times its worker runs after a failed gate, a rejection or a conflict.
     pub retries: Option<u32>,
+    /// Variables to set for its worker.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// Whether the pipeline, and the steps that need it, go on when it fails.
     #[serde(default)]
     pub optional: bool,
+    /// The items that it runs for: a list, `{ glob = "src/*.py" }` or `{ command = "git grep -l name" }`.
+    #[serde(default)]
+    #[schemars(schema_with = "Each::schema")]
     pub each: Option<Each>,
-    /// How many items one run gets.
+    /// How many items one run gets. By default it is one.
     pub batch: Option<NonZeroUsize>,
+    /// Whether only the first item whose change passes is to land. The others are then stopped.
     #[serde(default)]
     pub race: bool,
+    /// Whether its worker is confined. By default it is as `[sandbox]` says.
     pub confine: Option<bool>,
+    /// The only paths that it may change, in gitignore syntax.
     #[serde(default)]
     allow: Patterns,
+    /// More paths that it may not change, in gitignore syntax.
     #[serde(default)]
     protect: Patterns,
 }
@@ -66,6 +87,12 @@ pub(super) struct Glob {
     text: String,
     pub matcher: GlobMatcher,
     pub wants_folders: bool,
+}
+
+impl Gates {
+    fn schema(types: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [types.subschema_for::<Vec<String>>(), {"const": "end"}]})
+    }
 }
 
 impl TryFrom<Value> for Gates {
@@ -108,6 +135,13 @@ impl TryFrom<Value> for Each {
 }
 
 impl Each {
+    fn schema(types: &mut SchemaGenerator) -> Schema {
+        let table = |key: &str, value: Schema| json_schema!({"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": false});
+        let list = json_schema!({"type": "array", "items": {"type": ["string", "integer"]}});
+        let (glob, command) = (types.subschema_for::<String>(), types.subschema_for::<Program>());
+        json_schema!({"anyOf": [list, table("glob", glob), table("command", command)]})
+    }
+
     /// As the file has it, more or less.
     pub fn text(&self) -> String {
         match self {

@@ -10,16 +10,29 @@ use crate::config::{Source, nearest};
 use crate::error::Result;
 use crate::report::Land;
 
-#[derive(Deserialize)]
+/// A graph of steps, for `treegate pipeline`.
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "treegate pipeline")]
 struct File {
+    /// Whether the steps land together at the end, or not at all.
     #[serde(default)]
     atomic: bool,
+    /// The pipeline stops when so many runs have failed.
     max_failures: Option<usize>,
+    /// Where the changes go. By default it is as `treegate.toml` says.
     land: Option<Land>,
+    /// The branch for `land = "branch"`.
     branch: Option<String>,
+    /// The steps.
     #[serde(default)]
+    #[schemars(with = "Vec<Definition>")]
     step: Vec<Spanned<Definition>>,
+}
+
+/// The JSON Schema of a pipeline's file, for editors.
+pub fn pipeline_schema() -> serde_json::Value {
+    schemars::schema_for!(File).to_value()
 }
 
 /// Steps are known by their position in the file.

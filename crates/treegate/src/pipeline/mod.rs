@@ -23,6 +23,7 @@ pub use best_of::{BestOf, BestOfReport};
 use definition::Each;
 use earlier::Earlier;
 use file::Graph;
+pub use file::pipeline_schema;
 use job::Job;
 use serde::Serialize;
 use summary::Summary;

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{self, Pid, Resource, Signal};
+use rustix::process::{self, Pid, Signal};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::supervise::Control;
@@ -94,10 +94,14 @@ pub(super) fn tie_to_reaper(control: Control) -> io::Result<()> {
 
 /// Closes all descriptors but those to `keep`. None tells of a child's end, so it returns -1.
 pub(super) fn become_reaper(keep: [RawFd; 2]) -> RawFd {
-    let limit = process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 16);
-    for fd in (0..limit as RawFd).filter(|fd| !keep.contains(fd)) {
+    // Nothing lists them. The lowest free one is always given out, so none is far beyond the others.
+    let (mut fd, mut last_open) = (0, 0);
+    while fd < last_open + 1024 {
         // SAFETY: nothing in this process uses the host's descriptors again.
-        unsafe { libc::close(fd) };
+        if keep.contains(&fd) || unsafe { libc::close(fd) } == 0 {
+            last_open = fd;
+        }
+        fd += 1;
     }
     -1
 }
