@@ -10,6 +10,7 @@ mod cluster;
 #[path = "../../tests/cli/fixture.rs"]
 mod fixture;
 mod remote;
+#[cfg(target_os = "linux")]
 mod ui;
 
 use std::io::Write;
@@ -22,9 +23,10 @@ const LINUX: &str = "/usr/src/linux-source-6.1.tar.xz";
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all: [(&str, fn()); 11] = [
+    let all: &[(&str, fn())] = &[
         ("remote", remote::one_line),
         ("cluster", remote::sixteen_changes),
+        #[cfg(target_os = "linux")]
         ("ui", ui::ui),
         ("migration", migration),
         ("small", small),
@@ -36,7 +38,7 @@ fn main() {
         ("large", large),
     ];
     for (name, bench) in
-        all.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+        all.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
     {
         println!("{name}");
         bench();

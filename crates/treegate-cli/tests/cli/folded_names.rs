@@ -1,4 +1,4 @@
-//! On a file system that ignores case and the encoding of accents, as a Mac's does. It is `folding_fs.c`.
+//! On a file system that ignores case and the encoding of accents, as a Mac's does. On Linux it is `folding_fs.c`.
 
 use crate::fixture::{HOLD, Project, eventually, outcomes};
 
@@ -19,7 +19,12 @@ impl Drop for Mount {
 /// The checkout and the pool are both there.
 fn on_folding_fs(test: impl Fn(&Project)) {
     let host = Project::empty_in(&std::env::temp_dir());
-    if !host.can("FUSE with its headers", "test -w /dev/fuse; pkg-config fuse3; fusermount3 -V") {
+    if cfg!(target_os = "macos") {
+        host.sh("git init -q -b main");
+        return test(&host.populate());
+    } else if !host
+        .can("FUSE with its headers", "test -w /dev/fuse; pkg-config fuse3; fusermount3 -V")
+    {
         return;
     }
     host.sh(&format!(

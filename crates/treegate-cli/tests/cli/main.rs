@@ -20,7 +20,6 @@ mod drivers;
 mod early_checks;
 mod fixers;
 mod fixture;
-#[cfg(target_os = "linux")]
 mod folded_names;
 mod gates;
 mod history;

@@ -18,7 +18,9 @@ pub struct Terminal<'a> {
 
 impl<'a> Terminal<'a> {
     pub fn open(p: &'a Project) -> Self {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
+        #[cfg(target_os = "linux")]
+        let flags = flags | OpenptFlags::CLOEXEC;
         let master = pty::openpt(flags).unwrap();
         pty::unlockpt(&master).and_then(|()| rustix::io::ioctl_fionbio(&master, true)).unwrap();
         let name = pty::ptsname(&master, Vec::new()).unwrap().into_string().unwrap();

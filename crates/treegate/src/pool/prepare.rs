@@ -12,7 +12,7 @@ use crate::fs;
 use crate::git::{Cone, Repo};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
-use crate::sandbox::{Backends, Fence, Sandbox};
+use crate::sandbox::{Backends, Fence, Packages, Sandbox};
 use crate::snapshot::{Found, Placed, Spare};
 use crate::worktree::{CopiedCaches, WorktreeExtras};
 
@@ -143,6 +143,12 @@ impl Lease {
             self.forget_caches(with)?;
         }
         fs::remove_all(&self.tmp())?;
+        // What one worker has downloaded must not reach the next. A confined `setup` may need its own.
+        let is_setups =
+            self.owner.installed.as_ref().is_some_and(|it| it.packages != Packages::Shared);
+        if self.slot.role == Role::Confined && !is_setups {
+            fs::remove_all(&self.packages())?;
+        }
         if with.extras.settings.keep.is_empty() {
             fs::remove_all(&self.cache())?;
         }

@@ -78,6 +78,7 @@ impl Launch<'_> {
             (self.dir, self.argv),
             (&policy.real_path(tmp), tmp),
             |line| {
+                #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
                 let mut supervised = self.prepare(line, "/".as_ref())?;
                 #[cfg(target_os = "linux")]
                 super::shield::apply(&mut supervised.command)?;

@@ -9,6 +9,7 @@ mod hint;
 mod job;
 #[cfg(target_os = "linux")]
 mod landlock;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux mounts one"))]
 mod overlay;
 mod packages;
 mod policy;
