@@ -22,6 +22,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      # It also collects the licences that the wheel has to carry.
       - run: scripts/make-archive
       # On Linux it builds in a container with an old C library, so that the wheel runs on old systems.
       - uses: PyO3/maturin-action@v1

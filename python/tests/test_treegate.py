@@ -50,6 +50,8 @@ class Wheel(unittest.TestCase):
     def test_a_held_run_can_be_shown_and_applied_in_part(self):
         held = self.sh("echo 1 > a; echo 2 > ./-b", name="-odd", gates=["test -f ./-b"], land="none")
         self.assertEqual(treegate.show(held["step"], cwd=self.repo)["outcome"], "held")
+        with self.assertRaises(treegate.UsageError):
+            treegate.apply(held["run"], paths=[], cwd=self.repo)
         landed = self.valid(treegate.apply(held["step"], paths=["-b"], cwd=self.repo))
         self.assertEqual((landed["outcome"], landed["changes"]), ("landed", [{"path": "-b", "status": "A"}]))
         self.assertFalse((self.repo / "a").exists())
@@ -64,6 +66,10 @@ class Wheel(unittest.TestCase):
         self.assertIsNone(self.fails(treegate.UsageError, "true", options=["--nonsense"]))
         with self.assertRaises(TypeError):
             self.sh("true", gates="false")
+        with self.assertRaisesRegex(treegate.Error, "missing"):
+            treegate.show("last", cwd=self.repo / "missing")
+        with self.assertRaisesRegex(treegate.UsageError, "UTF-8"):
+            treegate.do("a\udc80", cwd=self.repo)
         (self.repo / "treegate.toml").write_text("notify = 'true'")
         self.fails(treegate.Error, "true")
 
@@ -75,7 +81,7 @@ class Wheel(unittest.TestCase):
         finally:
             subprocess.run([Path(sys.executable).with_name("treegate"), "stop", run], cwd=self.repo, check=True)
         with self.assertRaises(treegate.Interrupted):
-            treegate.wait(run, cwd=self.repo)
+            treegate.wait(run, timeout=float("inf"), cwd=self.repo)
 
     def test_a_prompt_stays_text(self):
         prompt = "--help é $(x) " * 20_000

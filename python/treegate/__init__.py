@@ -55,7 +55,7 @@ def do(
 
 def wait(run: str, *, timeout: Optional[float] = None, cwd: Folder = None) -> Report:
     """Waits until a run has ended. After `timeout` seconds it raises `StillRunning`."""
-    limit = [] if timeout is None else [f"--timeout={round(timeout * 1000)}ms"]
+    limit = [] if timeout is None or timeout == float("inf") else [f"--timeout={round(timeout * 1000)}ms"]
     return call(["wait", *limit, "--", run], cwd)
 
 
@@ -67,16 +67,18 @@ def show(run: str, *, cwd: Folder = None) -> Report:
 def apply(
     run: str,
     *,
-    paths: Sequence[str] = (),
+    paths: Optional[Sequence[str]] = None,
     gates: Sequence[str] = (),
     land: Optional[Land] = None,
     options: Sequence[str] = (),
     cwd: Folder = None,
 ) -> Report:
     """Gates and lands the work of an earlier run, or only its changes to `paths`."""
+    if paths is not None and not paths:
+        raise UsageError("`paths` is empty; leave it out to land the whole change", "usage")
     # A step's name may begin with a dash, which `apply` would take for an option. An id does not.
     run = show(run, cwd=cwd)["run"]
-    return call(["apply", *_flags(gates, options, False, land=land), run, "--", *_list("paths", paths)], cwd)
+    return call(["apply", *_flags(gates, options, False, land=land), run, "--", *_list("paths", paths or ())], cwd)
 
 
 def _flags(gates: Sequence[str], options: Sequence[str], detach: bool, **named: Optional[str]) -> list[str]:

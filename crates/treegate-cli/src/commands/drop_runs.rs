@@ -1,5 +1,7 @@
 //! `treegate drop`
 
+use treegate::Outcome;
+
 use super::show::RunArgs;
 use crate::failure::Done;
 use crate::render::dropped;
@@ -13,5 +15,12 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Done {
     let reports = session.open()?.drop_runs(&args.of.runs)?;
-    session.print(&reports, || dropped(reports.len()))
+    let (done, waiting): (Vec<_>, Vec<_>) =
+        reports.iter().partition(|it| matches!(it.outcome, Outcome::Landed | Outcome::Unchanged));
+    let notes = done
+        .iter()
+        .map(|it| format!("Run {} is {}, so it was not waiting for you.\n", it.run, it.outcome));
+    session.print(&reports, || {
+        notes.chain((!waiting.is_empty()).then(|| dropped(waiting.len()))).collect()
+    })
 }

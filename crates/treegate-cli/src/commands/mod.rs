@@ -78,7 +78,7 @@ commands! {
     Output => output,
     /// Wait until runs have ended, and exit as they did
     Wait => wait,
-    /// End a run as Ctrl-C would, and keep its work
+    /// End runs as Ctrl-C would, and keep their work
     Stop => stop,
     /// Have a worker go on from a run's work, merged onto the latest files
     Continue => continue_run,

@@ -51,6 +51,7 @@ pub fn next_steps(report: &Report) -> String {
                 .is_some_and(|it| it.message.ends_with(report.run.as_str())) =>
         {
             offer(true, "then gate it again", "apply")
+                + &offer(has_command, "or go on with it", "continue")
         }
         Outcome::GateFailed if report.git_ref.is_none() => {
             return format!("  {DIM}{:18}{DIM:#} treegate show {}\n", "find the logs", report.run);

@@ -165,6 +165,9 @@ pub fn verdict(report: &Report, optional: bool) -> String {
     let is_change = report.steps.is_empty() && !is_private(report);
     if !checked && is_change && matches!(report.outcome, Outcome::Landed | Outcome::Held) {
         let why = match report.gates.is_empty() {
+            _ if report.no_gates && report.undoes.is_some() => {
+                "an undo runs the gates only with --gated"
+            }
             _ if report.no_gates => "gates were switched off",
             true => "there are no gates; add `--gate COMMAND`, or run `treegate init`",
             false => "every gate was skipped",

@@ -142,3 +142,18 @@ fn runs_are_found_by_name_outcome_time_and_path() {
     }
     p.tg(&["log", "--since", "soon"]).exits(2);
 }
+
+#[test]
+fn commands_say_when_a_run_is_not_what_they_are_for() {
+    let p = Project::new();
+    p.run(&["--name", "done"], "touch c").is("landed");
+    p.tg(&["check", "--gate", "true"]).exits(0);
+    for command in ["undo", "commit", "diff", "apply"] {
+        p.tg(&[command, "last"]).is("error").says("was a `treegate check`");
+    }
+    assert!(p.sh("treegate drop done").contains("was not waiting for you"));
+    assert!(p.sh("treegate stop done").contains("had ended already"));
+    let (one, two) = (p.detach(&[], "sleep 600"), p.detach(&[], "sleep 600"));
+    let stopped = p.tg(&["stop", &one, &two]).exits(0).json;
+    assert_eq!([&stopped[0]["outcome"], &stopped[1]["outcome"]], ["interrupted"; 2]);
+}

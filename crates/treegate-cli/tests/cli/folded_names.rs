@@ -91,12 +91,30 @@ fn two_spellings_of_one_name_never_both_land() {
 #[test]
 fn another_spelling_neither_replaces_an_ignored_file_nor_gets_round_a_rule() {
     on_folding_fs(|p| {
-        p.configure("protect = ['tests/**']\n[[rule]]\npaths = ['ci/']\naction = 'hold'");
+        p.sh("git config core.ignoreCase yes");
+        p.configure(
+            "protect = ['tests/**', 'caf\u{e9}/']\n[[rule]]\npaths = ['ci/']\naction = 'hold'",
+        );
         p.write(".env", "mine");
         p.run(&[], "echo theirs > .ENV; git add -f .ENV").is("conflict");
         assert_eq!(p.read(".env"), "mine");
         p.run(&[], "mkdir TESTS; touch TESTS/conftest.py").is("rejected");
+        p.run(&[], "mkdir cafe\u{301}; touch cafe\u{301}/x").is("rejected");
         p.run(&[], "mkdir CI; touch CI/run").is("held");
+    });
+}
+
+#[test]
+fn a_branch_is_not_reached_by_another_spelling() {
+    on_folding_fs(|p| {
+        p.sh("git branch packed; git pack-refs --all; git commit -q --allow-empty -m more");
+        let before = p.state();
+        for name in ["Main", "PACKED"] {
+            p.tg(&["new", name]).exits(2).says("spell it so");
+            p.tg(&["rm", name]).exits(2);
+            p.run(&["--land", "branch", "--branch", name], "touch c").exits(2);
+        }
+        assert_eq!(p.state(), before);
     });
 }
 

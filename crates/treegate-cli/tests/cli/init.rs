@@ -146,3 +146,14 @@ fn at_a_terminal_it_offers_to_run_check() {
         }
     }
 }
+
+#[test]
+fn it_warns_when_git_would_take_installed_packages_for_work() {
+    let p = Project::new();
+    p.write("package.json", r#"{"scripts": {"test": "true"}}"#);
+    let warns =
+        || p.sh("rm -f treegate.toml; treegate init").contains("does not ignore node_modules");
+    assert!(!warns());
+    p.write(".gitignore", "");
+    assert!(warns());
+}

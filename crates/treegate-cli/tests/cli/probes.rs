@@ -68,6 +68,7 @@ fn a_pass_is_remembered_until_the_program_changes() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_seatbelt_that_confines_nothing_is_not_used() {
     let mut p = Project::new();
     p.write(

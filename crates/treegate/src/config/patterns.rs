@@ -11,7 +11,10 @@ use crate::path::RepoPath;
 #[serde(try_from = "Vec<String>")]
 pub(crate) struct Patterns(pub Vec<String>);
 
-pub(crate) struct Matcher(Gitignore);
+pub(crate) struct Matcher {
+    patterns: Gitignore,
+    ignores_case: bool,
+}
 
 impl Patterns {
     pub fn is_empty(&self) -> bool {
@@ -33,18 +36,22 @@ impl Patterns {
     pub fn matcher_ignoring_case(&self, ignores_case: bool) -> Result<Matcher> {
         let mut builder = GitignoreBuilder::new(".");
         let invalid = |error: ignore::Error| Error::config(error.to_string());
-        builder.case_insensitive(ignores_case).map_err(invalid)?;
         for line in self.lines() {
-            builder.add_line(None, line).map_err(invalid)?;
+            let line =
+                if ignores_case { RepoPath::new(line).folded().to_string() } else { line.into() };
+            builder.add_line(None, &line).map_err(invalid)?;
         }
-        builder.build().map(Matcher).map_err(invalid)
+        builder.build().map(|patterns| Matcher { patterns, ignores_case }).map_err(invalid)
     }
 }
 
 impl Matcher {
     /// Whether a pattern matches the file or a folder above it.
     pub fn matches(&self, file: &RepoPath) -> bool {
-        self.0.matched_path_or_any_parents(file.as_path(), false).is_ignore()
+        let folded = self.ignores_case.then(|| file.folded());
+        self.patterns
+            .matched_path_or_any_parents(folded.as_ref().unwrap_or(file).as_path(), false)
+            .is_ignore()
     }
 }
 

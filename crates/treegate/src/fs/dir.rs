@@ -206,7 +206,7 @@ impl Dir {
         let path = to.path_of(to_name);
         fault::point("rename", &path)?;
         match rustix::fs::renameat_with(&self.fd, name, &to.fd, to_name, flags) {
-            Err(Errno::INVAL) => {
+            Err(Errno::INVAL | Errno::NOTSUP) => {
                 let cause =
                     "its file system cannot swap files atomically; land on a branch instead";
                 Err(std::io::Error::other(cause)).at("replace", path)

@@ -104,11 +104,24 @@ impl Repo {
         let full = format!("refs/heads/{name}");
         let plain = !name.starts_with('-') && !name.contains('\0') && !matches!(name, "HEAD" | "@");
         if plain && self.git("check-ref-format").arg(&full).ask()?.0 {
-            return Ok(RefName(full));
+            return self.refuse_respelled(RefName(full));
         }
         Err(Error::usage(format!(
             "`{name}` is not a valid branch name; use one such as `feature/login`, without spaces or any of ~^:?*[\\"
         )))
+    }
+
+    /// Where case is ignored, git would move or delete the branch that has the other spelling.
+    fn refuse_respelled(&self, branch: RefName) -> Result<RefName> {
+        let all = if self.ignores_case() { self.refs("refs/heads")? } else { Vec::new() };
+        let folded = |it: &RefName| crate::path::RepoPath::new(it.as_str()).folded();
+        match all.iter().find(|it| folded(it) == folded(&branch)).filter(|_| !all.contains(&branch))
+        {
+            Some(other) => Err(Error::usage(format!(
+                "your file system takes `{branch}` for the branch `{other}`; spell it so, or choose another name"
+            ))),
+            None => Ok(branch),
+        }
     }
 
     /// Moves `name` durably, but only if it is still at `old`. `None` means that it must not exist.

@@ -30,6 +30,15 @@ pub(super) struct Settings {
     ignore_files: [PathBuf; 2],
 }
 
+impl Setting {
+    /// Whether git takes its value for true.
+    pub fn is_on(&self) -> bool {
+        !["", "0", "false", "no", "off"]
+            .iter()
+            .any(|it| self.value.eq_ignore_ascii_case(it.as_bytes()))
+    }
+}
+
 pub(super) struct Setting {
     /// Its first and last parts are in lower case.
     pub key: BString,
@@ -153,11 +162,7 @@ impl Repo {
     /// Whether git found, when it made the repository, that the file system ignores case.
     pub fn ignores_case(&self) -> bool {
         let settings = self.settings();
-        settings
-            .all
-            .iter()
-            .rfind(|it| it.key == "core.ignorecase")
-            .is_some_and(|it| it.value == "true")
+        settings.all.iter().rfind(|it| it.key == "core.ignorecase").is_some_and(Setting::is_on)
     }
 
     /// The `value` of the setting `key` as a path. Git is asked about `~user/` and `%(prefix)/`.

@@ -31,7 +31,7 @@ impl Repo {
         let settings = self.settings();
         // Treegate's own git commands have these switched off.
         let users = || settings.all.iter().filter(|it| it.is_local || it.is_per_worktree);
-        let is_on = |key| users().rfind(|it| it.key == key).is_some_and(|it| it.value == "true");
+        let is_on = |key| users().rfind(|it| it.key == key).is_some_and(|it| it.is_on());
         (is_on("core.sparsecheckout") && is_on("core.sparsecheckoutcone")).then_some(())?;
         let (mut whole, mut parents) = (BTreeSet::new(), BTreeSet::new());
         let folder = |text: &[u8]| {

@@ -25,10 +25,11 @@ impl Terminal {
     pub fn open(real: BorrowedFd<'static>) -> io::Result<Self> {
         let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         rustix::io::fcntl_setfd(&master, FdFlags::CLOEXEC)?;
-        rustix::io::ioctl_fionbio(&master, true)?;
         pty::grantpt(&master).and_then(|()| pty::unlockpt(&master))?;
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
+        // On macOS this fails until the other end is open.
+        rustix::io::ioctl_fionbio(&master, true)?;
         // From the background, the settings would be those of the shell's line editor.
         if is_in_foreground(real) {
             termios::tcsetattr(&slave, OptionalActions::Now, &termios::tcgetattr(real)?)?;

@@ -89,6 +89,16 @@ pub(crate) fn propose(repo: &Repo) -> Proposal {
         }));
         advice.extend(recipe.advice.iter().cloned());
     }
+    let installed = [
+        ("node_modules", files.has("package.json")),
+        (".venv", recipes.iter().any(|it| it.pip.is_some())),
+    ];
+    for (folder, _) in installed.into_iter().filter(|it| it.1) {
+        let inside = crate::path::RepoPath::new(folder).join("file");
+        if repo.ignored(&repo.work_tree, [&inside]).is_ok_and(|it| it.is_empty()) {
+            advice.push(format!("git does not ignore {folder}, so a named worktree would take it for your work; add it to .gitignore"));
+        }
+    }
     Proposal { kinds, text: write::configuration(&recipes), advice }
 }
 

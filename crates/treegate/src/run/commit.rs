@@ -28,6 +28,7 @@ pub(crate) fn commit(
     let mut messages = std::collections::HashMap::new();
     for RunRecord { report, checkout, message: own, .. } in records {
         let run = &report.run;
+        super::replay::refuse_check(report)?;
         let refuse = |reason: &str| Err(Error::refused(format!("run {run} {reason}")));
         let Some(landing) = landings.iter().find(|it| it.run == *run) else {
             return refuse(

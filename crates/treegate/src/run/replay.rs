@@ -61,11 +61,23 @@ pub(crate) fn apply(
     Ok(applied)
 }
 
+/// After `treegate check`, `last` means that check, where the user may mean the change before it.
+pub(super) fn refuse_check(report: &Report) -> Result<()> {
+    let has_worker = !report.command.is_empty() || report.prompt.is_some() || report.attempts > 0;
+    match report.step.as_str() == "check" && report.git_ref.is_none() && !has_worker {
+        true => Err(Error::refused(format!(
+            "run {} was a `treegate check`, which changes nothing; name an earlier run, which `treegate log` lists",
+            report.run
+        ))),
+        false => Ok(()),
+    }
+}
+
 /// The work of a run, or the reason why there is none to be had.
 pub(crate) fn saved_work(repo: &Repo, record: &RunRecord) -> Result<Work> {
     let run = &record.report.run;
     let Some(work) = record.work.clone() else {
-        require_ended(record)?;
+        require_ended(record).and_then(|()| refuse_check(&record.report))?;
         return Err(Error::refused(format!(
             "run {run} has no saved work; `treegate show {run}` tells why"
         )));

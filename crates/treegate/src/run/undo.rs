@@ -14,6 +14,7 @@ use crate::site::Site;
 /// Whether the gates run is up to `step`.
 pub(crate) fn undo(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> Result<Report> {
     let (site, run) = (&runtime.site, &record.report.run);
+    super::replay::refuse_check(&record.report)?;
     let landing = site.history.landing(run)?.ok_or_else(|| {
         Error::refused(format!(
             "run {run} did not land; if it was applied later, undo that run, which `treegate log` lists"

@@ -12,11 +12,22 @@ use super::{Access, Executor, Job, Policy};
 use crate::process::Exit;
 
 /// What any program needs. All else is denied, including the services that start programs outside.
+///
+/// `(deny default)` does not cover `process-info*`, which would show other processes' variables.
+/// The `fcntl` commands 80 and 110 can change a file that is open only for reading. The `ioctl` is
+/// `TIOCSTI`, which types into a terminal; older systems do not know that name.
 const BASICS: &str = r#"(deny default)
 (allow process-fork process-exec ipc-posix-sem ipc-posix-shm pseudo-tty user-preference-read)
 (allow file-read-metadata)
+(deny process-info*)
 (allow signal process-info* (target same-sandbox))
-(allow sysctl-read (require-not (sysctl-name-prefix "kern.procargs")))
+(deny system-fcntl (fcntl-command 80 110))
+(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.")
+  (sysctl-name-prefix "kern.os") (sysctl-name-prefix "kern.max") (sysctl-name-prefix "kern.proc.p")
+  (sysctl-name-prefix "net.routetable.") (sysctl-name-prefix "sysctl.") (sysctl-name-prefix "vm.")
+  (sysctl-name "kern.argmax") (sysctl-name "kern.boottime") (sysctl-name "kern.hostname")
+  (sysctl-name "kern.ngroups") (sysctl-name "kern.secure_kernel") (sysctl-name "kern.usrstack64")
+  (sysctl-name "kern.version"))
 (allow sysctl-write (sysctl-name "kern.grade_cputype"))
 (allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 (allow mach-lookup (global-name "com.apple.bsd.dirhelper") (global-name "com.apple.FSEvents")
@@ -26,9 +37,10 @@ const BASICS: &str = r#"(deny default)
   (global-name "com.apple.system.opendirectoryd.membership"))
 (allow file-write* file-ioctl (literal "/dev/null") (literal "/dev/zero") (literal "/dev/tty")
   (literal "/dev/ptmx") (literal "/dev/dtracehelper") (subpath "/dev/fd"))
-(allow file-write* (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+(allow file-read* file-write*
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 (allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
-(deny file-ioctl (ioctl-command TIOCSTI))
+(deny file-ioctl (ioctl-command 2147578994))
 (allow system-socket (socket-domain AF_UNIX))
 "#;
 
@@ -48,7 +60,14 @@ pub(crate) struct Seatbelt(pub(super) PathBuf);
 
 impl Seatbelt {
     pub(super) fn find() -> Result<Self, String> {
-        which::which("sandbox-exec").map(Self).map_err(|_| "Seatbelt exists only on macOS".into())
+        // Elsewhere, the tests put a stand-in on `PATH`.
+        which::which(if cfg!(target_os = "macos") {
+            "/usr/bin/sandbox-exec"
+        } else {
+            "sandbox-exec"
+        })
+        .map(Self)
+        .map_err(|_| "Seatbelt exists only on macOS".into())
     }
 
     /// The command line that runs `argv` with nothing but what `policy` allows.
@@ -62,12 +81,14 @@ impl Seatbelt {
         profile.text += if network { NETWORK } else { "" };
         let shown = policy.rules().filter(|(_, access)| *access != Access::Hidden);
         for (path, access) in [(Path::new("/"), Access::Read)].into_iter().chain(shown) {
-            profile.cover("allow file-read*", path, |inner| inner == Access::Hidden);
+            // Of the terminals, it may open only those that it has made.
+            let terminals = r#" (require-not (regex #"^/dev/ttys[0-9]+$"))"#;
+            profile.cover(("allow file-read*", terminals), path, |inner| inner == Access::Hidden);
             // Programs look at each folder on the way to their own.
             let hidden = path.ancestors().filter(|it| policy.access(it) == Some(Access::Hidden));
             hidden.for_each(|folder| profile.add("(allow file-read* (literal PATH))", folder));
             if access == Access::Write {
-                profile.cover("allow file-write*", path, |inner| inner != Access::Write);
+                profile.cover(("allow file-write*", ""), path, |inner| inner != Access::Write);
                 profile.add(
                     "(allow network-bind network-inbound (local unix-socket (subpath PATH)))",
                     path,
@@ -82,7 +103,7 @@ impl Seatbelt {
     pub(super) fn fenced(&self, policy: &Policy, argv: &[OsString]) -> io::Result<Vec<OsString>> {
         let mut profile = Profile::new(policy, "(allow default)\n")?;
         for (path, _) in policy.rules().filter(|(_, access)| *access != Access::Write) {
-            profile.cover("deny file-write*", path, |inner| inner == Access::Write);
+            profile.cover(("deny file-write*", ""), path, |inner| inner == Access::Write);
         }
         Ok(profile.command_line(&self.0, argv))
     }
@@ -127,16 +148,21 @@ impl<'a> Profile<'a> {
         self.text += &format!("{rule}\n");
     }
 
-    /// Adds a rule for all beneath `path`, but for the paths whose own access `is_exception`.
+    /// Adds a rule, with any `more` conditions, for all beneath `path` but the paths whose own access `is_exception`.
     /// Written like this, no rule depends on its place among the others.
-    fn cover(&mut self, rule: &str, path: &'a Path, is_exception: impl Fn(Access) -> bool) {
+    fn cover(
+        &mut self,
+        (rule, more): (&str, &str),
+        path: &'a Path,
+        is_exception: impl Fn(Access) -> bool,
+    ) {
         let mut filter = format!("(subpath {})", self.parameter(path));
         for (inner, access) in self.policy.rules() {
             if inner.starts_with(path) && is_exception(access) {
                 filter += &format!(" (require-not (subpath {}))", self.parameter(inner));
             }
         }
-        self.text += &format!("({rule} (require-all {filter}))\n");
+        self.text += &format!("({rule} (require-all {filter}{more}))\n");
     }
 
     fn command_line(mut self, program: &Path, argv: &[OsString]) -> Vec<OsString> {
