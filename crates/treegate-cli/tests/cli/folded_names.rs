@@ -141,6 +141,14 @@ fn a_repository_with_both_spellings_loses_neither() {
                 p.run(&["--land", land, "--gate", "true"], "echo more >> lines").is("landed");
             assert_eq!(answer.column("changes", "path"), "lines");
         }
+        // As after a pull that changes one of the two.
+        p.sh("git add lines; git commit -qm lines");
+        p.run(&["--land", "commit"], "touch c").is("landed");
+        p.sh("git update-index --cacheinfo 100644,$(echo newer | git hash-object -w --stdin),A; git commit -qm pull");
+        assert_eq!(
+            p.run(&["--land", "commit"], "touch d").is("landed").column("changes", "path"),
+            "d"
+        );
         p.run(&[], "echo more >> a").is("conflict").says("one name");
         assert_eq!(
             p.run(&["--gate", "true"], "touch b/new; echo z > b/y")
@@ -149,7 +157,7 @@ fn a_repository_with_both_spellings_loses_neither() {
                 .len(),
             3
         );
-        assert_eq!(p.sh("git show HEAD:a HEAD:A; cat a"), "a\nother\na");
+        assert_eq!(p.sh("git show HEAD:a HEAD:A; cat a"), "a\nnewer\na");
         // The usual cure is to take one spelling out of the index.
         p.sh("git rm -q --cached A B/y; git add b; git commit -qm cured");
         let answer = p.run(&["--gate", "cat a b/x b/y"], "echo more >> lines").is("landed");

@@ -37,7 +37,7 @@ impl Scan {
 
 impl Folder {
     /// The known files and folders whose paths differ from `path` at most in spelling.
-    fn spellings_of(&self, path: &RepoPath) -> Vec<RepoPath> {
+    pub fn spellings_of(&self, path: &RepoPath) -> Vec<RepoPath> {
         let (mut level, mut files) = (vec![(RepoPath::default(), self)], Vec::new());
         for wanted in path.folded().components() {
             let fits = |name: &[u8]| RepoPath::new(name).folded().as_bytes() == wanted;

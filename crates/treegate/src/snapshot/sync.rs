@@ -111,7 +111,13 @@ impl Mirror {
         written: &BTreeSet<RepoPath>,
         submodules: &mut BTreeSet<RepoPath>,
     ) -> Result<()> {
-        for path in written {
+        // To write one spelling of a name is to write the others too.
+        let may_have_others = self.repo.ignores_case() && known.index.is_some();
+        let others =
+            written.iter().filter(|_| may_have_others).flat_map(|it| known.root.spellings_of(it));
+        let others: Vec<_> =
+            others.filter(|it| matches!(known.root.get(it), Some(Known::At(_)))).collect();
+        for path in written.iter().chain(&others) {
             let missing = || Error::worktree(&self.root, format!("git did not check out {path}"));
             match Stat::of(&self.root.join(path.as_path())).ok_or_else(missing)? {
                 stat if stat.is_blob() => known.set(path, Known::At(stat.stamp)),
