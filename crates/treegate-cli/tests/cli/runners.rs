@@ -232,7 +232,9 @@ fn git_works_for_a_script_inside_submodules_and_on_a_merged_branch() {
             git submodule add -q $TMP/lib lib
             echo 'git grep -l --recurse-submodules inne[r]; git log --oneline > /dev/null && ! git grep -q ba[d] 2> /dev/null' > check
             git add -A; git commit -qm lib; git branch side");
-        r.gate("sh check", "blame = false");
+        r.gate("env -i PATH=$PATH sh check", "blame = false");
+        assert_eq!(r.run("touch c", "landed").text("/gates/0/output"), "lib/i\n");
+        r.gate("sh check 2> /dev/null", "blame = false");
         r.run("echo bad > a", "gate_failed");
         assert_eq!(r.run("echo good > a", "landed").text("/gates/0/output"), "lib/i\n");
         p.sh("git commit -qam good; git switch -q side; touch s; git add s; git commit -qm s; git switch -q main");

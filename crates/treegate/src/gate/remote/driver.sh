@@ -4,7 +4,7 @@
 
 root=${PWD%/}
 own=$root/treegate work=$root/treegate-checkout out=$root/outputs
-results= failed= is_clean=true
+results= failed= is_clean=true lacks_git=false
 
 give_up() {
     echo "$1" >&2
@@ -21,7 +21,7 @@ mark() {
 begin() {
     key=$1
     export PATH
-    for program in cat cp date env find ln mkdir mv readlink rm sha256sum sleep sort timeout xargs; do
+    for program in cat cp date env find grep ln mkdir mv readlink rm sha256sum sleep sort timeout xargs; do
         command -v $program > /dev/null || give_up "it has no program called $program"
     done
     export TMPDIR="$root/tmp" XDG_CACHE_HOME="$root/tmp/cache"
@@ -44,6 +44,12 @@ repair() {
 # verdict counts once git has been started. Every git then writes to this file.
 listen_for_git() {
     export GIT_TRACE2="$root/notes/git"
+    lacks_git=true
+}
+
+# A program such as tox drops that variable. Then only git's complaint in the log $1 tells.
+has_missed_git() {
+    $lacks_git && { [ -e "$root/notes/git" ] || grep -q 'not a git repository' "$1"; }
 }
 
 open_submodule() {
@@ -137,7 +143,7 @@ run() {
         results="$results$number $status $began $(date +%s.%N)
 "
         kill -KILL "-$(cat "$root/notes/group")" 2> /dev/null
-        [ -e "$root/notes/git" ] && : > "$out/missed-git" && give_up "git found no repository"
+        has_missed_git "$try.log" && : > "$out/missed-git" && give_up "git found no repository"
         look "$try"
         "after_$number"
         [ $status = 0 ] && return
