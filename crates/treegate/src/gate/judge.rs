@@ -179,13 +179,14 @@ impl<'a> GateSlot<'a> {
             reports.push(report);
         }
         // The key does not cover the files that `send` names, which may change before the end.
-        if judge.is_early && plan.gates().iter().all(|it| it.send.is_empty()) {
+        let is_reusable = plan.gates().iter().all(|it| it.send.is_empty());
+        if judge.is_early && is_reusable {
             judge.passes.insert_early(key.clone(), reports.clone());
         }
         if !reports.iter().any(GateReport::blocks) {
             local.keep_builds();
             cache.store(&reports)?;
-            if plan.gates().iter().all(|it| it.send.is_empty()) {
+            if is_reusable {
                 judge.passes.insert(key, reports.clone());
             }
         }

@@ -84,15 +84,14 @@ pub(super) fn afresh(found: &Found) -> (Option<Probe>, Result<(), String>) {
         (if has_loopback { probe.connect } else { Barrier::Blocked }, "connect to this machine"),
         (probe.fence.unwrap_or(Barrier::Blocked), "write behind the fence"),
     ];
-    let those = |barrier| {
+    let those = |barrier, joint| {
         let rows: Vec<_> = rows.iter().filter(|it| it.0 == barrier).map(|it| it.1).collect();
-        Some(rows.join(", or ")).filter(|it| !it.is_empty())
+        Some(rows.join(joint)).filter(|it| !it.is_empty())
     };
-    let verdict = match (those(Barrier::Leaks), those(Barrier::Untried)) {
-        (Some(leaks), _) if !found.is_loosened => Err(format!(
-            "{name} failed its probe: it lets a command {}",
-            leaks.replace(", or", ", and")
-        )),
+    let verdict = match (those(Barrier::Leaks, ", and "), those(Barrier::Untried, ", or ")) {
+        (Some(leaks), _) if !found.is_loosened => {
+            Err(format!("{name} failed its probe: it lets a command {leaks}"))
+        }
         // An image need not have the programs that the script uses.
         (_, Some(untried)) if found.backend != Backend::Container => Err(format!(
             "{name} failed its probe: it could not be shown that a command cannot {untried}"

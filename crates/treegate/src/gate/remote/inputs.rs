@@ -127,6 +127,7 @@ impl Remote<'_> {
                     .chain(passed)
                     .chain(gate.env.clone().into_iter().map(text))
                     .collect(),
+                is_setup: number < first,
                 restored: Vec::new(),
                 blockers: (0..number).filter(blocks).collect(),
                 git: has_git.then(|| {

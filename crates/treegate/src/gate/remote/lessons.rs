@@ -40,11 +40,11 @@ impl Lessons {
     }
 
     /// Returns whether a command has changed files that a later one should have found as they were.
-    pub fn learn_from(&mut self, results: &Results, commands: &[Command], has_setup: bool) -> bool {
+    pub fn learn_from(&mut self, results: &Results, commands: &[Command]) -> bool {
         let mut has_learned = false;
         for (number, tries) in results.tries.iter().enumerate() {
             let spoils =
-                |later: &Command| has_setup && number == 0 || !later.blockers.contains(&number);
+                |later: &Command| commands[number].is_setup || !later.blockers.contains(&number);
             let known = self.restored.entry(number).or_default();
             let altered = tries.iter().flat_map(|it| it.altered.clone());
             let all: BTreeSet<_> = altered.chain(known.clone()).collect();

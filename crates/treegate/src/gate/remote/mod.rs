@@ -63,17 +63,16 @@ impl<'a> Remote<'a> {
         gates: &[&Gate],
         session: &Session<'_>,
     ) -> Result<Vec<(String, GateReport)>> {
-        let setup = self.setup();
-        let (mut lessons, mut left) = (Lessons::of(self.site, setup.as_ref(), gates), MOST_LESSONS);
+        let (mut lessons, mut left) =
+            (Lessons::of(self.site, self.setup().as_ref(), gates), MOST_LESSONS);
         loop {
             let (action, inputs) = self.action(gates, &lessons, session)?;
             let (action, inputs) = (&session.prepare(action), &inputs);
             let read = |finished: Finished| Results::read(&finished, inputs, session);
-            let report =
-                |results| Reporter { remote: self, session, inputs, results }.reports(gates);
+            let report = |results| Reporter { remote: self, session, inputs, results }.reports();
             // Some clusters remember failures too, and none knows that a gate must leave the files alone.
             let remembered = session.remembered(action)?.and_then(|it| read(it).ok());
-            if let Some(results) = remembered.filter(|it| it.are_clean(inputs, setup.is_some())) {
+            if let Some(results) = remembered.filter(|it| it.are_clean(inputs)) {
                 let cached = |(name, it)| {
                     (name, GateReport { status: GateStatus::Cached, duration_ms: 0, ..it })
                 };
@@ -85,7 +84,7 @@ impl<'a> Remote<'a> {
                 continue;
             }
             let results = read(finished)?;
-            if left == 0 || !lessons.learn_from(&results, &inputs.commands, setup.is_some()) {
+            if left == 0 || !lessons.learn_from(&results, &inputs.commands) {
                 return report(&results);
             }
             left -= 1;

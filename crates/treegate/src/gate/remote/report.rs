@@ -30,22 +30,20 @@ pub(super) struct Reporter<'a> {
 }
 
 impl Reporter<'_> {
-    /// A report for each of the `gates` that has a verdict, by the gate's name.
-    pub fn reports(&self, gates: &[&Gate]) -> Result<Vec<(String, GateReport)>> {
-        let (plan, first) = (self.remote.plan, self.inputs.commands.len() - gates.len());
+    /// A report for each gate that has a verdict, by the gate's name.
+    pub fn reports(&self) -> Result<Vec<(String, GateReport)>> {
+        let plan = self.remote.plan;
         // Once there is one of these, the later gates have not had the candidate to judge.
         let (mut obstacle, mut reports) = (None::<GateReport>, Vec::new());
-        for (number, (command, tries)) in
-            self.inputs.commands.iter().zip(&self.results.tries).enumerate()
-        {
+        for (command, tries) in self.inputs.commands.iter().zip(&self.results.tries) {
             let (gate, blank) = (&command.gate, plan.blank(&command.gate, Remote::NAME));
             if let Some(obstacle) = obstacle.clone() {
                 let GateReport { name, severity, .. } = blank;
                 reports.push((gate.name.clone(), GateReport { name, severity, ..obstacle }));
-            } else if let Some(report) = self.of_tries(command, tries, &blank, number < first)? {
+            } else if let Some(report) = self.of_tries(command, tries, &blank)? {
                 let has_altered = !tries.iter().all(|it| command.undoes(it));
-                if number < first && report.failed() || has_altered {
-                    let who = if number < first {
+                if command.is_setup && report.failed() || has_altered {
+                    let who = if command.is_setup {
                         "setup".into()
                     } else {
                         format!("gate `{}`", gate.name)
@@ -55,7 +53,7 @@ impl Reporter<'_> {
                     let (status, artifacts) = (GateStatus::Failed, Vec::new());
                     obstacle = Some(GateReport { status, reason, artifacts, ..report.clone() });
                 }
-                reports.extend((number >= first).then(|| (gate.name.clone(), report)));
+                reports.extend((!command.is_setup).then(|| (gate.name.clone(), report)));
             }
         }
         Ok(reports)
@@ -67,14 +65,11 @@ impl Reporter<'_> {
         command: &Command,
         tries: &[Try],
         blank: &GateReport,
-        is_setup: bool,
     ) -> Result<Option<GateReport>> {
         let (mut report, mut duration_ms) = (None::<GateReport>, 0);
         for attempt in tries {
-            // `setup` may write to a lock file, as it may on this machine.
-            let altered =
-                if is_setup && command.undoes(attempt) { &[] } else { &attempt.altered[..] };
-            let next = self.of_try(&command.gate, attempt, altered, blank.clone())?;
+            let next =
+                self.of_try(&command.gate, attempt, command.held_against(attempt), blank.clone())?;
             duration_ms += attempt.duration.as_millis() as u64;
             report = Some(match report {
                 Some(failed) if !next.failed() => flaky(failed, next),

@@ -102,16 +102,19 @@ impl Results {
     }
 
     /// Whether each command passed at its first try, and only `setup` changed files, which were put back.
-    pub fn are_clean(&self, inputs: &Inputs, has_setup: bool) -> bool {
-        self.tries.iter().zip(&inputs.commands).enumerate().all(|(number, (tries, command))| {
-            let is_tidy =
-                |it: &Try| it.altered.is_empty() || has_setup && number == 0 && command.undoes(it);
-            tries.iter().all(|it| it.exit == Exit::Code(0) && is_tidy(it))
+    pub fn are_clean(&self, inputs: &Inputs) -> bool {
+        self.tries.iter().zip(&inputs.commands).all(|(tries, command)| {
+            tries.iter().all(|it| it.exit == Exit::Code(0) && command.held_against(it).is_empty())
         })
     }
 }
 
 impl Command {
+    /// The changed files that fail `attempt`. `setup` may write to a lock file, as it may on this machine.
+    pub(super) fn held_against<'a>(&self, attempt: &'a Try) -> &'a [RepoPath] {
+        if self.is_setup && self.undoes(attempt) { &[] } else { &attempt.altered }
+    }
+
     /// Whether all that `attempt` has changed was put back afterwards.
     pub(super) fn undoes(&self, attempt: &Try) -> bool {
         attempt.altered.iter().all(|path| self.restored.contains(path))

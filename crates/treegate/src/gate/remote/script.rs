@@ -20,6 +20,7 @@ const A_YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// A gate, or `setup`, as it runs in an action.
 pub(super) struct Command {
     pub gate: Gate,
+    pub is_setup: bool,
     pub variables: Vec<(String, OsString)>,
     /// The positions of the earlier commands after whose failure it is skipped.
     pub blockers: Vec<usize>,

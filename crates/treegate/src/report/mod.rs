@@ -1,10 +1,10 @@
 //! What a run did, in the form that the program prints as JSON and the history stores.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+mod change;
+
 use std::time::SystemTime;
 
+pub use change::{ChangeStatus, FileChange, FileStat};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -255,25 +255,6 @@ words!(
 );
 
 words!(
-    /// What happened to a path, as git's letter.
-    #[derive(JsonSchema)]
-    ChangeStatus {
-        /// Added.
-        Added = "A",
-        /// Changed in content or mode.
-        Modified = "M",
-        /// Deleted.
-        Deleted = "D",
-        /// Moved from `old_path`.
-        Renamed = "R",
-        /// Copied from `old_path`.
-        Copied = "C",
-        /// Turned from a file into a link, or the like.
-        TypeChanged = "T",
-    }
-);
-
-words!(
     /// A gate's verdict.
     #[derive(JsonSchema)]
     GateStatus {
@@ -338,39 +319,6 @@ impl AgentReport {
     pub(crate) fn new(name: &str) -> Self {
         Self { name: name.to_owned(), conversation: None, summary: None, tokens: None, cost: None }
     }
-}
-
-/// One changed path.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "ChangeJson", from = "ChangeJson")]
-#[non_exhaustive]
-pub struct FileChange {
-    /// The path, from the root of the checkout.
-    pub path: PathBuf,
-    /// What happened to it.
-    pub status: ChangeStatus,
-    /// Where a renamed or copied file came from.
-    pub old_path: Option<PathBuf>,
-}
-
-impl FileChange {
-    /// Its path, and its old one if it has moved.
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.old_path.as_deref().into_iter().chain([self.path.as_path()])
-    }
-}
-
-/// The size of the change to one file.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct FileStat {
-    /// The file, and what happened to it.
-    #[serde(flatten)]
-    pub change: FileChange,
-    /// How many lines were added. It is `None` for a binary or very large file.
-    pub added: Option<u64>,
-    /// How many were removed.
-    pub removed: Option<u64>,
 }
 
 /// One path at which a change does not merge.
@@ -476,45 +424,4 @@ pub struct Failure {
     pub kind: String,
     /// What happened.
     pub message: String,
-}
-
-/// JSON has only Unicode text, so a path that is not UTF-8 travels as bytes too.
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct ChangeJson {
-    path: String,
-    status: ChangeStatus,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    old_path: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    path_bytes: Option<Vec<u8>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    old_path_bytes: Option<Vec<u8>>,
-}
-
-impl From<FileChange> for ChangeJson {
-    fn from(change: FileChange) -> Self {
-        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-        let bytes =
-            |path: &PathBuf| path.to_str().is_none().then(|| path.as_os_str().as_bytes().to_vec());
-        Self {
-            path: text(&change.path),
-            status: change.status,
-            old_path: change.old_path.as_ref().map(text),
-            path_bytes: bytes(&change.path),
-            old_path_bytes: change.old_path.as_ref().and_then(bytes),
-        }
-    }
-}
-
-impl From<ChangeJson> for FileChange {
-    fn from(json: ChangeJson) -> Self {
-        let path = |text: String, bytes: Option<Vec<u8>>| {
-            PathBuf::from(OsString::from_vec(bytes.unwrap_or(text.into_bytes())))
-        };
-        Self {
-            path: path(json.path, json.path_bytes),
-            status: json.status,
-            old_path: json.old_path.map(|text| path(text, json.old_path_bytes)),
-        }
-    }
 }
