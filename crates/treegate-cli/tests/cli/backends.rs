@@ -280,3 +280,14 @@ fn the_fence_keeps_workers_out_of_the_checkout_and_allows_the_rest() {
     p.sh("git config core.pager less; git add -A; git commit -qm 'the user is not fenced'; rm $TMP/worker.waiting");
     Answer::of(child).is("unchanged");
 }
+
+#[test]
+fn doctor_knows_the_image_while_other_settings_await_approval() {
+    let p = Project::new();
+    p.write(
+        "treegate.toml",
+        "notify = 'true'\n[sandbox]\nbackend = 'container'\ncontainer.image = 'localhost/absent'",
+    );
+    let said = p.sh("treegate doctor || true");
+    assert!(said.contains("need your approval") && !said.contains("needs `image`"), "{said}");
+}

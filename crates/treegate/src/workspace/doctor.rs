@@ -93,7 +93,8 @@ impl Workspace {
 
         let config = runtime.config().unwrap_or_default();
         // A container's `args` must not be used before they are approved.
-        let container = approved.map(|it| it.sandbox.container).unwrap_or_default();
+        let mut container = config.sandbox.container.clone();
+        container.args.retain(|_| approved.is_some());
         let probes = Backends::probe_all(&container);
         let probe = |backend| runtime.backends.usable(backend, &container);
         note(
