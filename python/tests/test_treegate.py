@@ -12,7 +12,6 @@ from unittest import mock
 
 import jsonschema
 import tomllib
-
 import treegate
 
 ROOT = Path(__file__).resolve().parents[2]

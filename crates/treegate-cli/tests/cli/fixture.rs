@@ -4,6 +4,9 @@
 
 #![allow(clippy::disallowed_methods)]
 
+#[path = "deadline.rs"]
+mod deadline;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -22,6 +25,7 @@ pub const PLAIN: &str = "[pool]\nlayered = false\n";
 pub const PORTABLE: bool = cfg!(any(not(target_os = "linux"), feature = "_portable"));
 
 pub struct Project {
+    _deadline: deadline::Deadline,
     _dir: tempfile::TempDir,
     pub tmp: PathBuf,
     pub repo: PathBuf,
@@ -81,7 +85,7 @@ impl Project {
                 .map_or(std::env::home_dir().unwrap().join(usual), PathBuf::from);
             env.extend(folder.exists().then(|| (name.to_owned(), folder.display().to_string())));
         }
-        Self { _dir: dir, tmp, repo, env }
+        Self { _deadline: deadline::Deadline::begin(&home), _dir: dir, tmp, repo, env }
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
