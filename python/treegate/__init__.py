@@ -77,7 +77,7 @@ def apply(
     if paths is not None and not paths:
         raise UsageError("`paths` is empty; leave it out to land the whole change", "usage")
     # A step's name may begin with a dash, which `apply` would take for an option. An id does not.
-    run = show(run, cwd=cwd)["run"]
+    run = run if run == "last" else show(run, cwd=cwd)["run"]
     return call(["apply", *_flags(gates, options, False, land=land), run, "--", *_list("paths", paths or ())], cwd)
 
 

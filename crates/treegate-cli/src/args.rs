@@ -53,7 +53,7 @@ pub struct GateOptions {
 #[derive(Args, Default, PartialEq)]
 pub struct SandboxOptions {
     /// What confines the gates
-    #[arg(long, value_name = "BACKEND", value_parser = word::<Backend>(&["auto", "bubblewrap", "landlock", "seatbelt", "container", "none"]))]
+    #[arg(long, value_name = "BACKEND", value_parser = backend())]
     pub sandbox: Option<Backend>,
     /// Run the remote gates on this machine instead of the cluster
     #[arg(long)]
@@ -68,9 +68,18 @@ pub struct CommitOptions {
     /// Run no gate; this is recorded, and the vetting still applies
     #[arg(long, conflicts_with_all = ["gate", "only"])]
     no_gates: bool,
+    #[command(flatten)]
+    hooks: HookOptions,
     /// The message of the commit
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
+}
+
+#[derive(Args)]
+pub struct HookOptions {
+    /// Make the commit without running the repository's commit hooks
+    #[arg(long)]
+    pub no_verify: bool,
 }
 
 #[derive(Args)]
@@ -157,7 +166,8 @@ impl GateOptions {
 
 impl CommitOptions {
     pub fn apply(&self, step: Step) -> Step {
-        self.message.iter().fold(step.no_gates(self.no_gates), Step::message)
+        let step = step.no_gates(self.no_gates).no_verify(self.hooks.no_verify);
+        self.message.iter().fold(step, Step::message)
     }
 }
 
@@ -165,6 +175,10 @@ impl LandOptions {
     pub fn apply(&self, step: Step) -> Step {
         self.branch.iter().fold(self.land.into_iter().fold(step, Step::land), Step::branch)
     }
+}
+
+pub fn backend() -> impl TypedValueParser<Value = Backend> {
+    word(&["auto", "bubblewrap", "landlock", "seatbelt", "container", "none"])
 }
 
 /// One of the words that the library's type has in TOML.

@@ -103,7 +103,11 @@ impl Session {
 
     /// Whether a person is there to answer.
     pub fn can_ask(&self) -> bool {
-        !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+        !self.json && Self::is_at_terminal()
+    }
+
+    pub fn is_at_terminal() -> bool {
+        std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
     }
 
     /// An empty line gives the `usual` answer, and the end of the input means no.

@@ -69,7 +69,7 @@ pub use report::{
     FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity, Tally,
     report_schema,
 };
-pub use run::{Prompt, Step, StepContext, WorkerOutput};
+pub use run::{Prompt, Purpose, Step, StepContext, WorkerOutput};
 pub use sandbox::{Barrier, Executor, Job, Probe};
 pub use truncate::truncate_output;
 pub use workspace::{

@@ -43,7 +43,7 @@ pub fn run(args: Args, session: &Session) -> Done {
     let (session, prompt) =
         (&session, prompt.map(|it| args.agent.into_iter().fold(it, Prompt::agent)));
     let workspace = session.approved(session.open()?)?;
-    let earlier = workspace.show(&args.of.run)?;
+    let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Work)?;
     let step = session.step(args.name.as_deref().unwrap_or(earlier.step.as_str()))?;
     let step = args.land.apply(args.commit.apply(args.gates.apply(step)));
     args.worker.run(session, workspace, step, move |workspace, step| match prompt {

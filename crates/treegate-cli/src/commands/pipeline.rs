@@ -40,12 +40,15 @@ pub struct Args {
     detach: bool,
     #[command(flatten)]
     confinement: SandboxOptions,
+    #[command(flatten)]
+    hooks: crate::args::HookOptions,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
     let path = session.dir.join(&args.file);
     let pipeline = Pipeline::load(path.strip_prefix(".").unwrap_or(&path))?
         .fail_fast(args.fail_fast)
+        .no_verify(args.hooks.no_verify)
         .local(args.confinement.local)
         .fence(!args.confinement.no_fence);
     let pipeline = args

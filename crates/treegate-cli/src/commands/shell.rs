@@ -32,8 +32,12 @@ pub fn run(args: Args, session: &Session) -> Done {
             ));
         }
     })?)?;
-    let earlier = workspace.show(&args.of.run)?;
+    let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Work)?;
     let step = session.in_foreground(session.step(earlier.step.as_str())?);
     let step = args.land.apply(args.commit.apply(args.gates.apply(step)));
-    session.conclude(workspace.shell(earlier.run.as_str(), &step))
+    let asker = session.clone();
+    let confirm = move || {
+        !Session::is_at_terminal() || asker.ask("Gate and land the work?", false).unwrap_or(false)
+    };
+    session.conclude(workspace.shell_confirmed(earlier.run.as_str(), &step, confirm))
 }

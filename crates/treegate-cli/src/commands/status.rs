@@ -74,7 +74,8 @@ fn overlaps(overlaps: &[Overlap]) -> String {
 fn inbox(inbox: &[Report]) -> String {
     let Some(latest) = inbox.first().map(|it| &it.run) else { return String::new() };
     let row = |report: &Report| {
-        let held_for = report.held_for.join(" ");
+        let held_for =
+            report.held_for.iter().filter_map(|it| it.lines().next()).collect::<Vec<_>>().join(" ");
         let why =
             report.error.as_ref().and_then(|it| it.message.lines().next()).unwrap_or(&held_for);
         [

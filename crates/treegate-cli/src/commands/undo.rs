@@ -23,7 +23,7 @@ pub fn run(args: Args, session: &Session) -> Done {
         return Err(Failure::Usage("a plain undo runs no gate; add `--gated`".into()));
     }
     let workspace = if args.gated { session.approved(session.open()?) } else { session.open() }?;
-    let earlier = workspace.show(&args.of.run)?;
+    let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Undo)?;
     let step = args.gates.apply(session.step(&format!("undo-{}", earlier.step))?);
     let undo = if args.gated { Workspace::undo_gated } else { Workspace::undo };
     session.conclude(undo(&workspace, earlier.run.as_str(), &step))

@@ -22,8 +22,15 @@ pub fn next_steps(report: &Report) -> String {
             return offer(true, "watch it", "output --follow")
                 + &offer(true, "wait for it", "wait");
         }
+        _ if report.kept.is_some() => {
+            let kept = report.kept.as_deref().unwrap_or_default();
+            return format!(
+                "Nothing landed. The step's files are kept in {}.\n",
+                super::line(kept)
+            );
+        }
         Outcome::Landed if is_private(report) => return see,
-        // `apply` and `continue` would land it without the rest of its atomic pipeline.
+        // `apply` and `continue` are refused for a step of an atomic pipeline.
         _ if is_private(report) => String::new(),
         Outcome::Landed if has_work && report.undone_by.is_none() => {
             return format!("{DIM}To take it back: treegate undo {}{DIM:#}\n", report.run);

@@ -81,6 +81,7 @@ pub fn facts(report: &Report, with_prompt: bool) -> String {
         ("commit", report.commit.as_ref().map(ToString::to_string)),
         ("from HEAD", Some(report.original_head.to_string())),
         ("work", report.git_ref.clone()),
+        ("files", report.kept.as_deref().map(line)),
         ("sandbox", report.sandbox.clone()),
         ("attempts", (report.attempts > 1).then(|| report.attempts.to_string())),
     ];
@@ -142,7 +143,9 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         let _ = writeln!(text, "  {}", super::tally(progress));
     }
     for reason in &report.held_for {
+        let (reason, lines) = reason.split_once('\n').unwrap_or((reason, ""));
         let _ = writeln!(text, "  {WARN}because:{WARN:#} {}", line(reason));
+        text += &quoted(&clean(lines));
     }
     if report.allow_protected {
         let _ = writeln!(text, "  {DIM}protected paths were allowed{DIM:#}");

@@ -151,12 +151,16 @@ fn feedback_goes_into_the_conversation_or_else_comes_with_the_prompt() {
 fn a_conflict_goes_back_to_the_agent_with_its_work() {
     let p = Project::new();
     let script = "echo agent > a; echo new > new; until [ -e $TMP/go ]; do sleep 0.02; done";
-    define(&p, script, "resume = 'cat > seen; grep -c \"^<<<<<<<\" a > markers; echo both > a'");
+    define(
+        &p,
+        script,
+        "resume = 'cat > seen; grep -c \"^<<<<<<<\" a > markers; echo user agent > a'",
+    );
     let child = p.start(&["do", "x"]);
     eventually("the edit", || p.tg(&["diff", "last"]).json.to_string().contains("new"));
     p.sh("echo user > a; touch $TMP/go");
     Answer::of(child).is("landed");
-    assert_eq!(p.sh("cat a new markers"), "both\nnew\n1");
+    assert_eq!(p.sh("cat a new markers"), "user agent\nnew\n1");
     assert!(p.read("seen").contains("These paths have conflicts"));
 }
 

@@ -77,3 +77,19 @@ fn ctrl_c_in_the_shell_of_a_run_does_not_end_the_run() {
     ends_with(terminal.press("echo good > c; exit\n"), 0);
     assert_eq!(p.read("c"), "good\n");
 }
+
+#[test]
+fn leaving_the_shell_of_a_held_run_asks_whether_it_is_to_land() {
+    let mut p = Project::new();
+    p.set("SHELL", "bash");
+    p.write("../home/.bashrc", "PS1='slot> '");
+    p.run(&["--land", "none"], "touch c").is("held");
+    let mut terminal = Terminal::open(&p);
+    for (answer, has_landed) in [("\n", false), ("y\n", true)] {
+        terminal.press("stty -g > $TMP/modes; treegate shell last\n").expect("slot> ");
+        terminal.press("touch d\n").expect("slot> ").press("\x04").expect("[y/N]");
+        ends_with(terminal.press(answer), 0);
+        terminal.expect("ready> ");
+        assert_eq!((p.has("c"), p.has("d")), (has_landed, has_landed));
+    }
+}

@@ -72,7 +72,7 @@ fn with_no_pick_all_are_held_for_their_target() {
 }
 
 #[test]
-fn if_none_passes_it_exits_as_the_first_did_and_wrong_requests_start_nothing() {
+fn if_none_passes_it_exits_as_the_first_failure_did_and_wrong_requests_start_nothing() {
     let p = project();
     p.tg(&arguments(&["big", "nobody"], &[])).exits(2).says("no agent");
     p.tg(&arguments(&["big", "bad"], &["--best-of", "1"])).exits(2).says("--best-of");
@@ -80,6 +80,8 @@ fn if_none_passes_it_exits_as_the_first_did_and_wrong_requests_start_nothing() {
     assert_eq!(p.tg(&["log"]).json, serde_json::json!([]));
     p.tg(&arguments(&["broken", "bad"], &[])).is("worker_failed");
     p.tg(&arguments(&["bad", "broken"], &[])).is("gate_failed");
+    p.tg(&arguments(&["idle", "bad"], &[])).is("gate_failed");
+    p.tg(&arguments(&["idle", "idle"], &[])).is("unchanged");
 }
 
 #[test]

@@ -55,8 +55,16 @@ fn a_cached_pass_is_not_used_for_another_base() {
 fn a_staged_gate_sees_what_a_pre_commit_hook_would() {
     let p = Project::new();
     let blank = "echo 'blank ' > c";
-    let answer = p.run(&["--land", "none", "--gate", "git diff --check HEAD"], blank).is("held");
-    assert!(answer.text("/warnings/0").contains("view = \"staged\""));
+    for gate in [
+        "git diff --check HEAD",
+        "git diff --check",
+        "! git diff | grep -q blank",
+        "git diff --quiet HEAD -- c",
+    ] {
+        let answer = p.run(&["--gate", gate], blank).is("gate_failed");
+        assert!(answer.text("/warnings/0").contains("it is shown the change"), "{gate}");
+        p.run(&["--land", "none", "--gate", gate], "echo fine > d").is("held");
+    }
     p.configure(
         "[[gate]]\nname = 'first'\nrun = 'git reset -q --soft HEAD~; git commit -qm hidden; git config core.whitespace -blank-at-eol'
         [[gate]]\nname = 'blanks'\nrun = 'git diff --check HEAD && git diff --cached --name-only'\nview = 'staged'
@@ -81,6 +89,7 @@ fn only_a_gate_that_plainly_reads_uncommitted_changes_gets_a_warning() {
         ("true || npx lint-staged", true),
         ("true || pre-commit run --all-files", false),
         ("git diff --check \"$TREEGATE_BASE\"", false),
+        ("git diff --exit-code HEAD", false),
         ("touch a && git diff --exit-code", false),
         ("git add -A && git diff --cached --exit-code", false),
     ] {

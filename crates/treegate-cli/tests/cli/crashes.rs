@@ -276,6 +276,10 @@ fn a_full_disk_is_an_error_with_nothing_lost() {
         for worker in 'head -c 9000000 /dev/urandom' 'yes | head -c 9000000'; do
             code=0; treegate run --no-fence -- sh -c "echo more >> a; $worker > big" || code=$?
             test $code = 1; git --no-optional-locks status -s > $TMP/status; test ! -s $TMP/status; rm -f .git/objects/tmp* .git/objects/*/tmp*
+            if [ "$worker" != "${worker#head}" ]; then
+                kept=$(ls -d ~/.cache/treegate/*/kept/*)
+                for command in show apply; do treegate $command last 2>&1 | grep -F "$kept"; done
+            fi
         done
         test "$(cat ~/.cache/treegate/*/kept/*/big | wc -c)" = 9000000
         treegate diff last | grep -x +more; treegate run --no-fence -- touch c"#;
@@ -345,4 +349,17 @@ fn a_damaged_journal_is_set_aside_with_the_files_that_it_was_about() {
     assert_eq!(scene.p.sh("grep -rlx -e a -e in .git/treegate/queues/*/damaged-* | wc -l"), "2");
     scene.p.run(&[], "touch c").is("landed");
     scene.p.sh("git add -A; git commit -qm 'the index is not locked'");
+}
+
+#[test]
+fn a_file_that_is_saved_during_a_landing_is_not_blamed_on_filters() {
+    let p = Project::new();
+    p.run(&["--land", "none"], "echo step >> lines").is("held");
+    let mut apply = p.command("treegate", &["--json", "apply", "last"]);
+    let child = apply.env("TREEGATE_FAULT", "stop:1").spawn().unwrap();
+    wait_for_stop(&child);
+    p.sh("sed -i 1s/.*/mine/ lines");
+    signal(&child, rustix::process::Signal::CONT);
+    assert_eq!(Answer::of(child).is("landed").json["warnings"], serde_json::json!([]));
+    assert_eq!(p.sh("head -1 lines; tail -1 lines"), "mine\nstep");
 }

@@ -146,11 +146,11 @@ fn runs_are_found_by_name_outcome_time_and_path() {
 #[test]
 fn commands_say_when_a_run_is_not_what_they_are_for() {
     let p = Project::new();
-    p.run(&["--name", "done"], "touch c").is("landed");
     p.tg(&["check", "--gate", "true"]).exits(0);
     for command in ["undo", "commit", "diff", "apply"] {
         p.tg(&[command, "last"]).is("error").says("was a `treegate check`");
     }
+    p.run(&["--name", "done"], "touch c").is("landed");
     assert!(p.sh("treegate drop done").contains("was not waiting for you"));
     assert!(p.sh("treegate stop done").contains("had ended already"));
     let (one, two) = (p.detach(&[], "sleep 600"), p.detach(&[], "sleep 600"));

@@ -6,10 +6,13 @@ mod agents;
 mod at_a_terminal;
 mod backends;
 mod best_of;
+mod branch_switches;
 mod changes;
 #[cfg(target_os = "linux")]
 mod claude_hooks;
+#[cfg_attr(not(feature = "_clusters"), allow(dead_code))]
 mod cluster;
+mod commit_hooks;
 mod config;
 #[cfg(target_os = "linux")]
 mod confined;
@@ -28,6 +31,7 @@ mod installs;
 mod integrations;
 mod landing;
 mod large;
+mod last;
 mod live;
 mod manual;
 mod mcp;
@@ -49,8 +53,11 @@ mod queue;
 #[cfg(target_os = "linux")]
 mod real_agents;
 mod released;
+#[cfg(feature = "_clusters")]
 mod remote;
+#[cfg(feature = "_clusters")]
 mod remote_access;
+#[cfg(feature = "_clusters")]
 mod remote_faults;
 mod repositories;
 mod retries;

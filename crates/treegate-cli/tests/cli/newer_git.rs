@@ -52,3 +52,13 @@ fn a_worker_cannot_move_the_checkouts_branch_in_a_reftable() {
         assert!(renamed.text("/warnings/0").contains("`main`"));
     }
 }
+
+#[test]
+fn a_commit_hook_in_the_settings_is_obeyed() {
+    let p = Project::new();
+    if p.has_git(54) {
+        p.sh("git config hook.x.event pre-commit; git config hook.x.command '! git diff --cached | grep SECRET #'");
+        p.run(&["--land", "commit"], "echo SECRET > c").is("gate_failed");
+        p.run(&["--land", "commit"], "echo fine > c").is("landed");
+    }
+}

@@ -222,3 +222,24 @@ fn resuming_an_unknown_run_is_a_wrong_argument() {
     run(&p, &["--resume", "last"]).exits(2).says("no pipeline");
     run(&p, &["--resume", "zzzz"]).exits(2).says("no run `zzzz`");
 }
+
+#[test]
+fn an_atomic_pipelines_scopes_outlast_it_and_no_step_lands_alone() {
+    let p = Project::new();
+    let steps = [
+        ("one", "echo one > b/x", "allow = ['b', 'lines']\nprotect = ['b/kept', 'lines']"),
+        ("two", "echo two >> lines", "allow = ['lines']\nneeds = ['one']"),
+    ];
+    write(&p, "atomic = true", &steps);
+    p.configure("[[rule]]\npaths = ['lines']\naction = 'hold'");
+    let whole = run(&p, &[]).is("held");
+    let (step, landing) = (whole.text("/steps/0/run"), whole.text("/landing/run"));
+    p.tg(&["apply", step]).exits(1).says("whole or not at all");
+    p.tg(&["continue", step]).exits(1).says("whole or not at all");
+    p.tg(&["continue", landing, "--", "touch", "b/kept"]).is("rejected").says("protected");
+    p.tg(&["continue", landing, "--", "touch", "c"]).is("rejected").says("allowed paths");
+    p.tg(&["continue", "last", "--", "mv", "c", "b/c"]).is("held");
+    assert_eq!(p.sh("git status -s"), "");
+    p.tg(&["apply", "last"]).is("landed");
+    p.tg(&["apply", step, "--branch", "rescued"]).is("landed");
+}

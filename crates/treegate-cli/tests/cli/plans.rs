@@ -137,3 +137,28 @@ fn the_whole_of_an_atomic_pipeline_is_not_judged_with_the_item_of_another_step()
     p.tg(&["pipeline", "$TMP/steps.toml"]).exits(0);
     assert_eq!(p.sh("cat a.js a.py"), "js\npy");
 }
+
+#[test]
+fn a_script_that_reads_the_steps_name_gives_each_member_its_own_verdict() {
+    for script in ["b/check", "../check"] {
+        let p = Project::new();
+        p.write(script, "test \"$TREEGATE_STEP\" != bad");
+        let path = if script.starts_with("..") { "$TMP/check" } else { "b/c*" };
+        p.configure(&format!("{HOLD}[[gate]]\nname = 'g'\nrun = 'sh {path}'"));
+        let answers = p.batch(&[(&["--name", "bad"], "touch c"), (&["--name", "good"], "touch d")]);
+        assert_eq!(outcomes(&answers), "gate_failed landed");
+        p.run(&["--name", "bad"], "touch e").is("gate_failed");
+    }
+}
+
+#[test]
+fn a_shared_gate_run_is_told_nothing_of_its_members() {
+    let p = Project::new();
+    let gate = "printenv | grep -e =one -e =two; git log -1 --format=%s";
+    p.configure(&format!("{HOLD}[[gate]]\nname = 'g'\nrun = 'set +e; ({gate}) >> $TMP/told'"));
+    let answers = p.batch(&[(&["--name", "one"], "touch c"), (&["--name", "two"], "touch d")]);
+    assert_eq!(
+        (outcomes(&answers), p.read("../told")),
+        ("landed landed".into(), "treegate: candidate\n".into())
+    );
+}

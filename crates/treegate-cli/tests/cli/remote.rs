@@ -143,3 +143,39 @@ fn a_machine_with_only_busybox_runs_gates_and_notices_changes() {
     let late = p.run(&[], "echo 'sleep 600' > script").is("gate_failed");
     assert_eq!(late.column("gates", "status"), "timed_out");
 }
+
+#[test]
+fn a_cluster_with_a_shorter_time_limit_than_the_gates_runs_it() {
+    let p = Project::new();
+    let Some(server) = Server::cluster(&p, &[]).filter(|_| p.can("BuildGrid", "command -v bgd"))
+    else {
+        return;
+    };
+    let python = p.sh("echo $(dirname $(command -v bgd))/python");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/time_limit.py");
+    let port = free_port();
+    let _front =
+        Server::start(&p, port, &[&python, script, &port.to_string(), &server.port.to_string()]);
+    p.configure(&remote_gate(port, "! grep bad a"));
+    p.run(&[], "echo good > a").is("landed");
+    p.run(&[], "echo bad > a").is("gate_failed");
+}
+
+#[test]
+fn a_machine_that_keeps_no_file_times_runs_gates_and_notices_changes() {
+    let p = Project::new();
+    // To this `find`, no file is newer than another.
+    let find = r#"for word; do shift; case $word in -newer | -cnewer) word=-path ;; esac; set -- "$@" "$word"; done
+        exec /opt/find "$@""#;
+    p.write("../find", &format!("#!/bin/sh\n{find}"));
+    p.sh("mkdir -p $TMP/shared $TMP/bin; cp /usr/bin/find $TMP/shared; install $TMP/find $TMP/bin");
+    let Some(server) = Server::cluster(&p, &["--runner-arg=--bind-mount=$TMP/bin:/usr/local/sbin"])
+    else {
+        return;
+    };
+    let gate =
+        "test $(command -v find) = /usr/local/sbin/find; if [ -e c ]; then echo spoiled > b/x; fi";
+    p.configure(&(remote_gate(server.port, gate) + "blame = false"));
+    p.run(&[], "touch d").is("landed");
+    p.run(&[], "touch c").is("gate_failed").says("b/x");
+}

@@ -1,4 +1,5 @@
-//! One contract for gates on this machine and on each kind of cluster.
+//! One contract for gates on this machine and on each kind of cluster. The clusters take part
+//! only with the feature `_clusters`.
 
 use crate::cluster::{Server, can_run_cluster, endpoint, free_port};
 use crate::fixture::{Answer, Project, outcomes};
@@ -47,7 +48,8 @@ impl Runner {
 }
 
 fn for_each_runner(test: impl Fn(&Runner, &Project)) {
-    for kind in ["local", "its own root", "in a folder"] {
+    let clusters = cfg!(feature = "_clusters").then_some(["its own root", "in a folder"]);
+    for kind in ["local"].into_iter().chain(clusters.into_iter().flatten()) {
         let mut p = Project::new();
         if !(p.has_bubblewrap() && (kind == "local" || can_run_cluster(&p))) {
             return;
@@ -268,5 +270,30 @@ fn of_changes_that_are_gated_together_only_the_bad_one_fails() {
         let answers: Vec<_> = runs.into_iter().map(Answer::of).collect();
         assert_eq!(outcomes(&answers), "landed landed gate_failed landed landed");
         assert_eq!(p.sh("echo f?"), "f0 f1 f3 f4");
+    });
+}
+
+#[test]
+fn a_failure_in_any_line_or_inside_a_pipe_fails_the_gate() {
+    for_each_runner(|r, _| {
+        for (line, outcome) in [
+            ("false\ntrue", "gate_failed"),
+            ("sh -c 'echo failed; exit 3' 2>&1 | tail -20", "gate_failed"),
+            ("! cat c | grep -q BAD", "gate_failed"),
+            ("yes | head -1\ncat c | grep -q BAD", "landed"),
+        ] {
+            r.gate(line, "blame = false");
+            r.run("echo BAD > c; seq 200000 >> c", outcome);
+        }
+    });
+}
+
+#[test]
+fn a_script_that_hides_its_use_of_git_finds_a_repository() {
+    for_each_runner(|r, p| {
+        p.write("check", "! env -i git grep -q 'ba[d]' 2> /dev/null");
+        r.gate("sh check", "blame = false");
+        r.run("echo bad > a", "gate_failed");
+        r.run("echo good > a", "landed");
     });
 }

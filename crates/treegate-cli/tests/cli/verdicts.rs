@@ -53,30 +53,27 @@ fn a_line_that_the_user_has_half_typed_is_not_the_workers_to_mend() {
     let shown = p.sh("treegate show last");
     assert!(shown.contains(&apply) && !shown.contains("--no-gates"), "{shown}");
 
-    // Here the worker has a failure of its own too. The tip's verdict is known by now.
+    // Here the worker has a failure of its own too.
     let worker =
         "if [ -n \"$TREEGATE_FEEDBACK\" ]; then git checkout a; touch d; else echo bad >> a; fi";
     assert_eq!(p.run(&["--retries", "3"], worker).is("gate_failed").json["attempts"], 2);
-    assert_eq!(gate_runs(&p), 4);
     p.sh(&format!("git checkout lines; {apply}; test -e c"));
 }
 
 #[test]
-fn a_known_pass_of_the_tip_spares_a_gate_run_and_blame_can_be_switched_off() {
+fn a_known_failure_of_the_tip_spares_a_gate_run_and_blame_can_be_switched_off() {
     let p = Project::new();
     p.configure(NO_BAD);
-    p.run(&[], "touch c").is("landed");
+    p.sh("echo bad >> lines");
     let blame =
         |answer: Answer| answer.is("gate_failed").json["gates"][0]["fails_without_change"].clone();
-    assert_eq!(blame(p.run(&[], "echo bad >> a")), false);
+    assert_eq!(blame(p.run(&[], "touch c")), true);
     assert_eq!(gate_runs(&p), 2);
-    p.sh("touch d");
-    assert_eq!(blame(p.tg(&["apply", "last"])), false);
-    assert_eq!(gate_runs(&p), 4);
+    assert_eq!(blame(p.run(&[], "touch d")), true);
+    assert_eq!(gate_runs(&p), 3);
     p.configure(&format!("{NO_BAD}blame = false"));
-    p.sh("echo bad >> lines");
     assert!(blame(p.run(&["--retries", "1"], "touch e")).is_null());
-    assert_eq!(gate_runs(&p), 6);
+    assert_eq!(gate_runs(&p), 5);
 }
 
 #[test]
@@ -155,4 +152,21 @@ fn a_failure_that_the_sandbox_explains_names_the_setting() {
         assert!(answer.text("/gates/0/hint").contains(setting), "{gate}: {answer:?}");
     }
     assert!(p.tg(&["check", "--gate", "cat missing"]).json["gates"][0]["hint"].is_null());
+}
+
+#[test]
+fn a_gate_is_said_to_pass_without_the_change_only_if_it_still_does() {
+    for more in ["", "cache = true"] {
+        let p = Project::new();
+        p.configure(&format!("[sandbox]\nbackend = 'none'\n[[gate]]\nname = 'g'\nrun = '! cat $TMP/outage bad 2> /dev/null | grep .'\n{more}"));
+        let fails_on_tip = |worker| {
+            p.run(&[], worker).is("gate_failed").json["gates"][0]["fails_without_change"].clone()
+        };
+        p.sh("touch $TMP/outage");
+        p.run(&[], "touch bad").is("landed");
+        p.sh("git add -A; git commit -qm landed; treegate check; echo down > $TMP/outage");
+        assert_eq!(fails_on_tip("touch c"), true);
+        p.sh(": > $TMP/outage");
+        assert_eq!(fails_on_tip("echo wrong > bad"), false);
+    }
 }

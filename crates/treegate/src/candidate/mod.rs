@@ -23,8 +23,8 @@ pub(crate) use tip::Tip;
 pub(crate) use vet::{Vetted, VettedChange};
 
 use crate::error::Result;
-use crate::git::{Author, Difference, Repo};
-use crate::history::{ChangeKind, Target};
+use crate::git::{Author, Difference, Head, Repo};
+use crate::history::{ChangeKind, Dropped, Target};
 use crate::ids::{CommitId, RunId};
 use crate::plan::Gating;
 
@@ -41,6 +41,18 @@ pub(crate) struct Captured {
     pub author: Author,
     pub rules: Rules,
     pub gating: Gating,
+    /// What its worker has dropped of other people's edits.
+    #[serde(default)]
+    pub dropped: Vec<Dropped>,
+    /// Why it has to wait for the user, apart from its rules.
+    #[serde(default)]
+    pub holds: Vec<Hold>,
+    /// The checkout's HEAD when the run began, if the change is for the checkout.
+    #[serde(default)]
+    pub began: Option<Head>,
+    /// True if the repository has commit hooks, and they were not run because no commit was needed.
+    #[serde(default)]
+    pub must_fast_forward: bool,
 }
 
 impl Captured {
@@ -54,11 +66,11 @@ impl Captured {
         Ok(self.rules.vet(repo, &base, &capture).is_ok())
     }
 
-    /// Whether a rule would hold the change as it is, before any merge.
+    /// Whether the change would be held as it is, before any merge.
     pub fn needs_review(&self, repo: &Repo) -> Result<bool> {
         let (base, capture) = (repo.tree_of(&self.base)?, repo.tree_of(&self.capture)?);
         let has_holds = || self.rules.vet(repo, &base, &capture).is_ok_and(|it| !it.1.is_empty());
-        Ok(self.rules.can_hold() && has_holds())
+        Ok(!self.holds.is_empty() || self.rules.can_hold() && has_holds())
     }
 
     /// Whether the commits of a branch are to become part of the target's history.

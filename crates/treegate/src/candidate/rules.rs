@@ -26,7 +26,7 @@ pub(crate) struct Rules {
 }
 
 /// A reason why a change that passes has to wait for the user.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Hold {
     pub reason: String,
     pub paths: Vec<RepoPath>,
@@ -88,17 +88,23 @@ impl Rules {
             };
             self.rules.iter().filter(|it| it.action == action).map(told).collect()
         };
+        let of_steps: Vec<_> =
+            self.scope.steps.iter().flat_map(|it| it.protect.0.clone()).collect();
         let settings = SETTINGS.map(|it| format!("/{it}"));
         [
-            list("You may change only these paths, in gitignore syntax", self.scope.allow.0.clone()),
+            list("You may change only these paths, in gitignore syntax", self.allowed()),
             list(
                 "Your change is rejected if it touches one of these protected paths, in gitignore syntax",
-                [&self.protect.0[..], &self.scope.protect.0, &settings].concat(),
+                [&self.protect.0[..], &self.scope.protect.0, &of_steps, &settings].concat(),
             ),
             list("It is also rejected for", rules(Action::Reject)),
             list("It has to wait for the user's review, which is no failure, for", rules(Action::Hold)),
         ]
         .concat()
+    }
+
+    fn allowed(&self) -> Vec<String> {
+        self.scope.allowed().into_iter().flat_map(|it| it.0.clone()).collect()
     }
 
     /// A rejection names every rule that is broken, so that one retry can mend them all.
@@ -135,16 +141,21 @@ impl Rules {
         };
         let guard =
             |it: &Patterns| it.matcher_ignoring_case(parts.iter().any(|it| it.repo.ignores_case()));
-        let (allow, protect) =
-            (self.scope.allow.matcher()?, [guard(&self.protect)?, guard(&self.scope.protect)?]);
+        let allow =
+            self.scope.allowed().into_iter().map(Patterns::matcher).collect::<Result<Vec<_>>>()?;
+        let protect = [guard(&self.protect)?, guard(&self.scope.protect)?];
+        let of_steps =
+            self.scope.steps.iter().map(|it| guard(&it.protect)).collect::<Result<Vec<_>>>()?;
         // Without case, since on some file systems `TREEGATE.TOML` is the same file.
         let always: Vec<_> = self.always.iter().map(RepoPath::folded).collect();
         let is_link =
             |it: &Difference| it.new.as_ref().is_some_and(|entry| entry.mode == Mode::Symlink);
-        let allowed = self.scope.allow.0.join(", ");
+        let allowed = self.allowed().join(", ");
         Ok(vec![
             forbid("the change touches protected paths", &|_, _, path| {
                 protect.iter().any(|it| it.matches(path))
+                    || of_steps.iter().any(|it| it.matches(path))
+                        && !self.scope.shared.contains(path)
                     || always.iter().any(|always| path.folded().is_within(always))
             }),
             // A submodule is judged by the files in it.
@@ -153,8 +164,8 @@ impl Rules {
                 &|_, it, path| {
                     let has_files =
                         || parts.iter().any(|p| p.root == *path && !p.differences.is_empty());
-                    !(self.scope.allow.is_empty()
-                        || allow.matches(path)
+                    !(allow.is_empty()
+                        || allow.iter().any(|it| it.matches(path))
                         || it.involves(Mode::Submodule) && has_files())
                 },
             ),

@@ -18,8 +18,10 @@ pub(crate) enum Stop {
     Unresolved(Box<Error>),
     /// One of the reports blocks the change. The worker may be able to mend it.
     GateFailed(Box<GateFailure>),
-    /// A rule holds the change, so it cannot be part of a landing.
+    /// The change is held, so it cannot be part of a landing.
     NeedsReview,
+    /// A branch that could be fast-forwarded needs a merge commit after all, which the hooks have not seen.
+    NeedsHooks,
     /// Anything else. Of these, running the worker again can mend only a rejection.
     Error(Box<Error>),
 }
@@ -43,7 +45,7 @@ pub(crate) enum Cause {
         run: RunId,
         /// The user's files there that differ from HEAD.
         uncommitted: Vec<PathBuf>,
-        /// True if every failure is the same as on the tip, so the worker has nothing to mend.
+        /// True if every failure is the same as on the tip.
         explains_all: bool,
     },
 }
@@ -72,7 +74,7 @@ impl Stop {
     pub fn into_error(self) -> Option<Error> {
         match self {
             Self::NothingToLand => None,
-            Self::NeedsReview => Some(Error::refused(self.to_string())),
+            Self::NeedsReview | Self::NeedsHooks => Some(Error::refused(self.to_string())),
             Self::DoesNotMerge(error) | Self::Unresolved(error) | Self::Error(error) => {
                 Some(*error)
             }
@@ -124,6 +126,9 @@ impl fmt::Display for Stop {
         match self {
             Self::NothingToLand => f.write_str("there is nothing to land"),
             Self::NeedsReview => f.write_str("the change needs your review"),
+            Self::NeedsHooks => {
+                f.write_str("the merge needs a commit, which the hooks have not seen")
+            }
             Self::DoesNotMerge(error) | Self::Unresolved(error) | Self::Error(error) => {
                 error.fmt(f)
             }

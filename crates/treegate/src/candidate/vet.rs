@@ -32,7 +32,8 @@ impl Candidate {
         for (captured, after) in self.changes {
             let before = changes.last().map_or(&tip.tree, |change| &change.after).clone();
             let vet = || {
-                let (mut parts, holds) = captured.rules.vet(repo, &before, &after)?;
+                let (mut parts, mut holds) = captured.rules.vet(repo, &before, &after)?;
+                holds.extend(captured.holds.iter().cloned());
                 if is_for_landing && !holds.is_empty() {
                     return Err(Stop::NeedsReview);
                 }

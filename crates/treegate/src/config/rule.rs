@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Patterns;
 use crate::error::{Error, Result};
+use crate::path::RepoPath;
 
 /// Picks changes by path, kind and size, and rejects them or holds them for review.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +50,13 @@ pub(crate) enum Action {
 pub(crate) struct RunScope {
     pub allow: Patterns,
     pub protect: Patterns,
+    /// For the whole of an atomic pipeline: the scopes of its steps. A path may change if one of
+    /// them allows it and none protects it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<RunScope>,
+    /// The paths that one of those steps protects, and that another has changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared: Vec<RepoPath>,
 }
 
 impl Rule {
@@ -79,8 +87,34 @@ impl Rule {
 }
 
 impl RunScope {
+    /// The scope of an atomic pipeline whose steps have these `scopes`, and have `changed` these paths.
+    pub fn of_steps(
+        scopes: impl Iterator<Item = Self>,
+        changed: impl Iterator<Item = RepoPath>,
+    ) -> Result<Self> {
+        let steps: Vec<_> = scopes.collect();
+        if steps.iter().all(Self::is_empty) {
+            return Ok(Self::default());
+        }
+        let protect = steps
+            .iter()
+            .map(|it| it.protect.matcher_ignoring_case(true))
+            .collect::<Result<Vec<_>>>()?;
+        let shared = changed.filter(|path| protect.iter().any(|it| it.matches(path))).collect();
+        Ok(Self { steps, shared, ..Self::default() })
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.allow.is_empty() && self.protect.is_empty()
+        *self == Self::default()
+    }
+
+    /// The lists of which a path has to match one. There are none if every path is allowed.
+    pub fn allowed(&self) -> Vec<&Patterns> {
+        match self.allow.is_empty() {
+            false => vec![&self.allow],
+            true if self.steps.iter().any(|it| it.allow.is_empty()) => Vec::new(),
+            true => self.steps.iter().map(|it| &it.allow).collect(),
+        }
     }
 
     /// `root` is that of the checkout. A whole path that begins with it is no pattern.
@@ -105,6 +139,7 @@ impl RunScope {
         Self {
             allow: if self.allow.is_empty() { &earlier.allow } else { &self.allow }.clone(),
             protect: Patterns([&earlier.protect.0[..], &self.protect.0].concat()),
+            ..earlier.clone()
         }
     }
 }

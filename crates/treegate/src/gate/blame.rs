@@ -1,8 +1,6 @@
 //! Finding out whether a gate that has failed also fails without the change.
 
-use std::time::Duration;
-
-use super::{Judge, Subject};
+use super::{Judge, Passes, Subject};
 use crate::config::{Gate, View};
 use crate::error::Result;
 use crate::event::Quiet;
@@ -10,10 +8,6 @@ use crate::ids::{CommitId, TreeId};
 use crate::plan::GatePlan;
 use crate::process::Log;
 use crate::report::{GateReport, GateStatus};
-
-/// A failure of the tip with other output is believed for so long. After that, the cause may have
-/// been mended outside the tree.
-const RECENT: Duration = Duration::from_secs(10 * 60);
 
 /// How a gate does without the change.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,37 +34,33 @@ impl Judge<'_> {
         }
     }
 
-    /// Holds the gate that has `failed` against the `tip`, by an earlier verdict or else by running
-    /// it there. It is `None` if the gate cannot run there.
+    /// Holds the gate that has `failed` against the `tip`. It is `None` if the gate cannot run there.
+    ///
+    /// Something outside the tree may have changed since the gate last ran there. So it runs again,
+    /// unless it failed then with the very output that it has now.
     pub fn without_change(
-        &self,
+        self,
         (gate, plan): (&Gate, &GatePlan),
         failed: &GateReport,
         tip: &CommitId,
     ) -> Result<Option<WithoutChange>> {
         let key = self.verdict_key(gate, plan, &self.site.repo.tree_of(tip)?)?;
-        let is_believed = |known: &GateReport| {
-            let age =
-                || std::fs::metadata(known.log.as_ref()?).ok()?.modified().ok()?.elapsed().ok();
-            // It may have judged that tree as a change from another base.
-            let reads_change = gate.view == View::Staged
-                || ["TREEGATE_BASE", "TREEGATE_CHANGED"].iter().any(|it| gate.asks_for(it));
-            compare(failed, known) != WithoutChange::FailsDifferently
-                && !(reads_change && known.failed())
-                || !reads_change && age().is_some_and(|age| age < RECENT)
-        };
-        let on_tip = match self.site.history.verdict(&key)?.filter(is_believed) {
-            Some(known) => Some(known),
-            None => {
-                let subject = Subject::unchanged(tip);
-                self.slot_for(&subject).run_plans(&[plan.alone(gate)], None, &Quiet)?.pop()
-            }
-        };
+        // It may have judged that tree as a change from another base.
+        let reads_change = gate.view == View::Staged
+            || ["TREEGATE_BASE", "TREEGATE_CHANGED"].iter().any(|it| gate.asks_for(it));
+        let known = self.site.history.verdict(&key)?.filter(|_| !reads_change);
+        if known.is_some_and(|it| compare(failed, &it) == WithoutChange::FailsAlike) {
+            return Ok(Some(WithoutChange::FailsAlike));
+        }
+        let (passes, subject) = (Passes::default(), Subject::unchanged(tip));
+        let judge = Judge { passes: &passes, ..self };
+        let on_tip = judge.slot_for(&subject).run_plans(&[plan.alone(gate)], None, &Quiet)?.pop();
         Ok(on_tip.filter(|it| it.status != GateStatus::Skipped).map(|it| compare(failed, &it)))
     }
 
     fn verdict_key(&self, gate: &Gate, plan: &GatePlan, tree: &TreeId) -> Result<String> {
-        self.key_here(gate, &plan.alone(gate).key(&[tree], &[]))
+        let alone = self.with_named_variables(&plan.alone(gate), tree)?;
+        self.key_here(gate, &alone.key(&[tree], &[]))
     }
 }
 

@@ -57,7 +57,7 @@ impl<'a> Judge<'a> {
         let began = (!gate.artifacts.is_empty()).then(clock).transpose()?;
         let variables = plan.variables_for(gate).map(|(name, it)| (name.clone(), it.into()));
         let (ran, log) =
-            self.run_command(gate, &blank.name, variables.collect(), subject, lease)?;
+            self.run_command(&gate.watched(), &blank.name, variables.collect(), subject, lease)?;
         // A gate that removes its own slot has altered it too.
         let altered = lease.mirror.altered(ran.writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
         let (status, reason) = verdict(gate, &ran.exit, &altered);

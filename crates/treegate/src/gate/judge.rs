@@ -132,6 +132,7 @@ impl<'a> GateSlot<'a> {
         let repo = &judge.site.repo;
         let (tree, base) =
             (repo.tree_of(&self.subject.candidate)?, repo.tree_of(&self.subject.base)?);
+        let plan = &judge.with_named_variables(plan, &tree)?;
         let key = plan.key(&[&tree, &base], &touched);
         if let Some(reports) = (!judge.is_early).then(|| judge.passes.take_early(&key)).flatten() {
             for gate in reports.iter().cloned() {

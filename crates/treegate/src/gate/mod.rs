@@ -6,13 +6,17 @@ mod cache;
 mod command;
 mod explain;
 mod fix;
+mod hooks;
 mod judge;
+mod line;
 mod local;
+mod mentions;
 mod passed;
 #[cfg(feature = "remote")]
 mod remote;
 
 pub(crate) use blame::WithoutChange;
 pub(crate) use cache::Passes;
+pub(crate) use hooks::{CommitKind, Draft};
 pub(crate) use judge::{Judge, Subject};
 pub(crate) use passed::{Passed, PassedChange, pass};

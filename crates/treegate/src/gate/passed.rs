@@ -134,7 +134,8 @@ fn subject_of(repo: &Repo, tip: &Tip, judged: &[VettedChange]) -> Result<Option<
     };
     let candidate = match base == own.base && repo.tree_of(&own.capture)? == *last.after() {
         true => own.capture.clone(),
-        false => commit(last.after(), &base, &own.message)?,
+        // The verdict may count for other runs too, so the message says nothing of this one.
+        false => commit(last.after(), &base, "treegate: candidate")?,
     };
     Ok(Some(Subject { base, candidate }))
 }

@@ -67,7 +67,7 @@ const CLEARED: &[&str] = &[
     "GIT_TEST_FSYNC",
 ];
 
-const NO_LAZY_FETCH: &str = "GIT_NO_LAZY_FETCH";
+pub(super) const NO_LAZY_FETCH: &str = "GIT_NO_LAZY_FETCH";
 
 #[must_use]
 pub(super) struct Git {

@@ -158,14 +158,14 @@ impl Repo {
             let text = self.text_of(entries.get(&conflict.path))?;
             let labelled = relabel(&text, &labels);
             if let Some(entry) = entries.get_mut(&conflict.path).filter(|_| labelled != text) {
-                entry.id = self.write_objects(|drafts| drafts.add("blob", &labelled))?;
+                entry.id = self.store_blob(&labelled)?;
             }
         }
         Ok(Merged { tree: self.with_entries(&tree, &entries)?, conflicts })
     }
 
     /// It is empty for anything but a file that is small enough to have been merged.
-    fn text_of(&self, entry: Option<&Entry>) -> Result<Vec<u8>> {
+    pub fn text_of(&self, entry: Option<&Entry>) -> Result<Vec<u8>> {
         match entry.filter(|it| matches!(it.mode, Mode::File | Mode::Executable)) {
             Some(it) if self.size_of(&it.id)? <= Some(LARGE_FILE) => self.contents(&it.id),
             _ => Ok(Vec::new()),

@@ -148,7 +148,7 @@ fn drops_an_edit(base: &[u8], sides: [&[u8]; 2], plain: Option<&[u8]>, result: &
 }
 
 /// Each run of letters and digits, and each other character that is not a space.
-fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii();
     text.chunk_by(move |a, b| is_letter(a) && is_letter(b))
         .filter(|it| !it[0].is_ascii_whitespace())

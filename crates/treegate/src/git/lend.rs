@@ -122,6 +122,11 @@ pub(crate) fn lent_commits(root: &Path) -> Vec<CommitId> {
         .collect()
 }
 
+/// A file in the git dir of the repository that was lent to `root`. No symlink is followed.
+pub(crate) fn lent_file(root: &Path, name: &str) -> Option<Vec<u8>> {
+    read_plain(&fs::merged_at(&[root.to_owned()], &RepoPath::new(".git")), name.as_bytes())
+}
+
 fn read_plain(layers: &[PathBuf], name: &[u8]) -> Option<Vec<u8>> {
     let path = Some(RepoPath::new(name)).filter(RepoPath::is_safe)?;
     let (file, stat) = fs::find_in(layers, &path)?;

@@ -49,6 +49,10 @@ impl Repo {
         self.write_objects(|drafts| drafts.add("blob", b""))
     }
 
+    pub fn store_blob(&self, content: &[u8]) -> Result<ObjectId> {
+        self.write_objects(|drafts| drafts.add("blob", content))
+    }
+
     pub fn size_of(&self, id: &ObjectId) -> Result<Option<u64>> {
         let answer = self.read(format!("info {id}\n"), read_line)?;
         Ok(answer.rsplit_str(" ").next().and_then(|size| size.to_str().ok()?.parse().ok()))

@@ -2,7 +2,7 @@
 //!
 //! | program | what treegate does |
 //! |---|---|
-//! | hooks, in a folder or in the configuration | switches them off |
+//! | hooks, in a folder or in the configuration | switches them off; `gate::hooks` runs those of a commit in a sandbox |
 //! | fsmonitor, diff drivers | switches them off (`command`, `patch`) |
 //! | filters | starts them in the checkout, whichever folder git works in |
 //! | merge drivers | starts them in a stand-in for the checkout (`merge_folder`) |

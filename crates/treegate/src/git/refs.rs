@@ -49,6 +49,15 @@ impl RefName {
         &self.0
     }
 
+    /// How a message names the place that HEAD is at, if this is the ref that a commit would move.
+    pub fn as_place(&self) -> String {
+        if *self == Self::detached_head() {
+            "a detached HEAD".to_owned()
+        } else {
+            format!("`{self}`")
+        }
+    }
+
     pub fn branch_name(&self) -> Option<&str> {
         self.0.strip_prefix("refs/heads/")
     }
@@ -61,7 +70,7 @@ impl fmt::Display for RefName {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Head {
     pub commit: CommitId,
     pub branch: Option<RefName>,
@@ -81,6 +90,16 @@ impl Repo {
         let unborn = "the repository has no commit yet; make one first, for instance with \
                       `git add -A && git commit -m 'Initial commit'`";
         Ok(Head { commit: commit.ok_or_else(|| Error::refused(unborn))?, branch })
+    }
+
+    /// Whether HEAD, which was at `earlier`, is `now` on another line of work.
+    pub fn has_left(&self, earlier: &Head, now: &Head) -> Result<bool> {
+        Ok(match (&earlier.branch, &now.branch) {
+            (None, None) => earlier != now && !self.is_ancestor(&earlier.commit, &now.commit)?,
+            // A rebase detaches HEAD, and comes back to the branch.
+            (Some(_), None) => self.operation_in_progress()?.is_none(),
+            (earlier, now) => earlier != now,
+        })
     }
 
     /// The branch that is checked out in the worktree whose git dir is given.

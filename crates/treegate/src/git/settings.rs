@@ -97,9 +97,6 @@ impl Repo {
     /// Every file that git reads settings from, and the folder of hooks if a setting names one.
     pub fn setting_files(&self) -> Vec<PathBuf> {
         let settings = self.settings();
-        // The last value of all is treegate's own, from the command line.
-        let hooks = settings.all.iter().rfind(|it| it.key == "core.hookspath" && it.file.is_some());
-        let hooks = hooks.map(|it| RepoPath::new(it.value.as_slice()).to_path_buf());
         let mut files: Vec<_> = settings.all.iter().filter_map(|it| it.file.clone()).collect();
         files.dedup();
         // An included file that is empty is not among those.
@@ -110,7 +107,20 @@ impl Repo {
             let folder = fs::resolve(setting.file.as_ref()?.parent()?, &self.work_tree);
             Some(fs::resolve(RepoPath::new(setting.value.as_slice()).as_path(), &folder))
         }));
-        files.iter().chain(&hooks).map(|file| fs::resolve(file, &self.work_tree)).collect()
+        files
+            .iter()
+            .map(|file| fs::resolve(file, &self.work_tree))
+            .chain(self.hooks_path())
+            .collect()
+    }
+
+    /// The folder of hooks, if a setting names one.
+    pub(super) fn hooks_path(&self) -> Option<PathBuf> {
+        let settings = self.settings();
+        // The last value of all is treegate's own, from the command line.
+        let named =
+            settings.all.iter().rfind(|it| it.key == "core.hookspath" && it.file.is_some())?;
+        Some(fs::resolve(RepoPath::new(named.value.as_slice()).as_path(), &self.work_tree))
     }
 
     pub(super) fn settings(&self) -> Arc<Settings> {

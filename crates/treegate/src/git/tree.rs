@@ -47,7 +47,7 @@ impl Mode {
         }
     }
 
-    pub(super) fn octal(self) -> String {
+    pub fn octal(self) -> String {
         format!("{:o}", self.bits())
     }
 }
@@ -141,9 +141,11 @@ impl Repo {
 
     /// A tree with nothing but the file that `tree` has at `path`, if it has one.
     pub fn only_file(&self, tree: &TreeId, path: &RepoPath) -> Result<TreeId> {
-        let entries = self.entries(tree, [path])?;
-        let empty = self.write_objects(|drafts| drafts.add("tree", b"").map(TreeId))?;
-        self.with_entries(&empty, &entries)
+        self.with_entries(&self.empty_tree()?, &self.entries(tree, [path])?)
+    }
+
+    pub(super) fn empty_tree(&self) -> Result<TreeId> {
+        self.write_objects(|drafts| drafts.add("tree", b"").map(TreeId))
     }
 
     fn edit_below(

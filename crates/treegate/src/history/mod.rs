@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use conversation::{Assignment, Conversation, ConversationId, Usage};
-pub(crate) use record::{ChangeKind, Flaw, Landing, RunRecord, StoredGates, Target, Work};
+pub(crate) use record::{ChangeKind, Dropped, Flaw, Landing, RunRecord, StoredGates, Target, Work};
 pub(crate) use search::Criteria;
 pub(crate) use task::{Handover, Task};
 

@@ -51,6 +51,9 @@ pub(crate) struct RunRecord {
     /// The id of its process, which never tells whether it is alive. Version 0.1.0 recorded none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<u32>,
+    /// The branch that was checked out when it began, or HEAD if none was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began_on: Option<RefName>,
 }
 
 impl RunRecord {
@@ -77,6 +80,7 @@ impl RunRecord {
             is_part,
             is_decided,
             process,
+            began_on: None,
         }
     }
 
@@ -135,6 +139,46 @@ pub(crate) struct Work {
     /// The conflicts that its worker was given and has left. While there are any, it cannot land.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unresolved: Vec<Conflict>,
+    /// What its worker has dropped of other people's edits, when it was carried onto those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<Dropped>,
+}
+
+/// An edit to one file that a worker's resolution has not kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Dropped {
+    pub path: RepoPath,
+    /// True if the user has uncommitted edits in the file.
+    pub is_uncommitted: bool,
+    /// The other side's lines that are gone.
+    pub removed: Vec<String>,
+    /// The lines that are there, although the other side had taken them out.
+    pub restored: Vec<String>,
+}
+
+impl Dropped {
+    pub fn new(path: RepoPath, is_uncommitted: bool) -> Self {
+        Self { path, is_uncommitted, removed: Vec::new(), restored: Vec::new() }
+    }
+
+    /// A binary file has none, and neither has a changed mode or name.
+    pub fn has_lines(&self) -> bool {
+        !self.removed.is_empty() || !self.restored.is_empty()
+    }
+
+    /// A line that says what is dropped, and after it the first of the lines, as in a patch.
+    pub fn describe(&self) -> String {
+        const SHOWN: usize = 20;
+        let whose =
+            if self.is_uncommitted { "your uncommitted edits" } else { "another change's edits" };
+        let removed = self.removed.iter().map(|line| format!("\n-{line:.200}"));
+        let lines: Vec<_> =
+            removed.chain(self.restored.iter().map(|line| format!("\n+{line:.200}"))).collect();
+        let more =
+            (lines.len() > SHOWN).then(|| format!("\nand {} more lines", lines.len() - SHOWN));
+        let lines: String = lines.into_iter().take(SHOWN).chain(more).collect();
+        format!("the worker's resolution drops {whose} to {}{lines}", self.path)
+    }
 }
 
 impl Work {
@@ -146,6 +190,7 @@ impl Work {
             kind: Some(kind),
             is_fixed: false,
             unresolved: Vec::new(),
+            dropped: Vec::new(),
         }
     }
 }

@@ -6,53 +6,80 @@ use super::journal::{Intent, Journal, RefMove};
 use crate::error::{Error, Result, listed};
 use crate::event::Emit;
 use crate::fs::{self, fault};
-use crate::git::{Author, Repo};
+use crate::git::{Author, Head, Repo};
 use crate::history::Landing;
-use crate::ids::TreeId;
+use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 
+/// The commit that is to be made of one landing.
+pub(crate) struct Planned {
+    pub landing: Landing,
+    pub tree: TreeId,
+    pub message: String,
+}
+
+/// The commits to make on `head`, in order: one for each landing, unless HEAD has that change already.
+pub(crate) fn plan_commits(
+    repo: &Repo,
+    head: &CommitId,
+    landed: Vec<(Landing, String)>,
+    events: &dyn Emit,
+) -> Result<Vec<Planned>> {
+    let (mut old, mut plan) = (repo.tree_of(head)?, Vec::new());
+    for (landing, message) in landed {
+        let change = [repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?];
+        let run = &landing.run;
+        // Later commits may have changed the same lines, so a merge could not tell this.
+        let is_in_head = |it| repo.is_ancestor(it, head).unwrap_or(false);
+        let tree = match landing.committed.as_ref().is_some_and(is_in_head) {
+            true => old.clone(),
+            false => repo.merge_trees(&change[0], &old, &change[1]).map_err(|error| {
+                error.because(format!("run {run} builds on edits that are not committed"))
+            })?,
+        };
+        if tree == old {
+            events.warn(format!("HEAD has the change of run {run} already, so it gets no commit"));
+            continue;
+        }
+        old = tree.clone();
+        plan.push(Planned { landing, tree, message });
+    }
+    Ok(plan)
+}
+
 impl Turn<'_> {
-    /// Makes a commit for each landing, with its message, unless HEAD has that change already.
+    /// Makes the commits that were planned for `head`.
     pub fn commit(
         &self,
-        landed: Vec<(Landing, String)>,
+        head: Head,
+        plan: Vec<Planned>,
         author: Author,
         events: &dyn Emit,
     ) -> Result<()> {
         let _armed = fault::arm();
-        let result = self.try_to_commit(landed, author, events);
+        let result = self.try_to_commit(head, plan, author, events);
         self.clear_unless_journalled();
         result
     }
 
     fn try_to_commit(
         &self,
-        landed: Vec<(Landing, String)>,
+        head: Head,
+        plan: Vec<Planned>,
         author: Author,
         events: &dyn Emit,
     ) -> Result<()> {
-        let (repo, head) = (&self.site.repo, self.site.repo.head()?);
+        let repo = &self.site.repo;
+        let moved = || Error::refused("HEAD moved meanwhile, so nothing was committed; try again");
         repo.refuse_if_mid_operation()?;
+        if repo.head()? != head {
+            return Err(moved());
+        }
         let (mut new, mut landings, mut steps) = (head.commit.clone(), Vec::new(), Vec::new());
-        for (landing, message) in landed {
-            let change = [repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?];
-            let (run, old) = (&landing.run, repo.tree_of(&new)?);
-            // Later commits may have changed the same lines, so a merge could not tell this.
-            let is_in_head = |it| repo.is_ancestor(it, &head.commit).unwrap_or(false);
-            let tree = match landing.committed.as_ref().is_some_and(is_in_head) {
-                true => old.clone(),
-                false => repo.merge_trees(&change[0], &old, &change[1]).map_err(|error| {
-                    error.because(format!("run {run} builds on edits that are not committed"))
-                })?,
-            };
-            if tree == old {
-                events.warn(format!(
-                    "HEAD has the change of run {run} already, so it gets no commit"
-                ));
-                continue;
-            }
+        for Planned { landing, tree, message } in plan {
+            let old = repo.tree_of(&new)?;
             new = repo.commit(&tree, &[new], &message, author)?;
-            steps.push((run.clone(), [old, tree]));
+            steps.push((landing.run.clone(), [old, tree]));
             landings.push(Landing { committed: Some(new.clone()), ..landing });
         }
         let Some(last) = landings.last() else { return Ok(()) };
@@ -71,9 +98,7 @@ impl Turn<'_> {
         let (name, old) = (head.moving_ref(), Some(head.commit));
         let ref_move = RefMove { name, old, new, with_index: true, staged: Some([staged, index]) };
         let journal = Journal::new(landings, Some(ref_move), Vec::new(), false);
-        self.carry_out(&journal, events)?.map_err(|_| {
-            Error::refused("HEAD moved meanwhile, so nothing was committed; try again")
-        })
+        self.carry_out(&journal, events)?.map_err(|_| moved())
     }
 }
 

@@ -21,6 +21,7 @@ mod submodule;
 mod swap;
 mod unfiltered;
 
+pub(crate) use commit::{Planned, plan_commits};
 pub(crate) use lane::{Lane, Turn};
 pub(crate) use receipt::Landed;
 

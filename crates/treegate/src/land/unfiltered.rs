@@ -33,7 +33,13 @@ impl Turn<'_> {
                 converted.insert(difference.path.clone());
             }
         }
-        let raw = unrestorable(repo, tree, &converted, &self.swap_folder(repo, false))?;
+        let mut raw = unrestorable(repo, tree, &converted, &self.swap_folder(repo, false))?;
+        // A file that is no longer its blob was saved by the user just now, which the swap will notice.
+        let paths = raw.keys().cloned().collect();
+        let now =
+            repo.store_files(&repo.work_tree, tree, &paths, &self.dir.join("scratch-index"))?;
+        let before = repo.entries(tree, &paths)?;
+        raw.retain(|path, _| now.get(path).map(|it| &it.id) == before.get(path).map(|it| &it.id));
         if raw.is_empty() {
             return Ok(());
         }

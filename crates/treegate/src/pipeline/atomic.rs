@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::key::Key;
 use super::{Pipeline, PipelineReport, PipelineStep};
+use crate::config::RunScope;
 use crate::error::{Error, Result};
 use crate::git::RefName;
 use crate::history::{ChangeKind, Target, Work};
@@ -67,7 +68,7 @@ impl PrivateTip {
             Some(Outcome::Landed) => true,
             outcome => outcome == Some(Outcome::Unchanged) && step.item.is_none(),
         };
-        let mut selections = Vec::new();
+        let (mut selections, mut dropped) = (Vec::new(), Vec::new());
         for step in report.steps.iter().filter(|it| counts(it)) {
             let wanted = graph.steps.iter().find(|it| it.id == step.id).map(|it| it.gates.clone());
             let (wanted, gates) =
@@ -75,6 +76,11 @@ impl PrivateTip {
             // A gate that was put off until now has not passed over anything.
             let skipped = gates.filter(|it| it.status == GateStatus::Skipped && !wanted.are_at_end);
             let skipped: Vec<_> = skipped.map(|gate| gate.name.clone()).collect();
+            let record =
+                step.report.as_ref().map(|it| runtime.site.history.record(&it.run)).transpose()?;
+            dropped.extend(
+                record.flatten().and_then(|it| it.work).into_iter().flat_map(|it| it.dropped),
+            );
             let units = Key { step: step.id.clone(), items: step.items.clone() }.units();
             selections.extend(units.into_iter().map(|(_, item)| Selection {
                 only: wanted.names.clone(),
@@ -83,7 +89,10 @@ impl PrivateTip {
             }));
         }
         let message = Some(repo.messages(&self.base, &tip)?.join(", "));
-        let step = Step { message, ..pipeline.template.clone() };
+        let changed = repo.diff(Some(&repo.tree_of(&self.base)?), &repo.tree_of(&tip)?)?;
+        let scopes = graph.steps.iter().map(|it| it.scope());
+        let scope = RunScope::of_steps(scopes, changed.into_iter().map(|it| it.path))?;
+        let step = Step { message, scope, ..pipeline.template.clone() };
         let pipeline = Some(InPipeline {
             id: report.run.clone(),
             step: String::new(),
@@ -95,7 +104,7 @@ impl PrivateTip {
         });
         let spec = RunSpec { selections, pipeline, ..RunSpec::new(step) };
         // The fixers have run on each step's work.
-        let work = Work { is_fixed: true, ..Work::new(self.base, tip, ChangeKind::Work) };
+        let work = Work { is_fixed: true, dropped, ..Work::new(self.base, tip, ChangeKind::Work) };
         land_work(runtime, spec, work)
     }
 }

@@ -30,7 +30,7 @@ pub struct BestOf {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BestOfReport {
-    /// The attempt that was picked, else the first that passed, else the first.
+    /// The attempt that was picked, else the first that passed, else the first that failed, else the first.
     pub chosen: Report,
     /// All of them, in order.
     pub attempts: Vec<Report>,
@@ -126,6 +126,8 @@ fn run_all(runtime: &Arc<Runtime>, specs: Vec<RunSpec>, contest: &Contest) -> Re
         .winner()
         .and_then(|it| attempts.get(it))
         .or(with(Outcome::Held))
+        // That one attempt changed nothing does not show that there was nothing to do.
+        .or(attempts.iter().find(|it| it.outcome != Outcome::Unchanged))
         .unwrap_or(&attempts[0])
         .clone();
     // If this fails, `last` only means another attempt.

@@ -178,7 +178,7 @@ impl Definition {
     }
 
     pub fn scope(&self) -> RunScope {
-        RunScope { allow: self.allow.clone(), protect: self.protect.clone() }
+        RunScope { allow: self.allow.clone(), protect: self.protect.clone(), ..RunScope::default() }
     }
 
     pub fn batch_size(&self) -> usize {

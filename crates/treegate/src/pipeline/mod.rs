@@ -163,6 +163,11 @@ impl Pipeline {
         Self { template: self.template.fence(fence), ..self }
     }
 
+    /// Makes commits without running the repository's commit hooks.
+    pub fn no_verify(self, no_verify: bool) -> Self {
+        Self { template: self.template.no_verify(no_verify), ..self }
+    }
+
     /// A token that stops every step.
     pub fn cancel_token(self, cancel: CancelToken) -> Self {
         Self { template: self.template.cancel_token(cancel), ..self }
@@ -210,7 +215,9 @@ pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Resul
     let (earlier, land) = (Earlier::of(runtime, pipeline)?, pipeline.destination(runtime)?.land);
     let mut summary =
         Summary::begin(&runtime.site, &earlier.id, &pipeline.template.id, land, None)?;
-    let pipeline = &pipeline.clone().cancel_token(pipeline.template.cancel.child());
+    let mut pipeline = pipeline.clone().cancel_token(pipeline.template.cancel.child());
+    pipeline.template.began = Some(runtime.site.repo.head()?);
+    let pipeline = &pipeline;
     let _listener = StopListener::start(&runtime.site, &earlier.id, &pipeline.template.cancel);
     let result = run_steps(runtime, pipeline, &earlier, &mut summary);
     summary.end(result, |it| it.outcome)

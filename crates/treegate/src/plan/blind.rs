@@ -1,9 +1,13 @@
-//! Noticing a gate that reads only uncommitted changes. The candidate is committed in its slot, so
-//! such a gate sees nothing and passes anything.
+//! Showing the change to a gate that reads only uncommitted changes. The candidate is usually
+//! committed in its slot, where such a gate would see nothing and pass anything.
 
-use crate::config::{Gate, View};
+use crate::config::{Gate, Program, View};
 
-pub(super) fn warning(gate: &Gate) -> Option<String> {
+/// Leaves the change in the files alone. New files stay known to git.
+const UNSTAGE: &str = "git reset -q -N";
+
+/// If the `gate` would not see the change, this makes it do so, and returns a warning that says how.
+pub(super) fn show_change(gate: &mut Gate) -> Option<String> {
     let line = gate.run.text();
     let commands = line.split(['|', '&', ';', '\n', '(', ')', '`']).map(|command| {
         let words = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
@@ -16,19 +20,31 @@ pub(super) fn warning(gate: &Gate) -> Option<String> {
         .clone()
         .find(|it| !["test", "[", "!", "cd", "set"].contains(&it[0]) || it.contains(&"git"));
     let diff = first.as_deref().and_then(uncommitted_diff);
-    if diff == Some(false) {
-        return Some(format!(
-            "gate `{name}` compares the files with the index, and will never see a difference; give it \
-             `view = \"staged\"` and use `git diff HEAD`, or use `git diff \"$TREEGATE_BASE\"`"
-        ));
-    }
-    let is_blind = diff.is_some() || commands.any(|words| is_hook_runner(&words));
-    (is_blind && gate.view == View::Committed).then(|| {
+    let warning = if diff == Some(false) {
+        gate.run = match &gate.run {
+            Program::Shell(line) => Program::Shell(format!("{UNSTAGE}; {line}")),
+            Program::Words(words) => {
+                let start =
+                    ["/bin/sh", "-c", &format!("{UNSTAGE} && exec \"$@\""), "sh"].map(String::from);
+                Program::Words([&start[..], words].concat())
+            }
+        };
         format!(
-            "gate `{name}` reads only uncommitted changes, and the change is committed where it runs; \
-             give it `view = \"staged\"`, or have it compare with \"$TREEGATE_BASE\""
+            "gate `{name}` compares the files with the index, so it is shown the change unstaged; to be \
+             plain about that, have it use `git diff \"$TREEGATE_BASE\"`"
         )
-    })
+    } else if gate.view == View::Committed
+        && (diff.is_some() || commands.any(|it| is_hook_runner(&it)))
+    {
+        format!(
+            "gate `{name}` reads only uncommitted changes, so it is shown the change staged; to be plain \
+             about that, give it `view = \"staged\"`"
+        )
+    } else {
+        return None;
+    };
+    gate.view = View::Staged;
+    Some(warning)
 }
 
 /// For a `git diff` that names no other commit than HEAD: whether it would show staged changes.
@@ -38,6 +54,10 @@ fn uncommitted_diff(words: &[&str]) -> Option<bool> {
     let mut arguments = words[start + 2..].iter().take_while(|word| **word != "--");
     let is_plain =
         |word: &&str| word.starts_with(['-', '>']) && *word != "--no-index" || *word == "HEAD";
+    // With no path, that asks whether an earlier gate has left the files as they were.
+    if words.iter().any(|it| ["--exit-code", "--quiet"].contains(it)) && !words.contains(&"--") {
+        return None;
+    }
     let shows_staged = |word: &&str| ["HEAD", "--cached", "--staged"].contains(word);
     arguments.clone().all(is_plain).then(|| arguments.any(shows_staged))
 }

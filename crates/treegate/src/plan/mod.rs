@@ -20,6 +20,9 @@ use crate::report::{GateReport, GateStatus, Severity};
 /// The variable that holds a pipeline step's value of `each`.
 pub(crate) const ITEM: &str = "TREEGATE_ITEM";
 
+/// The variables that hold a run's id, its step's name, and the checkout's HEAD when it began.
+pub(crate) const OF_A_RUN: [&str; 3] = ["TREEGATE_RUN", "TREEGATE_STEP", "TREEGATE_ORIGINAL_HEAD"];
+
 /// What stands between a change and its landing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Gating {
@@ -85,10 +88,12 @@ impl Gating {
         self
     }
 
-    /// A warning for each gate that would not see the change that it seems meant to judge.
-    pub fn warnings(&self) -> Vec<String> {
+    /// Has each gate see the change that it seems meant to judge, with a warning for each that would not have.
+    pub fn show_change_to_all(&mut self) -> Vec<String> {
+        let Self::Plans(plans) = self else { return Vec::new() };
+        let gates = plans.iter_mut().flat_map(|plan| &mut plan.gates);
         let warnings: std::collections::BTreeSet<_> =
-            self.gates().filter_map(blind::warning).collect();
+            gates.filter_map(blind::show_change).collect();
         warnings.into_iter().collect()
     }
 
@@ -127,10 +132,17 @@ impl GatePlan {
         wanted
     }
 
-    /// Two plans have the same key only if they would do the same on the same `trees`. Of the
-    /// variables, only those count that a gate asks for by name.
+    /// Two plans have the same key only if they would do the same on the same `trees`.
     pub fn key(&self, trees: &[&TreeId], touched: &[bool]) -> String {
-        key_of(&(trees, &self.gates, touched, self.variables_asked_for()))
+        key_of(&(trees, &self.gates, touched, &self.variables))
+    }
+
+    /// The same plan, with only the variables that a gate asks for or that `is_read` otherwise.
+    pub fn keeping_variables(&self, is_read: impl Fn(&str) -> bool) -> Self {
+        let is_asked_for = |name: &str| self.gates.iter().any(|gate| gate.asks_for(name));
+        let mut plan = self.clone();
+        plan.variables.retain(|(name, _)| is_asked_for(name) || name != ITEM && is_read(name));
+        plan
     }
 
     /// A gate gets the item only if it asks for it. Otherwise it would judge one item, and its
@@ -168,20 +180,20 @@ impl GatePlan {
         Some(plan)
     }
 
-    /// The plan of one of its gates, with those that this needs. It runs whatever its `paths`.
+    /// The plan of one of its gates, with those that this needs. They run whatever their `paths`,
+    /// and whatever passes are remembered.
     pub fn alone(&self, gate: &Gate) -> Self {
         let mut plan = self.without(|other| other.name != gate.name);
-        plan.gates.iter_mut().for_each(|gate| gate.paths = Default::default());
+        for gate in &mut plan.gates {
+            gate.paths = Default::default();
+            gate.cache = false;
+        }
         plan
-    }
-
-    fn variables_asked_for(&self) -> Vec<&(String, String)> {
-        let is_asked_for = |name: &str| self.gates.iter().any(|gate| gate.asks_for(name));
-        self.variables.iter().filter(|(name, _)| is_asked_for(name)).collect()
     }
 }
 
-fn skipped(gate: &Gate, reason: Option<&str>) -> GateReport {
+/// The report of a gate that has not run.
+pub(crate) fn skipped(gate: &Gate, reason: Option<&str>) -> GateReport {
     GateReport {
         name: gate.name.clone(),
         status: GateStatus::Skipped,

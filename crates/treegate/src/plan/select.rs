@@ -46,7 +46,8 @@ pub(crate) fn select(
         });
         plan.variables.extend(item.clone().map(|item| (ITEM.to_owned(), item)));
         plan.label = item.clone().filter(|_| has_several_items);
-        if !plan.gates.is_empty() && seen.insert(key_of(&(&plan.gates, plan.variables_asked_for())))
+        if !plan.gates.is_empty()
+            && seen.insert(key_of(&(&plan.gates, plan.keeping_variables(|_| false).variables)))
         {
             plans.push(plan);
         }

@@ -199,7 +199,7 @@ impl Lease {
     /// Moves the worktree's files to where the pool never touches them, for want of a better way
     /// to save them.
     pub fn set_aside(&mut self, run: &RunId) -> Result<PathBuf> {
-        let kept = self.pool.root.join("kept");
+        let kept = self.pool.root.join(KEPT);
         fs::own_dir(&kept)?;
         let place = kept.join(format!("{run}-{}", RunId::random()));
         std::fs::rename(self.path(), &place).at("keep", self.path())?;
@@ -263,5 +263,18 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let _ = self.give_back();
+    }
+}
+
+/// The pool's folder for the files that could not be saved in git.
+const KEPT: &str = "kept";
+
+impl Pool {
+    /// Where [`Lease::set_aside`] has put the files of `run`, if it has.
+    pub fn kept_files(&self, run: &RunId) -> Option<PathBuf> {
+        let is_its = |path: &PathBuf| {
+            path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(run.as_str()))
+        };
+        fs::list(&self.root.join(KEPT)).into_iter().find(is_its)
     }
 }

@@ -34,7 +34,7 @@ pub(crate) use lease::Lease;
 pub(crate) use prepare::{OwnFiles, Preparation};
 pub use registry::{WorktreeEntry, WorktreeRegistry};
 pub use size::PoolUsage;
-pub(crate) use slot::{Carried, Role, SlotState};
+pub(crate) use slot::{Carried, Rebase, Role, SlotState};
 pub(crate) use upkeep::is_slot;
 pub(crate) use worker::Allowance;
 

@@ -80,6 +80,8 @@ pub(crate) enum SlotState {
         placed: Placed,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         carried: Option<Carried>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rebase: Option<Box<Rebase>>,
     },
     /// It holds nothing of value.
     InUse(RunId),
@@ -94,6 +96,17 @@ pub(crate) struct Carried {
     /// True if the worker is the command that made that work, and may know nothing of conflicts.
     #[serde(default)]
     pub is_rerun: bool,
+}
+
+/// The earlier work that a worker goes on from, or makes again, on a later base.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rebase {
+    pub base: CommitId,
+    pub capture: CommitId,
+    /// What that work had dropped already.
+    pub dropped: Vec<crate::history::Dropped>,
+    /// True if the user has chosen how conflicts are resolved, by a command or in a shell.
+    pub is_by_hand: bool,
 }
 
 impl SlotState {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bazel_remote_apis::google::protobuf;
 use prost::Message;
+use tonic::Code;
 
 use super::upload::Search;
 use super::{Digest, Folder, Session, api};
@@ -28,6 +29,8 @@ pub(crate) struct Action {
     /// The folder whose files are wanted afterwards.
     pub outputs: &'static str,
     pub timeout: Duration,
+    /// True if the cluster is not told the `timeout`, and so uses a limit of its own.
+    pub omits_timeout: bool,
     /// Whether the cluster may remember its result, for whoever asks for the same.
     pub may_be_cached: bool,
 }
@@ -37,6 +40,12 @@ pub(crate) struct Prepared {
     action: Action,
     digest: Digest,
     messages: [Vec<u8>; 2],
+}
+
+pub(crate) enum Executed {
+    Finished(Finished),
+    /// The action was not started, because the cluster allows none to take that long.
+    TimeoutRefused,
 }
 
 pub(crate) struct Finished {
@@ -67,7 +76,7 @@ impl Session<'_> {
         let message = api::Action {
             command_digest: Some(Digest::of(&command).message()),
             input_root_digest: Some(action.root.digest.message()),
-            timeout: Some(protobuf::Duration { seconds, nanos: 0 }),
+            timeout: (!action.omits_timeout).then_some(protobuf::Duration { seconds, nanos: 0 }),
             do_not_cache: !action.may_be_cached,
             // No cache can have an action that nobody has asked for before.
             salt: if action.may_be_cached {
@@ -90,13 +99,27 @@ impl Session<'_> {
     }
 
     /// Sends the action's files and executes it.
-    pub fn execute(&self, it: &Prepared) -> Result<Finished> {
+    pub fn execute(&self, it: &Prepared) -> Result<Executed> {
         let (Prepared { action, digest, messages }, mut resends) = (it, 0);
         let mut search = self.survey.search();
         self.upload(&action.root, messages, search)?;
         self.survey.finish()?;
         loop {
             let result = self.connection.execute(digest, action.timeout, self.tell)?;
+            match result.as_ref().map_err(|it| (it.code(), it.message().to_lowercase())) {
+                Err((Code::InvalidArgument, said))
+                    if said.contains("timeout") && !action.omits_timeout =>
+                {
+                    return Ok(Executed::TimeoutRefused);
+                }
+                Err((Code::DeadlineExceeded, _)) if action.omits_timeout => {
+                    return Err(self.error(
+                        "stopped the gate at a time limit of its own, which is shorter than the gate's `timeout`; \
+                         have that limit raised, split the gate, or use `--local`",
+                    ));
+                }
+                _ => {}
+            }
             // A cluster that has lost a file should say so. One that fetches files only as they are
             // read may let the command fail instead, and that must not be blamed on the change.
             let is_doubtful = match &result {
@@ -106,7 +129,7 @@ impl Session<'_> {
             search = Search::Thorough;
             if !(is_doubtful && self.upload(&action.root, messages, search)?) {
                 let result = result.map_err(|it| self.connection.failure("run the gate", &it))?;
-                return self.finished(action, result);
+                return self.finished(action, result).map(Executed::Finished);
             } else if resends == MOST_RESENDS {
                 return Err(
                     self.error("keeps losing the gate's files; its storage may be too small")

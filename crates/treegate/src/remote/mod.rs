@@ -20,7 +20,7 @@ mod upload;
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-pub(crate) use action::{Action, Finished};
+pub(crate) use action::{Action, Executed, Finished};
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use connection::Connection;
 use credentials::Credentials;

@@ -65,6 +65,12 @@ pub struct Report {
     pub clashes_with: Option<RunId>,
     /// The pipeline that it was part of.
     pub pipeline: Option<RunId>,
+    /// True if the repository's commit hooks were switched off for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_verify: bool,
+    /// The folder that has the worker's files, if they could not be saved in git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
     /// The run or the pipeline that it takes back.
     pub undoes: Option<RunId>,
     /// The run that has taken it back.
@@ -123,6 +129,12 @@ fn attempts_schema(types: &mut schemars::SchemaGenerator) -> schemars::Schema {
 }
 
 impl Report {
+    /// It is false for a `check` and for `warm`.
+    pub(crate) fn is_about_a_change(&self) -> bool {
+        let has_worker = !self.command.is_empty() || self.prompt.is_some() || self.attempts > 0;
+        has_worker || self.git_ref.is_some() || self.kept.is_some()
+    }
+
     /// The report of a run that has only just begun.
     pub(crate) fn begun(run: RunId, step: StepId, original_head: CommitId) -> Self {
         Self {
@@ -149,6 +161,8 @@ impl Report {
             ungated_paths: Vec::new(),
             clashes_with: None,
             pipeline: None,
+            no_verify: false,
+            kept: None,
             undoes: None,
             undone_by: None,
             parent: None,

@@ -1,14 +1,15 @@
 //! A slot's files become a commit at the run's ref, for a live run and a dead one alike.
 
+use super::dropped::dropped;
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Stat};
 use crate::git::{
-    Author, Conflict, IndexEntry, RefName, Registration, Repo, UNCOMMITTED, lent_commits, lent_head,
+    Author, IndexEntry, RefName, Registration, Repo, UNCOMMITTED, lent_commits, lent_head,
 };
 use crate::history::{ChangeKind, Flaw, Work};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
-use crate::pool::{Carried, Lease, SlotState};
+use crate::pool::{Carried, Lease, Rebase, SlotState};
 use crate::site::Site;
 use crate::snapshot::{Placed, Writer};
 
@@ -26,6 +27,7 @@ pub(super) struct Start<'a> {
     pub base: &'a CommitId,
     pub placed: &'a Placed,
     pub carried: Option<&'a Carried>,
+    pub rebase: Option<&'a Rebase>,
 }
 
 /// Saves the work in a leased slot durably. If that fails, the files are moved to where they stay,
@@ -69,7 +71,7 @@ fn capture(
     site: &Site,
     lease: &mut Lease,
     run: &RunId,
-    Start { base, placed, carried }: Start<'_>,
+    Start { base, placed, carried, rebase }: Start<'_>,
     writer: Writer,
 ) -> Result<Saved> {
     let (repo, name) = (&site.repo, RefName::run(run));
@@ -91,7 +93,17 @@ fn capture(
         }
     }
     let mut warnings = lease.mirror.take_warnings();
-    warnings.extend(unresolved.is_empty().then(|| overruled(repo, conflicts, &tree)).flatten());
+    let mut dropped =
+        rebase.map_or(Ok(Vec::new()), |it| dropped(site, it, base, carried, &tree))?;
+    if let Some(rebase) = rebase.filter(|it| it.is_by_hand) {
+        let chosen =
+            dropped.extract_if(.., |new| rebase.dropped.iter().all(|it| it.path != new.path));
+        let chosen: Vec<_> =
+            chosen.filter(|_| unresolved.is_empty()).map(|it| it.path.to_path_buf()).collect();
+        warnings.extend((!chosen.is_empty()).then(|| {
+            format!("the worker kept its own side of a conflict, and `treegate undo` would bring the other back{}", listed(&chosen))
+        }));
+    }
     let is_left = |it: &&CommitId| {
         !repo.is_ancestor(it, worker_head.as_ref().unwrap_or(base)).unwrap_or(true)
     };
@@ -108,23 +120,14 @@ fn capture(
     repo.require_change(&repo.tree_of(base)?, &tree)?;
     let capture = commit_at_ref(repo, run, &tree, &parents)?;
     Ok(Saved {
-        work: Work { flaw, unresolved, ..Work::new(base.clone(), capture, ChangeKind::Work) },
+        work: Work {
+            flaw,
+            unresolved,
+            dropped,
+            ..Work::new(base.clone(), capture, ChangeKind::Work)
+        },
         worker_head,
         warnings,
-    })
-}
-
-/// A warning, if `tree` settles any of the `conflicts` by dropping the other side altogether.
-fn overruled(repo: &Repo, conflicts: &[Conflict], tree: &TreeId) -> Option<String> {
-    let entries = repo.entries(tree, conflicts.iter().map(|it| &it.path)).ok()?;
-    let is_overruled = |it: &&Conflict| {
-        let [base, ours, theirs] = &it.stages;
-        ours.is_some() && ours != base && ours != theirs && entries.get(&it.path) == theirs.as_ref()
-    };
-    let paths: Vec<_> =
-        conflicts.iter().filter(is_overruled).map(|it| it.path.to_path_buf()).collect();
-    (!paths.is_empty()).then(|| {
-        format!("the worker kept its own side of a conflict, and `treegate undo` would bring the other back{}", listed(&paths))
     })
 }
 

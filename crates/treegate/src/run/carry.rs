@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::git::{Author, Conflict, Merged, Repo, UNCOMMITTED};
 use crate::history::Work;
 use crate::ids::{CommitId, RunId, TreeId};
-use crate::pool::Carried;
+use crate::pool::{Carried, Rebase};
 
 /// What an attempt goes on from.
 #[derive(Clone)]
@@ -19,13 +19,32 @@ pub(crate) struct Earlier {
     pub message: Option<String>,
     /// Why it did not land.
     pub reason: String,
-    /// True if `continue` runs the same command again.
-    pub is_rerun: bool,
+    pub resolver: Resolver,
+}
+
+/// Who deals with the conflicts between earlier work and today's base.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Resolver {
+    /// A retry, an agent or a library's caller, which nobody watches.
+    Worker,
+    /// The user, with a command or in a shell.
+    User,
+    /// The same command, which `continue` runs again, and which may know nothing of conflicts.
+    Rerun,
+    /// Nobody: the work is not carried, and the worker makes its change once more.
+    Afresh,
 }
 
 impl Earlier {
+    pub(super) fn rebase(&self) -> Option<Rebase> {
+        let Work { base, capture, dropped, .. } = self.work.clone()?;
+        Some(Rebase { base, capture, dropped, is_by_hand: self.resolver == Resolver::User })
+    }
+
     pub(super) fn onto(&self, repo: &Repo, base: &CommitId) -> Result<Option<Carried>> {
-        let Some(work) = &self.work else { return Ok(None) };
+        let Some(work) = self.work.as_ref().filter(|_| self.resolver != Resolver::Afresh) else {
+            return Ok(None);
+        };
         let [old, tip, capture] = [&work.base, base, &work.capture].map(|it| repo.tree_of(it));
         let trees = [&old?, &tip?, &capture?];
         let Merged { tree, mut conflicts } = repo.merge_with_markers(trees, &self.run)?;
@@ -48,7 +67,7 @@ impl Earlier {
         Ok(Some(Carried {
             commit: repo.commit(&tree, parent, &message, Author::Treegate)?,
             conflicts,
-            is_rerun: self.is_rerun,
+            is_rerun: self.resolver == Resolver::Rerun,
         }))
     }
 }

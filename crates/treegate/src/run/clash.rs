@@ -28,7 +28,7 @@ pub(super) fn find_clash(
         return Ok(None);
     };
 
-    let tip = to.lane.lock(run.events())?.tip(&to.target)?;
+    let tip = run.tip(&[], run.cancel())?;
     let Some(judge) = run.judge(&tip, &Quiet, run.cancel())? else { return Ok(None) };
     let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
     let changed: Vec<_> = repo.diff(Some(&base), &capture)?.into_iter().map(|it| it.path).collect();

@@ -1,30 +1,29 @@
 //! `commit`: which runs can become commits, in what order, and with which messages.
 
-use crate::cancel::CancelToken;
-use crate::error::{Error, Result};
+use super::Step;
+use super::frozen::NO_IDENTITY;
+use crate::error::{Error, Result, listed};
 use crate::event::Emit;
-use crate::git::Author;
+use crate::gate::{CommitKind, Draft, Judge, Passes};
+use crate::git::{Author, Head, Hooks};
 use crate::history::{Landing, RunRecord, Target};
 use crate::ids::RunId;
-use crate::report::FileChange;
+use crate::land::{Planned, plan_commits};
+use crate::pool::{Lease, OwnFiles, Preparation};
+use crate::report::{FileChange, GateReport};
 use crate::runtime::Runtime;
-
-use super::frozen::NO_IDENTITY;
+use crate::snapshot::Snapshot;
+use crate::worktree::WorktreeExtras;
 
 /// How many of the latest landings are searched for one that a run builds on.
 const MAX_LANDINGS: u32 = 200;
 
 /// Returns the runs in the order in which they landed.
-pub(crate) fn commit(
-    runtime: &Runtime,
-    records: &[RunRecord],
-    message: Option<&str>,
-    cancel: &CancelToken,
-) -> Result<Vec<RunId>> {
+pub(crate) fn commit(runtime: &Runtime, records: &[RunRecord], step: &Step) -> Result<Vec<RunId>> {
     let (site, lane) = (&runtime.site, runtime.lane(&Target::Files)?);
-    let turn = lane.lock_unless(cancel, runtime)?;
+    let turn = lane.lock_unless(&step.cancel, runtime)?;
     let runs: Vec<_> = records.iter().map(|it| it.report.run.clone()).collect();
-    let (landings, files) = (site.history.landings_of(&runs)?, turn.snapshot(&site.repo)?.tree);
+    let (landings, snapshot) = (site.history.landings_of(&runs)?, turn.snapshot(&site.repo)?);
     let mut messages = std::collections::HashMap::new();
     for RunRecord { report, checkout, message: own, .. } in records {
         let run = &report.run;
@@ -46,7 +45,7 @@ pub(crate) fn commit(
             Some(&site.repo.tree_of(&landing.before)?),
             &site.repo.tree_of(&landing.after)?,
         )?;
-        let now = site.repo.entries(&files, change.iter().map(|it| &it.path))?;
+        let now = site.repo.entries(&snapshot.tree, change.iter().map(|it| &it.path))?;
         // One of the later runs may have taken it back.
         let later = landings.iter().skip_while(|it| it.run != *run).skip(1);
         let mut later =
@@ -63,7 +62,7 @@ pub(crate) fn commit(
                 "is no longer in your files; to land it again: treegate apply {run}"
             ));
         }
-        let given = message.or(own.as_deref()).filter(|it| !it.trim().is_empty());
+        let given = step.message.as_deref().or(own.as_deref()).filter(|it| !it.trim().is_empty());
         messages.insert(run, given.map_or(report.step.to_string(), String::from));
     }
     let author = if site.repo.has_identity() { Author::User } else { Author::Treegate };
@@ -71,9 +70,98 @@ pub(crate) fn commit(
         runtime.warn(NO_IDENTITY.into());
     }
     let with_message = |it: &Landing| (it.clone(), messages.remove(&it.run).unwrap_or_default());
-    let committed = turn.commit(landings.iter().map(with_message).collect(), author, runtime);
-    committed.map_err(|error| with_advice(runtime, error, &runs))?;
+    let advised = |error| with_advice(runtime, error, &runs);
+    site.repo.refuse_if_mid_operation()?;
+    let head = site.repo.head()?;
+    let landed = landings.iter().map(with_message).collect();
+    let mut plan = plan_commits(&site.repo, &head.commit, landed, runtime).map_err(advised)?;
+    site.repo.reload_settings();
+    let turn = match site.repo.commit_hooks().filter(|_| !step.no_verify) {
+        Some(hooks) => {
+            // Others may land while the hooks run.
+            drop(turn);
+            put_to_hooks(runtime, step, &hooks, (&head, &snapshot), &mut plan)?;
+            lane.lock_unless(&step.cancel, runtime)?
+        }
+        None => turn,
+    };
+    turn.commit(head, plan, author, runtime).map_err(advised)?;
     Ok(landings.into_iter().map(|it| it.run).collect())
+}
+
+/// Gives each planned commit the message that the hooks leave. It fails if they refuse one.
+fn put_to_hooks(
+    runtime: &Runtime,
+    step: &Step,
+    hooks: &Hooks,
+    (head, files): (&Head, &Snapshot),
+    plan: &mut [Planned],
+) -> Result<()> {
+    let (site, config) = (&runtime.site, runtime.approved_config()?);
+    let (pool, sandbox) = (runtime.pool(&config)?, runtime.sandbox(step.sandbox, &config)?);
+    let extras = WorktreeExtras::gather(&site.repo, &config, files)?;
+    let fence = runtime.backends.fence().ok().filter(|_| step.fence);
+    let mut parent = head.clone();
+    for Planned { landing, tree, message } in plan {
+        let (run, logs) = (&landing.run, site.log_dir(&landing.run));
+        let preparation = Preparation {
+            own: OwnFiles { tree: files.tree.clone(), head: head.commit.clone() },
+            cone: config.pool.sparse.then(|| site.repo.cone()).flatten(),
+            extras: &extras,
+            settings: &config.sandbox,
+            sandbox: Some(&sandbox),
+            backends: &runtime.backends,
+            fence: fence.as_ref(),
+            can_do_without_setup: false,
+            variables: &[],
+            logs: &logs,
+            events: runtime,
+            cancel: &step.cancel,
+        };
+        let (passes, on_lease) = (&Passes::default(), Box::new(|_: &Lease| ()));
+        let judge = Judge {
+            site,
+            pool: &pool,
+            cluster: None,
+            passes,
+            is_early: false,
+            run,
+            preparation,
+            on_lease,
+        };
+        let draft = Draft {
+            kind: CommitKind::Plain,
+            parent: parent.clone(),
+            tree: tree.clone(),
+            message: message.clone(),
+        };
+        let draft = judge.run_hooks(hooks, draft)?.map_err(
+            |GateReport { name, reason, output, hint, .. }| {
+                let [reason, hint] = [reason, hint].map(Option::unwrap_or_default);
+                let reason = format!(
+                    "{reason} for run {run}, so nothing was committed\n{}\nhint: {hint}",
+                    output.trim_end()
+                );
+                Error::GateFailed { gate: name, output, reason, report: None }
+            },
+        )?;
+        let edited: Vec<_> = site
+            .repo
+            .diff(Some(tree), &draft.tree)?
+            .iter()
+            .map(|it| it.path.to_path_buf())
+            .collect();
+        if !edited.is_empty() {
+            return Err(Error::refused(format!(
+                "nothing was committed, because the pre-commit hook edits files of run {run}, and `commit` changes no file{}\n\
+                 Use `git commit` for this run. With `--land commit`, the hook's edits land with the change",
+                listed(&edited)
+            )));
+        }
+        *message = draft.message;
+        parent.commit = site.repo.commit(tree, &[parent.commit], message, Author::Treegate)?;
+    }
+    Ok(())
 }
 
 /// Names the runs that changed the same files earlier, and are not committed either.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::carry::Earlier;
+use super::carry::{Earlier, Resolver};
 use super::part::without_landed_parts;
 use super::replay::{following, require_ended};
 use super::{Prompt, RunSpec, Step, feedback};
@@ -34,7 +34,13 @@ pub(crate) fn continuing(runtime: &Runtime, record: &RunRecord, step: &Step) -> 
     let (reason, message) =
         (feedback::about_run(site, report), record.message.clone().filter(|_| !is_done));
     let work = work.map(|it| without_landed_parts(site, record, it)).transpose()?;
-    let earlier = Some(Earlier { run: report.run.clone(), work, message, reason, is_rerun: false });
+    let earlier = Some(Earlier {
+        run: report.run.clone(),
+        work,
+        message,
+        reason,
+        resolver: Resolver::Worker,
+    });
     Ok(RunSpec { earlier, undoes: spec.undoes.filter(|_| !is_done), ..spec })
 }
 
@@ -48,13 +54,14 @@ pub(crate) fn continuing_with(
     let (run, spec) =
         (&record.report.run, with_options_of(runtime, record, step, argv.is_empty())?);
     let (spec, argv) = match &record.task {
-        _ if !argv.is_empty() => (spec.of_command(runtime, &argv), argv),
+        _ if !argv.is_empty() => {
+            (spec.resolved_by(Resolver::User).of_command(runtime, &argv), argv)
+        }
         Some(Task { assignment: Some(same), .. }) => {
             (spec.of_assignment(runtime, same.clone()), argv)
         }
         Some(task) => {
-            let earlier = spec.earlier.clone().map(|it| Earlier { is_rerun: true, ..it });
-            (RunSpec { earlier, ..spec }.of_command(runtime, &task.argv()), task.argv())
+            (spec.resolved_by(Resolver::Rerun).of_command(runtime, &task.argv()), task.argv())
         }
         None => {
             return Err(Error::usage(format!(
@@ -121,7 +128,10 @@ pub(crate) fn continuing_by_hand(
     let usual = if runtime.config()?.land == Land::Commit { Land::Commit } else { Land::Files };
     let land = step.land.or(is_held.then_some(usual));
     let step = Step { confine: step.confine.or(Some(false)), land, ..step };
-    let spec = RunSpec { takes_a_seat: false, ..continuing(runtime, record, &step)? };
+    let spec = RunSpec {
+        takes_a_seat: false,
+        ..continuing(runtime, record, &step)?.resolved_by(Resolver::User)
+    };
     let spec = if record.report.has_succeeded() { spec } else { spec.releasing(record) };
     let shell = std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or("/bin/sh".into());
     // As a child it takes a process group of its own, so Ctrl-C at its prompt does not end the run.

@@ -31,7 +31,9 @@ pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
         found = search()?;
     }
     match (found.pop(), found.is_empty()) {
-        (Some(record), true) if !run.is_empty() => up_to_date(site, record?, &history.undone()?),
+        (Some(record), true) if !run.is_empty() => {
+            up_to_date(site, record?, &history.undone()?).map(|it| with_kept_files(runtime, it))
+        }
         (Some(_), _) => {
             Err(Error::usage(format!("more than one run begins with `{run}`; give more of its id")))
         }
@@ -43,6 +45,16 @@ pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
             }
         },
     }
+}
+
+/// The folder is looked for, because a disk that could not take the work may not have taken its record either.
+pub(super) fn with_kept_files(runtime: &Runtime, mut record: RunRecord) -> RunRecord {
+    if matches!(record.report.outcome, Outcome::Error | Outcome::Interrupted | Outcome::Rejected) {
+        let pool = runtime.config().and_then(|config| runtime.pool(&config));
+        let kept = pool.ok().and_then(|pool| pool.kept_files(&record.report.run));
+        record.report.kept = kept.map(|it| it.to_string_lossy().into_owned());
+    }
+    record
 }
 
 /// The attempt that `--best-of` has picked, or the run that was to land an atomic pipeline. Each is
@@ -97,7 +109,7 @@ pub(crate) fn inbox(site: &Site) -> Result<Vec<RunRecord>> {
 
 /// A run is alive only while it holds its lock, whatever its record says. The record of a dead run
 /// is normally completed by the next command, but a power cut can lose what points to it.
-fn up_to_date(
+pub(super) fn up_to_date(
     site: &Site,
     mut record: RunRecord,
     undone: &HashMap<RunId, RunId>,

@@ -15,7 +15,7 @@ impl Frozen {
         let Some((tree, reports)) = self.try_fixers(&change, self.events(), cancel)? else {
             return Ok(change);
         };
-        let (repo, Captured { base, capture, message, .. }) = (self.repo(), change);
+        let (repo, Captured { base, capture, message, dropped, .. }) = (self.repo(), change);
         self.recorder.fixers_ran(reports);
         // The worker's own version stays reachable as the second parent.
         let fixed = match repo.tree_of(&capture)? == tree {
@@ -23,7 +23,7 @@ impl Frozen {
             false => commit_at_ref(repo, self.id(), &tree, &[base.clone(), capture])?,
         };
         self.captured(
-            Work { is_fixed: true, ..Work::new(base, fixed, ChangeKind::Work) },
+            Work { is_fixed: true, dropped, ..Work::new(base, fixed, ChangeKind::Work) },
             Some(message),
         )?
     }
@@ -44,8 +44,7 @@ impl Frozen {
         }
         // Nobody is to wait for a formatter.
         self.arrival().take();
-        let to = &self.destination;
-        let tip = to.lane.lock_unless(cancel, events)?.tip(&to.target)?;
+        let tip = self.tip(&[], cancel)?;
         let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(None) };
         stage(events, Stage::Fix, || judge.fix(self.config.fixers(), &change.base, &change.capture))
             .map(Some)

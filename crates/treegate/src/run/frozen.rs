@@ -14,9 +14,9 @@ use crate::config::{Config, REMOTE};
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::gate::Passes;
-use crate::git::{Author, Head, Repo};
+use crate::git::{Author, Head, Hooks, Repo};
 use crate::history::Task;
-use crate::ids::{CommitId, RunId};
+use crate::ids::{CommitId, RunId, TreeId};
 use crate::plan::{self, Gating};
 use crate::pool::Role;
 use crate::queue::Arrival;
@@ -39,6 +39,8 @@ pub(super) struct Frozen {
     pub config: Config,
     /// The checkout's HEAD when the run began.
     pub head: Head,
+    /// The tip's files and HEAD when the checkout was last seen on that branch.
+    pub last_tip: Mutex<Option<(TreeId, Head)>>,
     pub destination: Destination,
     pub gates: Gates,
     /// What confines the worker, if it is to be confined.
@@ -56,11 +58,13 @@ pub(super) struct Frozen {
 
 pub(super) struct Gates {
     pub gating: Gating,
-    /// It is `None` if neither a gate nor a fixer is to run on this machine.
+    /// It is `None` if no gate, fixer or hook is to run on this machine.
     pub sandbox: Option<Sandbox>,
     /// It is `None` if no gate is to run on a cluster.
     pub cluster: Option<Cluster>,
     pub passes: Passes,
+    /// It is `None` if the run makes no commit that a hook is to see.
+    pub hooks: Option<Hooks>,
 }
 
 impl Frozen {
@@ -112,7 +116,8 @@ impl Frozen {
         let step = &spec.step;
         let (gating, left_out) =
             plan::select(config.gates(), &step.gates, &spec.selections(), spec.waiver())?;
-        let gating = gating.placed(step.local);
+        let mut gating = gating.placed(step.local);
+        let about_gates = gating.show_change_to_all();
         let cluster = settle_cluster(runtime, &gating, &config)?;
         let has_fixers =
             config.fixers().next().is_some() && (spec.undoes.is_none() || worker.is_some());
@@ -123,12 +128,20 @@ impl Frozen {
         pool.look_ahead(
             roles.filter(|role| *role == Role::Work || !pool.has_slot(Role::Base)).collect(),
         );
-        let (head, sandbox) = look_around(runtime, &spec, &config, needs_sandbox)?;
-
+        let (head, mut sandbox) = look_around(runtime, &spec, &config, needs_sandbox)?;
+        let head = step.began.clone().unwrap_or(head);
         let confinement = is_confined.then(|| runtime.backends.confinement()).transpose()?;
 
         let mut destination = Destination::of(runtime, &spec, &config, &head)?;
         destination.lane = destination.lane.used_by(&id, &step.cancel);
+        // Like `git revert`, an undo is not put to the hooks.
+        let is_verified = destination.author.is_some()
+            && !step.no_verify
+            && (spec.undoes.is_none() || worker.is_some());
+        let hooks = is_verified.then(|| runtime.site.repo.commit_hooks()).flatten();
+        if hooks.is_some() && sandbox.is_none() {
+            sandbox = Some(runtime.sandbox(step.sandbox, &config)?);
+        }
         let will_queue = worker.is_some_and(|it| it != WorkerKind::Caller)
             && gating.waiver().is_none()
             && destination.land != Land::None
@@ -137,18 +150,15 @@ impl Frozen {
             will_queue.then(|| Arrival::announce(&destination.lane, &id)).transpose()?.into();
         let variables = variables(&id, &spec, &head.commit);
         let gating = gating.with_variables(&variables).keeping_going(step.keep_going);
-        let gates = Gates { gating, sandbox, cluster, passes: Passes::default() };
+        let gates = Gates { gating, sandbox, cluster, passes: Passes::default(), hooks };
         let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
         let report = first_report(id, &spec, &head, &destination, &gates);
         let agent_report = agent.as_ref().map(|it| AgentReport::new(&it.name));
         let report = Report { confined: is_confined, agent: agent_report, ..report };
-        let recorder = Recorder::begin(runtime, (&spec, &config), report, left_out, started)?;
+        let recorder =
+            Recorder::begin(runtime, (&spec, &config, &head), report, left_out, started)?;
         let stop_listener = StopListener::start(&runtime.site, recorder.run(), &step.cancel);
-        spec.warnings
-            .iter()
-            .cloned()
-            .chain(gates.gating.warnings())
-            .for_each(|it| recorder.warn(it));
+        spec.warnings.iter().cloned().chain(about_gates).for_each(|it| recorder.warn(it));
         if destination.author == Some(Author::Treegate) {
             recorder.warn(NO_IDENTITY.into());
         }
@@ -158,6 +168,7 @@ impl Frozen {
             spec,
             config,
             head,
+            last_tip: Mutex::default(),
             destination,
             gates,
             confinement,
@@ -280,11 +291,8 @@ fn look_around(
 
 /// What workers, gates and `setup` are told of the run.
 fn variables(id: &RunId, spec: &RunSpec, head: &CommitId) -> Vec<(String, String)> {
-    vec![
-        ("TREEGATE_RUN".into(), id.to_string()),
-        ("TREEGATE_STEP".into(), spec.step.id.to_string()),
-        ("TREEGATE_ORIGINAL_HEAD".into(), head.to_string()),
-    ]
+    let values = [id.to_string(), spec.step.id.to_string(), head.to_string()];
+    plan::OF_A_RUN.map(String::from).into_iter().zip(values).collect()
 }
 
 fn first_report(
@@ -301,6 +309,7 @@ fn first_report(
         branch: spec.step.branch.clone(),
         sandbox: remote.or(gates.sandbox.as_ref().map(Sandbox::name)).map(String::from),
         no_gates: spec.step.no_gates,
+        no_verify: spec.step.no_verify,
         allow_protected: spec.step.allow_protected,
         pipeline: spec.pipeline.as_ref().map(|pipeline| pipeline.id.clone()),
         undoes: spec.undoes.clone(),

@@ -37,6 +37,7 @@ pub(super) fn part_of(
     );
     let mut part = Work { capture, ..work.clone() };
     part.unresolved.retain(|conflict| chosen.iter().any(|it| it.path == conflict.path));
+    part.dropped.retain(|dropped| chosen.iter().any(|it| it.path == dropped.path));
     // Part of a branch is not the branch.
     part.kind.take_if(|kind| matches!(kind, ChangeKind::Merge { .. }));
     part.kind.get_or_insert(ChangeKind::Work);

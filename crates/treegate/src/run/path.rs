@@ -41,6 +41,11 @@ fn attempts(run: &Arc<Frozen>, mut worker: Worker<'_>) -> Result<Ending, Stop> {
         if run.spec.lands_nothing {
             return Ok(Ending::Unchanged);
         }
+        if let Some(confirm) = run.spec.confirm.as_ref().filter(|_| captured.is_ok())
+            && !confirm(attempt.is_untouched()?)
+        {
+            return Ok(Ending::Saved);
+        }
         let mut attempt = attempt.release_unless_retrying();
         match attempt.fix(captured).and_then(|captured| integrate(run, captured)) {
             Err(stop) => working = attempt.retry(stop)?,
@@ -51,7 +56,12 @@ fn attempts(run: &Arc<Frozen>, mut worker: Worker<'_>) -> Result<Ending, Stop> {
 
 /// `Captured → Landed`. The queue decides when to test, on top of which changes, and when to land.
 pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
-    let ending = test_and_land(run, captured).inspect_err(|it| run.explain_conflict(it, captured));
+    let ending = loop {
+        match run.put_to_hooks(captured).and_then(|it| test_and_land(run, &it)) {
+            Err(Stop::NeedsHooks) => {}
+            ending => break ending.inspect_err(|it| run.explain_conflict(it, captured)),
+        }
+    };
     ending.map_err(|stop| run.blame(stop, run.cancel()))
 }
 
@@ -81,7 +91,7 @@ fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
     };
     let test = &|trial| test(run, trial, Occasion::Landing);
     let landed = match run.take_part_in_queue(captured, Actions { test, land: &land }) {
-        // The merge has moved the change to where a rule holds it.
+        // The merge has moved the change to where a rule holds it, or the checkout has left its branch.
         Err(Stop::NeedsReview) => return Ok(Ending::Held(Box::new(test_alone()?))),
         landed => landed?,
     };

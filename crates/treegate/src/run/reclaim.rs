@@ -55,13 +55,20 @@ fn reclaim_slot(runtime: &Runtime, mut lease: Lease) -> Result<()> {
         );
         return lease.destroy();
     }
-    let (run, base, placed, carried) = match lease.state().clone() {
-        SlotState::Working { run, base, placed, carried } => (run, base, placed, carried),
+    let (run, base, placed, carried, rebase) = match lease.state().clone() {
+        SlotState::Working { run, base, placed, carried, rebase } => {
+            (run, base, placed, carried, rebase)
+        }
         // A git that the dead run started may still be writing there.
         SlotState::Preparing(_) => return lease.destroy(),
         SlotState::Idle | SlotState::InUse(_) => return Ok(()),
     };
-    let start = Start { base: &base, placed: &placed, carried: carried.as_ref() };
+    let start = Start {
+        base: &base,
+        placed: &placed,
+        carried: carried.as_ref(),
+        rebase: rebase.as_deref(),
+    };
     let saved = save_work(site, &mut lease, &run, start, Writer::Anyone)?;
     site.with_history_of(&run, |history| {
         let Some(mut record) = history.record(&run)? else { return Ok(()) };

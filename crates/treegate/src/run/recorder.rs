@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Stage};
 use crate::fs::Lock;
 use crate::gate::Passed;
+use crate::git::Head;
 use crate::history::{Conversation, RunRecord, StoredGates, Work};
 use crate::ids::{RunId, StepId};
 use crate::land::Landed;
@@ -62,7 +63,7 @@ impl Ending {
 impl Recorder {
     pub fn begin(
         runtime: &Arc<Runtime>,
-        (spec, config): (&RunSpec, &Config),
+        (spec, config, head): (&RunSpec, &Config, &Head),
         report: Report,
         left_out: Vec<GateReport>,
         started: Instant,
@@ -81,6 +82,7 @@ impl Recorder {
             undoes_runs: spec.undoes_runs.clone(),
             is_part: spec.is_part,
             process: Some(std::process::id()),
+            began_on: Some(head.moving_ref()),
             ..RunRecord::new(Report { gates: left_out.clone(), ..report }, &site.repo)
         };
         let live = Mutex::new(Some(site.begin_run(&run)?));

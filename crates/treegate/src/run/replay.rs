@@ -61,12 +61,11 @@ pub(crate) fn apply(
     Ok(applied)
 }
 
-/// After `treegate check`, `last` means that check, where the user may mean the change before it.
+/// A `check` has no change, so nothing can be done with it.
 pub(super) fn refuse_check(report: &Report) -> Result<()> {
-    let has_worker = !report.command.is_empty() || report.prompt.is_some() || report.attempts > 0;
-    match report.step.as_str() == "check" && report.git_ref.is_none() && !has_worker {
+    match report.step.as_str() == "check" && !report.is_about_a_change() {
         true => Err(Error::refused(format!(
-            "run {} was a `treegate check`, which changes nothing; name an earlier run, which `treegate log` lists",
+            "run {} was a `treegate check`, which changes nothing; name another run, which `treegate log` lists",
             report.run
         ))),
         false => Ok(()),
@@ -78,9 +77,12 @@ pub(crate) fn saved_work(repo: &Repo, record: &RunRecord) -> Result<Work> {
     let run = &record.report.run;
     let Some(work) = record.work.clone() else {
         require_ended(record).and_then(|()| refuse_check(&record.report))?;
-        return Err(Error::refused(format!(
-            "run {run} has no saved work; `treegate show {run}` tells why"
-        )));
+        return Err(Error::refused(match &record.report.kept {
+            Some(kept) => format!(
+                "the work of run {run} could not be saved in git, and its files are kept in {kept}; copy what you need from there"
+            ),
+            None => format!("run {run} has no saved work; `treegate show {run}` tells why"),
+        }));
     };
     match repo.has_object(&work.capture.0)? {
         true => Ok(work),
@@ -104,6 +106,13 @@ pub(crate) fn require_ended(record: &RunRecord) -> Result<()> {
 /// The request for a run that takes up where `record` left off, with its gates and its target.
 pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> Result<RunSpec> {
     let (report, config, mut step) = (&record.report, runtime.config()?, step.clone());
+    if report.is_private() && step.branch.is_none() && step.land != Some(Land::None) {
+        return Err(Error::refused(format!(
+            "run {} is a step of an atomic pipeline, which lands whole or not at all; go on with \
+             `treegate pipeline FILE --resume {0}`, or put the step's work on a branch with `--branch NAME`",
+            report.run
+        )));
+    }
     let is_merge = matches!(kind_of(record), ChangeKind::Merge { .. });
     if !step.no_gates || record.gates.parse(&report.run).is_ok() {
         let mut earlier = record.gates.parse(&report.run)?;
@@ -126,12 +135,19 @@ pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> R
     let item = record.items.first().filter(|_| selections.is_empty()).cloned();
     let batch = record.handover.as_ref().filter(|it| it.items.len() > 1);
     let item = batch.map(|it| it.items.join("\n")).or(item);
-    let alone = report.is_private().then(|| {
-        format!(
-            "run {} is a step of an atomic pipeline, and this lands without the other steps; \
-             `treegate pipeline FILE --resume {0}` would land them together",
-            report.run
-        )
+    let here = runtime.site.repo.head()?.moving_ref();
+    let is_for_checkout = matches!(step.land, Some(Land::Files | Land::Commit));
+    let elsewhere =
+        record.began_on.as_ref().filter(|it| is_for_checkout && **it != here).map(|began| {
+            format!(
+                "run {} began on {}; its work now goes to {}, where the checkout is",
+                report.run,
+                began.as_place(),
+                here.as_place()
+            )
+        });
+    let later = report.kept.as_ref().map(|kept| {
+        format!("the last attempt of run {} could not be saved, so its files are not here; they are in {kept}", report.run)
     });
     let is_lost = report.error.as_ref().is_some_and(|it| it.kind == RECORD_LOST);
     let lost =
@@ -146,7 +162,12 @@ pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> R
         // A live run would write its record over the decision.
         decides: Some(report.run.clone()).filter(|_| report.outcome != Outcome::Running),
         task: record.task.clone(),
-        warnings: is_lost.then(|| lost.to_owned()).into_iter().chain(alone).collect(),
+        warnings: is_lost
+            .then(|| lost.to_owned())
+            .into_iter()
+            .chain(elsewhere)
+            .chain(later)
+            .collect(),
         ..RunSpec::new(step)
     })
 }

@@ -63,6 +63,7 @@ impl Frozen {
         let tip = turn.tip(&self.destination.target)?;
         let mark = self.runtime.site.history.landing_mark()?;
         drop(turn);
+        let (tip, _) = self.on_own_branch(tip)?;
         let commit = from.map_or_else(|| tip.commit(self.repo()), |it| self.repo().resolve(it))?;
         // A revision that no branch or tag leads to may be the work of a run that did not land.
         let own = match from.is_some() && self.repo().is_on_a_branch(&commit)? {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Step;
-use super::carry::Earlier;
+use super::carry::{Earlier, Resolver};
 use super::contest::Entry;
 use crate::history::{Assignment, Handover, Target, Task};
 use crate::ids::RunId;
@@ -51,6 +51,9 @@ pub(crate) struct RunSpec {
     pub pipeline: Option<InPipeline>,
     /// What the user should know about the request.
     pub warnings: Vec<String>,
+    /// It is asked, once the work is saved, whether that is to be gated and landed. It is told
+    /// whether the worker has left its files as it found them.
+    pub confirm: Option<Box<dyn Fn(bool) -> bool + Send + Sync>>,
 }
 
 /// A run's place in a pipeline.
@@ -92,6 +95,7 @@ impl RunSpec {
             takes_a_seat: true,
             pipeline,
             warnings,
+            confirm: None,
         }
     }
 
@@ -137,6 +141,10 @@ impl RunSpec {
         self = self.of_command(runtime, &[]);
         self.task = self.task.map(|task| Task { assignment: Some(assignment), ..task });
         self
+    }
+
+    pub(super) fn resolved_by(self, resolver: Resolver) -> Self {
+        Self { earlier: self.earlier.map(|it| Earlier { resolver, ..it }), ..self }
     }
 
     pub(super) fn assignment(&self) -> Option<&Assignment> {

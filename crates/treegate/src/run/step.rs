@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::cancel::CancelToken;
 use crate::config::{Backend, Gate, RunScope};
+use crate::git::Head;
 use crate::ids::StepId;
 use crate::report::Land;
 
@@ -15,6 +16,7 @@ pub struct Step {
     pub(crate) gates: Vec<Gate>,
     pub(crate) only: Vec<String>,
     pub(crate) no_gates: bool,
+    pub(crate) no_verify: bool,
     pub(crate) keep_going: bool,
     pub(crate) scope: RunScope,
     pub(crate) allow_protected: bool,
@@ -33,6 +35,8 @@ pub struct Step {
     pub(crate) output: WorkerOutput,
     pub(crate) keep_output: bool,
     pub(crate) cancel: CancelToken,
+    /// For a step of a pipeline: the checkout's HEAD when the pipeline began.
+    pub(crate) began: Option<Head>,
 }
 
 /// Where a command worker's input and output are.
@@ -56,6 +60,7 @@ impl Step {
             gates: Vec::new(),
             only: Vec::new(),
             no_gates: false,
+            no_verify: false,
             keep_going: false,
             scope: RunScope::default(),
             allow_protected: false,
@@ -74,6 +79,7 @@ impl Step {
             output: WorkerOutput::default(),
             keep_output: false,
             cancel: CancelToken::new(),
+            began: None,
         }
     }
 
@@ -97,6 +103,11 @@ impl Step {
     /// Runs no gate at all. This is recorded, and the vetting still applies.
     pub fn no_gates(self, no_gates: bool) -> Self {
         Self { no_gates, ..self }
+    }
+
+    /// Makes a commit without running the repository's commit hooks. This is recorded.
+    pub fn no_verify(self, no_verify: bool) -> Self {
+        Self { no_verify, ..self }
     }
 
     /// Whether the gates go on after one has failed. Those that need it are still skipped.
@@ -149,9 +160,9 @@ impl Step {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// How many more times the worker may run on its own work: after a failed gate or a rejection, and after a
-    /// conflict, which it then finds as markers on the new tip. It does not run again when the
-    /// user's own files are in the way, or when the gate fails in the same way without the change.
+    /// How many more times the worker may run on its own work, after a failed gate, a rejection or a
+    /// conflict. Each time it starts on the latest tip, and finds any conflicts as markers. It does not run
+    /// again when the user's own files are in the way, or when a gate fails only for their uncommitted edits.
     pub fn retries(self, retries: u32) -> Self {
         Self { retries: Some(retries), ..self }
     }

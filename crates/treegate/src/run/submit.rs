@@ -3,12 +3,12 @@
 use super::contest::{Entry, Lead};
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
-use crate::candidate::{Captured, Rules, Stop, Tip};
+use crate::candidate::{Captured, Hold, Rules, Stop, Tip};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Stage, stage};
 use crate::gate::{Judge, Passed, Subject};
 use crate::git::Author;
-use crate::history::{ChangeKind, Work};
+use crate::history::{ChangeKind, Dropped, Work};
 use crate::ids::key_of;
 use crate::land::Landed;
 use crate::queue::{Actions, Member, Queue, Trial};
@@ -44,13 +44,15 @@ impl Frozen {
     /// As [`captured`](Self::captured), without recording anything.
     pub fn change(&self, work: Work, message: Option<String>) -> Result<Result<Captured, Stop>> {
         let (step, rules) = (&self.spec.step, self.rules());
-        let (kind, Work { base, capture, flaw, unresolved, .. }) =
+        let (kind, Work { base, capture, flaw, unresolved, dropped, .. }) =
             (work.kind.unwrap_or(ChangeKind::Work), work);
         let is_empty = match kind {
             // A branch can bring commits without changing any file.
             ChangeKind::Merge { .. } => base == capture,
             _ => self.repo().tree_of(&base)? == self.repo().tree_of(&capture)?,
         };
+        let hold = |it: &Dropped| Hold { reason: it.describe(), paths: vec![it.path.clone()] };
+        let holds = dropped.iter().map(hold).filter(|it| !self.is_settled(&it.reason)).collect();
         Ok(match flaw {
             Some(flaw) => Err(flaw.error().into()),
             None if !unresolved.is_empty() => {
@@ -69,24 +71,34 @@ impl Frozen {
                 author: self.destination.author.unwrap_or(Author::Treegate),
                 rules: if kind == ChangeKind::Undo { rules.for_undo() } else { rules },
                 gating: self.gates.gating.clone(),
+                dropped,
+                holds,
+                began: self.began().cloned(),
+                must_fast_forward: false,
             }),
         })
     }
 
-    /// Nothing is held on its way to a private tip: the whole is, before it lands.
     pub fn rules(&self) -> Rules {
         let rules = Rules::new(&self.config, &self.spec.step.scope);
         if self.spec.step.allow_protected { rules.allowing_protected() } else { rules }
-            .without_holds(|it| {
-                self.spec.private_tip().is_some() || self.spec.reviewed.contains(it)
-            })
+            .without_holds(|reason| self.is_settled(reason))
+    }
+
+    /// Whether a hold for this `reason` does not apply. Nothing is held on its way to a private tip:
+    /// the whole is, before it lands.
+    fn is_settled(&self, reason: &String) -> bool {
+        self.spec.private_tip().is_some() || self.spec.reviewed.contains(reason)
     }
 
     /// A trial of the run's change alone on the tip, outside the queue.
     pub fn trial_alone(&self, change: &Captured, cancel: &CancelToken) -> Result<Trial> {
         let (to, differences) = (&self.destination, change.differences(self.repo())?);
-        let tip = to.lane.lock_unless(cancel, self.events())?.tip_for(&to.target, &differences)?;
-        Ok(Trial { tip, changes: vec![change.clone()], judged: 1, cancel: cancel.clone() })
+        let now = to.lane.lock_unless(cancel, self.events())?.tip_for(&to.target, &differences)?;
+        let (tip, hold) = self.on_own_branch(now)?;
+        let mut change = change.clone();
+        change.holds.extend(hold);
+        Ok(Trial { tip, changes: vec![change], judged: 1, cancel: cancel.clone() })
     }
 
     pub fn take_part_in_queue(
@@ -171,7 +183,7 @@ impl Frozen {
             (mode, change.author, git_variables, self.runtime.site.history.path()),
             (self.gates.sandbox.as_ref().map(|it| it.name()), cluster, self.spec.step.fence),
             (&config.sandbox, &config.worktrees, &config.pool, environment),
-            (!config.queue.batch).then_some(self.id()),
+            (self.began().map(|it| &it.branch), (!config.queue.batch).then_some(self.id())),
         ));
         let longest_gate = change.gating.gates().map(|gate| gate.timeout.as_millis()).max();
         Member {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Destination, RunSpec, Step, land_work};
 use crate::error::{Error, Result};
-use crate::git::Author;
+use crate::git::{Author, RefName};
 use crate::history::{ChangeKind, Landing, RunRecord, Target, Work};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::report::Report;
@@ -120,7 +120,11 @@ fn later_runs(site: &Site, run: &RunId, own: &[Landing]) -> Result<Option<String
 }
 
 /// `None` stands for the checkout. It fails if the landing cannot be undone from here.
-fn branch_to_undo_on(site: &Site, record: &RunRecord, landing: &Landing) -> Result<Option<String>> {
+pub(super) fn branch_to_undo_on(
+    site: &Site,
+    record: &RunRecord,
+    landing: &Landing,
+) -> Result<Option<String>> {
     let refuse = |reason: String| Err(Error::refused(format!("run {} {reason}", landing.run)));
     match &landing.target {
         Target::Ref { name, .. } => match name.branch_name() {
@@ -133,8 +137,7 @@ fn branch_to_undo_on(site: &Site, record: &RunRecord, landing: &Landing) -> Resu
             refuse(format!("landed in {}; undo it there", record.checkout))
         }
         Target::Commit if landing.branch != site.repo.head()?.branch => {
-            let branch = landing.branch.as_ref().map(|branch| format!("`{branch}`"));
-            let place = branch.unwrap_or("a detached HEAD".to_owned());
+            let place = landing.branch.clone().unwrap_or_else(RefName::detached_head).as_place();
             refuse(format!("landed on {place}; switch to that to undo it"))
         }
         _ => Ok(None),

@@ -2,23 +2,23 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::capture::{Saved, Start, save_work};
-use super::carry::Earlier;
+use super::carry::{Earlier, Resolver};
 use super::clash::find_clash;
 use super::feedback;
 use super::frozen::Frozen;
+use super::retry::Retry;
 use super::slots::Base;
-use crate::candidate::{Captured, Cause, Stop};
+use crate::candidate::{Captured, Stop};
 use crate::error::{Error, Result};
 use crate::event::{EventKind, Stage, stage};
 use crate::fs::Lock;
 use crate::git::RefName;
-use crate::history::{LandingMark, Work};
+use crate::history::{ChangeKind, LandingMark, Work};
 use crate::ids::CommitId;
-use crate::pool::{Carried, Lease, SlotState};
+use crate::pool::{Carried, Lease, Rebase, SlotState};
 use crate::snapshot::{Placed, Writer};
 
 /// A longer summary is an agent's log, and makes no commit message.
@@ -47,6 +47,10 @@ pub(super) struct Working {
 pub(super) struct Attempt {
     run: Arc<Frozen>,
     number: u32,
+    /// What the worker has made.
+    work: Work,
+    /// The message that a commit of it would have.
+    message: Option<String>,
     /// The change, once the fixers have run.
     change: Option<Captured>,
     changed_nothing: bool,
@@ -62,15 +66,9 @@ struct WorkerSlot {
     base: Base,
     placed: Placed,
     carried: Option<Carried>,
+    rebase: Option<Rebase>,
     /// The message that a commit of the carried work would have had.
     message: Option<String>,
-}
-
-/// How the worker is to try again.
-enum Next {
-    /// Where it left off, with this feedback.
-    InSlot(String),
-    FromTip(Box<Earlier>),
 }
 
 impl Working {
@@ -81,7 +79,7 @@ impl Working {
             run.repo().keep(&RefName::run(run.id()), &work.capture)?;
             run.recorder.work_saved(work, run.spec.step.message.clone().or(message.clone()))?;
         }
-        Self::start_from(run, run.spec.step.from.as_deref(), earlier, 1)
+        Self::start_from(run, run.spec.step.from.as_deref(), earlier, 1, || run.take_seat())
     }
 
     fn start_from(
@@ -89,8 +87,9 @@ impl Working {
         from: Option<&str>,
         earlier: Option<&Earlier>,
         attempt: u32,
+        take_seat: impl FnOnce() -> Result<Option<Lock>>,
     ) -> Result<Self> {
-        let (slot, seat) = WorkerSlot::lease(run, from, earlier)?;
+        let (slot, seat) = WorkerSlot::lease(run, from, earlier, take_seat)?;
         let feedback = earlier
             .map(|it| it.reason.clone() + &feedback::about_carried(it, slot.carried.as_ref()));
         Self::enter(run, (slot, seat), attempt, feedback)
@@ -112,22 +111,37 @@ impl Working {
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
         let Self { run, mut slot, attempt: number, writer, summary, .. } = self;
-        let captured = stage(run.events(), Stage::Capture, || {
-            let WorkerSlot { lease, base, placed, carried, message: earlier } = &mut slot;
-            let start = Start { base: &base.commit, placed, carried: carried.as_ref() };
+        let (captured, work, message) = stage(run.events(), Stage::Capture, || {
+            let WorkerSlot { lease, base, placed, carried, rebase, message: earlier } = &mut slot;
+            let start = Start {
+                base: &base.commit,
+                placed,
+                carried: carried.as_ref(),
+                rebase: rebase.as_ref(),
+            };
             let Saved { work, worker_head, warnings } =
                 save_work(&run.runtime.site, lease, run.id(), start, writer)?;
             warnings.into_iter().for_each(|warning| run.events().warn(warning));
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
             let summary = summary.filter(|it| it.lines().count() <= MAX_MESSAGE_LINES);
-            run.captured(work, summary.or(message).or(earlier.clone()))
+            let message = summary.or(message).or(earlier.clone());
+            Ok::<_, Error>((run.captured(work.clone(), message.clone())?, work, message))
         })?;
         let (changed_nothing, mark) =
             (matches!(captured, Err(Stop::NothingToLand)), slot.base.mark);
         Ok((
             captured,
-            Attempt { run, number, change: None, changed_nothing, mark, slot: Some(slot) },
+            Attempt {
+                run,
+                number,
+                work,
+                message,
+                change: None,
+                changed_nothing,
+                mark,
+                slot: Some(slot),
+            },
         ))
     }
 
@@ -139,7 +153,14 @@ impl Working {
     ) -> Result<Self> {
         let (base, placed) = (slot.base.commit.clone(), slot.placed.clone());
         let carried = slot.carried.clone();
-        slot.lease.enter(SlotState::Working { run: run.id().clone(), base, placed, carried })?;
+        let rebase = slot.rebase.clone().map(Box::new);
+        slot.lease.enter(SlotState::Working {
+            run: run.id().clone(),
+            base,
+            placed,
+            carried,
+            rebase,
+        })?;
         let deadline = run.spec.step.timeout.and_then(|it| Instant::now().checked_add(it));
         Ok(Self {
             run: run.clone(),
@@ -179,63 +200,47 @@ impl Attempt {
     /// The next attempt, if there is one left and a worker could mend what stopped this one.
     pub fn retry(self, stop: Stop) -> Result<Working, Stop> {
         let (run, number, stop) = (self.run.clone(), self.number + 1, self.explain(stop));
-        let Some(next) = self.next(&stop)? else { return Err(stop) };
+        let retry = if self.has_retries_left() { run.retry_after(&stop)? } else { None };
+        let Some(Retry { feedback, resolver }) = retry else { return Err(stop) };
         run.cancel().check()?;
         let reason = stop.to_string().lines().next().unwrap_or_default().to_owned();
         run.events().emit(EventKind::Retry { attempt: number, reason });
-        Ok(match next {
-            Next::InSlot(feedback) => {
-                let seat = run.take_seat()?;
-                Working::enter(&run, (self.into_slot()?, seat), number, Some(feedback))
-            }
-            // It starts from the tip even with `--from`: on the old base it would conflict again.
-            Next::FromTip(earlier) => {
-                drop(self);
-                Working::start_from(&run, None, Some(&earlier), number)
-            }
-        }?)
+        // The tip may move during the wait for a seat.
+        let seat = run.take_seat()?;
+        let is_on_tip = run.tip(&[], run.cancel())?.tree == run.repo().tree_of(&self.work.base)?;
+        if is_on_tip && resolver != Resolver::Afresh && !matches!(stop, Stop::DoesNotMerge(_)) {
+            return Ok(Working::enter(&run, (self.into_slot()?, seat), number, Some(feedback))?);
+        }
+        let earlier = self.as_earlier(feedback, resolver);
+        drop(self);
+        // It starts from the tip even with `--from`, since that is where the change is judged.
+        Ok(Working::start_from(&run, None, Some(&earlier), number, || Ok(seat))?)
     }
 
-    fn next(&self, stop: &Stop) -> Result<Option<Next>> {
-        let (run, reason) = (&self.run, format!("{stop}\n"));
-        let from_tip = |work: Option<Work>, reason| {
-            let message =
-                self.change.as_ref().filter(|_| work.is_some()).map(|it| it.message.clone());
-            Some(Next::FromTip(Box::new(Earlier {
-                run: run.id().clone(),
-                work,
-                message,
-                reason,
-                is_rerun: false,
-            })))
-        };
-        let afresh =
-            || from_tip(None, format!("{reason}You are starting again from the latest files.\n"));
-        Ok(match stop {
-            _ if !self.has_retries_left() => None,
-            Stop::GateFailed(failure) => match failure.cause {
-                // An agent is often asked to mend the very thing that fails on the tip.
-                Some(Cause::Tip { explains_all: true, .. }) if run.agent.is_none() => None,
-                _ => Some(Next::InSlot(feedback::about_gates(failure))),
-            },
-            Stop::DoesNotMerge(error) if meets_edits_kept_from_worker(run, error)? => None,
-            Stop::DoesNotMerge(_) if run.ignores_markers.load(Ordering::Relaxed) => afresh(),
-            Stop::DoesNotMerge(_) => {
-                let work = |it: &Captured| Work::new(it.base.clone(), it.capture.clone(), it.kind);
-                from_tip(self.change.as_ref().map(work), reason)
-            }
-            // Starting again would lose an agent's work, or that of the run that this one continues.
-            Stop::Unresolved(_) if run.spec.earlier.is_some() || run.agent.is_some() => {
-                Some(Next::InSlot(reason))
-            }
-            // A codemod knows nothing of markers, but it can make its change once more.
-            Stop::Unresolved(_) => {
-                run.ignores_markers.store(true, Ordering::Relaxed);
-                afresh()
-            }
-            Stop::Error(error) => feedback::about_rejection(error).map(Next::InSlot),
-            Stop::NothingToLand | Stop::NeedsReview => None,
-        })
+    /// Whether the worker has left its files as it found them.
+    pub fn is_untouched(&self) -> Result<bool> {
+        let carried = self.slot.as_ref().and_then(|it| it.carried.as_ref());
+        let found = self.run.repo().tree_of(carried.map_or(&self.work.base, |it| &it.commit))?;
+        Ok(found == self.run.repo().tree_of(&self.work.capture)?)
+    }
+
+    fn as_earlier(&self, reason: String, resolver: Resolver) -> Earlier {
+        let mut work = self.work.clone();
+        if let Some(fixed) = &self.change {
+            work.capture = fixed.capture.clone();
+        }
+        // Markers that were left are no side of anything, so the work that they came from counts.
+        let earlier = self.slot.as_ref().and_then(|it| it.rebase.clone());
+        if let Some(Rebase { base, capture, .. }) =
+            earlier.filter(|_| resolver == Resolver::Afresh && !work.unresolved.is_empty())
+        {
+            work = Work::new(base, capture, ChangeKind::Work);
+        }
+        if resolver == Resolver::Afresh {
+            work.dropped.clear();
+        }
+        let (run, message) = (self.run.id().clone(), self.message.clone());
+        Earlier { run, work: Some(work), message, reason, resolver }
     }
 
     /// Lets the same attempt go on in its slot.
@@ -293,13 +298,14 @@ impl WorkerSlot {
         run: &Frozen,
         from: Option<&str>,
         earlier: Option<&Earlier>,
+        take_seat: impl FnOnce() -> Result<Option<Lock>>,
     ) -> Result<(Self, Option<Lock>)> {
         let (base, extras, carried) = stage(run.events(), Stage::Base, || {
             let (base, extras) = run.base(from)?;
             let carried = earlier.map(|it| it.onto(run.repo(), &base.commit)).transpose()?;
             Ok::<_, Error>((base, extras, carried.flatten()))
         })?;
-        let seat = run.take_seat()?;
+        let seat = take_seat()?;
         let (lease, mut placed) = stage(run.events(), Stage::Lease, || {
             run.lease_for_worker(&base, carried.as_ref(), extras)
         })?;
@@ -307,19 +313,9 @@ impl WorkerSlot {
         placed.caches.extend(run.agent.iter().flat_map(|agent| agent.leaves()));
         run.note_lease(&lease);
         lease.open_to_worker(&base.commit, carried.as_ref())?;
-        let message = earlier.and_then(|it| it.message.clone());
-        Ok((Self { lease, base, placed, carried, message }, seat))
+        let message =
+            earlier.filter(|it| it.resolver != Resolver::Afresh).and_then(|it| it.message.clone());
+        let rebase = earlier.and_then(Earlier::rebase);
+        Ok((Self { lease, base, placed, carried, rebase, message }, seat))
     }
-}
-
-/// Whether the conflict is with uncommitted edits that `--from` kept the worker away from. Another
-/// attempt would start from those, and could overwrite them.
-fn meets_edits_kept_from_worker(run: &Frozen, error: &Error) -> Result<bool> {
-    let (Error::Conflict { paths, .. }, Some(_)) = (error, &run.spec.step.from) else {
-        return Ok(false);
-    };
-    let (repo, to) = (run.repo(), &run.destination);
-    let tip = to.lane.lock(run.events())?.tip(&to.target)?;
-    let edits = repo.diff(Some(&repo.tree_of(&tip.head.commit)?), &tip.tree)?;
-    Ok(edits.iter().any(|edit| paths.iter().any(|path| path == edit.path.as_path())))
 }

@@ -1,15 +1,25 @@
-//! What can be done with a run that has ended. In each call, `run` is as for [`Workspace::show`].
+//! What can be done with a run that has ended. In each call, `run` is as for [`Workspace::show_for`].
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use super::Workspace;
 use crate::error::Result;
+use crate::history::RunRecord;
 use crate::pipeline;
-use crate::report::Report;
-use crate::run::{self, Prompt, Step, StepContext, Worker, find_run};
+use crate::report::{Outcome, Report};
+use crate::run::{self, Prompt, Purpose, RunSpec, Step, StepContext, Worker};
 
 impl Workspace {
+    /// As [`show`](Self::show), but `last` is the latest run that can serve the `purpose`.
+    pub fn show_for(&self, run: &str, purpose: Purpose) -> Result<Report> {
+        if run == "last" { Ok(self.find(run, purpose)?.report) } else { self.show(run) }
+    }
+
+    fn find(&self, run: &str, purpose: Purpose) -> Result<RunRecord> {
+        run::find_run_for(&self.runtime, run, purpose)
+    }
+
     /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
     /// configured ones and those of `step`. This releases the holds that the run was held for.
     pub fn apply(&self, run: &str, step: &Step) -> Result<Report> {
@@ -24,7 +34,7 @@ impl Workspace {
         step: &Step,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Report> {
-        run::apply(&self.runtime, &find_run(&self.runtime, run)?, step, &self.repo_paths(paths)?)
+        run::apply(&self.runtime, &self.find(run, Purpose::Work)?, step, &self.repo_paths(paths)?)
     }
 
     /// Runs `command` on an earlier run's work, merged onto the tip, and lands the whole as one
@@ -36,7 +46,7 @@ impl Workspace {
         step: &Step,
         command: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Report> {
-        let (record, argv) = (find_run(&self.runtime, run)?, command.into_iter().map(Into::into));
+        let (record, argv) = (self.find(run, Purpose::Work)?, command.into_iter().map(Into::into));
         let (spec, argv) = run::continuing_with(&self.runtime, &record, step, argv.collect())?;
         run::execute(&self.runtime, spec, Worker::of(&argv))
     }
@@ -46,7 +56,7 @@ impl Workspace {
     pub fn continue_with_prompt(&self, run: &str, step: &Step, prompt: &Prompt) -> Result<Report> {
         let spec = run::continuing_with_prompt(
             &self.runtime,
-            &find_run(&self.runtime, run)?,
+            &self.find(run, Purpose::Work)?,
             step,
             prompt,
         )?;
@@ -55,14 +65,28 @@ impl Workspace {
 
     /// As [`continue_run`](Self::continue_run), with the user's shell as the worker.
     pub fn shell(&self, run: &str, step: &Step) -> Result<Report> {
-        let (spec, argv) =
-            run::continuing_by_hand(&self.runtime, &find_run(&self.runtime, run)?, step)?;
+        self.shell_confirmed(run, step, || true)
+    }
+
+    /// As [`shell`](Self::shell). If the run was held, or the user has only had a look at its work,
+    /// `confirm` is asked whether that is to be gated and landed. If not, it is held.
+    pub fn shell_confirmed(
+        &self,
+        run: &str,
+        step: &Step,
+        confirm: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Result<Report> {
+        let record = self.find(run, Purpose::Work)?;
+        let (spec, argv) = run::continuing_by_hand(&self.runtime, &record, step)?;
+        let was_held = record.report.outcome == Outcome::Held;
+        let confirm = move |is_untouched: bool| !(was_held || is_untouched) || confirm();
+        let spec = RunSpec { confirm: Some(Box::new(confirm)), ..spec };
         run::execute(&self.runtime, spec, Worker::Command(&argv))
     }
 
     /// As [`continue_run`](Self::continue_run), with the caller as the worker: see [`begin`](Self::begin).
     pub fn begin_from(&self, run: &str, step: &Step) -> Result<StepContext> {
-        let spec = run::continuing(&self.runtime, &find_run(&self.runtime, run)?, step)?;
+        let spec = run::continuing(&self.runtime, &self.find(run, Purpose::Work)?, step)?;
         StepContext::open(&self.runtime, spec)
     }
 
@@ -81,21 +105,21 @@ impl Workspace {
     fn take_back(&self, run: &str, step: &Step) -> Result<Report> {
         match pipeline::find_summary(&self.runtime.site, run)? {
             Some(summary) => pipeline::undo(&self.runtime, &summary, step),
-            None => run::undo(&self.runtime, &find_run(&self.runtime, run)?, step),
+            None => run::undo(&self.runtime, &self.find(run, Purpose::Undo)?, step),
         }
     }
 
     /// Makes a commit of each run that landed as files, all or none, and returns their reports in
     /// the order in which they landed. No file changes, and what the user has staged stays staged.
-    /// Of `step`, only the message and the cancel token count.
+    /// Of `step`, only the message, the cancel token and what bears on the commit hooks count.
     pub fn commit(
         &self,
         runs: impl IntoIterator<Item = impl AsRef<str>>,
         step: &Step,
     ) -> Result<Vec<Report>> {
-        let records = runs.into_iter().map(|run| find_run(&self.runtime, run.as_ref()));
+        let records = runs.into_iter().map(|run| self.find(run.as_ref(), Purpose::Commit));
         let records = records.collect::<Result<Vec<_>>>()?;
-        let runs = run::commit(&self.runtime, &records, step.message.as_deref(), &step.cancel)?;
+        let runs = run::commit(&self.runtime, &records, step)?;
         runs.iter().map(|run| self.show(run.as_str())).collect()
     }
 
@@ -106,7 +130,7 @@ impl Workspace {
     ) -> Result<Vec<Report>> {
         let mut reports = Vec::new();
         for run in runs {
-            let record = find_run(&self.runtime, run.as_ref())?;
+            let record = self.find(run.as_ref(), Purpose::Drop)?;
             run::require_ended(&record)?;
             if reports.iter().all(|it: &Report| it.run != record.report.run) {
                 reports.push(record.report);

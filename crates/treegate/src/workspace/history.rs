@@ -85,7 +85,8 @@ impl Workspace {
         run: &str,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Change> {
-        let (record, repo) = (live::find(&self.runtime, run)?, &self.runtime.site.repo);
+        let run = self.show_for(run, crate::Purpose::Work)?.run;
+        let (record, repo) = (live::find(&self.runtime, run.as_str())?, &self.runtime.site.repo);
         let trees = if record.report.pipeline.as_ref() == Some(&record.report.run) {
             crate::pipeline::change_of(&self.runtime.site, &record.report.run)?
         } else {

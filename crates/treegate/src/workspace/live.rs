@@ -76,7 +76,7 @@ impl Workspace {
     /// Ends a run or a pipeline of any process as its cancel token would, and returns when it has
     /// ended. `cancel` ends only the wait for that.
     pub fn stop(&self, run: &str, cancel: &CancelToken) -> Result<Report> {
-        live::stop(&self.runtime, run, cancel)
+        live::stop(&self.runtime, self.show_for(run, crate::Purpose::Stop)?.run.as_str(), cancel)
     }
 
     /// Streams the output of a run's worker, or of one of its gates. The run may be live.

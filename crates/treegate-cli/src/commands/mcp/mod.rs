@@ -150,7 +150,7 @@ impl Server {
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
         self.open_step(request, move |workspace, cancel| {
-            let earlier = workspace.show(&run)?;
+            let earlier = workspace.show_for(&run, treegate::Purpose::Work)?;
             workspace.begin_from(
                 earlier.run.as_str(),
                 &Step::new(earlier.step.as_str()).cancel_token(cancel),

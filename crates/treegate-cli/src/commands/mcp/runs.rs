@@ -96,7 +96,10 @@ impl Server {
                         "a run keeps its paths; leave out `allow` and `protect`".into(),
                     ));
                 }
-                Some(run) => vec!["continue".to_owned(), workspace.show(&run)?.run.to_string()],
+                Some(run) => vec![
+                    "continue".to_owned(),
+                    workspace.show_for(&run, treegate::Purpose::Work)?.run.to_string(),
+                ],
                 None => vec!["do".to_owned()],
             };
             words.extend(agent.map(|it| format!("--agent={it}")));

@@ -160,7 +160,7 @@ fn latest(Entry { report, live, .. }: &Entry) -> String {
         live.as_ref().and_then(|it| it.last_line.clone()),
         report.progress.as_ref().map(render::tally),
         report.error.as_ref().map(|it| it.message.clone()),
-        report.held_for.first().cloned(),
+        report.held_for.first().and_then(|it| it.lines().next()).map(String::from),
         report.agent.as_ref().and_then(|it| it.summary.clone()),
     ];
     let text = texts.into_iter().flatten().next().unwrap_or_default();

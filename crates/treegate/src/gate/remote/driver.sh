@@ -1,20 +1,26 @@
 # Runs gates on a machine of the cluster, in the root of the action's files. Treegate adds the lines
 # that call these functions, and reads what they leave in `outputs`. It needs only POSIX's shell, with
 # GNU's or BusyBox's basic programs.
+# shellcheck shell=sh disable=SC2016 # The lines in single quotes are for inner shells.
 
 root=${PWD%/}
 own=$root/treegate work=$root/treegate-checkout out=$root/outputs
-results= failed= is_clean=true lacks_git=false
+results='' failed='' is_clean=true has_times=true
 
 give_up() {
     echo "$1" >&2
     exit 1
 }
 
-# Makes the file $1, and waits until whatever is written next will be newer than it.
+# Makes the file $1, and waits until whatever is written next will be newer than it. If that takes
+# seconds, the file system keeps no times. Every file then counts as written, and is read.
 mark() {
     : > "$1" || give_up "it cannot write beside the files"
-    until : > "$own/probe" && [ -n "$(find "$own/probe" -newer "$1")" ]; do sleep 0.002; done
+    waits=0
+    while $has_times && : > "$own/probe" && [ -z "$(find "$own/probe" -newer "$1")" ]; do
+        [ $((waits += 1)) -lt 500 ] || has_times=false newer='! -path'
+        sleep 0.005
+    done
 }
 
 # Is given the key by which treegate knows the results for its own.
@@ -26,11 +32,14 @@ begin() {
     done
     export TMPDIR="$root/tmp" XDG_CACHE_HOME="$root/tmp/cache"
     [ -w "${HOME-}" ] && [ "$HOME" != / ] || export HOME="$TMPDIR/home"
-    mkdir -p "$out" "$root/notes" "$XDG_CACHE_HOME" "$HOME" && cd "$work" ||
-        give_up "it cannot write beside the files"
+    mkdir -p "$out" "$root/notes" "$XDG_CACHE_HOME" "$HOME" || give_up "it cannot write beside the files"
+    cd "$work" || give_up "it lacks the project's files"
     export TREEGATE_WORKTREE="$work" TREEGATE_CHANGED="$own/changed" TREEGATE_PORT=$((20000 + $$ % 10000))
     # Git must not take a repository of the machine's for the project's.
     export GIT_CEILING_DIRECTORIES="$root/"
+    # Some clusters have a command ignore SIGPIPE. A closed pipe would then look like a failure.
+    default_signals=--default-signal=PIPE
+    env "$default_signals" true 2> /dev/null || default_signals=''
     # Unlike the time of the last write, the time of the last change cannot be set back.
     newer=-cnewer
     find . -prune -cnewer . > /dev/null 2>&1 || newer=-newer
@@ -41,15 +50,35 @@ repair() {
 }
 
 # For an action that has no repository. A line such as `! git grep TODO` passes when git fails, so no
-# verdict counts once git has been started. Every git then writes to this file.
+# verdict counts once a command has looked for one. It finds a repository whose settings are a named
+# pipe, and opening that gives it away, whatever its environment is and wherever its output goes.
 listen_for_git() {
-    export GIT_TRACE2="$root/notes/git"
-    lacks_git=true
+    pipe=''
+    for folder in "$root/notes" /dev/shm /tmp; do
+        mkfifo "$folder/treegate-$key-$$" 2> /dev/null && pipe=$folder/treegate-$key-$$ && break
+    done
+    [ -n "$pipe" ] || miss_git
+    repair mkdir -p .git/objects .git/refs
+    repair ln -s "$pipe" .git/config
+    echo 'ref: refs/heads/main' > .git/HEAD
+    while { : > "$root/notes/git"; } 3> "$pipe"; do :; done < /dev/null > /dev/null 2>&1 &
+    listener=$!
+    trap 'kill "$listener"; rm -f "$pipe"' EXIT
 }
 
-# A program such as tox drops that variable. Then only git's complaint in the log $1 tells.
-has_missed_git() {
-    $lacks_git && { [ -e "$root/notes/git" ] || grep -q 'not a git repository' "$1"; }
+# Treegate then sends the action again, with a repository.
+miss_git() {
+    : > "$out/missed-git"
+    give_up "git found no repository"
+}
+
+# Makes the commit $1 HEAD, and the tree $2 the index. A machine may have only programs that read a
+# repository by themselves.
+show_in_git() {
+    command -v git > /dev/null || return 0
+    repair git update-ref --no-deref HEAD "$1"
+    repair git read-tree "$2"
+    git update-index -q --refresh
 }
 
 open_submodule() {
@@ -119,6 +148,7 @@ look() {
 # of its path, since a cluster cannot send every name back.
 keep() {
     mkdir -p "$try.kept"
+    # shellcheck disable=SC2086 # $newer may be two words.
     find "$1" -type f $newer "$own/began" \( -path "$2" -o -path "$2/*" \) -exec /bin/sh -c 'for file; do
         name=$(printf %s "$file" | sha256sum) && cp "$file" "$0/${name%% *}" && printf "%s\0" "$file"
     done' "$try.kept" {} + >> "$try.names"
@@ -138,12 +168,12 @@ run() {
         "before_$number"
         began=$(date +%s.%N)
         /bin/sh -c 'echo $$ > "$0" && cd "./$1" && shift && exec timeout -s KILL "$@"' \
-            "$root/notes/group" "$dir" "$seconds" env "$@" < /dev/null > "$try.log" 2>&1
+            "$root/notes/group" "$dir" "$seconds" env ${default_signals:+"$default_signals"} "$@" < /dev/null > "$try.log" 2>&1
         status=$?
         results="$results$number $status $began $(date +%s.%N)
 "
         kill -KILL "-$(cat "$root/notes/group")" 2> /dev/null
-        has_missed_git "$try.log" && : > "$out/missed-git" && give_up "git found no repository"
+        [ ! -e "$root/notes/git" ] || miss_git
         look "$try"
         "after_$number"
         [ $status = 0 ] && return

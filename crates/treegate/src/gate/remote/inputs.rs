@@ -84,8 +84,14 @@ impl Remote<'_> {
 
         let key = root.digest.hex();
         let argv = ["/bin/sh", "treegate/run.sh", &key].map(String::from).into();
-        let action =
-            Action { argv, root, outputs: OUTPUTS, timeout: script.timeout(), may_be_cached };
+        let action = Action {
+            argv,
+            root,
+            outputs: OUTPUTS,
+            timeout: script.timeout(),
+            omits_timeout: lessons.omits_timeout,
+            may_be_cached,
+        };
         Ok((action, Inputs { commands, candidate, key }))
     }
 
@@ -111,10 +117,9 @@ impl Remote<'_> {
                 .variables_for(gate)
                 .cloned()
                 .chain([("TREEGATE_BASE".into(), base.to_string())]);
-            // These differ from run to run, so a pass could never be shared if every gate got them.
-            let of_run = of_run.filter(|(name, _)| {
-                !may_be_cached || has_git && name == "TREEGATE_BASE" || gate.asks_for(name)
-            });
+            // It differs from clone to clone, so a pass could never be shared if every gate got it.
+            let of_run =
+                of_run.filter(|(name, _)| name != "TREEGATE_BASE" || !may_be_cached || has_git);
             let text = |(name, value): (String, String)| (name, OsString::from(value));
             let passed =
                 gate.pass_env.iter().filter_map(|it| Some((it.clone(), std::env::var_os(it)?)));

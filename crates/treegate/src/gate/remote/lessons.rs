@@ -12,6 +12,7 @@ use crate::config::Gate;
 use crate::fs;
 use crate::ids::key_of;
 use crate::path::RepoPath;
+use crate::remote::Cluster;
 use crate::site::Site;
 
 /// The most paths that are put back after one command.
@@ -21,6 +22,9 @@ const MAX_RESTORED: usize = 1000;
 pub(super) struct Lessons {
     /// True if a command has started git, as a script or a makefile may.
     pub uses_git: bool,
+    /// True if the cluster has refused the action's time limit, so that its own has to do.
+    #[serde(default)]
+    pub omits_timeout: bool,
     /// By a command's position, the files of the candidate that it changes. They are put back after it.
     pub restored: BTreeMap<usize, BTreeSet<RepoPath>>,
     #[serde(skip)]
@@ -28,14 +32,20 @@ pub(super) struct Lessons {
 }
 
 impl Lessons {
-    pub fn of(site: &Site, setup: Option<&Gate>, gates: &[&Gate]) -> Self {
+    pub fn of(site: &Site, cluster: &Cluster, setup: Option<&Gate>, gates: &[&Gate]) -> Self {
         let lines: Vec<_> = setup.iter().chain(gates).map(|it| it.run.text()).collect();
-        let file = site.state.join("remote").join(format!("lessons-{}.json", key_of(&lines)));
+        let key = key_of(&(&cluster.settings.endpoint, lines));
+        let file = site.state.join("remote").join(format!("lessons-{key}.json"));
         Self { file: file.clone(), ..fs::read_json(&file).unwrap_or_default() }
     }
 
     pub fn learn_of_git(&mut self) {
         self.uses_git = true;
+        self.save();
+    }
+
+    pub fn learn_of_time_limit(&mut self) {
+        self.omits_timeout = true;
         self.save();
     }
 

@@ -24,7 +24,7 @@ use crate::event::{Emit, EventKind};
 use crate::ids::RunId;
 use crate::plan::GatePlan;
 use crate::pool::Preparation;
-use crate::remote::{Cluster, Finished, Session};
+use crate::remote::{Cluster, Executed, Finished, Session};
 use crate::report::{GateReport, GateStatus};
 use crate::site::Site;
 
@@ -64,7 +64,7 @@ impl<'a> Remote<'a> {
         session: &Session<'_>,
     ) -> Result<Vec<(String, GateReport)>> {
         let (mut lessons, mut left) =
-            (Lessons::of(self.site, self.setup().as_ref(), gates), MOST_LESSONS);
+            (Lessons::of(self.site, self.cluster, self.setup().as_ref(), gates), MOST_LESSONS);
         loop {
             let (action, inputs) = self.action(gates, &lessons, session)?;
             let (action, inputs) = (&session.prepare(action), &inputs);
@@ -78,7 +78,10 @@ impl<'a> Remote<'a> {
                 };
                 return Ok(report(&results)?.into_iter().map(cached).collect());
             }
-            let finished = session.execute(action)?;
+            let Executed::Finished(finished) = session.execute(action)? else {
+                lessons.learn_of_time_limit();
+                continue;
+            };
             if !lessons.uses_git && Results::have_missed_git(&finished) {
                 lessons.learn_of_git();
                 continue;

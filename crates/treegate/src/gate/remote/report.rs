@@ -134,6 +134,7 @@ impl Reporter<'_> {
             let names: Vec<_> = self.inputs.commands.iter().map(|it| it.gate.name.clone().into()).collect();
             format!(
                 "{} may lack a program that your machine has; `platform` under [remote] chooses its image. \
+                 Some clusters clear the image's variables, and the gate then needs its `PATH` in `env`. \
                  Gates that `needs` joins to a remote gate run there too. These were sent{}",
                 cluster.settings.endpoint,
                 listed(&names)

@@ -80,11 +80,9 @@ impl Command {
 
     fn lines(&self, number: usize) -> Vec<Vec<u8>> {
         let mut lines = vec![format!("before_{number}() {{ :").into_bytes()];
-        if let Some((tree, head)) = &self.git {
-            lines.push(format!("repair git update-ref --no-deref HEAD {head}").into());
-            lines
-                .push(format!("repair git read-tree {tree}; git update-index -q --refresh").into());
-        }
+        lines.extend(
+            self.git.iter().map(|(tree, head)| format!("show_in_git {head} {tree}").into()),
+        );
         let patterns = artifacts::patterns(&self.gate);
         lines.extend((!patterns.is_empty()).then(|| b"mark \"$own/began\"".into()));
         lines.push(format!("}}\nafter_{number}() {{ :").into());
@@ -106,7 +104,8 @@ impl Command {
             .map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
         // `env` would take a program with `=` in its name for one more variable, and succeed.
         let shell = ["/bin/sh", "-c", "exec \"$0\" \"$@\""].map(OsString::from);
-        let argv = shell.into_iter().chain(self.gate.run.argv()).map(OsString::into_encoded_bytes);
+        let gate = if self.is_setup { &self.gate } else { &self.gate.watched() };
+        let argv = shell.into_iter().chain(gate.run.argv()).map(OsString::into_encoded_bytes);
         let words = settings.into_iter().map(String::into_bytes);
         let words = words.chain([self.gate.dir.as_os_str().as_bytes().into(), b"--".into()]);
         let restored = || self.restored.iter().map(relative);

@@ -1,0 +1,83 @@
+//! Which of the variables that tell one run from another a plan's gates are given.
+//!
+//! Runs share a verdict only if their gates get the same variables. A gate therefore gets one of
+//! these only if something that it may run names it: its line, a file of the candidate, or a script
+//! that its line names. That is the same in a batch as it is alone, and so is the verdict.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::Judge;
+use crate::config::{self, Gate};
+use crate::error::Result;
+use crate::fs;
+use crate::ids::TreeId;
+use crate::path::RepoPath;
+use crate::plan::{GatePlan, OF_A_RUN};
+
+/// A larger file that a line names is no script.
+const LONGEST_SCRIPT: u64 = 1 << 20;
+
+/// The files of a tree that name a variable. It is kept so that only changed files are read again.
+#[derive(Default, Serialize, Deserialize)]
+struct Mentions {
+    tree: Option<TreeId>,
+    found: BTreeSet<(RepoPath, String)>,
+}
+
+impl Judge<'_> {
+    /// `plan` with only the variables that its gates may read when they judge `tree`.
+    pub(super) fn with_named_variables(&self, plan: &GatePlan, tree: &TreeId) -> Result<GatePlan> {
+        let in_tree = self.mentions_in(tree)?;
+        let scripts: Vec<_> = plan.gates().iter().flat_map(|gate| self.scripts_of(gate)).collect();
+        Ok(plan.keeping_variables(|name| {
+            in_tree.iter().any(|(_, word)| word == name)
+                || scripts.iter().any(|script| script.contains_str(name))
+        }))
+    }
+
+    fn mentions_in(&self, tree: &TreeId) -> Result<BTreeSet<(RepoPath, String)>> {
+        let (repo, file) = (&self.site.repo, self.site.state.join("mentions.json"));
+        let tree = self.preparation.visible(repo, tree)?;
+        let known: Mentions = fs::read_json(&file).unwrap_or_default();
+        if known.tree.as_ref() == Some(&tree) {
+            return Ok(known.found);
+        }
+        let (mut found, changed) = match repo.diff(known.tree.as_ref(), &tree) {
+            Ok(changed) => (known.found, changed),
+            // The earlier tree may have been pruned.
+            Err(_) => (BTreeSet::new(), repo.diff(None, &tree)?),
+        };
+        found.retain(|(path, _)| changed.binary_search_by(|it| it.path.cmp(path)).is_err());
+        let files = changed.into_iter().filter(|it| may_be_run(&it.path));
+        let files = files.filter_map(|it| Some((it.path, it.new?))).collect();
+        found.extend(repo.files_with_words(files, &OF_A_RUN)?);
+        let mentions = Mentions { tree: Some(tree), found };
+        // If this fails, the files are only read again.
+        let _ = fs::replace_json(&file, &mentions);
+        Ok(mentions.found)
+    }
+
+    /// The contents of this machine's files that the gate's line names, by path or through `PATH`.
+    fn scripts_of(&self, gate: &Gate) -> Vec<Vec<u8>> {
+        let (line, folder) = (gate.run.text(), self.site.repo.work_tree.join(&gate.dir));
+        let words = line.split(|it: char| it.is_whitespace() || ";&|()<>`'\"=".contains(it));
+        let places = |word: &str| {
+            let path = shellexpand::env(word).map_or(word.into(), |it| PathBuf::from(&*it));
+            [Some(fs::resolve(&path, &folder)), which::which(word).ok()]
+        };
+        let is_script = |path: &PathBuf| {
+            path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LONGEST_SCRIPT)
+        };
+        let files = words.filter(|word| !word.is_empty()).flat_map(places).flatten();
+        files.filter(is_script).filter_map(|path| std::fs::read(path).ok()).collect()
+    }
+}
+
+/// The settings and the documentation name the variables for other reasons.
+fn may_be_run(path: &RepoPath) -> bool {
+    path.as_path() != Path::new(config::FILE) && !path.as_bytes().ends_with(b".md")
+}

@@ -1,0 +1,51 @@
+//! Looking for words in files that are stored in git.
+
+use std::collections::BTreeMap;
+
+use bstr::ByteSlice;
+
+use super::command::{NO_LAZY_FETCH, unexpected};
+use super::{Entry, Mode, Repo};
+use crate::error::Result;
+use crate::ids::CommitId;
+use crate::path::RepoPath;
+
+impl Repo {
+    /// Each of the `files` that holds one of the `words`, once for each time that it does. A
+    /// submodule counts as one file.
+    pub fn files_with_words(
+        &self,
+        mut files: BTreeMap<RepoPath, Entry>,
+        words: &[&str],
+    ) -> Result<Vec<(RepoPath, String)>> {
+        let mut found = Vec::new();
+        for (path, entry) in files.iter().filter(|(_, entry)| entry.mode == Mode::Submodule) {
+            let Some(inner) = Repo::at(&self.work_tree.join(path.as_path())) else { continue };
+            let Ok(tree) = inner.tree_of(&CommitId(entry.id.clone())) else { continue };
+            let all =
+                inner.diff(None, &tree)?.into_iter().filter_map(|it| Some((it.path, it.new?)));
+            let inside = inner.files_with_words(all.collect(), words)?;
+            found.extend(inside.into_iter().map(|(_, word)| (path.clone(), word)));
+        }
+        files.retain(|_, entry| entry.mode != Mode::Submodule);
+        if files.is_empty() {
+            return Ok(found);
+        }
+        let tree = self.with_entries(&self.empty_tree()?, &files)?;
+        self.fetch_missing(&[&tree], Some(files.values().map(|it| &it.id)))?;
+        let git = self.git("grep").env(NO_LAZY_FETCH, "1");
+        let git =
+            git.args(["-z", "-o", "-I", "-F", "--no-color", "--no-line-number", "--no-column"]);
+        let git = git.args(words.iter().flat_map(|word| ["-e", word])).arg(tree.0.as_str());
+        let output = git.ask()?.1;
+        // Each match is "TREE:PATH", a NUL, the word and a line break.
+        let mut rest = &output[..];
+        while let Some((place, after)) = rest.split_once_str("\0") {
+            let parts = place.split_once_str(":").zip(after.split_once_str("\n"));
+            let ((_, path), (word, next)) = parts.ok_or_else(|| unexpected("grep", place))?;
+            found.push((RepoPath::new(path), word.to_str_lossy().into_owned()));
+            rest = next;
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,86 @@
+//! The repository's commit hooks: which there are, and where. They run only in a sandbox.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use rustix::fs::Access;
+
+use super::Repo;
+use crate::fs;
+use crate::path::RepoPath;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hook {
+    PreCommit,
+    PreMergeCommit,
+    PrepareCommitMsg,
+    CommitMsg,
+}
+
+pub(crate) struct Hooks {
+    pub folder: HooksFolder,
+    /// The hooks in that folder, each with the file that it really is.
+    pub files: Vec<(Hook, PathBuf)>,
+    /// The hooks that git's settings define, each with its command.
+    pub commands: Vec<(Hook, Vec<u8>)>,
+}
+
+pub(crate) enum HooksFolder {
+    /// By its path from the git dir that all worktrees share.
+    InGitDir(RepoPath),
+    InCheckout(RepoPath),
+    Elsewhere(PathBuf),
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::PreCommit => "pre-commit",
+            Self::PreMergeCommit => "pre-merge-commit",
+            Self::PrepareCommitMsg => "prepare-commit-msg",
+            Self::CommitMsg => "commit-msg",
+        })
+    }
+}
+
+impl Hooks {
+    pub fn has(&self, hook: Hook) -> bool {
+        self.has_file(hook) || self.commands.iter().any(|it| it.0 == hook)
+    }
+
+    pub fn has_file(&self, hook: Hook) -> bool {
+        self.files.iter().any(|it| it.0 == hook)
+    }
+}
+
+impl Repo {
+    /// It is `None` if `git commit` and `git merge` would run no hook before they commit.
+    pub fn commit_hooks(&self) -> Option<Hooks> {
+        let settings = self.settings();
+        let folder =
+            self.hooks_path().unwrap_or_else(|| fs::canonical(&self.common_dir.join("hooks")));
+        let (mut files, mut commands) = (Vec::new(), Vec::new());
+        for hook in [Hook::PreCommit, Hook::PreMergeCommit, Hook::PrepareCommitMsg, Hook::CommitMsg]
+        {
+            let file = folder.join(hook.to_string());
+            if file.is_file() && rustix::fs::access(&file, Access::EXEC_OK).is_ok() {
+                files.push((hook, fs::canonical(&file)));
+            }
+            for setting in settings.all.iter().filter(|it| it.value == hook.to_string()) {
+                if let Some((name, b"event")) = setting.parts("hook") {
+                    let command =
+                        settings.get(&format!("hook.{}.command", String::from_utf8_lossy(name)));
+                    commands.extend(command.map(|it| (hook, it.to_vec())));
+                }
+            }
+        }
+        let within =
+            |root: &PathBuf| folder.strip_prefix(fs::canonical(root)).ok().map(RepoPath::from_path);
+        let folder = match (within(&self.common_dir), within(&self.work_tree)) {
+            (Some(path), _) => HooksFolder::InGitDir(path),
+            (None, Some(path)) => HooksFolder::InCheckout(path),
+            (None, None) => HooksFolder::Elsewhere(folder),
+        };
+        (!files.is_empty() || !commands.is_empty()).then_some(Hooks { folder, files, commands })
+    }
+}
