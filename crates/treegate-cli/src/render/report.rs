@@ -172,6 +172,9 @@ pub fn verdict(report: &Report, optional: bool) -> String {
                 "an undo runs the gates only with --gated"
             }
             _ if report.no_gates => "gates were switched off",
+            true if report.outcome == Outcome::Held && report.sandbox.is_some() => {
+                "`apply` runs the gates"
+            }
             true => "there are no gates; add `--gate COMMAND`, or run `treegate init`",
             false => "every gate was skipped",
         };
