@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 
@@ -39,6 +40,16 @@ impl CancelToken {
     pub(crate) fn or(&self, other: &Self) -> Self {
         let inherited = [self.child().inherited, other.child().inherited].concat();
         Self { own: Arc::default(), inherited }
+    }
+
+    /// Waits for so long, unless it is cancelled first.
+    pub(crate) fn pause(&self, length: Duration) -> Result<()> {
+        let began = Instant::now();
+        while let Some(left) = length.checked_sub(began.elapsed()) {
+            self.check()?;
+            std::thread::sleep(left.min(Duration::from_millis(20)));
+        }
+        self.check()
     }
 
     pub(crate) fn check(&self) -> Result<()> {

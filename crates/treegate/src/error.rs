@@ -91,18 +91,22 @@ errors! {
         output: String,
     }
     /// An agent's service did not accept its login.
-    #[error("agent `{agent}` is not logged in, or its key was refused; start it by itself to log in\n{message}")]
+    #[error("agent `{agent}` is not logged in, or its key was refused; {cure}\n{message}")]
     AgentLogin = "agent_login" {
         /// The agent's name.
         agent: String,
+        /// What would let it log in.
+        cure: String,
         /// What it said.
         message: String,
     }
     /// An agent's service takes no more requests for now.
-    #[error("agent `{agent}` has reached a rate limit or used up its quota; go on later\n{message}")]
+    #[error("agent `{agent}` {reason}\n{message}")]
     RateLimited = "rate_limited" {
         /// The agent's name.
         agent: String,
+        /// Whether the limit is the account's or the service's, and what to do.
+        reason: String,
         /// What it said.
         message: String,
     }

@@ -10,17 +10,27 @@ FOLDER/script.json lists the model's turns, each of which is one of these:
     {"tool": NAME, "input": {...}}
     {"status": 401}
 
-The last turn is repeated. Each request that takes a turn is added to FOLDER/requests.jsonl.
+A turn that says something can give the API's own word for why it ended, as "stop". One with a
+status can have fields of the error, as "error". The last turn is repeated. Each request that
+takes a turn is added to FOLDER/requests.jsonl.
+
+It is also a token server that takes the refresh token REFRESH-N once, and answers with FRESH-N and
+the next refresh token. Each try is a line of FOLDER/refreshes. For an agent that cannot be given
+that server's address, it is an HTTPS proxy that answers everything itself, with FOLDER/../tls.pem.
+The model refuses the access token STALE.
 """
 
+import contextlib
 import fcntl
 import json
 import re
 import socket
+import ssl
 import struct
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -29,6 +39,7 @@ FOLDER = Path(sys.argv[1])
 TURNS = json.loads((FOLDER / "script.json").read_text())
 TOKENS_IN, TOKENS_OUT = 100, 10
 lock = threading.Lock()
+spent_tokens = set()
 
 
 def take_turn(request, headers):
@@ -44,6 +55,21 @@ def take_turn(request, headers):
     return json.loads(re.sub(r"\$(path|run)\b", lambda it: values[it[1]], json.dumps(turn))), number
 
 
+def refresh(token):
+    """Returns a status and an answer. Whoever comes too late hears of it before the winner does."""
+    with lock:
+        is_good = token.startswith("REFRESH-") and token not in spent_tokens
+        spent_tokens.add(token)
+        with (FOLDER / "refreshes").open("a") as file:
+            print(token, "taken" if is_good else "refused", file=file)
+    time.sleep(0.3 if is_good else 0.2)
+    if not is_good:
+        return 400, {"error": "invalid_grant", "code": "refresh_token_reused"}
+    number = int(token.removeprefix("REFRESH-"))
+    tokens = {"access_token": f"FRESH-{number}", "refresh_token": f"REFRESH-{number + 1}"}
+    return 200, {**tokens, "expires_in": 28800, "scope": "user:inference user:profile"}
+
+
 def anthropic(turn, number):
     if "say" in turn:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": turn["say"]}
@@ -56,7 +82,7 @@ def anthropic(turn, number):
         delta = {"type": "input_json_delta", "partial_json": json.dumps(turn["input"])}
     usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": []}
-    reason = "end_turn" if "say" in turn else "tool_use"
+    reason = turn.get("stop", "end_turn" if "say" in turn else "tool_use")
     return [
         {"type": "message_start", "message": {**message, "model": "claude-sonnet-4-5", "usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -92,7 +118,8 @@ def openai_chat(turn, number):
         text += f"\n\n{turn['write']}\n```\n{turn['text']}```\n"
     if "shell" in turn:
         text += f"\n\n```bash\n{turn['shell']}\n```\n"
-    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    message = {"role": "assistant", "content": text}
+    choice = {"index": 0, "message": message, "finish_reason": turn.get("stop", "stop")}
     usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT}
     return {"id": f"chat_{number}", "object": "chat.completion", "choices": [choice], "usage": usage}
 
@@ -107,7 +134,7 @@ def google(turn, _number):
         part = {"text": turn["say"]}
     usage = {"promptTokenCount": TOKENS_IN, "candidatesTokenCount": TOKENS_OUT}
     usage["totalTokenCount"] = TOKENS_IN + TOKENS_OUT
-    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": turn.get("stop", "STOP")}
     return [{"candidates": [candidate], "usageMetadata": usage}]
 
 
@@ -118,25 +145,46 @@ APIS = {
     ":streamGenerateContent": google,
 }
 ERRORS = {
+    400: {"type": "invalid_request_error", "message": "bad request", "status": "INVALID_ARGUMENT"},
     401: {"type": "authentication_error", "message": "invalid key", "status": "UNAUTHENTICATED"},
     429: {"type": "rate_limit_error", "message": "too many requests", "status": "RESOURCE_EXHAUSTED"},
+    503: {"type": "server_error", "message": "try again later", "status": "UNAVAILABLE"},
+    529: {"type": "overloaded_error", "message": "Overloaded", "status": "UNAVAILABLE"},
 }
 
 
 class Model(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(FOLDER.parent / "tls.pem")
+        with contextlib.suppress(OSError), context.wrap_socket(self.connection, server_side=True) as inner:
+            Model(inner, self.client_address, self.server)
+
+    def do_GET(self):
+        self.answer(404, {})
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.path.endswith("/oauth/token"):
+            return self.answer(*refresh(re.search(r'refresh_token(?:": ?"|=)([\w-]*)', body.decode())[1]))
         api = next((it for end, it in APIS.items() if self.path.split("?")[0].endswith(end)), None)
         if api is None:
             return self.answer(404, {})
+        if self.headers.get("Authorization", "").endswith("STALE"):
+            return self.refuse({"status": 401})
         request = json.loads(body)
         # An agent also asks for titles and the like, and offers no tools for those.
         is_main = request.get("tools") or api is openai_chat
         turn, number = take_turn(request, self.headers) if is_main else ({"say": "ok"}, 0)
         if "status" in turn:
-            error = {**ERRORS[turn["status"]], "code": turn["status"]}
-            return self.answer(turn["status"], {"type": "error", "error": error})
+            return self.refuse(turn)
         self.answer(200, api(turn, number))
+
+    def refuse(self, turn):
+        error = {**ERRORS[turn["status"]], "code": turn["status"], **turn.get("error", {})}
+        self.answer(turn["status"], {"type": "error", "error": error})
 
     def answer(self, status, value):
         kind, text = "application/json", json.dumps(value)

@@ -2,7 +2,7 @@
 //! among them.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
 
@@ -14,6 +14,15 @@ use crate::process::shell_quote;
 
 const ARGS: &str = "{args}";
 const PROMPT_FILE: &str = "{prompt_file}";
+
+/// How a start of an agent comes by its conversation.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Opening {
+    New,
+    Resume,
+    /// From this transcript, whose path begins in the first state folder.
+    Import(PathBuf),
+}
 
 /// What the placeholders stand for. The paths are those by which the agent knows them.
 pub(crate) struct Places<'a> {
@@ -35,13 +44,20 @@ pub(crate) struct Command {
 impl Agent {
     pub fn command(
         &self,
-        resumes: bool,
+        opening: &Opening,
         is_confined: bool,
         places: &Places<'_>,
     ) -> Result<Command> {
         let (own, state) = (&self.definition, self.state_folders()?);
         let state = places.state.or(state.first().map(|it| &**it));
         let text = |path: &Path| path.to_string_lossy().into_owned();
+        let (program, transcript) = match opening {
+            Opening::New => (own.run.as_ref(), None),
+            Opening::Resume => (own.resume.as_ref(), None),
+            Opening::Import(file) => {
+                (own.import.as_ref().map(|it| &it.run), state.map(|it| it.join(file)))
+            }
+        };
         let (names, values): (Vec<_>, Vec<_>) = [
             (PROMPT_FILE, text(places.prompt_file)),
             ("{conversation}", places.conversation.to_string()),
@@ -49,6 +65,7 @@ impl Agent {
             ("{scratch}", text(places.scratch)),
             ("{state}", state.map(text).unwrap_or_default()),
             ("{state_parent}", state.and_then(Path::parent).map(text).unwrap_or_default()),
+            ("{transcript}", transcript.as_deref().map(text).unwrap_or_default()),
             (ARGS, String::new()),
         ]
         .into_iter()
@@ -60,7 +77,6 @@ impl Agent {
             if is_confined { &own.confined } else { &own.unconfined }.clone().unwrap_or_default();
         let args = [own.args.clone(), extra.args].concat();
         let env: Vec<_> = own.env.iter().chain(&extra.env).collect();
-        let program = if resumes { &own.resume } else { &own.run }.as_ref();
         let program = program
             .ok_or_else(|| Error::config(format!("agent `{}` has no command", self.name)))?;
         let filled = match program {

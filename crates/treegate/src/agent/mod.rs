@@ -4,10 +4,14 @@ mod command;
 mod login;
 mod output;
 mod state;
+mod verdict;
 
-pub(crate) use command::Places;
-pub(crate) use output::{Said, Transcript, Trouble};
+pub(crate) use command::{Opening, Places};
+pub(crate) use login::StoredLogin;
+pub(crate) use output::{Failure, Said, Transcript, Trouble};
 pub(crate) use state::{Means, State, carry_over};
+
+use std::path::Path;
 
 use crate::config::{Catalogue, Config, Definition, Program, nearest};
 use crate::error::{Error, Result};
@@ -58,8 +62,9 @@ impl Agent {
         self.definition.leaves.iter().flatten().map(|it| RepoPath::new(it.trim_matches('/')))
     }
 
-    pub fn transcript(&self) -> Transcript {
-        Transcript::new(self.definition.output.unwrap_or_default())
+    /// `root` is the path by which it knows the project.
+    pub fn transcript(&self, root: &Path, is_confined: bool) -> Transcript {
+        Transcript::new(self.definition.output.unwrap_or_default(), root.to_owned(), is_confined)
     }
 
     /// A program that is given by its path may be in the slot alone, so it is not looked for.

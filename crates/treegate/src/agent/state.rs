@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Agent;
-use super::login::Login;
+use super::login::{LoginFile, RefreshLock, StoredLogin};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
 use crate::fs::{self, CopyRules, Dir};
+use crate::history::ConversationId;
 use crate::path::RepoPath;
 use crate::sandbox::{Access, Overlay, Policy};
 
@@ -37,7 +38,10 @@ pub(crate) struct State {
     pub rules: Policy,
     /// Where it finds its first state folder, if that is not the usual place.
     pub moved_to: Option<PathBuf>,
-    logins: Vec<Login>,
+    /// The variable that tells it where its login is, if it needs one.
+    pub variable: Option<(String, PathBuf)>,
+    logins: Vec<LoginFile>,
+    refresh_lock: Option<RefreshLock>,
     stand_ins: Vec<PathBuf>,
     own: Vec<glob::Pattern>,
     layers: PathBuf,
@@ -50,11 +54,54 @@ impl Agent {
 
     /// Whether it can keep a login in a file, and has none there.
     pub fn lacks_login_file(&self) -> bool {
-        let (names, folders) =
-            (self.definition.login.iter().flatten(), self.state_folders().unwrap_or_default());
-        let files: Vec<_> =
-            names.flat_map(|name| folders.iter().map(move |it| it.join(name))).collect();
+        let files = self.files_of(self.definition.login.iter().flatten());
         !files.is_empty() && !files.iter().any(|file| file.exists())
+    }
+
+    /// Returns when it may start without racing another agent for a refresh.
+    pub fn await_login(&self, cancel: &CancelToken) -> Result<StoredLogin> {
+        StoredLogin::await_turn(self.files_of(self.secrets()), cancel)
+    }
+
+    /// The names of the files that are kept equal to the real ones.
+    fn secrets(&self) -> impl Iterator<Item = &String> + Clone {
+        self.definition.login.iter().chain(&self.definition.tokens).flatten()
+    }
+
+    fn files_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> Vec<PathBuf> {
+        let mut folders = self.state_folders().unwrap_or_default();
+        if let Some(first) = folders.first_mut() {
+            *first = self.login_folder(first);
+        }
+        names.flat_map(|name| folders.iter().map(move |it| it.join(name))).collect()
+    }
+
+    /// The user may keep the login apart from the `first` state folder.
+    fn login_folder(&self, first: &Path) -> PathBuf {
+        let given = self.definition.refresh_lock.as_ref().and_then(|lock| {
+            let own = self.definition.env.get(&lock.variable).map(Into::into);
+            own.or_else(|| std::env::var_os(&lock.variable))
+        });
+        given.map(PathBuf::from).filter(|it| it.is_absolute()).unwrap_or_else(|| first.to_owned())
+    }
+
+    /// Finds the transcript of the conversation `id`, from the agent's first state folder. If it is
+    /// confined, that is in the run's own `folder`.
+    pub fn find_transcript(
+        &self,
+        id: &ConversationId,
+        folder: &Path,
+        means: Option<Means>,
+    ) -> Option<PathBuf> {
+        let short: String = id.to_string().chars().take(8).collect();
+        let pattern = self.definition.import.as_ref()?.file.replace("{short}", &short);
+        let real = self.state_folders().ok()?.into_iter().next()?;
+        let means = means.filter(|_| self.definition.login.is_some());
+        let state = means.map_or(real.clone(), |it| stand_in_for(&real, 0, folder, it));
+        let pattern = format!("{}/{pattern}", glob::Pattern::escape(state.to_str()?));
+        let found = glob::glob(&pattern).ok()?.flatten();
+        let largest = found.max_by_key(|it| it.metadata().map_or(0, |it| it.len()))?;
+        largest.strip_prefix(&state).ok().map(Path::to_owned)
     }
 
     /// They can have `~` and variables, and otherwise start in the home folder.
@@ -82,13 +129,11 @@ impl State {
                     .create(real)
                     .at("create", real)?;
             }
-            let Some(login) = &definition.login else {
+            if definition.login.is_none() {
                 state.rules.set(real, Access::Write);
                 continue;
-            };
-            let mut stand_in = folder.join(format!("state-{number}"));
-            // Some agents can be told only of the folder above theirs.
-            stand_in.extend(real.file_name().filter(|_| means == Means::Links));
+            }
+            let stand_in = stand_in_for(real, number, folder, means);
             fs::own_dir(&stand_in)?;
             state.clear(&stand_in)?;
             if means == Means::Links {
@@ -100,25 +145,52 @@ impl State {
             state.stand_ins.push(stand_in.clone());
             for entry in fs::list(real) {
                 let name = entry.file_name().unwrap_or_default();
-                if !state.is_own(name.as_bytes()) && !login.iter().any(|it| name == &**it) {
+                if !state.is_own(name.as_bytes()) && !agent.secrets().any(|it| name == &**it) {
                     state.show(&entry, &stand_in.join(name), means)?;
                 }
             }
-            let copies = agent.paths(&definition.copy)?;
-            for file in copies.iter().filter(|it| number == 0 && it.is_file()) {
-                let name = file.file_name().unwrap_or_default();
-                std::fs::copy(file, stand_in.join(name)).at("copy", file)?;
+            let home = if number == 0 { agent.login_folder(real) } else { real.clone() };
+            let secrets =
+                agent.secrets().map(|it| LoginFile::new(home.join(it), stand_in.join(it)));
+            state.logins.extend(secrets);
+            if number == 0 {
+                state.copy_settings(agent, &stand_in)?;
+                state.guard_refresh(agent, &home, &stand_in)?;
             }
-            state
-                .logins
-                .extend(login.iter().map(|name| Login::new(real.join(name), stand_in.join(name))));
         }
-        state.exchange_logins().map(|()| state)
+        state.tend_logins().map(|()| state)
     }
 
-    /// Passes on a login that was refreshed, inside the confinement or outside.
-    pub fn exchange_logins(&mut self) -> Result<()> {
-        self.logins.iter_mut().try_for_each(Login::exchange)
+    /// Passes on a login that was refreshed, inside the confinement or outside. While the agent runs,
+    /// this is to be called many times a second.
+    pub fn tend_logins(&mut self) -> Result<()> {
+        let mut exchange = || self.logins.iter_mut().try_for_each(LoginFile::exchange);
+        match &mut self.refresh_lock {
+            Some(lock) => lock.tend(exchange),
+            None => exchange(),
+        }
+    }
+
+    fn copy_settings(&mut self, agent: &Agent, stand_in: &Path) -> Result<()> {
+        for file in agent.paths(&agent.definition.copy)?.iter().filter(|it| it.is_file()) {
+            let copy = stand_in.join(file.file_name().unwrap_or_default());
+            std::fs::copy(file, &copy).at("copy", file)?;
+            for login in &mut self.logins {
+                login.follow_account(file.clone(), copy.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// The agent is told of its stand-in by the real path, beside which it can read and not write.
+    fn guard_refresh(&mut self, agent: &Agent, real: &Path, stand_in: &Path) -> Result<()> {
+        let Some(lock) = &agent.definition.refresh_lock else { return Ok(()) };
+        let stand_in = fs::canonical(stand_in);
+        self.refresh_lock = Some(RefreshLock::new(real, &stand_in, &lock.name)?);
+        self.rules.set(&stand_in.with_file_name(""), Access::Read);
+        self.rules.set(&stand_in, Access::Write);
+        self.variable = Some((lock.variable.clone(), stand_in));
+        Ok(())
     }
 
     /// Shows an `entry` of a real state folder. If it is a small file, its `copy` is made.
@@ -168,6 +240,14 @@ impl Drop for State {
         self.stand_ins.iter().for_each(|it| _ = self.clear(it));
         let _ = fs::remove_all(&self.layers);
     }
+}
+
+/// The stand-in for the `real` state folder with that `number`, in the run's own `folder`.
+fn stand_in_for(real: &Path, number: usize, folder: &Path, means: Means) -> PathBuf {
+    let mut stand_in = folder.join(format!("state-{number}"));
+    // Some agents can be told only of the folder above theirs.
+    stand_in.extend(real.file_name().filter(|_| means == Means::Links));
+    stand_in
 }
 
 /// Gives a run's `own` folder what an `earlier` run has kept of its conversation. Two runs can

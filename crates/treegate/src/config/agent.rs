@@ -22,6 +22,8 @@ pub(crate) struct Definition {
     pub run: Option<Program>,
     /// Goes on with the conversation that `{conversation}` names.
     pub resume: Option<Program>,
+    /// How it takes up a conversation that `resume` cannot find, because that began in another folder.
+    pub import: Option<Import>,
     /// More arguments, which stand where the command has `{args}`. They add to the preset's.
     pub args: Vec<String>,
     /// Variables to set for it. They add to the preset's.
@@ -33,6 +35,11 @@ pub(crate) struct Definition {
     /// The files in a state folder that hold its login. With this key, nothing else that it writes
     /// there reaches the real folder.
     pub login: Option<Vec<String>>,
+    /// The files in a state folder that hold its tokens for other services, such as MCP servers. They
+    /// are kept as a login is.
+    pub tokens: Option<Vec<String>>,
+    /// How it keeps its sessions from refreshing one login at once, if it does so as Claude Code does.
+    pub refresh_lock: Option<RefreshLock>,
     /// The names in a state folder that start empty and stay with the conversation, as glob patterns.
     pub own: Option<Vec<String>>,
     /// Files from elsewhere of which it gets a copy in its first state folder.
@@ -47,6 +54,27 @@ pub(crate) struct Definition {
     pub unconfined: Option<Additions>,
     /// The command that installs it, for error messages.
     pub install: Option<String>,
+}
+
+/// How an agent takes up a conversation from its transcript.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Import {
+    /// The transcript, as a glob pattern from the first state folder. `{short}` stands for the first
+    /// eight characters of the conversation's id.
+    pub file: String,
+    /// Goes on with the conversation in the file that `{transcript}` names.
+    pub run: Program,
+}
+
+/// The lock that an agent takes before it refreshes its login.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RefreshLock {
+    /// The folder that it makes beside its login, as a lock.
+    pub name: String,
+    /// The variable that tells it in which folder its login is.
+    pub variable: String,
 }
 
 /// What an agent gets only when it is confined, or only when it is not.
@@ -125,7 +153,8 @@ impl Definition {
         let is_plain = |file: &String| !file.contains('/') && !["", ".", ".."].contains(&&**file);
         let mut additions = self.confined.iter().chain(&self.unconfined);
         let has_args = !self.args.is_empty() || additions.any(|it| !it.args.is_empty());
-        let mut commands = self.run.iter().chain(&self.resume);
+        let import = self.import.as_ref().map(|it| &it.run);
+        let mut commands = self.run.iter().chain(&self.resume).chain(import);
         Some(match &self.like {
             Some(like) if is_unknown => {
                 format!("`{like}` is no preset{}", nearest(like, presets.iter().map(|it| &**it)))
@@ -137,6 +166,12 @@ impl Definition {
             }
             _ if !self.login.iter().flatten().all(is_plain) => {
                 "`login` takes the names of files that are directly in a state folder".into()
+            }
+            _ if !self.tokens.iter().flatten().all(is_plain) => {
+                "`tokens` takes the names of files that are directly in a state folder".into()
+            }
+            _ if !self.refresh_lock.iter().all(|it| is_plain(&it.name)) => {
+                "the `name` of `refresh_lock` is that of a folder directly beside the login".into()
             }
             _ => {
                 let wrong =
@@ -150,12 +185,16 @@ impl Definition {
         Self {
             like: None,
             run: self.run.or(preset.run),
+            // The preset's command would pass over a wrapper that this one's commands start.
+            import: self.import.or(preset.import.filter(|_| self.resume.is_none())),
             resume: self.resume.or(preset.resume),
             args: [preset.args, self.args].concat(),
             env: preset.env.into_iter().chain(self.env).collect(),
             output: self.output.or(preset.output),
             state: self.state.or(preset.state),
             login: self.login.or(preset.login),
+            tokens: self.tokens.or(preset.tokens),
+            refresh_lock: self.refresh_lock.or(preset.refresh_lock),
             own: self.own.or(preset.own),
             copy: self.copy.or(preset.copy),
             readable: self.readable.or(preset.readable),

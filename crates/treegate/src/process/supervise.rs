@@ -58,7 +58,7 @@ pub(crate) enum Streams<'a> {
     },
     /// No input and no terminal; output goes to the log.
     Log(&'a Log<'a>),
-    /// No terminal; the input is a file, and each line of output is handed to `read`.
+    /// No terminal; the input is a file, and the output is handed to `read` in whole lines.
     Lines { input: &'a Path, read: &'a (dyn Fn(Stream, &str) + Sync) },
 }
 

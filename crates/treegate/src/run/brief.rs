@@ -52,7 +52,7 @@ fn rules(run: &Frozen) -> String {
             let _ = writeln!(text, "- {name}`{line}`{notes}");
         }
         if which::which("treegate").is_ok() {
-            text += "The command `treegate check` runs them on your work so far.\n";
+            text += "The command `treegate check` runs them on your work so far. Give it as long as they take.\n";
         }
         text += "\n";
     }

@@ -1,15 +1,19 @@
 //! An agent as the worker: each attempt is the next message of one conversation.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::brief;
 use super::frozen::Frozen;
 use super::launch::{Program, failure_of, launch, open_log};
+use super::narrator::Narrator;
 use super::working::Working;
-use crate::agent::{self, Agent, Means, Places, Said, State, Transcript, Trouble};
-use crate::error::{Error, Result};
+use crate::agent::{
+    self, Agent, Failure, Means, Opening, Places, State, StoredLogin, Transcript, Trouble,
+};
+use crate::error::{Context, Error, Result};
 use crate::event::EventKind;
 use crate::fs;
 use crate::history::{Conversation, ConversationId, Usage};
@@ -18,7 +22,12 @@ use crate::process::{Exit, Log, Stream, Streams};
 use crate::report::AgentReport;
 use crate::sandbox::Access;
 
-const LOGIN_PERIOD: Duration = Duration::from_millis(100);
+/// What `{conversation_folder}` names, in the run's own folder.
+const FILES: &str = "files";
+const LOGIN_PERIOD: Duration = Duration::from_millis(50);
+/// How long a message waits each time before it goes to a busy service again.
+const PAUSES: [Duration; 3] =
+    [Duration::from_secs(2), Duration::from_secs(10), Duration::from_secs(30)];
 
 #[derive(Clone)]
 pub(crate) struct Dialogue {
@@ -28,6 +37,27 @@ pub(crate) struct Dialogue {
     conversation: Option<Conversation>,
     /// What this run has used.
     spent: Usage,
+}
+
+/// How one start of the agent has ended.
+struct Reply {
+    exit: Exit,
+    heard: Transcript,
+    failure: Option<Failure>,
+    /// True if its login was refused, and another session has refreshed that meanwhile.
+    has_newer_login: bool,
+}
+
+impl Reply {
+    /// Whether it has failed before the model answered, for a reason that may lie in the conversation.
+    fn is_unanswered(&self) -> bool {
+        let has_failed = match self.failure {
+            Some(Failure::Error(_)) => true,
+            Some(_) => false,
+            None => matches!(self.exit, Exit::Code(1..)),
+        };
+        has_failed && self.heard.shows_answers() && !self.heard.has_answered
+    }
 }
 
 impl Dialogue {
@@ -45,99 +75,203 @@ impl Dialogue {
     /// Makes one attempt, and returns the agent's summary of its work.
     pub(super) fn speak(&mut self, working: &Working) -> Result<Option<String>> {
         let run = &working.run;
-        let (log, folder) = (open_log(working)?, run.slots.pool.conversation(run.id()));
+        let log = open_log(working)?;
         let is_confined = run.confinement.is_some();
         self.conversation.take_if(|it| it.is_confined != is_confined || !self.agent.can_resume());
-        fs::own_dir(&folder)?;
-        if let Some(earlier) = self.conversation.as_ref().filter(|it| it.kept_by != *run.id()) {
-            let kept = run.slots.pool.conversation(&earlier.kept_by);
-            if !kept.exists() || agent::carry_over(&kept, &folder, run.cancel()).is_err() {
-                self.give_up_conversation(working, &folder)?;
+        fs::own_dir(&folder_of(run))?;
+        self.fetch_conversation(working)?;
+        let reply = match self.conversation.clone() {
+            Some(earlier) => self.resume(working, &log, earlier)?,
+            None => self.deliver(working, &log, Opening::New)?,
+        };
+        run.cancel().check()?;
+        match (reply.exit, reply.failure) {
+            (Exit::Code(0), None) => Ok(reply.heard.summary()),
+            (Exit::TimedOut, _) | (_, None) => {
+                Err(failure_of(working, reply.exit, &log.excerpt()?))
             }
+            (_, Some(failure)) => Err(self.agent.error(failure, is_confined, &log.excerpt()?)),
         }
-        let is_resumed = self.conversation.is_some();
-        let (mut exit, mut heard) = self.start(working, &log, &folder)?;
-        let has_failed = matches!(exit, Exit::Code(1..)) && heard.trouble().is_none();
-        if is_resumed && has_failed && heard.shows_answers() && !heard.has_answered {
-            self.give_up_conversation(working, &folder)?;
-            (exit, heard) = self.start(working, &log, &folder)?;
-        }
-        self.verdict(working, exit, &heard, &log).map(|()| heard.summary())
     }
 
-    fn give_up_conversation(&mut self, working: &Working, folder: &Path) -> Result<()> {
+    /// Copies the conversation's files from the run that has them.
+    fn fetch_conversation(&mut self, working: &Working) -> Result<()> {
+        let run = &working.run;
+        let Some(earlier) = self.conversation.as_ref().filter(|it| it.kept_by != *run.id()) else {
+            return Ok(());
+        };
+        let kept = run.slots.pool.conversation(&earlier.kept_by);
+        if !kept.exists() || agent::carry_over(&kept, &folder_of(run), run.cancel()).is_err() {
+            run.cancel().check()?;
+            self.leave_conversation(working);
+        }
+        Ok(())
+    }
+
+    /// Sends the message into the `earlier` conversation. If that cannot be done, a new one begins. It
+    /// takes the place of the earlier one only once the model has answered in it.
+    fn resume(&mut self, working: &Working, log: &Log<'_>, earlier: Conversation) -> Result<Reply> {
+        let folder = folder_of(&working.run);
+        let reply = self.deliver(working, log, Opening::Resume)?;
+        if !reply.is_unanswered() {
+            return Ok(reply);
+        }
+        let transcript = self.agent.find_transcript(&earlier.id, &folder, means(&working.run));
+        if transcript.is_none() {
+            working.run.cancel().pause(PAUSES[0])?;
+        }
+        let reply =
+            self.deliver(working, log, transcript.map_or(Opening::Resume, Opening::Import))?;
+        if !reply.is_unanswered() {
+            return Ok(reply);
+        }
+
+        let files = folder.join(FILES);
+        let aside = folder.join(format!("{FILES}-{}", ConversationId::random()));
+        std::fs::rename(&files, &aside).at("move", &files)?;
+        let left = self.conversation.clone();
+        self.leave_conversation(working);
+        let reply = self.deliver(working, log, Opening::New);
+        if self.conversation.is_none() {
+            fs::remove_all(&files)?;
+            std::fs::rename(&aside, &files).at("move", &aside)?;
+            self.conversation = left;
+            self.record(working, None);
+        }
+        reply
+    }
+
+    fn leave_conversation(&mut self, working: &Working) {
         self.conversation = None;
         working.run.events().warn(format!(
             "agent `{}` could not resume its conversation, so it starts a new one with all the prompts",
             self.agent.name
         ));
-        fs::remove_all(folder).and_then(|()| fs::own_dir(folder))
     }
 
-    /// Starts the agent once, with the next message. `folder` keeps the conversation's files.
-    fn start(
-        &mut self,
+    /// Sends the message, and sends it again for as long as that is likely to help.
+    fn deliver(&mut self, working: &Working, log: &Log<'_>, mut opening: Opening) -> Result<Reply> {
+        let mut pauses = PAUSES.into_iter();
+        let mut was_silent = false;
+        loop {
+            let reply = self.start(working, log, &opening)?;
+            if reply.heard.has_answered && self.agent.can_resume() {
+                opening = Opening::Resume;
+            }
+            let (reason, pause) = match (&reply.failure, reply.exit) {
+                (_, Exit::TimedOut | Exit::Cancelled) => return Ok(reply),
+                (Some(Failure::Service(Trouble::Busy, _)), _) => {
+                    ("its service is busy", pauses.next())
+                }
+                _ if reply.has_newer_login => {
+                    ("its login has been refreshed", pauses.next().map(|_| Duration::ZERO))
+                }
+                // A model that has done its work sometimes has nothing to add, until it is asked.
+                (Some(Failure::Silent), _) if reply.heard.has_answered && !was_silent => {
+                    was_silent = true;
+                    ("it gave no answer", Some(Duration::ZERO))
+                }
+                _ => return Ok(reply),
+            };
+            let is_in_time =
+                |it: &Duration| working.deadline.is_none_or(|end| Instant::now() + *it < end);
+            let Some(pause) = pause.filter(is_in_time) else { return Ok(reply) };
+            let when =
+                if pause.is_zero() { String::new() } else { format!(" in {} s", pause.as_secs()) };
+            let line = format!("ask the agent again{when}, because {reason}");
+            working.run.events().emit(EventKind::Activity { line });
+            working.run.cancel().pause(pause)?;
+        }
+    }
+
+    /// Starts the agent once, with the next message.
+    fn start(&mut self, working: &Working, log: &Log<'_>, opening: &Opening) -> Result<Reply> {
+        let run = &working.run;
+        let mut login = self.agent.await_login(run.cancel())?;
+        let id = self.conversation.as_ref().map_or_else(ConversationId::random, |it| it.id.clone());
+        let (exit, mut heard) = self.listen(working, log, opening, &id, &mut login)?;
+        heard.has_answered |= !heard.shows_answers() && exit == Exit::Code(0);
+        *self = self.after(working, &id, &heard);
+        self.record(working, heard.summary());
+        let failure = heard.failure(exit != Exit::Code(0));
+        let is_refused =
+            matches!(failure, Some(Failure::Service(Trouble::LoginRefused | Trouble::NoLogin, _)));
+        let has_newer_login = is_refused && login.was_renewed(run.cancel())?;
+        Ok(Reply { exit, heard, failure, has_newer_login })
+    }
+
+    /// Runs the agent's program, and looks after its `login` meanwhile.
+    fn listen(
+        &self,
         working: &Working,
         log: &Log<'_>,
-        folder: &Path,
+        opening: &Opening,
+        id: &ConversationId,
+        login: &mut StoredLogin,
     ) -> Result<(Exit, Transcript)> {
         let (run, lease) = (&working.run, working.lease());
-        let (is_confined, files) = (run.confinement.is_some(), folder.join("files"));
-        let (scratch, prompt_file) =
-            (lease.tmp_as_seen(run.worker_has_mounts()), lease.tmp().join("prompt.md"));
+        let is_confined = run.confinement.is_some();
+        let folder = folder_of(run);
+        let files = folder.join(FILES);
+        let scratch = lease.tmp_as_seen(run.worker_has_mounts());
+        let prompt_file = lease.tmp().join("prompt.md");
         [&files, &lease.tmp()].into_iter().try_for_each(|it| fs::own_dir(it))?;
         fs::replace(&prompt_file, self.message(working).as_bytes())?;
-        let id = self.conversation.as_ref().map_or_else(ConversationId::random, |it| it.id.clone());
         let seen_files = if run.worker_has_mounts() {
             scratch.with_file_name("conversation")
         } else {
             files.clone()
         };
-        let means = || match run.worker_has_mounts() {
-            true if run.slots.pool.can_layer(&run.runtime.backends) => Means::Layers,
-            true => Means::Mounts,
-            false => Means::Links,
-        };
-        let state = is_confined.then(|| State::open(&self.agent, folder, means())).transpose()?;
+        let state = means(run).map(|it| State::open(&self.agent, &folder, it)).transpose()?;
         let mut state = state.unwrap_or_default();
         let places = Places {
             prompt_file: &scratch.join("prompt.md"),
-            conversation: &id,
+            conversation: id,
             conversation_folder: &seen_files,
             scratch: &scratch,
             state: state.moved_to.as_deref(),
         };
-        let command = self.agent.command(self.conversation.is_some(), is_confined, &places)?;
+        let mut command = self.agent.command(opening, is_confined, &places)?;
+        command.env.extend(state.variable.clone().map(|(name, folder)| (name, folder.into())));
         let mut rules = state.rules.clone();
         rules.show(&files, &seen_files, Access::Write);
 
-        let (transcript, cancel) = (Mutex::new(self.agent.transcript()), run.cancel().child());
-        let root = format!("{}/", working.root().display());
-        let read = |stream: Stream, line: &str| {
+        let transcript = Mutex::new(self.agent.transcript(working.root(), is_confined));
+        let narrator = Mutex::new(Narrator::new(log, run.events()));
+        let has_answered = AtomicBool::new(false);
+        let cancel = run.cancel().child();
+        let read = |stream: Stream, lines: &str| {
             let mut heard = transcript.lock().unwrap_or_else(PoisonError::into_inner);
-            let had_answered = heard.has_answered;
-            heard.read(stream, line).into_iter().for_each(|said| tell(working, log, said, &root));
+            narrator
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .tell(&heard.read(stream, lines));
             // From here on, the conversation can be resumed even if treegate is killed.
-            if heard.has_answered && !had_answered {
-                self.after(working, &id, &heard).record(working, None);
+            if heard.has_answered && !has_answered.swap(true, Ordering::Relaxed) {
+                self.after(working, id, &heard).record(working, None);
             }
             heard.is_stuck.then(|| cancel.cancel());
+        };
+        // The time-out is that of the whole attempt, however many starts it takes.
+        let is_late = || working.deadline.is_some_and(|it| Instant::now() > it);
+        let tend = || {
+            let _ = state.tend_logins();
+            login.tend(has_answered.load(Ordering::Relaxed));
+            is_late().then(|| cancel.cancel());
         };
         let input: PathBuf = if command.reads_input { prompt_file } else { "/dev/null".into() };
         let streams = Streams::Lines { input: &input, read: &read };
         let program =
             Program { argv: &command.argv, env: command.env, streams, rules, cancel: &cancel };
-        let exit =
-            meanwhile(LOGIN_PERIOD, || _ = state.exchange_logins(), || launch(working, program));
-        if let Err(error) = state.exchange_logins() {
+        let exit = meanwhile(LOGIN_PERIOD, tend, || launch(working, program));
+        if let Err(error) = state.tend_logins() {
             run.events().warn(format!("the agent's refreshed login was not saved: {error}"));
         }
-        let (exit, mut heard) =
-            (exit?, transcript.into_inner().unwrap_or_else(PoisonError::into_inner));
-        heard.has_answered |= !heard.shows_answers() && exit == Exit::Code(0);
-        *self = self.after(working, &id, &heard);
-        self.record(working, heard.summary());
-        Ok((exit, heard))
+        let exit = match exit? {
+            Exit::Cancelled if is_late() => Exit::TimedOut,
+            exit => exit,
+        };
+        Ok((exit, transcript.into_inner().unwrap_or_else(PoisonError::into_inner)))
     }
 
     fn message(&self, working: &Working) -> String {
@@ -176,57 +310,18 @@ impl Dialogue {
         };
         working.run.recorder.agent_answered(report, self.conversation.clone());
     }
-
-    fn verdict(
-        &self,
-        working: &Working,
-        exit: Exit,
-        heard: &Transcript,
-        log: &Log<'_>,
-    ) -> Result<()> {
-        working.run.cancel().check()?;
-        if exit == Exit::Code(0) && heard.failure.is_none() {
-            return Ok(());
-        }
-        let (agent, report) = (self.agent.name.clone(), None);
-        let excerpt = |words: &str| crate::truncate_output(words.trim(), 500);
-        Err(match (heard.trouble().filter(|_| exit != Exit::TimedOut), &heard.failure) {
-            (Some((Trouble::Login, words)), _) => {
-                Error::AgentLogin { agent, message: excerpt(words), report }
-            }
-            (Some((Trouble::RateLimit, words)), _) => {
-                Error::RateLimited { agent, message: excerpt(words), report }
-            }
-            (None, Some(words)) if exit != Exit::TimedOut => Error::worker_failed(format!(
-                "agent `{agent}` reported an error\n{}",
-                excerpt(words)
-            )),
-            _ => failure_of(working, exit, &log.excerpt()?),
-        })
-    }
 }
 
-/// Puts what the agent has `said` in the log, and its first line before the user. Paths are shown
-/// from the `root`.
-fn tell(working: &Working, log: &Log<'_>, said: Said, root: &str) {
-    let first_line = |text: &str| {
-        let shown: String = text.lines().next().unwrap_or_default().chars().take(200).collect();
-        let more = if shown.len() < text.len() { " …" } else { "" };
-        shown + more
-    };
-    let (text, is_shown) = match said {
-        Said::Action(text) => (text.replace(root, ""), true),
-        Said::Text(text) => (text, true),
-        Said::Aside(text) => (text, false),
-    };
-    // A full disk must not end the agent.
-    let _ = log.append(format!("{text}\n").as_bytes());
-    if !text.trim().is_empty() {
-        let line = first_line(&text);
-        working.run.events().emit(if is_shown {
-            EventKind::Activity { line }
-        } else {
-            EventKind::Output { line }
-        });
-    }
+/// The folder that keeps the files of the run's conversation.
+fn folder_of(run: &Frozen) -> PathBuf {
+    run.slots.pool.conversation(run.id())
+}
+
+/// It is `None` for an agent that is not confined.
+fn means(run: &Frozen) -> Option<Means> {
+    run.confinement.as_ref().map(|_| match run.worker_has_mounts() {
+        true if run.slots.pool.can_layer(&run.runtime.backends) => Means::Layers,
+        true => Means::Mounts,
+        false => Means::Links,
+    })
 }

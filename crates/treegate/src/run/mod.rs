@@ -22,6 +22,7 @@ mod hooks;
 mod inquiry;
 mod last;
 mod launch;
+mod narrator;
 mod notify;
 mod part;
 mod path;

@@ -1,43 +1,68 @@
 //! What Aider prints, with its record of the model's messages among that. It has no events.
+//! It exits with 0 however its work has gone.
 
-use super::{SUMMARY_LIMIT, Said, Transcript, keep_end};
+use super::calls::{Outcome, Purpose};
+use super::{ANSWER_LIMIT, Failure, Progress, Said, Transcript};
 use crate::history::Usage;
 
 /// Each line of that record begins with one of these words.
 const RECORD: &[&str] = &["SYSTEM", "USER", "ASSISTANT", "TO", "-------"];
 
-pub(super) fn read(transcript: &mut Transcript, line: &str) -> Vec<Said> {
+pub(super) fn read<'a>(transcript: &mut Transcript, line: &'a str) -> Option<Said<'a>> {
     let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
     if RECORD.contains(&first) {
-        // What is sent to the model has earlier answers too, but a new answer comes last.
-        keep_end(&mut transcript.pending, rest, 64 * SUMMARY_LIMIT);
-        return Vec::new();
+        if line.starts_with("TO LLM ") {
+            transcript.progress = Progress::Begun;
+        } else if first == "ASSISTANT" && transcript.pending.len() < ANSWER_LIMIT {
+            transcript.pending.extend([rest, "\n"]);
+        }
+        return None;
     } else if line.starts_with("LLM RESPONSE ") {
+        // What was sent to the model has its earlier answers.
         transcript.pending.clear();
-        return Vec::new();
+        return None;
     }
     match first {
         // This line follows each answer, so any earlier error has been overcome.
         "Tokens:" => {
-            let words = prose(&std::mem::take(&mut transcript.pending));
-            transcript.says(&words);
-            (transcript.failure, transcript.has_answered) = (None, true);
+            let answer = std::mem::take(&mut transcript.pending);
+            transcript.says(&prose(&answer));
+            transcript.failure = answer.trim().is_empty().then_some(Failure::Silent);
+            transcript.has_answered = true;
+            transcript.progress = Progress::Ended;
             transcript.usage = transcript.usage.plus(usage(line));
         }
         "Cost:" => transcript.usage = transcript.usage.plus(usage(line)),
-        _ if first.starts_with("litellm.") && first.contains("Error") => {
-            transcript.failure = Some(line.into());
-            return vec![Said::Action(line.into())];
+        _ if first.starts_with("litellm.") && first.ends_with(':') => {
+            transcript.failure = Some(Failure::Error(line.into()));
+            return Some(Said::Action(line.into()));
         }
+        "Only" if rest.contains("reflections allowed") => return gives_up(transcript, line),
+        "Model" if rest.ends_with("has hit a token limit!") => return gives_up(transcript, line),
         // It would go on to wait for a login in the browser.
         _ if line.starts_with("No LLM model was specified") && !transcript.has_answered => {
-            (transcript.failure, transcript.is_stuck) = (Some(line.into()), true);
+            transcript.failure = Some(Failure::Error(line.into()));
+            transcript.is_stuck = true;
         }
         _ => {}
     }
-    let edit =
-        line.strip_prefix("Applied edit to ").map(|path| Said::Action(format!("edit {path}")));
-    vec![edit.unwrap_or(Said::Aside(line.into()))]
+    let not_created = || line.strip_prefix("Unable to create ")?.strip_suffix(", skipping edits.");
+    let not_applied = || line.strip_prefix("Did not apply edit to ")?.strip_suffix(" (--dry-run)");
+    let (path, outcome) = match line.strip_prefix("Applied edit to ") {
+        Some(path) => (path, Outcome::Done),
+        None => match not_created().or_else(not_applied) {
+            Some(path) => (path, Outcome::Refused(line.into())),
+            None => return Some(Said::Aside(line.into())),
+        },
+    };
+    let label = format!("edit {path}");
+    transcript.calls.add(Purpose::edit(path, &transcript.root), &label, outcome);
+    Some(Said::Action(label))
+}
+
+fn gives_up(transcript: &mut Transcript, line: &str) -> Option<Said<'static>> {
+    transcript.failure = Some(Failure::GaveUp(line.into()));
+    Some(Said::Action(line.into()))
 }
 
 /// An answer without its edits, each of which is a file's name and then a fenced block.

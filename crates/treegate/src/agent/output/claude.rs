@@ -2,32 +2,73 @@
 
 use serde_json::Value;
 
-use super::{Said, Transcript, text};
+use super::calls::Outcome;
+use super::{Failure, Progress, Said, Transcript, Trouble, text};
 
-pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said> {
+pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'static>> {
     transcript.note_conversation(&event["session_id"]);
+    let blocks = event["message"]["content"].as_array().into_iter().flatten();
     match (text(&event["type"]), text(&event["subtype"])) {
+        ("system", "init") if transcript.progress == Progress::Unknown => {
+            transcript.progress = Progress::Begun;
+        }
         // Claude Code puts its own error messages in the model's mouth.
-        ("assistant", _) if event["message"]["model"] == "<synthetic>" => Vec::new(),
+        ("assistant", _) if event["message"]["model"] == "<synthetic>" => {
+            transcript.cause = cause(text(&event["error"]));
+        }
         ("assistant", _) => {
+            transcript.cause = None;
             let read = |block: &Value| match text(&block["type"]) {
-                "tool_use" => Some(transcript.uses(text(&block["name"]), &block["input"])),
+                "tool_use" => {
+                    Some(transcript.uses(&block["id"], text(&block["name"]), &block["input"]))
+                }
                 _ => transcript.says(text(&block["text"])),
             };
-            event["message"]["content"].as_array().into_iter().flatten().filter_map(read).collect()
+            return blocks.filter_map(read).collect();
+        }
+        ("user", _) => {
+            for block in blocks.filter(|it| it["type"] == "tool_result") {
+                note_tool_result(transcript, block);
+            }
         }
         ("system", "api_retry") => {
-            vec![Said::Action(format!("wait to ask the model again ({})", text(&event["error"])))]
+            let line = format!("wait to ask the model again ({})", text(&event["error"]));
+            return vec![Said::Action(line)];
         }
         ("result", _) => {
-            note_result(transcript, event);
-            transcript.failure.clone().map(Said::Aside).into_iter().collect()
+            note_usage(transcript, event);
+            return note_result(transcript, event).into_iter().collect();
         }
-        _ => Vec::new(),
+        _ => {}
+    }
+    Vec::new()
+}
+
+fn cause(code: &str) -> Option<Trouble> {
+    match code {
+        "server_error" | "overloaded" => Some(Trouble::Busy),
+        "rate_limit" | "billing_error" => Some(Trouble::RateLimit),
+        "cloud_credential_error" => Some(Trouble::NoCloudLogin),
+        "authentication_failed" | "oauth_org_not_allowed" => Some(Trouble::LoginRefused),
+        _ => None,
     }
 }
 
-fn note_result(transcript: &mut Transcript, event: &Value) {
+/// Only the result says which of the failed calls were denied. A tool that a setting has taken away
+/// is not among those.
+fn note_tool_result(transcript: &mut Transcript, block: &Value) {
+    let (id, words) = (text(&block["tool_use_id"]), text(&block["content"]));
+    let outcome = match block["is_error"] == true {
+        true if words.contains("No such tool available") && transcript.calls.acts(id) => {
+            Outcome::Refused(words.replace("<tool_use_error>", "").replace("</tool_use_error>", ""))
+        }
+        true => Outcome::Failed(words.chars().take(500).collect()),
+        false => Outcome::Done,
+    };
+    transcript.calls.end(id, outcome);
+}
+
+fn note_usage(transcript: &mut Transcript, event: &Value) {
     let models = event["modelUsage"].as_object().into_iter().flat_map(|it| it.values());
     let kinds = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
     let counts = models.flat_map(|model| kinds.map(|kind| model[kind].as_u64())).flatten();
@@ -35,13 +76,36 @@ fn note_result(transcript: &mut Transcript, event: &Value) {
     transcript.usage.cost =
         event["total_cost_usd"].as_f64().filter(|_| transcript.usage.tokens.is_some());
     transcript.counts_all = true;
+}
 
+/// There is a further result for each piece of background work that ends after the task.
+fn note_result(transcript: &mut Transcript, event: &Value) -> Option<Said<'static>> {
+    transcript.progress = Progress::Ended;
+    for denial in event["permission_denials"].as_array().into_iter().flatten() {
+        transcript.calls.refuse(text(&denial["tool_use_id"]));
+    }
     let errors = event["errors"].as_array().into_iter().flatten().map(text);
     let words = errors.chain(event["result"].as_str()).collect::<Vec<_>>().join("\n");
-    transcript.failure =
-        (event["is_error"] == true).then(|| match event["api_error_status"].as_u64() {
-            Some(status) => format!("{words} (status {status})"),
-            None if words.is_empty() => text(&event["subtype"]).to_owned(),
-            None => words,
-        });
+    let stopped = |reason: &str| format!("it stopped early ({reason})\n{words}");
+    let failure = match (event["terminal_reason"].as_str(), text(&event["stop_reason"])) {
+        _ if event["is_error"] == true => {
+            Failure::Error(match event["api_error_status"].as_u64() {
+                Some(status) => format!("{words} (status {status})"),
+                None if words.is_empty() => text(&event["subtype"]).to_owned(),
+                None => words.clone(),
+            })
+        }
+        (Some(reason), _) if reason != "completed" => Failure::GaveUp(stopped(reason)),
+        (_, reason @ ("max_tokens" | "refusal")) => Failure::GaveUp(stopped(reason)),
+        _ if event["num_turns"] == 0 && !transcript.has_answered => {
+            Failure::GaveUp(format!("the model never got the message\n{words}"))
+        }
+        _ => {
+            transcript.failure = None;
+            transcript.conclusion.get_or_insert_with(|| transcript.answer.clone());
+            return None;
+        }
+    };
+    transcript.failure = Some(failure);
+    Some(Said::Aside(words.into()))
 }

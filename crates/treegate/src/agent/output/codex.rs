@@ -2,42 +2,81 @@
 
 use serde_json::Value;
 
-use super::{Said, Transcript, text};
+use super::calls::{Outcome, Purpose};
+use super::{Failure, Progress, Said, Transcript, text};
 
-pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said> {
+pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'static>> {
     let item = &event["item"];
     let said = match (text(&event["type"]), text(&item["type"])) {
-        ("item.completed", "file_change") => {
-            let changes = item["changes"].as_array().into_iter().flatten();
-            return changes.map(|it| transcript.does("edit", text(&it["path"]))).collect();
-        }
+        ("item.completed", "file_change") => return note_edits(transcript, item),
         ("item.started", "command_execution") => {
-            Some(transcript.does("run", &without_shell(text(&item["command"]))))
+            let label = transcript.does("run", &without_shell(text(&item["command"])));
+            transcript.calls.begin(text(&item["id"]), Purpose::Run, &label);
+            Some(Said::Action(label))
         }
         ("item.started", "mcp_tool_call") => {
-            Some(transcript.uses(text(&item["tool"]), &item["arguments"]))
+            Some(transcript.uses(&item["id"], text(&item["tool"]), &item["arguments"]))
         }
-        ("item.completed", "web_search") => Some(transcript.does("search", text(&item["query"]))),
+        ("item.completed", "command_execution" | "mcp_tool_call") => {
+            let outcome = match text(&item["status"]) {
+                "declined" => Outcome::Refused(text(&item["aggregated_output"]).into()),
+                _ => Outcome::Done,
+            };
+            transcript.calls.end(text(&item["id"]), outcome);
+            None
+        }
+        ("item.completed", "web_search") => {
+            Some(Said::Action(transcript.does("search", text(&item["query"]))))
+        }
         ("item.completed", "agent_message") => transcript.says(text(&item["text"])),
-        ("item.completed", "error") => Some(Said::Aside(text(&item["message"]).into())),
+        ("item.completed", "error") => Some(Said::Aside(text(&item["message"]).to_owned().into())),
         ("error", _) => Some(Said::Action(text(&event["message"]).into())),
         ("thread.started", _) => {
             transcript.note_conversation(&event["thread_id"]);
+            transcript.progress = Progress::Begun;
             None
         }
         ("turn.completed", _) => {
             let counts = ["input_tokens", "output_tokens"].map(|it| event["usage"][it].as_u64());
             transcript.usage.tokens = counts.into_iter().flatten().reduce(u64::saturating_add);
             transcript.counts_all = true;
+            transcript.progress = Progress::Ended;
             None
         }
         ("turn.failed", _) => {
-            transcript.failure = Some(text(&event["error"]["message"]).into());
+            transcript.failure = Some(Failure::Error(text(&event["error"]["message"]).into()));
             None
         }
         _ => None,
     };
     said.into_iter().collect()
+}
+
+/// A call that is refused before it begins has no event. Codex only logs it.
+pub(super) fn read_complaints(transcript: &mut Transcript, lines: &str) {
+    for (_, words) in lines.lines().filter_map(|it| it.split_once("tools::router: error=")) {
+        let refused = Outcome::Refused(words.to_owned());
+        if words.starts_with("patch rejected") {
+            transcript.calls.add(Purpose::Edit(Default::default()), "edit a file", refused);
+        } else if ["Rejected(", "approval request failed"].iter().any(|it| words.contains(it)) {
+            transcript.calls.add(Purpose::Run, "use a tool", refused);
+        }
+    }
+}
+
+/// A patch that does not fit the file has no event, so one that has failed could not be written.
+fn note_edits(transcript: &mut Transcript, item: &Value) -> Vec<Said<'static>> {
+    let outcome = match text(&item["status"]) {
+        "failed" | "declined" => Outcome::Refused("Codex did not apply the patch.".into()),
+        _ => Outcome::Done,
+    };
+    let mut said = Vec::new();
+    for path in item["changes"].as_array().into_iter().flatten().map(|it| text(&it["path"])) {
+        let label = transcript.does("edit", path);
+        transcript.calls.add(Purpose::edit(path, &transcript.root), &label, outcome.clone());
+        said.push(Said::Action(label));
+    }
+    said
 }
 
 /// Codex shows every command as `/bin/bash -lc 'LINE'`.

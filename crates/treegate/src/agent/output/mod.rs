@@ -1,100 +1,172 @@
-//! Reading an agent's output, line by line: what it is doing, and how it ended.
+//! Reading an agent's output: what it is doing, and how it ended.
 
 mod aider;
+mod calls;
 mod claude;
 mod codex;
 mod gemini;
+mod tail;
+mod trouble;
 
-use std::sync::LazyLock;
+use std::path::PathBuf;
 
-use regex::bytes::RegexBuilder;
 use serde_json::Value;
 
+use self::calls::{Calls, Purpose};
+use self::tail::Tail;
+pub(crate) use self::trouble::Trouble;
 use crate::config::Format;
 use crate::history::{ConversationId, Usage};
 use crate::process::Stream;
 
 /// A summary has at most so many bytes. Of plain text it is the end.
 const SUMMARY_LIMIT: usize = 16 << 10;
+/// No more than this is kept of one answer of the model's.
+const ANSWER_LIMIT: usize = 1 << 20;
 
 /// What has been learned from the output of one start of an agent.
 #[derive(Default)]
 pub(crate) struct Transcript {
     format: Format,
+    /// The path by which the agent knows the project.
+    root: PathBuf,
+    is_confined: bool,
     pub conversation: Option<ConversationId>,
     pub usage: Usage,
     /// True if the usage is that of the whole conversation, and not of this start alone.
     pub counts_all: bool,
     /// True once the model has answered.
     pub has_answered: bool,
-    /// How the agent says that it has failed. Some exit with 0 all the same.
-    pub failure: Option<String>,
     /// True if it is now waiting for a person, and has to be stopped.
     pub is_stuck: bool,
+    progress: Progress,
+    /// How the agent says that it has failed. Some exit with 0 all the same.
+    failure: Option<Failure>,
+    /// The cause of its latest failed request, if the agent has a code for that.
+    cause: Option<Trouble>,
+    calls: Calls,
     /// The latest thing that the model said.
     answer: String,
-    /// Text that has not ended yet.
+    /// What it said when it had done its task, if it has only made remarks since.
+    conclusion: Option<String>,
+    /// An answer that is still coming in pieces.
     pending: String,
+    /// The end of its standard output, as far as that is plain text.
+    printed: Tail<SUMMARY_LIMIT>,
     /// The end of its standard error.
-    complaints: String,
+    complaints: Tail<1000>,
 }
 
-/// One thing to tell the user.
+/// How far the agent says that it has got with its message.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Progress {
+    #[default]
+    Unknown,
+    Begun,
+    Ended,
+}
+
+/// Why an agent has not done its work.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Failure {
+    /// Its service is the cause, as these words say.
+    Service(Trouble, String),
+    /// It has reported this error.
+    Error(String),
+    /// It has stopped short for this reason: it looped, met a limit, or was refused its tools.
+    GaveUp(String),
+    /// It has stopped without a last answer, and gives no reason.
+    Silent,
+}
+
+/// Something to tell the user. Each has one or more whole lines.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Said {
+pub(crate) enum Said<'a> {
     /// What the agent is doing, in a few words.
     Action(String),
     /// The model's own words.
     Text(String),
+    /// What an agent without events has printed.
+    Printed(&'a str),
     /// What is only for the log.
-    Aside(String),
-}
-
-/// A failure that says nothing about the work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trouble {
-    Login,
-    RateLimit,
+    Aside(std::borrow::Cow<'a, str>),
 }
 
 impl Transcript {
-    pub(super) fn new(format: Format) -> Self {
-        Self { format, ..Self::default() }
+    pub(super) fn new(format: Format, root: PathBuf, is_confined: bool) -> Self {
+        Self { format, root, is_confined, ..Self::default() }
     }
 
-    pub fn read(&mut self, stream: Stream, line: &str) -> Vec<Said> {
-        let line = line.trim_end();
+    /// Takes one or more whole `lines`.
+    pub fn read<'a>(&mut self, stream: Stream, lines: &'a str) -> Vec<Said<'a>> {
         if stream == Stream::Error {
-            keep_end(&mut self.complaints, line, 1000);
-            let said = if self.format == Format::Text { Said::Action } else { Said::Aside };
-            return vec![said(line.into())];
+            self.complaints.push(lines);
         }
-        let event = || serde_json::from_str(line).ok().filter(Value::is_object);
-        let aside = || vec![Said::Aside(line.into())];
-        match self.format {
-            Format::Text => {
-                keep_end(&mut self.answer, line, SUMMARY_LIMIT);
-                vec![Said::Action(line.into())]
+        let read_event = match (self.format, stream) {
+            (Format::Text, Stream::Error) => return vec![Said::Printed(lines)],
+            (Format::Text, Stream::Output) => {
+                self.printed.push(lines);
+                return vec![Said::Printed(lines)];
             }
-            Format::Aider => aider::read(self, line),
-            Format::Claude => event().map_or_else(aside, |it| claude::read(self, &it)),
-            Format::Codex => event().map_or_else(aside, |it| codex::read(self, &it)),
-            Format::Gemini => event().map_or_else(aside, |it| gemini::read(self, &it)),
+            (Format::Codex, Stream::Error) => {
+                codex::read_complaints(self, lines);
+                return vec![Said::Aside(lines.into())];
+            }
+            (_, Stream::Error) => return vec![Said::Aside(lines.into())],
+            (Format::Aider, _) => {
+                return lines.lines().filter_map(|it| aider::read(self, it.trim_end())).collect();
+            }
+            (Format::Claude, _) => claude::read,
+            (Format::Codex, _) => codex::read,
+            (Format::Gemini, _) => gemini::read,
+        };
+        let mut said = Vec::new();
+        for line in lines.lines() {
+            match line.starts_with('{').then(|| serde_json::from_str(line)) {
+                Some(Ok(event)) => said.extend(read_event(self, &event)),
+                _ => said.push(Said::Aside(line.into())),
+            }
         }
+        said
     }
 
     /// It can stand in a commit message.
     pub fn summary(&self) -> Option<String> {
+        let words = match self.format {
+            Format::Text => self.printed.text(),
+            _ => self.conclusion.as_ref().unwrap_or(&self.answer),
+        };
+        let lines: Vec<_> = words.trim().lines().map(str::trim_end).collect();
         let is_text = |it: &char| !it.is_control() || ['\n', '\t'].contains(it);
-        let text: String = self.answer.trim().chars().filter(is_text).collect();
+        let text: String = lines.join("\n").chars().filter(is_text).collect();
         Some(crate::truncate_output(&text, SUMMARY_LIMIT)).filter(|it| !it.is_empty())
     }
 
-    /// For an agent that has failed: whether its service is the cause, with the words that say so.
-    pub fn trouble(&self) -> Option<(Trouble, &str)> {
-        let plain = if self.format == Format::Text { &self.answer } else { "" };
-        let last = [&self.complaints, plain].into_iter().flat_map(|it| it.lines().rev().take(3));
-        self.failure.as_deref().into_iter().chain(last).find_map(|it| Some((trouble_in(it)?, it)))
+    /// Why the agent, which has ended, has not done its work. If its program `has_failed` and nothing
+    /// in the output says why, this is `None` too.
+    pub fn failure(&self, has_failed: bool) -> Option<Failure> {
+        let by_last_lines = || {
+            let ends = [self.complaints.text(), self.printed.text()];
+            let mut last = ends.into_iter().flat_map(|it| it.trim_end().lines().rev().take(3));
+            last.find_map(|it| Some(Failure::Service(trouble::in_output(it)?, it.into())))
+        };
+        match &self.failure {
+            Some(Failure::Error(words)) if words.trim().is_empty() => {
+                by_last_lines().or(self.failure.clone())
+            }
+            Some(Failure::Error(words)) => Some(match trouble::in_report(words).or(self.cause) {
+                Some(trouble) => Failure::Service(trouble, words.clone()),
+                None => Failure::Error(words.clone()),
+            }),
+            Some(Failure::Silent) => self.refusal().or(Some(Failure::Silent)),
+            Some(failure) => Some(failure.clone()),
+            None if has_failed => by_last_lines(),
+            None => self.refusal().or_else(|| {
+                let is_cut_short = self.progress == Progress::Begun;
+                let was_not_heard = self.progress == Progress::Ended && !self.has_answered;
+                (is_cut_short || was_not_heard).then_some(Failure::Silent)
+            }),
+        }
     }
 
     /// Whether the output tells when the model answers. Plain text does not.
@@ -102,30 +174,45 @@ impl Transcript {
         self.format != Format::Text
     }
 
-    fn says(&mut self, text: &str) -> Option<Said> {
+    fn refusal(&self) -> Option<Failure> {
+        self.calls.standing_refusal(!self.is_confined).map(Failure::GaveUp)
+    }
+
+    fn says(&mut self, text: &str) -> Option<Said<'static>> {
         let text = Some(text.trim()).filter(|it| !it.is_empty())?;
-        (self.answer, self.has_answered) = (text.to_owned(), true);
+        self.answer = text.to_owned();
+        self.has_answered = true;
         Some(Said::Text(text.to_owned()))
     }
 
-    /// A call of a tool, whose `input` says on what.
-    fn uses(&mut self, tool: &str, input: &Value) -> Said {
-        let verb = match tool {
-            "Write" | "Edit" | "NotebookEdit" | "write_file" | "replace" => "edit",
-            "Read" | "read_file" => "read",
-            "Bash" | "run_shell_command" => "run",
-            "Grep" | "Glob" | "grep_search" | "glob" => "search",
-            other => other,
-        };
+    /// The call `id` of a tool, whose `input` says on what.
+    fn uses(&mut self, id: &Value, tool: &str, input: &Value) -> Said<'static> {
         let keys =
             ["file_path", "notebook_path", "command", "pattern", "url", "query", "description"];
-        self.does(verb, keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default())
+        let object = keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default();
+        let (verb, purpose) = match tool {
+            "Write" | "Edit" | "NotebookEdit" | "write_file" | "replace" => {
+                self.conclusion = None;
+                ("edit", Purpose::edit(object, &self.root))
+            }
+            "Bash" | "run_shell_command" => ("run", Purpose::Run),
+            "Read" | "read_file" => ("read", Purpose::Other),
+            "Grep" | "Glob" | "grep_search" | "glob" => ("search", Purpose::Other),
+            other => (other, Purpose::Other),
+        };
+        let label = self.does(verb, object);
+        let call = if verb == tool { format!("use {label}") } else { label.clone() };
+        self.calls.begin(text(id), purpose, &call);
+        Said::Action(label)
     }
 
-    fn does(&mut self, verb: &str, object: &str) -> Said {
+    /// Returns what the user is shown of it, with paths from the project's root.
+    fn does(&mut self, verb: &str, object: &str) -> String {
         // What it said before was about the work to come.
-        (self.answer, self.has_answered) = (String::new(), true);
-        Said::Action(format!("{verb} {object}").trim_end().to_owned())
+        self.answer.clear();
+        self.has_answered = true;
+        let object = object.replace(&format!("{}/", self.root.display()), "");
+        format!("{verb} {object}").trim_end().to_owned()
     }
 
     fn note_conversation(&mut self, id: &Value) {
@@ -139,50 +226,5 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Adds a line, and drops whole lines from the beginning to stay near the `limit`.
-fn keep_end(text: &mut String, line: &str, limit: usize) {
-    let last = text.len();
-    text.extend([line, "\n"]);
-    let excess = text.len().saturating_sub(limit).min(last);
-    if let Some(end) = text.bytes().skip(excess.wrapping_sub(1)).position(|it| it == b'\n') {
-        text.drain(..excess + end);
-    }
-}
-
-fn trouble_in(message: &str) -> Option<Trouble> {
-    const RATE_LIMIT: &str = r"\b(error|status|code|http)\W{0,3}429\b|rate.?limit|too many requests|usage limit|hit your .{0,20}limit|quota|resource_exhausted|credit balance";
-    const LOGIN: &str = r"\b(error|status|code|http)\W{0,3}401\b|unauthori[sz]ed|authenticat|not logged in|/login\b|api.?key|auth method";
-    static SIGNS: LazyLock<Vec<(Trouble, regex::bytes::Regex)>> = LazyLock::new(|| {
-        let compile = |it| RegexBuilder::new(it).unicode(false).case_insensitive(true).build().ok();
-        let signs = [(Trouble::RateLimit, RATE_LIMIT), (Trouble::Login, LOGIN)];
-        signs.into_iter().filter_map(|(trouble, it)| Some((trouble, compile(it)?))).collect()
-    });
-    SIGNS.iter().find(|(_, sign)| sign.is_match(message.as_bytes())).map(|(trouble, _)| *trouble)
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_failed_service_is_told_from_failed_work() {
-        for (message, trouble) in [
-            ("Not logged in · Please run /login", Some(Trouble::Login)),
-            ("unexpected status 401 Unauthorized", Some(Trouble::Login)),
-            ("API Error: 429 {}", Some(Trouble::RateLimit)),
-            ("You've hit your session limit", Some(Trouble::RateLimit)),
-            ("the quota of this API key is used up", Some(Trouble::RateLimit)),
-            ("parser.rs:401: 429 tests failed", None),
-        ] {
-            assert_eq!(trouble_in(message), trouble, "{message}");
-        }
-    }
-
-    #[test]
-    fn the_summary_of_long_text_is_its_last_whole_lines() {
-        let mut transcript = Transcript::new(Format::Text);
-        (0..10_000).for_each(|it| _ = transcript.read(Stream::Output, &format!("é {it}\0\r\n")));
-        let summary = transcript.summary().unwrap();
-        assert!(summary.starts_with("é 8") && summary.ends_with("é 9998\né 9999"));
-    }
-}
+mod tests;
