@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod agent_endings;
 mod agents;
 mod at_a_terminal;
 mod backends;

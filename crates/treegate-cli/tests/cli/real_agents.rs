@@ -3,12 +3,16 @@
 //!
 //! `TREEGATE_TEST_AGENTS` lists the folders that have the programs.
 
+mod endings;
+mod logins;
+
 use serde_json::{Value, json};
 
 use crate::fixture::{Answer, Project, is_running};
 
 const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/scripted_model.py");
-const ISOLATED: &[&str] = &["--map-root-user", "--net"];
+/// The arguments of `timeout`, which ends a test that hangs.
+const ISOLATED: &[&str] = &["--kill-after=10", "240", "unshare", "--map-root-user", "--net"];
 const SETTINGS: &str = r#"cd ~; mkdir .claude .codex .gemini
 echo '{"security":{"auth":{"selectedType":"gemini-api-key"}},"model":{"name":"gemini-2.5-pro"}}' > .gemini/settings.json
 cat > .codex/config.toml <<END
@@ -62,7 +66,7 @@ impl Bench {
         self.p.sh("rm -rf $TMP/model; mkdir $TMP/model");
         self.p.write("../model/script.json", &self.p.expand(&turns.to_string()));
         let line = [ISOLATED, &["python3", MODEL, "$TMP/model", "sh", "-ec", script]].concat();
-        Answer::of(self.p.command("unshare", &line).env("AGENT", self.agent).spawn().unwrap())
+        Answer::of(self.p.command("timeout", &line).env("AGENT", self.agent).spawn().unwrap())
     }
 
     /// The turns that write a file and then say `summary`. Aider does both in one.
@@ -76,6 +80,13 @@ impl Bench {
     /// What the model was asked, in order.
     pub fn requests(&self) -> Vec<String> {
         self.p.read("../model/requests.jsonl").lines().map(Into::into).collect()
+    }
+
+    fn set_gemini(&self, key: &str, value: Value) {
+        let path = "../home/.gemini/settings.json";
+        let mut settings: Value = serde_json::from_str(&self.p.read(path)).unwrap();
+        settings[key] = value;
+        self.p.write(path, &settings.to_string());
     }
 
     fn home(&self) -> String {

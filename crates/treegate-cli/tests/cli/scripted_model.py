@@ -11,8 +11,8 @@ FOLDER/script.json lists the model's turns, each of which is one of these:
     {"status": 401}
 
 A turn that says something can give the API's own word for why it ended, as "stop". One with a
-status can have fields of the error, as "error". The last turn is repeated. Each request that
-takes a turn is added to FOLDER/requests.jsonl.
+status can have fields of the error, as "error", and "headers". The last turn is repeated. Each
+request that takes a turn is added to FOLDER/requests.jsonl.
 
 It is also a token server that takes the refresh token REFRESH-N once, and answers with FRESH-N and
 the next refresh token. Each try is a line of FOLDER/refreshes. For an agent that cannot be given
@@ -67,7 +67,7 @@ def refresh(token):
         return 400, {"error": "invalid_grant", "code": "refresh_token_reused"}
     number = int(token.removeprefix("REFRESH-"))
     tokens = {"access_token": f"FRESH-{number}", "refresh_token": f"REFRESH-{number + 1}"}
-    return 200, {**tokens, "expires_in": 28800, "scope": "user:inference user:profile"}
+    return 200, {**tokens, "token_type": "Bearer", "expires_in": 28800, "scope": "user:inference user:profile"}
 
 
 def anthropic(turn, number):
@@ -163,6 +163,10 @@ class Model(BaseHTTPRequestHandler):
             Model(inner, self.client_address, self.server)
 
     def do_GET(self):
+        if self.path.startswith("/.well-known/oauth-authorization-server"):
+            here = f"http://127.0.0.1:{PORT}"
+            places = {"authorization_endpoint": f"{here}/authorize", "token_endpoint": f"{here}/oauth/token"}
+            return self.answer(200, {"issuer": f"{here}/mcp", **places})
         self.answer(404, {})
 
     def do_POST(self):
@@ -184,15 +188,17 @@ class Model(BaseHTTPRequestHandler):
 
     def refuse(self, turn):
         error = {**ERRORS[turn["status"]], "code": turn["status"], **turn.get("error", {})}
-        self.answer(turn["status"], {"type": "error", "error": error})
+        self.answer(turn["status"], {"type": "error", "error": error}, turn.get("headers"))
 
-    def answer(self, status, value):
+    def answer(self, status, value, headers=None):
         kind, text = "application/json", json.dumps(value)
         if isinstance(value, list):
             names = [f"event: {it['type']}\n" if "type" in it else "" for it in value]
             kind = "text/event-stream"
             text = "".join(f"{name}data: {json.dumps(it)}\n\n" for name, it in zip(names, value))
         self.send_response(status)
+        for name, content in (headers or {}).items():
+            self.send_header(name, content)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(text)))
         self.end_headers()

@@ -196,6 +196,7 @@ impl Policy {
             under("XDG_CONFIG_HOME", &in_config),
             under("CARGO_HOME", &["credentials", "credentials.toml"]),
             under("CLAUDE_CONFIG_DIR", &[""]),
+            under("CLAUDE_SECURESTORAGE_CONFIG_DIR", &[""]),
             under("CODEX_HOME", &[""]),
             under("GEMINI_CLI_HOME", &[".gemini"]),
             vec!["/run".into()],

@@ -72,17 +72,21 @@ impl Calls {
         self.end("", outcome);
     }
 
+    pub fn has(&self, id: &str) -> bool {
+        self.all.iter().any(|it| it.id == id)
+    }
+
     /// Whether the call `id` edits or runs something.
     pub fn acts(&self, id: &str) -> bool {
         self.all.iter().rfind(|it| it.id == id).is_some_and(|it| it.purpose != Purpose::Other)
     }
 
-    /// Describes the first refusal that still stands. An agent that `keeps_safeguards` is meant to be
+    /// Describes the last refusal that still stands. An agent that `keeps_safeguards` is meant to be
     /// refused most commands, and to do its work by edits.
     pub fn standing_refusal(&self, keeps_safeguards: bool) -> Option<String> {
         let is_edit = |it: &Purpose| matches!(it, Purpose::Edit(_));
         let has_edited = done(&self.all).any(is_edit);
-        self.all.iter().enumerate().find_map(|(at, call)| {
+        self.all.iter().enumerate().rev().find_map(|(at, call)| {
             let Some(Outcome::Refused(words)) = &call.outcome else { return None };
             let mut later = done(&self.all[at..]);
             let is_overcome = match &call.purpose {

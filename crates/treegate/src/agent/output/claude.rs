@@ -82,7 +82,11 @@ fn note_usage(transcript: &mut Transcript, event: &Value) {
 fn note_result(transcript: &mut Transcript, event: &Value) -> Option<Said<'static>> {
     transcript.progress = Progress::Ended;
     for denial in event["permission_denials"].as_array().into_iter().flatten() {
-        transcript.calls.refuse(text(&denial["tool_use_id"]));
+        let id = text(&denial["tool_use_id"]);
+        if !transcript.calls.has(id) {
+            transcript.note_call(id, text(&denial["tool_name"]), &denial["tool_input"]);
+        }
+        transcript.calls.refuse(id);
     }
     let errors = event["errors"].as_array().into_iter().flatten().map(text);
     let words = errors.chain(event["result"].as_str()).collect::<Vec<_>>().join("\n");
@@ -102,6 +106,7 @@ fn note_result(transcript: &mut Transcript, event: &Value) -> Option<Said<'stati
         }
         _ => {
             transcript.failure = None;
+            transcript.says(&words);
             transcript.conclusion.get_or_insert_with(|| transcript.answer.clone());
             return None;
         }

@@ -187,12 +187,20 @@ impl Transcript {
 
     /// The call `id` of a tool, whose `input` says on what.
     fn uses(&mut self, id: &Value, tool: &str, input: &Value) -> Said<'static> {
+        let (verb, object) = self.note_call(text(id), tool, input);
+        if verb == "edit" {
+            self.conclusion = None;
+        }
+        Said::Action(self.does(verb, object))
+    }
+
+    /// Returns what the call does, and on what.
+    fn note_call<'a>(&mut self, id: &str, tool: &'a str, input: &'a Value) -> (&'a str, &'a str) {
         let keys =
             ["file_path", "notebook_path", "command", "pattern", "url", "query", "description"];
         let object = keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default();
         let (verb, purpose) = match tool {
             "Write" | "Edit" | "NotebookEdit" | "write_file" | "replace" => {
-                self.conclusion = None;
                 ("edit", Purpose::edit(object, &self.root))
             }
             "Bash" | "run_shell_command" => ("run", Purpose::Run),
@@ -200,17 +208,21 @@ impl Transcript {
             "Grep" | "Glob" | "grep_search" | "glob" => ("search", Purpose::Other),
             other => (other, Purpose::Other),
         };
-        let label = self.does(verb, object);
-        let call = if verb == tool { format!("use {label}") } else { label.clone() };
-        self.calls.begin(text(id), purpose, &call);
-        Said::Action(label)
+        let label = if verb == tool { self.label("use", tool) } else { self.label(verb, object) };
+        self.calls.begin(id, purpose, &label);
+        (verb, object)
     }
 
-    /// Returns what the user is shown of it, with paths from the project's root.
+    /// Returns what the user is shown of it.
     fn does(&mut self, verb: &str, object: &str) -> String {
         // What it said before was about the work to come.
         self.answer.clear();
         self.has_answered = true;
+        self.label(verb, object)
+    }
+
+    /// Paths are given from the project's root.
+    fn label(&self, verb: &str, object: &str) -> String {
         let object = object.replace(&format!("{}/", self.root.display()), "");
         format!("{verb} {object}").trim_end().to_owned()
     }

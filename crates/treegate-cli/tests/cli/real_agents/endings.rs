@@ -1,0 +1,137 @@
+//! The ways in which an agent ends other than with its work done, and what is left of its conversation.
+
+use serde_json::{Value, json};
+
+use super::Bench;
+
+const DO: &str = "treegate --json do --agent $AGENT go";
+
+/// The run has failed with these `words`, and has kept the file `half.txt`.
+fn assert_gives_up(b: &Bench, turns: Value, script: &str, words: &str) {
+    let answer = b.beside(turns, script).is("worker_failed").says(words);
+    assert_eq!(b.p.kept(&answer, "half.txt"), "half");
+    assert!(!b.p.has("half.txt"));
+}
+
+fn half() -> Value {
+    json!({"write": "half.txt", "text": "half\n"})
+}
+
+#[test]
+fn a_message_that_meets_a_busy_service_is_sent_again_in_the_same_conversation() {
+    let at_capacity = json!({"status": 503, "error": {"code": "server_is_overloaded"}});
+    for (agent, busy) in [("claude", json!({"status": 529})), ("codex", at_capacity)] {
+        let Some(b) = Bench::new(agent) else { continue };
+        let turns = [
+            b.edit("one.txt", "x\n", "FIRST-ANSWER"),
+            vec![busy],
+            b.edit("two.txt", "x\n", "Mend it"),
+        ];
+        let script = "CLAUDE_CODE_MAX_RETRIES=0 treegate --json do --agent $AGENT go \
+            --gate 'test -e two.txt || { echo EXPECTED-$((6*7)); false; }'";
+        let answer = b.beside(json!(turns.concat()), script).is("landed");
+        assert!(answer.stderr.contains("its service is busy"), "{}", answer.stderr);
+        assert_eq!(answer.json["attempts"], 2);
+        let last = b.requests().pop().unwrap();
+        assert!(last.contains("FIRST-ANSWER") && last.contains("EXPECTED-42"), "{agent}");
+    }
+}
+
+#[test]
+fn a_conversation_outlasts_a_service_that_refuses_every_message() {
+    let Some(b) = Bench::new("claude") else { return };
+    b.beside(json!([{"say": "FIRST-ANSWER"}]), DO).is("unchanged");
+    b.beside(json!([{"status": 400}]), "treegate --json continue last more").is("worker_failed");
+    b.beside(json!([{"say": "ok"}]), "treegate --json continue last again").is("unchanged");
+    assert!(b.requests()[0].contains("FIRST-ANSWER"));
+}
+
+#[test]
+fn gemini_has_failed_when_it_loops() {
+    let Some(b) = Bench::new("gemini") else { return };
+    let again = json!({"shell": "true"});
+    assert_gives_up(&b, json!([half(), again]), DO, "Loop detected");
+}
+
+#[test]
+fn gemini_says_why_its_answer_was_blocked() {
+    let Some(b) = Bench::new("gemini") else { return };
+    assert_gives_up(&b, json!([half(), {"say": "", "stop": "SAFETY"}]), DO, "safety");
+}
+
+#[test]
+fn aider_has_failed_when_it_runs_out_of_reflections_or_tokens() {
+    let Some(b) = Bench::new("aider") else { return };
+    let tested = format!("AIDER_AUTO_TEST=true AIDER_TEST_CMD='echo no; false' {DO}");
+    assert_gives_up(&b, json!([half()]), &tested, "Only 3 reflections allowed");
+    assert_gives_up(&b, json!([half(), {"say": "cut", "stop": "length"}]), &tested, "token limit");
+}
+
+#[test]
+fn claude_code_has_failed_when_a_setting_keeps_it_from_its_work() {
+    let Some(b) = Bench::new("claude") else { return };
+    let set = |settings: Value| b.p.write("../home/.claude/settings.json", &settings.to_string());
+    let sorry = json!({"say": "I could not."});
+    set(json!({"permissions": {"disableBypassPermissionsMode": "disable"}}));
+    b.beside(json!([half(), sorry]), DO).is("worker_failed").says("not allowed to edit half.txt");
+
+    set(json!({"permissions": {"deny": ["Bash(touch:*)"]}}));
+    let denied = json!({"shell": "touch other.txt"});
+    assert_gives_up(&b, json!([half(), denied, sorry]), DO, "not allowed to run touch other.txt");
+    b.beside(json!([denied, {"write": "other.txt", "text": ""}, {"say": "Done"}]), DO).is("landed");
+
+    let hook = json!({"type": "command", "command": "echo NOT-TODAY >&2; exit 2"});
+    set(json!({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}));
+    b.beside(json!([sorry]), DO).is("worker_failed").says("NOT-TODAY");
+}
+
+#[test]
+fn codex_has_failed_when_it_may_not_write() {
+    let Some(b) = Bench::new("codex") else { return };
+    for approvals in ["never", "on-request"] {
+        let args = json!(["--sandbox", "read-only", "-c", format!("approval_policy={approvals}")]);
+        b.p.write(
+            "../home/.config/treegate/config.toml",
+            &format!("agents.codex.confined.args = {args}"),
+        );
+        b.beside(json!([half(), {"say": "I could not."}]), DO)
+            .is("worker_failed")
+            .says("not allowed to edit");
+    }
+}
+
+#[test]
+fn claude_code_leaves_nothing_in_the_background_to_wait_for() {
+    let Some(b) = Bench::new("claude") else { return };
+    b.p.configure("[[gate]]\nname = 'slow'\nrun = 'sleep 1'");
+    let bash = |input: Value| json!({"tool": "Bash", "input": input});
+    let turns = json!([
+        {"write": "new.txt", "text": "x\n"},
+        bash(json!({"command": "treegate check", "timeout": 200})),
+        bash(json!({"command": "sleep 500", "run_in_background": true})),
+        {"shell": "sleep 500 &"},
+        {"say": "Add a file"},
+        {"say": "The check has passed."},
+    ]);
+    b.beside(turns, "treegate --json do --land commit --timeout 2m go").is("landed");
+    assert_eq!(b.p.sh("git log -1 --format=%B"), "Add a file");
+}
+
+#[test]
+fn an_unconfined_gemini_remembers_in_another_slot() {
+    let Some(b) = Bench::new("gemini") else { return };
+    let turns = b.edit("one.txt", "x\n", "FIRST-ANSWER");
+    let first =
+        b.beside(json!(turns), "treegate --json do --no-confine --agent gemini go").is("landed");
+    let script = "treegate run --detach -- sh -c 'touch $TMP/busy; exec sleep 500' > $TMP/other
+        until test -e $TMP/busy; do sleep 0.02; done
+        treegate --json continue $FIRST why; treegate stop $(cat $TMP/other) >&2";
+    let script = script.replace("$FIRST", first.text("/run"));
+    let next = b.beside(json!([{"say": "Because."}]), &script).is("unchanged");
+    assert!(
+        b.requests()[0].contains("FIRST-ANSWER") && !next.stderr.contains("warning"),
+        "{}",
+        next.stderr
+    );
+    assert_eq!(b.p.sh("ls -d ~/.gemini/tmp/*/chats | wc -l"), "2", "it ran in the same slot");
+}
