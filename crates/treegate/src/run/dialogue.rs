@@ -209,7 +209,8 @@ impl Dialogue {
         id: &ConversationId,
         login: &mut StoredLogin,
     ) -> Result<(Exit, Transcript)> {
-        let (run, lease) = (&working.run, working.lease());
+        let run = &working.run;
+        let lease = working.lease();
         let is_confined = run.confinement.is_some();
         let folder = folder_of(run);
         let files = folder.join(FILES);

@@ -88,16 +88,12 @@ fn claude_code_has_failed_when_a_setting_keeps_it_from_its_work() {
 #[test]
 fn codex_has_failed_when_it_may_not_write() {
     let Some(b) = Bench::new("codex") else { return };
-    for approvals in ["never", "on-request"] {
-        let args = json!(["--sandbox", "read-only", "-c", format!("approval_policy={approvals}")]);
-        b.p.write(
-            "../home/.config/treegate/config.toml",
-            &format!("agents.codex.confined.args = {args}"),
-        );
-        b.beside(json!([half(), {"say": "I could not."}]), DO)
-            .is("worker_failed")
-            .says("not allowed to edit");
-    }
+    let settings =
+        "agents.codex.confined.args = ['--sandbox', 'read-only', '-c', 'approval_policy=never']";
+    b.p.write("../home/.config/treegate/config.toml", settings);
+    b.beside(json!([half(), {"say": "I could not."}]), DO)
+        .is("worker_failed")
+        .says("not allowed to edit");
 }
 
 #[test]

@@ -94,7 +94,8 @@ struct Sides {
 impl Sides {
     /// An emptied grant goes nowhere. Where both sides have a new one, the real one counts.
     fn pass_on(&mut self, may_go_back: bool) {
-        let (before, grants) = (self.agreed.clone(), self.agreed.grants());
+        let before = self.agreed.clone();
+        let grants = before.grants();
         let is_whole = |it: &Content| grants.iter().all(|place| !it.is_emptied(place, &before));
         if !self.real.has_owner_of(&before) || self.copy == before && is_whole(&self.real) {
             self.copy = self.real.clone();

@@ -57,7 +57,8 @@ fn cause(code: &str) -> Option<Trouble> {
 /// Only the result says which of the failed calls were denied. A tool that a setting has taken away
 /// is not among those.
 fn note_tool_result(transcript: &mut Transcript, block: &Value) {
-    let (id, words) = (text(&block["tool_use_id"]), text(&block["content"]));
+    let id = text(&block["tool_use_id"]);
+    let words = text(&block["content"]);
     let outcome = match block["is_error"] == true {
         true if words.contains("No such tool available") && transcript.calls.acts(id) => {
             Outcome::Refused(words.replace("<tool_use_error>", "").replace("</tool_use_error>", ""))

@@ -43,7 +43,11 @@ pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'stat
                 transcript.failure = Some(Failure::Error(message.into()));
                 said.push(Said::Aside(message.to_owned().into()));
             } else if event["status"] == "error" {
-                transcript.failure.get_or_insert(Failure::Error(String::new()));
+                let earlier = match transcript.failure.take() {
+                    Some(Failure::GaveUp(words)) => words,
+                    _ => String::new(),
+                };
+                transcript.failure = Some(Failure::Error(earlier));
             } else if transcript.answer.is_empty() {
                 transcript.failure.get_or_insert(Failure::Silent);
             }

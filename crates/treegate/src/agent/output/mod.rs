@@ -154,10 +154,17 @@ impl Transcript {
             Some(Failure::Error(words)) if words.trim().is_empty() => {
                 by_last_lines().or(self.failure.clone())
             }
-            Some(Failure::Error(words)) => Some(match trouble::in_report(words).or(self.cause) {
-                Some(trouble) => Failure::Service(trouble, words.clone()),
-                None => Failure::Error(words.clone()),
-            }),
+            Some(Failure::Error(words)) => {
+                // Gemini leaves the status of a failed request to its standard error.
+                let logged = || {
+                    let end = self.complaints.text().lines().rev().take(3);
+                    end.filter(|_| words.starts_with("[API Error")).find_map(trouble::in_output)
+                };
+                Some(match trouble::in_report(words).or(self.cause).or_else(logged) {
+                    Some(trouble) => Failure::Service(trouble, words.clone()),
+                    None => Failure::Error(words.clone()),
+                })
+            }
             Some(Failure::Silent) => self.refusal().or(Some(Failure::Silent)),
             Some(failure) => Some(failure.clone()),
             None if has_failed => by_last_lines(),

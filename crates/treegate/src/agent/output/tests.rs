@@ -46,6 +46,8 @@ fn an_agent_that_stops_short_has_failed_though_it_exits_with_0() {
     let success = json!({"type": "result", "status": "success"});
     let stopped =
         json!({"type": "tool_result", "error": {"type": "stop_execution", "message": "hook"}});
+    let patch =
+        json!({"type": "file_change", "changes": [{"path": "/project/a"}], "status": "failed"});
     let begun = json!({"type": "thread.started"});
     for (format, events, failure) in [
         (Format::Gemini, json!([says, blocked, success]), gave_up("blocked")),
@@ -53,6 +55,11 @@ fn an_agent_that_stops_short_has_failed_though_it_exits_with_0() {
         (Format::Gemini, json!([says, stopped, success]), gave_up("hook")),
         (Format::Gemini, json!([says, {"type": "tool_use"}, success]), Some(Failure::Silent)),
         (Format::Codex, json!([begun]), Some(Failure::Silent)),
+        (
+            Format::Codex,
+            json!([{"type": "item.completed", "item": patch}]),
+            gave_up("it was not allowed to edit a\nCodex did not apply the patch."),
+        ),
         (Format::Codex, json!([begun, {"type": "turn.completed"}]), Some(Failure::Silent)),
         (
             Format::Claude,

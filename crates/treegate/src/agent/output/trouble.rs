@@ -22,7 +22,7 @@ pub(crate) enum Trouble {
 const SIGNS: &[(Trouble, &str)] = &[
     (
         Trouble::Busy,
-        r"overloaded(_error)?\b|\b(at|no) capacity|high (demand|load)|process is refreshing",
+        r"overloaded(_error|[.,]|\W*$)|(is|are|currently) overloaded|\b(at|no) capacity|high (demand|load)|process is refreshing",
     ),
     (
         Trouble::RateLimit,
@@ -34,7 +34,7 @@ const SIGNS: &[(Trouble, &str)] = &[
     ),
     (
         Trouble::NoLogin,
-        r"not logged in|must specify .{0,20}api.?key|auth method|missing (bearer|environment variable)|no (llm model|api.?key)|manual authorization|key(ring|chain)",
+        r"not logged in|must specify .{0,20}api.?key|auth method|missing (bearer|environment variable)|no (llm model|api.?key)|manual authorization",
     ),
     (
         Trouble::LoginRefused,
@@ -99,6 +99,7 @@ mod tests {
             ("stream disconnected before completion", Some(Busy)),
             ("parser.rs:401: 429 tests failed", None),
             ("error: 500 tests failed", None),
+            ("call of overloaded 'f(int)' is ambiguous", None),
             ("Prompt is too long", None),
         ] {
             assert_eq!(in_report(message), trouble, "{message}");
