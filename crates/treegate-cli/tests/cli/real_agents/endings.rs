@@ -54,12 +54,6 @@ fn gemini_has_failed_when_it_loops() {
 }
 
 #[test]
-fn gemini_says_why_its_answer_was_blocked() {
-    let Some(b) = Bench::new("gemini") else { return };
-    assert_gives_up(&b, json!([half(), {"say": "", "stop": "SAFETY"}]), DO, "safety");
-}
-
-#[test]
 fn aider_has_failed_when_it_runs_out_of_reflections_or_tokens() {
     let Some(b) = Bench::new("aider") else { return };
     let tested = format!("AIDER_AUTO_TEST=true AIDER_TEST_CMD='echo no; false' {DO}");

@@ -52,6 +52,11 @@ fn an_agent_that_stops_short_has_failed_though_it_exits_with_0() {
     for (format, events, failure) in [
         (Format::Gemini, json!([says, blocked, success]), gave_up("blocked")),
         (Format::Gemini, json!([blocked, says, success]), None),
+        (
+            Format::Gemini,
+            json!([says, blocked, {"type": "result", "status": "error"}]),
+            Some(Failure::Error("blocked".into())),
+        ),
         (Format::Gemini, json!([says, stopped, success]), gave_up("hook")),
         (Format::Gemini, json!([says, {"type": "tool_use"}, success]), Some(Failure::Silent)),
         (Format::Codex, json!([begun]), Some(Failure::Silent)),
