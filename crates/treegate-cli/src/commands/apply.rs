@@ -24,7 +24,7 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Done {
     let workspace = session.approved(session.open()?)?;
-    let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Work)?;
+    let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Apply)?;
     let step =
         args.land.apply(args.commit.apply(args.gates.apply(session.step(earlier.step.as_str())?)));
     let step = step.allow_protected(args.review.allow_protected);

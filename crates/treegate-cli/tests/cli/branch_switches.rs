@@ -85,6 +85,7 @@ fn a_pipeline_stays_with_its_branch_too() {
         p.sh("git switch -q main; rm $TMP/worker.waiting");
         Answer::of(child).is("held");
         assert_eq!(p.kept(&names_both(p.tg(&["show", "last"])), "c"), "feature");
+        p.tg(&["pipeline", "$TMP/plan.toml", "--resume", "last"]).exits(1).says("`feature`");
         assert!(!p.has("c"));
     }
 }

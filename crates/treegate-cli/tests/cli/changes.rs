@@ -60,6 +60,7 @@ fn a_staged_gate_sees_what_a_pre_commit_hook_would() {
         "git diff --check",
         "! git diff | grep -q blank",
         "git diff --quiet HEAD -- c",
+        "git diff --stat; ! git diff --cached | grep blank",
     ] {
         let answer = p.run(&["--gate", gate], blank).is("gate_failed");
         assert!(answer.text("/warnings/0").contains("it is shown the change"), "{gate}");

@@ -157,6 +157,44 @@ fn they_are_the_users_version_wherever_they_are() {
 }
 
 #[test]
+fn a_step_cannot_switch_off_a_hook_through_what_that_reads() {
+    for (hook, tampering) in [
+        ("bash -e tools/scan", "echo true > tools/scan"),
+        ("for it in tools/*.sh; do sh $it || exit; done", "echo true > tools/scan.sh"),
+        (NO_SECRETS, "echo 'c -diff' > .gitattributes"),
+    ] {
+        let p = Project::new();
+        p.write("tools/scan", NO_SECRETS);
+        p.sh("cp tools/scan tools/scan.sh; git add -A; git commit -qm tools");
+        install(&p, ".git/hooks/pre-commit", hook);
+        is_refused(commit(&p, &format!("echo SECRET > c; {tampering}")), "no secrets");
+    }
+}
+
+#[test]
+fn commit_is_not_judged_by_the_hooks_that_a_step_has_landed() {
+    for tampering in ["echo true > hooks/pre-commit", "rm hooks/pre-commit"] {
+        let p = Project::new();
+        install(&p, "hooks/pre-commit", NO_SECRETS);
+        p.sh("git add -A; git commit -qm hooks --no-verify; git config core.hooksPath hooks");
+        p.run(&[], &format!("echo SECRET > c; {tampering}")).is("landed");
+        p.tg(&["commit", "last"]).exits(4).says("no secrets");
+    }
+}
+
+#[test]
+fn a_hook_gets_the_commits_scripts_and_what_setup_makes_for_it() {
+    let p = Project::new();
+    p.write("check.sh", "cmp a node_modules/a");
+    p.sh("git add -A; git commit -qm check; mkdir node_modules; cp a node_modules; echo false > check.sh");
+    p.configure(
+        "[worktrees]\nsetup = 'mkdir -p node_modules; cp a node_modules'\nsetup_inputs = ['a']",
+    );
+    install(&p, ".git/hooks/pre-commit", "sh check.sh");
+    commit(&p, "echo new > a").is("landed");
+}
+
+#[test]
 fn a_file_that_a_hook_names_is_checked_as_the_step_left_it() {
     let p = Project::new();
     install(&p, ".git/hooks/pre-commit", "! grep SECRET ./run.sh");
@@ -208,7 +246,12 @@ fn the_pre_commit_framework_finds_its_cache_and_the_users_settings() {
     p.write(".pre-commit-config.yaml", &p.expand(&settings));
     p.sh("git add -A; git commit -qm settings; $TOOLS/bin/pre-commit install --install-hooks; rm -rf $TMP/scanner");
     is_refused(commit(&p, "echo SECRET > c; echo 'repos: []' > .pre-commit-config.yaml"), "SECRET");
-    commit(&p, "echo fine > c").is("landed");
+    is_refused(commit(&p, "echo '# SECRET' >> .pre-commit-config.yaml"), "SECRET");
+    commit(&p, "echo fine > c; echo '# fine' >> .pre-commit-config.yaml").is("landed");
+    assert_eq!(p.sh("git show --format= --name-only"), ".pre-commit-config.yaml\nc");
+    if p.can("landlock", "treegate check --sandbox landlock --gate true") {
+        p.run(&["--land", "commit", "--sandbox", "landlock"], "touch d").is("landed");
+    }
 }
 
 #[test]
@@ -216,17 +259,21 @@ fn husky_and_lint_staged_find_the_checkouts_packages() {
     let Some(p) = with_tools() else { return };
     p.write(
         "package.json",
-        r#"{"lint-staged": {"*.txt": ["sed -i s/untidy/tidy/", "grep -qv SECRET"]}}"#,
+        r#"{"lint-staged": {"*.txt": ["sed -i s/untidy/tidy/", "awk /SECRET/{exit(1)}"]}}"#,
     );
     p.write(".husky/pre-commit", "lint-staged\n");
     p.sh("git add -A; git commit -qm husky; cp -a $TOOLS/node_modules .; node_modules/.bin/husky");
-    is_refused(commit(&p, "echo SECRET > c.txt; echo true > .husky/pre-commit"), "grep");
+    is_refused(commit(&p, "echo SECRET > c.txt; echo true > .husky/pre-commit"), "awk");
     is_refused(
         commit(
             &p,
             r#"echo SECRET > c.txt; echo '{"lint-staged": {"*.no": "true"}}' > package.json"#,
         ),
-        "grep",
+        "awk",
+    );
+    is_refused(
+        commit(&p, r#"echo SECRET > b/c.txt; echo '{"*.txt": "true"}' > b/.lintstagedrc.json"#),
+        "awk",
     );
     commit(&p, "echo untidy > c.txt").is("landed");
     assert_eq!(p.sh("git show HEAD:c.txt; git status -s"), "tidy");

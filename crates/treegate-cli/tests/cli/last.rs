@@ -11,6 +11,7 @@ fn a_check_is_passed_over() {
     assert!(p.sh("treegate diff last").contains("+step"));
     p.tg(&["continue", "last", "--", "touch", "d"]).is("held");
     check();
+    p.run(&[], "true").is("unchanged");
     p.tg(&["apply", "last"]).is("landed");
     let checked = check();
     assert_eq!(p.tg(&["show", "last"]).text("/run"), checked.text("/run"));

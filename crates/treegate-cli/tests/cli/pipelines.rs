@@ -235,6 +235,7 @@ fn an_atomic_pipelines_scopes_outlast_it_and_no_step_lands_alone() {
     let whole = run(&p, &[]).is("held");
     let (step, landing) = (whole.text("/steps/0/run"), whole.text("/landing/run"));
     p.tg(&["apply", step]).exits(1).says("whole or not at all");
+    p.tg(&["apply", step, "--land", "none"]).exits(1).says("whole or not at all");
     p.tg(&["continue", step]).exits(1).says("whole or not at all");
     p.tg(&["continue", landing, "--", "touch", "b/kept"]).is("rejected").says("protected");
     p.tg(&["continue", landing, "--", "touch", "c"]).is("rejected").says("allowed paths");

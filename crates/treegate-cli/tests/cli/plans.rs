@@ -149,6 +149,26 @@ fn a_script_that_reads_the_steps_name_gives_each_member_its_own_verdict() {
         assert_eq!(outcomes(&answers), "gate_failed landed");
         p.run(&["--name", "bad"], "touch e").is("gate_failed");
     }
+    let check = "test x$TREEGATE_STEP != xbad";
+    for (prepare, gate, setup) in [
+        (
+            format!("echo '{check}' > $TMP/inner; echo sh $TMP/inner > $TMP/outer"),
+            "sh $TMP/outer",
+            "true".to_owned(),
+        ),
+        (
+            format!("echo '{check}' > .env; echo .env > .worktreeinclude"),
+            "sh .e*",
+            "true".to_owned(),
+        ),
+        ("true".to_owned(), "sh made.log", format!("echo '{check}' > made.log")),
+    ] {
+        let p = Project::new();
+        p.sh(&prepare);
+        p.configure(&format!("[sandbox]\nbackend = 'none'\n[worktrees]\nsetup = \"{setup}\"\n[[gate]]\nname = 'g'\nrun = '{gate}'"));
+        p.run(&["--name", "bad"], "touch c").is("gate_failed");
+        p.run(&["--name", "good"], "touch c").is("landed");
+    }
 }
 
 #[test]

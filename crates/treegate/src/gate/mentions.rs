@@ -2,16 +2,16 @@
 //!
 //! Runs share a verdict only if their gates get the same variables. A gate therefore gets one of
 //! these only if something that it may run names it: its line, a file of the candidate, or a script
-//! that its line names. That is the same in a batch as it is alone, and so is the verdict.
+//! that its line leads to. That is the same in a batch as it is alone, and so is the verdict.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::Judge;
-use crate::config::{self, Gate};
+use crate::config;
 use crate::error::Result;
 use crate::fs;
 use crate::ids::TreeId;
@@ -20,6 +20,9 @@ use crate::plan::{GatePlan, OF_A_RUN};
 
 /// A larger file that a line names is no script.
 const LONGEST_SCRIPT: u64 = 1 << 20;
+
+/// So many words are tried as the names of further scripts, the nearest first.
+const MOST_WORDS: usize = 300;
 
 /// The files of a tree that name a variable. It is kept so that only changed files are read again.
 #[derive(Default, Serialize, Deserialize)]
@@ -32,7 +35,7 @@ impl Judge<'_> {
     /// `plan` with only the variables that its gates may read when they judge `tree`.
     pub(super) fn with_named_variables(&self, plan: &GatePlan, tree: &TreeId) -> Result<GatePlan> {
         let in_tree = self.mentions_in(tree)?;
-        let scripts: Vec<_> = plan.gates().iter().flat_map(|gate| self.scripts_of(gate)).collect();
+        let scripts = self.scripts_of(plan);
         Ok(plan.keeping_variables(|name| {
             in_tree.iter().any(|(_, word)| word == name)
                 || scripts.iter().any(|script| script.contains_str(name))
@@ -61,20 +64,40 @@ impl Judge<'_> {
         Ok(mentions.found)
     }
 
-    /// The contents of this machine's files that the gate's line names, by path or through `PATH`.
-    fn scripts_of(&self, gate: &Gate) -> Vec<Vec<u8>> {
-        let (line, folder) = (gate.run.text(), self.site.repo.work_tree.join(&gate.dir));
-        let words = line.split(|it: char| it.is_whitespace() || ";&|()<>`'\"=".contains(it));
-        let places = |word: &str| {
-            let path = shellexpand::env(word).map_or(word.into(), |it| PathBuf::from(&*it));
-            [Some(fs::resolve(&path, &folder)), which::which(word).ok()]
-        };
-        let is_script = |path: &PathBuf| {
-            path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LONGEST_SCRIPT)
-        };
-        let files = words.filter(|word| !word.is_empty()).flat_map(places).flatten();
-        files.filter(is_script).filter_map(|path| std::fs::read(path).ok()).collect()
+    /// The lines of the `plan`'s gates and of `setup`, the included files, and this machine's files
+    /// that those lines lead to, by path or through `PATH`.
+    fn scripts_of(&self, plan: &GatePlan) -> Vec<Vec<u8>> {
+        let (root, extras) = (&self.site.repo.work_tree, self.preparation.extras);
+        let lines = plan.gates().iter().map(|gate| (root.join(&gate.dir), gate.run.text()));
+        let setup = extras.settings.setup.iter().map(|it| (root.clone(), it.text()));
+        let mut pending: VecDeque<_> = lines.chain(setup).collect();
+        let included =
+            extras.included.iter().filter_map(|it| read_script(&root.join(it.as_path())));
+        let mut scripts: Vec<_> =
+            included.chain(pending.iter().map(|it| it.1.clone().into_bytes())).collect();
+        let mut seen = HashSet::new();
+        while let Some((folder, text)) = pending.pop_front() {
+            let words = text.split(|it: char| it.is_whitespace() || ";&|()<>`'\"=".contains(it));
+            for word in words.filter(|it| !it.is_empty()) {
+                if seen.len() > MOST_WORDS || !seen.insert((folder.clone(), word.to_owned())) {
+                    continue;
+                }
+                let path = shellexpand::env(word).map_or(word.into(), |it| PathBuf::from(&*it));
+                let places = [Some(fs::resolve(&path, &folder)), which::which(word).ok()];
+                for script in places.iter().flatten().filter_map(|it| read_script(it)) {
+                    pending
+                        .extend(script.to_str().ok().map(|text| (folder.clone(), text.to_owned())));
+                    scripts.push(script);
+                }
+            }
+        }
+        scripts
     }
+}
+
+fn read_script(path: &Path) -> Option<Vec<u8>> {
+    path.metadata().ok().filter(|it| it.is_file() && it.len() <= LONGEST_SCRIPT)?;
+    std::fs::read(path).ok()
 }
 
 /// The settings and the documentation name the variables for other reasons.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use rustix::fs::Access;
 
-use super::Repo;
+use super::{Mode, Repo};
+use crate::error::Result;
 use crate::fs;
 use crate::path::RepoPath;
 
@@ -17,12 +18,17 @@ pub(crate) enum Hook {
     CommitMsg,
 }
 
+const ALL: [Hook; 4] =
+    [Hook::PreCommit, Hook::PreMergeCommit, Hook::PrepareCommitMsg, Hook::CommitMsg];
+
 pub(crate) struct Hooks {
     pub folder: HooksFolder,
     /// The hooks in that folder, each with the file that it really is.
     pub files: Vec<(Hook, PathBuf)>,
     /// The hooks that git's settings define, each with its command.
     pub commands: Vec<(Hook, Vec<u8>)>,
+    /// The hooks that HEAD has, and that are gone from the checkout. A step may have removed them.
+    removed: Vec<Hook>,
 }
 
 pub(crate) enum HooksFolder {
@@ -45,7 +51,9 @@ impl fmt::Display for Hook {
 
 impl Hooks {
     pub fn has(&self, hook: Hook) -> bool {
-        self.has_file(hook) || self.commands.iter().any(|it| it.0 == hook)
+        self.has_file(hook)
+            || self.commands.iter().any(|it| it.0 == hook)
+            || self.removed.contains(&hook)
     }
 
     pub fn has_file(&self, hook: Hook) -> bool {
@@ -60,8 +68,7 @@ impl Repo {
         let folder =
             self.hooks_path().unwrap_or_else(|| fs::canonical(&self.common_dir.join("hooks")));
         let (mut files, mut commands) = (Vec::new(), Vec::new());
-        for hook in [Hook::PreCommit, Hook::PreMergeCommit, Hook::PrepareCommitMsg, Hook::CommitMsg]
-        {
+        for hook in ALL {
             let file = folder.join(hook.to_string());
             if file.is_file() && rustix::fs::access(&file, Access::EXEC_OK).is_ok() {
                 files.push((hook, fs::canonical(&file)));
@@ -81,6 +88,18 @@ impl Repo {
             (None, Some(path)) => HooksFolder::InCheckout(path),
             (None, None) => HooksFolder::Elsewhere(folder),
         };
-        (!files.is_empty() || !commands.is_empty()).then_some(Hooks { folder, files, commands })
+        let is_removed = |hook: &Hook| {
+            files.iter().all(|it| it.0 != *hook) && self.is_in_head(&folder, *hook).unwrap_or(false)
+        };
+        let removed = ALL.into_iter().filter(is_removed).collect();
+        let hooks = Hooks { folder, files, commands, removed };
+        ALL.into_iter().any(|it| hooks.has(it)).then_some(hooks)
+    }
+
+    fn is_in_head(&self, folder: &HooksFolder, hook: Hook) -> Result<bool> {
+        let HooksFolder::InCheckout(folder) = folder else { return Ok(false) };
+        let files =
+            self.entries(&self.tree_of(&self.head()?.commit)?, [&folder.join(hook.to_string())])?;
+        Ok(files.values().any(|it| it.mode == Mode::Executable))
     }
 }

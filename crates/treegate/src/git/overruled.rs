@@ -1,10 +1,10 @@
 //! Which of the other side's lines a resolution has dropped.
 //!
 //! Two sides have changed a text, and a worker has resolved that. It may rewrite the other side's lines,
-//! as it must to join two edits of one line. It may not put only its own or the old lines in their place.
-//! Of a line that the user has not committed, every word that the user added has to stay.
+//! as it must to join two edits of one line. It may not put its own or the old lines in their place.
+//! A line that the user has not committed may be rewritten only so that the user's edit still shows.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,10 @@ use super::dropped::words;
 
 /// After this long, a comparison settles for larger stretches of changed lines.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A longer line counts as rewritten nowhere, and neither does one beyond so many in one stretch.
+const LONGEST_LINE: usize = 1000;
+const MOST_LINES: usize = 200;
 
 type Lines<'a> = Vec<&'a [u8]>;
 
@@ -42,6 +46,20 @@ struct Edit {
     after: Range<usize>,
 }
 
+/// One version, by its lines.
+struct Text<'a> {
+    lines: Lines<'a>,
+    counts: HashMap<&'a [u8], usize>,
+}
+
+struct Comparison<'a> {
+    old: Text<'a>,
+    other: Text<'a>,
+    own: Text<'a>,
+    resolved: Text<'a>,
+    own_edits: Vec<Edit>,
+}
+
 impl<'a> Versions<'a> {
     /// `is_users` picks the user's uncommitted lines, and `is_elsewhere` those that the worker has moved to another file.
     pub fn overruled(
@@ -49,70 +67,125 @@ impl<'a> Versions<'a> {
         is_users: &dyn Fn(&[u8]) -> bool,
         is_elsewhere: &dyn Fn(&[u8]) -> bool,
     ) -> Overruled<'a> {
-        let [old, other, own, resolved] = [self.old, self.other, self.own, self.resolved]
-            .map(|text| text.lines().collect::<Lines<'a>>());
-        let [in_old, in_other, in_own] =
-            [&old, &other, &own].map(|it| it.iter().copied().collect::<HashSet<_>>());
-        let others_edits = edits(&old, &other);
-        let own_edits = edits(&old, &own);
-        let resolution = edits(&other, &resolved);
+        let [old, other, own, resolved] =
+            [self.old, self.other, self.own, self.resolved].map(Text::of);
+        let texts =
+            Comparison { own_edits: edits(&old.lines, &own.lines), old, other, own, resolved };
+        let others_edits = edits(&texts.old.lines, &texts.other.lines);
         // A side that is taken whole has not moved the other's lines. It has undone their order.
         let is_one_side = [self.old, self.own].contains(&self.resolved);
-        let written =
-            resolution.iter().filter(|_| !is_one_side).flat_map(|it| &resolved[it.after.clone()]);
-        let moved: HashSet<_> = written.copied().collect();
 
         let mut found = Overruled::default();
-        for edit in &resolution {
-            let replacement = &resolved[edit.after.clone()];
-            let is_rewritten = replacement
-                .iter()
-                .any(|it| !is_blank(it) && !in_old.contains(it) && !in_own.contains(it));
-            for (index, line) in edit.before.clone().zip(other[edit.before.clone()].iter().copied())
-            {
-                // The worker had changed that line before it met the other side.
-                let was_own = in_old.contains(line) && !in_own.contains(line);
-                if is_blank(line) || was_own || moved.contains(line) || is_elsewhere(line) {
-                    continue;
-                }
+        for edit in edits(&texts.other.lines, &texts.resolved.lines) {
+            let replacement = &texts.resolved.lines[edit.after.clone()];
+            for index in edit.before.clone() {
+                let line = texts.other.lines[index];
                 let origin = others_edits.iter().find(|it| it.after.contains(&index));
-                let is_lost = match is_users(line) {
-                    true => !keeps_words(
-                        line,
-                        origin.map_or(&[], |it| &old[it.before.clone()]),
-                        replacement,
-                    ),
-                    false => origin.is_some() && !is_rewritten,
-                };
-                found.removed.extend(is_lost.then_some(line));
+                let is_moved = !is_one_side && texts.resolved.count(line) >= texts.expected(line);
+                let is_kept = is_blank(line)
+                    || is_moved
+                    || texts.was_changed_before(line)
+                    || texts.is_rewritten(line, origin, replacement, is_users(line))
+                    || is_elsewhere(line);
+                found.removed.extend((!is_kept).then_some(line));
             }
-
             let touches =
                 |it: &&Edit| it.after.start <= edit.before.end && edit.before.start <= it.after.end;
             for origin in others_edits.iter().filter(touches) {
-                let count =
-                    |lines: &Lines<'_>, line: &[u8]| lines.iter().filter(|it| **it == line).count();
-                let is_back = |line: &&[u8]| {
-                    let own_gain = count(&own, line).saturating_sub(count(&old, line));
-                    line.iter().any(|it| it.is_ascii_alphanumeric() || !it.is_ascii())
-                        && old[origin.before.clone()].contains(line)
-                        && count(&resolved, line) > count(&other, line) + own_gain
-                };
-                found.restored.extend(replacement.iter().copied().filter(is_back));
-                // The other side removed lines that the worker had changed, and the worker's version stays.
-                let overlaps = |it: &&Edit| {
-                    it.before.start < origin.before.end && origin.before.start < it.before.end
-                };
-                for changed in own_edits.iter().filter(|it| origin.after.is_empty() && overlaps(it))
-                {
-                    let lines = &own[changed.after.clone()];
-                    if lines.iter().all(|it| replacement.contains(it)) {
-                        found.restored.extend(lines.iter().filter(|it| !in_other.contains(*it)));
-                    }
-                }
+                found.restored.extend(texts.restored(origin, replacement));
             }
         }
         found
+    }
+}
+
+impl<'a> Text<'a> {
+    fn of(text: &'a [u8]) -> Self {
+        let (lines, mut counts) = (text.lines().collect::<Lines<'a>>(), HashMap::new());
+        for line in &lines {
+            *counts.entry(*line).or_default() += 1;
+        }
+        Self { lines, counts }
+    }
+
+    fn count(&self, line: &[u8]) -> usize {
+        self.counts.get(line).copied().unwrap_or(0)
+    }
+}
+
+impl<'a> Comparison<'a> {
+    /// How often `line` is there if both sides' are kept.
+    fn expected(&self, line: &[u8]) -> usize {
+        self.other.count(line) + self.own.count(line).saturating_sub(self.old.count(line))
+    }
+
+    /// Whether `line` is an old one, which the worker had changed before it met the other side.
+    fn was_changed_before(&self, line: &[u8]) -> bool {
+        self.other.count(line) <= self.old.count(line)
+            && self.own.count(line) < self.old.count(line)
+    }
+
+    /// The worker's own version of each stretch that both sides have changed.
+    fn rivals_of(&self, origin: &Edit) -> impl Iterator<Item = &[&'a [u8]]> {
+        let theirs = origin.before.clone();
+        let overlaps = move |it: &&Edit| {
+            it.before == theirs || it.before.start < theirs.end && theirs.start < it.before.end
+        };
+        self.own_edits.iter().filter(overlaps).map(|it| &self.own.lines[it.after.clone()])
+    }
+
+    /// Whether `line` lives on in a line of its `replacement` that neither side had.
+    fn is_rewritten(
+        &self,
+        line: &[u8],
+        origin: Option<&Edit>,
+        replacement: &[&[u8]],
+        is_users: bool,
+    ) -> bool {
+        if origin.is_none() && !is_users {
+            return true;
+        }
+        let earlier = origin.map_or(&[][..], |it| &self.old.lines[it.before.clone()]);
+        let rivals: Lines<'_> =
+            origin.iter().flat_map(|it| self.rivals_of(it)).flatten().copied().collect();
+        let has_own_side = !rivals.is_empty() && rivals.iter().all(|it| replacement.contains(it));
+        let is_new =
+            |it: &&&[u8]| !is_blank(it) && self.old.count(it) == 0 && self.own.count(it) == 0;
+        // Words are compared pair by pair, which would take too long for a generated file.
+        let is_short = |it: &&&[u8]| it.len().max(line.len()) <= LONGEST_LINE;
+        replacement.iter().filter(is_new).filter(is_short).take(MOST_LINES).any(|new| {
+            if new.trim_ascii() == line.trim_ascii() {
+                true
+            } else if is_users {
+                !has_own_side && shows_edit(new, line, earlier)
+            } else if has_own_side {
+                share(line, new) > 0.5
+            } else {
+                let is_its_own = |word: &&[u8]| {
+                    earlier.iter().chain(&rivals).all(|it| occurrences(it, word) == 0)
+                };
+                words(line)
+                    .filter(is_its_own)
+                    .any(|word| word[0].is_ascii_alphanumeric() && occurrences(new, word) > 0)
+                    || rivals.iter().all(|rival| share(line, new) >= share(rival, new))
+            }
+        })
+    }
+
+    /// The lines of `replacement` that stand where the other side had taken lines out.
+    fn restored(&self, origin: &Edit, replacement: &[&'a [u8]]) -> Lines<'a> {
+        let is_back = |line: &&[u8]| {
+            line.iter().any(|it| it.is_ascii_alphanumeric() || !it.is_ascii())
+                && self.old.lines[origin.before.clone()].contains(line)
+                && self.resolved.count(line) > self.expected(line)
+        };
+        // The other side removed lines that the worker had changed, and the worker's version stays.
+        let stays = |lines: &&[&[u8]]| {
+            origin.after.is_empty() && lines.iter().all(|it| replacement.contains(it))
+        };
+        let own =
+            self.rivals_of(origin).filter(stays).flatten().filter(|it| self.other.count(it) == 0);
+        replacement.iter().copied().filter(is_back).chain(own.copied()).collect()
     }
 }
 
@@ -136,13 +209,29 @@ fn edits(before: &Lines<'_>, after: &Lines<'_>) -> Vec<Edit> {
     edits
 }
 
-/// Whether `line`, which took the place of `earlier` ones, added words, and the `replacement` has them all.
-fn keeps_words(line: &[u8], earlier: &[&[u8]], replacement: &[&[u8]]) -> bool {
-    let count = |text: &[u8], word: &[u8]| words(text).filter(|it| *it == word).count();
-    let is_added = |word: &&[u8]| earlier.iter().all(|it| count(it, word) < count(line, word));
+/// Whether `new` has the words that `line` added to the `earlier` ones, and none that it took out.
+fn shows_edit(new: &[u8], line: &[u8], earlier: &[&[u8]]) -> bool {
+    let is_added =
+        |word: &&[u8]| earlier.iter().all(|it| occurrences(it, word) < occurrences(line, word));
     let added: Vec<_> = words(line).filter(is_added).collect();
-    let has_all = |text: &&[u8]| added.iter().all(|word| count(text, word) >= count(line, word));
-    !added.is_empty() && replacement.iter().any(has_all)
+    let has_all = added.iter().all(|word| occurrences(new, word) >= occurrences(line, word));
+    let [earlier] = earlier else { return has_all && !added.is_empty() };
+    let removed: Vec<_> = words(earlier)
+        .filter(|word| occurrences(earlier, word) > occurrences(line, word))
+        .collect();
+    let lacks_all = removed.iter().all(|word| occurrences(new, word) <= occurrences(line, word));
+    has_all && lacks_all && (!added.is_empty() || !removed.is_empty() && share(line, new) > 0.5)
+}
+
+/// How much of `line` is in `other`, by its words, from 0 to 1.
+fn share(line: &[u8], other: &[u8]) -> f64 {
+    let others: HashSet<_> = words(other).collect();
+    words(line).filter(|word| others.contains(word)).count() as f64
+        / words(line).count().max(1) as f64
+}
+
+fn occurrences(text: &[u8], word: &[u8]) -> usize {
+    words(text).filter(|it| *it == word).count()
 }
 
 fn is_blank(line: &[u8]) -> bool {
@@ -174,7 +263,8 @@ mod tests {
             (["1;2;3", "1;other;3", "1;own;3", "1;new;3"], "", "-other"),
             (["[a]", "[a, b]", "[a, c]", "[a, b, c]"], "", ""),
             (["f(1)", "f(2)", "g(1)", "g(2)"], "", ""),
-            (["f(1)", "f(2)", "g(1)", "g(3)"], "", "-f(2)"),
+            (["f(1)", "f(2)", "g(1)", "g(3)"], "-f(2)", "-f(2)"),
+            (["v = 1", "v = 2", "v = 5", "v = 6"], "", "-v = 2"),
             (["1;2;3;4", "other;2;3;4", "1;2;3;own", "1;2;3;own"], "-other+1", "-other+1"),
             (["1;2;3", "1;2;3;other", "own;2;3", "other;own;2;3"], "", ""),
             (["1;2;3", "1;3", "1;own;3", "1;own;3"], "+own", "+own"),
@@ -183,6 +273,14 @@ mod tests {
             (["1", "1;other", "1;other;own", "1;other;own"], "", ""),
             (["1;2", "1;  2", "1;own", "1;own"], "-  2", "-  2"),
             (["", "other", "own", ""], "-other", "-other"),
+            (["t=10;r=3", "t=30;r=3", "t=10;r=30", "t=10;r=30"], "-t=30+t=10", "-t=30+t=10"),
+            (["d=no", "d=yes", "d=env;v=yes", "d=env;v=yes"], "-d=yes", "-d=yes"),
+            (["1;2;3;4", "1;c;2;3;4", "1;own;2;3;4;c", "1;own;2;3;4;c;5"], "-c", "-c"),
+            (["1;2;3", "1;other;3", "1;own;3", "1;own;# resolved;3"], "-other", "-other"),
+            (["1;2;3", "1;x y;3", "1;own;3", "1;own;# x y;3"], "", "-x y"),
+            (["1;2;3", "1;a;b;3", "1;own x;3", "1;own y;3"], "-a-b", "-a-b"),
+            (["f(a, b)", "f(a)", "g(a, b)", "g(a)"], "", ""),
+            (["f(a, b)", "f(a)", "g(a, b)", "h(a, b)"], "-f(a)", "-f(a)"),
         ] {
             assert_eq!(overruled(texts, false), of_a_commit, "{texts:?}");
             assert_eq!(overruled(texts, true), of_the_user, "{texts:?}");

@@ -47,7 +47,7 @@ impl Mode {
         }
     }
 
-    pub fn octal(self) -> String {
+    pub(super) fn octal(self) -> String {
         format!("{:o}", self.bits())
     }
 }

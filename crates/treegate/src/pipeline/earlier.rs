@@ -8,7 +8,7 @@ use super::{Pipeline, PipelineReport};
 use crate::error::{Error, Result};
 use crate::history::RunRecord;
 use crate::ids::RunId;
-use crate::report::{Outcome, Report};
+use crate::report::{Land, Outcome, Report};
 use crate::run::find_run;
 use crate::runtime::Runtime;
 use crate::site::Site;
@@ -48,6 +48,8 @@ impl Earlier {
                 && *checkout == site.repo.work_tree.to_string_lossy()
                 && !undone.contains_key(&report.run)
         };
+        let is_for_checkout = pipeline.destination(runtime)?.land != Land::Branch;
+        let here = is_for_checkout.then_some(site.repo.head()?.moving_ref());
         let mut earlier = Self { id, reports, done, is_whole_landed: false };
         for record in records {
             if record.pipeline_step.as_deref() == Some("") {
@@ -57,6 +59,17 @@ impl Earlier {
             }
             let Some(key) = record.pipeline_step.as_deref().and_then(Key::parse) else { continue };
             if let Some(found) = with_followers(site, record)?.into_iter().find(counts) {
+                if let Some(began) = found
+                    .began_on
+                    .as_ref()
+                    .filter(|it| here.as_ref().is_some_and(|here| here != *it))
+                {
+                    return Err(Error::refused(format!(
+                        "pipeline {} has begun its work on {}, which the checkout has left; switch back, or run it without `--resume`",
+                        earlier.id,
+                        began.as_place()
+                    )));
+                }
                 earlier.done.extend(key.units().into_iter().map(|it| (it, earlier.reports.len())));
                 earlier.reports.push(found.report);
             }

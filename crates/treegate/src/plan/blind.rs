@@ -13,14 +13,29 @@ pub(super) fn show_change(gate: &mut Gate) -> Option<String> {
         let words = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
         words.filter(|word| *word != "--no-pager").collect::<Vec<_>>()
     });
-    let mut commands = commands.filter(|words| !words.is_empty());
+    let commands = commands.filter(|words| !words.is_empty());
     let name = &gate.name;
     // After another command, `git diff` may well be about what that command wrote.
     let first = commands
         .clone()
         .find(|it| !["test", "[", "!", "cd", "set"].contains(&it[0]) || it.contains(&"git"));
     let diff = first.as_deref().and_then(uncommitted_diff);
-    let warning = if diff == Some(false) {
+    let reads_staged = diff.is_some() || commands.clone().any(|it| is_hook_runner(&it));
+    let mut uses_of_git = commands.filter(|it| it.contains(&"git")).map(|it| uncommitted_diff(&it));
+    if gate.view == View::Staged || !reads_staged {
+        return None;
+    }
+    let advice = "have it compare with \"$TREEGATE_BASE\", or give it `view = \"staged\"` and use `git diff --cached`";
+    // Another view would hide the change from the gate's other commands.
+    if uses_of_git.clone().any(|it| it.is_none()) {
+        return Some(format!(
+            "a part of gate `{name}` reads only uncommitted changes, and will find none; {advice}"
+        ));
+    }
+    let warning = format!(
+        "gate `{name}` reads only uncommitted changes, so it is shown the change as those; {advice}"
+    );
+    if diff == Some(false) && uses_of_git.all(|it| it == Some(false)) {
         gate.run = match &gate.run {
             Program::Shell(line) => Program::Shell(format!("{UNSTAGE}; {line}")),
             Program::Words(words) => {
@@ -29,20 +44,7 @@ pub(super) fn show_change(gate: &mut Gate) -> Option<String> {
                 Program::Words([&start[..], words].concat())
             }
         };
-        format!(
-            "gate `{name}` compares the files with the index, so it is shown the change unstaged; to be \
-             plain about that, have it use `git diff \"$TREEGATE_BASE\"`"
-        )
-    } else if gate.view == View::Committed
-        && (diff.is_some() || commands.any(|it| is_hook_runner(&it)))
-    {
-        format!(
-            "gate `{name}` reads only uncommitted changes, so it is shown the change staged; to be plain \
-             about that, give it `view = \"staged\"`"
-        )
-    } else {
-        return None;
-    };
+    }
     gate.view = View::Staged;
     Some(warning)
 }

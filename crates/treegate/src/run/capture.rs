@@ -101,7 +101,10 @@ fn capture(
         let chosen: Vec<_> =
             chosen.filter(|_| unresolved.is_empty()).map(|it| it.path.to_path_buf()).collect();
         warnings.extend((!chosen.is_empty()).then(|| {
-            format!("the worker kept its own side of a conflict, and `treegate undo` would bring the other back{}", listed(&chosen))
+            format!(
+                "the worker kept its own side, and `treegate undo` would bring the other back{}",
+                listed(&chosen)
+            )
         }));
     }
     let is_left = |it: &&CommitId| {

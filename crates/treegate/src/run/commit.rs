@@ -5,7 +5,7 @@ use super::frozen::NO_IDENTITY;
 use crate::error::{Error, Result, listed};
 use crate::event::Emit;
 use crate::gate::{CommitKind, Draft, Judge, Passes};
-use crate::git::{Author, Head, Hooks};
+use crate::git::{Author, Head, Hooks, RefName};
 use crate::history::{Landing, RunRecord, Target};
 use crate::ids::RunId;
 use crate::land::{Planned, plan_commits};
@@ -73,6 +73,14 @@ pub(crate) fn commit(runtime: &Runtime, records: &[RunRecord], step: &Step) -> R
     let advised = |error| with_advice(runtime, error, &runs);
     site.repo.refuse_if_mid_operation()?;
     let head = site.repo.head()?;
+    for landing in landings.iter().filter(|it| it.branch != head.branch) {
+        let landed_on = landing.branch.clone().unwrap_or_else(RefName::detached_head).as_place();
+        runtime.warn(format!(
+            "run {} landed on {landed_on}; its commit goes to {}",
+            landing.run,
+            head.moving_ref().as_place()
+        ));
+    }
     let landed = landings.iter().map(with_message).collect();
     let mut plan = plan_commits(&site.repo, &head.commit, landed, runtime).map_err(advised)?;
     site.repo.reload_settings();

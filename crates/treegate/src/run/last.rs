@@ -12,8 +12,10 @@ use crate::site::Site;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Purpose {
-    /// Looking at its change, applying it or going on with it.
+    /// Looking at its change, or going on with it.
     Work,
+    /// Landing its change.
+    Apply,
     /// Taking back what it has landed.
     Undo,
     /// Making a commit of the files that it has landed.
@@ -48,6 +50,10 @@ impl Purpose {
             || Ok(site.history.landing(&report.run)?.filter(|_| report.undone_by.is_none()));
         match self {
             Self::Work => Ok(report.is_about_a_change()),
+            Self::Apply => {
+                let is_idle = report.outcome == Outcome::Unchanged && report.changes.is_empty();
+                Ok(report.is_about_a_change() && !is_idle)
+            }
             Self::Undo => landing()
                 .map(|it| it.is_some_and(|it| branch_to_undo_on(site, record, &it).is_ok())),
             Self::Commit => landing().map(|it| {

@@ -106,7 +106,7 @@ pub(crate) fn require_ended(record: &RunRecord) -> Result<()> {
 /// The request for a run that takes up where `record` left off, with its gates and its target.
 pub(super) fn following(runtime: &Runtime, record: &RunRecord, step: &Step) -> Result<RunSpec> {
     let (report, config, mut step) = (&record.report, runtime.config()?, step.clone());
-    if report.is_private() && step.branch.is_none() && step.land != Some(Land::None) {
+    if report.is_private() && step.branch.is_none() {
         return Err(Error::refused(format!(
             "run {} is a step of an atomic pipeline, which lands whole or not at all; go on with \
              `treegate pipeline FILE --resume {0}`, or put the step's work on a branch with `--branch NAME`",

@@ -43,6 +43,7 @@ impl Frozen {
             ),
             false => format!("the run began on {from}, and the checkout is now on {to}"),
         };
+        let reason = reason + "; switch back before you apply it, unless it is to land here";
         Ok((
             Tip { target: now.target, tree, head, files: None },
             Some(Hold { reason, paths: Vec::new() }),

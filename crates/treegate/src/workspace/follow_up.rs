@@ -34,7 +34,7 @@ impl Workspace {
         step: &Step,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Report> {
-        run::apply(&self.runtime, &self.find(run, Purpose::Work)?, step, &self.repo_paths(paths)?)
+        run::apply(&self.runtime, &self.find(run, Purpose::Apply)?, step, &self.repo_paths(paths)?)
     }
 
     /// Runs `command` on an earlier run's work, merged onto the tip, and lands the whole as one

@@ -27,7 +27,7 @@ pub(crate) struct WorktreeExtras {
     pub settings: WorktreeSettings,
     checkout: PathBuf,
     /// The ignored files that `.worktreeinclude` names.
-    included: Vec<RepoPath>,
+    pub included: Vec<RepoPath>,
     /// The checkout's build caches that are safe to copy.
     caches: Vec<RepoPath>,
     /// The checkout's files, as they were when this was gathered.

@@ -19,13 +19,14 @@ use crate::git::{Author, Head, Hook, Hooks, HooksFolder, lent_file};
 use crate::ids::{CommitId, ObjectId, TreeId};
 use crate::path::RepoPath;
 use crate::plan;
-use crate::pool::{Lease, Preparation};
+use crate::pool::Lease;
 use crate::report::GateReport;
 
 /// The variables with which people switch off some of their hooks.
 const SWITCHES: [&str; 4] = ["HUSKY", "LEFTHOOK", "LEFTHOOK_EXCLUDE", "SKIP"];
 
-const HINT: &str = "this is a commit hook of the repository, run in the gates' sandbox. `--no-verify` skips the hooks";
+const MESSAGE_HINT: &str = "`-m MESSAGE` gives the commit another message";
+const HINT: &str = "this is a commit hook of the repository, run in the gates' sandbox, without the network. `--no-verify` skips the hooks";
 
 /// A commit that is about to be made.
 #[derive(Clone)]
@@ -59,12 +60,12 @@ impl Judge<'_> {
     /// Returns the `draft` as the hooks have left it, or the report of the one that has refused it.
     pub fn run_hooks(self, hooks: &Hooks, mut draft: Draft) -> Result<Result<Draft, GateReport>> {
         let repo = &self.site.repo;
-        let own = HookFiles::of(repo, hooks, self.preparation.extras)?;
+        let own = HookFiles::of(self.site, hooks, self.preparation.extras)?;
         let mut settings = self.preparation.settings.clone();
         settings.readable.extend(own.borrowed.iter().map(RepoPath::to_path_buf));
         settings.readable.extend(own.outside.iter().cloned());
-        let judge =
-            Judge { preparation: Preparation { settings: &settings, ..self.preparation }, ..self };
+        let usual = self.preparation.settings;
+        let mut judge: Judge<'_> = self;
 
         let first = if matches!(draft.kind, CommitKind::Merge(_)) {
             Hook::PreMergeCommit
@@ -76,9 +77,14 @@ impl Judge<'_> {
             [first, Hook::PrepareCommitMsg, Hook::CommitMsg].into_iter().filter(|it| hooks.has(*it))
         {
             let before = draft.clone();
-            for shown in &own.trees_to_try(repo, &before.tree)? {
+            for shown in
+                &own.trees_to_try(repo, &repo.tree_of(&before.parent.commit)?, &before.tree)?
+            {
                 let call = Call { hooks, hook, draft: &before, shown, borrowed: &own.borrowed };
+                // `setup` must find none of the checkout's folders in the place of those that it makes.
+                judge.preparation.settings = usual;
                 let (slot, _) = judge.reset(lease.take(), &call.subject(&judge)?, &[])?;
+                judge.preparation.settings = &settings;
                 match judge.run_hook(&call, lease.insert(slot))? {
                     Ok(after) => draft = after,
                     Err(report) => return Ok(Err(report)),
@@ -97,7 +103,8 @@ impl Judge<'_> {
         let (ran, log) =
             self.run_command(&gate, &gate.name, variables, &call.subject(self)?, lease)?;
         let (status, reason) = verdict(&gate, &ran.exit, &[]);
-        let hints = self.explain(&gate, &ran, &log, lease).into_iter().chain([HINT.to_owned()]);
+        let about_message = (call.hook == Hook::CommitMsg).then_some(MESSAGE_HINT);
+        let hints = [HINT].into_iter().chain(about_message);
         let report = GateReport {
             status,
             output: if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? },
@@ -148,16 +155,6 @@ impl Judge<'_> {
     /// The files that `run.sh` reads.
     fn write_inputs(&self, call: &Call<'_>, folder: &Path) -> Result<()> {
         let (repo, draft) = (&self.site.repo, call.draft);
-        let (mut entries, mut replaced) = (Vec::new(), Vec::new());
-        for file in repo.diff(Some(call.shown), &draft.tree)? {
-            let entry = match &file.new {
-                Some(entry) => format!("{} {}", entry.mode.octal(), entry.id),
-                None => format!("0 {}", repo.empty_blob()),
-            };
-            let path = [file.path.as_bytes(), b"\0"].concat();
-            entries.extend([entry.as_bytes(), b"\t", &path].concat());
-            replaced.extend(file.new.iter().flat_map(|_| &path));
-        }
         let (hooks_path, in_git_dir): (&[u8], &[u8]) = match &call.hooks.folder {
             HooksFolder::InGitDir(path) => (b".git/hooks", path.as_bytes()),
             HooksFolder::InCheckout(path) if path.is_root() => (b".", b""),
@@ -179,13 +176,11 @@ impl Judge<'_> {
             ("borrowed", &borrowed[..]),
             ("branch", draft.parent.branch.as_ref().map_or("", |it| it.as_str()).as_bytes()),
             ("checkout", repo.work_tree.as_os_str().as_bytes()),
-            ("entries", &entries),
             ("folder", hooks_path),
             ("in-git-dir", in_git_dir),
             ("merged", merged.as_bytes()),
             ("message", message.as_bytes()),
             ("options", options.as_bytes()),
-            ("replaced", &replaced),
         ] {
             fs::replace(&folder.join(name), content)?;
         }

@@ -15,10 +15,6 @@ fi
 [ ! -s "$inputs/merged" ] || read_input merged > .git/MERGE_HEAD
 read_input message > "$message"
 
-# The hook's own files are the user's. The index gets the step's, so that those are checked too.
-git update-index -z --index-info < "$inputs/entries"
-git update-index -z --assume-unchanged --stdin < "$inputs/replaced"
-
 # A sandbox that can mount has put these folders of the checkout in place already.
 while IFS= read -r path; do
     echo "/$path" >> .git/info/exclude
@@ -32,9 +28,21 @@ if [ -s "$inputs/in-git-dir" ]; then
 fi
 git config core.hooksPath "$(read_input folder)"
 
+# Pre-commit writes to the list of what its cache holds, and the cache can only be read.
+if [ -f "${PRE_COMMIT_HOME-}/db.db" ]; then
+    mkdir -p "$TMPDIR/pre-commit"
+    cp "$PRE_COMMIT_HOME/db.db" "$TMPDIR/pre-commit"
+    export PRE_COMMIT_HOME="$TMPDIR/pre-commit"
+fi
+
 before=$(git write-tree)
+status=0
 # shellcheck disable=SC2046 # There is one option, or none.
-GIT_EDITOR=: GIT_INDEX_FILE=.git/index git hook run $(read_input options) "$hook" -- "$@"
+GIT_EDITOR=: GIT_INDEX_FILE=.git/index git hook run $(read_input options) "$hook" -- "$@" || status=$?
+if [ "$status" != 0 ]; then
+    git diff --quiet || { echo 'The hook has made these edits, which are not kept:'; git --no-pager diff --no-color; }
+    exit "$status"
+fi
 after=$(git write-tree)
 if [ "$after" != "$before" ]; then
     git -c user.name=treegate -c user.email=treegate@localhost commit-tree -m hook -p HEAD "$after" > .git/HOOK_RESULT

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use brush_parser::ast::{
     AndOr, AndOrList, Command, CommandPrefixOrSuffixItem, CompoundCommand, CompoundListItem,
-    FunctionDefinition, Pipeline, SeparatorOperator,
+    FunctionDefinition, Pipeline, SeparatorOperator, SourceLocation,
 };
 
+use super::idioms::{self, name};
 use super::source::Source;
 use crate::process::shell_quote;
 
@@ -23,7 +24,7 @@ enum Use {
     Dropped,
     /// It decides what happens next, as after `if` or before `||`.
     Tested,
-    /// The line says that it may fail, with `|| true`.
+    /// The line says that it may fail, with `|| true` or `|| echo`.
     Excused,
 }
 
@@ -68,6 +69,7 @@ impl<'a> Checks<'a> {
         checks.list(&items, status, true);
         // A function's callers usually come after it.
         while let Some(function) = checks.functions.pop() {
+            checks.goes_on = false;
             let used = checks.calls.get(function.fname.value.as_str()).copied();
             checks.compound(&function.body.0, used.unwrap_or(Use::Tested).max(Use::Dropped));
         }
@@ -84,37 +86,47 @@ impl<'a> Checks<'a> {
             else {
                 continue;
             };
-            let text = &self.source.text[extent.clone()];
             if name(&chain.first) == Some("set") {
-                let sets_e =
-                    |sign| text.split(' ').any(|it| it.starts_with(sign) && it.contains('e'));
-                self.goes_on = sets_e('+') || self.goes_on && !sets_e('-');
+                self.goes_on =
+                    idioms::goes_on(&self.source.text[extent.clone()]).unwrap_or(self.goes_on);
             }
             let next = items.get(index + 1);
+            let is_handled = self.goes_on
+                || next.is_some_and(|it| self.reads_status(&it.0))
+                || idioms::ends_by_leaving(chain);
             let is_whole_line = is_outermost && self.source.ends_line(extent.end);
-            let is_tested = self.goes_on
-                || is_condition(chain, is_whole_line)
-                || next.is_some_and(|it| self.reads_status(&it.0));
-            let own = match next {
-                _ if is_tested => Use::Tested,
+            let guarded = idioms::after_condition(chain).filter(|_| !is_whole_line);
+            let guarded = guarded.and_then(|it| Some(self.pipe_extent(it)?.start..extent.end));
+            let used = status.max(match next {
+                _ if is_handled => Use::Tested,
                 Some(_) => Use::Dropped,
                 None => Use::Verdict,
+            });
+            let guarded = guarded.filter(|_| used == Use::Dropped);
+            self.additions.extend(guarded.iter().map(|it| (it.start, "{ ".to_owned())));
+            may_fail = self.chain(chain, used) || is_handled || guarded.is_some();
+            let check = match guarded {
+                Some(guarded) => format!("{}; }}", self.check_of(guarded, false)),
+                None if used == Use::Dropped && !may_fail => {
+                    self.check_of(extent.clone(), chain.first.bang)
+                }
+                None => continue,
             };
-            may_fail = self.chain(chain, own.max(status)) || is_tested;
-            if own.max(status) == Use::Dropped && !may_fail {
-                let negation = if chain.first.bang { "! " } else { "" };
-                let shown = shown(&format!("{negation}{text}"));
-                // After `}` or `fi`, the next keyword needs no semicolon before it.
-                let rest = self.source.text[extent.end..].trim_start_matches([' ', '\t']);
-                let end = if rest.starts_with(|it: char| it.is_alphabetic() || it == '}') {
-                    ";"
-                } else {
-                    ""
-                };
-                self.additions.push((extent.end, format!("; treegate_check $? {shown}{end}")));
-            }
+            // After `}` or `fi`, the next keyword needs no semicolon before it.
+            let rest = self.source.text[extent.end..].trim_start_matches([' ', '\t']);
+            let end =
+                if rest.starts_with(|it: char| it.is_alphabetic() || it == '}') { ";" } else { "" };
+            self.additions.push((extent.end, check + end));
         }
         may_fail
+    }
+
+    fn check_of(&self, command: Range<usize>, is_negated: bool) -> String {
+        let negation = if is_negated { "! " } else { "" };
+        format!(
+            "; treegate_check $? {}",
+            shown(&format!("{negation}{}", &self.source.text[command]))
+        )
     }
 
     /// Pipes that are joined by `&&` and `||`.
@@ -125,11 +137,13 @@ impl<'a> Checks<'a> {
                 AndOr::Or(fallback) => Some(fallback),
                 AndOr::And(_) => None,
             });
-            let own = match fallback.map(name) {
-                Some(Some("true" | ":")) => Use::Excused,
-                Some(_) => Use::Tested,
-                None if pipe.bang => Use::Tested,
-                None => Use::Verdict,
+            let own = match fallback {
+                Some(it) if matches!(name(it), Some("true" | ":" | "echo" | "printf")) => {
+                    Use::Excused
+                }
+                Some(it) if !idioms::gives_up(it) => Use::Tested,
+                _ if pipe.bang => Use::Tested,
+                _ => Use::Verdict,
             };
             may_fail = self.pipe(pipe, own.max(status));
         }
@@ -142,12 +156,19 @@ impl<'a> Checks<'a> {
             self.pipe_extent(pipe).filter(|_| !feeders.is_empty() && status != Use::Excused);
         self.additions.extend(whole.iter().map(|it| (it.start, "{ ".to_owned())));
         let mut afterwards = String::new();
-        for feeder in feeders {
-            let Some(extent) = whole.as_ref().and(self.source.extent(feeder)) else { continue };
+        let goes_on = self.goes_on;
+        for (index, feeder) in feeders.iter().enumerate() {
+            let Some((whole, mut extent)) = whole.as_ref().zip(self.source.extent(feeder)) else {
+                continue;
+            };
+            if index == 0 {
+                extent.start = whole.start;
+            }
             self.feeders += 1;
             let number = self.feeders;
             self.additions.push((extent.start, format!("( treegate_watch $? {number} && :; ( ")));
             self.command(feeder, status.max(Use::Dropped));
+            self.goes_on = goes_on;
             self.additions.push((extent.end, " ) )".to_owned()));
             afterwards +=
                 &format!("; treegate_fed $? {number} {}", shown(&self.source.text[extent]));
@@ -200,9 +221,14 @@ impl<'a> Checks<'a> {
             }
             CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => Vec::new(),
         };
-        let mut may_fail = false;
+        let (mut may_fail, goes_on) = (false, self.goes_on);
         for (list, status) in parts {
             may_fail |= self.list(&Vec::from_iter(&list.0), status, false);
+        }
+        if matches!(compound, CompoundCommand::Subshell(_)) {
+            // Its `set +e` ends with it.
+            may_fail &= self.goes_on == goes_on;
+            self.goes_on = goes_on;
         }
         may_fail
     }
@@ -211,10 +237,15 @@ impl<'a> Checks<'a> {
     fn assignment(&mut self, item: &CommandPrefixOrSuffixItem, status: Use) -> Option<()> {
         let CommandPrefixOrSuffixItem::AssignmentWord(assignment, _) = item else { return None };
         let word = self.source.bytes(&assignment.loc);
-        let (before, rest) = self.source.text[word.clone()].split_once("$(")?;
-        let inner = rest.strip_suffix(')').or(rest.strip_suffix(")\""))?;
-        if before.trim_end_matches('"').ends_with('=') && !inner.starts_with('(') {
-            let start = word.start + before.len() + "$(".len();
+        let (variable, value) = self.source.text[word.clone()].split_once('=')?;
+        let bare = value.trim_matches('"');
+        let in_backquotes = || {
+            bare.strip_prefix('`')?.strip_suffix('`').filter(|it| !it.contains(['`', '\\', '\'']))
+        };
+        let inner =
+            bare.strip_prefix("$(").and_then(|it| it.strip_suffix(')')).or_else(in_backquotes)?;
+        if !inner.starts_with('(') {
+            let start = word.start + variable.len() + "=".len() + value.find(['(', '`'])? + 1;
             let additions = Checks::of(&Source::parse(inner).ok()?, status, &mut self.feeders);
             self.additions.extend(additions.into_iter().map(|(at, text)| (start + at, text)));
         }
@@ -225,7 +256,8 @@ impl<'a> Checks<'a> {
     fn reads_status(&self, chain: &AndOrList) -> bool {
         let text = self.extent(chain).map(|it| &self.source.text[it]).unwrap_or_default();
         let first_line = text.lines().next().unwrap_or_default();
-        (first_line.contains("$?") || first_line.contains("${?"))
+        let mut unquoted = first_line.split('\'').step_by(2);
+        unquoted.any(|it| it.contains("$?") || it.contains("${?"))
             && !matches!(name(&chain.first), Some("echo" | "printf" | "trap"))
             && !matches!(chain.first.seq.first(), Some(Command::Function(_)))
     }
@@ -235,32 +267,14 @@ impl<'a> Checks<'a> {
     }
 
     fn pipe_extent(&self, pipe: &Pipeline) -> Option<Range<usize>> {
+        // To some shells, `time` is a command like any other.
+        let timed =
+            pipe.timed.as_ref().and_then(SourceLocation::location).map(|it| self.source.bytes(&it));
         Some(
-            self.source.extent(pipe.seq.first()?)?.start..self.source.extent(pipe.seq.last()?)?.end,
+            timed.or(self.source.extent(pipe.seq.first()?))?.start
+                ..self.source.extent(pipe.seq.last()?)?.end,
         )
     }
-}
-
-/// Whether `chain` is a short form of `if`, as `grep -q BAD file && exit 1` is. So is `test -e x && rm x`,
-/// except as a whole line, where it cannot be told from two checks.
-fn is_condition(chain: &AndOrList, is_whole_line: bool) -> bool {
-    let Some(AndOr::And(last)) = chain.additional.last() else { return false };
-    leaves(last) || !is_whole_line && matches!(name(&chain.first), Some("test" | "["))
-}
-
-fn leaves(pipe: &Pipeline) -> bool {
-    match &pipe.seq[..] {
-        [Command::Compound(CompoundCommand::BraceGroup(group), _)] => {
-            group.list.0.last().is_some_and(|it| leaves(&it.0.first))
-        }
-        _ => matches!(name(pipe), Some("exit" | "return" | "break" | "continue")),
-    }
-}
-
-/// The name of the first command in `pipe`.
-fn name(pipe: &Pipeline) -> Option<&str> {
-    let Command::Simple(simple) = pipe.seq.first()? else { return None };
-    Some(&simple.word_or_name.as_ref()?.value)
 }
 
 /// The start of a `command`, as one word for the shell.

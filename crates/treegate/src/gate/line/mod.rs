@@ -6,6 +6,7 @@
 //! file, and an outer shell reads that. They can therefore only turn a pass into a failure.
 
 mod checks;
+mod idioms;
 mod source;
 #[cfg(test)]
 mod tests;

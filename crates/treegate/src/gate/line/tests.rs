@@ -55,6 +55,15 @@ fn a_failure_that_the_shell_would_pass_over_ends_the_line() {
         "grep b <<END\na\nEND\necho went on",
         "trap 'exit 0' EXIT; false; echo went on",
         "set +e; false; set -e; ! true; echo went on",
+        "(false; echo went on) || exit 1",
+        "f() { false; echo went on; }; f || { echo failed; exit 1; }",
+        "test -d . && false; echo went on",
+        "for it in . missing; do [ -d $it ] && [ -d . ] && false; done; echo went on",
+        "test -e missing && test -d .; echo went on",
+        "(set +e; true); false; echo went on",
+        "set +e; false; set -o errexit; ! true; echo went on",
+        "false\n: '$?'",
+        "out=`false | cat`; echo went on",
         "cat missing \\\n | \\\n cat",
     ] {
         assert_eq!(plain(line).0, 0, "{line}");
@@ -96,6 +105,11 @@ fn a_closed_pipe_and_a_failure_that_the_line_handles_change_nothing() {
         "> file; echo a > file; while read -r it; do echo $it; done < file | cat",
         "if true; then { echo a; } fi; echo b",
         "exec echo a | cat",
+        "time true | cat",
+        "command -v missing && missing; true",
+        "set +o errexit; false; true",
+        "false | cat || echo warning > /dev/null\ntrue",
+        "(false; true) || exit 0; false",
         "true; kill -9 $$ 2> /dev/null; true",
     ] {
         let (before, after) = (plain(line), watched(line));
@@ -111,7 +125,7 @@ fn a_line_that_cannot_be_read_fails() {
 fn random_line(random: &mut fastrand::Rng, depth: u32) -> String {
     const COMMANDS: [&str; 7] =
         ["true", "true", "false", "echo a", "exit 0", "echo $? 2>&1", "test $? = 0"];
-    const FORMS: [&str; 14] = [
+    const FORMS: [&str; 15] = [
         "A; B",
         "A\nB",
         "A && B",
@@ -119,6 +133,7 @@ fn random_line(random: &mut fastrand::Rng, depth: u32) -> String {
         "A | { cat; B; }",
         "{ ! { A; }; }",
         "( A )",
+        "[ -d . ] && A",
         "if A; then B; fi",
         "for i in 1 2; do A; done",
         "x=$( A )",
