@@ -4,6 +4,7 @@
 //! as it must to join two edits of one line. It may not put its own or the old lines in their place.
 //! A line that the user has not committed may be rewritten only so that the user's edit still shows.
 
+use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -167,7 +168,7 @@ impl<'a> Comparison<'a> {
                 words(line)
                     .filter(is_its_own)
                     .any(|word| word[0].is_ascii_alphanumeric() && occurrences(new, word) > 0)
-                    || rivals.iter().all(|rival| share(line, new) >= share(rival, new))
+                    || rivals.iter().all(|rival| !is_closer(new, rival, line))
             }
         })
     }
@@ -221,6 +222,16 @@ fn shows_edit(new: &[u8], line: &[u8], earlier: &[&[u8]]) -> bool {
         .collect();
     let lacks_all = removed.iter().all(|word| occurrences(new, word) <= occurrences(line, word));
     has_all && lacks_all && (!added.is_empty() || !removed.is_empty() && share(line, new) > 0.5)
+}
+
+/// Whether `new` is rather a version of `one` than of `other`: by its words, or else by its letters.
+fn is_closer(new: &[u8], one: &[u8], other: &[u8]) -> bool {
+    let letters =
+        |it: &[u8]| strsim::normalized_levenshtein(&it.to_str_lossy(), &new.to_str_lossy());
+    match share(one, new).total_cmp(&share(other, new)) {
+        Ordering::Equal if share(one, new) == 0.0 => letters(one) > letters(other).max(0.5),
+        order => order.is_gt(),
+    }
 }
 
 /// How much of `line` is in `other`, by its words, from 0 to 1.
@@ -279,6 +290,7 @@ mod tests {
             (["1;2;3", "1;other;3", "1;own;3", "1;own;# resolved;3"], "-other", "-other"),
             (["1;2;3", "1;x y;3", "1;own;3", "1;own;# x y;3"], "", "-x y"),
             (["1;2;3", "1;a;b;3", "1;own x;3", "1;own y;3"], "-a-b", "-a-b"),
+            (["1;2;3", "1;other;3", "1;own;3", "1;own2;3"], "-other", "-other"),
             (["f(a, b)", "f(a)", "g(a, b)", "g(a)"], "", ""),
             (["f(a, b)", "f(a)", "g(a, b)", "h(a, b)"], "-f(a)", "-f(a)"),
         ] {
