@@ -84,12 +84,13 @@ pub(super) fn become_reaper(keep: [RawFd; 2]) -> RawFd {
 
 /// A command and all that it has started. In the end each is a child of the reaper's.
 pub(super) struct Family {
+    command: Pid,
     warned: [i32; 256],
 }
 
 impl Family {
-    pub fn of(_command: Pid) -> Self {
-        Self { warned: [0; 256] }
+    pub fn of(command: Pid) -> Self {
+        Self { command, warned: [0; 256] }
     }
 
     /// Whether any of it lives although the reaper has no child.
@@ -100,21 +101,50 @@ impl Family {
     /// Asks each process to end, once, or else kills it. A child's id cannot be reused before it is
     /// reaped, so no stranger is ever hit.
     pub fn signal(&mut self, kill: bool, _command_lives: bool) {
-        let me = process::getpid().as_raw_nonzero().get();
-        for_each_number(c"/proc", |proc, number, name| {
-            let Some(pid) = Pid::from_raw(number).filter(|_| parent_of(proc, name) == Some(me))
-            else {
-                return;
-            };
+        for_each_child(process::getpid(), |child| {
             if kill {
-                let _ = process::kill_process(pid, Signal::KILL);
-            } else if let Some(place) = self.warned.iter_mut().find(|id| [0, number].contains(id))
-                && std::mem::replace(place, number) == 0
-            {
-                let _ = process::kill_process(pid, Signal::TERM);
+                let _ = process::kill_process(child, Signal::KILL);
+            } else {
+                self.warn(child);
             }
         });
     }
+
+    /// Does for the command's namespace what `signal` does outside one. The command's child is the
+    /// first process there, and adopts the orphans. The command is suspended meanwhile, since it
+    /// would end the namespace as soon as its program had ended. It is killed once that is empty.
+    pub fn warn_namespace(&mut self) {
+        let _ = process::kill_process(self.command, Signal::STOP);
+        let mut is_empty = true;
+        for_each_child(self.command, |first| {
+            for_each_child(first, |child| {
+                is_empty = false;
+                self.warn(child);
+            });
+        });
+        if is_empty {
+            let _ = process::kill_process(self.command, Signal::KILL);
+        }
+    }
+
+    fn warn(&mut self, pid: Pid) {
+        let number = pid.as_raw_nonzero().get();
+        if let Some(place) = self.warned.iter_mut().find(|id| [0, number].contains(id))
+            && std::mem::replace(place, number) == 0
+        {
+            let _ = process::kill_process(pid, Signal::TERM);
+        }
+    }
+}
+
+fn for_each_child(parent: Pid, mut visit: impl FnMut(Pid)) {
+    for_each_number(c"/proc", |proc, number, name| {
+        if parent_of(proc, name) == Some(parent.as_raw_nonzero().get())
+            && let Some(child) = Pid::from_raw(number)
+        {
+            visit(child);
+        }
+    });
 }
 
 fn parent_of(proc: BorrowedFd<'_>, name: &CStr) -> Option<i32> {

@@ -20,6 +20,7 @@ pub use excerpt::find_failure;
 pub(crate) use lines::Stream;
 pub(crate) use log::Log;
 pub(crate) use log_file::LogReader;
+pub(crate) use reaper::Target;
 pub use supervise::Exit;
 pub(crate) use supervise::{Limits, Streams, Supervised};
 pub(crate) use system::{is_suspended, stands_in};

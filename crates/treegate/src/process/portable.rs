@@ -122,6 +122,11 @@ impl Family {
         process::test_kill_process_group(self.command).is_ok()
     }
 
+    /// Only Linux has namespaces.
+    pub fn warn_namespace(&mut self) {
+        self.signal(false, true);
+    }
+
     /// Asks each process to end, once, or else kills it.
     pub fn signal(&mut self, kill: bool, command_lives: bool) {
         if kill || !std::mem::replace(&mut self.is_warned, true) {

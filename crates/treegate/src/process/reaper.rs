@@ -23,6 +23,16 @@ use super::system::{self, Family};
 /// How long processes get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Who gets the SIGTERM when treegate asks for a stop. It is the byte with which treegate asks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Target {
+    Command,
+    /// The processes in the namespace that the command has made. The command itself would take
+    /// them all with it at once.
+    Namespace,
+}
+
 /// `line` and `lock` must stay open until the command is spawned.
 pub(super) fn install(
     command: &mut Command,
@@ -81,6 +91,7 @@ fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
     let mut code = None;
     let mut kill_at: Option<Instant> = None;
     let mut family = Family::of(command);
+    let mut target = Target::Command;
     loop {
         loop {
             match process::wait(WaitOptions::NOHANG) {
@@ -96,7 +107,12 @@ fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
             }
         }
         if let Some(time) = kill_at {
-            family.signal(Instant::now() >= time, code.is_none());
+            let is_time_up = Instant::now() >= time;
+            if target == Target::Namespace && code.is_none() && !is_time_up {
+                family.warn_namespace();
+            } else {
+                family.signal(is_time_up, code.is_none());
+            }
         }
         let listening = if kill_at.is_some() { -1 } else { line };
         let mut fds =
@@ -112,6 +128,9 @@ fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
             libc::read(deaths, buffer.as_mut_ptr().cast(), buffer.len());
             if fds[1].revents != 0 {
                 let asked = libc::read(line, buffer.as_mut_ptr().cast(), buffer.len()) > 0;
+                if asked && buffer[0] == Target::Namespace as u8 {
+                    target = Target::Namespace;
+                }
                 kill_at = Some(Instant::now() + if asked { GRACE } else { Duration::ZERO });
             }
         }

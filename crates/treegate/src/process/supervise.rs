@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios;
 
+use super::reaper::Target;
 use super::relay::Relay;
 use super::system::Strays;
 use super::{Log, Stream, lines};
@@ -82,6 +83,8 @@ pub(crate) struct Limits<'a> {
 pub(crate) struct Supervised<'a> {
     /// Hooks added to it run in the command's process, not in its reaper.
     pub command: Command,
+    /// Who is asked to end when it is stopped.
+    pub target: Target,
     streams: Streams<'a>,
     limits: Limits<'a>,
     /// A byte written to the first asks the reaper to stop; either end's closing tells of a death.
@@ -102,11 +105,11 @@ impl<'a> Supervised<'a> {
             Streams::Shared { .. } => Control::Treegates,
         };
         super::reaper::install(&mut command, line.1.as_fd(), limits.lock, control);
-        Ok(Self { command, streams, limits, line })
+        Ok(Self { command, target: Target::Command, streams, limits, line })
     }
 
     pub fn run(self) -> io::Result<Exit> {
-        let Self { mut command, streams, limits, line: (line, far_end) } = self;
+        let Self { mut command, target, streams, limits, line: (line, far_end) } = self;
         let (mut output, mut relay, mut sources) = (None, None, Vec::new());
         match streams {
             Streams::Shared { to_stderr, copy: Some(log) } => {
@@ -143,7 +146,7 @@ impl<'a> Supervised<'a> {
             for (stream, source, read) in sources {
                 scope.spawn(move || lines::read_all(until_end(source), |line| read(stream, line)));
             }
-            let exit = wait(child, &line, limits);
+            let exit = wait(child, &line, limits, target);
             strays.end();
             has_ended.store(true, Ordering::SeqCst);
             let _ = relay.map(|it| it.join());
@@ -178,7 +181,12 @@ impl io::Read for UntilEnd<'_> {
     }
 }
 
-fn wait(mut child: Child, mut line: &UnixStream, limits: Limits<'_>) -> io::Result<Exit> {
+fn wait(
+    mut child: Child,
+    mut line: &UnixStream,
+    limits: Limits<'_>,
+    target: Target,
+) -> io::Result<Exit> {
     let started = Instant::now();
     let stopped = loop {
         let closed = poll(&mut [PollFd::new(&line.as_fd(), PollFlags::IN)], Some(&TICK)) == Ok(1);
@@ -191,7 +199,7 @@ fn wait(mut child: Child, mut line: &UnixStream, limits: Limits<'_>) -> io::Resu
         }
     };
     if stopped.is_some() {
-        let _ = line.write_all(b"stop");
+        let _ = line.write_all(&[target as u8]);
     }
     let status = child.wait()?;
     let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));

@@ -9,7 +9,7 @@ use super::Policy;
 use super::bubblewrap::{Bubblewrap, isolated, mount_options, run_with_overlays};
 use super::seatbelt::Seatbelt;
 use crate::config::Secrets;
-use crate::process::{Exit, Limits, Streams, Supervised};
+use crate::process::{Exit, Limits, Streams, Supervised, Target};
 
 /// The backend that fences and confines workers.
 #[derive(Clone)]
@@ -78,8 +78,8 @@ impl Launch<'_> {
             (self.dir, self.argv),
             (&policy.real_path(tmp), tmp),
             |line| {
-                #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
                 let mut supervised = self.prepare(line, "/".as_ref())?;
+                supervised.target = Target::Namespace;
                 #[cfg(target_os = "linux")]
                 super::shield::apply(&mut supervised.command)?;
                 run_with_overlays(supervised, policy)
