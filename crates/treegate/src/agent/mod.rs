@@ -3,12 +3,14 @@
 mod command;
 mod login;
 mod output;
+mod refusals;
 mod state;
 mod verdict;
 
 pub(crate) use command::{Opening, Places};
 pub(crate) use login::StoredLogin;
-pub(crate) use output::{Failure, Said, Transcript, Trouble};
+pub(crate) use output::{Calls, Failure, Said, Transcript, Trouble};
+pub(crate) use refusals::Refusals;
 pub(crate) use state::{Means, State, carry_over};
 
 use std::path::Path;
@@ -63,8 +65,8 @@ impl Agent {
     }
 
     /// `root` is the path by which it knows the project.
-    pub fn transcript(&self, root: &Path, is_confined: bool) -> Transcript {
-        Transcript::new(self.definition.output.unwrap_or_default(), root.to_owned(), is_confined)
+    pub fn transcript(&self, root: &Path) -> Transcript {
+        Transcript::new(self.definition.output.unwrap_or_default(), root.to_owned())
     }
 
     /// A program that is given by its path may be in the slot alone, so it is not looked for.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Agent;
-use super::login::{LoginFile, RefreshLock, StoredLogin};
+use super::login::{LoginFile, Refresh, RefreshLock, StoredLogin};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
 use crate::fs::{self, CopyRules, Dir};
@@ -20,6 +20,8 @@ use crate::sandbox::{Access, Overlay, Policy};
 
 /// A larger file is shown read-only, and not copied.
 const MAX_COPIED: u64 = 32 << 20;
+/// The folder, in the run's own, for the logins that were not copied back.
+const UNSAVED: &str = "unsaved-logins";
 
 /// How the sandbox can show an agent its stand-ins.
 #[derive(Clone, Copy, PartialEq)]
@@ -164,11 +166,29 @@ impl State {
     /// Passes on a login that was refreshed, inside the confinement or outside. While the agent runs,
     /// this is to be called many times a second.
     pub fn tend_logins(&mut self) -> Result<()> {
-        let mut exchange = || self.logins.iter_mut().try_for_each(LoginFile::exchange);
+        // A file that cannot be written must not hold up the others.
+        let mut exchange = |refresh| {
+            let results: Vec<_> = self.logins.iter_mut().map(|it| it.exchange(refresh)).collect();
+            results.into_iter().collect()
+        };
         match &mut self.refresh_lock {
             Some(lock) => lock.tend(exchange),
-            None => exchange(),
+            None => exchange(Refresh::Unseen),
         }
+    }
+
+    /// Whether the agent has been let through to refresh its login.
+    pub fn is_refreshing(&self) -> bool {
+        self.refresh_lock.as_ref().is_some_and(RefreshLock::is_held)
+    }
+
+    /// Saves the logins of an agent that has ended, and returns warnings about those that have not
+    /// reached the real files. `folder` is the run's own.
+    pub fn close(mut self, folder: &Path) -> Vec<String> {
+        let failure = self.tend_logins().err();
+        let failure = failure.map(|it| format!("the agent's refreshed login was not saved: {it}"));
+        let kept = self.logins.iter_mut().flat_map(|it| it.keep_unsaved(&folder.join(UNSAVED)));
+        failure.into_iter().chain(kept).collect()
     }
 
     fn copy_settings(&mut self, agent: &Agent, stand_in: &Path) -> Result<()> {
@@ -256,7 +276,10 @@ pub(crate) fn carry_over(earlier: &Path, own: &Path, cancel: &CancelToken) -> Re
     let rules =
         CopyRules { moves: (own, own), rewrites_all: false, not_after: SystemTime::now(), cancel };
     let entries = fs::list(earlier);
-    let mut names = entries.iter().filter_map(|it| it.file_name()).filter(|it| *it != "layers");
+    let mut names = entries
+        .iter()
+        .filter_map(|it| it.file_name())
+        .filter(|it| *it != "layers" && *it != UNSAVED);
     names.try_for_each(|name| {
         fs::copy_tree(earlier, own, &RepoPath::from_path(name.as_ref()), &rules)
     })

@@ -11,8 +11,10 @@ use super::launch::{Program, failure_of, launch, open_log};
 use super::narrator::Narrator;
 use super::working::Working;
 use crate::agent::{
-    self, Agent, Failure, Means, Opening, Places, State, StoredLogin, Transcript, Trouble,
+    self, Agent, Calls, Failure, Means, Opening, Places, Refusals, State, StoredLogin, Transcript,
+    Trouble,
 };
+use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
 use crate::event::EventKind;
 use crate::fs;
@@ -28,6 +30,11 @@ const LOGIN_PERIOD: Duration = Duration::from_millis(50);
 /// How long a message waits each time before it goes to a busy service again.
 const PAUSES: [Duration; 3] =
     [Duration::from_secs(2), Duration::from_secs(10), Duration::from_secs(30)];
+/// An agent that is stopped in the middle of a refresh loses the user's login. So a stop waits this
+/// long for a refresh that is under way.
+const KNOWN_REFRESH: Duration = Duration::from_secs(30);
+/// It waits this long if a token is due, and nothing tells whether the agent has begun.
+const LIKELY_REFRESH: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Dialogue {
@@ -37,6 +44,10 @@ pub(crate) struct Dialogue {
     conversation: Option<Conversation>,
     /// What this run has used.
     spent: Usage,
+    /// The tool calls of this attempt.
+    calls: Calls,
+    /// What is being asked about the work of this attempt, in place of its message.
+    question: Option<String>,
 }
 
 /// How one start of the agent has ended.
@@ -49,6 +60,11 @@ struct Reply {
 }
 
 impl Reply {
+    /// Whether the agent has come to its end by itself, and reports no failure.
+    fn has_ended_quietly(&self) -> bool {
+        self.exit == Exit::Code(0) && matches!(self.failure, None | Some(Failure::Silent))
+    }
+
     /// Whether it has failed before the model answered, for a reason that may lie in the conversation.
     fn is_unanswered(&self) -> bool {
         let has_failed = match self.failure {
@@ -69,7 +85,14 @@ impl Dialogue {
             .ok_or_else(|| Error::usage("the command is empty"))?;
         let (prompts, conversation) =
             (assignment.prompts[..].into(), assignment.conversation.clone());
-        Ok(Self { agent, prompts, conversation, spent: Usage::default() })
+        Ok(Self {
+            agent,
+            prompts,
+            conversation,
+            spent: Usage::default(),
+            calls: Calls::default(),
+            question: None,
+        })
     }
 
     /// Makes one attempt, and returns the agent's summary of its work.
@@ -80,18 +103,66 @@ impl Dialogue {
         self.conversation.take_if(|it| it.is_confined != is_confined || !self.agent.can_resume());
         fs::own_dir(&folder_of(run))?;
         self.fetch_conversation(working)?;
-        let reply = match self.conversation.clone() {
+        self.calls = Calls::default();
+        let mut reply = match self.conversation.clone() {
             Some(earlier) => self.resume(working, &log, earlier)?,
             None => self.deliver(working, &log, Opening::New)?,
         };
+        let summary = reply.heard.summary();
+        let refusals = self.calls.refusals();
+        if reply.has_ended_quietly() {
+            reply.failure = refusals.certain_failure().or(reply.failure);
+            if reply.failure.is_none() {
+                reply = self.ask_about(&refusals, working, &log, reply)?;
+            }
+        }
         run.cancel().check()?;
         match (reply.exit, reply.failure) {
-            (Exit::Code(0), None) => Ok(reply.heard.summary()),
+            (Exit::Code(0), None) => {
+                if let Some(warning) = refusals.warning() {
+                    run.events().warn(warning);
+                }
+                Ok(summary)
+            }
             (Exit::TimedOut, _) | (_, None) => {
                 Err(failure_of(working, reply.exit, &log.excerpt()?))
             }
             (_, Some(failure)) => Err(self.agent.error(failure, is_confined, &log.excerpt()?)),
         }
+    }
+
+    /// Asks whether the work is complete, if the `refusals` leave that open. Returns the reply that
+    /// decides: the one to that question, or else the one to the `task`.
+    fn ask_about(
+        &mut self,
+        refusals: &Refusals,
+        working: &Working,
+        log: &Log<'_>,
+        task: Reply,
+    ) -> Result<Reply> {
+        let Some(question) = refusals.question() else { return Ok(task) };
+        let line = "ask the agent whether it has finished, because it was refused a tool".into();
+        working.run.events().emit(EventKind::Activity { line });
+        let summary = task.heard.summary();
+        self.conversation.take_if(|_| !self.agent.can_resume());
+        let (opening, question) = if self.conversation.is_some() {
+            (Opening::Resume, question)
+        } else {
+            let said = summary.as_deref().unwrap_or_default();
+            let past = format!(
+                "You have worked on this, and ended with these words:\n\n{said}\n\n{question}"
+            );
+            (Opening::New, brief::opening(&working.run, &self.prompts, Some(&past)))
+        };
+        self.question = Some(question);
+        let reply = self.deliver(working, log, opening);
+        self.question = None;
+        self.record(working, summary);
+        let mut reply = reply?;
+        if reply.has_ended_quietly() {
+            reply.failure = refusals.failure_after(&reply.heard.last_words());
+        }
+        Ok(reply)
     }
 
     /// Copies the conversation's files from the run that has them.
@@ -159,7 +230,8 @@ impl Dialogue {
                 opening = Opening::Resume;
             }
             let (reason, pause) = match (&reply.failure, reply.exit) {
-                (_, Exit::TimedOut | Exit::Cancelled) => return Ok(reply),
+                (_, Exit::TimedOut) => return Ok(reply),
+                (_, Exit::Cancelled) if !reply.heard.is_stuck => return Ok(reply),
                 (Some(Failure::Service(Trouble::Busy, _)), _) => {
                     ("its service is busy", pauses.next())
                 }
@@ -188,10 +260,12 @@ impl Dialogue {
     fn start(&mut self, working: &Working, log: &Log<'_>, opening: &Opening) -> Result<Reply> {
         let run = &working.run;
         let mut login = self.agent.await_login(run.cancel())?;
+        run.cancel().check()?;
         let id = self.conversation.as_ref().map_or_else(ConversationId::random, |it| it.id.clone());
         let (exit, mut heard) = self.listen(working, log, opening, &id, &mut login)?;
         heard.has_answered |= !heard.shows_answers() && exit == Exit::Code(0);
         *self = self.after(working, &id, &heard);
+        self.calls.append(&mut heard.calls);
         self.record(working, heard.summary());
         let failure = heard.failure(exit != Exit::Code(0));
         let is_refused =
@@ -237,10 +311,10 @@ impl Dialogue {
         let mut rules = state.rules.clone();
         rules.show(&files, &seen_files, Access::Write);
 
-        let transcript = Mutex::new(self.agent.transcript(working.root(), is_confined));
+        let transcript = Mutex::new(self.agent.transcript(working.root()));
         let narrator = Mutex::new(Narrator::new(log, run.events()));
         let has_answered = AtomicBool::new(false);
-        let cancel = run.cancel().child();
+        let cancel = CancelToken::new();
         let read = |stream: Stream, lines: &str| {
             let mut heard = transcript.lock().unwrap_or_else(PoisonError::into_inner);
             narrator
@@ -255,18 +329,39 @@ impl Dialogue {
         };
         // The time-out is that of the whole attempt, however many starts it takes.
         let is_late = || working.deadline.is_some_and(|it| Instant::now() > it);
+        let mut stopping_since = None;
         let tend = || {
             let _ = state.tend_logins();
             login.tend(has_answered.load(Ordering::Relaxed));
-            is_late().then(|| cancel.cancel());
+            if !is_late() && !run.cancel().is_cancelled() {
+                return;
+            }
+            let patience = match (state.is_refreshing(), login.has_lead()) {
+                (true, _) => KNOWN_REFRESH,
+                (false, true) => LIKELY_REFRESH,
+                (false, false) => Duration::ZERO,
+            };
+            if stopping_since.is_none() && !patience.is_zero() {
+                let line = "wait for the agent to refresh its login, and then stop it".into();
+                run.events().emit(EventKind::Activity { line });
+            }
+            if stopping_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+                cancel.cancel();
+            }
         };
         let input: PathBuf = if command.reads_input { prompt_file } else { "/dev/null".into() };
         let streams = Streams::Lines { input: &input, read: &read };
-        let program =
-            Program { argv: &command.argv, env: command.env, streams, rules, cancel: &cancel };
+        let program = Program {
+            argv: &command.argv,
+            env: command.env,
+            streams,
+            rules,
+            timeout: None,
+            cancel: &cancel,
+        };
         let exit = meanwhile(LOGIN_PERIOD, tend, || launch(working, program));
-        if let Err(error) = state.tend_logins() {
-            run.events().warn(format!("the agent's refreshed login was not saved: {error}"));
+        for warning in state.close(&folder) {
+            run.events().warn(warning);
         }
         let exit = match exit? {
             Exit::Cancelled if is_late() => Exit::TimedOut,
@@ -276,6 +371,9 @@ impl Dialogue {
     }
 
     fn message(&self, working: &Working) -> String {
+        if let Some(question) = &self.question {
+            return question.clone();
+        }
         let (run, feedback) = (&working.run, working.feedback.as_deref());
         let told = self.conversation.as_ref().map_or(0, |it| it.prompts);
         match (self.prompts.get(told..).unwrap_or_default(), feedback) {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::working::Working;
 use super::{handover, inquiry};
@@ -21,12 +22,13 @@ pub(super) struct Program<'a> {
     pub streams: Streams<'a>,
     /// What it may see beyond the usual.
     pub rules: Policy,
+    pub timeout: Option<Duration>,
     pub cancel: &'a CancelToken,
 }
 
 pub(super) fn launch(working: &Working, program: Program<'_>) -> Result<Exit> {
     let (run, lease) = (&working.run, working.lease());
-    let Program { argv, mut env, streams, rules, cancel } = program;
+    let Program { argv, mut env, streams, rules, timeout, cancel } = program;
     let subfolder = run.spec.subfolder.as_ref().unwrap_or(&run.runtime.subfolder);
     if !lease.may_have_folder(subfolder) {
         Dir::open(lease.path())?.descend_creating(&RepoPath::from_path(subfolder))?;
@@ -44,7 +46,7 @@ pub(super) fn launch(working: &Working, program: Program<'_>) -> Result<Exit> {
         )));
     }
 
-    let limits = lease.limits(run.spec.step.timeout, cancel);
+    let limits = lease.limits(timeout, cancel);
     let launch = Launch {
         argv,
         dir: &dir,

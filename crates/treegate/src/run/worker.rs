@@ -101,7 +101,14 @@ fn run_command(working: &Working, argv: &[OsString]) -> Result<()> {
             Streams::Shared { to_stderr: step.output == WorkerOutput::Stderr, copy: copy.as_ref() }
         }
     };
-    let program = Program { argv, env: Vec::new(), streams, rules: Policy::default(), cancel };
+    let program = Program {
+        argv,
+        env: Vec::new(),
+        streams,
+        rules: Policy::default(),
+        timeout: step.timeout,
+        cancel,
+    };
     match launch(working, program)? {
         Exit::Code(0) => Ok(()),
         exit => {

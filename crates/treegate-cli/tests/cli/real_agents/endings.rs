@@ -72,7 +72,9 @@ fn claude_code_has_failed_when_a_setting_keeps_it_from_its_work() {
     set(json!({"permissions": {"deny": ["Bash(touch:*)"]}}));
     let denied = json!({"shell": "touch other.txt"});
     assert_gives_up(&b, json!([half(), denied, sorry]), DO, "not allowed to run touch other.txt");
-    b.beside(json!([denied, {"write": "other.txt", "text": ""}, {"say": "Done"}]), DO).is("landed");
+    let turns =
+        json!([{"write": "other.txt", "text": ""}, denied, {"say": "Done"}, {"say": "COMPLETE"}]);
+    assert_eq!(b.beside(turns, DO).is("landed").text("/agent/summary"), "Done");
 
     let hook = json!({"type": "command", "command": "echo NOT-TODAY >&2; exit 2"});
     set(json!({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}));

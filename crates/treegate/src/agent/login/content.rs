@@ -10,37 +10,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 
+use super::fields::{Field, fields, find, from_text, is_blank, pointer_to};
 use crate::fs::Dir;
 
 const MAX_BYTES: u64 = 1 << 20;
 /// Agents refresh a token when it has this long to live.
 const MARGIN: Duration = Duration::from_secs(5 * 60);
 
-/// How the names of the fields end that say whose a login is, or for which server.
-const OWNER: &[&str] = &[
-    "account",
-    "accountid",
-    "accountuuid",
-    "apikey",
-    "email",
-    "emailaddress",
-    "organizationid",
-    "organizationuuid",
-    "servername",
-    "serverurl",
-    "user",
-    "userid",
-    "username",
-];
-
 #[derive(Clone, PartialEq)]
 pub(super) struct Content {
     bytes: Vec<u8>,
     value: Value,
+    is_json: bool,
 }
 
 impl Content {
@@ -54,33 +37,38 @@ impl Content {
     }
 
     pub fn new(bytes: Vec<u8>) -> Self {
-        let text = || Value::String(String::from_utf8_lossy(&bytes).into_owned());
-        let value = serde_json::from_slice(&bytes).ok().filter(has_parts).unwrap_or_else(text);
-        Self { bytes, value }
+        let json = serde_json::from_slice(&bytes).ok();
+        let json = json.filter(|it: &Value| it.is_object() || it.is_array());
+        let is_json = json.is_some();
+        let value = json.unwrap_or_else(|| from_text(&String::from_utf8_lossy(&bytes)));
+        Self { bytes, value, is_json }
     }
 
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// Where its grants are, as JSON pointers.
+    /// Where its grants are.
     pub fn grants(&self) -> Vec<String> {
         let tokens = fields(&self.value).into_iter().filter(Field::is_token);
         let mut places: Vec<_> = tokens.map(|it| it.parent().to_owned()).collect();
         places.sort();
         places.dedup();
-        if places.is_empty() { vec![String::new()] } else { places }
+        if places.is_empty() || !self.is_json { vec![String::new()] } else { places }
     }
 
     pub fn grant(&self, place: &str) -> Option<&Value> {
-        self.value.pointer(place)
+        find(&self.value, place)
     }
 
     /// Takes the grant at `place` from `other`, and leaves the rest as it is.
     pub fn take_grant(&mut self, place: &str, other: &Self) {
         if place.is_empty() {
             *self = other.clone();
-        } else if let (Some(own), Some(new)) = (self.value.pointer_mut(place), other.grant(place)) {
+        } else if let Some(new) = other.grant(place)
+            && let Some(pointer) = pointer_to(&self.value, place)
+            && let Some(own) = self.value.pointer_mut(&pointer)
+        {
             *own = new.clone();
             self.bytes = self.value.to_string().into_bytes();
         }
@@ -91,32 +79,63 @@ impl Content {
     pub fn is_emptied(&self, place: &str, before: &Self) -> bool {
         let (Some(old), Some(new)) = (before.grant(place), self.grant(place)) else { return true };
         let mut needed = fields(old);
-        if needed.iter().any(Field::is_token) {
-            needed.retain(Field::is_token);
+        // A refresh need not bring a new ID token.
+        let is_needed = |it: &Field<'_>| it.is_token() && it.name != "idtoken";
+        if needed.iter().any(is_needed) {
+            needed.retain(is_needed);
         }
         let is_lost =
-            |it: &Field<'_>| !is_blank(it.value) && new.pointer(&it.pointer).is_none_or(is_blank);
-        has_parts(old) != has_parts(new) || needed.iter().any(is_lost)
+            |it: &Field<'_>| !is_blank(it.value) && find(new, &it.place).is_none_or(is_blank);
+        self.is_json != before.is_json || needed.iter().any(is_lost)
+    }
+
+    /// Whether the grant at `place` expires sooner than it did `before`.
+    pub fn is_older(&self, place: &str, before: &Self) -> bool {
+        let expiry = |it: &Self| fields(it.grant(place)?).iter().find_map(Field::expiry);
+        expiry(self).zip(expiry(before)).is_some_and(|(new, old)| new < old)
+    }
+
+    /// Whether it has a secret that none of the `others` has. Where no field is named as a secret, any
+    /// could be one.
+    pub fn has_news_for(&self, others: &[&Self]) -> bool {
+        let known: Vec<_> = others.iter().flat_map(|it| fields(&it.value)).collect();
+        let mut own = fields(&self.value);
+        let has_same_form = others.iter().all(|it| it.is_json == self.is_json);
+        if has_same_form && known.iter().any(Field::is_secret) {
+            own.retain(Field::is_secret);
+        }
+        own.iter().any(|it| !is_blank(it.value) && known.iter().all(|old| old.value != it.value))
     }
 
     /// False if it names another owner than the content `before` did.
     pub fn has_owner_of(&self, before: &Self) -> bool {
         let own = self.owners();
-        before.owners().iter().all(|(place, old)| own.get(place).is_none_or(|new| new == old))
+        let is_same = |(place, old): (&String, &Value)| own.get(place).is_none_or(|new| new == old);
+        before.owners().iter().all(is_same) && self.has_api_keys_of(before)
+    }
+
+    /// An API key stands for an owner, unless it is replaced together with the refresh token beside it.
+    fn has_api_keys_of(&self, before: &Self) -> bool {
+        let old = fields(&before.value);
+        let has_changed =
+            |it: &Field<'_>| find(&self.value, &it.place).is_some_and(|new| new != it.value);
+        old.iter().filter(|it| it.is_api_key() && has_changed(it)).all(|key| {
+            let mut beside = old.iter().filter(|it| !self.is_json || it.parent() == key.parent());
+            !is_blank(key.value) && beside.any(|it| it.is_refresh_token() && has_changed(it))
+        })
     }
 
     fn owners(&self) -> BTreeMap<String, Value> {
         let mut owners = BTreeMap::new();
         for field in fields(&self.value) {
             // The other claims of a signed token, such as an address, can change with a refresh.
-            for claim in claims(field.value).iter().flat_map(fields) {
+            for claim in field.claims().iter().flat_map(fields) {
                 if claim.name == "sub" || claim.is_account() {
-                    owners
-                        .insert(format!("{}{}", field.pointer, claim.pointer), claim.value.clone());
+                    owners.insert(format!("{}{}", field.place, claim.place), claim.value.clone());
                 }
             }
-            if OWNER.iter().any(|it| field.name.ends_with(it)) {
-                owners.insert(field.pointer, field.value.clone());
+            if field.is_owner() {
+                owners.insert(field.place, field.value.clone());
             }
         }
         owners
@@ -126,7 +145,7 @@ impl Content {
     pub fn is_due(&self, now: SystemTime) -> bool {
         let soon = (now + MARGIN).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
         self.grants().iter().filter_map(|it| self.grant(it)).map(fields).any(|grant| {
-            let can_refresh = grant.iter().any(|it| it.is_token() && it.name.contains("refresh"));
+            let can_refresh = grant.iter().any(Field::is_refresh_token);
             can_refresh && grant.iter().find_map(Field::expiry).is_none_or(|it| it < soon)
         })
     }
@@ -135,83 +154,15 @@ impl Content {
 /// The account that an agent's settings name. Claude Code has it there, and not beside its tokens.
 pub(super) fn account_in(settings: &[u8]) -> Option<Value> {
     let settings = serde_json::from_slice(settings).ok()?;
-    let is_near_top = |it: &Field<'_>| it.pointer.matches('/').count() <= 2;
+    let is_near_top = |it: &Field<'_>| it.place.matches('/').count() <= 2;
     let account = fields(&settings).into_iter().find(|it| it.is_account() && is_near_top(it))?;
     Some(account.value.clone())
 }
 
-/// A JSON value that has no parts.
-struct Field<'a> {
-    pointer: String,
-    /// Its key in small letters, with nothing between the words.
-    name: String,
-    value: &'a Value,
-}
-
-impl Field<'_> {
-    fn parent(&self) -> &str {
-        self.pointer.rsplit_once('/').map_or("", |(parent, _)| parent)
-    }
-
-    fn is_token(&self) -> bool {
-        let is_named_so =
-            self.name.ends_with("token") || ["access", "refresh"].contains(&&*self.name);
-        is_named_so && self.value.is_string() && !is_blank(self.value)
-    }
-
-    fn is_account(&self) -> bool {
-        self.name.ends_with("accountid") || self.name.ends_with("accountuuid")
-    }
-
-    /// When the access token expires, in seconds since 1970, if this field tells.
-    fn expiry(&self) -> Option<f64> {
-        if self.name.starts_with("expir") && self.name != "expiresin" {
-            // A number this large counts milliseconds.
-            self.value.as_f64().map(|it| if it > 1e11 { it / 1000.0 } else { it })
-        } else {
-            claims(self.value).filter(|_| self.name.starts_with("access"))?["exp"].as_f64()
-        }
-    }
-}
-
-fn fields(value: &Value) -> Vec<Field<'_>> {
-    let mut found = Vec::new();
-    let mut open = vec![(String::new(), "", value)];
-    while let Some((pointer, key, value)) = open.pop() {
-        match value {
-            Value::Object(parts) => open.extend(parts.iter().map(|(key, part)| {
-                let step = key.replace('~', "~0").replace('/', "~1");
-                (format!("{pointer}/{step}"), key.as_str(), part)
-            })),
-            Value::Array(parts) => open.extend(
-                parts.iter().enumerate().map(|(at, part)| (format!("{pointer}/{at}"), "", part)),
-            ),
-            _ => {
-                let name = key.replace(['_', '-'], "").to_lowercase();
-                found.push(Field { pointer, name, value });
-            }
-        }
-    }
-    found
-}
-
-/// What a JSON Web Token says.
-fn claims(token: &Value) -> Option<Value> {
-    let middle = token.as_str()?.split('.').nth(1)?;
-    let bytes = URL_SAFE_NO_PAD.decode(middle.trim_end_matches('=')).ok()?;
-    serde_json::from_slice(&bytes).ok()
-}
-
-fn has_parts(value: &Value) -> bool {
-    value.is_object() || value.is_array()
-}
-
-fn is_blank(value: &Value) -> bool {
-    value.is_null() || value.as_str().is_some_and(|it| it.trim().is_empty())
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::URL_SAFE_NO_PAD;
     use serde_json::json;
 
     use super::*;

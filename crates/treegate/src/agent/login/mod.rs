@@ -4,10 +4,11 @@
 //! reach the real file at once, and from there the copies of all the other agents.
 
 mod content;
+mod fields;
 mod file;
 mod refresh_lock;
 mod stored;
 
 pub(super) use file::LoginFile;
-pub(super) use refresh_lock::RefreshLock;
+pub(super) use refresh_lock::{Refresh, RefreshLock};
 pub(crate) use stored::StoredLogin;

@@ -28,6 +28,14 @@ pub(in crate::agent) struct RefreshLock {
     phase: Phase,
 }
 
+/// What is known of how an agent has come by a new login.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::agent) enum Refresh {
+    /// It has just had the lock, so its login is the newest, whenever that expires.
+    UnderLock,
+    Unseen,
+}
+
 #[derive(Clone, Copy)]
 enum Phase {
     /// The barrier is down, and treegate does not hold the real lock.
@@ -55,8 +63,8 @@ impl RefreshLock {
     }
 
     /// Is to be called many times a second. `exchange` passes refreshed logins on.
-    pub fn tend(&mut self, mut exchange: impl FnMut() -> Result<()>) -> Result<()> {
-        if !matches!(self.phase, Phase::Shut) {
+    pub fn tend(&mut self, mut exchange: impl FnMut(Refresh) -> Result<()>) -> Result<()> {
+        if self.is_held() {
             let _ = touch(&self.real, SystemTime::now());
         }
         // The agent has its first lock for as long as it refreshes.
@@ -67,7 +75,7 @@ impl RefreshLock {
                 if modified(&self.marker) != Some(UNIX_EPOCH) && self.take_real_lock() {
                     self.phase = Phase::Open(Instant::now());
                     // Whoever had the lock before may have refreshed the token.
-                    exchange()?;
+                    exchange(Refresh::Unseen)?;
                     return std::fs::remove_dir(&self.barrier).at("remove", &self.barrier);
                 }
             }
@@ -78,13 +86,19 @@ impl RefreshLock {
                 self.phase = Phase::Closing(since);
             }
             Phase::Closing(since) if !is_refreshing || since.elapsed() > STALE => {
-                exchange()?;
+                let exchanged = exchange(Refresh::UnderLock);
                 self.leave_marker();
                 self.release_real_lock();
+                return exchanged;
             }
             Phase::Open(_) | Phase::Closing(_) => {}
         }
-        exchange()
+        exchange(if self.is_held() { Refresh::UnderLock } else { Refresh::Unseen })
+    }
+
+    /// Whether treegate holds the real lock, so that the agent may be refreshing its token now.
+    pub fn is_held(&self) -> bool {
+        !matches!(self.phase, Phase::Shut)
     }
 
     fn lower_barrier(&self) -> Result<()> {
@@ -106,7 +120,7 @@ impl RefreshLock {
     }
 
     fn release_real_lock(&mut self) {
-        if !matches!(self.phase, Phase::Shut) {
+        if self.is_held() {
             let _ = std::fs::remove_dir(&self.real);
         }
         self.phase = Phase::Shut;
@@ -144,7 +158,7 @@ mod tests {
         make("copy");
         let mut lock = RefreshLock::new(&path("real"), &path("copy"), "l").unwrap();
         let mut locks_after_a_while = || {
-            (0..3).for_each(|_| lock.tend(|| Ok(())).unwrap());
+            (0..3).for_each(|_| lock.tend(|_| Ok(())).unwrap());
             ["real/l", "copy.lock"].map(|it| path(it).exists())
         };
         assert_eq!(locks_after_a_while(), [false, true]);

@@ -55,6 +55,11 @@ impl StoredLogin {
         }
     }
 
+    /// Whether this is the agent that is expected to refresh a token, and has not yet done so.
+    pub fn has_lead(&self) -> bool {
+        self.lead.is_some()
+    }
+
     /// For an agent whose login was refused: whether there is a newer one than it started with.
     pub fn was_renewed(&mut self, cancel: &CancelToken) -> Result<bool> {
         self.give_up_lead();

@@ -1,5 +1,5 @@
-//! What Aider prints, with its record of the model's messages among that. It has no events.
-//! It exits with 0 however its work has gone.
+//! What Aider prints, with its record of the model's messages among that unless it is told to
+//! keep that elsewhere. It has no events. It exits with 0 however its work has gone.
 
 use super::calls::{Outcome, Purpose};
 use super::{ANSWER_LIMIT, Failure, Progress, Said, Transcript};
@@ -7,6 +7,15 @@ use crate::history::Usage;
 
 /// Each line of that record begins with one of these words.
 const RECORD: &[&str] = &["SYSTEM", "USER", "ASSISTANT", "TO", "-------"];
+
+/// What is known of that record, and what stands in for it.
+#[derive(Default)]
+pub(super) struct Record {
+    is_printed: bool,
+    last_line: String,
+    /// The last line that was printed before the count of tokens.
+    pub end_of_answer: String,
+}
 
 pub(super) fn read<'a>(transcript: &mut Transcript, line: &'a str) -> Option<Said<'a>> {
     let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
@@ -20,6 +29,7 @@ pub(super) fn read<'a>(transcript: &mut Transcript, line: &'a str) -> Option<Sai
     } else if line.starts_with("LLM RESPONSE ") {
         // What was sent to the model has its earlier answers.
         transcript.pending.clear();
+        transcript.aider.is_printed = true;
         return None;
     }
     match first {
@@ -27,7 +37,9 @@ pub(super) fn read<'a>(transcript: &mut Transcript, line: &'a str) -> Option<Sai
         "Tokens:" => {
             let answer = std::mem::take(&mut transcript.pending);
             transcript.says(&prose(&answer));
-            transcript.failure = answer.trim().is_empty().then_some(Failure::Silent);
+            let is_silent = transcript.aider.is_printed && answer.trim().is_empty();
+            transcript.failure = is_silent.then_some(Failure::Silent);
+            transcript.aider.end_of_answer = std::mem::take(&mut transcript.aider.last_line);
             transcript.has_answered = true;
             transcript.progress = Progress::Ended;
             transcript.usage = transcript.usage.plus(usage(line));
@@ -44,13 +56,18 @@ pub(super) fn read<'a>(transcript: &mut Transcript, line: &'a str) -> Option<Sai
             transcript.failure = Some(Failure::Error(line.into()));
             transcript.is_stuck = true;
         }
+        _ if !line.is_empty() => line.clone_into(&mut transcript.aider.last_line),
         _ => {}
     }
+    let skipped = || {
+        let rest = line.strip_prefix("Skipping edits to ")?;
+        Some(rest.strip_suffix(" that matches gitignore spec.").unwrap_or(rest))
+    };
     let not_created = || line.strip_prefix("Unable to create ")?.strip_suffix(", skipping edits.");
     let not_applied = || line.strip_prefix("Did not apply edit to ")?.strip_suffix(" (--dry-run)");
     let (path, outcome) = match line.strip_prefix("Applied edit to ") {
         Some(path) => (path, Outcome::Done),
-        None => match not_created().or_else(not_applied) {
+        None => match not_created().or_else(not_applied).or_else(skipped) {
             Some(path) => (path, Outcome::Refused(line.into())),
             None => return Some(Said::Aside(line.into())),
         },

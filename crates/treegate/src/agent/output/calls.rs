@@ -1,9 +1,8 @@
-//! An agent's tool calls, and whether a refusal has kept it from its work.
-//!
-//! One refusal is no failure: a rule may keep an agent from one file or command, and the agent may
-//! then find another way. It has failed if a refusal still stands when it ends.
+//! An agent's tool calls, and how each has ended.
 
 use std::path::{Path, PathBuf};
+
+use crate::agent::refusals::{Refusal, Refusals};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Purpose {
@@ -22,6 +21,7 @@ pub(super) enum Outcome {
     Refused(String),
 }
 
+#[derive(Clone)]
 struct Call {
     id: String,
     purpose: Purpose,
@@ -30,8 +30,8 @@ struct Call {
     outcome: Option<Outcome>,
 }
 
-#[derive(Default)]
-pub(super) struct Calls {
+#[derive(Clone, Default)]
+pub(crate) struct Calls {
     all: Vec<Call>,
 }
 
@@ -44,12 +44,12 @@ impl Purpose {
 }
 
 impl Calls {
-    pub fn begin(&mut self, id: &str, purpose: Purpose, label: &str) {
+    pub(super) fn begin(&mut self, id: &str, purpose: Purpose, label: &str) {
         let label = label.lines().next().unwrap_or_default().chars().take(200).collect();
         self.all.push(Call { id: id.to_owned(), purpose, label, outcome: None });
     }
 
-    pub fn end(&mut self, id: &str, outcome: Outcome) {
+    pub(super) fn end(&mut self, id: &str, outcome: Outcome) {
         if let Some(call) = self.all.iter_mut().rfind(|it| it.id == id) {
             call.outcome = Some(outcome);
         }
@@ -67,7 +67,7 @@ impl Calls {
     }
 
     /// For a call of which the agent tells only when it has ended.
-    pub fn add(&mut self, purpose: Purpose, label: &str, outcome: Outcome) {
+    pub(super) fn add(&mut self, purpose: Purpose, label: &str, outcome: Outcome) {
         self.begin("", purpose, label);
         self.end("", outcome);
     }
@@ -81,35 +81,35 @@ impl Calls {
         self.all.iter().rfind(|it| it.id == id).is_some_and(|it| it.purpose != Purpose::Other)
     }
 
-    /// Describes the last refusal that still stands. An agent that `keeps_safeguards` is meant to be
-    /// refused most commands, and to do its work by edits.
-    pub fn standing_refusal(&self, keeps_safeguards: bool) -> Option<String> {
-        let is_edit = |it: &Purpose| matches!(it, Purpose::Edit(_));
-        let has_edited = done(&self.all).any(is_edit);
-        self.all.iter().enumerate().rev().find_map(|(at, call)| {
-            let Some(Outcome::Refused(words)) = &call.outcome else { return None };
-            let mut later = done(&self.all[at..]);
-            let is_overcome = match &call.purpose {
-                Purpose::Edit(path) if path.as_os_str().is_empty() => later.any(is_edit),
-                Purpose::Edit(_) => later.any(|it| *it == call.purpose),
-                Purpose::Run if !keeps_safeguards => later.any(|it| *it != Purpose::Other),
-                Purpose::Run | Purpose::Other => {
-                    later.next().is_some() || keeps_safeguards && has_edited
-                }
-            };
-            (!is_overcome).then(|| format!("it was not allowed to {}\n{words}", call.label))
-        })
+    /// Adds the calls of a `later` start of the agent.
+    pub fn append(&mut self, later: &mut Self) {
+        self.all.append(&mut later.all);
+    }
+
+    pub fn refusals(&self) -> Refusals {
+        let refusal = |(at, call): (usize, &Call)| {
+            let Some(Outcome::Refused(reason)) = &call.outcome else { return None };
+            let is_overcome = self.all[at..].iter().any(|it| it.is_done() && it.repeats(call));
+            Some(Refusal { label: call.label.clone(), reason: reason.clone(), is_overcome })
+        };
+        let edits = || self.all.iter().filter(|it| matches!(it.purpose, Purpose::Edit(_)));
+        let is_refused = |it: &Call| matches!(it.outcome, Some(Outcome::Refused(_)));
+        Refusals {
+            all: self.all.iter().enumerate().filter_map(refusal).collect(),
+            bar_all_edits: edits().any(is_refused) && !edits().any(Call::is_done),
+        }
     }
 }
 
-/// A command that has failed was run all the same.
-fn done(calls: &[Call]) -> impl Iterator<Item = &Purpose> {
-    let is_done = |it: &&Call| match it.outcome {
-        Some(Outcome::Done) => true,
-        Some(Outcome::Failed(_)) => it.purpose == Purpose::Run,
-        Some(Outcome::Refused(_)) | None => false,
-    };
-    calls.iter().filter(is_done).map(|it| &it.purpose)
+impl Call {
+    fn is_done(&self) -> bool {
+        self.outcome == Some(Outcome::Done)
+    }
+
+    /// Only edits are compared, since a label is too short to tell two commands apart.
+    fn repeats(&self, earlier: &Self) -> bool {
+        matches!(self.purpose, Purpose::Edit(_)) && self.purpose == earlier.purpose
+    }
 }
 
 #[cfg(test)]
@@ -117,18 +117,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_refusal_stands_until_the_agent_has_found_another_way() {
-        // A call that was refused begins with `!`. The verdicts are with and without safeguards.
-        for (calls, stands) in [
-            ("a !b", [true, true]),
-            ("!a b run", [true, true]),
-            ("!a /root/a", [false, false]),
-            ("!/tmp/x a", [false, false]),
-            ("!run", [true, true]),
-            ("a !run", [false, true]),
-            ("!run read", [false, true]),
-            ("!run a", [false, false]),
-            ("!read read", [false, false]),
+    fn the_calls_settle_a_refusal_only_if_the_edit_is_made_later_or_none_is() {
+        // A call that was refused begins with `!`.
+        for (calls, verdict) in [
+            ("a run", "fine"),
+            ("!a /root/a", "fine"),
+            ("!a", "failed"),
+            ("!a run !b", "failed"),
+            ("a !b", "ask"),
+            ("a !a", "ask"),
+            ("!a b run", "ask"),
+            ("!/tmp/x", "ask"),
+            ("a !run", "ask"),
+            ("a !run run", "ask"),
+            ("read !run", "ask"),
         ] {
             let mut all = Calls::default();
             for call in calls.split(' ') {
@@ -144,11 +146,14 @@ mod tests {
                     if is_refused { Outcome::Refused("no".into()) } else { Outcome::Done },
                 );
             }
-            assert_eq!(
-                [true, false].map(|it| all.standing_refusal(it).is_some()),
-                stands,
-                "{calls}"
-            );
+            let refusals = all.refusals();
+            let found = match (refusals.certain_failure(), refusals.question()) {
+                (Some(_), _) => "failed",
+                (None, Some(_)) => "ask",
+                (None, None) => "fine",
+            };
+            assert_eq!(found, verdict, "{calls}");
+            assert_eq!(refusals.warning().is_some(), calls.contains('!'));
         }
     }
 }

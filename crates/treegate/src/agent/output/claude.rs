@@ -108,7 +108,9 @@ fn note_result(transcript: &mut Transcript, event: &Value) -> Option<Said<'stati
         _ => {
             transcript.failure = None;
             transcript.says(&words);
-            transcript.conclusion.get_or_insert_with(|| transcript.answer.clone());
+            if !transcript.answer.is_empty() {
+                transcript.conclusion.get_or_insert_with(|| transcript.answer.clone());
+            }
             return None;
         }
     };

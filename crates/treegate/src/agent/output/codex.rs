@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::calls::{Outcome, Purpose};
-use super::{Failure, Progress, Said, Transcript, text};
+use super::{Failure, Progress, Said, Transcript, Trouble, text};
 
 pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'static>> {
     let item = &event["item"];
@@ -30,7 +30,15 @@ pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'stat
         }
         ("item.completed", "agent_message") => transcript.says(text(&item["text"])),
         ("item.completed", "error") => Some(Said::Aside(text(&item["message"]).to_owned().into())),
-        ("error", _) => Some(Said::Action(text(&event["message"]).into())),
+        ("error", _) => {
+            let message = text(&event["message"]);
+            // It would wait for ever. A setting turns that off, but a version without it would not start.
+            if message.contains("waiting for network") {
+                transcript.failure = Some(Failure::Service(Trouble::Busy, message.into()));
+                transcript.is_stuck = true;
+            }
+            Some(Said::Action(message.into()))
+        }
         ("thread.started", _) => {
             transcript.note_conversation(&event["thread_id"]);
             transcript.progress = Progress::Begun;
@@ -43,8 +51,13 @@ pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'stat
             transcript.progress = Progress::Ended;
             None
         }
-        ("turn.failed", _) => {
-            transcript.failure = Some(Failure::Error(text(&event["error"]["message"]).into()));
+        ("turn.failed", _) if !transcript.is_stuck => {
+            let message = text(&event["error"]["message"]).to_owned();
+            // It words an answer that a filter or a limit has cut short as a lost connection.
+            let is_cut_short =
+                ["Incomplete response", "content_filter"].iter().any(|it| message.contains(it));
+            transcript.failure =
+                Some(if is_cut_short { Failure::GaveUp(message) } else { Failure::Error(message) });
             None
         }
         _ => None,

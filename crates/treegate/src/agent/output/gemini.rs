@@ -48,8 +48,6 @@ pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'stat
                     _ => String::new(),
                 };
                 transcript.failure = Some(Failure::Error(earlier));
-            } else if transcript.answer.is_empty() {
-                transcript.failure.get_or_insert(Failure::Silent);
             }
         }
         _ => {}

@@ -12,7 +12,8 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use self::calls::{Calls, Purpose};
+pub(crate) use self::calls::Calls;
+use self::calls::Purpose;
 use self::tail::Tail;
 pub(crate) use self::trouble::Trouble;
 use crate::config::Format;
@@ -30,27 +31,27 @@ pub(crate) struct Transcript {
     format: Format,
     /// The path by which the agent knows the project.
     root: PathBuf,
-    is_confined: bool,
     pub conversation: Option<ConversationId>,
     pub usage: Usage,
     /// True if the usage is that of the whole conversation, and not of this start alone.
     pub counts_all: bool,
     /// True once the model has answered.
     pub has_answered: bool,
-    /// True if it is now waiting for a person, and has to be stopped.
+    /// True if it is now waiting without end, and has to be stopped.
     pub is_stuck: bool,
     progress: Progress,
     /// How the agent says that it has failed. Some exit with 0 all the same.
     failure: Option<Failure>,
     /// The cause of its latest failed request, if the agent has a code for that.
     cause: Option<Trouble>,
-    calls: Calls,
+    pub calls: Calls,
     /// The latest thing that the model said.
     answer: String,
     /// What it said when it had done its task, if it has only made remarks since.
     conclusion: Option<String>,
     /// An answer that is still coming in pieces.
     pending: String,
+    aider: aider::Record,
     /// The end of its standard output, as far as that is plain text.
     printed: Tail<SUMMARY_LIMIT>,
     /// The end of its standard error.
@@ -93,8 +94,8 @@ pub(crate) enum Said<'a> {
 }
 
 impl Transcript {
-    pub(super) fn new(format: Format, root: PathBuf, is_confined: bool) -> Self {
-        Self { format, root, is_confined, ..Self::default() }
+    pub(super) fn new(format: Format, root: PathBuf) -> Self {
+        Self { format, root, ..Self::default() }
     }
 
     /// Takes one or more whole `lines`.
@@ -148,7 +149,8 @@ impl Transcript {
         let by_last_lines = || {
             let ends = [self.complaints.text(), self.printed.text()];
             let mut last = ends.into_iter().flat_map(|it| it.trim_end().lines().rev().take(3));
-            last.find_map(|it| Some(Failure::Service(trouble::in_output(it)?, it.into())))
+            let read = if self.shows_answers() { trouble::in_output } else { trouble::in_prose };
+            last.find_map(|it| Some(Failure::Service(read(it)?, it.into())))
         };
         match &self.failure {
             Some(Failure::Error(words)) if words.trim().is_empty() => {
@@ -165,24 +167,29 @@ impl Transcript {
                     None => Failure::Error(words.clone()),
                 })
             }
-            Some(Failure::Silent) => self.refusal().or(Some(Failure::Silent)),
             Some(failure) => Some(failure.clone()),
             None if has_failed => by_last_lines(),
-            None => self.refusal().or_else(|| {
-                let is_cut_short = self.progress == Progress::Begun;
-                let was_not_heard = self.progress == Progress::Ended && !self.has_answered;
-                (is_cut_short || was_not_heard).then_some(Failure::Silent)
-            }),
+            None => {
+                // An answer of Aider's can be nothing but edits.
+                let lacks_answer = self.format != Format::Aider && self.summary().is_none();
+                let is_silent = match self.progress {
+                    Progress::Unknown => false,
+                    Progress::Begun => true,
+                    Progress::Ended => lacks_answer,
+                };
+                is_silent.then_some(Failure::Silent)
+            }
         }
+    }
+
+    /// The model's last answer, or as much of its end as can be told from the output.
+    pub fn last_words(&self) -> String {
+        self.summary().unwrap_or_else(|| self.aider.end_of_answer.clone())
     }
 
     /// Whether the output tells when the model answers. Plain text does not.
     pub fn shows_answers(&self) -> bool {
         self.format != Format::Text
-    }
-
-    fn refusal(&self) -> Option<Failure> {
-        self.calls.standing_refusal(!self.is_confined).map(Failure::GaveUp)
     }
 
     fn says(&mut self, text: &str) -> Option<Said<'static>> {

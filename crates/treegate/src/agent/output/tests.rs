@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 
 fn heard(format: Format, events: &[Value]) -> Transcript {
-    let mut transcript = Transcript::new(format, "/project".into(), true);
+    let mut transcript = Transcript::new(format, "/project".into());
     for event in events {
         transcript.read(Stream::Output, &event.as_str().map_or(event.to_string(), Into::into));
     }
@@ -46,8 +46,9 @@ fn an_agent_that_stops_short_has_failed_though_it_exits_with_0() {
     let success = json!({"type": "result", "status": "success"});
     let stopped =
         json!({"type": "tool_result", "error": {"type": "stop_execution", "message": "hook"}});
-    let patch =
-        json!({"type": "file_change", "changes": [{"path": "/project/a"}], "status": "failed"});
+    let edit = json!({"type": "item.completed", "item": {"type": "file_change", "changes": [{"path": "a"}]}});
+    let call = json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "Edit"}]}});
+    let filtered = "stream disconnected before completion: Incomplete response returned, reason: content_filter";
     let begun = json!({"type": "thread.started"});
     for (format, events, failure) in [
         (Format::Gemini, json!([says, blocked, success]), gave_up("blocked")),
@@ -60,11 +61,20 @@ fn an_agent_that_stops_short_has_failed_though_it_exits_with_0() {
         (Format::Gemini, json!([says, stopped, success]), gave_up("hook")),
         (Format::Gemini, json!([says, {"type": "tool_use"}, success]), Some(Failure::Silent)),
         (Format::Codex, json!([begun]), Some(Failure::Silent)),
+        (Format::Codex, json!([begun, edit, {"type": "turn.completed"}]), Some(Failure::Silent)),
         (
             Format::Codex,
-            json!([{"type": "item.completed", "item": patch}]),
-            gave_up("it was not allowed to edit a\nCodex did not apply the patch."),
+            json!([{"type": "turn.failed", "error": {"message": filtered}}]),
+            gave_up(filtered),
         ),
+        (
+            Format::Claude,
+            json!([claude_says("First"), call, claude_says(""), {"type": "result", "result": ""}]),
+            Some(Failure::Silent),
+        ),
+        (Format::Aider, json!(["LLM RESPONSE now", "Tokens: 1 sent"]), Some(Failure::Silent)),
+        // Its record is kept elsewhere.
+        (Format::Aider, json!(["Done", "Tokens: 1 sent", "Applied edit to a"]), None),
         (Format::Codex, json!([begun, {"type": "turn.completed"}]), Some(Failure::Silent)),
         (
             Format::Claude,
@@ -85,4 +95,25 @@ fn an_agent_that_stops_short_has_failed_though_it_exits_with_0() {
     ] {
         assert_eq!(heard(format, events.as_array().unwrap()).failure(false), failure, "{events}");
     }
+}
+
+#[test]
+fn an_edit_that_was_not_made_is_a_refusal() {
+    let patch =
+        json!({"type": "file_change", "changes": [{"path": "/project/a"}], "status": "failed"});
+    for (format, event) in [
+        (Format::Codex, json!({"type": "item.completed", "item": patch})),
+        (Format::Aider, json!("Skipping edits to a that matches gitignore spec.")),
+        (Format::Aider, json!("Skipping edits to a")),
+    ] {
+        let failure = heard(format, &[event]).calls.refusals().certain_failure();
+        let start = "it was not allowed to edit a\n";
+        assert!(matches!(failure, Some(Failure::GaveUp(words)) if words.starts_with(start)));
+    }
+}
+
+#[test]
+fn aiders_last_words_are_known_without_its_record() {
+    let lines = ["Aider v1", "", "COMPLETE", "", "Tokens: 1 sent", "Bye"].map(Value::from);
+    assert_eq!(heard(Format::Aider, &lines).last_words(), "COMPLETE");
 }

@@ -49,12 +49,27 @@ const SIGNS: &[(Trouble, &str)] = &[
 /// Any program can print these, so they count only in an agent's own report of a failed request.
 const LOST_CONNECTION: &str = r"stream disconnected|connection.?(error|failed|reset|refused)|unable to connect|error sending request|fetch failed|request timed out|litellm\.Timeout";
 
-/// What is wrong, by the `words` that a failed agent has printed last.
+/// How a line begins in which a program reports that the service of its model is busy.
+const BUSY_REPORT: &str = r"^\W*(error\W+)?(api error\W{0,3}(5\d\d\b|overloaded)|litellm\.(ServiceUnavailable|InternalServer|BadGateway)|(the |selected )?model is (currently )?(overloaded|at capacity))|\boverloaded_error\b";
+
+/// What is wrong, by the `words` that a failed agent has printed last, if those are not the model's.
 pub(super) fn in_output(words: &str) -> Option<Trouble> {
+    signs_in(words).next()
+}
+
+/// The same for a `line` that may be about the work, such as a test that got the status 500.
+pub(super) fn in_prose(line: &str) -> Option<Trouble> {
+    if compile(BUSY_REPORT).is_some_and(|it| it.is_match(line.as_bytes())) {
+        return Some(Trouble::Busy);
+    }
+    signs_in(line).find(|it| *it != Trouble::Busy)
+}
+
+fn signs_in(words: &str) -> impl Iterator<Item = Trouble> {
     static COMPILED: LazyLock<Vec<(Trouble, Regex)>> = LazyLock::new(|| {
         SIGNS.iter().filter_map(|(trouble, sign)| Some((*trouble, compile(sign)?))).collect()
     });
-    COMPILED.iter().find(|(_, sign)| sign.is_match(words.as_bytes())).map(|(trouble, _)| *trouble)
+    COMPILED.iter().filter(|(_, sign)| sign.is_match(words.as_bytes())).map(|(trouble, _)| *trouble)
 }
 
 /// What is wrong, by the `message` with which an agent reports an error.
@@ -105,5 +120,20 @@ mod tests {
             assert_eq!(in_report(message), trouble, "{message}");
         }
         assert_eq!(in_output("psql: connection refused"), None);
+    }
+
+    #[test]
+    fn plain_text_about_a_server_in_the_project_is_no_busy_service() {
+        for (line, trouble) in [
+            ("FAILED test_get - expected status 200, got status 500", None),
+            ("The handler still gives an Internal Server Error.", None),
+            ("test_retry failed: API error 503", None),
+            ("The queue is at capacity under high load.", None),
+            ("API Error: 529", Some(Busy)),
+            ("Error: The model is overloaded.", Some(Busy)),
+            ("HTTP 429", Some(RateLimit)),
+        ] {
+            assert_eq!(in_prose(line), trouble, "{line}");
+        }
     }
 }
