@@ -228,3 +228,14 @@ fn a_login_that_is_a_mount_is_written_in_place() {
     p.sh("unshare -rm sh -ec 'mount --bind $TMP/mounted ~/.mine/auth.json; treegate do x'");
     assert_eq!(p.read("../mounted").trim(), r#"{"token":"2"}"#);
 }
+
+#[test]
+fn the_users_own_telemetry_of_gemini_is_left_alone() {
+    let p = Project::new();
+    define(&p, "env | sed -n s/.*_TELEMETRY_ENABLED=//p > seen", "output = 'gemini'");
+    p.tg(&["do", "x"]).is("landed");
+    assert_eq!(p.read("seen"), "true\n");
+    p.write("../home/.gemini/settings.json", r#"{"telemetry": {"enabled": true}}"#);
+    p.tg(&["do", "x"]).is("landed");
+    assert_eq!(p.read("seen"), "");
+}

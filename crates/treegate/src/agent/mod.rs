@@ -5,6 +5,7 @@ mod login;
 mod output;
 mod refusals;
 mod state;
+mod telemetry;
 mod verdict;
 
 pub(crate) use command::{Opening, Places};
@@ -12,6 +13,7 @@ pub(crate) use login::StoredLogin;
 pub(crate) use output::{Calls, Failure, Said, Transcript, Trouble};
 pub(crate) use refusals::Refusals;
 pub(crate) use state::{Means, State, carry_over};
+pub(crate) use telemetry::Telemetry;
 
 use std::path::Path;
 

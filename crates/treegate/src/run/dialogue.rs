@@ -11,8 +11,8 @@ use super::launch::{Program, failure_of, launch, open_log};
 use super::narrator::Narrator;
 use super::working::Working;
 use crate::agent::{
-    self, Agent, Calls, Failure, Means, Opening, Places, Refusals, State, StoredLogin, Transcript,
-    Trouble,
+    self, Agent, Calls, Failure, Means, Opening, Places, Refusals, State, StoredLogin, Telemetry,
+    Transcript, Trouble,
 };
 use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
@@ -308,6 +308,14 @@ impl Dialogue {
         };
         let mut command = self.agent.command(opening, is_confined, &places)?;
         command.env.extend(state.variable.clone().map(|(name, folder)| (name, folder.into())));
+        let project = run.repo().work_tree.join(&run.runtime.subfolder);
+        let telemetry = Telemetry::ask_for(
+            &self.agent,
+            &mut command,
+            is_confined,
+            &project,
+            (&lease.tmp(), &scratch),
+        );
         let mut rules = state.rules.clone();
         rules.show(&files, &seen_files, Access::Write);
 
@@ -367,7 +375,11 @@ impl Dialogue {
             Exit::Cancelled if is_late() => Exit::TimedOut,
             exit => exit,
         };
-        Ok((exit, transcript.into_inner().unwrap_or_else(PoisonError::into_inner)))
+        let mut heard = transcript.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some(failure) = telemetry.and_then(Telemetry::failure) {
+            heard.note_failure(failure);
+        }
+        Ok((exit, heard))
     }
 
     fn message(&self, working: &Working) -> String {

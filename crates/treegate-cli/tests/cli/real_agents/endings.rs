@@ -47,10 +47,12 @@ fn a_conversation_outlasts_a_service_that_refuses_every_message() {
 }
 
 #[test]
-fn gemini_has_failed_when_it_loops() {
+fn gemini_has_failed_when_it_loops_or_is_cut_off() {
     let Some(b) = Bench::new("gemini") else { return };
     let again = json!({"shell": "true"});
     assert_gives_up(&b, json!([half(), again]), DO, "Loop detected");
+    let cut = json!({"say": "Now I will", "stop": "MAX_TOKENS"});
+    assert_gives_up(&b, json!([half(), cut]), DO, "cut off by a limit on tokens");
 }
 
 #[test]

@@ -182,6 +182,11 @@ impl Transcript {
         }
     }
 
+    /// Takes a `failure` that the output does not show, unless that shows another.
+    pub fn note_failure(&mut self, failure: Failure) {
+        self.failure.get_or_insert(failure);
+    }
+
     /// The model's last answer, or as much of its end as can be told from the output.
     pub fn last_words(&self) -> String {
         self.summary().unwrap_or_else(|| self.aider.end_of_answer.clone())
