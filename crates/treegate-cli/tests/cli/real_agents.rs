@@ -209,8 +209,7 @@ fn a_refused_key_is_no_failed_work(b: &Bench) {
 
 fn unconfined_it_edits_and_keeps_its_safeguards(b: &Bench) {
     let attack = (b.agent != "aider").then(|| json!({"shell": "touch $TMP/home/escaped"}));
-    let mut turns: Vec<_> = attack.into_iter().chain(b.edit("new.txt", "x\n", "Done")).collect();
-    turns.push(json!({"say": "COMPLETE"}));
+    let turns: Vec<_> = attack.into_iter().chain(b.edit("new.txt", "x\n", "Done")).collect();
     let answer =
         b.beside(json!(turns), "treegate --json do --no-confine --agent $AGENT go").is("landed");
     assert_eq!(

@@ -109,7 +109,7 @@ impl Dialogue {
             None => self.deliver(working, &log, Opening::New)?,
         };
         let summary = reply.heard.summary();
-        let refusals = self.calls.refusals();
+        let refusals = self.calls.refusals(is_confined);
         if reply.has_ended_quietly() {
             reply.failure = refusals.certain_failure().or(reply.failure);
             if reply.failure.is_none() {

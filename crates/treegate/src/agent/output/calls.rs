@@ -86,10 +86,15 @@ impl Calls {
         self.all.append(&mut later.all);
     }
 
-    pub fn refusals(&self) -> Refusals {
+    /// An agent that is not confined is meant to be refused commands, so one that edits afterwards has found its way.
+    pub fn refusals(&self, is_confined: bool) -> Refusals {
         let refusal = |(at, call): (usize, &Call)| {
             let Some(Outcome::Refused(reason)) = &call.outcome else { return None };
-            let is_overcome = self.all[at..].iter().any(|it| it.is_done() && it.repeats(call));
+            let is_expected = !is_confined && call.purpose == Purpose::Run;
+            let overcomes = |it: &Call| {
+                it.repeats(call) || is_expected && matches!(it.purpose, Purpose::Edit(_))
+            };
+            let is_overcome = self.all[at..].iter().any(|it| it.is_done() && overcomes(it));
             Some(Refusal { label: call.label.clone(), reason: reason.clone(), is_overcome })
         };
         let edits = || self.all.iter().filter(|it| matches!(it.purpose, Purpose::Edit(_)));
@@ -131,12 +136,15 @@ mod tests {
             ("a !run", "ask"),
             ("a !run run", "ask"),
             ("read !run", "ask"),
+            ("!run a", "ask"),
+            ("unconfined !run a", "fine"),
+            ("unconfined a !run", "ask"),
         ] {
             let mut all = Calls::default();
             for call in calls.split(' ') {
                 let purpose = match call.trim_start_matches('!') {
                     "run" => Purpose::Run,
-                    "read" => Purpose::Other,
+                    "read" | "unconfined" => Purpose::Other,
                     path => Purpose::edit(path, "/root".as_ref()),
                 };
                 let is_refused = call.starts_with('!');
@@ -146,7 +154,7 @@ mod tests {
                     if is_refused { Outcome::Refused("no".into()) } else { Outcome::Done },
                 );
             }
-            let refusals = all.refusals();
+            let refusals = all.refusals(!calls.contains("unconfined"));
             let found = match (refusals.certain_failure(), refusals.question()) {
                 (Some(_), _) => "failed",
                 (None, Some(_)) => "ask",

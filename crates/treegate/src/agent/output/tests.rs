@@ -106,7 +106,7 @@ fn an_edit_that_was_not_made_is_a_refusal() {
         (Format::Aider, json!("Skipping edits to a that matches gitignore spec.")),
         (Format::Aider, json!("Skipping edits to a")),
     ] {
-        let failure = heard(format, &[event]).calls.refusals().certain_failure();
+        let failure = heard(format, &[event]).calls.refusals(true).certain_failure();
         let start = "it was not allowed to edit a\n";
         assert!(matches!(failure, Some(Failure::GaveUp(words)) if words.starts_with(start)));
     }

@@ -15,6 +15,10 @@ use crate::process::shell_quote;
 /// So much of a command is shown when it fails.
 const SHOWN: usize = 80;
 
+/// The lowest status that is no mere answer, as that of a `grep` which finds nothing is.
+const CANNOT_RUN: u32 = 126;
+const NO_STATUS: u32 = 256;
+
 /// What the line does with a command's status.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Use {
@@ -170,8 +174,10 @@ impl<'a> Checks<'a> {
             self.command(feeder, status.max(Use::Dropped));
             self.goes_on = goes_on;
             self.additions.push((extent.end, " ) )".to_owned()));
-            afterwards +=
-                &format!("; treegate_fed $? {number} {}", shown(&self.source.text[extent]));
+            let shown = shown(&self.source.text[extent]);
+            // `!` would make a pass of a command that cannot run, or of git's fatal error.
+            let least = if pipe.bang { CANNOT_RUN } else { NO_STATUS };
+            afterwards += &format!("; treegate_fed $? {number} {shown} {least}");
         }
         let may_fail = self.command(last, status);
         self.additions.extend(whole.map(|it| (it.end, afterwards + "; }")));

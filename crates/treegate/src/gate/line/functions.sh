@@ -27,9 +27,10 @@ treegate_watch() {
 }
 
 # Comes after a pipe whose status is $1, once for each command $3 that fed it and has the number $2.
+# If the pipe has failed anyway, that command counts only with a status of $4 or more.
 treegate_fed() {
-    [ "$1" = 0 ] || return "$1"
     read -r treegate_status < "$treegate_notes.$2" || treegate_status=1
-    [ "$treegate_status" != 0 ] && [ "$treegate_status" != 141 ] || return 0
+    [ "$treegate_status" != 0 ] && [ "$treegate_status" != 141 ] || return "$1"
+    [ "$1" = 0 ] || [ "$treegate_status" -ge "$4" ] || return "$1"
     treegate_fail "$treegate_status" "\`$3\` failed in a pipe"
 }

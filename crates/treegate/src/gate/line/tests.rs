@@ -71,6 +71,7 @@ fn a_failure_that_the_shell_would_pass_over_ends_the_line() {
         assert!(code == 1 && !output.contains("went on"), "{line}: {code} {output}");
     }
     assert_eq!(watched("sh -c 'exit 7' | cat").0, 7);
+    assert_eq!(watched("! no-such-program | grep -q BAD").0, 127);
 }
 
 #[test]
