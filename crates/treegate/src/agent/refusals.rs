@@ -1,7 +1,7 @@
 //! Deciding whether refused tool calls have kept an agent from its task.
 //!
 //! The calls alone seldom tell: a refused `git commit` is harmless, and a refused code generator is
-//! not. So the agent is asked, unless it has made each refused edit after all, or could make none.
+//! not. So the agent is asked, unless it has plainly found other ways, or could make no edit.
 
 use super::Failure;
 
@@ -14,7 +14,7 @@ pub(super) struct Refusal {
     /// What the user was shown of the call.
     pub label: String,
     pub reason: String,
-    /// True if it was an edit, and the agent has edited that file later.
+    /// True if the later calls show that the agent has found another way.
     pub is_overcome: bool,
 }
 

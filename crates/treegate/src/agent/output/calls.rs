@@ -86,14 +86,15 @@ impl Calls {
         self.all.append(&mut later.all);
     }
 
-    /// An agent that is not confined is meant to be refused commands, so one that edits afterwards has found its way.
+    /// An agent that goes on to edit has found its way round a call that changes nothing. So has one
+    /// that is not confined round a command, since it is meant to be refused most of those.
     pub fn refusals(&self, is_confined: bool) -> Refusals {
         let refusal = |(at, call): (usize, &Call)| {
             let Some(Outcome::Refused(reason)) = &call.outcome else { return None };
-            let is_expected = !is_confined && call.purpose == Purpose::Run;
-            let overcomes = |it: &Call| {
-                it.repeats(call) || is_expected && matches!(it.purpose, Purpose::Edit(_))
-            };
+            let is_detour =
+                call.purpose == Purpose::Other || !is_confined && call.purpose == Purpose::Run;
+            let overcomes =
+                |it: &Call| it.repeats(call) || is_detour && matches!(it.purpose, Purpose::Edit(_));
             let is_overcome = self.all[at..].iter().any(|it| it.is_done() && overcomes(it));
             Some(Refusal { label: call.label.clone(), reason: reason.clone(), is_overcome })
         };
@@ -137,6 +138,8 @@ mod tests {
             ("a !run run", "ask"),
             ("read !run", "ask"),
             ("!run a", "ask"),
+            ("!read a", "fine"),
+            ("a !read", "ask"),
             ("unconfined !run a", "fine"),
             ("unconfined a !run", "ask"),
         ] {
