@@ -13,7 +13,7 @@ use crate::fs::{self, Dir};
 
 const MAX_SETTINGS_BYTES: u64 = 64 << 20;
 
-pub(in crate::agent) struct LoginFile {
+pub(crate) struct LoginFile {
     real: PathBuf,
     copy: PathBuf,
     /// What both held when they were last equal.

@@ -21,7 +21,7 @@ const STALE: Duration = Duration::from_secs(60);
 /// The agent tries again within this time, if it still wants to refresh.
 const NEXT_TRY: Duration = Duration::from_secs(4);
 
-pub(in crate::agent) struct RefreshLock {
+pub(crate) struct RefreshLock {
     real: PathBuf,
     marker: PathBuf,
     barrier: PathBuf,
@@ -30,7 +30,7 @@ pub(in crate::agent) struct RefreshLock {
 
 /// What is known of how an agent has come by a new login.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::agent) enum Refresh {
+pub(crate) enum Refresh {
     /// It has just had the lock, so its login is the newest, whenever that expires.
     UnderLock,
     Unseen,

@@ -27,7 +27,7 @@ pub(crate) struct StoredLogin {
 
 impl StoredLogin {
     /// Returns when the agent may start.
-    pub(in crate::agent) fn await_turn(files: Vec<PathBuf>, cancel: &CancelToken) -> Result<Self> {
+    pub(crate) fn await_turn(files: Vec<PathBuf>, cancel: &CancelToken) -> Result<Self> {
         let mut login = Self { files, at_start: Vec::new(), lead: None };
         let folder = login.files.first().and_then(|it| File::open(it.parent()?).ok());
         if let Some(folder) = folder.filter(|_| login.is_due()) {
