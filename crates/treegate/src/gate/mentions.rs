@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Judge;
 use crate::config;
 use crate::error::Result;
-use crate::fs;
+use crate::fs::{self, Lock};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
 use crate::plan::{GatePlan, OF_A_RUN};
@@ -45,6 +45,9 @@ impl Judge<'_> {
     fn mentions_in(&self, tree: &TreeId) -> Result<BTreeSet<(RepoPath, String)>> {
         let (repo, file) = (&self.site.repo, self.site.state.join("mentions.json"));
         let tree = self.preparation.visible(repo, tree)?;
+        // The first look reads every file, and runs that begin together should share it.
+        let lock = self.site.lock_path("mentions");
+        let _lock = Lock::acquire_unless(&lock, &mut || self.preparation.cancel.check())?;
         let known: Mentions = fs::read_json(&file).unwrap_or_default();
         if known.tree.as_ref() == Some(&tree) {
             return Ok(known.found);
