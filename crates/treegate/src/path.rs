@@ -1,5 +1,6 @@
 //! Paths inside a repository, as the bytes that git stores.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -87,6 +88,17 @@ impl RepoPath {
     pub fn is_within(&self, folder: &Self) -> bool {
         let rest = self.0.strip_prefix(folder.as_bytes());
         folder.is_root() || rest.is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
+    }
+
+    /// Whether this is one of `folders` or lies beneath one. The root does not count.
+    pub fn is_within_any(&self, folders: &BTreeSet<Self>) -> bool {
+        folders.contains(self) || self.ancestors().any(|folder| folders.contains(&folder))
+    }
+
+    /// Whether any of `paths` is this one or lies beneath it.
+    pub fn holds_any(&self, paths: &BTreeSet<Self>) -> bool {
+        paths.contains(self)
+            || paths.range(self.join("")..).next().is_some_and(|it| it.is_within(self))
     }
 
     /// Whether the path stays inside the worktree and out of git's own folder.

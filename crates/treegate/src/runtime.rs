@@ -13,7 +13,7 @@ use crate::history::Target;
 use crate::ids::RunId;
 use crate::land::Lane;
 use crate::path::RepoPath;
-use crate::pool::{IdleMirrors, Pool};
+use crate::pool::{IdleMirrors, OwnBuild, Pool};
 use crate::sandbox::{Backends, Executor, Sandbox};
 use crate::site::Site;
 use crate::snapshot::{CheckoutCache, Snapshot};
@@ -33,6 +33,8 @@ pub(crate) struct Runtime {
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
     pub idle_mirrors: Arc<IdleMirrors>,
+    /// Where the runs are the steps of a pipeline: what was built for its private tip, if it has one.
+    pub private_build: Option<Arc<OwnBuild>>,
     pub checkout_cache: Arc<Mutex<CheckoutCache>>,
 }
 

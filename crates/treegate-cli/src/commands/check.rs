@@ -11,10 +11,13 @@ use crate::session::Session;
 pub struct Args {
     #[command(flatten)]
     gates: GateOptions,
+    /// Use no warm state: a fresh checkout, a fresh `setup`, and no cache
+    #[arg(long)]
+    cold: bool,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
-    let is_plain = args.gates == GateOptions::default();
+    let is_plain = args.gates == GateOptions::default() && !args.cold;
     if is_plain && let Some(report) = Workspace::check_from_worker(&session.dir)? {
         session.print_outcome(&report, || render::early_verdict(&report));
         return Ok(session.code_of(&report).into());
@@ -27,7 +30,12 @@ pub fn run(args: Args, session: &Session) -> Done {
     }
     let check = || {
         let workspace = session.approved(session.open()?)?;
-        session.conclude(workspace.check(&args.gates.apply(session.step("check")?)))
+        let step = args.gates.apply(session.step("check")?);
+        session.conclude(if args.cold {
+            workspace.check_cold(&step)
+        } else {
+            workspace.check(&step)
+        })
     };
     check().map_err(|failure| match failure {
         // The fence keeps a worker from treegate's files.

@@ -76,5 +76,6 @@ mod tmux;
 mod ui;
 mod ui_terminal;
 mod verdicts;
+mod warm;
 mod watches;
 mod workers;

@@ -53,7 +53,8 @@ fn a_damaged_base_is_prepared_again() {
     let taken = "rm base-0/tree/lines; sed -i";
     for damage in [
         "rm -r base-0/tree".to_owned(),
-        "echo junk > base-0/stack.json; touch base-0/tree/target/stale".into(),
+        "echo junk > base-0/stack.json; mkdir base-0/tree/target; touch base-0/tree/target/stale"
+            .into(),
         "rm -r layer-0/tree; ln -s $REPO layer-0/tree".into(),
         // These two stand for a restart and for the passing of an hour.
         format!("{taken} 's/\"key\":\"/&other/' base-0/stack.json"),

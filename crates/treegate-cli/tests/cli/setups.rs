@@ -70,6 +70,27 @@ fn two_users_of_a_shared_repository_each_land_their_steps() {
 }
 
 #[test]
+fn an_ordinary_user_can_delete_the_idle_pool() {
+    for layered in [true, false] {
+        let Some(p) = with_users("git init -q -b main") else { return };
+        if !p.can("bubblewrap", "$TMP/as 61001 bwrap --ro-bind / / true") {
+            return;
+        }
+        let close = |place: &str| format!("mkdir -p {place}/closed/inner; chmod 0 {place}/closed");
+        let all = ["target", "out.log", "$XDG_CACHE_HOME", "$TMPDIR"].map(close).join("; ");
+        let config = format!(
+            "[worktrees]\nsetup = 'mkdir -p node_modules/x; chmod a-w node_modules'\n[pool]\nlayered = {layered}
+            [[gate]]\nname = 'test'\nrun = '{all}'"
+        );
+        p.write("treegate.toml", &config);
+        let worker = close("target");
+        p.write("../day", &format!("treegate trust; treegate run -- sh -c '{worker}; touch c'
+            treegate run --confine -- sh -c '{worker}; touch d'; rm -rf ~/.cache/treegate; treegate check"));
+        p.sh("$TMP/as 0 chown -R 61001 .; $TMP/as 61001 sh -e $TMP/day; $TMP/as 0 rm -r $TMP/homes $REPO");
+    }
+}
+
+#[test]
 fn ssh_in_the_fence_reads_settings_that_belong_to_root() {
     let Some(p) = with_users("git init -q -b main") else { return };
     if p.can("ssh and bubblewrap", "ssh -V; $TMP/as 61001 bwrap --ro-bind / / true") {

@@ -3,7 +3,6 @@
 //! A candidate can hold the changes of several runs, each on top of the one before. The last is
 //! that of the run which made the candidate.
 
-mod links;
 mod merge;
 mod parts;
 mod picking;

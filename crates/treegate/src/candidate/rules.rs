@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::Part;
-use super::links::stays_inside;
 use super::picking::Touched;
 use crate::config::{self, Action, Config, Patterns, Rule, RunScope, Symlinks};
 use crate::error::{Error, Result, listed};
@@ -176,7 +175,7 @@ impl Rules {
             forbid("these symlinks do not stay inside the checkout", &|part, it, _| {
                 self.symlinks == Some(Symlinks::Inside)
                     && is_link(it)
-                    && !stays_inside(&part.repo, &part.after, &it.path).unwrap_or(false)
+                    && !part.repo.follow(&part.after, &it.path).is_ok_and(|it| it.is_some())
             }),
         ])
     }

@@ -91,7 +91,7 @@ pub(crate) struct WorktreeSettings {
     pub dir: PathBuf,
     /// Runs in each new worktree, and for slots once for each value of its inputs. It has network.
     pub setup: Option<Program>,
-    /// The files whose change makes `setup` run again, in gitignore syntax.
+    /// The files whose change makes `setup` run again, in gitignore syntax. By default, all that it looks at.
     pub setup_inputs: Patterns,
     /// Ignored folders that a slot keeps: a name at any depth, or a path from the root.
     pub keep: Vec<String>,
@@ -107,6 +107,7 @@ impl Default for WorktreeSettings {
             ".gradle",
             ".tox",
             ".mypy_cache",
+            "__pycache__",
             ".next/cache",
         ];
         Self {

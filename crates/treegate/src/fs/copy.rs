@@ -1,8 +1,8 @@
 //! Copying and measuring whole folders.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
@@ -38,6 +38,19 @@ pub(crate) struct CopyRules<'a> {
     /// Modification times are kept, but none is later than this.
     pub not_after: SystemTime,
     pub cancel: &'a CancelToken,
+}
+
+impl<'a> CopyRules<'a> {
+    /// For a copy that has the same contents and times.
+    pub fn exact(cancel: &'a CancelToken) -> Self {
+        let nowhere = Path::new("/");
+        Self {
+            moves: (nowhere, nowhere),
+            rewrites_all: false,
+            not_after: SystemTime::now(),
+            cancel,
+        }
+    }
 }
 
 /// Whether `folder` holds installed packages, and nothing that was built from the project's sources.
@@ -146,10 +159,34 @@ pub(crate) fn has_at_most(folder: &Path, limit: usize) -> bool {
     count <= limit
 }
 
-/// The bytes that `path` and all beneath it take on the disk.
+/// Gives the owner all rights to `path` and the folders beneath it, so that they can delete it. No
+/// link is followed.
+pub(crate) fn open_up(path: &Path) {
+    let open = |folder: &PathBuf| {
+        let Some(metadata) = folder.symlink_metadata().ok().filter(|it| it.is_dir()) else {
+            return Vec::new();
+        };
+        if metadata.mode() & 0o700 != 0o700 {
+            let _ =
+                std::fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | 0o700));
+        }
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
+            .map(|it| it.path())
+            .collect()
+    };
+    let mut level = vec![path.to_owned()];
+    while !level.is_empty() {
+        level = level.par_iter().flat_map_iter(open).collect();
+    }
+}
+
+/// The bytes that `path` and all beneath it take on the disk. A file's names share its size.
 pub(crate) fn disk_use(path: &Path) -> u64 {
     let measure = |path: &PathBuf| match path.symlink_metadata() {
-        Ok(it) => (it.blocks() * 512, if it.is_dir() { list(path) } else { Vec::new() }),
+        Ok(it) if it.is_dir() => (it.blocks() * 512, list(path)),
+        Ok(it) => (it.blocks() * 512 / it.nlink().max(1), Vec::new()),
         Err(_) => (0, Vec::new()),
     };
     let (mut total, mut level) = (0, vec![path.to_owned()]);

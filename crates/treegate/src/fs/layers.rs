@@ -3,7 +3,8 @@
 //! A layer hides a name in those beneath it with a *whiteout*, which is a device numbered 0. A
 //! folder is merged with those of the same name beneath it, unless it is marked *opaque*.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::collections::BTreeSet;
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::{Dir, FileKind, Stat};
@@ -12,13 +13,21 @@ use crate::path::RepoPath;
 
 const OPAQUE: &str = "user.overlay.opaque";
 
-pub(crate) fn is_whiteout(path: &Path) -> bool {
+fn is_whiteout(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|it| it.file_type().is_char_device() && it.rdev() == 0)
 }
 
 pub(crate) fn is_opaque(folder: &Path) -> bool {
     let mut value = [0; 1];
     rustix::fs::lgetxattr(folder, OPAQUE, &mut value[..]).is_ok() && value == *b"y"
+}
+
+pub(crate) fn make_transparent(folder: &Path) -> Result<()> {
+    if is_opaque(folder) {
+        rustix::fs::lremovexattr(folder, OPAQUE).at("mark", folder)
+    } else {
+        Ok(())
+    }
 }
 
 /// Makes `path` in the `layer` hide whatever is beneath it.
@@ -61,31 +70,48 @@ pub(crate) fn find_in(layers: &[PathBuf], path: &RepoPath) -> Option<(PathBuf, S
         .filter(|it| !is_whiteout(&it.0))
 }
 
-/// Moves all of the layer `upper` into `lower`, so that an overlay shows the same without it.
-/// `beneath` are the layers under `lower`. It costs the size of `upper`.
-pub(crate) fn merge_down(upper: &Path, lower: &Path, beneath: &[PathBuf]) -> Result<()> {
-    let mut pending = vec![(upper.to_owned(), lower.to_owned(), beneath.to_vec())];
-    while let Some((upper, lower, beneath)) = pending.pop() {
-        let (from, to) = (Dir::open(&upper)?, Dir::open(&lower)?);
-        for name in from.names()? {
-            let (source, target, path) =
-                (from.path_of(&name), to.path_of(&name), RepoPath::new(&name));
-            let is_merging = from.owned_child(&name)?.is_some() && !is_opaque(&source);
-            if is_merging && to.owned_child(&name)?.is_some() {
-                let deeper =
-                    if is_opaque(&target) { Vec::new() } else { merged_at(&beneath, &path) };
-                pending.push((source, target, deeper));
-                continue;
-            }
-            // What `lower` had there hid the layers beneath, and the folder must go on doing so.
-            if is_merging && to.stat(&name)?.is_some() {
-                let flags = rustix::fs::XattrFlags::empty();
-                rustix::fs::lsetxattr(&source, OPAQUE, b"y", flags).at("mark", &source)?;
-            }
-            to.remove_all(&name)?;
-            // A whiteout with nothing to hide would show up in the listing of its folder.
-            if !is_whiteout(&source) || find_in(&beneath, &path).is_some() {
-                from.move_to(&name, &to, &name)?;
+/// Whether the `layer` keeps whatever is beneath it from showing at `path`.
+pub(crate) fn hides(layer: &Path, path: &RepoPath) -> bool {
+    let mut place = layer.to_owned();
+    for name in path.components() {
+        place.push(RepoPath::new(name).as_path());
+        match Stat::of(&place) {
+            None => return false,
+            Some(stat) if stat.kind != FileKind::Folder || is_opaque(&place) => return true,
+            Some(_) => {}
+        }
+    }
+    false
+}
+
+/// Fills the empty folder `merged`, so that an overlay shows the same with it in place of `layers`.
+/// Those stay as they are, and share their files with it. `beneath` are the layers under them.
+///
+/// The result has no opaque folder, so it hides nothing in layers that are not among `beneath`.
+pub(crate) fn merge_layers(layers: &[PathBuf], beneath: &[PathBuf], merged: &Path) -> Result<()> {
+    let mut pending = vec![(merged.to_owned(), layers.to_vec(), beneath.to_vec(), false)];
+    while let Some((merged, layers, beneath, hides_all)) = pending.pop() {
+        let hidden = beneath.iter().filter(|_| hides_all);
+        let mut names = BTreeSet::new();
+        for folder in layers.iter().chain(hidden) {
+            names.extend(Dir::open(folder)?.names()?.iter().map(RepoPath::new));
+        }
+        for name in names {
+            let place = merged.join(name.as_path());
+            match find_in(&layers, &name) {
+                Some((_, stat)) if stat.kind == FileKind::Folder => {
+                    let mut folder = std::fs::DirBuilder::new();
+                    folder.mode(stat.permissions).create(&place).at("create", &place)?;
+                    let hides_all = hides_all || layers.iter().any(|it| hides(it, &name));
+                    let inside = |layers| merged_at(layers, &name);
+                    pending.push((place, inside(&layers), inside(&beneath), hides_all));
+                }
+                Some((file, _)) => std::fs::hard_link(file, &place).at("create", &place)?,
+                None if find_in(&beneath, &name).is_some() => {
+                    white_out(&Dir::open(&merged)?, &name)?
+                }
+                // A whiteout with nothing to hide would show up in the listing of its folder.
+                None => {}
             }
         }
     }

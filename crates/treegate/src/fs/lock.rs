@@ -59,9 +59,13 @@ impl Lock {
 
     /// A lock that any number can hold at once.
     pub fn share(path: &Path) -> Result<Self> {
-        let file = open(path)?;
-        file.lock_shared().map_err(|source| unsupported(path, source))?;
-        Ok(Self { file, path: path.to_owned() })
+        loop {
+            let file = open(path)?;
+            file.lock_shared().map_err(|source| unsupported(path, source))?;
+            if let Some(lock) = Self::if_still_named(file, path) {
+                return Ok(lock);
+            }
+        }
     }
 
     /// Whether anyone holds a share of it.

@@ -15,9 +15,11 @@ mod watch;
 mod write;
 
 pub(crate) use content::Content;
-pub(crate) use copy::{CopyRules, copy_tree, disk_use, has_at_most, is_installation};
+pub(crate) use copy::{CopyRules, copy_tree, disk_use, has_at_most, is_installation, open_up};
 pub(crate) use dir::{Dir, MAX_OPEN_LEVELS, remove_all};
-pub(crate) use layers::{find_in, is_opaque, merge_down, merged_at, white_out};
+pub(crate) use layers::{
+    find_in, hides, is_opaque, make_transparent, merge_layers, merged_at, white_out,
+};
 pub(crate) use lock::Lock;
 pub(crate) use overwrite::{Overwriter, copy_with_time};
 pub(crate) use resolve::{canonical, links_on_the_way, resolve};

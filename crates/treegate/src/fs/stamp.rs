@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Context, Result};
 
 const SECOND: i64 = 1_000_000_000;
+/// The clock that dates files may be so far behind.
+const TICK: i64 = SECOND / 50;
 
 /// Nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,6 +24,19 @@ pub(crate) struct Time(i64);
 impl Time {
     pub fn now() -> Self {
         Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64)
+    }
+
+    /// The first moment that is later than this one even for a tool that counts whole seconds.
+    pub fn next_second(self) -> Self {
+        Self(self.0.div_euclid(SECOND).saturating_add(1).saturating_mul(SECOND))
+    }
+
+    /// Waits until no file that is written can get an earlier time than this. If the clock has been
+    /// set back, it gives up after two seconds and returns `false`.
+    pub fn arrives(self) -> bool {
+        let left = self.0.saturating_add(TICK).saturating_sub(Self::now().0);
+        std::thread::sleep(Duration::from_nanos(left.clamp(0, 2 * SECOND) as u64));
+        left <= 2 * SECOND
     }
 
     pub fn to_bytes(self) -> [u8; 8] {
@@ -49,7 +64,7 @@ impl Stamp {
     /// Whether any write after `now` is sure to give another stamp.
     pub fn is_settled(&self, now: Time) -> bool {
         let whole_seconds = self.changed.0 % SECOND == 0;
-        let tick = if whole_seconds { 2 * SECOND } else { SECOND / 50 };
+        let tick = if whole_seconds { 2 * SECOND } else { TICK };
         self.changed.0 + tick < now.0
     }
 }
@@ -68,6 +83,7 @@ pub(crate) struct Stat {
     pub kind: FileKind,
     pub permissions: u32,
     pub size: u64,
+    pub modified: Time,
     /// Whether it has another name, through which it can be written unheard.
     pub linked: bool,
     pub stamp: Stamp,
@@ -104,6 +120,7 @@ impl From<rustix::fs::Stat> for Stat {
             },
             permissions: stat.st_mode as u32 & 0o7777,
             size: stat.st_size as u64,
+            modified,
             linked: stat.st_nlink > 1,
             stamp: Stamp {
                 changed: Time::new(stat.st_ctime as i64, stat.st_ctime_nsec as i64),

@@ -1,6 +1,6 @@
 //! Finding out whether a gate that has failed also fails without the change.
 
-use super::{Judge, Passes, Subject};
+use super::{Judge, Judging, Passes, Subject};
 use crate::config::{Gate, View};
 use crate::error::Result;
 use crate::event::Quiet;
@@ -28,9 +28,10 @@ impl Judge<'_> {
         tree: &TreeId,
         report: &GateReport,
     ) -> Result<()> {
-        match gate.blame {
-            true => self.site.history.add_verdict(&self.verdict_key(gate, plan, tree)?, report),
-            false => Ok(()),
+        let key = self.verdict_key(gate, plan, tree)?;
+        match self.pool.is_cold() {
+            true => self.compare_with_warm(gate, &key, report),
+            false => self.site.history.add_verdict(&key, report),
         }
     }
 
@@ -45,17 +46,22 @@ impl Judge<'_> {
         tip: &CommitId,
     ) -> Result<Option<WithoutChange>> {
         let key = self.verdict_key(gate, plan, &self.site.repo.tree_of(tip)?)?;
-        // It may have judged that tree as a change from another base.
-        let reads_change = gate.view == View::Staged
-            || ["TREEGATE_BASE", "TREEGATE_CHANGED"].iter().any(|it| gate.asks_for(it));
-        let known = self.site.history.verdict(&key)?.filter(|_| !reads_change);
+        let known = self.known_verdict(gate, &key)?;
         if known.is_some_and(|it| compare(failed, &it) == WithoutChange::FailsAlike) {
             return Ok(Some(WithoutChange::FailsAlike));
         }
         let (passes, subject) = (Passes::default(), Subject::unchanged(tip));
-        let judge = Judge { passes: &passes, ..self };
+        let judge = Judge { passes: &passes, judging: Judging::Tip, ..self };
         let on_tip = judge.slot_for(&subject).run_plans(&[plan.alone(gate)], None, &Quiet)?.pop();
         Ok(on_tip.filter(|it| it.status != GateStatus::Skipped).map(|it| compare(failed, &it)))
+    }
+
+    /// What `gate` has last said under that `key`, if that was about the tree alone.
+    pub(super) fn known_verdict(&self, gate: &Gate, key: &str) -> Result<Option<GateReport>> {
+        // It may have judged that tree as a change from another base.
+        let reads_change = gate.view == View::Staged
+            || ["TREEGATE_BASE", "TREEGATE_CHANGED"].iter().any(|it| gate.asks_for(it));
+        Ok(self.site.history.verdict(key)?.filter(|_| !reads_change))
     }
 
     fn verdict_key(&self, gate: &Gate, plan: &GatePlan, tree: &TreeId) -> Result<String> {

@@ -67,8 +67,9 @@ impl<'a> Judge<'a> {
         let plan_key = &format!("{plan_key} {}", self.preparation.own.head);
         let key = |gate: &Gate| self.key_here(gate, plan_key);
         // A cluster has a cache of its own, which knows all that it was sent.
-        let keys =
-            plan.gates().iter().map(|it| (it.cache && !it.remote).then(|| key(it)).transpose());
+        let keys = plan.gates().iter().map(|it| {
+            (it.cache && !it.remote && !self.pool.is_cold()).then(|| key(it)).transpose()
+        });
         Ok(PlanCache { history: &self.site.history, keys: keys.collect::<Result<_>>()? })
     }
 }

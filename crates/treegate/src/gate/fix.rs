@@ -7,7 +7,6 @@ use crate::error::{Error, Result};
 use crate::git::{Author, Mode};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
-use crate::pool::Lease;
 use crate::report::FixerReport;
 
 impl Judge<'_> {
@@ -22,7 +21,7 @@ impl Judge<'_> {
         let repo = &self.site.repo;
         let mut subject = Subject { candidate: capture.clone(), base: base.clone() };
         let (base_tree, mut tree) = (repo.tree_of(base)?, repo.tree_of(capture)?);
-        let (mut lease, mut reports) = (None, Vec::new());
+        let mut reports = Vec::new();
         let touched: Vec<_> =
             repo.diff(Some(&base_tree), &tree)?.into_iter().map(|it| it.path).collect();
         for fixer in fixers {
@@ -32,7 +31,7 @@ impl Judge<'_> {
             }
             let name = fixer.name.clone();
             let mut report = FixerReport { name, changes: Vec::new(), reason: None, log: None };
-            match self.run_fixer(fixer, &subject, &mut lease, &mut report) {
+            match self.run_fixer(fixer, &subject, &mut report) {
                 Ok(result) => {
                     let fixed = self.within_scope(fixer, &tree, &result, &touched)?;
                     report.changes = repo.changes(&tree, &fixed)?;
@@ -59,11 +58,11 @@ impl Judge<'_> {
         &self,
         fixer: &Fixer,
         subject: &Subject,
-        held: &mut Option<Lease>,
         report: &mut FixerReport,
     ) -> Result<TreeId> {
-        let (lease, placed) = self.reset(held.take(), subject, &[])?;
-        let (lease, gate) = (held.insert(lease), fixer.as_gate());
+        let (mut lease, placed) = self.ready_slot(subject, None)?;
+        let lease = &mut lease;
+        let gate = fixer.as_gate();
         let variables = self.preparation.variables.to_vec();
         let (ran, log) = self.run_command(&gate, &fixer.name, variables, subject, lease)?;
         report.log = Some(log.path().to_string_lossy().into_owned());

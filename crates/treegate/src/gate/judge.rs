@@ -9,7 +9,7 @@ use crate::git::Repo;
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Lease, Pool, Preparation};
+use crate::pool::{Lease, OwnBuild, Pool, Preparation};
 use crate::remote::Cluster;
 use crate::report::{GateReport, GateStatus};
 use crate::sandbox::Sandbox;
@@ -26,9 +26,22 @@ pub(crate) struct Judge<'a> {
     pub passes: &'a Passes,
     /// True while the worker is still at work, and has asked for the verdict.
     pub is_early: bool,
+    pub judging: Judging,
+    pub build: &'a OwnBuild,
     pub run: &'a RunId,
     pub preparation: Preparation<'a>,
     pub on_lease: Box<dyn Fn(&Lease) + 'a>,
+}
+
+/// Whose code the gates are given, which decides who may use what they build.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Judging {
+    /// The run's change, on the tip.
+    Change,
+    /// The run's change, on top of others that are ahead of it in the queue.
+    Changes,
+    /// A tree without the run's change.
+    Tip,
 }
 
 /// A place where the gates of one plan run: this machine, or a cluster.
@@ -64,16 +77,15 @@ impl Subject {
     }
 }
 
-/// The slot in which one subject is judged. It is leased when the first local gate runs.
+/// The judging of one subject. A slot is leased for each plan, when its first local gate runs.
 pub(crate) struct GateSlot<'a> {
     judge: &'a Judge<'a>,
     subject: &'a Subject,
-    lease: Option<Lease>,
 }
 
 impl<'a> Judge<'a> {
     pub fn slot_for(&'a self, subject: &'a Subject) -> GateSlot<'a> {
-        GateSlot { judge: self, subject, lease: None }
+        GateSlot { judge: self, subject }
     }
 
     /// What confines the commands that run on this machine.
@@ -155,41 +167,59 @@ impl<'a> GateSlot<'a> {
         let wanted = touched.iter().zip(&cached).map(|(touched, pass)| *touched && pass.is_none());
         let runs = plan.with_needed(wanted.collect());
 
-        let mut local = Local::new(judge, self.subject, plan, &mut self.lease);
-        let (mut remote, mut reports) =
-            (judge.remote_runner(self.subject, (plan, &runs)), Vec::new());
-        for (index, (gate, cached)) in plan.gates().iter().zip(cached).enumerate() {
-            let report = if let Some(reason) = reason_to_skip(gate, plan, &reports) {
-                plan.skipped(gate, Some(reason))
-            } else if runs[index] {
-                if gate.remote && !plan.needs_slot_after(index, &runs) {
-                    (!reports.iter().any(GateReport::blocks)).then(|| local.keep_builds());
-                    local.step_aside();
-                }
-                let runner: &mut dyn Runner = match &mut remote {
-                    _ if !gate.remote => &mut local,
-                    Some(remote) => &mut **remote,
-                    None => return Err(Error::refused("no cluster was chosen")),
-                };
-                let report = runner.run(gate, events)?;
-                judge.note_verdict(gate, plan, &tree, &report).map(|()| report)?
-            } else {
-                cached.unwrap_or(plan.skipped(gate, Some("the change touches none of its paths")))
-            };
-            events.emit(EventKind::GateFinished { gate: report.clone() });
-            reports.push(report);
-        }
+        let reports = loop {
+            let mut local = Local::new(judge, self.subject, plan);
+            let reports = self.run_gates((plan, &runs), &cached, &mut local, events)?;
+            if local.finish(&reports)? {
+                break reports;
+            }
+        };
         // The key does not cover the files that `send` names, which may change before the end.
         let is_reusable = plan.gates().iter().all(|it| it.send.is_empty());
         if judge.is_early && is_reusable {
             judge.passes.insert_early(key.clone(), reports.clone());
         }
         if !reports.iter().any(GateReport::blocks) {
-            local.keep_builds();
             cache.store(&reports)?;
             if is_reusable {
                 judge.passes.insert(key, reports.clone());
             }
+        }
+        Ok(reports)
+    }
+
+    /// Runs those of the plan's gates that `runs` picks. The others are skipped, unless they are `cached`.
+    fn run_gates(
+        &self,
+        (plan, runs): (&GatePlan, &[bool]),
+        cached: &[Option<GateReport>],
+        local: &mut Local<'_>,
+        events: &dyn Emit,
+    ) -> Result<Vec<GateReport>> {
+        let judge = self.judge;
+        let tree = judge.site.repo.tree_of(&self.subject.candidate)?;
+        let mut remote = judge.remote_runner(self.subject, (plan, runs));
+        let mut reports = Vec::new();
+        for (index, (gate, cached)) in plan.gates().iter().zip(cached).enumerate() {
+            let report = if let Some(reason) = reason_to_skip(gate, plan, &reports) {
+                plan.skipped(gate, Some(reason))
+            } else if runs[index] {
+                if gate.remote && !plan.needs_slot_after(index, runs) {
+                    local.step_aside(&reports)?;
+                }
+                let runner: &mut dyn Runner = match &mut remote {
+                    _ if !gate.remote => local,
+                    Some(remote) => &mut **remote,
+                    None => return Err(Error::refused("no cluster was chosen")),
+                };
+                let report = runner.run(gate, events)?;
+                judge.note_verdict(gate, plan, &tree, &report).map(|()| report)?
+            } else {
+                let untouched = || plan.skipped(gate, Some("the change touches none of its paths"));
+                cached.clone().unwrap_or_else(untouched)
+            };
+            events.emit(EventKind::GateFinished { gate: report.clone() });
+            reports.push(report);
         }
         Ok(reports)
     }

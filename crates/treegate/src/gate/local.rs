@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::judge::Runner;
-use super::{Judge, Subject};
+use super::{Judge, Judging, Subject};
 use crate::config::Gate;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind, Stage, stage};
 use crate::fs::Lock;
 use crate::plan::GatePlan;
-use crate::pool::{Lease, Role, SlotState};
+use crate::pool::{Lease, Outcome, Outside, Role, SlotState, Start};
 use crate::report::{GateReport, GateStatus};
 use crate::snapshot::Placed;
 
@@ -18,27 +18,33 @@ pub(super) struct Local<'a> {
     judge: &'a Judge<'a>,
     subject: &'a Subject,
     plan: &'a GatePlan,
-    /// It is leased when the first gate runs, unless an earlier plan has left one.
-    lease: &'a mut Option<Lease>,
-    is_reset: bool,
+    /// It is leased when the first gate runs.
+    lease: Option<Lease>,
+    outside: Option<Outside>,
+    /// False if another tree's gates may have had a say in the verdicts.
+    stands: bool,
     core: Option<Lock>,
     setup_failure: Option<GateReport>,
 }
 
 impl Judge<'_> {
-    /// Brings the `held` slot, or else a new one, to the candidate. It then holds nothing that a
-    /// command wrote, except in its `keep` folders and its cache.
-    pub(super) fn reset(
+    /// A slot with the candidate, its dependencies and a build cache, and with nothing else that a
+    /// command has written.
+    pub(super) fn ready_slot(
         &self,
-        held: Option<Lease>,
         subject: &Subject,
-        gates: &[Gate],
+        outside: Option<&Outside>,
     ) -> Result<(Lease, Placed)> {
+        let own = match self.judging {
+            Judging::Tip => self.build.for_tip(),
+            _ => self.build.for_change(&self.site.repo.tree_of(&subject.candidate)?),
+        };
         stage(self.preparation.events, Stage::Lease, || {
+            let start = Start { own, outside };
             let (mut lease, placed) = self.pool.ready(
                 (Role::Gate, self.run),
-                held,
-                (&subject.candidate, gates.iter().any(|gate| !gate.writable.is_empty())),
+                &subject.candidate,
+                &start,
                 &self.preparation,
             )?;
             lease.enter(SlotState::InUse(self.run.clone()))?;
@@ -63,36 +69,80 @@ impl Judge<'_> {
 }
 
 impl<'a> Local<'a> {
-    pub fn new(
-        judge: &'a Judge<'a>,
-        subject: &'a Subject,
-        plan: &'a GatePlan,
-        lease: &'a mut Option<Lease>,
-    ) -> Self {
-        Self { judge, subject, plan, lease, is_reset: false, core: None, setup_failure: None }
+    pub fn new(judge: &'a Judge<'a>, subject: &'a Subject, plan: &'a GatePlan) -> Self {
+        Self {
+            judge,
+            subject,
+            plan,
+            lease: None,
+            outside: None,
+            stands: true,
+            core: None,
+            setup_failure: None,
+        }
     }
 
-    /// For when all of its gates so far have passed. What they have built may then serve later ones.
-    pub fn keep_builds(&mut self) {
-        let layered = self.lease.take_if(|lease| self.is_reset && lease.is_layered());
-        // The base is only a cache, so this changes no verdict.
-        let _ = layered.map(|lease| lease.release_after_pass(self.judge.preparation.extras));
+    /// Ends a plan that has given these `reports`. Returns `false` if they are void, and it must run again.
+    pub fn finish(mut self, reports: &[GateReport]) -> Result<bool> {
+        self.step_aside(reports).map(|()| self.stands)
     }
 
-    /// Gives up the slot and the core, for others to use while a cluster is at work.
-    pub fn step_aside(&mut self) {
-        (*self.lease, self.is_reset, self.core) = (None, false, None);
+    /// Gives up the slot and the core, as when the rest is up to a cluster. What the gates that gave
+    /// these `reports` have built is kept.
+    pub fn step_aside(&mut self, reports: &[GateReport]) -> Result<()> {
+        let has_passed = !reports.iter().any(GateReport::blocks);
+        // What such a gate was building is half-written.
+        let was_cut_short = reports.iter().any(|it| it.status == GateStatus::TimedOut);
+        if let Some(outside) = self.outside.take() {
+            self.stands &= outside.leave(has_passed && !was_cut_short)?;
+        }
+        if let Some(lease) = self.lease.take().filter(|_| self.stands && !was_cut_short)
+            && let Err(error) = self.keep_build(lease, has_passed)
+        {
+            // It is only a cache, so this changes no verdict.
+            tracing::debug!("the build cache is not kept: {error}");
+        }
+        self.core = None;
+        Ok(())
+    }
+
+    fn keep_build(&self, lease: Lease, has_passed: bool) -> Result<()> {
+        let Judge { pool, build, judging, run, preparation, is_early, .. } = self.judge;
+        let tree = self.judge.site.repo.tree_of(&self.subject.candidate)?;
+        let is_tip = *judging == Judging::Tip && tree == preparation.own.tree;
+        let has_others = *judging != Judging::Change && !is_tip;
+        let awaited_by =
+            (has_passed && !is_early && (is_tip || *judging != Judging::Tip)).then_some(*run);
+        let outcome = Outcome { tree, has_passed, has_others };
+        let Some(kept) = lease.release_with_build(outcome, awaited_by, preparation)? else {
+            return Ok(());
+        };
+        match judging {
+            _ if pool.is_cold() => {}
+            Judging::Change | Judging::Changes => build.keep(kept),
+            Judging::Tip if is_tip && has_passed => pool.share(run, kept),
+            // A retry is better off with this than with what it has replaced, which is gone.
+            Judging::Tip if is_tip && kept.is_in_plain_slot() => build.keep(kept),
+            Judging::Tip => {}
+        }
+        Ok(())
     }
 
     fn lease(&mut self) -> Result<&mut Lease> {
-        if self.judge.cluster.is_some() && self.core.is_none() {
-            self.core = Some(self.judge.take_core()?);
+        let Self { judge, subject, plan, .. } = *self;
+        if judge.cluster.is_some() && self.core.is_none() {
+            self.core = Some(judge.take_core()?);
         }
         let lease = match self.lease.take() {
-            Some(lease) if self.is_reset => lease,
-            held => self.judge.reset(held, self.subject, self.plan.gates())?.0,
+            Some(lease) => lease,
+            None => {
+                let folders =
+                    plan.gates().iter().filter(|it| !it.remote).flat_map(|it| &it.writable);
+                let tree = judge.site.repo.tree_of(&subject.candidate)?;
+                self.outside = judge.pool.enter_outside(folders, &tree, &judge.preparation)?;
+                judge.ready_slot(subject, self.outside.as_ref())?.0
+            }
         };
-        self.is_reset = true;
         Ok(self.lease.insert(lease))
     }
 }

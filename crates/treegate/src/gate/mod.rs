@@ -3,6 +3,7 @@
 mod artifacts;
 mod blame;
 mod cache;
+mod cold;
 mod command;
 mod explain;
 mod fix;
@@ -18,5 +19,5 @@ mod remote;
 pub(crate) use blame::WithoutChange;
 pub(crate) use cache::Passes;
 pub(crate) use hooks::{CommitKind, Draft};
-pub(crate) use judge::{Judge, Subject};
+pub(crate) use judge::{Judge, Judging, Subject};
 pub(crate) use passed::{Passed, PassedChange, pass};

@@ -3,9 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::Repo;
+use bstr::ByteSlice;
+
 use super::command::fields;
-use crate::error::Result;
+use super::{Mode, Repo};
+use crate::error::{Context, Result};
+use crate::fs::Dir;
+use crate::ids::TreeId;
 use crate::path::RepoPath;
 
 impl Repo {
@@ -26,6 +30,29 @@ impl Repo {
         Ok(fields(&output).filter_map(|path| path.strip_prefix(b"./")).map(RepoPath::new).collect())
     }
 
+    /// Those of `folders` that a checkout of `tree` would ignore.
+    pub fn ignored_folders(
+        &self,
+        tree: &TreeId,
+        folders: &[RepoPath],
+    ) -> Result<BTreeSet<RepoPath>> {
+        if folders.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
+        let top = Dir::open(scratch.path())?;
+        folders.iter().try_for_each(|folder| top.descend_creating(folder).map(drop))?;
+        let above = folders.iter().flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
+        let rules: BTreeSet<_> = above.map(|folder| folder.join(".gitignore")).collect();
+        for (path, entry) in self.entries(tree, &rules)? {
+            if matches!(entry.mode, Mode::File | Mode::Executable) {
+                top.descend_creating(&path.parent())?
+                    .put(path.name(), &self.contents(&entry.id)?)?;
+            }
+        }
+        self.ignored(scratch.path(), folders)
+    }
+
     /// The checkout's untracked files that match the patterns in the file `patterns`.
     pub fn untracked_matching(&self, patterns: &Path) -> Result<Vec<RepoPath>> {
         let git = self.git("ls-files").args(["-z", "--others", "--ignored", "--exclude-from"]);
@@ -44,4 +71,12 @@ impl Repo {
         let output = git.args(["--no-renames", "-unormal", "--ignore-submodules=none"]).run()?;
         Ok(fields(&output).filter_map(|line| line.get(3..)).map(RepoPath::new).collect())
     }
+}
+
+/// Whether `folder` has a `.gitignore` that ignores all of it, as many tools write for their caches.
+pub(crate) fn ignores_itself(folder: &Path) -> bool {
+    let file = folder.join(".gitignore");
+    let is_small = file.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 4096);
+    let rules = is_small.then(|| std::fs::read(file).ok()).flatten().unwrap_or_default();
+    rules.lines().any(|line| line == b"*") && !rules.lines().any(|line| line.starts_with(b"!"))
 }

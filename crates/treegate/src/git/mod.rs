@@ -21,6 +21,7 @@ mod index_file;
 mod inherit;
 mod lend;
 mod lines;
+mod links;
 mod listing;
 mod loose;
 mod markers;
@@ -47,6 +48,7 @@ use std::sync::{Arc, Mutex};
 
 use bstr::ByteSlice;
 
+pub(crate) use self::ignore::ignores_itself;
 pub(crate) use commit::{Author, UNCOMMITTED};
 pub(crate) use conflicts::{Conflict, Merged, before_moved_aside};
 pub(crate) use diff::Difference;

@@ -105,12 +105,37 @@ impl Repo {
         Ok(all.filter_map(|(name, [entry, _])| Some((name.to_vec(), entry?))).collect())
     }
 
-    pub fn has_folder(&self, tree: &TreeId, path: &RepoPath) -> Result<bool> {
+    /// The folder that `tree` has at `path`, if it has one.
+    pub fn folder(&self, tree: &TreeId, path: &RepoPath) -> Result<Option<TreeId>> {
         let mut folder = Some(tree.clone());
         for name in path.components() {
             folder = self.listing(folder.as_ref())?.get(name).and_then(Entry::into_tree);
         }
-        Ok(folder.is_some())
+        Ok(folder)
+    }
+
+    pub fn has_folder(&self, tree: &TreeId, path: &RepoPath) -> Result<bool> {
+        Ok(self.folder(tree, path)?.is_some())
+    }
+
+    /// Whether `tree` has a file, a link, a submodule or a folder at `path`.
+    pub fn has_anything(&self, tree: &TreeId, path: &RepoPath) -> Result<bool> {
+        Ok(self.listing(self.folder(tree, &path.parent())?.as_ref())?.get(path.name()).is_some())
+    }
+
+    /// The outermost of `path` and the folders above it that is no folder in `tree`, or else `path`.
+    /// That is what comes or goes as a whole with a file at `path` which `tree` lacks.
+    pub fn outermost_absent(&self, tree: &TreeId, path: &RepoPath) -> Result<RepoPath> {
+        let mut folder = tree.clone();
+        let mut place = RepoPath::default();
+        for name in path.components() {
+            place = place.join(name);
+            match self.listing(Some(&folder))?.get(name).and_then(Entry::into_tree) {
+                Some(inner) => folder = inner,
+                None => break,
+            }
+        }
+        Ok(place)
     }
 
     /// `tree` with `entries` set.

@@ -181,6 +181,12 @@ impl History {
         self.pass(&format!("verdict-{key}"))
     }
 
+    /// Forgets every pass that could stand in for a gate, and the verdict under `key`.
+    pub fn forget_passes(&self, key: &str) -> Result<()> {
+        let sql = "DELETE FROM passes WHERE key NOT LIKE 'verdict-%' OR key = ?1";
+        self.execute(sql, [&format!("verdict-{key}")])
+    }
+
     pub fn add_verdict(&self, key: &str, report: &GateReport) -> Result<()> {
         let report = GateReport { output: String::new(), ..report.clone() };
         self.add_pass(&format!("verdict-{key}"), &report)

@@ -24,7 +24,7 @@ use crate::pool::is_slot;
 use crate::process::{Limits, Streams};
 use crate::runtime::Runtime;
 use crate::sandbox::Launch;
-use crate::worktree::{self, Confinement, CopiedCaches, WorktreeExtras};
+use crate::worktree::{self, Confinement, WorktreeExtras};
 
 /// How to make a named worktree.
 #[derive(Clone, Debug, Default)]
@@ -253,17 +253,17 @@ fn fill(
     let (repo, cancel, worktree) =
         (&runtime.site.repo, &options.cancel, registration(runtime, pending));
     let (pool, tree) = (runtime.pool(config)?, repo.tree_of(&pending.commit)?);
-    let mut copies = stage(runtime, Stage::Lease, || {
+    let birth = stage(runtime, Stage::Lease, || {
         let spare = pool.lease_spare(&RunId::random())?;
-        if let Some(copies) =
+        if let Some(birth) =
             spare.map(|mut lease| lease.hand_over(&tree, &worktree, cancel)).transpose()?.flatten()
         {
-            return Ok(copies);
+            return Ok(birth);
         }
-        let copies = CopiedCaches::none();
+        let birth = SystemTime::now();
         repo.index(&worktree.git_dir.join("index"), &worktree.root)
             .check_out_tree(&tree, &mut || cancel.check())
-            .map(|()| copies)
+            .map(|()| birth)
     })?;
     let mut record = NamedRecord {
         created: SystemTime::now(),
@@ -276,8 +276,14 @@ fn fill(
     cancel.check()?;
 
     let extras = WorktreeExtras::gather(repo, config, &runtime.snapshot(cancel)?)?;
-    copies.refresh(&extras, (&worktree.root, &worktree.root), &[], runtime, cancel)?;
-    record.included = extras.copy_included(&worktree.root)?;
+    let root = &*worktree.root;
+    for cache in [extras.builds(), &extras.installs_for(repo, &tree, runtime)?].concat() {
+        if repo.has_folder(&tree, &cache.parent())? {
+            extras.copy_cache(&cache, (root, root), worktree::before(birth), runtime, cancel)?;
+        }
+    }
+    record.included = extras.included_beside(repo, &tree)?;
+    extras.copy_included(&record.included, root)?;
     let port = worktree::assign_port(&runtime.site, &worktree.root)?;
     if let Some(setup) = &config.worktrees.setup {
         let fence = (!options.no_fence).then(|| runtime.backends.fence().ok()).flatten();
@@ -286,7 +292,7 @@ fn fill(
         let confinement = Confinement {
             fence: fence.as_ref(),
             repo,
-            pool: &pool.root,
+            pool: &pool.top,
             own: &worktree,
             tmp: tmp.clone(),
         };
@@ -294,7 +300,7 @@ fn fill(
             ("TREEGATE_WORKTREE".into(), worktree.root.clone().into()),
             ("TREEGATE_PORT".into(), port.to_string().into()),
         ];
-        let limits = Limits { timeout: None, cancel, lock: lock.as_fd() };
+        let limits = Limits { timeout: None, cancel, lock: lock.as_fd(), trace: None };
         let log = worktree.git_dir.join("treegate-setup.log");
         stage(runtime, Stage::Setup, || {
             worktree::run_setup(setup, &log, runtime, |log| {

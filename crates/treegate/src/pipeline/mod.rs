@@ -219,6 +219,8 @@ pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Resul
     pipeline.template.began = Some(runtime.site.repo.head()?);
     let pipeline = &pipeline;
     let _listener = StopListener::start(&runtime.site, &earlier.id, &pipeline.template.cancel);
+    let runtime =
+        &Arc::new(Runtime { private_build: Some(Arc::default()), ..Runtime::clone(runtime) });
     let result = run_steps(runtime, pipeline, &earlier, &mut summary);
     summary.end(result, |it| it.outcome)
 }

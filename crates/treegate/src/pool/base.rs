@@ -1,92 +1,78 @@
-//! Bases: prepared folders that layered slots share.
+//! Bases: the checkouts that layered slots share.
 //!
-//! A base is a slot in which nothing runs, with a stack of small layers on it. Each has a `tree`
-//! and a `cache` folder. A job holds a shared lock on the layer that was on top when it began, and
-//! nothing from there down changes until it ends. So the base moves forward by getting a new top
-//! layer, and a layer is merged into the one beneath it when no job has either.
+//! A base is a slot that holds sources only, and in which nothing runs. It does not change while a
+//! job has it. Its record names the [`Stack`] that new jobs start from.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::slot::Slot;
-use super::{Pool, Preparation, Role};
-use crate::error::{Context, Result};
+use super::build::Update;
+use super::slot::{Slot, SlotState};
+use super::stack::{Stack, store};
+use super::value::{Checked, Value};
+use super::{Lease, Pool, Preparation, Role};
+use crate::error::Result;
 use crate::fs::{self, Lock};
-use crate::git::Repo;
+use crate::git::{Difference, Mode};
 use crate::ids::{RunId, TreeId, key_of};
-use crate::snapshot::{Placed, write_layer};
+use crate::snapshot::{Mirror, Spare, Writer};
 
-/// The two folders of a layer.
-pub(super) const PARTS: [&str; 2] = ["tree", "cache"];
-/// With so many layers, a base stays where it is until some are merged.
-const MAX_LAYERS: usize = 32;
-/// A base moves forward before it gives a job a delta of more files than this.
-const MAX_DELTA: usize = 32;
 /// An idle base is prepared again when so many files differ from those in its index.
 const MAX_DRIFT: usize = 4000;
 
-/// And after this long, so that files which a cache cleaner has taken are noticed.
-const MAX_AGE: Duration = Duration::from_secs(60 * 60);
-
-/// The state of a base. While its file is missing, nothing is known of the base's caches.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Stack {
+/// While this is missing, nothing is known of the base.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    checked: Checked,
     /// Stands for all that went into it but the tree.
     key: String,
     /// The tree that it was prepared with, which its index has.
-    pub prepared: TreeId,
-    prepared_at: SystemTime,
-    pub placed: Placed,
-    /// True if `setup` builds from the sources, so that its result holds for one tree only.
-    pub is_built: bool,
-    /// The lowest first, each with the tree that it shows.
-    layers: Vec<(RunId, TreeId)>,
+    prepared: TreeId,
+    shared: Stack,
 }
 
-/// A job's hold on a base.
-pub(super) struct BaseInUse {
-    slot: Slot,
+/// A job's hold on a base, with the job's own stack on it.
+#[derive(Clone)]
+pub(super) struct Base {
     pub stack: Stack,
-    lock: Option<Lock>,
+    pub prepared: TreeId,
+    /// The layers of the shared stack that this one has started from.
+    began_with: Vec<RunId>,
+    /// It comes last, so that the layers are free by the time that it tidies up.
+    hold: Arc<Hold>,
 }
 
-impl Stack {
-    pub fn tree(&self) -> &TreeId {
-        self.layers.last().map_or(&self.prepared, |(_, tree)| tree)
-    }
+struct Hold {
+    pool: Pool,
+    slot: Slot,
+    in_use: Lock,
+}
 
-    fn top(&self) -> Option<&RunId> {
-        self.layers.last().map(|(id, _)| id)
-    }
+/// Whether the `differences` change nothing but their own files. Attributes change how others are
+/// written, and a submodule has a checkout of its own.
+pub(super) fn fit_in_a_layer(differences: &[Difference]) -> bool {
+    !differences.iter().any(|it| it.path.is_attributes() || it.involves(Mode::Submodule))
 }
 
 impl Pool {
-    /// A base that is close to the user's own files, for a job on the `wanted` tree. One is
-    /// prepared if there is none.
-    pub(super) fn use_base(
-        &self,
-        run: &RunId,
-        wanted: &TreeId,
-        with: &Preparation<'_>,
-    ) -> Result<BaseInUse> {
+    /// A base that is close to the user's own files. One is prepared if there is none.
+    pub(super) fn use_base(&self, run: &RunId, with: &Preparation<'_>) -> Result<Base> {
         let repo = &self.site.repo;
         let tree = with.visible(repo, &with.own.tree)?;
-        // After a restart, the files that a power cut may have taken are looked for.
         let key = key_of(&(
-            with.extras.fingerprint()?,
+            self.generation(),
+            &with.extras.settings.keep,
             repo.conversion_key(),
             &repo.work_tree,
-            fs::boot_id(),
         ));
         let own_bases =
             || self.slots().into_iter().filter(|it| it.role == Role::Base && self.suits(it));
         let find = || {
-            let mut bases = own_bases().filter(|it| it.stack().is_some_and(|it| it.key == key));
-            bases
-                .find_map(|slot| self.join_base(slot, &key, [&tree, wanted], with).transpose())
-                .transpose()
+            let mut bases = own_bases().filter(|it| it.record().is_some_and(|it| it.key == key));
+            bases.find_map(|slot| self.join(slot, &key, &tree, with).transpose()).transpose()
         };
         if let Some(base) = find()? {
             return Ok(base);
@@ -102,199 +88,195 @@ impl Pool {
                 continue;
             };
             let lock = Lock::acquire_unless(&slot.lock_path, &mut || with.cancel.check())?;
-            let (base, stack) = (slot.clone(), slot.stack());
-            let Some(mut lease) = (!slot.is_in_use())
-                .then(|| self.lease_with(slot, lock, run))
-                .transpose()?
-                .flatten()
-            else {
-                continue;
-            };
-            match stack.map(|stack| base.merge_free_layers(stack)) {
-                Some(Ok(stack)) if stack.layers.len() == 1 => {}
-                _ => lease.forget_caches(with)?,
+            if !slot.is_in_use()
+                && let Some(mut lease) = self.lease_with(slot.clone(), lock, run)?
+            {
+                let record =
+                    lease.or_start_over(with, |lease| lease.prepare_base(&key, &tree, with))?;
+                // The hold is taken before the lease ends, which could otherwise evict the base.
+                return self.hold(slot, record);
             }
-            fs::remove_file(&base.stack_file())
-                .and_then(|()| fs::remove_all(&base.dir.join("layers")))?;
-            let placed = lease.prepare(&with.own.commit(repo)?, with)?;
-            let layers = vec![(RunId::random(), tree.clone())];
-            let stack = Stack {
-                key,
-                prepared: tree,
-                prepared_at: SystemTime::now(),
-                placed,
-                is_built: lease.is_built(),
-                layers,
-            };
-            // The hold is taken before the lease ends, which could otherwise evict the base.
-            return base.save(&stack).and_then(|()| base.hold(stack));
         }
     }
 
-    /// `None` if the base cannot be brought to `tree` by a layer.
-    fn join_base(
+    /// `None` if the base is damaged, or cannot be brought to `tree` by a layer.
+    fn join(
         &self,
         slot: Slot,
         key: &str,
-        [tree, wanted]: [&TreeId; 2],
+        tree: &TreeId,
         with: &Preparation<'_>,
-    ) -> Result<Option<BaseInUse>> {
+    ) -> Result<Option<Base>> {
         let repo = &self.site.repo;
         let _lock = Lock::acquire_unless(&slot.lock_path, &mut || with.cancel.check())?;
-        let Some(mut stack) = slot.stack().filter(|it| it.key == key && slot.is_whole(it)) else {
-            return Ok(None);
-        };
+        let Some(mut record) = slot.held_record(key) else { return Ok(None) };
         // `git gc` may have taken either tree.
-        let Ok((delta, drift)) = repo
-            .diff(Some(stack.tree()), tree)
-            .and_then(|it| Ok((it, repo.diff(Some(&stack.prepared), tree)?)))
-        else {
+        let (Ok(drift), true) = (
+            repo.diff(Some(&record.prepared), tree),
+            repo.has_object(&record.shared.build.tree.0)?,
+        ) else {
             return Ok(None);
         };
-        let is_old =
-            drift.len() > MAX_DRIFT || !stack.prepared_at.elapsed().is_ok_and(|age| age < MAX_AGE);
-        if !with.fits_in_a_layer(&delta)? || is_old && !slot.is_in_use() {
+        let is_there = slot.dir.join("index").is_file() && slot.dir.join("tree/.git").is_dir();
+        if !is_there || !fit_in_a_layer(&drift) || drift.len() > MAX_DRIFT && !slot.is_in_use() {
             return Ok(None);
         }
-        let is_far =
-            delta.len() > MAX_DELTA && repo.diff(Some(stack.tree()), wanted)?.len() > MAX_DELTA;
-        if is_far {
-            stack = slot.advance(repo, stack, tree)?;
-        }
-        slot.hold(stack).map(Some)
-    }
-}
-
-impl BaseInUse {
-    /// One of the [`PARTS`] of each layer, the top one first.
-    pub fn folders(&self, part: &str) -> Vec<PathBuf> {
-        self.slot.folders(&self.stack, self.stack.layers.len(), part)
-    }
-
-    pub fn dir(&self) -> &Path {
-        &self.slot.dir
-    }
-
-    /// Moves the base itself to `tree`, unless it has too many layers, and holds it there.
-    pub fn advanced(mut self, repo: &Repo, tree: &TreeId) -> Result<Self> {
-        let _lock = Lock::acquire(&self.slot.lock_path)?;
-        let Some(stack) = self.slot.stack() else { return Ok(self) };
-        self.lock = None;
-        let stack = self.slot.advance(repo, stack, tree)?;
-        self.slot.hold(stack)
-    }
-
-    /// Lets go of the base. If it has not moved meanwhile, `layer` becomes its top, showing `tree`.
-    pub fn release(mut self, layer: Option<(&Path, &TreeId)>) -> Result<()> {
-        let slot = &self.slot;
-        let _lock = Lock::acquire(&slot.lock_path)?;
-        self.lock = None;
-        let Some(stack) = slot.stack() else { return Ok(()) };
-        // The pool drops what has not been used for longest.
-        let _ = std::fs::File::open(slot.owner_file())
-            .and_then(|it| it.set_modified(SystemTime::now()));
-        match layer.filter(|_| stack.top() == self.stack.top() && stack.layers.len() < MAX_LAYERS) {
-            Some((layer, tree)) => slot.push(stack, layer, tree),
-            None => slot.merge_free_layers(stack),
-        }
-        .map(drop)
-    }
-}
-
-/// Whoever changes a base holds its slot's lock.
-impl Slot {
-    /// Whether a job has any layer of this base.
-    pub(super) fn is_in_use(&self) -> bool {
-        self.role == Role::Base
-            && fs::list(&self.dir.join("users")).iter().any(|it| Lock::is_shared(it))
-    }
-
-    fn stack(&self) -> Option<Stack> {
-        fs::read_json::<Stack>(&self.stack_file()).filter(|stack| !stack.layers.is_empty())
-    }
-
-    fn is_whole(&self, stack: &Stack) -> bool {
-        let folders = PARTS.iter().flat_map(|part| self.folders(stack, stack.layers.len(), part));
-        let is_folder = |it: PathBuf| it.symlink_metadata().is_ok_and(|it| it.is_dir());
-        folders.into_iter().all(is_folder)
-            && self.dir.join("index").is_file()
-            && self.dir.join("tree/.git").is_dir()
-    }
-
-    fn hold(self, stack: Stack) -> Result<BaseInUse> {
-        fs::own_dir(&self.dir.join("users"))?;
-        let lock = stack.top().map(|top| Lock::share(&self.users_file(top))).transpose()?;
-        Ok(BaseInUse { slot: self, stack, lock })
-    }
-
-    fn advance(&self, repo: &Repo, stack: Stack, tree: &TreeId) -> Result<Stack> {
-        if stack.tree() == tree || stack.layers.len() >= MAX_LAYERS {
-            return Ok(stack);
-        }
-        let layer = self.dir.join("next");
-        fs::remove_all(&layer).and_then(|()| fs::own_dir(&layer.join("cache")))?;
-        write_layer(
-            repo,
-            &layer.join("tree"),
-            [stack.tree(), tree],
-            &self.dir.join("scratch-index"),
-        )?;
-        self.push(stack, &layer, tree)
-    }
-
-    fn push(&self, mut stack: Stack, layer: &Path, tree: &TreeId) -> Result<Stack> {
-        stack.layers.push((RunId::random(), tree.clone()));
-        fs::own_dir(&self.dir.join("layers"))?;
-        std::fs::rename(layer, self.layer_dir(&stack, stack.layers.len() - 1)).at("move", layer)?;
-        self.save(&stack).and_then(|()| self.merge_free_layers(stack))
-    }
-
-    fn merge_free_layers(&self, mut stack: Stack) -> Result<Stack> {
-        let is_free = |(id, _): &(RunId, TreeId)| !Lock::is_shared(&self.users_file(id));
-        while let [.., lower, upper] = &stack.layers[..]
-            && is_free(lower)
-            && is_free(upper)
-        {
-            let (rest, tree) = (stack.layers.len() - 2, upper.1.clone());
-            let (from, to) = (self.layer_dir(&stack, rest + 1), self.layer_dir(&stack, rest));
-            // If this is cut short, the two layers are forgotten.
-            self.save(&Stack { layers: stack.layers[..rest].to_vec(), ..stack.clone() })?;
-            for part in PARTS {
-                fs::merge_down(
-                    &from.join(part),
-                    &to.join(part),
-                    &self.folders(&stack, rest, part),
-                )?;
+        if record.checked.is_due() {
+            let mut mirror = Mirror::open(repo, &slot.registration.root, &slot.dir);
+            let is_whole = mirror.altered(Writer::Anyone).is_ok_and(|it| it.is_empty());
+            if !is_whole || !mirror.last_scan().others.is_empty() {
+                return Ok(None);
             }
-            fs::remove_all(&from).and_then(|()| fs::remove_file(&self.users_file(&upper.0)))?;
-            stack.layers.truncate(rest + 1);
-            stack.layers[rest].1 = tree;
-            self.save(&stack)?;
+            record.checked = Checked::now();
+            fs::replace_json(&slot.record_file(), &record)?;
         }
-        Ok(stack)
+        self.hold(slot, record).map(Some)
     }
 
-    /// One of the [`PARTS`] of each of the lowest `count` layers, the top one first.
-    fn folders(&self, stack: &Stack, count: usize, part: &str) -> Vec<PathBuf> {
-        (0..count).rev().map(|index| self.layer_dir(stack, index).join(part)).collect()
+    /// The caller has the base's lock.
+    fn hold(&self, slot: Slot, record: Record) -> Result<Base> {
+        let in_use = Lock::share(&slot.dir.join("in-use"))?;
+        let hold = Hold { pool: self.clone(), slot, in_use }.into();
+        Ok(Base {
+            began_with: record.shared.ids(),
+            stack: record.shared,
+            prepared: record.prepared,
+            hold,
+        })
     }
 
-    fn layer_dir(&self, stack: &Stack, index: usize) -> PathBuf {
-        match index {
-            0 => self.dir.clone(),
-            _ => self.dir.join("layers").join(stack.layers[index].0.as_str()),
+    /// Removes the layers of a base that nobody needs. The caller has its lock.
+    fn drop_free_layers(&self, base: &Slot) -> Result<()> {
+        let shared = base.record().map(|it| it.shared.ids()).unwrap_or_default();
+        let mut free = Value::all(&store(&base.dir));
+        free.retain(|dir| {
+            !shared.iter().any(|id| dir.ends_with(id.as_str())) && !Value::is_held(dir)
+        });
+        // A dead worker's files are yet to be saved, which takes the layers beneath them.
+        let is_unsaved = |slot: &Slot| {
+            let state =
+                (slot.role == Role::Layer).then(|| slot.owner()).flatten().map(|it| it.state);
+            matches!(state, Some(SlotState::Working { run, .. }) if !self.site.is_alive(&run))
+        };
+        if free.is_empty() || self.slots().iter().any(is_unsaved) {
+            return Ok(());
         }
+        free.iter().try_for_each(|dir| Value::remove(dir, &self.trash()).map(drop))
     }
 
-    fn save(&self, stack: &Stack) -> Result<()> {
-        fs::replace_json(&self.stack_file(), stack)
+    /// Has new jobs start without the build cache of `base`, if that alone has over so many `bytes`.
+    /// It then goes with its last user.
+    pub(super) fn drop_cache_over(&self, base: &Slot, bytes: u64) -> Result<()> {
+        let Some(_lock) = Lock::try_acquire(&base.lock_path)? else { return Ok(()) };
+        let Some(mut record) = base.record().filter(|it| it.shared.weight().bytes > bytes) else {
+            return Ok(());
+        };
+        record.shared.drop_cache();
+        fs::replace_json(&base.record_file(), &record)?;
+        self.drop_free_layers(base)
+    }
+}
+
+impl Lease {
+    /// Brings an idle base to `tree`. It keeps its build cache, if that is whole.
+    fn prepare_base(&mut self, key: &str, tree: &TreeId, with: &Preparation<'_>) -> Result<Record> {
+        let repo = self.pool.site.repo.clone();
+        let earlier = self.slot.held_record(key).map(|it| it.shared);
+        fs::remove_file(&self.slot.record_file())?;
+        let is_new = earlier.is_none();
+        let mut stack = earlier.unwrap_or_else(|| Stack::empty(self.dir(), tree));
+        let caches = stack.cache_dirs();
+        let mut update = stack.change_build(|build| {
+            let update = Update {
+                not_before: build.newest.next_second(),
+                ..build.move_to(&repo, tree, &caches)?
+            };
+            build.wait_for(&update);
+            Ok(update)
+        })?;
+        // The base's own copies of these are older than what the cache may have been built from.
+        update.stale.extend(stack.take_sources()?);
+        self.owner.seen_at = Some(crate::path::RepoPath::from_path(&repo.work_tree));
+        self.bring_to(&with.own.commit(&repo)?, update, &|_| Spare::No, with)?;
+        ["cache", "layers", "users"]
+            .iter()
+            .try_for_each(|old| fs::remove_all(&self.dir().join(old)))?;
+        if is_new && !with.extras.builds().is_empty() {
+            let mut copied = Default::default();
+            stack.add_cache(|dir| self.copy_users_builds(dir, with).map(|it| copied = it))?;
+            stack.build.folders = copied;
+        }
+        let record = Record {
+            checked: Checked::now(),
+            key: key.into(),
+            prepared: tree.clone(),
+            shared: stack,
+        };
+        fs::replace_json(&self.slot.record_file(), &record).map(|()| record)
+    }
+}
+
+impl Base {
+    pub fn dir(&self) -> &Path {
+        &self.hold.slot.dir
     }
 
-    fn stack_file(&self) -> PathBuf {
+    /// Whether the two are on the same base, which then cannot have been prepared again in between.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.dir() == other.dir()
+    }
+
+    /// Makes its stack the one that new jobs start from. If another has become that since this one
+    /// began, it takes the place of that only if it has built about as much.
+    pub fn share(&mut self) -> Result<()> {
+        let slot = &self.hold.slot;
+        let _lock = Lock::acquire(&slot.lock_path)?;
+        let Some(record) = slot.record() else { return Ok(()) };
+        if record.shared.ids() == self.began_with
+            || self.stack.weight().names * 2 >= record.shared.weight().names
+        {
+            fs::replace_json(
+                &slot.record_file(),
+                &Record { shared: self.stack.clone(), ..record },
+            )?;
+            self.began_with = self.stack.ids();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let Self { pool, slot, in_use } = self;
+        // What is left now is tidied by the next job.
+        if let Ok(_lock) = Lock::acquire(&slot.lock_path) {
+            let _ = pool.drop_free_layers(slot);
+            // The pool drops what has not been used for longest.
+            let _ = std::fs::File::open(slot.owner_file())
+                .and_then(|it| it.set_modified(SystemTime::now()));
+        }
+        let _ = in_use.release().and_then(|()| pool.evict());
+    }
+}
+
+impl Slot {
+    /// Whether a job has this base.
+    pub(super) fn is_in_use(&self) -> bool {
+        self.role == Role::Base && Lock::is_shared(&self.dir.join("in-use"))
+    }
+
+    fn record(&self) -> Option<Record> {
+        fs::read_json(&self.record_file())
+    }
+
+    /// The record with a hold on its layers, if it has that `key` and they are whole.
+    fn held_record(&self, key: &str) -> Option<Record> {
+        let record = self.record().filter(|it| it.key == key)?;
+        let shared = record.shared.held(&self.dir).ok()?;
+        shared.is_whole(record.checked.is_due()).then_some(Record { shared, ..record })
+    }
+
+    fn record_file(&self) -> PathBuf {
         self.dir.join("stack.json")
-    }
-
-    fn users_file(&self, layer: &RunId) -> PathBuf {
-        self.dir.join("users").join(layer.as_str())
     }
 }

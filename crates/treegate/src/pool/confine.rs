@@ -10,8 +10,8 @@ use super::{Lease, Preparation};
 use crate::config::{Backend, Gate, Secrets};
 use crate::error::{Context, Result};
 use crate::fs;
-use crate::process::{Exit, Log};
-use crate::sandbox::{Access, Environment, Job, Packages, Policy, Sandbox};
+use crate::process::{Exit, Limits, Log, Trace};
+use crate::sandbox::{Access, Environment, Job, PackageFolders, Policy, Sandbox};
 use crate::snapshot::Writer;
 
 pub(crate) struct Confined<'a> {
@@ -39,14 +39,18 @@ impl Lease {
         log: &Log<'_>,
         with: &Preparation<'_>,
     ) -> Ran {
-        let packages = self.owner.installed.as_ref().map(|it| it.packages).unwrap_or_default();
-        self.run_with_packages(command, packages, log, with)
+        let of_setup = self.dependencies.as_ref().map(|it| it.packages());
+        let kind = self.dependencies.as_ref().map(|it| it.record.packages).unwrap_or_default();
+        let packages =
+            PackageFolders { kind, own: &self.packages(), of_setup: of_setup.as_deref() };
+        self.run_with(command, packages, None, log, with)
     }
 
-    pub(super) fn run_with_packages(
+    pub(super) fn run_with(
         &self,
         command: Confined<'_>,
-        packages: Packages,
+        packages: PackageFolders<'_>,
+        trace: Option<&Trace>,
         log: &Log<'_>,
         with: &Preparation<'_>,
     ) -> Ran {
@@ -82,7 +86,7 @@ impl Lease {
                 tmp: &view.tmp,
                 log,
                 mounted: &mounted,
-                limits: self.limits(Some(gate.timeout), with.cancel),
+                limits: Limits { trace, ..self.limits(Some(gate.timeout), with.cancel) },
             })
         };
         let exit = run();
@@ -94,7 +98,7 @@ impl Lease {
     fn confine(
         &self,
         command: &Confined<'_>,
-        packages: Packages,
+        packages: PackageFolders<'_>,
         dir: &Path,
         environment: &mut Environment,
         with: &Preparation<'_>,
@@ -117,11 +121,13 @@ impl Lease {
         }
         environment.set("PWD", dir);
         if !sandbox.is(Backend::Container) {
-            packages.provide(&self.packages(), &mut policy, environment)?;
+            packages.provide(&mut policy, environment)?;
         }
         self.switch_off_signing(0, environment);
         // The coverage tool nyc would otherwise write in the home folder.
         environment.set("SPAWN_WRAP_SHIM_ROOT", &view.tmp);
+        // Make would otherwise leave what a failed recipe has half written, and a retry take it for done.
+        environment.set("GNUMAKEFLAGS", "--eval=.DELETE_ON_ERROR:");
         if !gate.network && !sandbox.is(Backend::None) {
             // So that they say at once what they lack, instead of waiting for a network.
             for name in ["CARGO_NET_OFFLINE", "UV_OFFLINE"] {
@@ -167,7 +173,7 @@ impl Lease {
         writable: &[PathBuf],
         secrets: &Secrets,
     ) -> Result<Policy> {
-        let (repo, pool, mut policy) = (&self.pool.site.repo, &self.pool.root, Policy::default());
+        let (repo, pool, mut policy) = (&self.pool.site.repo, &self.pool.top, Policy::default());
         policy.hide_credentials();
         let others = repo.worktrees().into_iter().map(|worktree| worktree.root);
         for root in

@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::Pool;
-use super::base::BaseInUse;
+use super::base::Base;
+use super::build::Build;
+use super::dependencies::Dependencies;
 use super::slot::{Carried, Owner, Role, Slot, SlotState};
+use super::{Pool, Preparation};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::Quiet;
@@ -15,10 +17,11 @@ use crate::fs::{self, Dir, Lock};
 use crate::git::{IndexEntry, Registration};
 use crate::history::Flaw;
 use crate::ids::{CommitId, RunId, TreeId};
+use crate::path::RepoPath;
 use crate::process::Limits;
 use crate::sandbox::Fence;
 use crate::snapshot::{Mirror, Placed, Spare, Writer};
-use crate::worktree::{self, Confinement, CopiedCaches};
+use crate::worktree::{self, Confinement};
 
 /// Dropping it gives the slot back, unless that holds unsaved work: the next command saves it then.
 pub(crate) struct Lease {
@@ -27,7 +30,12 @@ pub(crate) struct Lease {
     pub(super) owner: Owner,
     pub mirror: Mirror,
     /// What a layered slot has beneath it.
-    pub(super) base: Option<BaseInUse>,
+    pub(super) base: Option<Base>,
+    /// The build cache that a plain slot was given.
+    pub(super) build: Option<Build>,
+    pub(super) dependencies: Option<Dependencies>,
+    /// True if a gate has altered the files that it was to judge.
+    pub(super) is_spoilt: bool,
     /// The whole tree, if the slot holds only the part of it that is in a sparse checkout.
     pub(super) whole: Option<TreeId>,
     lock: Lock,
@@ -37,7 +45,18 @@ impl Lease {
     pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, mut owner: Owner) -> Self {
         let mirror = pool.take_mirror(&slot, &owner);
         owner.lease = Some(RunId::random());
-        Self { pool: pool.clone(), slot, owner, mirror, base: None, whole: None, lock }
+        Self {
+            pool: pool.clone(),
+            slot,
+            owner,
+            mirror,
+            base: None,
+            build: None,
+            dependencies: None,
+            is_spoilt: false,
+            whole: None,
+            lock,
+        }
     }
 
     /// The root of the worktree.
@@ -56,6 +75,44 @@ impl Lease {
 
     pub fn cache(&self) -> PathBuf {
         self.slot.dir.join("cache")
+    }
+
+    /// Holds what a confined command has downloaded.
+    pub(super) fn packages(&self) -> PathBuf {
+        self.slot.dir.join("packages")
+    }
+
+    /// The path at which the slot's worker or gates see it.
+    pub(super) fn seen_at(&self) -> PathBuf {
+        self.owner.seen_at.as_ref().map_or(self.path().to_owned(), RepoPath::to_path_buf)
+    }
+
+    /// Returns what the slot is to hold of `commit`.
+    pub(super) fn note_visible(
+        &mut self,
+        commit: &CommitId,
+        with: &Preparation<'_>,
+    ) -> Result<TreeId> {
+        let whole = self.pool.site.repo.tree_of(commit)?;
+        let visible = with.visible(&self.pool.site.repo, &whole)?;
+        self.whole = (visible != whole).then_some(whole);
+        Ok(visible)
+    }
+
+    /// Whether the tree that it holds has anything at `path`.
+    pub(super) fn tree_has(&self, path: &RepoPath) -> Result<bool> {
+        self.mirror.tree().map_or(Ok(false), |tree| self.pool.site.repo.has_anything(tree, path))
+    }
+
+    /// Puts back the tree's files, and leaves everything else. What was built from the altered ones
+    /// is kept for nobody.
+    pub fn restore(&mut self, cancel: &CancelToken) -> Result<()> {
+        self.is_spoilt = true;
+        if self.slot.role == Role::Layer {
+            return self.mirror.restore_layer();
+        }
+        let Some(tree) = self.mirror.tree().cloned() else { return Ok(()) };
+        self.mirror.sync(&tree, &|_| Spare::Yes, &Quiet, cancel)
     }
 
     pub fn registration(&self) -> &Registration {
@@ -81,11 +138,11 @@ impl Lease {
     }
 
     pub fn limits<'a>(&'a self, timeout: Option<Duration>, cancel: &'a CancelToken) -> Limits<'a> {
-        Limits { timeout, cancel, lock: self.lock.as_fd() }
+        Limits { timeout, cancel, lock: self.lock.as_fd(), trace: None }
     }
 
     pub fn confinement<'a>(&'a self, fence: Option<&'a Fence>) -> Confinement<'a> {
-        let (repo, pool) = (&self.pool.site.repo, &self.pool.root);
+        let (repo, pool) = (&self.pool.site.repo, &self.pool.top);
         Confinement { fence, repo, pool, own: self.registration(), tmp: self.tmp() }
     }
 
@@ -107,6 +164,16 @@ impl Lease {
     /// Gives it a new repository of its own, with its tree in the index and `head` as HEAD.
     pub fn lend(&self, head: &CommitId) -> Result<()> {
         self.mirror.lend(head).and_then(|()| self.make_sparse(&self.path().join(".git"), "config"))
+    }
+
+    /// The same for a command that is traced. Git reads any file that is not older than the index,
+    /// which would make an input of it, so the index is dated ahead.
+    pub(super) fn lend_for_trace(&mut self, head: &CommitId) -> Result<()> {
+        self.lend(head)?;
+        self.mirror.expose();
+        let index = self.path().join(".git/index");
+        let ahead = SystemTime::now() + Duration::from_secs(1);
+        std::fs::File::open(&index).and_then(|it| it.set_modified(ahead)).at("touch", index)
     }
 
     /// Gives a worker git with `base` as HEAD. Any `carried` work is staged, and its conflicts are
@@ -172,17 +239,20 @@ impl Lease {
             return Ok(());
         }
         let freed = match self.slot.role {
-            Role::Layer => {
-                self.drop_layers().and(self.base.take().map_or(Ok(()), |it| it.release(None)))
+            Role::Layer => self.drop_upper(),
+            _ => {
+                self.open_up();
+                self.free_branch()
             }
-            _ => self.free_branch(),
         };
+        self.dependencies = None;
         let mirror = self.mirror.take_if_watched();
         self.pool.keep_mirror(&self.slot, &self.owner, mirror);
         // If this fails, the next command finds the slot abandoned and clears it.
         let idle = self.enter(SlotState::Idle);
         // The slot itself may be what is too much.
         let _ = self.lock.release().and_then(|()| self.pool.evict());
+        self.base = None;
         freed.and(idle)
     }
 
@@ -210,13 +280,13 @@ impl Lease {
     }
 
     /// Brings the worktree to `tree` and moves it, with its index, out of the pool for good. `None`
-    /// if it cannot be moved there.
+    /// if it cannot be moved there, and otherwise a time before any of its files was written.
     pub fn hand_over(
         &mut self,
         tree: &TreeId,
         to: &Registration,
         cancel: &CancelToken,
-    ) -> Result<Option<CopiedCaches>> {
+    ) -> Result<Option<SystemTime>> {
         if self.mirror.tree().is_none()
             || !Dir::open(self.dir())?.shares_mount_with(&Dir::open(&to.root)?)
         {
@@ -231,8 +301,8 @@ impl Lease {
         std::fs::rename(to.root.join(".git"), self.path().join(".git"))
             .and_then(|()| std::fs::rename(self.path(), &to.root))
             .at("move a slot to", &to.root)?;
-        let copies = self.owner.copies.cleared();
-        self.destroy().map(|()| Some(copies))
+        let birth = self.owner.birth;
+        self.destroy().map(|()| Some(birth))
     }
 
     /// Removes the slot and its registration.

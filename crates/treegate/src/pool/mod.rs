@@ -2,23 +2,38 @@
 //!
 //! A slot is a folder such as `work-0` that holds the worktree in `tree/`, beside an owner
 //! record, the mirror's manifest and index, `tmp/` and `cache/`. Its lock is in the git dir, so it
-//! outlasts a deleted cache. Beside the slots, `setups/` holds the results of `setup`, and
+//! outlasts a deleted cache. Beside the slots, `setups/` holds the dependencies, and
 //! `conversations/` what agents need in order to resume.
+//!
+//! What a slot shows is made of three things, and each has one rule:
+//!
+//! - The sources are always exactly the candidate's.
+//! - The [`dependencies`] are a value: made from nothing, named by its inputs, and never changed.
+//! - The [`build`] cache belongs to the tree that it was built from, and to its run until that
+//!   has landed; see [`kept`].
 
 mod base;
+mod build;
+mod caches;
+mod cold;
 mod confine;
+mod dependencies;
 mod idle;
-mod install;
+mod kept;
 mod layered;
 mod lease;
+mod outside;
 mod peek;
-mod prepare;
+mod plain;
+mod preparation;
+mod ready;
 mod registry;
 mod seats;
-mod setups;
 mod size;
 mod slot;
+mod stack;
 mod upkeep;
+mod value;
 mod view;
 mod worker;
 
@@ -28,10 +43,14 @@ use std::sync::Arc;
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use cold::ColdPool;
 pub(crate) use confine::{Confined, Ran};
 pub(crate) use idle::IdleMirrors;
+pub(crate) use kept::{Outcome, OwnBuild};
 pub(crate) use lease::Lease;
-pub(crate) use prepare::{OwnFiles, Preparation};
+pub(crate) use outside::Outside;
+pub(crate) use preparation::{OwnFiles, Preparation};
+pub(crate) use ready::Start;
 pub use registry::{WorktreeEntry, WorktreeRegistry};
 pub use size::PoolUsage;
 pub(crate) use slot::{Carried, Rebase, Role, SlotState};
@@ -49,7 +68,10 @@ use slot::Slot;
 pub(crate) struct Pool {
     site: Arc<Site>,
     idle_mirrors: Arc<IdleMirrors>,
-    pub root: PathBuf,
+    /// The folder of its slots.
+    root: PathBuf,
+    /// The repository's pool. That is the same folder, except for a cold pool, which is inside it.
+    pub top: PathBuf,
     settings: PoolSettings,
 }
 
@@ -101,22 +123,36 @@ impl Pool {
         Ok(Self {
             site: site.clone(),
             idle_mirrors: idle_mirrors.clone(),
+            top: root.clone(),
             root,
             settings: config.pool.clone(),
         })
     }
 
     /// The first idle slot for `role`, or a new one. Low numbers are preferred, so their caches stay warm.
-    pub fn lease(&self, role: Role, run: &RunId) -> Result<Lease> {
+    fn lease(&self, role: Role, run: &RunId) -> Result<Lease> {
+        self.lease_for(role, run, &Start::default())
+    }
+
+    /// The same, except that the slot with the build cache to `start` from comes first.
+    fn lease_for(&self, role: Role, run: &RunId, start: &Start<'_>) -> Result<Lease> {
         self.create()?;
-        let own = self.slots().into_iter().filter(|it| it.role == role && self.suits(it));
-        if let Some(lease) = self.first_idle(own, run)? {
+        let unsaved = |slot: &Slot| (role == Role::Gate).then(|| slot.owner()?.unsaved).flatten();
+        let is_free = |slot: &Slot| {
+            let awaited_by =
+                unsaved(slot).filter(|it| !start.is_own(&it.id)).and_then(|it| it.awaited_by);
+            self.suits(slot) && awaited_by.is_none_or(|it| it == *run || !self.site.is_alive(&it))
+        };
+        let mut own: Vec<_> =
+            self.slots().into_iter().filter(|it| it.role == role && is_free(it)).collect();
+        own.sort_by_cached_key(|slot| !unsaved(slot).is_some_and(|it| start.is_own(&it.id)));
+        if let Some(lease) = self.first_idle(own.into_iter(), run)? {
             return Ok(lease);
         }
         let mut number = 0;
         loop {
             let slot = Slot::new(self, role, number);
-            if self.suits(&slot)
+            if is_free(&slot)
                 && let Some(lease) = self.try_lease(slot, run)?
             {
                 return Ok(lease);
@@ -196,6 +232,6 @@ impl Pool {
     }
 
     fn trash(&self) -> PathBuf {
-        self.root.join("trash")
+        self.top.join("trash")
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Pool;
 use super::slot::{Slot, SlotState};
+use super::value::Value;
 use crate::error::Result;
 use crate::fs::{self, Lock};
 use crate::worktree;
@@ -27,7 +28,7 @@ pub struct PoolUsage {
     pub busy: usize,
     /// How many folders in its `kept/` hold work that could not be saved to a ref.
     pub kept: usize,
-    /// The disk space of its slots and of the results of `setup`. A large slot is measured again
+    /// The disk space of its slots, build caches and dependencies. A large slot is measured again
     /// only now and then.
     pub bytes: u64,
     /// The configured `max_size`, in bytes.
@@ -45,7 +46,7 @@ struct Measurement {
 /// Something in the pool that can be made again.
 struct Item {
     dir: PathBuf,
-    /// It is `None` for a result of `setup`.
+    /// It is `None` for dependencies.
     slot: Option<Slot>,
     last_used: SystemTime,
 }
@@ -78,6 +79,13 @@ impl Pool {
                 (slots, bytes) = (slots - usize::from(item.slot.is_some()), bytes - size);
             }
         }
+        // A base that is never idle would otherwise keep a build cache of any size.
+        for base in items.iter().filter_map(|item| item.slot.as_ref()).filter(|it| it.is_in_use()) {
+            max_bytes
+                .filter(|max| bytes > *max)
+                .map(|max| self.drop_cache_over(base, max))
+                .transpose()?;
+        }
         Ok(())
     }
 
@@ -100,32 +108,32 @@ impl Pool {
             .slots()
             .into_iter()
             .filter_map(|it| item(it.dir.clone(), it.owner_file(), Some(it)));
-        let setups = self
-            .setup_records()
-            .into_iter()
-            .filter_map(|it| item(it.parent()?.to_owned(), it, None));
+        let setups = self.stored_dependencies().into_iter();
+        let setups = setups.map(|(dir, last_used)| Item { dir, slot: None, last_used });
         let mut items: Vec<_> = slots.chain(setups).collect();
         items.sort_by_key(|item| item.last_used);
         items
     }
 
     fn remove_if_idle(&self, item: &Item, dry_run: bool) -> Result<bool> {
-        let mut _lock = None;
-        if let Some(slot) = &item.slot {
-            _lock = Lock::try_acquire(&slot.lock_path)?;
-            if _lock.is_none()
-                || slot.is_in_use()
-                || slot.owner().is_none_or(|it| it.state != SlotState::Idle)
-            {
-                return Ok(false);
-            } else if !dry_run {
-                self.site
-                    .repo
-                    .unregister(&slot.registration, &self.site.scratch(slot.registration.name()))?;
-                self.forget_mirror(slot);
-            }
+        let Some(slot) = &item.slot else {
+            return if dry_run {
+                Ok(!Value::is_held(&item.dir))
+            } else {
+                Value::remove(&item.dir, &self.trash())
+            };
+        };
+        let Some(_lock) = Lock::try_acquire(&slot.lock_path)? else { return Ok(false) };
+        if slot.is_in_use() || slot.owner().is_none_or(|it| it.state != SlotState::Idle) {
+            return Ok(false);
         }
-        if dry_run { Ok(true) } else { worktree::discard(&item.dir, &self.trash()).map(|()| true) }
+        if !dry_run {
+            let scratch = self.site.scratch(slot.registration.name());
+            self.site.repo.unregister(&slot.registration, &scratch)?;
+            self.forget_mirror(slot);
+            worktree::discard(&item.dir, &self.trash())?;
+        }
+        Ok(true)
     }
 }
 

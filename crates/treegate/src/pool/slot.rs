@@ -1,30 +1,30 @@
 //! One slot's names, and its owner record.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::Pool;
-use super::install::{Inputs, Installed};
+use super::build::Build;
 use crate::fs::{self, FileKind, Stat};
 use crate::git::{Conflict, Registration};
 use crate::ids::{CommitId, RunId, short_name};
 use crate::path::RepoPath;
 use crate::snapshot::Placed;
-use crate::worktree::CopiedCaches;
 
 /// A gate never gets a slot that a worker has written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
     /// A plain slot for a worker that is not confined.
     Work,
-    /// A plain slot for gates.
+    /// A plain slot for gates, and for `setup`.
     Gate,
     /// A plain slot for a confined worker.
     Confined,
-    /// What layered slots have beneath them. Nothing but `setup` runs there.
+    /// What layered slots have beneath them. Nothing runs there.
     Base,
-    /// A layered slot. It keeps nothing, so gates and confined workers can take turns in it.
+    /// A layered slot. It keeps nothing, so gates, `setup` and confined workers can take turns in it.
     Layer,
 }
 
@@ -52,20 +52,36 @@ pub(super) struct Slot {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Owner {
     pub state: SlotState,
-    pub copies: CopiedCaches,
+    /// No source file was written there before this time.
+    #[serde(default = "long_ago")]
+    pub birth: SystemTime,
+    /// Stands for what the caches of a plain slot hold for.
     #[serde(default)]
-    pub installed: Option<Installed>,
+    pub caches_key: String,
+    /// True once a worker's slot has been offered the checkout's own builds.
     #[serde(default)]
-    pub inputs: Option<Inputs>,
+    pub has_users_builds: bool,
+    #[serde(default)]
+    pub unsaved: Option<Unsaved>,
     /// The path at which its commands have seen it, if that is not its own. Build caches have that path in them.
     #[serde(default)]
     pub seen_at: Option<RepoPath>,
     /// New for each lease, which tells a process that another has used the slot.
     #[serde(default)]
     pub lease: Option<RunId>,
-    /// Always false. An older treegate cannot read a record without it, and may be running beside this one.
-    #[serde(skip_deserializing)]
-    verified: bool,
+}
+
+/// The build cache that the last gates have left in a plain slot, and that is still their run's own.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Unsaved {
+    pub id: RunId,
+    pub build: Build,
+    /// The run that is about to land with it. No other gets the slot while that is alive.
+    pub awaited_by: Option<RunId>,
+}
+
+fn long_ago() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(24 * 60 * 60)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,12 +138,12 @@ impl Owner {
     pub fn new() -> Self {
         Self {
             state: SlotState::Idle,
-            copies: CopiedCaches::none(),
-            installed: None,
-            inputs: None,
+            birth: SystemTime::now(),
+            caches_key: String::new(),
+            has_users_builds: false,
+            unsaved: None,
             seen_at: None,
             lease: None,
-            verified: false,
         }
     }
 }

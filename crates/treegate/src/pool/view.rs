@@ -7,7 +7,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Lease;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fs::{self, Dir, FileKind};
 use crate::path::RepoPath;
 use crate::sandbox::{Access, Policy};
@@ -45,7 +45,7 @@ impl Lease {
         let (top, scratch) = (Dir::open(self.path())?, short_scratch_folder());
         let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
         let mut view = View { root: root.clone(), tmp, cache, top, mount_points: Vec::new() };
-        policy.set(&self.pool.root, Access::Hidden);
+        policy.set(&self.pool.top, Access::Hidden);
         let mut inside: Vec<_> = policy
             .take_within(&root)
             .into_iter()
@@ -67,11 +67,7 @@ impl Lease {
             let is_within_another = policy.is_shown_within(&place, &root);
             let repo = &self.pool.site.repo;
             let mut trees = extras.files.iter().chain(self.mirror.tree());
-            let has_it = |tree| {
-                Ok::<_, Error>(
-                    repo.has_folder(tree, &path)? || !repo.entries(tree, [&path])?.is_empty(),
-                )
-            };
+            let has_it = |tree| repo.has_anything(tree, &path);
             if access != Access::Hidden
                 && path.is_safe()
                 && !trees.try_fold(false, |found, tree| has_it(tree).map(|it| it || found))?

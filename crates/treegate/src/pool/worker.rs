@@ -11,7 +11,9 @@ use crate::error::Result;
 use crate::fs::{self, Dir};
 use crate::path::RepoPath;
 use crate::process::Exit;
-use crate::sandbox::{Access, Backends, Environment, Fence, Launch, Packages, Policy};
+use crate::sandbox::{
+    Access, Backends, Environment, Fence, Launch, PackageFolders, Packages, Policy,
+};
 use crate::worktree::WorktreeExtras;
 
 /// What decides how much a confined worker gets.
@@ -54,12 +56,13 @@ impl Lease {
 
         let mut own = Environment::default();
         self.provide_scratch(&view, &mut policy, &mut own);
-        let packages = if self.pool.can_layer(allowance.backends) {
-            Packages::Layered
-        } else {
-            Packages::Private
+        let (kind, of_setup) = match self.pool.can_layer(allowance.backends) {
+            true => (Packages::Layered, self.dependencies.as_ref().map(|it| it.packages())),
+            false => (Packages::Private, None),
         };
-        packages.provide(&self.packages(), &mut policy, &mut own)?;
+        let packages =
+            PackageFolders { kind, own: &self.packages(), of_setup: of_setup.as_deref() };
+        packages.provide(&mut policy, &mut own)?;
         let mut rules = allowance.rules;
         // Nothing but the slot may be shown where the checkout is.
         rules.take_within(&view.root);

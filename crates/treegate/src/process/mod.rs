@@ -1,5 +1,7 @@
 //! The only place that starts programs: treegate's own helpers, and supervised users' commands.
 
+#[cfg(target_os = "linux")]
+mod calls;
 mod excerpt;
 mod lines;
 mod log;
@@ -11,11 +13,14 @@ mod supervise;
 #[cfg_attr(any(not(target_os = "linux"), feature = "_portable"), path = "portable.rs")]
 mod system;
 mod terminal;
+mod trace;
 
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+#[cfg(target_os = "linux")]
+pub(crate) use calls::{Call, Listener, PathArgument};
 pub use excerpt::find_failure;
 pub(crate) use lines::Stream;
 pub(crate) use log::Log;
@@ -24,6 +29,7 @@ pub(crate) use reaper::Target;
 pub use supervise::Exit;
 pub(crate) use supervise::{Limits, Streams, Supervised};
 pub(crate) use system::{is_suspended, stands_in};
+pub(crate) use trace::{Seen, Trace};
 
 /// The variables with which a git hook or alias would tie every child to the user's repository.
 const GIT_REPOSITORY_VARIABLES: &[&str] = &[

@@ -16,7 +16,7 @@ use rustix::termios;
 use super::reaper::Target;
 use super::relay::Relay;
 use super::system::Strays;
-use super::{Log, Stream, lines};
+use super::{Log, Stream, Trace, lines};
 use crate::cancel::CancelToken;
 
 /// How long a wait lasts before it looks for a cancellation.
@@ -78,6 +78,8 @@ pub(crate) struct Limits<'a> {
     pub cancel: &'a CancelToken,
     /// A lock that must stay held while any of the command's processes lives, even if treegate dies.
     pub lock: BorrowedFd<'a>,
+    /// It is told what the command looks at.
+    pub trace: Option<&'a Trace>,
 }
 
 pub(crate) struct Supervised<'a> {
@@ -85,6 +87,8 @@ pub(crate) struct Supervised<'a> {
     pub command: Command,
     /// Who is asked to end when it is stopped.
     pub target: Target,
+    #[cfg(target_os = "linux")]
+    pub listeners: Vec<super::Listener>,
     streams: Streams<'a>,
     limits: Limits<'a>,
     /// A byte written to the first asks the reaper to stop; either end's closing tells of a death.
@@ -105,11 +109,21 @@ impl<'a> Supervised<'a> {
             Streams::Shared { .. } => Control::Treegates,
         };
         super::reaper::install(&mut command, line.1.as_fd(), limits.lock, control);
-        Ok(Self { command, target: Target::Command, streams, limits, line })
+        Ok(Self {
+            command,
+            target: Target::Command,
+            #[cfg(target_os = "linux")]
+            listeners: limits.trace.and_then(Trace::listener).into_iter().collect(),
+            streams,
+            limits,
+            line,
+        })
     }
 
     pub fn run(self) -> io::Result<Exit> {
-        let Self { mut command, target, streams, limits, line: (line, far_end) } = self;
+        let Self { mut command, target, streams, limits, line: (line, far_end), .. } = self;
+        #[cfg(target_os = "linux")]
+        super::calls::listen(&mut command, self.listeners)?;
         let (mut output, mut relay, mut sources) = (None, None, Vec::new());
         match streams {
             Streams::Shared { to_stderr, copy: Some(log) } => {

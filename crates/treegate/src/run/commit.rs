@@ -133,6 +133,8 @@ fn put_to_hooks(
             cluster: None,
             passes,
             is_early: false,
+            judging: crate::gate::Judging::Change,
+            build: &Default::default(),
             run,
             preparation,
             on_lease,

@@ -151,7 +151,7 @@ impl Frozen {
         let variables = variables(&id, &spec, &head.commit);
         let gating = gating.with_variables(&variables).keeping_going(step.keep_going);
         let gates = Gates { gating, sandbox, cluster, passes: Passes::default(), hooks };
-        let slots = Slots::new(pool, runtime.site.log_dir(&id), variables, &spec);
+        let slots = Slots::new((runtime, pool), &id, variables, &spec)?;
         let report = first_report(id, &spec, &head, &destination, &gates);
         let agent_report = agent.as_ref().map(|it| AgentReport::new(&it.name));
         let report = Report { confined: is_confined, agent: agent_report, ..report };

@@ -17,7 +17,7 @@ use super::{RunSpec, Worker};
 use crate::candidate::{Candidate, Captured, Stop, Stopped};
 use crate::error::Result;
 use crate::event::{Quiet, Stage, stage};
-use crate::gate::{self, Judge, Passed};
+use crate::gate::{self, Judge, Judging, Passed};
 use crate::git::RefName;
 use crate::history::Work;
 use crate::land::Turn;
@@ -96,6 +96,7 @@ fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
         landed => landed?,
     };
     lead.into_iter().for_each(Lead::win);
+    run.share_build(&landed);
     Ok(Ending::Landed(landed))
 }
 
@@ -103,12 +104,13 @@ fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
 pub(super) fn test(run: &Frozen, trial: Trial, occasion: Occasion) -> Result<Passed, Stopped> {
     let (is_early, Trial { tip, changes, judged, cancel }) = (occasion == Occasion::Early, trial);
     let (repo, events) = (run.repo(), if is_early { &Quiet } else { run.events() });
+    let judging = if changes.len() > 1 { Judging::Changes } else { Judging::Change };
     let candidate = stage(events, Stage::Merge, || Candidate::merge(repo, tip, changes))?;
     let vet = || candidate.vet(repo, run.destination.land, occasion == Occasion::Landing);
     let vetted = stage(events, Stage::Vet, vet)?;
     let judge =
         run.judge(vetted.tip(), events, &cancel).map_err(|it| Stop::from(it).of(run.id()))?;
-    let judge = judge.map(|judge| Judge { is_early, ..judge });
+    let judge = judge.map(|judge| Judge { is_early, judging, ..judge });
     stage(events, Stage::Gate, || gate::pass(vetted, judged, run.id(), judge.as_ref()))
 }
 

@@ -12,9 +12,13 @@ use crate::error::Result;
 use crate::event::{Emit, Quiet, Stage, stage};
 use crate::fs::Lock;
 use crate::history::{LandingMark, Target};
-use crate::ids::CommitId;
+use crate::ids::{CommitId, RunId};
+use crate::land::Landed;
 use crate::plan::ITEM;
-use crate::pool::{Carried, Lease, OwnFiles, Pool, Preparation, Role, WorktreeEntry};
+use crate::pool::{
+    Carried, ColdPool, Lease, OwnBuild, OwnFiles, Pool, Preparation, Role, Start, WorktreeEntry,
+};
+use crate::runtime::Runtime;
 use crate::sandbox::Fence;
 use crate::snapshot::Placed;
 use crate::worktree::WorktreeExtras;
@@ -22,12 +26,16 @@ use crate::worktree::WorktreeExtras;
 /// What is the same for all the slots of one run.
 pub(super) struct Slots {
     pub pool: Pool,
+    /// What the run's gates have built.
+    pub build: OwnBuild,
     /// The folder for the output of the run's commands.
     pub logs: PathBuf,
     /// What the worker and `setup` are told of the run.
     pub variables: Vec<(String, OsString)>,
     fence: OnceLock<Option<Fence>>,
     extras: OnceLock<WorktreeExtras>,
+    /// What `pool` is, for a cold check.
+    _cold: Option<ColdPool>,
 }
 
 /// The commit that a worker starts from.
@@ -43,16 +51,25 @@ impl Slots {
     pub fn extras(&self) -> Option<&WorktreeExtras> {
         self.extras.get()
     }
+
     pub fn new(
-        pool: Pool,
-        logs: PathBuf,
+        (runtime, pool): (&Runtime, Pool),
+        run: &RunId,
         variables: Vec<(String, String)>,
         spec: &RunSpec,
-    ) -> Self {
+    ) -> Result<Self> {
         let item = spec.item.clone().map(|item| (ITEM.to_owned(), item));
         let variables = variables.into_iter().chain(item).map(|(name, it)| (name, it.into()));
-        let (fence, extras) = Default::default();
-        Self { pool, logs, variables: variables.collect(), fence, extras }
+        let cold = spec.is_cold.then(|| pool.cold(&spec.step.cancel)).transpose()?;
+        Ok(Self {
+            pool: cold.as_ref().map_or(pool, |it| it.pool.clone()),
+            build: OwnBuild::new(runtime.private_build.clone()),
+            logs: runtime.site.log_dir(run),
+            variables: variables.collect(),
+            fence: OnceLock::new(),
+            extras: OnceLock::new(),
+            _cold: cold,
+        })
     }
 }
 
@@ -115,7 +132,7 @@ impl Frozen {
                 can_do_without_setup: carried.is_some(),
                 ..self.preparation(own.clone(), extras, self.events(), self.cancel())
             };
-            pool.ready((role, run), None, (carried.map_or(base, |it| &it.commit), false), &with)
+            pool.ready((role, run), carried.map_or(base, |it| &it.commit), &Start::default(), &with)
         })
     }
 
@@ -131,7 +148,12 @@ impl Frozen {
         let role = if self.config.sandbox.confine { Role::Confined } else { Role::Work };
         let ready = |role| {
             let ready = || {
-                self.slots.pool.ready((role, self.id()), None, (&base.commit, false), &preparation)
+                self.slots.pool.ready(
+                    (role, self.id()),
+                    &base.commit,
+                    &Start::default(),
+                    &preparation,
+                )
             };
             stage(self.events(), Stage::Lease, ready)
         };
@@ -188,6 +210,14 @@ impl Frozen {
             logs,
             events,
             cancel,
+        }
+    }
+
+    /// Lets later runs start from what the gates of the change that has `landed` have built.
+    pub fn share_build(&self, landed: &Landed) {
+        let Slots { pool, build, .. } = &self.slots;
+        if let Ok(tree) = self.repo().tree_of(&landed.landing().after) {
+            build.has_landed(pool, self.id(), &tree, self.spec.private_tip().is_some());
         }
     }
 

@@ -49,6 +49,8 @@ pub(crate) struct RunSpec {
     /// Whether its worker counts towards `max_workers`.
     pub takes_a_seat: bool,
     pub pipeline: Option<InPipeline>,
+    /// True for a check that is to use no warm state.
+    pub is_cold: bool,
     /// What the user should know about the request.
     pub warnings: Vec<String>,
     /// It is asked, once the work is saved, whether that is to be gated and landed. It is told
@@ -92,6 +94,7 @@ impl RunSpec {
             task,
             subfolder,
             is_part: false,
+            is_cold: false,
             takes_a_seat: true,
             pipeline,
             warnings,

@@ -6,7 +6,7 @@ use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Hold, Rules, Stop, Tip};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Stage, stage};
-use crate::gate::{Judge, Passed, Subject};
+use crate::gate::{Judge, Judging, Passed, Subject};
 use crate::git::Author;
 use crate::history::{ChangeKind, Dropped, Work};
 use crate::ids::key_of;
@@ -150,6 +150,8 @@ impl Frozen {
             cluster: self.gates.cluster.as_ref(),
             passes: &self.gates.passes,
             is_early: false,
+            judging: Judging::Change,
+            build: &self.slots.build,
             run: self.id(),
             preparation: self.preparation(self.own_files(tip)?, self.extras(tip)?, events, cancel),
             on_lease: Box::new(|lease| self.note_lease(lease)),
@@ -162,6 +164,7 @@ impl Frozen {
         let tip =
             stage(events, Stage::Base, || to.lane.lock_unless(cancel, events)?.tip(&to.target))?;
         let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(Vec::new()) };
+        let judge = Judge { judging: Judging::Tip, ..judge };
         let subject =
             Subject { base: tip.head.commit.clone(), candidate: tip.commit(self.repo())? };
         stage(events, Stage::Gate, || {

@@ -193,12 +193,16 @@ pub(super) fn run_with_overlays(
     mount_overlays(&mut bubblewrap.command, policy)?;
     let is_over = Arc::new(Mutex::new(false));
     #[cfg(target_os = "linux")]
-    {
+    if policy.overlays().next().is_some() {
         let overlays = policy.overlays().map(|(place, it)| (place.clone(), it.clone()));
-        super::rename::assist(&mut bubblewrap.command, overlays.collect(), is_over.clone())?;
+        bubblewrap.listeners.push(super::rename::assistant(overlays.collect(), is_over.clone()));
     }
     let exit = bubblewrap.run();
     *is_over.lock().unwrap_or_else(PoisonError::into_inner) = true;
+    for (_, overlay) in policy.overlays() {
+        // If this fails, the next mount tries again and reports it.
+        let _ = overlay.remove_work_folder();
+    }
     exit
 }
 

@@ -60,7 +60,7 @@ impl Launch<'_> {
         let mounts = || [&root[..], &mount_options(policy), &ssh].concat();
         // Bubblewrap itself starts outside the slot, so that it loads nothing from there.
         bubblewrap.start(mounts, (self.dir, self.argv), (tmp, tmp), |line| {
-            self.run_line(line, "/".as_ref())
+            run_with_overlays(self.prepare(line, "/".as_ref())?, policy)
         })
     }
 

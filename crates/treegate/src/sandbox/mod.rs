@@ -32,7 +32,7 @@ pub(crate) use fence::{Fence, Launch};
 pub(crate) use hint::{Failed, hint};
 pub use job::Job;
 pub(crate) use overlay::Overlay;
-pub(crate) use packages::Packages;
+pub(crate) use packages::{PackageFolders, Packages};
 pub(crate) use policy::{Access, Policy};
 pub use probe::{Barrier, Probe};
 

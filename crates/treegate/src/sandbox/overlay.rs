@@ -40,20 +40,27 @@ impl Overlay {
         self.scratch.join("merged")
     }
 
-    /// The kernel refuses a work folder that a volatile overlay has used before.
+    /// The kernel refuses a work folder that a volatile overlay has used before. It also leaves a
+    /// folder there that not even its owner may open, which would keep them from deleting the pool.
+    pub(super) fn remove_work_folder(&self) -> crate::Result<()> {
+        fs::remove_all(&self.scratch.join("work"))
+    }
+
     fn clear_scratch(&self) -> crate::Result<()> {
-        let work = self.scratch.join("work");
-        [&self.upper, &self.mount_point()].iter().try_for_each(|folder| fs::own_dir(folder))?;
-        fs::remove_all(&work).and_then(|()| fs::own_dir(&work))
+        self.remove_work_folder()?;
+        let folders = [&self.upper, &self.mount_point(), &self.scratch.join("work")];
+        folders.iter().try_for_each(|folder| fs::own_dir(folder))
     }
 
     /// A folder to stand in, and the mount's options. These must fit in one page, so the layers
-    /// are named from the lowest one's parent.
+    /// are named from a folder that holds them all.
     #[cfg(target_os = "linux")]
     fn options(&self) -> (&Path, Vec<u8>) {
         use bstr::ByteSlice;
 
-        let here = self.lower.last().and_then(|it| it.parent()).unwrap_or(Path::new("/"));
+        let holds_all = |folder: &&Path| self.lower.iter().all(|it| it.starts_with(folder));
+        let here = self.lower.iter().take(1).flat_map(|it| it.ancestors().skip(1)).find(holds_all);
+        let here = here.unwrap_or(Path::new("/"));
         let escaped = |path: &Path| {
             let bytes = path.strip_prefix(here).unwrap_or(path).as_os_str().as_encoded_bytes();
             bytes.replace("\\", "\\\\").replace(",", "\\,").replace(":", "\\:")

@@ -1,7 +1,7 @@
 //! The folders in the user's home where package managers keep their downloads.
 //!
 //! `setup` fills them, and gates read them. A `setup` that runs a step's code must not write there,
-//! so it gets private ones, which the gates in its slot then use too.
+//! so it gets private ones. They are kept with its result, and the gates that use that find them too.
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +29,10 @@ const FOLDERS: &[(&str, Place)] = &[
     ("PRE_COMMIT_HOME", Place::ToolsInCache("pre-commit")),
 ];
 
+/// The names of a layer over one of the user's folders, and of a folder in its place.
+const UPPER: &str = "upper";
+const PRIVATE: &str = "private";
+
 enum Place {
     Nowhere,
     Home(&'static str),
@@ -52,38 +56,61 @@ pub(crate) enum Packages {
     Private,
 }
 
-impl Packages {
-    /// Gives a command these folders. What is private is kept in `store`.
-    pub fn provide(
-        self,
-        store: &Path,
-        policy: &mut Policy,
-        environment: &mut Environment,
-    ) -> Result<()> {
+/// The package folders of one command.
+#[derive(Clone, Copy)]
+pub(crate) struct PackageFolders<'a> {
+    pub kind: Packages,
+    /// Where its own downloads go.
+    pub own: &'a Path,
+    /// What was the `own` folder of a `setup`. The command finds those downloads, and cannot change them.
+    pub of_setup: Option<&'a Path>,
+}
+
+impl PackageFolders<'_> {
+    pub fn provide(self, policy: &mut Policy, environment: &mut Environment) -> Result<()> {
         for (variable, place) in FOLDERS {
             let Some(named) = users_folder(variable, place) else { continue };
-            let (users, own) = (Some(named).filter(|it| it.is_dir()), store.join(variable));
+            let users = Some(named).filter(|it| it.is_dir());
+            let own = self.own.join(variable);
+            let of_setup = |name| {
+                let folder = self.of_setup?.join(variable).join(name);
+                folder.is_dir().then_some(folder)
+            };
             // The user may have said that the command is to write there.
             let access = users.as_ref().and_then(|it| policy.access(&fs::canonical(it)));
-            match (self, users) {
-                (Self::Layered | Self::Private, Some(users)) if access == Some(Access::Write) => {
+            match (self.kind, users, of_setup(PRIVATE)) {
+                (Packages::Layered | Packages::Private, Some(users), _)
+                    if access == Some(Access::Write) =>
+                {
                     environment.set(variable, users);
                 }
-                (Self::Shared, Some(users)) if matches!(place, Place::ToolsInCache(_)) => {
+                (Packages::Shared, Some(users), _) if matches!(place, Place::ToolsInCache(_)) => {
                     policy.reveal(&users);
                     environment.set(variable, users);
                 }
-                (Self::Shared, _) => {}
-                (Self::Layered, Some(users)) if Overlay::can_cover(&fs::canonical(&users)) => {
-                    let (folder, upper) = (fs::canonical(&users), own.join("upper"));
-                    policy.show_overlay(
-                        Overlay { lower: vec![folder.clone()], upper, scratch: own },
-                        &folder,
-                    );
+                (Packages::Shared, ..) => {}
+                (Packages::Layered, Some(users), None)
+                    if Overlay::can_cover(&fs::canonical(&users)) =>
+                {
+                    let folder = fs::canonical(&users);
+                    let lower = of_setup(UPPER).into_iter().chain([folder.clone()]).collect();
+                    let overlay = Overlay { lower, upper: own.join(UPPER), scratch: own };
+                    policy.show_overlay(overlay, &folder);
                     environment.set(variable, users);
                 }
+                (Packages::Layered, _, Some(downloads)) => {
+                    let lower = vec![downloads.clone()];
+                    let overlay = Overlay { lower, upper: own.join(UPPER), scratch: own };
+                    policy.show_overlay(overlay, &downloads);
+                    environment.set(variable, downloads);
+                }
+                (Packages::Private, _, Some(downloads)) => {
+                    policy.set(&downloads, Access::Read);
+                    environment.set(variable, downloads);
+                }
                 _ if matches!(place, Place::Irreplaceable(_)) => {}
-                (_, users) => {
+                (_, users, None) => {
+                    let own = own.join(PRIVATE);
                     fs::own_dir(&own)?;
                     // Cargo keeps its settings, such as a mirror's address, with its downloads.
                     let settings = users.map(|it| it.join("config.toml")).filter(|it| it.is_file());

@@ -180,8 +180,12 @@ impl Attempt {
             ["/bin/sh".into(), "-c".into(), SCRIPT.into(), "sh".into(), root.into(), port.into()];
         let log = Log::create(&root.join("log"), &Quiet).map_err(io::Error::other)?;
         let (lock, cancel) = (std::fs::File::open(root)?, CancelToken::new());
-        let limits =
-            Limits { timeout: Some(Duration::from_secs(60)), cancel: &cancel, lock: lock.as_fd() };
+        let limits = Limits {
+            timeout: Some(Duration::from_secs(60)),
+            cancel: &cancel,
+            lock: lock.as_fd(),
+            trace: None,
+        };
         let start = || match &found.fence {
             Some(fence) if kind == Kind::Fenced => {
                 let (secrets, streams) = (&Default::default(), Streams::Log(&log));

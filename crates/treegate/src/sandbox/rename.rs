@@ -4,29 +4,20 @@
 //! So the kernel is asked to report each rename before it makes it. If its source is such a
 //! folder, this makes the folder anew in the upper layer, and then lets the rename go on.
 
-#![allow(unsafe_code, reason = "seccomp's notifications have no safe interface")]
-
 use std::ffi::{CStr, CString};
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::Overlay;
 use crate::fs;
 use crate::ids::RunId;
 use crate::path::RepoPath;
+use crate::process::{Call, Listener, PathArgument};
 
 #[cfg(target_arch = "x86_64")]
 const CALLS: &[i64] = &[libc::SYS_renameat2, libc::SYS_renameat, libc::SYS_rename];
@@ -35,135 +26,27 @@ const CALLS: &[i64] = &[libc::SYS_renameat2, 38];
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 const CALLS: &[i64] = &[libc::SYS_renameat2];
 
-/// The requests `SECCOMP_IOCTL_NOTIF_RECV` and `SECCOMP_IOCTL_NOTIF_SEND`.
-const RECEIVE: u32 = 0xc050_2100;
-const SEND: u32 = 0xc018_2101;
 const FOLDER: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
-/// Serves the renames of `command`, which has each overlay at the path given with it, until its
-/// last process has ended. Once `is_over` is set, no folder is moved or half-moved. Where the kernel refuses, as it does inside another such command, the
-/// command runs without this.
-pub(super) fn assist(
-    command: &mut Command,
-    overlays: Vec<(PathBuf, Overlay)>,
-    is_over: Arc<Mutex<bool>>,
-) -> io::Result<()> {
-    if overlays.is_empty() {
-        return Ok(());
-    }
-    let ((ours, theirs), program) = (UnixStream::pair()?, filter());
-    let listen = move || {
-        rustix::thread::set_no_new_privs(true)?;
-        let program =
-            libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
-        // The second flag keeps the filter from making the command's code run slower.
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        // SAFETY: `program` points at instructions that outlive the call.
-        let install = |flags: libc::c_ulong| unsafe {
-            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
-        };
-        // From Linux 5.19, a signal can be kept from interrupting a rename that is being served.
-        let mut listener = install(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-        if listener < 0 {
-            listener = install(flags);
-        }
-        if listener >= 0 {
-            // SAFETY: the kernel has just opened this descriptor for us.
-            let listener = unsafe { OwnedFd::from_raw_fd(listener as i32) };
-            let (mut space, descriptors) =
-                ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [listener.as_fd()]);
-            let mut control = SendAncillaryBuffer::new(&mut space);
-            control.push(SendAncillaryMessage::ScmRights(&descriptors));
-            rustix::net::sendmsg(&theirs, &[IoSlice::new(b".")], &mut control, SendFlags::empty())?;
-        }
-        Ok(())
+/// Serves the renames of a command that has each overlay at the path given with it. Once `is_over`
+/// is set, no folder is moved or half-moved.
+pub(super) fn assistant(overlays: Vec<(PathBuf, Overlay)>, is_over: Arc<Mutex<bool>>) -> Listener {
+    let hear = move |call: &Call| {
+        // If this fails, the rename gets the overlay's own answer.
+        let _ = is_over.lock().map(|is_over| (!*is_over).then(|| prepare(call, &overlays)));
     };
-    // SAFETY: the hook only makes system calls on data that was prepared before the fork.
-    unsafe { command.pre_exec(listen) };
-    std::thread::Builder::new()
-        .spawn(move || receive(&ours).map(|it| serve(&it, &overlays, &is_over)))
-        .map(drop)
-}
-
-/// It reports the renames and allows all else. A call of another interface that has one of these
-/// numbers is reported needlessly, which does no harm.
-fn filter() -> Vec<libc::sock_filter> {
-    let step = |code: u32, k, jt| libc::sock_filter { code: code as u16, jt, jf: 0, k };
-    let load_number = step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
-    let tests = CALLS.iter().enumerate().map(|(index, call)| {
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, *call as u32, (CALLS.len() - index) as u8)
-    });
-    let ends = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF]
-        .map(|it| step(libc::BPF_RET | libc::BPF_K, it, 0));
-    [load_number].into_iter().chain(tests).chain(ends).collect()
-}
-
-fn receive(socket: &UnixStream) -> Option<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::io::retry_on_intr(|| {
-        rustix::net::recvmsg(
-            socket,
-            &mut [IoSliceMut::new(&mut [0])],
-            &mut control,
-            RecvFlags::CMSG_CLOEXEC,
-        )
-    })
-    .ok()?;
-    control.drain().find_map(|it| match it {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    })
-}
-
-fn serve(listener: &OwnedFd, overlays: &[(PathBuf, Overlay)], is_over: &Mutex<bool>) {
-    loop {
-        let mut ready = [PollFd::new(listener, PollFlags::IN)];
-        if rustix::io::retry_on_intr(|| poll(&mut ready, None)).is_err()
-            || !ready[0].revents().contains(PollFlags::IN)
-        {
-            return;
-        }
-        // SAFETY: the structure is plain numbers, and the kernel wants it zeroed.
-        let mut request: libc::seccomp_notif = unsafe { std::mem::zeroed() };
-        // SAFETY: the request has the size of that structure. It fails if the caller has died.
-        if unsafe { libc::ioctl(listener.as_raw_fd(), RECEIVE as _, &mut request) } == 0 {
-            // If this fails, the rename gets the overlay's own answer.
-            let _ = is_over.lock().map(|is_over| (!*is_over).then(|| prepare(&request, overlays)));
-            let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-            let response = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags };
-            // SAFETY: as above.
-            unsafe { libc::ioctl(listener.as_raw_fd(), SEND as _, &response) };
-        }
-    }
+    Listener { calls: CALLS.into(), misses_nothing: false, hear: Box::new(hear) }
 }
 
 /// Finds the source of a rename as its process sees it, and renews it if it is a lower folder.
-fn prepare(request: &libc::seccomp_notif, overlays: &[(PathBuf, Overlay)]) -> io::Result<()> {
-    let (process, [first, second, ..]) =
-        (PathBuf::from(format!("/proc/{}", request.pid)), request.data.args);
-    let has_folder = CALLS.get(2) != Some(&request.data.nr.into());
-    let (start, address) =
-        if has_folder { (first as i32, second) } else { (libc::AT_FDCWD, first) };
-    let mut bytes = [0; 4096];
-    let length = std::fs::File::open(process.join("mem"))?.read_at(&mut bytes, address)?;
-    let given = CStr::from_bytes_until_nul(&bytes[..length]).map_err(io::Error::other)?;
-    let start = if start == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{start}") };
-    let source = process.join(start).read_link()?.join(RepoPath::new(given.to_bytes()).as_path());
+fn prepare(call: &Call, overlays: &[(PathBuf, Overlay)]) -> io::Result<()> {
+    let has_folder = CALLS.get(2).copied() != call.number();
+    let source =
+        call.path(if has_folder { PathArgument::At(0) } else { PathArgument::Plain(0) })?;
     let (Some(parent), Some(name)) = (source.parent(), source.file_name()) else { return Ok(()) };
-
-    // From here on nothing can lead out of what the command sees.
-    let root =
-        rustix::fs::open(process.join("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    let parent = rustix::fs::openat2(
-        root,
-        parent,
-        FOLDER - OFlags::NOFOLLOW,
-        Mode::empty(),
-        ResolveFlags::IN_ROOT,
-    )?;
-    let seen = Path::new(&format!("/proc/self/fd/{}", parent.as_raw_fd())).read_link()?.join(name);
+    let (parent, folder) = call.open(parent, FOLDER - OFlags::NOFOLLOW)?;
+    let seen = folder.join(name);
     let is_lower = |(place, overlay): &(PathBuf, Overlay)| {
         let layers = [std::slice::from_ref(&overlay.upper), &overlay.lower].concat();
         let merged =
@@ -171,10 +54,8 @@ fn prepare(request: &libc::seccomp_notif, overlays: &[(PathBuf, Overlay)]) -> io
         merged.is_ok_and(|folders| folders.iter().any(|it| !it.starts_with(&overlay.upper)))
     };
     if overlays.iter().any(is_lower) {
-        let (name, spare) = (
-            CString::new(name.as_encoded_bytes())?,
-            CString::new(format!("being-renamed-{}", RunId::random()))?,
-        );
+        let name = CString::new(name.as_encoded_bytes())?;
+        let spare = CString::new(format!("being-renamed-{}", RunId::random()))?;
         // After a failure half-way, this puts back what has moved.
         let moved = move_folder((&parent, &name), (&parent, &spare));
         move_folder((&parent, &spare), (&parent, &name))?;

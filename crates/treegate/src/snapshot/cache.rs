@@ -11,17 +11,17 @@ use crate::fs;
 /// Changes with the shape of anything that is cached.
 const CONTEXT: &str = "treegate cache 1";
 
-pub(super) type Checksum = [u8; 32];
+pub(crate) type Checksum = [u8; 32];
 
 /// `None` if the cache is missing, damaged or of another version.
-pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Option<(T, Checksum)> {
+pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Option<(T, Checksum)> {
     let bytes = std::fs::read(path).ok()?;
     let (body, checksum) = bytes.split_last_chunk()?;
     let intact = blake3::derive_key(CONTEXT, body) == *checksum;
     Some((intact.then(|| postcard::from_bytes(body).ok())??, *checksum))
 }
 
-pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<Checksum> {
+pub(crate) fn save(path: &Path, value: &impl Serialize) -> Result<Checksum> {
     let mut bytes = postcard::to_stdvec(value).map_err(std::io::Error::other).at("write", path)?;
     let checksum = blake3::derive_key(CONTEXT, &bytes);
     bytes.extend(checksum);

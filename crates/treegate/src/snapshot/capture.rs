@@ -78,9 +78,11 @@ impl Mirror {
             }
         }
         scan.others.retain(|other| !placed.caches.contains(&other.path));
-        self.bring_up_ignore_rules(&scan.others)?;
         let mut ignores = Ignores::default();
-        let mut judge = |found: &[Found]| ignores.judge(&self.repo, &self.root, found);
+        let mut judge = |found: &[Found]| {
+            self.bring_up_ignore_rules(found)?;
+            ignores.judge(&self.repo, &self.root, found)
+        };
         let mut new = untracked(&self.root, scan.others, InnerRepositories::Enter, &mut judge)?;
         // As in git, a file that the worker tracks is not ignored: else a move would land as a deletion.
         let is_ignored = among(&new.ignored);

@@ -37,27 +37,25 @@ impl Beneath {
     }
 }
 
-/// Writes into the empty folder `layer` what turns the files of `from` into those of `to`.
+/// Writes into the empty folder `layer` what turns the files of `from` into those of `to`, and the
+/// `stale` files of `to` as well.
 pub(crate) fn write_layer(
     repo: &Repo,
     layer: &Path,
     [from, to]: [&TreeId; 2],
+    stale: &BTreeSet<RepoPath>,
     scratch: &Path,
 ) -> Result<()> {
-    fs::own_dir(layer)?;
-    let (top, differences) = (Dir::open(layer)?, repo.diff(Some(from), to)?);
+    let top = Dir::open(layer)?;
     let (written, gone): (Vec<Difference>, _) =
-        differences.into_iter().partition(|it| it.new.is_some());
-    repo.export_files(to, &written.into_iter().map(|it| it.path).collect(), layer, scratch)?;
+        repo.diff(Some(from), to)?.into_iter().partition(|it| it.new.is_some());
+    let written: BTreeSet<_> = written.into_iter().map(|it| it.path).chain(stale.clone()).collect();
+    repo.export_files(to, &written, layer, scratch)?;
     for Difference { path, .. } in gone {
         // A folder goes with its last file, and a file may have taken its place.
-        let mut places: Vec<_> = path.ancestors().chain([path.clone()]).collect();
-        places.sort();
-        for place in places {
-            if !repo.has_folder(to, &place)? {
-                top.stat_path(&place)?.map_or_else(|| fs::white_out(&top, &place), |_| Ok(()))?;
-                break;
-            }
+        let place = repo.outermost_absent(to, &path)?;
+        if top.stat_path(&place)?.is_none() {
+            fs::white_out(&top, &place)?;
         }
     }
     Ok(())
@@ -206,46 +204,5 @@ impl Mirror {
             &self.root,
             &self.store.join("scratch-index"),
         )
-    }
-
-    /// The outermost ignored folders that the layer has or removes and `is_wanted` picks, and the tree's files that
-    /// were written too. `look_inside` picks the folders that may hold more.
-    pub fn caches_in_layer(
-        &self,
-        is_wanted: &dyn Fn(&Found) -> bool,
-        look_inside: &dyn Fn(&Found) -> bool,
-    ) -> Result<(Vec<RepoPath>, BTreeSet<RepoPath>)> {
-        let Some(beneath) = &self.beneath else { return Ok(Default::default()) };
-        let (mut scan, top, mut caches) =
-            (self.scan_layer(beneath, FolderModes::Restore)?, Dir::open(&self.root)?, Vec::new());
-        let mut removed = Vec::new();
-        while let Some(found) = scan.others.pop() {
-            if found.stat.kind == FileKind::Special {
-                let hidden = fs::find_in(&self.lower_layers(), &found.path);
-                let hidden = hidden.filter(|_| self.find(&found.path).is_none());
-                removed.extend(
-                    hidden
-                        .map(|(_, stat)| Found { stat, ..found })
-                        .filter(is_wanted)
-                        .map(|it| it.path),
-                );
-            } else if is_wanted(&found) {
-                caches.push(found);
-            } else if look_inside(&found) {
-                scan.others.extend(list(&top, &found.path)?);
-            }
-        }
-        // A cache in a folder that was made anew does not build on the one beneath.
-        let hides = |folder: RepoPath| {
-            fs::is_opaque(&self.root.join(folder.as_path()))
-                && !fs::merged_at(&self.lower_layers(), &folder).is_empty()
-        };
-        caches.retain(|it| !it.path.ancestors().any(hides));
-        self.bring_up_ignore_rules(&caches)?;
-        let ignored = self.repo.ignored(&self.root, caches.iter().map(|it| &it.path))?;
-        Ok((
-            ignored.into_iter().chain(removed).collect(),
-            scan.changed.into_iter().map(|it| it.path).collect(),
-        ))
     }
 }

@@ -28,6 +28,16 @@ pub(crate) struct Mirror {
     pub(super) exposed: bool,
     /// What its last capture has to tell the user.
     pub(super) warnings: Vec<String>,
+    pub(super) last_scan: LastScan,
+}
+
+/// What a mirror's folder had beside its tree, when that was last examined or brought to a tree.
+#[derive(Default)]
+pub(crate) struct LastScan {
+    /// The outermost things that are not in the tree.
+    pub others: Vec<Found>,
+    /// The tree's files that have been written to or removed.
+    pub written: Vec<RepoPath>,
 }
 
 impl Mirror {
@@ -42,6 +52,7 @@ impl Mirror {
             watch: Watch::default(),
             exposed: false,
             warnings: Vec::new(),
+            last_scan: LastScan::default(),
         }
     }
 
@@ -82,6 +93,7 @@ impl Mirror {
             watch: std::mem::take(&mut self.watch),
             exposed: self.exposed,
             warnings: Vec::new(),
+            last_scan: LastScan::default(),
         })
     }
 
@@ -122,7 +134,18 @@ impl Mirror {
         Ok(others)
     }
 
+    pub fn last_scan(&self) -> &LastScan {
+        &self.last_scan
+    }
+
     pub(super) fn scan(&mut self, writer: Writer) -> Result<Scan> {
+        let scan = self.scan_folder(writer)?;
+        let written = scan.changed.iter().map(|it| &it.path).chain(&scan.missing).cloned();
+        self.last_scan = LastScan { others: scan.others.clone(), written: written.collect() };
+        Ok(scan)
+    }
+
+    fn scan_folder(&mut self, writer: Writer) -> Result<Scan> {
         if let Some(beneath) = &self.beneath {
             return restore_access(&self.root)
                 .and_then(|()| self.scan_layer(beneath, FolderModes::Restore));

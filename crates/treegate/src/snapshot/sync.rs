@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Found;
 use super::folder::{Folder, Known};
 use super::manifest::Manifest;
-use super::mirror::{Mirror, restore_access};
+use super::mirror::{LastScan, Mirror, restore_access};
 use super::scan::{FolderModes, Scan};
 use super::untracked::list;
 use super::watch::Writer;
@@ -13,7 +13,7 @@ use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind};
 use crate::fs::{self, Dir, FileKind, Stat};
-use crate::git::{Difference, Mode};
+use crate::git::{Difference, Mode, ignores_itself};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 
@@ -28,14 +28,26 @@ pub(crate) enum Spare {
 }
 
 impl Mirror {
-    /// Brings the folder to `tree`, and returns the other things that were spared.
+    /// Brings the folder to `tree`.
     pub fn sync(
         &mut self,
         tree: &TreeId,
         spare: &dyn Fn(&Found) -> Spare,
         events: &dyn Emit,
         cancel: &CancelToken,
-    ) -> Result<Vec<RepoPath>> {
+    ) -> Result<()> {
+        self.sync_renewing(tree, &BTreeSet::new(), spare, events, cancel)
+    }
+
+    /// The same, and it writes the `renewed` files of `tree` even if the folder has them already.
+    pub fn sync_renewing(
+        &mut self,
+        tree: &TreeId,
+        renewed: &BTreeSet<RepoPath>,
+        spare: &dyn Fn(&Found) -> Spare,
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<()> {
         fs::own_dir(&self.store)?;
         let (mut known, differences) = self.start(tree)?;
         let top = Dir::open(&self.root)?;
@@ -47,7 +59,8 @@ impl Mirror {
         if !gone.is_empty() && self.repo.ignores_case() {
             found = self.scan_before_sync(&mut known)?;
         }
-        let stale = stale_paths(&known.root, &found, &differences);
+        let mut stale = stale_paths(&known.root, &found, &differences);
+        stale.extend(renewed.iter().cloned());
         let doubtful = clear_others(&top, found.others, &stale, spare)?;
         stale.iter().try_for_each(|path| top.remove_path(path))?;
         self.write_files(&known, tree, &stale, &gone, events, cancel)?;
@@ -58,8 +71,9 @@ impl Mirror {
         for (path, entry) in self.repo.entries(tree, &submodules)? {
             self.sync_submodule(&top, &path, &CommitId(entry.id), events, cancel)?;
         }
-        let spared = self.keep_ignored(&top, doubtful)?;
-        self.catch_up_with_watcher().map(|()| spared)
+        self.last_scan =
+            LastScan { others: self.keep_ignored(&top, doubtful)?, written: Vec::new() };
+        self.catch_up_with_watcher()
     }
 
     fn scan_before_sync(&mut self, known: &mut Manifest) -> Result<Scan> {
@@ -193,16 +207,20 @@ impl Mirror {
 
     /// Removes those of `others` that may stay only if ignored, and are not. This comes last,
     /// because the ignore rules of the new tree decide.
-    fn keep_ignored(&self, top: &Dir, mut others: Vec<(RepoPath, Spare)>) -> Result<Vec<RepoPath>> {
-        others.retain(|(path, _)| top.stat_path(path).is_ok_and(|stat| stat.is_some()));
-        let doubtful = others.iter().filter(|(_, spare)| *spare == Spare::IfIgnored);
-        let ignored = self.repo.ignored(&self.root, doubtful.map(|(path, _)| path))?;
+    fn keep_ignored(&self, top: &Dir, mut others: Vec<(Found, Spare)>) -> Result<Vec<Found>> {
+        others.retain(|(it, _)| top.stat_path(&it.path).is_ok_and(|stat| stat.is_some()));
+        let is_doubtful = |(it, spare): &&(Found, Spare)| {
+            *spare == Spare::IfIgnored && !ignores_itself(&self.root.join(it.path.as_path()))
+        };
+        let doubtful: BTreeSet<_> =
+            others.iter().filter(is_doubtful).map(|(it, _)| it.path.clone()).collect();
+        let ignored = self.repo.ignored(&self.root, &doubtful)?;
         let mut spared = Vec::new();
-        for (path, spare) in others {
-            if spare == Spare::Yes || ignored.contains(&path) {
-                spared.push(path);
+        for (found, _) in others {
+            if doubtful.contains(&found.path) && !ignored.contains(&found.path) {
+                top.remove_path(&found.path)?;
             } else {
-                top.remove_path(&path)?;
+                spared.push(found);
             }
         }
         Ok(spared)
@@ -236,7 +254,7 @@ fn clear_others(
     mut others: Vec<Found>,
     stale: &BTreeSet<RepoPath>,
     spare: &dyn Fn(&Found) -> Spare,
-) -> Result<Vec<(RepoPath, Spare)>> {
+) -> Result<Vec<(Found, Spare)>> {
     let mut kept = Vec::new();
     while let Some(other) = others.pop() {
         let first_inside = stale.range(other.path.join("")..).next();
@@ -252,7 +270,7 @@ fn clear_others(
                 }
             }
             verdict if verdict == Spare::No || in_the_way => top.remove_path(&other.path)?,
-            verdict => kept.push((other.path, verdict)),
+            verdict => kept.push((other, verdict)),
         }
     }
     Ok(kept)

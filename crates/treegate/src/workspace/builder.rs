@@ -79,6 +79,7 @@ impl WorkspaceBuilder {
             pool_dir: self.pool_dir,
             trusted: self.trusted,
             idle_mirrors: Arc::default(),
+            private_build: None,
             checkout_cache: Arc::default(),
         };
         // A broken configuration is reported by the commands that need it, and delays no recovery.

@@ -120,6 +120,13 @@ impl Workspace {
         run::check(&self.runtime, RunSpec::new(step.clone()))
     }
 
+    /// As [`check`](Self::check), with no warm state: a fresh checkout, a fresh `setup` and no cache.
+    /// If a gate has given another verdict on the same files before, the report has a warning that
+    /// says so, and the warm state is dropped.
+    pub fn check_cold(&self, step: &Step) -> Result<Report> {
+        run::check(&self.runtime, RunSpec { is_cold: true, ..RunSpec::new(step.clone()) })
+    }
+
     /// Runs a pipeline to its end. A step's failure is in the report, not an error.
     pub fn run_pipeline(&self, pipeline: &Pipeline) -> Result<PipelineReport> {
         pipeline::run_pipeline(&self.runtime, pipeline)

@@ -1,16 +1,15 @@
-//! Starting a worktree's build caches from the checkout's, without ever buying a false pass.
+//! Copying the checkout's `target` and `node_modules` folders.
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
-
-use serde::{Deserialize, Serialize};
+use std::time::SystemTime;
 
 use super::WorktreeExtras;
 use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::event::Emit;
-use crate::fs::{self, Content, CopyRules, Dir, Stamp};
-use crate::ids::key_of;
+use crate::fs::{self, CopyRules, Dir, Stamp};
+use crate::git::Repo;
+use crate::ids::TreeId;
 use crate::path::RepoPath;
 
 pub(crate) const NODE_LOCK_FILES: &[&str] = &[
@@ -25,93 +24,81 @@ pub(crate) const NODE_LOCK_FILES: &[&str] = &[
 /// Without reflinks, a larger cache costs more to copy than it is likely to save.
 const MAX_COPY_BYTES: u64 = 2 << 30;
 
-/// The caches that were copied into one worktree.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct CopiedCaches {
-    /// From before any source file was written there.
-    born: SystemTime,
-    /// Each with a key for what it was a copy of.
-    made: Vec<(RepoPath, String)>,
-}
-
-impl CopiedCaches {
-    pub fn none() -> Self {
-        Self { born: SystemTime::now(), made: Vec::new() }
+impl WorktreeExtras {
+    /// The checkout's `target` folders.
+    pub fn builds(&self) -> &[RepoPath] {
+        &self.builds
     }
 
-    /// For the same files without their caches.
-    pub fn cleared(&self) -> Self {
-        Self { born: self.born, made: Vec::new() }
-    }
-
-    /// A build tool takes an output that is newer than its source to be up to date. So nothing
-    /// that was built elsewhere may be dated later than this.
-    pub fn latest_time(&self) -> SystemTime {
-        self.born - Duration::from_secs(2)
-    }
-
-    /// Makes or renews the copies in `root`, which is checked out and which commands know as
-    /// `seen`, and lists those it wrote.
-    /// `spared` are the untracked things that `root` has from before.
-    pub fn refresh(
-        &mut self,
-        extras: &WorktreeExtras,
-        (root, seen): (&Path, &Path),
-        spared: &[RepoPath],
-        events: &dyn Emit,
-        cancel: &CancelToken,
-    ) -> Result<Vec<RepoPath>> {
-        let (source, top) = (Dir::open(&extras.checkout)?, Dir::open(root)?);
-        let mut caches: Vec<_> =
-            self.made.iter().map(|(path, _)| path).chain(&extras.caches).cloned().collect();
-        caches.sort();
-        caches.dedup();
-        let mut written = Vec::new();
-        for cache in caches {
-            // Cargo checks its own cache, and `setup` looks after what it installs.
-            let must_match = cache.name() == b"node_modules" && extras.settings.setup.is_none();
-            let (mut key, mut usable) = (String::new(), extras.caches.contains(&cache));
-            if must_match {
-                let locks = lock_files(&top, &cache)?;
-                if usable && locks != lock_files(&source, &cache)? {
-                    usable = false;
-                    events.warn(format!(
-                        "{cache} was not copied, because the lock file differs from the checkout's; \
-                         set `setup` under [worktrees] to install it"
-                    ));
-                }
-                key = key_of(&(usable, locks, install_marks(&source, &cache)?));
-            }
-            let known = self.made.iter().position(|(path, _)| *path == cache);
-            let present = top.stat_path(&cache)?.is_some();
-            let current = known.is_some_and(|index| self.made[index].1 == key);
-            let settled = if must_match { current && present } else { current || present };
-            // What is there and was not spared belongs to the tree.
-            if settled || present && !spared.contains(&cache) {
-                continue;
-            }
-            self.made.retain(|(path, _)| *path != cache);
-            top.remove_path(&cache)?;
-            if usable
-                && top.descend(&cache.parent())?.is_some()
-                && self.copy(extras, (root, seen), &cache, events, cancel)?
-            {
-                written.push(cache.clone());
-            }
-            self.made.push((cache, key));
-        }
-        Ok(written)
-    }
-
-    fn copy(
+    /// The checkout's `node_modules` folders that suit a worktree of `tree`. Without `setup` nothing
+    /// would bring them up to date, so the lock files must then be the checkout's.
+    pub fn installs_for(
         &self,
-        extras: &WorktreeExtras,
-        (root, seen): (&Path, &Path),
+        repo: &Repo,
+        tree: &TreeId,
+        events: &dyn Emit,
+    ) -> Result<Vec<RepoPath>> {
+        let mut usable = Vec::new();
+        for folder in &self.installs {
+            let above = folder.ancestors().chain([RepoPath::default()]);
+            let locks: Vec<_> = above
+                .flat_map(|it| NODE_LOCK_FILES.iter().map(move |name| it.join(name)))
+                .collect();
+            let users = self.files.as_ref().map(|it| repo.entries(it, &locks)).transpose()?;
+            if self.settings.setup.is_none() && users != Some(repo.entries(tree, &locks)?) {
+                events.warn(format!(
+                    "{folder} was not copied, because the lock file differs from the checkout's; \
+                     set `setup` under [worktrees] to install it"
+                ));
+            } else if repo.has_folder(tree, &folder.parent())?
+                && !repo.has_anything(tree, folder)?
+            {
+                usable.push(folder.clone());
+            }
+        }
+        Ok(usable)
+    }
+
+    /// The same, except that a slot gets none if `setup` installs them.
+    pub fn installs_for_slot(
+        &self,
+        repo: &Repo,
+        tree: &TreeId,
+        events: &dyn Emit,
+    ) -> Result<Vec<RepoPath>> {
+        let line = self.settings.setup.as_ref().map(|it| it.text()).unwrap_or_default();
+        let words: Vec<_> = line.split_whitespace().chain([""]).collect();
+        let installs = words.windows(2).any(|pair| {
+            matches!(pair, ["npm" | "pnpm" | "yarn" | "bun", "install" | "ci" | "i"] | ["yarn", ""])
+        });
+        if installs { Ok(Vec::new()) } else { self.installs_for(repo, tree, events) }
+    }
+
+    /// The result changes whenever a package manager installs into one of the checkout's `folders`.
+    pub fn install_marks(&self, folders: &[RepoPath]) -> Result<Vec<(RepoPath, Option<Stamp>)>> {
+        let top = Dir::open(&self.checkout)?;
+        let marks = [".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"];
+        let paths = folders
+            .iter()
+            .flat_map(|it| marks.iter().map(|name| it.join(name)).chain([it.clone()]));
+        paths.map(|path| Ok((path.clone(), top.stat_path(&path)?.map(|stat| stat.stamp)))).collect()
+    }
+
+    /// Copies the checkout's `cache` into `root`, which commands know as `seen`, unless something is
+    /// there already. No file is dated later than `not_after`. Returns whether it made the copy.
+    pub fn copy_cache(
+        &self,
         cache: &RepoPath,
+        (root, seen): (&Path, &Path),
+        not_after: SystemTime,
         events: &dyn Emit,
         cancel: &CancelToken,
     ) -> Result<bool> {
-        let (from, to) = (extras.checkout.join(cache.as_path()), root.join(cache.as_path()));
+        let top = Dir::open(root)?;
+        if top.stat_path(cache)?.is_some() || top.descend_creating(&cache.parent()).is_err() {
+            return Ok(false);
+        }
+        let (from, to) = (self.checkout.join(cache.as_path()), root.join(cache.as_path()));
         let can_reflink = || {
             let file = fs::list(&from).into_iter().find(|entry| entry.is_file());
             let cloned = file.is_some_and(|file| reflink_copy::reflink(file, &to).is_ok());
@@ -124,9 +111,9 @@ impl CopiedCaches {
             ));
             return Ok(false);
         }
-        let (moves, not_after) = ((extras.checkout.as_path(), seen), self.latest_time());
-        let rules = CopyRules { moves, rewrites_all: false, not_after, cancel };
-        if let Err(error) = fs::copy_tree(&extras.checkout, root, cache, &rules) {
+        let rules =
+            CopyRules { moves: (&self.checkout, seen), rewrites_all: false, not_after, cancel };
+        if let Err(error) = fs::copy_tree(&self.checkout, root, cache, &rules) {
             fs::remove_all(&to)?;
             cancel.check()?;
             events.warn(format!("{cache} was not copied: {error}"));
@@ -136,16 +123,8 @@ impl CopiedCaches {
     }
 }
 
-fn lock_files(top: &Dir, cache: &RepoPath) -> Result<Vec<Content>> {
-    let folders = cache.ancestors().chain([RepoPath::default()]);
-    let paths =
-        folders.flat_map(|folder| NODE_LOCK_FILES.iter().map(move |name| folder.join(name)));
-    paths.map(|path| Content::at(top, &path)).collect()
-}
-
-/// Changes whenever a package manager installs into `cache`.
-pub(super) fn install_marks(top: &Dir, cache: &RepoPath) -> Result<Vec<Option<Stamp>>> {
-    let marks = [".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"];
-    let paths = marks.iter().map(|name| cache.join(name)).chain([cache.clone()]);
-    paths.map(|path| Ok(top.stat_path(&path)?.map(|stat| stat.stamp))).collect()
+/// A build tool takes an output that is newer than its source to be up to date. So nothing that was
+/// built elsewhere may be dated later than this, in a worktree whose first file was written at `birth`.
+pub(crate) fn before(birth: SystemTime) -> SystemTime {
+    birth - std::time::Duration::from_secs(2)
 }

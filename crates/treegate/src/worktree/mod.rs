@@ -7,8 +7,9 @@ mod trash;
 mod venv;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-pub(crate) use caches::{CopiedCaches, NODE_LOCK_FILES};
+pub(crate) use caches::{NODE_LOCK_FILES, before};
 pub(crate) use port::{assign_port, port_of};
 pub(crate) use setup::{Confinement, run_setup};
 pub(crate) use trash::discard;
@@ -18,7 +19,7 @@ use crate::config::{Config, INCLUDE_FILE, WorktreeSettings};
 use crate::error::{Context, Result};
 use crate::fs::{self, Dir, FileKind};
 use crate::git::Repo;
-use crate::ids::TreeId;
+use crate::ids::{TreeId, key_of};
 use crate::path::RepoPath;
 use crate::snapshot::{Found, Snapshot};
 
@@ -28,8 +29,10 @@ pub(crate) struct WorktreeExtras {
     checkout: PathBuf,
     /// The ignored files that `.worktreeinclude` names.
     pub included: Vec<RepoPath>,
-    /// The checkout's build caches that are safe to copy.
-    caches: Vec<RepoPath>,
+    included_digests: OnceLock<Vec<(RepoPath, String)>>,
+    /// The checkout's `target` and `node_modules` folders, which are safe to copy.
+    builds: Vec<RepoPath>,
+    installs: Vec<RepoPath>,
     /// The checkout's files, as they were when this was gathered.
     pub files: Option<TreeId>,
     /// The checkout's outermost ignored files and folders.
@@ -41,19 +44,28 @@ pub(crate) struct WorktreeExtras {
 impl WorktreeExtras {
     /// The settings alone, with nothing to copy.
     pub fn bare(repo: &Repo, config: &Config) -> Self {
-        let (settings, checkout) = (config.worktrees.clone(), repo.work_tree.clone());
-        let (included, caches, ignored, absent_submodules) = Default::default();
-        Self { settings, checkout, included, caches, files: None, ignored, absent_submodules }
+        Self {
+            settings: config.worktrees.clone(),
+            checkout: repo.work_tree.clone(),
+            included: Vec::new(),
+            included_digests: OnceLock::new(),
+            builds: Vec::new(),
+            installs: Vec::new(),
+            files: None,
+            ignored: Vec::new(),
+            absent_submodules: Vec::new(),
+        }
     }
 
     pub fn gather(repo: &Repo, config: &Config, snapshot: &Snapshot) -> Result<Self> {
         let mut extras = Self::bare(repo, config);
         // Not `.venv`: a copied environment goes on importing from the checkout.
-        let copyable = |found: &&Found| {
-            matches!(found.path.name(), b"target" | b"node_modules") && extras.keeps(found)
+        let kept = |name: &[u8]| {
+            let named =
+                snapshot.ignored.iter().filter(|it| it.path.name() == name && extras.keeps(it));
+            named.map(|found| found.path.clone()).collect()
         };
-        extras.caches =
-            snapshot.ignored.iter().filter(copyable).map(|found| found.path.clone()).collect();
+        (extras.builds, extras.installs) = (kept(b"target"), kept(b"node_modules"));
         extras.files = Some(snapshot.tree.clone());
         extras.ignored = snapshot.ignored.iter().map(|found| found.path.clone()).collect();
         let is_absent = |it: &&RepoPath| !repo.work_tree.join(it.as_path()).join(".git").exists();
@@ -67,7 +79,11 @@ impl WorktreeExtras {
                 };
                 !repo.work_tree.join(path.as_path()).starts_with(&named)
                     && !path.ancestors().any(in_venv)
-                    && !extras.caches.iter().any(|cache| path.is_within(cache))
+                    && !extras
+                        .builds
+                        .iter()
+                        .chain(&extras.installs)
+                        .any(|cache| path.is_within(cache))
             };
             let matching = repo.untracked_matching(&patterns)?;
             extras.included = repo
@@ -80,11 +96,14 @@ impl WorktreeExtras {
 
     /// Whether `found` is a folder that `keep` names.
     pub fn keeps(&self, found: &Found) -> bool {
-        let named = |keep: &String| match keep.trim_end_matches('/') {
-            path if path.contains('/') => keep_path(path) == found.path,
-            name => name.as_bytes() == found.path.name(),
-        };
-        found.stat.kind == FileKind::Folder && self.settings.keep.iter().any(named)
+        found.stat.kind == FileKind::Folder && self.is_named_by_keep(&found.path)
+    }
+
+    pub fn is_named_by_keep(&self, path: &RepoPath) -> bool {
+        self.settings.keep.iter().any(|keep| match keep.trim_end_matches('/') {
+            whole if whole.contains('/') => keep_path(whole) == *path,
+            name => name.as_bytes() == path.name(),
+        })
     }
 
     /// Whether `keep` names something beneath `found`.
@@ -93,55 +112,52 @@ impl WorktreeExtras {
         found.stat.kind == FileKind::Folder && self.settings.keep.iter().any(beneath)
     }
 
-    /// Only the caches that `setup` may need before it runs: `node_modules`, unless it installs that.
-    pub fn before_setup(&self) -> Self {
-        let line = self.settings.setup.as_ref().map(|it| it.text()).unwrap_or_default();
-        let words: Vec<_> = line.split_whitespace().chain([""]).collect();
-        let installs = words.windows(2).any(|pair| {
-            matches!(pair, ["npm" | "pnpm" | "yarn" | "bun", "install" | "ci" | "i"] | ["yarn", ""])
-        });
-        let caches = self.caches.iter().filter(|it| !installs && it.name() == b"node_modules");
-        let (settings, checkout) = (self.settings.clone(), self.checkout.clone());
-        let (included, ignored, absent_submodules) = Default::default();
-        Self {
-            settings,
-            checkout,
-            included,
-            caches: caches.cloned().collect(),
-            files: None,
-            ignored,
-            absent_submodules,
-        }
-    }
-
-    /// Copies the included files into `root`, except over what its tree has, and lists them.
-    pub fn copy_included(&self, root: &Path) -> Result<Vec<RepoPath>> {
-        let top = Dir::open(root)?;
-        let mut copied = Vec::new();
+    /// The included files that a worktree of `tree` has room for.
+    pub fn included_beside(&self, repo: &Repo, tree: &TreeId) -> Result<Vec<RepoPath>> {
+        let mut included = Vec::new();
         for path in &self.included {
-            let source = self.checkout.join(path.as_path());
             // A link or a file of the step's may stand where a folder is needed.
-            let Ok(parent) = top.descend_creating(&path.parent()) else { continue };
-            if source.is_file() && parent.stat(path.name())?.is_none() {
-                reflink_copy::reflink_or_copy(&source, parent.path_of(path.name()))
-                    .at("copy", source)?;
-                copied.push(path.clone());
+            if !repo.has_anything(tree, &repo.outermost_absent(tree, path)?)? {
+                included.push(path.clone());
             }
         }
-        Ok(copied)
+        Ok(included)
+    }
+
+    /// Copies these included `files` into `root`, over whatever it has there.
+    pub fn copy_included(&self, files: &[RepoPath], root: &Path) -> Result<()> {
+        let top = Dir::open(root)?;
+        for path in files {
+            let source = self.checkout.join(path.as_path());
+            // So may a link that `setup` has made.
+            let Ok(parent) = top.descend_creating(&path.parent()) else { continue };
+            parent.remove_all(path.name())?;
+            if source.is_file() {
+                reflink_copy::reflink_or_copy(&source, parent.path_of(path.name()))
+                    .at("copy", source)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each included file with a digest of its contents and its mode.
+    pub fn included_digests(&self) -> &[(RepoPath, String)] {
+        let digest = |path: &RepoPath| {
+            let file = self.checkout.join(path.as_path());
+            let contents = std::fs::read(&file).ok().map(|bytes| blake3::hash(&bytes));
+            (path.clone(), key_of(&(contents, file.metadata().ok().map(|it| it.permissions()))))
+        };
+        self.included_digests.get_or_init(|| self.included.iter().map(digest).collect())
+    }
+
+    /// A key for what a slot gets of these included `files`. It is empty if there are none.
+    pub fn key_of_included(&self, files: &[RepoPath]) -> String {
+        if files.is_empty() { String::new() } else { key_of(&(files, self.included_digests())) }
     }
 
     /// Changes whenever something that is supplied from the checkout does.
     pub fn fingerprint(&self) -> Result<String> {
-        let top = Dir::open(&self.checkout)?;
-        let digest = |path: &RepoPath| {
-            std::fs::read(self.checkout.join(path.as_path())).ok().map(|bytes| blake3::hash(&bytes))
-        };
-        let included: Vec<_> = self.included.iter().map(|path| (path, digest(path))).collect();
-        let installs = self.caches.iter().filter(|cache| cache.name() == b"node_modules");
-        let installs =
-            installs.map(|cache| caches::install_marks(&top, cache)).collect::<Result<Vec<_>>>()?;
-        Ok(crate::ids::key_of(&(&self.settings, included, installs)))
+        Ok(key_of(&(&self.settings, self.included_digests(), self.install_marks(&self.installs)?)))
     }
 }
 

@@ -72,7 +72,6 @@ impl Judge<'_> {
         } else {
             Hook::PreCommit
         };
-        let mut lease = None;
         for hook in
             [first, Hook::PrepareCommitMsg, Hook::CommitMsg].into_iter().filter(|it| hooks.has(*it))
         {
@@ -83,9 +82,9 @@ impl Judge<'_> {
                 let call = Call { hooks, hook, draft: &before, shown, borrowed: &own.borrowed };
                 // `setup` must find none of the checkout's folders in the place of those that it makes.
                 judge.preparation.settings = usual;
-                let (slot, _) = judge.reset(lease.take(), &call.subject(&judge)?, &[])?;
+                let (mut lease, _) = judge.ready_slot(&call.subject(&judge)?, None)?;
                 judge.preparation.settings = &settings;
-                match judge.run_hook(&call, lease.insert(slot))? {
+                match judge.run_hook(&call, &mut lease)? {
                     Ok(after) => draft = after,
                     Err(report) => return Ok(Err(report)),
                 }

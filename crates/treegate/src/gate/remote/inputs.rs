@@ -53,7 +53,7 @@ impl Remote<'_> {
         let more = more.iter().map(|(path, node)| (path.as_bytes(), node.clone()));
         let checkout = session.tracked.with(&candidate, more.collect())?;
 
-        let may_be_cached = gates.iter().all(|gate| gate.cache);
+        let may_be_cached = gates.iter().all(|gate| gate.cache) && !self.is_cold;
         let mut commands = self.commands(gates, may_be_cached, has_git)?;
         for (number, command) in commands.iter_mut().enumerate() {
             for path in

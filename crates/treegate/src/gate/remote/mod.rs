@@ -41,6 +41,8 @@ pub(super) struct Remote<'a> {
     plan: &'a GatePlan,
     /// For each gate of the plan, whether it is to run.
     runs: &'a [bool],
+    /// True if the cluster's cache must not be asked.
+    is_cold: bool,
     /// The verdicts of the gates that have run with an earlier one, by name.
     ready: HashMap<String, GateReport>,
 }
@@ -55,7 +57,18 @@ impl<'a> Remote<'a> {
         (plan, runs): (&'a GatePlan, &'a [bool]),
     ) -> Self {
         let Judge { site, run, preparation, .. } = judge;
-        Self { site, run, preparation, cluster, subject, plan, runs, ready: HashMap::new() }
+        let is_cold = judge.pool.is_cold();
+        Self {
+            site,
+            run,
+            preparation,
+            cluster,
+            subject,
+            plan,
+            runs,
+            is_cold,
+            ready: HashMap::new(),
+        }
     }
 
     fn run_action(

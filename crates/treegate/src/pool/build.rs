@@ -1,0 +1,226 @@
+//! A build cache belongs to the tree that it was built from.
+//!
+//! Before it serves another tree, every source that differs must be written again, later than all
+//! of the cache by a whole second. The parts of the cache that no such time can put right are dropped.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::dependencies::Dependencies;
+use crate::error::Result;
+use crate::fs::{self, Time};
+use crate::git::{Mode, Repo, ignores_itself};
+use crate::ids::{RunId, TreeId};
+use crate::path::RepoPath;
+use crate::snapshot::{Changed, Contents};
+
+/// What is known of one build cache.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Build {
+    pub tree: TreeId,
+    /// A key for the included files that it was built with.
+    included: String,
+    dependencies: Option<RunId>,
+    /// Where it is, from a slot's own folder: such as `tree/target` and `cache/go-build`.
+    pub folders: BTreeSet<RepoPath>,
+    /// Those of `folders` that lie in the dependencies or have started from them, and go when they do.
+    pub of_dependencies: BTreeSet<RepoPath>,
+    /// Nothing in it, or in its dependencies, is newer.
+    pub newest: Time,
+    /// The sources that a gate has written to. It may have built from other contents, and put these back.
+    pub doubtful: BTreeSet<RepoPath>,
+}
+
+/// What a slot has to do so that a build cache is right for its new files.
+#[derive(Default)]
+pub(super) struct Update {
+    /// The sources to write again.
+    pub stale: BTreeSet<RepoPath>,
+    /// Nothing may be written before this time.
+    pub not_before: Time,
+    /// The folders to take from the dependencies' `builds`.
+    pub seeds: BTreeSet<RepoPath>,
+}
+
+/// The path of a worktree's file from the slot's own folder.
+pub(super) fn in_slot(path: &RepoPath) -> RepoPath {
+    RepoPath::new("tree").join(path.as_bytes())
+}
+
+/// The reverse of [`in_slot`].
+pub(super) fn in_tree(path: &RepoPath) -> Option<RepoPath> {
+    path.as_bytes().strip_prefix(b"tree/").map(RepoPath::new)
+}
+
+impl Build {
+    pub fn empty(tree: &TreeId) -> Self {
+        Self {
+            tree: tree.clone(),
+            included: String::new(),
+            dependencies: None,
+            folders: BTreeSet::new(),
+            of_dependencies: BTreeSet::new(),
+            newest: Time::default(),
+            doubtful: BTreeSet::new(),
+        }
+    }
+
+    /// Makes it the build cache for `tree`. Its files are in these `layers`, the top one first.
+    pub fn move_to(&mut self, repo: &Repo, tree: &TreeId, layers: &[PathBuf]) -> Result<Update> {
+        let mut changed = Changed::between(repo, &self.tree, tree)?;
+        self.tree = tree.clone();
+        if !changed.is_complete {
+            self.keep_only(|_| false);
+        }
+        self.drop_displaced(repo, &changed)?;
+        if changed.removed().next().is_some() {
+            self.drop_outputs_of_removed(&changed, layers)?;
+            if !self.folders.iter().all(|folder| tracks_its_sources(layers, folder)) {
+                changed.add_neighbours_of_removed(repo, tree)?;
+            }
+        }
+        if changed.differences.iter().any(|it| it.path.name() == b".gitignore") {
+            let doubtful = self.folders.difference(&self.of_dependencies).cloned().collect();
+            let unignored = not_ignored(repo, tree, doubtful, layers)?;
+            self.keep_only(|folder| !unignored.contains(folder));
+        }
+        let mut update = Update { stale: changed.files, ..Update::default() };
+        if !(changed.differences.is_empty() && self.doubtful.is_empty()) {
+            update.not_before = self.newest.next_second();
+        }
+        update.stale.append(&mut self.doubtful);
+        Ok(update)
+    }
+
+    /// Makes it the build cache for these `dependencies`.
+    pub fn pair_with(
+        &mut self,
+        repo: &Repo,
+        dependencies: Option<&Dependencies>,
+        update: &mut Update,
+    ) -> Result<()> {
+        let dependencies = dependencies.filter(|it| it.has_files());
+        let id = dependencies.map(|it| it.id().clone());
+        let are_new = std::mem::replace(&mut self.dependencies, id) != self.dependencies;
+        if are_new {
+            let of_old = std::mem::take(&mut self.of_dependencies);
+            self.keep_only(|folder| !of_old.contains(folder));
+        }
+        let Some(record) = dependencies.map(|it| &it.record) else { return Ok(()) };
+        if are_new {
+            // They are sources to the build too, and their times cannot be set.
+            let are_newer = record.oldest.is_none_or(|oldest| oldest >= self.newest.next_second());
+            let made: Vec<_> = record.paths.iter().chain(&record.builds).map(in_slot).collect();
+            self.keep_only(|folder| are_newer && !made.iter().any(|it| overlap(it, folder)));
+        }
+        update.seeds =
+            record.builds.iter().map(in_slot).filter(|it| !self.folders.contains(it)).collect();
+        self.folders.extend(update.seeds.iter().cloned());
+        self.of_dependencies.extend(update.seeds.iter().cloned());
+        if are_new || !update.seeds.is_empty() {
+            // What `setup` has built is a build cache too, of the tree that it ran on.
+            let mut changed = Changed::between(repo, &record.tree, &self.tree)?;
+            self.newest = self.newest.max(record.newest);
+            if !changed.differences.is_empty() {
+                update.not_before = self.newest.next_second();
+            }
+            update.stale.append(&mut changed.files);
+        }
+        Ok(())
+    }
+
+    /// Makes it the build cache for the included files with this `key`. Returns whether they are new to it.
+    pub fn include(&mut self, key: String, update: &mut Update) -> bool {
+        let are_new = std::mem::replace(&mut self.included, key) != self.included;
+        if are_new {
+            update.not_before = update.not_before.max(self.newest.next_second());
+        }
+        are_new
+    }
+
+    /// Waits until whatever is written is newer than the cache, by enough for tools that count whole
+    /// seconds. That takes a second at most. If the clock has been set back, the cache goes instead.
+    pub fn wait_for(&mut self, update: &Update) {
+        if !update.not_before.arrives() {
+            self.keep_only(|folder| update.seeds.contains(folder));
+            self.newest = Time::now();
+        }
+    }
+
+    pub fn keep_only(&mut self, is_kept: impl Fn(&RepoPath) -> bool) {
+        self.folders.retain(is_kept);
+        self.of_dependencies.retain(|folder| self.folders.contains(folder));
+    }
+
+    /// A cache goes with the folder that it is in, and gives way to the tree's own files.
+    fn drop_displaced(&mut self, repo: &Repo, changed: &Changed) -> Result<()> {
+        let mut places = BTreeSet::new();
+        for difference in changed.differences.iter().filter(|_| !self.folders.is_empty()) {
+            places.insert(in_slot(&match difference.new {
+                Some(_) => difference.path.clone(),
+                None => repo.outermost_absent(&self.tree, &difference.path)?,
+            }));
+        }
+        self.keep_only(|folder| !folder.is_within_any(&places) && !folder.holds_any(&places));
+        Ok(())
+    }
+
+    /// Make, `tsc` and `javac` leave the output of a removed source where it is, and go on using it.
+    /// So a cache goes if it has a file that is named after one.
+    fn drop_outputs_of_removed(&mut self, changed: &Changed, layers: &[PathBuf]) -> Result<()> {
+        let stem = |path: &RepoPath| path.name().split_str(".").next().unwrap_or_default().to_vec();
+        let stems: BTreeSet<_> = changed.removed().map(stem).filter(|it| !it.is_empty()).collect();
+        let mut outdated = BTreeSet::new();
+        for folder in self.folders.iter().filter(|it| !tracks_its_sources(layers, it)) {
+            for layer in layers {
+                let files = Contents::at(layer, [folder], &|_| false)?.0;
+                if files.iter().any(|it| it.stat.is_blob() && stems.contains(&stem(&it.path))) {
+                    outdated.insert(folder.clone());
+                }
+            }
+        }
+        self.keep_only(|folder| !outdated.contains(folder));
+        Ok(())
+    }
+}
+
+impl Update {
+    /// Leaves only the files that `tree` has.
+    pub fn restrict_to(&mut self, repo: &Repo, tree: &TreeId) -> Result<()> {
+        let entries = repo.entries(tree, &self.stale)?.into_iter();
+        self.stale =
+            entries.filter(|(_, it)| it.mode != Mode::Submodule).map(|(path, _)| path).collect();
+        Ok(())
+    }
+}
+
+/// Whether `folder` in these `layers` is the own folder of a tool that keeps a record of its sources,
+/// as Cargo, mypy, CMake and Python do.
+pub(super) fn tracks_its_sources(layers: &[PathBuf], folder: &RepoPath) -> bool {
+    let has = |name: &&str| fs::find_in(layers, &folder.join(name)).is_some();
+    folder.components().any(|name| name == b"__pycache__")
+        || ["CACHEDIR.TAG", ".rustc_info.json", "CMakeCache.txt"].iter().any(has)
+}
+
+/// Those of `folders` that git would list as untracked in `tree`. They are in these `layers`.
+pub(super) fn not_ignored(
+    repo: &Repo,
+    tree: &TreeId,
+    mut folders: Vec<RepoPath>,
+    layers: &[PathBuf],
+) -> Result<BTreeSet<RepoPath>> {
+    folders.retain(|folder| {
+        let rules = fs::find_in(layers, &folder.join(".gitignore"));
+        !rules.is_some_and(|(file, _)| file.parent().is_some_and(ignores_itself))
+    });
+    let folders: Vec<_> = folders.iter().filter_map(in_tree).collect();
+    let ignored = repo.ignored_folders(tree, &folders)?;
+    Ok(folders.iter().filter(|it| !ignored.contains(it)).map(in_slot).collect())
+}
+
+fn overlap(one: &RepoPath, other: &RepoPath) -> bool {
+    one.is_within(other) || other.is_within(one)
+}

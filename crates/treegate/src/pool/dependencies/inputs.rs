@@ -1,0 +1,122 @@
+//! Which files of a tree bear on what `setup` makes.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::WorktreeSettings;
+use crate::error::Result;
+use crate::git::{Difference, Mode, Repo};
+use crate::ids::TreeId;
+use crate::path::RepoPath;
+use crate::process::Seen;
+use crate::worktree::NODE_LOCK_FILES;
+
+/// The files that `setup_inputs` names, and Node's lock files, count in each case.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Inputs {
+    Named,
+    Seen(Seen),
+    Everything,
+}
+
+impl Inputs {
+    /// All that `setup` has looked at, if that could be seen.
+    pub fn all(seen: Option<Seen>) -> Self {
+        // Through these it can learn of any file.
+        let reads_tree = |path: &RepoPath| {
+            path.as_bytes() == b".git/index" || path.is_within(&RepoPath::new(".git/objects"))
+        };
+        seen.filter(|it| !it.opened.iter().any(reads_tree)).map_or(Self::Everything, Self::Seen)
+    }
+
+    /// For a `setup` whose inputs are named, and which has yet built something from other files, such
+    /// as a C extension. Those count too, with the names in their folders. What it has merely walked
+    /// past does not, since installers search the whole project.
+    pub fn built_from(seen: Option<Seen>, settings: &WorktreeSettings) -> Result<Self> {
+        let Some(Seen { mut opened, mut listed, mut probed }) = seen else {
+            return Ok(Self::Everything);
+        };
+        let is_named = named(settings)?;
+        opened.retain(|path| !is_named(path));
+        let folders: BTreeSet<_> = opened.iter().map(RepoPath::parent).collect();
+        listed.retain(|folder| folders.contains(folder));
+        probed.retain(|path| folders.contains(&path.parent()));
+        Ok(Self::Seen(Seen { opened, listed, probed }))
+    }
+
+    /// Whether `setup` could make something else of the second tree than of the first, of which it
+    /// has `made` these paths.
+    pub fn differ(
+        &self,
+        repo: &Repo,
+        [old, new]: [&TreeId; 2],
+        made: &[&RepoPath],
+        settings: &WorktreeSettings,
+    ) -> Result<bool> {
+        let is_named = named(settings)?;
+        let empty = repo.empty_blob();
+        for difference in repo.diff(Some(old), new)? {
+            let path = &difference.path;
+            // What has come, has gone, or answers otherwise to a look at its kind or its size.
+            let place = match (&difference.old, &difference.new) {
+                (None, _) => Some(repo.outermost_absent(old, path)?),
+                (_, None) => Some(repo.outermost_absent(new, path)?),
+                (Some(old), Some(new)) => {
+                    let is_edit = old.mode == new.mode && old.id != empty && new.id != empty;
+                    (!is_edit || difference.involves(Mode::Submodule)).then(|| path.clone())
+                }
+            };
+            let is_in_the_way =
+                |place: &RepoPath| made.iter().any(|it| it.is_within(place) || place.is_within(it));
+            if is_named(path)
+                || place.as_ref().is_some_and(is_in_the_way)
+                || self.notices(path, place.as_ref())
+                || self.may_be_led_elsewhere(&difference)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The same for two lists of included files, each with its digest.
+    pub fn differ_in_included(
+        &self,
+        lists: [&[(RepoPath, String)]; 2],
+        settings: &WorktreeSettings,
+    ) -> Result<bool> {
+        let is_named = named(settings)?;
+        let [old, new] = lists.map(BTreeSet::from_iter);
+        let mut changed = old.symmetric_difference(&new);
+        Ok(changed.any(|(path, _)| is_named(path) || self.notices(path, Some(path))))
+    }
+
+    /// Whether it would notice another file at `path`, or that `place` has come or gone.
+    fn notices(&self, path: &RepoPath, place: Option<&RepoPath>) -> bool {
+        let Self::Seen(Seen { opened, listed, probed }) = self else {
+            return matches!(self, Self::Everything);
+        };
+        let has_looked_at = |place: &RepoPath| {
+            [opened, listed, probed].iter().any(|paths| place.holds_any(paths))
+                || listed.contains(&place.parent())
+        };
+        path.is_within_any(opened) || place.is_some_and(has_looked_at)
+    }
+
+    /// Nothing tells which links were on the way to a file, and attributes change how it is written.
+    fn may_be_led_elsewhere(&self, difference: &Difference) -> bool {
+        let Self::Seen(seen) = self else { return false };
+        difference.old.as_ref().is_some_and(|it| it.mode == Mode::Symlink)
+            && !seen.opened.is_empty()
+            || difference.path.is_attributes() && difference.path.parent().holds_any(&seen.opened)
+    }
+}
+
+fn named(settings: &WorktreeSettings) -> Result<impl Fn(&RepoPath) -> bool> {
+    let patterns = settings.setup_inputs.matcher()?;
+    let has_setup = settings.setup.is_some();
+    let is_lock_file =
+        |path: &RepoPath| NODE_LOCK_FILES.iter().any(|it| it.as_bytes() == path.name());
+    Ok(move |path: &RepoPath| has_setup && (patterns.matches(path) || is_lock_file(path)))
+}

@@ -1,0 +1,177 @@
+//! Getting a slot ready: sources, dependencies and a build cache, in a layered slot or a plain one.
+
+use super::base::fit_in_a_layer;
+use super::build::in_tree;
+use super::dependencies::Dependencies;
+use super::kept::Kept;
+use super::outside::Outside;
+use super::{Lease, Pool, Preparation, Role};
+use crate::config::Backend;
+use crate::error::{Error, Result};
+use crate::fs;
+use crate::ids::{CommitId, RunId};
+use crate::snapshot::Placed;
+use crate::worktree::assign_port;
+
+/// What a gate's slot starts from, beside what all runs share.
+#[derive(Default)]
+pub(crate) struct Start<'a> {
+    /// The build cache of the run's own earlier gates.
+    pub own: Option<Kept>,
+    /// The builds that its gates may have in `writable` folders.
+    pub outside: Option<&'a Outside>,
+}
+
+impl Pool {
+    /// A slot for `role` that holds `commit`. It is a layered one if it can be.
+    pub fn ready(
+        &self,
+        (role, run): (Role, &RunId),
+        commit: &CommitId,
+        start: &Start<'_>,
+        with: &Preparation<'_>,
+    ) -> Result<(Lease, Placed)> {
+        let repo = &self.site.repo;
+        if self.uses_layers(role, with) && self.fits_in_layers(commit, with)? {
+            let mut lease =
+                self.lease_with_dependencies((Role::Layer, run), commit, start, with)?;
+            if lease.dependencies.as_ref().is_none_or(|it| it.suits(&repo.work_tree)) {
+                let tree = with.visible(repo, &repo.tree_of(commit)?)?;
+                let base = self.base_for(run, &tree, start.own_base(), with)?;
+                lease.lay_over(base, (commit, role), start, with)?;
+                return lease.placed(with).map(|placed| (lease, placed));
+            }
+        }
+        let mut lease = self.lease_with_dependencies((role, run), commit, start, with)?;
+        lease.or_start_over(with, |lease| lease.fill(commit, start, with))?;
+        lease.placed(with).map(|placed| (lease, placed))
+    }
+
+    /// A slot with `commit` and the included files, and with no dependencies and no build cache.
+    /// `is_mounted` says that its command runs under bubblewrap.
+    pub(super) fn bare_slot(
+        &self,
+        run: &RunId,
+        commit: &CommitId,
+        is_mounted: bool,
+        with: &Preparation<'_>,
+    ) -> Result<Lease> {
+        let repo = &self.site.repo;
+        if is_mounted
+            && self.uses_layers(Role::Confined, with)
+            && self.fits_in_layers(commit, with)?
+        {
+            let mut lease = self.lease(Role::Layer, run)?;
+            let mut base =
+                self.base_for(run, &with.visible(repo, &repo.tree_of(commit)?)?, None, with)?;
+            base.stack.drop_cache();
+            return lease
+                .lay_over(base, (commit, Role::Layer), &Start::default(), with)
+                .map(|()| lease);
+        }
+        let mut lease = self.lease(Role::Gate, run)?;
+        lease.or_start_over(with, |lease| lease.fill_bare(commit, with)).map(|()| lease)
+    }
+
+    /// Makes the first checkout for gates now, so that they need not wait for it. With `setup`, making
+    /// the dependencies does that.
+    pub fn check_out_for_gates(&self, run: &RunId, with: &Preparation<'_>) -> Result<()> {
+        let role = if self.uses_layers(Role::Gate, with) { Role::Base } else { Role::Gate };
+        match role {
+            _ if self.has_slot(role) || with.extras.settings.setup.is_some() => Ok(()),
+            Role::Base => self.use_base(run, with).map(drop),
+            _ => self.bare_slot(run, &with.own.commit(&self.site.repo)?, false, with).map(drop),
+        }
+    }
+
+    fn lease_with_dependencies(
+        &self,
+        (role, run): (Role, &RunId),
+        commit: &CommitId,
+        start: &Start<'_>,
+        with: &Preparation<'_>,
+    ) -> Result<Lease> {
+        let lease = || self.lease_for(role, run, start);
+        // A command that asks for the slot's port makes something for that slot alone. Otherwise the
+        // lease comes last, so that `setup` can run in the very same slot.
+        let setup = with.extras.settings.setup.as_ref();
+        let early =
+            setup.filter(|it| it.text().contains("TREEGATE_PORT")).map(|_| lease()).transpose()?;
+        let port = early.as_ref().map(|it| assign_port(&self.site, it.path())).transpose()?;
+        let find = || match self.dependencies(run, commit, port, with) {
+            Err(error @ Error::SetupFailed { .. }) if with.can_do_without_setup => {
+                with.events.warn(format!("the worker starts without its result: {error}"));
+                Ok(None)
+            }
+            result => result,
+        };
+        let mut dependencies = find()?;
+        if let Some(outside) = start.outside
+            && !outside.admit(dependencies.as_ref())?
+        {
+            dependencies.iter().try_for_each(Dependencies::retire)?;
+            dependencies = find()?;
+            outside.admit(dependencies.as_ref())?;
+        }
+        let mut lease = early.map_or_else(lease, Ok)?;
+        lease.dependencies = dependencies;
+        Ok(lease)
+    }
+
+    fn uses_layers(&self, role: Role, with: &Preparation<'_>) -> bool {
+        let is_under_bubblewrap = match role {
+            Role::Gate => with.sandbox.is_some_and(|it| it.is(Backend::Bubblewrap)),
+            _ => role == Role::Confined,
+        };
+        self.settings.layered && is_under_bubblewrap && self.can_layer(with.backends)
+    }
+
+    fn fits_in_layers(&self, commit: &CommitId, with: &Preparation<'_>) -> Result<bool> {
+        let repo = &self.site.repo;
+        Ok(fit_in_a_layer(&repo.diff(Some(&with.own.tree), &repo.tree_of(commit)?)?))
+    }
+}
+
+impl Lease {
+    /// Runs `prepare`. A slot that cannot be cleaned is replaced by a new one, and it runs again.
+    pub(super) fn or_start_over<T>(
+        &mut self,
+        with: &Preparation<'_>,
+        prepare: impl Fn(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let was_used = self.path().symlink_metadata().is_ok();
+        match prepare(self) {
+            Err(error @ (Error::Io { .. } | Error::Worktree { .. })) if was_used => {
+                with.events
+                    .warn(format!("a slot is replaced, because it could not be cleaned: {error}"));
+                self.start_over()?;
+                prepare(self)
+            }
+            result => result,
+        }
+    }
+
+    /// What the slot has beside its tree.
+    fn placed(&self, with: &Preparation<'_>) -> Result<Placed> {
+        let made =
+            self.dependencies.iter().flat_map(|it| it.record.paths.iter().chain(&it.record.builds));
+        let has_setup = with.extras.settings.setup.is_some();
+        let (caches, mut paths): (Vec<_>, Vec<_>) =
+            made.cloned().partition(|it| has_setup && with.extras.is_named_by_keep(it));
+        // A layered slot has none of these in the folder that is captured.
+        if self.base.is_some() {
+            return Ok(Placed { caches, ..Placed::default() });
+        }
+        if let Some(tree) = self.mirror.tree() {
+            paths.extend(with.extras.included_beside(&self.pool.site.repo, tree)?);
+        }
+        paths.extend(self.build.iter().flat_map(|it| &it.folders).filter_map(in_tree));
+        let others = self.mirror.last_scan().others.iter().map(|it| &it.path);
+        paths.extend(others.chain(with.extras.builds()).cloned());
+        let until = match paths.is_empty() {
+            true => fs::Time::default(),
+            false => fs::settle(&self.dir().join("clock"))?,
+        };
+        Ok(Placed { paths, until, caches })
+    }
+}
