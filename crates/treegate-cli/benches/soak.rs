@@ -1,20 +1,28 @@
-//! Races, kills and power cuts, at a size that is too slow for the tests:
+//! Races, kills, power cuts and random days, at a size that is too slow for the tests:
 //! `cargo bench --bench soak [-- NAME...]`. `TREEGATE_SOAK_PATH` names the folder of another
 //! treegate to try.
+//!
+//! For `days`, `TREEGATE_SOAK_RUNS` is how many runs to compare, and `TREEGATE_SOAK_SEED` is the
+//! first day's seed. With `TREEGATE_SOAK_RUNS=1` it plays that day alone, and prints its events.
 
 #![allow(clippy::unwrap_used, dead_code)]
 
+#[path = "../tests/cli/days/mod.rs"]
+mod days;
 #[path = "../tests/cli/fixture.rs"]
 mod fixture;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use days::{Diary, Setting};
 use fixture::{Answer, Project, eventually, signal};
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all: [(&str, fn()); 3] = [("crowd", crowd), ("kills", kills), ("cuts", cuts)];
+    let all: [(&str, fn()); 4] =
+        [("crowd", crowd), ("kills", kills), ("cuts", cuts), ("days", days)];
     for (name, soak) in all {
         if wanted.is_empty() || wanted.iter().any(|it| it == name) {
             soak();
@@ -164,4 +172,75 @@ fn kills() {
     println!(
         "200 kills: {mixed} caught the files half-swapped, and the next command left none so; {landed} rounds ended landed"
     );
+}
+
+/// 2,000 runs on random days, two days at a time. Each verdict must equal that of a fresh clone.
+fn days() {
+    const RUNS_IN_A_DAY: usize = 25;
+    let number = |name, usual| std::env::var(name).map_or(usual, |it| it.parse::<u64>().unwrap());
+    let first_seed = number("TREEGATE_SOAK_SEED", 0);
+    let count = number("TREEGATE_SOAK_RUNS", 2000).div_ceil(RUNS_IN_A_DAY as u64);
+    let program_folder = std::env::var("TREEGATE_SOAK_PATH").ok();
+    let started = Instant::now();
+
+    let next = AtomicU64::new(0);
+    let play_days = || {
+        let mut diaries = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Ordering::SeqCst);
+            if index >= count {
+                return diaries;
+            }
+            let setting = Setting::of(first_seed + index);
+            let Some(diary) = days::play(setting, RUNS_IN_A_DAY, program_folder.as_deref()) else {
+                continue;
+            };
+            let mut progress = format!(
+                "day {} of {count}, seed {}, {}, after {} s: {}",
+                index + 1,
+                setting.seed,
+                kind_of_day(&diary),
+                started.elapsed().as_secs(),
+                counts(&[&diary])
+            );
+            if diary.differences > 0 || count == 1 {
+                progress += &format!("\n{diary}");
+            }
+            println!("{progress}");
+            diaries.push(diary);
+        }
+    };
+    let diaries: Vec<_> = std::thread::scope(|scope| {
+        let threads = [scope.spawn(play_days), scope.spawn(play_days)];
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+
+    let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+    for diary in &diaries {
+        by_kind.entry(kind_of_day(diary)).or_default().push(diary);
+    }
+    for (kind, diaries) in by_kind {
+        println!("  {kind}: {}", counts(&diaries));
+    }
+    let total = counts(&Vec::from_iter(&diaries));
+    println!("{} of {count} days in {} s: {total}", diaries.len(), started.elapsed().as_secs());
+    let faulty = diaries.iter().filter(|it| it.differences > 0);
+    let seeds = Vec::from_iter(faulty.map(|it| it.setting.seed));
+    assert!(seeds.is_empty(), "warm and cold verdicts differ on the days with the seeds {seeds:?}");
+}
+
+fn kind_of_day(diary: &Diary) -> String {
+    format!("{:?} on {:?} slots", diary.setting.toolchain, diary.setting.slots)
+}
+
+fn counts(diaries: &[&Diary]) -> String {
+    let sum = |count: fn(&Diary) -> usize| diaries.iter().map(|it| count(it)).sum::<usize>();
+    format!(
+        "{} runs compared ({} passed, {} failed), {} not compared, {} differences",
+        sum(Diary::runs),
+        sum(|it| it.passes),
+        sum(|it| it.failures),
+        sum(|it| it.uncompared),
+        sum(|it| it.differences)
+    )
 }

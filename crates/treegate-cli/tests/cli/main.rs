@@ -19,6 +19,7 @@ mod config;
 mod confined;
 mod continuing;
 mod crashes;
+mod days;
 mod deciding;
 mod drivers;
 mod early_checks;
