@@ -19,6 +19,7 @@
 
 // They are `pub(crate)` so that the documentation tests of `Passed` can import them.
 pub(crate) mod agent;
+pub(crate) mod beside;
 pub(crate) mod cancel;
 pub(crate) mod candidate;
 pub(crate) mod config;

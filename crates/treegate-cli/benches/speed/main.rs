@@ -7,6 +7,7 @@
 
 #[path = "../../tests/cli/cluster.rs"]
 mod cluster;
+mod edits;
 #[path = "../../tests/cli/fixture.rs"]
 mod fixture;
 mod remote;
@@ -33,7 +34,8 @@ fn main() {
         ("queue", queue),
         ("pipeline", pipeline),
         ("landing", landing),
-        ("rust", rust),
+        ("rust", edits::rust),
+        ("python", edits::python),
         ("layers", layers),
         ("large", large),
     ];
@@ -222,33 +224,6 @@ fn landing() {
         &Project::new(),
         "a gate with 1 GB of output",
         "treegate check --gate 'yes | head -c 1000000000'",
-    );
-}
-
-/// On treegate's own sources.
-fn rust() {
-    let p = Project::empty_in(&std::env::temp_dir());
-    p.sh(&format!("git clone -q '{}/../..' .; rm -f treegate.toml", env!("CARGO_MANIFEST_DIR")));
-    let (edit, gate) = (
-        "echo '// edit' >> crates/treegate/src/truncate.rs",
-        "cargo test --offline -p treegate --lib",
-    );
-    let step = || time(&p, "treegate", &["run", "--gate", gate, "--", "sh", "-c", edit]);
-    println!("  the first step, with a cold build: {:.1} s", step());
-    shell(&p, gate);
-    compare("edit to verdict in a step / by hand in a warm checkout", 3, || {
-        (step(), shell(&p, &format!("{edit}; {gate}")))
-    });
-    step();
-    println!(
-        "  a warm step compiles:{}",
-        p.sh(&format!(
-            "grep Compiling {} | cut -d' ' -f5",
-            p.tg(&["show", "last"]).text("/gates/0/log")
-        ))
-        .lines()
-        .map(|name| format!(" {name}"))
-        .collect::<String>()
     );
 }
 

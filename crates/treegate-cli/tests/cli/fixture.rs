@@ -88,10 +88,10 @@ impl Project {
         Self { _deadline: deadline::Deadline::begin(&home), _dir: dir, tmp, repo, env }
     }
 
-    /// Puts the folders in which the tests find mypy, pytest and tsc at the end of `PATH`.
+    /// Puts the folders in which the tests find mypy, pytest and tsc first on `PATH`.
     pub fn with_cache_tools(mut self) -> Self {
         if let Ok(folders) = std::env::var("TREEGATE_TEST_CACHE_TOOLS") {
-            self.env[1].1 += &format!(":{folders}");
+            self.env[1].1 = format!("{folders}:{}", self.env[1].1);
         }
         self
     }

@@ -109,6 +109,23 @@ fn the_copy_of_the_checkouts_node_modules_is_not_changed_either() {
 }
 
 #[test]
+fn setup_gets_the_checkouts_node_modules_only_if_it_makes_none() {
+    for (line, check) in [
+        ("mkdir -p node_modules; touch node_modules/own", "test ! -e node_modules/users"),
+        ("true", "test -e node_modules/users"),
+        ("cp node_modules/users made", "test -e node_modules/users -a -e made"),
+    ] {
+        for_each_kind(
+            "mkdir node_modules; touch node_modules/users",
+            &(setup(line, "'a'") + &gate(check)),
+            |p| {
+                p.run(&[], "touch c").is("landed");
+            },
+        );
+    }
+}
+
+#[test]
 fn the_caches_inside_dependencies_stay_warm_and_go_with_them() {
     let install = "mkdir -p node_modules/$(cat a)";
     let count = "for cache in node_modules/.cache node_modules/$(cat a)/__pycache__; do
@@ -192,6 +209,16 @@ fn a_link_that_points_elsewhere_is_a_changed_source() {
         p.run(&[], "touch c").is("landed");
         p.run(&[], "ln -sfn bad/part part.c").is("gate_failed");
         p.run(&[], "ln -sfn bad now").is("gate_failed");
+    });
+}
+
+#[test]
+fn cargo_notices_a_link_that_points_elsewhere() {
+    let files = r#"mkdir src; echo 'mod part;' > src/lib.rs; touch good.rs; echo bad > bad.rs; ln -s ../good.rs src/part.rs
+        printf '[package]\nname = "p"\nversion = "1.0.0"\n' > Cargo.toml; cargo generate-lockfile -q --offline"#;
+    for_each_kind(files, &gate("cargo check"), |p| {
+        p.run(&[], "touch c").is("landed");
+        p.run(&[], "ln -sfn ../bad.rs src/part.rs").is("gate_failed");
     });
 }
 

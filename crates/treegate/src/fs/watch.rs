@@ -34,8 +34,7 @@ mod linux {
     const MAX_WATCHERS: usize = 12;
 
     pub(crate) struct Watcher {
-        /// Taken only when it is dropped.
-        fd: Option<OwnedFd>,
+        fd: OwnedFd,
         _permit: Lock,
     }
 
@@ -60,7 +59,7 @@ mod linux {
                 Lock::try_acquire(&permits.join(format!("watch-{number}"))).ok()?
             })?;
             let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            Some(Self { fd: Some(fd), _permit })
+            Some(Self { fd, _permit })
         }
 
         /// `None` once the user's limit of watches is reached.
@@ -68,14 +67,14 @@ mod linux {
             let writes = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE;
             let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
             let only = WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
-            inotify::add_watch(self.fd.as_ref()?, folder, writes | names | only).ok()
+            inotify::add_watch(&self.fd, folder, writes | names | only).ok()
         }
 
         /// What happened since the last call. `None` if some events were dropped.
         pub fn hear(&self) -> Option<Heard> {
             let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
             let (mut events, mut heard) =
-                (inotify::Reader::new(self.fd.as_ref()?, &mut buffer), Heard::default());
+                (inotify::Reader::new(&self.fd, &mut buffer), Heard::default());
             // Where each new name is, and which of them were renamed. One rename is followed, since
             // that is how files are saved; a second could be the other half of an exchange.
             let (mut new, mut renamed, mut under_way) =
@@ -108,13 +107,10 @@ mod linux {
             }
             None
         }
-    }
 
-    impl Drop for Watcher {
-        /// Closing blocks for milliseconds, which several watchers can wait out together.
-        fn drop(&mut self) {
-            let fd = self.fd.take();
-            let _ = std::thread::Builder::new().spawn(move || drop(fd));
+        /// Closing this blocks for milliseconds.
+        pub fn into_descriptor(self) -> Option<OwnedFd> {
+            Some(self.fd)
         }
     }
 }
@@ -133,6 +129,10 @@ impl Watcher {
     }
 
     pub fn hear(&self) -> Option<Heard> {
+        None
+    }
+
+    pub fn into_descriptor(self) -> Option<std::os::fd::OwnedFd> {
         None
     }
 }

@@ -111,7 +111,7 @@ impl Repo {
     }
 
     /// Writes to `to` the `index` with the `differences` made. `file_of` finds each new file, whose
-    /// state is noted so that git need not read it.
+    /// state is noted so that git need not read it. Nothing may write to `index` meanwhile.
     pub fn write_index_with(
         &self,
         index: &Path,
@@ -126,7 +126,7 @@ impl Repo {
         let entries: Vec<_> = differences.iter().map(encode).collect();
         let splices =
             differences.iter().zip(&entries).map(|(it, new)| (it.path.as_bytes(), new.as_deref()));
-        IndexFile::read(index, self.hash)?.unsummed_if_large().write_spliced(to, &splices.collect())
+        IndexFile::map(index, self.hash)?.unsummed_if_large().write_spliced(to, &splices.collect())
     }
 
     fn export(

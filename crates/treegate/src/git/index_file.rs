@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::io::{self, Read, Write};
+use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
@@ -27,7 +28,7 @@ const MODE: usize = 24;
 const ID: usize = 40;
 
 pub(super) struct IndexFile {
-    bytes: Vec<u8>,
+    bytes: Box<dyn Deref<Target = [u8]>>,
     hash: Hash,
     /// Whether what is written from it gets a checksum.
     is_summed: bool,
@@ -56,7 +57,18 @@ impl IndexFile {
     }
 
     pub fn of(bytes: Vec<u8>, hash: Hash) -> Self {
-        Self { bytes, hash, is_summed: true }
+        Self { bytes: Box::new(bytes), hash, is_summed: true }
+    }
+
+    /// As [`read`](Self::read), for a file that nothing writes while this is kept. For a large
+    /// one that takes a fraction of the time.
+    #[allow(unsafe_code, reason = "a mapped file could change under its reader")]
+    pub fn map(path: &Path, hash: Hash) -> Result<Self> {
+        let file = std::fs::File::open(path).at("read", path)?;
+        // SAFETY: the caller sees to it that the file does not change.
+        let bytes =
+            unsafe { memmap2::MmapOptions::new().populate().map(&file) }.at("read", path)?;
+        Ok(Self { bytes: Box::new(bytes), hash, is_summed: true })
     }
 
     /// A large index is then written with zeros for its checksum, as with git's `index.skipHash`.

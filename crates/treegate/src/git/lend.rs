@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::Repo;
+use crate::beside::beside;
 use crate::error::{Context, Result};
 use crate::fs::{self, Dir, FileKind};
 use crate::ids::{CommitId, ObjectId, short_name};
@@ -35,8 +36,15 @@ impl Repo {
             top.descend_creating(&RepoPath::new(folder))?;
         }
         let git_dir = root.join(".git");
-        fs::copy_with_time(index, &git_dir.join("index"))?;
+        let (copied, written) = beside(
+            || fs::copy_with_time(index, &git_dir.join("index")),
+            || self.fill_lent(&git_dir, head, links),
+        );
+        copied.and(written)
+    }
 
+    /// Writes all of a lent repository but its index.
+    fn fill_lent(&self, git_dir: &Path, head: &CommitId, links: &Path) -> Result<()> {
         let common = link_to(&self.common_dir, links)?;
         let mut borrowed = vec![common.join("objects")];
         for folder in self.alternates() {
@@ -54,8 +62,8 @@ impl Repo {
         for (name, content) in files.into_iter().chain(copies) {
             std::fs::write(git_dir.join(name), content).at("write", git_dir.join(name))?;
         }
-        self.link_filter_files(&git_dir, &common);
-        self.copy_refs(&git_dir)
+        self.link_filter_files(git_dir, &common);
+        self.copy_refs(git_dir)
     }
 
     fn copy_refs(&self, git_dir: &Path) -> Result<()> {

@@ -78,6 +78,19 @@ impl Lane {
         Self { checkout_cache: checkout_cache.clone(), ..self }
     }
 
+    /// Makes the next snapshot examine every file: a change that the watcher cannot see must not stay
+    /// hidden from one run to the next. What is known of the files is read meanwhile.
+    pub fn look_afresh(&self) {
+        self.checkout_cache
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .look_afresh(self.site.locks());
+        let cache = self.checkout_cache.clone();
+        let store = self.dir.join("snapshot");
+        let load = move || cache.lock().unwrap_or_else(PoisonError::into_inner).load(&store);
+        let _ = std::thread::Builder::new().spawn(load);
+    }
+
     /// Waits for the lock, then finishes or undoes what its last holder left half-done.
     pub fn lock(&self, events: &dyn Emit) -> Result<Turn<'_>> {
         self.lock_unless(&self.cancel, events)

@@ -17,6 +17,7 @@ use super::base::Base;
 use super::build::in_slot;
 use super::ready::Start;
 use super::{Lease, Pool, Preparation, Role};
+use crate::beside::beside;
 use crate::error::Result;
 use crate::fs::{self, Dir};
 use crate::ids::{CommitId, RunId, TreeId};
@@ -145,10 +146,24 @@ impl Lease {
 
         let installed = dependencies.filter(|it| !it.record.paths.is_empty()).map(|it| it.files());
         let lower = stack.tree_folders(installed);
-        self.mirror.lay_over(&tree, &lower, (&base.dir().join("index"), &base.prepared))?;
+        let site = &self.pool.site;
+        let registration = &self.slot.registration;
+        // This keeps a worker's commit from `git gc`. That of a gate is in its run's ref, or is needed
+        // only for as long as the gate runs.
+        let register = || match role {
+            Role::Confined => repo.register(
+                registration,
+                commit,
+                None,
+                "".as_ref(),
+                &site.scratch(registration.name()),
+            ),
+            _ => Ok(()),
+        };
+        let index = (&*base.dir().join("index"), &base.prepared);
+        let (registered, laid) = beside(register, || self.mirror.lay_over(&tree, &lower, index));
         self.base = Some(base);
-        // The commit of a gate is in its run's ref, or is needed only for as long as the gate runs.
-        if role == Role::Confined { self.register(commit) } else { Ok(()) }
+        registered.and(laid)
     }
 
     /// Shows the slot's `tree` or its `cache` with the layers beneath it, if there are any.

@@ -9,13 +9,14 @@ use super::slots::Slots;
 use super::worker::WorkerKind;
 use super::{Destination, RunSpec, StopListener, reclaim};
 use crate::agent::Agent;
+use crate::beside::beside;
 use crate::cancel::CancelToken;
 use crate::config::{Config, REMOTE};
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::gate::Passes;
 use crate::git::{Author, Head, Hooks, Repo};
-use crate::history::Task;
+use crate::history::{Target, Task};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::plan::{self, Gating};
 use crate::pool::Role;
@@ -275,18 +276,16 @@ fn look_around(
     needs_sandbox: bool,
 ) -> Result<(Head, Option<Sandbox>)> {
     let site = &runtime.site;
-    // A change that the watcher cannot see must not stay hidden from one run to the next.
-    runtime.checkout_cache.lock().unwrap_or_else(PoisonError::into_inner).look_afresh(site.locks());
-    std::thread::scope(|scope| {
-        let sandbox =
-            needs_sandbox.then(|| scope.spawn(|| runtime.sandbox(spec.step.sandbox, config)));
+    runtime.lane(&Target::Files)?.look_afresh();
+    let try_sandbox =
+        || needs_sandbox.then(|| runtime.sandbox(spec.step.sandbox, config)).transpose();
+    let (sandbox, head) = beside(try_sandbox, || {
         reclaim(runtime, config, &spec.step.cancel)?;
         let head = site.repo.head()?;
         site.repo.reload_settings();
-        let sandbox =
-            sandbox.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok((head, sandbox.transpose()?))
-    })
+        Ok::<_, Error>(head)
+    });
+    Ok((head?, sandbox?))
 }
 
 /// What workers, gates and `setup` are told of the run.

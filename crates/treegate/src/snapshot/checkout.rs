@@ -74,6 +74,11 @@ impl CheckoutCache {
         }
     }
 
+    /// Does now what the next snapshot would begin with. It needs no lock.
+    pub fn load(&mut self, store: &Path) {
+        self.manifest = self.manifest.take().or_else(|| Manifest::load(store));
+    }
+
     fn read(&mut self, repo: &Repo, store: &Path, matter: &BTreeSet<RepoPath>) -> Result<Snapshot> {
         let (root, since) = (&repo.work_tree, Time::now());
         let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);

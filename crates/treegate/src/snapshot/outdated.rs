@@ -12,7 +12,7 @@ pub(crate) struct Changed {
     pub differences: Vec<Difference>,
     /// The files that a tool reads with other contents, or under another name, than before.
     pub files: BTreeSet<RepoPath>,
-    /// False if a new link leads to something outside the tree, which cannot be given a new time.
+    /// False if a changed link leads to something outside the tree, which cannot be given a new time.
     pub is_complete: bool,
 }
 
@@ -26,6 +26,16 @@ impl Changed {
         let mut pending = differences.clone();
         for attributes in differences.iter().filter(|it| it.path.is_attributes()) {
             pending.extend(files_at(repo, new, &attributes.path.parent())?);
+        }
+        // Cargo remembers the file that a link has led to, and not the link.
+        for link in differences
+            .iter()
+            .filter(|it| it.old.as_ref().is_some_and(|it| it.mode == Mode::Symlink))
+        {
+            match repo.follow(old, &link.path)? {
+                Some(target) => pending.extend(files_at(repo, new, &target)?),
+                None => is_complete = false,
+            }
         }
         while let Some(Difference { path, new: entry, .. }) = pending.pop() {
             let Some(entry) = entry.filter(|it| it.mode != Mode::Submodule) else { continue };

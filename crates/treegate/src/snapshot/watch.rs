@@ -11,6 +11,7 @@ use super::manifest::Manifest;
 use super::scan::{FolderModes, Scan, scan};
 use crate::error::Result;
 use crate::fs::Watcher;
+use crate::process;
 
 /// With fewer files, a watch costs more than it saves.
 const MIN_FILES: usize = 1000;
@@ -74,5 +75,17 @@ impl Watch {
         }
         self.had_no_link = !found.may_hide_a_link;
         Ok(found)
+    }
+}
+
+impl Drop for Watch {
+    /// The kernel takes milliseconds to remove the watches, for which even the end of this process
+    /// would wait. So it is left to another.
+    fn drop(&mut self) {
+        if let Some(descriptor) = self.watcher.take().and_then(Watcher::into_descriptor) {
+            let mut closer = process::helper("true");
+            closer.stdin(descriptor);
+            let _ = process::detach(closer);
+        }
     }
 }

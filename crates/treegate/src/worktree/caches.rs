@@ -30,8 +30,7 @@ impl WorktreeExtras {
         &self.builds
     }
 
-    /// The checkout's `node_modules` folders that suit a worktree of `tree`. Without `setup` nothing
-    /// would bring them up to date, so the lock files must then be the checkout's.
+    /// The checkout's `node_modules` folders that suit a worktree of `tree`, which has the same lock files.
     pub fn installs_for(
         &self,
         repo: &Repo,
@@ -45,11 +44,12 @@ impl WorktreeExtras {
                 .flat_map(|it| NODE_LOCK_FILES.iter().map(move |name| it.join(name)))
                 .collect();
             let users = self.files.as_ref().map(|it| repo.entries(it, &locks)).transpose()?;
-            if self.settings.setup.is_none() && users != Some(repo.entries(tree, &locks)?) {
-                events.warn(format!(
+            if users != Some(repo.entries(tree, &locks)?) {
+                let warning = format!(
                     "{folder} was not copied, because the lock file differs from the checkout's; \
                      set `setup` under [worktrees] to install it"
-                ));
+                );
+                self.settings.setup.is_none().then(|| events.warn(warning));
             } else if repo.has_folder(tree, &folder.parent())?
                 && !repo.has_anything(tree, folder)?
             {

@@ -102,11 +102,10 @@ impl Setting {
     /// Makes the project, unless this machine lacks something that it needs. `program_folder` holds
     /// another treegate to try.
     pub fn project(&self, program_folder: Option<&str>) -> Option<Project> {
-        let mut p = Project::empty_in(&std::env::temp_dir());
-        let tools = std::env::var("TREEGATE_TEST_CACHE_TOOLS").ok();
-        let usual = p.sh("echo \"$PATH\"");
-        let folders = [program_folder, tools.as_deref(), Some(&usual)];
-        p.set("PATH", &Vec::from_iter(folders.into_iter().flatten()).join(":"));
+        let mut p = Project::empty_in(&std::env::temp_dir()).with_cache_tools();
+        if let Some(folder) = program_folder {
+            p.set("PATH", &format!("{folder}:{}", p.env[1].1));
+        }
         p.sh("git init -q -b main; mkdir $TMP/shared $TMP/out");
 
         let is_installed = |program: &&str| {

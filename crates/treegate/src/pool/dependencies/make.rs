@@ -33,11 +33,26 @@ struct Made {
     packages: Packages,
 }
 
+struct Failed {
+    error: Error,
+    /// True if `setup` had begun to make a `node_modules` folder.
+    has_installed: bool,
+}
+
+/// Whether `setup` finds copies of the checkout's `node_modules`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Installs {
+    Before,
+    None,
+}
+
 impl Recipe<'_> {
     pub(super) fn make(&self, commit: &CommitId, is_users: bool) -> Result<Dependencies> {
         let made = match &self.with.extras.settings.setup {
             Some(command) => stage(self.with.events, Stage::Setup, || {
-                self.store(commit, is_users, |dir| self.set_up(command, commit, is_users, dir))
+                self.store(commit, is_users, |dir| {
+                    self.set_up_with_installs(command, commit, is_users, dir)
+                })
             }),
             None => self.store(commit, is_users, |dir| self.copy_only(dir)),
         };
@@ -130,13 +145,41 @@ impl Recipe<'_> {
         Ok(copied)
     }
 
-    fn set_up(
+    /// `setup` starts from nothing, so that no package is there which it would not install. Only if
+    /// it makes no `node_modules` does it get the checkout's: afterwards, or on a second try if it has
+    /// failed without them.
+    fn set_up_with_installs(
         &self,
         command: &Program,
         commit: &CommitId,
         is_users: bool,
         dir: &Path,
     ) -> Result<Made> {
+        let set_up = |start| self.set_up(command, commit, (is_users, start), dir);
+        // This program would not fail without them, but download some other version of its tool.
+        if self.copied.is_empty() || command.text().split_whitespace().any(|word| word == "npx") {
+            return set_up(Installs::Before)?.map_err(|failed| failed.error);
+        }
+        match set_up(Installs::None)? {
+            Ok(mut made) if !made.paths.iter().any(is_node_modules) => {
+                let files = dir.join(FILES).join("tree");
+                made.paths.extend(self.copy_installs(&files, made.seen_at.as_path())?);
+                Ok(made)
+            }
+            Err(failed) if !failed.has_installed => {
+                set_up(Installs::Before)?.map_err(|it| it.error)
+            }
+            result => result.map_err(|failed| failed.error),
+        }
+    }
+
+    fn set_up(
+        &self,
+        command: &Program,
+        commit: &CommitId,
+        (is_users, installs): (bool, Installs),
+        dir: &Path,
+    ) -> Result<Result<Made, Failed>> {
         let with = self.with;
         let checkout = &self.pool.site.repo.work_tree;
         let sandbox = if is_users { None } else { self.sandbox() };
@@ -149,7 +192,9 @@ impl Recipe<'_> {
         };
         let mut lease = self.pool.bare_slot(self.run, commit, is_mounted, with)?;
         let seen_at = if is_mounted { checkout.clone() } else { lease.path().to_owned() };
-        self.copy_installs(lease.path(), &seen_at)?;
+        if installs == Installs::Before {
+            self.copy_installs(lease.path(), &seen_at)?;
+        }
         lease.lend_for_trace(commit)?;
 
         fs::own_dir(with.logs)?;
@@ -169,11 +214,17 @@ impl Recipe<'_> {
             }
             None => self.run_fenced(&lease, command, (&seen_at, &trace), log),
         });
-        result.map_err(|it| explained(it, sandbox.is_some(), is_mounted.then_some(checkout)))?;
+        if let Err(error) = result {
+            with.cancel.check()?;
+            let has_installed = lease.mirror.others()?.iter().any(|it| is_node_modules(&it.path));
+            let error = explained(error, sandbox.is_some(), is_mounted.then_some(checkout));
+            return fs::remove_all(&dir.join(PACKAGES))
+                .map(|()| Err(Failed { error, has_installed }));
+        }
 
         let paths = self.take_result(&mut lease, &dir.join(FILES).join("tree"))?;
         let inputs = self.inputs(trace.finish(), &paths, is_users)?;
-        Ok(Made { paths, inputs, seen_at: RepoPath::from_path(&seen_at), packages })
+        Ok(Ok(Made { paths, inputs, seen_at: RepoPath::from_path(&seen_at), packages }))
     }
 
     /// What confines `setup` on a step's files. A container has none of this machine's installers, so
@@ -273,6 +324,10 @@ impl Recipe<'_> {
             Inputs::built_from(seen, &extras.settings)
         }
     }
+}
+
+fn is_node_modules(path: &RepoPath) -> bool {
+    path.name() == b"node_modules"
 }
 
 fn move_between(from: &Path, to: &Path, path: &RepoPath) -> Result<()> {
