@@ -50,6 +50,7 @@ pub(crate) mod sandbox;
 pub(crate) mod site;
 pub(crate) mod snapshot;
 pub(crate) mod truncate;
+pub(crate) mod warm;
 pub(crate) mod workspace;
 pub(crate) mod worktree;
 

@@ -138,11 +138,12 @@ impl Dir {
         self.rename(name, to, to_name, RenameFlags::NOREPLACE)
     }
 
-    /// Moves `path`, in a tree that treegate owns, to `place`. A read-only folder cannot be moved,
-    /// so it gets its permissions back.
-    pub fn move_out(&self, path: &RepoPath, place: &Path) -> Result<()> {
+    /// Moves `path`, in a tree that treegate owns, to the same path in the folder `to`. A read-only
+    /// folder cannot be moved, so it gets its permissions back.
+    pub fn move_path(&self, path: &RepoPath, to: &Path) -> Result<()> {
         let Some(folder) = self.descend(&path.parent())? else { return Ok(()) };
         folder.owned_child(path.name())?;
+        let place = Self::open(to)?.descend_creating(&path.parent())?.path_of(path.name());
         std::fs::rename(folder.path_of(path.name()), place).at("move", path.as_path())
     }
 

@@ -51,8 +51,8 @@ impl Judge<'_> {
             return Ok(Some(WithoutChange::FailsAlike));
         }
         let (passes, subject) = (Passes::default(), Subject::unchanged(tip));
-        let judge = Judge { passes: &passes, judging: Judging::Tip, ..self };
-        let on_tip = judge.slot_for(&subject).run_plans(&[plan.alone(gate)], None, &Quiet)?.pop();
+        let judge = Judge { passes: &passes, judging: Judging::Other, ..self };
+        let on_tip = judge.run_plans(&subject, &[plan.alone(gate)], None, &Quiet)?.pop();
         Ok(on_tip.filter(|it| it.status != GateStatus::Skipped).map(|it| compare(failed, &it)))
     }
 

@@ -40,8 +40,8 @@ pub(crate) enum Judging {
     Change,
     /// The run's change, on top of others that are ahead of it in the queue.
     Changes,
-    /// A tree without the run's change.
-    Tip,
+    /// A tree that is not to land: the tip, or one that is tried to find the cause of a failure.
+    Other,
 }
 
 /// A place where the gates of one plan run: this machine, or a cluster.
@@ -77,17 +77,7 @@ impl Subject {
     }
 }
 
-/// The judging of one subject. A slot is leased for each plan, when its first local gate runs.
-pub(crate) struct GateSlot<'a> {
-    judge: &'a Judge<'a>,
-    subject: &'a Subject,
-}
-
 impl<'a> Judge<'a> {
-    pub fn slot_for(&'a self, subject: &'a Subject) -> GateSlot<'a> {
-        GateSlot { judge: self, subject }
-    }
-
     /// What confines the commands that run on this machine.
     pub(super) fn sandbox(&self) -> Result<&'a Sandbox> {
         self.preparation.sandbox.ok_or_else(|| Error::refused("no sandbox was chosen"))
@@ -106,17 +96,12 @@ impl<'a> Judge<'a> {
     fn remote_runner(&self, _: &Subject, _: (&GatePlan, &[bool])) -> Option<Box<dyn Runner>> {
         None
     }
-}
-
-impl<'a> GateSlot<'a> {
-    pub fn events(&self) -> &'a dyn Emit {
-        self.judge.preparation.events
-    }
 
     /// Runs the plans in turn, up to the first failure that blocks unless they keep going. Gates with `paths` are held
     /// against the `changed` files, if there are any. `events` hears of each gate.
     pub fn run_plans(
-        &mut self,
+        &self,
+        subject: &Subject,
         plans: &[GatePlan],
         changed: Option<&[RepoPath]>,
         events: &dyn Emit,
@@ -125,7 +110,7 @@ impl<'a> GateSlot<'a> {
         for plan in plans {
             let reports = match blocked && !plan.keep_going {
                 true => plan.gates().iter().map(|it| plan.skipped(it, EARLIER_FAILURE)).collect(),
-                false => self.run_plan(plan, changed, events)?,
+                false => self.run_plan(subject, plan, changed, events)?,
             };
             blocked |= reports.iter().any(GateReport::blocks);
             plan.gates().iter().zip(reports).for_each(|(gate, it)| combined.add(&gate.name, it));
@@ -135,18 +120,18 @@ impl<'a> GateSlot<'a> {
 
     /// Returns one report for each of the plan's gates.
     fn run_plan(
-        &mut self,
+        &self,
+        subject: &Subject,
         plan: &GatePlan,
         changed: Option<&[RepoPath]>,
         events: &dyn Emit,
     ) -> Result<Vec<GateReport>> {
-        let (judge, touched) = (self.judge, plan.touched_by(changed)?);
-        let repo = &judge.site.repo;
-        let (tree, base) =
-            (repo.tree_of(&self.subject.candidate)?, repo.tree_of(&self.subject.base)?);
-        let plan = &judge.with_named_variables(plan, &tree)?;
+        let touched = plan.touched_by(changed)?;
+        let repo = &self.site.repo;
+        let (tree, base) = (repo.tree_of(&subject.candidate)?, repo.tree_of(&subject.base)?);
+        let plan = &self.with_named_variables(plan, &tree)?;
         let key = plan.key(&[&tree, &base], &touched);
-        if let Some(reports) = (!judge.is_early).then(|| judge.passes.take_early(&key)).flatten() {
+        if let Some(reports) = (!self.is_early).then(|| self.passes.take_early(&key)).flatten() {
             for gate in reports.iter().cloned() {
                 let started = gate
                     .log
@@ -158,31 +143,31 @@ impl<'a> GateSlot<'a> {
                     .for_each(|it| events.emit(it));
             }
             return Ok(reports);
-        } else if let Some(reports) = judge.passes.get(&key) {
+        } else if let Some(reports) = self.passes.get(&key) {
             return Ok(reports);
         }
-        let cache = judge.cache_for(plan, &key)?;
+        let cache = self.cache_for(plan, &key)?;
         let cached = cache.passes()?;
         // A gate that is skipped or cached writes no files, so it runs if one that runs needs it.
         let wanted = touched.iter().zip(&cached).map(|(touched, pass)| *touched && pass.is_none());
         let runs = plan.with_needed(wanted.collect());
 
         let reports = loop {
-            let mut local = Local::new(judge, self.subject, plan);
-            let reports = self.run_gates((plan, &runs), &cached, &mut local, events)?;
+            let mut local = Local::new(self, subject, plan);
+            let reports = self.run_gates(subject, (plan, &runs), &cached, &mut local, events)?;
             if local.finish(&reports)? {
                 break reports;
             }
         };
         // The key does not cover the files that `send` names, which may change before the end.
         let is_reusable = plan.gates().iter().all(|it| it.send.is_empty());
-        if judge.is_early && is_reusable {
-            judge.passes.insert_early(key.clone(), reports.clone());
+        if self.is_early && is_reusable {
+            self.passes.insert_early(key.clone(), reports.clone());
         }
         if !reports.iter().any(GateReport::blocks) {
             cache.store(&reports)?;
             if is_reusable {
-                judge.passes.insert(key, reports.clone());
+                self.passes.insert(key, reports.clone());
             }
         }
         Ok(reports)
@@ -191,14 +176,14 @@ impl<'a> GateSlot<'a> {
     /// Runs those of the plan's gates that `runs` picks. The others are skipped, unless they are `cached`.
     fn run_gates(
         &self,
+        subject: &Subject,
         (plan, runs): (&GatePlan, &[bool]),
         cached: &[Option<GateReport>],
         local: &mut Local<'_>,
         events: &dyn Emit,
     ) -> Result<Vec<GateReport>> {
-        let judge = self.judge;
-        let tree = judge.site.repo.tree_of(&self.subject.candidate)?;
-        let mut remote = judge.remote_runner(self.subject, (plan, runs));
+        let tree = self.site.repo.tree_of(&subject.candidate)?;
+        let mut remote = self.remote_runner(subject, (plan, runs));
         let mut reports = Vec::new();
         for (index, (gate, cached)) in plan.gates().iter().zip(cached).enumerate() {
             let report = if let Some(reason) = reason_to_skip(gate, plan, &reports) {
@@ -213,7 +198,7 @@ impl<'a> GateSlot<'a> {
                     None => return Err(Error::refused("no cluster was chosen")),
                 };
                 let report = runner.run(gate, events)?;
-                judge.note_verdict(gate, plan, &tree, &report).map(|()| report)?
+                self.note_verdict(gate, plan, &tree, &report).map(|()| report)?
             } else {
                 let untouched = || plan.skipped(gate, Some("the change touches none of its paths"));
                 cached.clone().unwrap_or_else(untouched)

@@ -1,4 +1,4 @@
-//! The runner for gates on this machine. Each plan starts in a slot that has been reset.
+//! The runner for gates on this machine. Each plan gets a slot of its own.
 
 use std::time::Duration;
 
@@ -9,9 +9,10 @@ use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind, Stage, stage};
 use crate::fs::Lock;
 use crate::plan::GatePlan;
-use crate::pool::{Lease, Outcome, Outside, Role, SlotState, Start};
+use crate::pool::{Lease, Outcome, Role, SlotState, Start};
 use crate::report::{GateReport, GateStatus};
 use crate::snapshot::Placed;
+use crate::warm::Outside;
 
 /// Runs the local gates of one plan.
 pub(super) struct Local<'a> {
@@ -36,7 +37,7 @@ impl Judge<'_> {
         outside: Option<&Outside>,
     ) -> Result<(Lease, Placed)> {
         let own = match self.judging {
-            Judging::Tip => self.build.for_tip(),
+            Judging::Other => self.build.for_tip(),
             _ => self.build.for_change(&self.site.repo.tree_of(&subject.candidate)?),
         };
         stage(self.preparation.events, Stage::Lease, || {
@@ -109,10 +110,10 @@ impl<'a> Local<'a> {
     fn keep_build(&self, lease: Lease, has_passed: bool) -> Result<()> {
         let Judge { pool, build, judging, run, preparation, is_early, .. } = self.judge;
         let tree = self.judge.site.repo.tree_of(&self.subject.candidate)?;
-        let is_tip = *judging == Judging::Tip && tree == preparation.own.tree;
+        let is_tip = *judging == Judging::Other && tree == preparation.own.tree;
         let has_others = *judging != Judging::Change && !is_tip;
         let awaited_by =
-            (has_passed && !is_early && (is_tip || *judging != Judging::Tip)).then_some(*run);
+            (has_passed && !is_early && (is_tip || *judging != Judging::Other)).then_some(*run);
         let outcome = Outcome { tree, has_passed, has_others };
         let Some(kept) = lease.release_with_build(outcome, awaited_by, preparation)? else {
             return Ok(());
@@ -120,10 +121,10 @@ impl<'a> Local<'a> {
         match judging {
             _ if pool.is_cold() => {}
             Judging::Change | Judging::Changes => build.keep(kept),
-            Judging::Tip if is_tip && has_passed => pool.share(run, kept),
+            Judging::Other if is_tip && has_passed => pool.share(run, kept),
             // A retry is better off with this than with what it has replaced, which is gone.
-            Judging::Tip if is_tip && kept.is_in_plain_slot() => build.keep(kept),
-            Judging::Tip => {}
+            Judging::Other if is_tip && kept.is_in_plain_slot() => build.keep(kept),
+            Judging::Other => {}
         }
         Ok(())
     }

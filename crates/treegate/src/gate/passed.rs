@@ -94,14 +94,14 @@ fn reports_of(
     let subject = judge
         .and_then(|judge| subject_of(&judge.site.repo, tip, judged).transpose())
         .transpose()?;
-    let mut slot = judge.zip(subject.as_ref()).map(|(judge, subject)| judge.slot_for(subject));
     let mut all = Vec::new();
     for change in judged.iter().rev() {
-        let reports = match (&change.captured().gating, &mut slot) {
+        let reports = match (&change.captured().gating, judge.zip(subject.as_ref())) {
             (Gating::Waived(_), _) => Vec::new(),
-            (Gating::Plans(plans), Some(slot)) => {
-                let events: &dyn Emit = if all.is_empty() { slot.events() } else { &Quiet };
-                slot.run_plans(plans, Some(change.paths()), events)?
+            (Gating::Plans(plans), Some((judge, subject))) => {
+                let events: &dyn Emit =
+                    if all.is_empty() { judge.preparation.events } else { &Quiet };
+                judge.run_plans(subject, plans, Some(change.paths()), events)?
             }
             (Gating::Plans(_), None) => return Err(Error::refused("no sandbox was chosen")),
         };
@@ -111,7 +111,6 @@ fn reports_of(
             break;
         }
     }
-    drop(slot);
     Ok((all, subject.map(|subject| subject.base)))
 }
 

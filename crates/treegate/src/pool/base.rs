@@ -9,16 +9,15 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::build::Update;
 use super::slot::{Slot, SlotState};
-use super::stack::{Stack, store};
-use super::value::{Checked, Value};
 use super::{Lease, Pool, Preparation, Role};
 use crate::error::Result;
 use crate::fs::{self, Lock};
 use crate::git::{Difference, Mode};
 use crate::ids::{RunId, TreeId, key_of};
+use crate::path::RepoPath;
 use crate::snapshot::{Mirror, Spare, Writer};
+use crate::warm::{Checked, Stack, Value};
 
 /// An idle base is prepared again when so many files differ from those in its index.
 const MAX_DRIFT: usize = 4000;
@@ -147,11 +146,7 @@ impl Pool {
 
     /// Removes the layers of a base that nobody needs. The caller has its lock.
     fn drop_free_layers(&self, base: &Slot) -> Result<()> {
-        let shared = base.record().map(|it| it.shared.ids()).unwrap_or_default();
-        let mut free = Value::all(&store(&base.dir));
-        free.retain(|dir| {
-            !shared.iter().any(|id| dir.ends_with(id.as_str())) && !Value::is_held(dir)
-        });
+        let free = Stack::free_layers(&base.dir, base.record().map(|it| it.shared).as_ref());
         // A dead worker's files are yet to be saved, which takes the layers beneath them.
         let is_unsaved = |slot: &Slot| {
             let state =
@@ -185,26 +180,17 @@ impl Lease {
         fs::remove_file(&self.slot.record_file())?;
         let is_new = earlier.is_none();
         let mut stack = earlier.unwrap_or_else(|| Stack::empty(self.dir(), tree));
-        let caches = stack.cache_dirs();
-        let mut update = stack.change_build(|build| {
-            let update = Update {
-                not_before: build.newest.next_second(),
-                ..build.move_to(&repo, tree, &caches)?
-            };
-            build.wait_for(&update);
-            Ok(update)
-        })?;
+        stack.build.newest.next_second().arrives();
+        let mut update = stack.move_build_to(&repo, tree)?;
         // The base's own copies of these are older than what the cache may have been built from.
         update.stale.extend(stack.take_sources()?);
-        self.owner.seen_at = Some(crate::path::RepoPath::from_path(&repo.work_tree));
+        self.owner.seen_at = Some(RepoPath::from_path(&repo.work_tree));
         self.bring_to(&with.own.commit(&repo)?, update, &|_| Spare::No, with)?;
         ["cache", "layers", "users"]
             .iter()
             .try_for_each(|old| fs::remove_all(&self.dir().join(old)))?;
-        if is_new && !with.extras.builds().is_empty() {
-            let mut copied = Default::default();
-            stack.add_cache(|dir| self.copy_users_builds(dir, with).map(|it| copied = it))?;
-            stack.build.folders = copied;
+        if is_new {
+            stack.start_cache(|dir| self.copy_users_builds(dir, with))?;
         }
         let record = Record {
             checked: Checked::now(),

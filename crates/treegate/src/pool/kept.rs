@@ -3,6 +3,7 @@
 //! What gates have built is their run's own. It serves other runs only once it is shared, which is
 //! when the gates have passed on the tip itself, or on a change that has then landed.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::base::Base;
@@ -10,6 +11,8 @@ use super::ready::Start;
 use super::{Lease, Pool, Preparation, Role};
 use crate::error::Result;
 use crate::ids::{RunId, TreeId};
+use crate::path::RepoPath;
+use crate::warm::{Build, Saved, find_caches};
 
 /// The build cache that one run of a gate plan has left.
 #[derive(Clone)]
@@ -118,13 +121,21 @@ impl Lease {
                 self.stack_caches(&mut base, with)?;
                 Place::Layers(base.into())
             }
-            (None, Some(build)) => Place::Slot(self.note_caches(build, with)?),
+            (None, Some(build)) => Place::Slot(self.note_caches(build, awaited_by, with)?),
             (None, None) => return Ok(None),
         };
-        if let Some(unsaved) = &mut self.owner.unsaved {
-            unsaved.awaited_by = awaited_by.cloned();
-        }
         Ok(Some(Kept { place, outcome }))
+    }
+
+    /// The build cache that is in the slot's own folder, by paths from there. It is added to `build`.
+    pub(super) fn find_caches(
+        &self,
+        build: &mut Build,
+        with: &Preparation<'_>,
+    ) -> Result<BTreeSet<RepoPath>> {
+        self.remove_included(with)?;
+        let slot = (self.dir(), self.mirror.last_scan());
+        find_caches(&self.pool.site.repo, slot, self.dependencies.as_ref(), with.extras, build)
     }
 }
 
@@ -145,7 +156,10 @@ impl Pool {
             slot.role == Role::Gate
                 && slot.owner().and_then(|it| it.unsaved).is_some_and(|it| it.id == *id)
         };
-        let lease = self.first_idle(self.slots().into_iter().filter(has_it), run)?;
-        lease.map_or(Ok(()), |mut lease| lease.save_caches(id))
+        let Some(mut lease) = self.first_idle(self.slots().into_iter().filter(has_it), run)? else {
+            return Ok(());
+        };
+        let unsaved = lease.owner.unsaved.take_if(|it| it.id == *id);
+        unsaved.map_or(Ok(()), |it| Saved::update(lease.dir(), it.build))
     }
 }

@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::base::Base;
-use super::build::in_slot;
 use super::ready::Start;
 use super::{Lease, Pool, Preparation, Role};
 use crate::beside::beside;
@@ -83,12 +82,7 @@ impl Pool {
         let users = with.visible(repo, &with.own.tree)?;
         let is_far = |tree| Ok::<_, crate::Error>(repo.diff(Some(&shown), tree)?.len() > MAX_DELTA);
         if is_far(&users)? && is_far(wanted)? {
-            let caches = base.stack.cache_dirs();
-            let update = base.stack.change_build(|build| {
-                let update = build.move_to(repo, &users, &caches)?;
-                build.wait_for(&update);
-                Ok(update)
-            })?;
+            let update = base.stack.move_build_to(repo, &users)?;
             base.stack.add_sources(repo, &shown, update)?;
             base.stack.merge_small_layers()?;
             base.share()?;
@@ -118,30 +112,24 @@ impl Lease {
         let mut update = stack.change_build(|build| build.move_to(&repo, &tree, &caches))?;
         let dependencies = self.dependencies.as_ref();
         let has_new_included = stack.change_build(|build| {
-            // The seeds join the cache only below, once what they replace is hidden.
             build.pair_with(&repo, dependencies, &mut update)?;
-            let are_new = build.include(with.extras.key_of_included(&included), &mut update);
+            let are_new = build.include(with.extras.key_of_included(&repo, &tree)?, &mut update);
             // A worker's build is thrown away, and gives no verdict.
             if role == Role::Gate {
                 build.wait_for(&update);
             }
-            build.folders.retain(|folder| !update.seeds.contains(folder));
+            // They join the cache below, once what they replace is hidden.
+            build.keep_only(|folder| !update.seeds.contains(folder));
             Ok(are_new)
         })?;
-        if let Some(dependencies) = dependencies.filter(|_| !update.seeds.is_empty()) {
-            stack.add_cache(|dir| link_folders(&dependencies.builds(), &update.seeds, dir))?;
-            stack.build.folders.append(&mut update.seeds);
+        if let Some(dependencies) = dependencies {
+            stack.plant(dependencies, std::mem::take(&mut update.seeds))?;
         }
         if has_new_included {
             let copy = |root: &Path| with.extras.copy_included(&included, root);
             stack.set_included((!included.is_empty()).then_some(copy))?;
         }
-        if let Some(outside) = start.outside {
-            let sources = stack.source_dirs();
-            update
-                .stale
-                .extend(outside.too_old(&|it| Some(fs::find_in(&sources, &in_slot(it))?.1)));
-        }
+        start.outside.inspect(|outside| outside.add_times_to(&mut update));
         stack.add_sources(&repo, &shown, update)?;
 
         let installed = dependencies.filter(|it| !it.record.paths.is_empty()).map(|it| it.files());
@@ -182,12 +170,7 @@ impl Lease {
         })?;
         let written = self.find_caches(&mut base.stack.build, with)?;
         let upper = Dir::open(self.dir())?;
-        let take = |dir: &Path| {
-            written.iter().try_for_each(|path| {
-                let folder = Dir::open(dir)?.descend_creating(&path.parent())?;
-                upper.move_out(path, &folder.path_of(path.name()))
-            })
-        };
+        let take = |dir: &Path| written.iter().try_for_each(|path| upper.move_path(path, dir));
         if !written.is_empty() {
             base.stack.add_cache(take)?;
         }
@@ -211,17 +194,4 @@ impl Lease {
         }
         worktree::discard(&old, &self.pool.trash())
     }
-}
-
-/// Gives the folder `to` the same files as `from` has in these `folders`.
-fn link_folders(
-    from: &Path,
-    folders: &std::collections::BTreeSet<crate::path::RepoPath>,
-    to: &Path,
-) -> Result<()> {
-    for folder in folders {
-        Dir::open(to)?.descend_creating(folder)?;
-        fs::merge_layers(&[from.join(folder.as_path())], &[], &to.join(folder.as_path()))?;
-    }
-    Ok(())
 }

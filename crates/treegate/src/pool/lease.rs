@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::base::Base;
-use super::build::Build;
-use super::dependencies::Dependencies;
 use super::slot::{Carried, Owner, Role, Slot, SlotState};
 use super::{Pool, Preparation};
 use crate::cancel::CancelToken;
@@ -21,6 +19,7 @@ use crate::path::RepoPath;
 use crate::process::Limits;
 use crate::sandbox::Fence;
 use crate::snapshot::{Mirror, Placed, Spare, Writer};
+use crate::warm::{Build, Dependencies};
 use crate::worktree::{self, Confinement};
 
 /// Dropping it gives the slot back, unless that holds unsaved work: the next command saves it then.
@@ -102,6 +101,14 @@ impl Lease {
     /// Whether the tree that it holds has anything at `path`.
     pub(super) fn tree_has(&self, path: &RepoPath) -> Result<bool> {
         self.mirror.tree().map_or(Ok(false), |tree| self.pool.site.repo.has_anything(tree, path))
+    }
+
+    /// Takes the included files out, so that they get into no cache and no dependencies.
+    pub(super) fn remove_included(&self, with: &Preparation<'_>) -> Result<()> {
+        let Some(tree) = self.mirror.tree() else { return Ok(()) };
+        let top = Dir::open(self.path())?;
+        let included = with.extras.included_beside(&self.pool.site.repo, tree)?;
+        included.iter().try_for_each(|path| top.remove_path(path))
     }
 
     /// Puts back the tree's files, and leaves everything else. What was built from the altered ones

@@ -5,35 +5,27 @@
 //! outlasts a deleted cache. Beside the slots, `setups/` holds the dependencies, and
 //! `conversations/` what agents need in order to resume.
 //!
-//! What a slot shows is made of three things, and each has one rule:
-//!
-//! - The sources are always exactly the candidate's.
-//! - The [`dependencies`] are a value: made from nothing, named by its inputs, and never changed.
-//! - The [`build`] cache belongs to the tree that it was built from, and to its run until that
-//!   has landed; see [`kept`].
+//! A slot shows a tree's sources, its dependencies and a build cache. [`crate::warm`] has the rules for
+//! those, [`ready`] puts them together, and [`kept`] says who may use what gates have built.
 
 mod base;
-mod build;
-mod caches;
 mod cold;
 mod confine;
-mod dependencies;
 mod idle;
 mod kept;
 mod layered;
 mod lease;
-mod outside;
 mod peek;
 mod plain;
 mod preparation;
 mod ready;
+mod recipe;
 mod registry;
 mod seats;
+mod setup;
 mod size;
 mod slot;
-mod stack;
 mod upkeep;
-mod value;
 mod view;
 mod worker;
 
@@ -48,7 +40,6 @@ pub(crate) use confine::{Confined, Ran};
 pub(crate) use idle::IdleMirrors;
 pub(crate) use kept::{Outcome, OwnBuild};
 pub(crate) use lease::Lease;
-pub(crate) use outside::Outside;
 pub(crate) use preparation::{OwnFiles, Preparation};
 pub(crate) use ready::Start;
 pub use registry::{WorktreeEntry, WorktreeRegistry};

@@ -1,16 +1,17 @@
 //! Getting a slot ready: sources, dependencies and a build cache, in a layered slot or a plain one.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use super::base::fit_in_a_layer;
-use super::build::in_tree;
-use super::dependencies::Dependencies;
 use super::kept::Kept;
-use super::outside::Outside;
 use super::{Lease, Pool, Preparation, Role};
 use crate::config::Backend;
 use crate::error::{Error, Result};
 use crate::fs;
-use crate::ids::{CommitId, RunId};
+use crate::ids::{CommitId, RunId, TreeId};
 use crate::snapshot::Placed;
+use crate::warm::{Dependencies, Outside, in_tree};
 use crate::worktree::assign_port;
 
 /// What a gate's slot starts from, beside what all runs share.
@@ -43,8 +44,28 @@ impl Pool {
             }
         }
         let mut lease = self.lease_with_dependencies((role, run), commit, start, with)?;
-        lease.or_start_over(with, |lease| lease.fill(commit, start, with))?;
+        lease.or_start_over(with, |lease| match role {
+            Role::Gate => lease.fill_for_gates(commit, start, with),
+            _ => lease.fill_for_worker(commit, with),
+        })?;
         lease.placed(with).map(|placed| (lease, placed))
+    }
+
+    /// Waits for the turn of `tree` in these `writable` folders. It is `None` if there are none.
+    pub fn enter_outside<'a>(
+        &self,
+        writable: impl Iterator<Item = &'a PathBuf>,
+        tree: &TreeId,
+        with: &Preparation<'_>,
+    ) -> Result<Option<Outside>> {
+        let repo = &self.site.repo;
+        let folders: BTreeSet<_> = writable.map(|it| fs::resolve(it, &repo.work_tree)).collect();
+        if folders.is_empty() {
+            return Ok(None);
+        }
+        self.create()?;
+        Outside::enter(repo, self.top.join("outside"), folders, [tree, &with.own.tree], with.cancel)
+            .map(Some)
     }
 
     /// A slot with `commit` and the included files, and with no dependencies and no build cache.

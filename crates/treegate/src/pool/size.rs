@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Pool;
 use super::slot::{Slot, SlotState};
-use super::value::Value;
 use crate::error::Result;
 use crate::fs::{self, Lock};
+use crate::warm::Value;
 use crate::worktree;
 
 /// At most one part in so many of the time goes to measuring a folder again.
@@ -108,7 +108,7 @@ impl Pool {
             .slots()
             .into_iter()
             .filter_map(|it| item(it.dir.clone(), it.owner_file(), Some(it)));
-        let setups = self.stored_dependencies().into_iter();
+        let setups = self.dependency_store().by_last_use().into_iter();
         let setups = setups.map(|(dir, last_used)| Item { dir, slot: None, last_used });
         let mut items: Vec<_> = slots.chain(setups).collect();
         items.sort_by_key(|item| item.last_used);

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::Pool;
-use super::build::Build;
 use crate::fs::{self, FileKind, Stat};
 use crate::git::{Conflict, Registration};
 use crate::ids::{CommitId, RunId, short_name};
 use crate::path::RepoPath;
 use crate::snapshot::Placed;
+use crate::warm::Build;
 
 /// A gate never gets a slot that a worker has written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,9 +58,6 @@ pub(super) struct Owner {
     /// Stands for what the caches of a plain slot hold for.
     #[serde(default)]
     pub caches_key: String,
-    /// True once a worker's slot has been offered the checkout's own builds.
-    #[serde(default)]
-    pub has_users_builds: bool,
     #[serde(default)]
     pub unsaved: Option<Unsaved>,
     /// The path at which its commands have seen it, if that is not its own. Build caches have that path in them.
@@ -140,7 +137,6 @@ impl Owner {
             state: SlotState::Idle,
             birth: SystemTime::now(),
             caches_key: String::new(),
-            has_users_builds: false,
             unsaved: None,
             seen_at: None,
             lease: None,

@@ -4,7 +4,7 @@ use super::frozen::Frozen;
 use crate::candidate::{Captured, Cause};
 use crate::error::Result;
 use crate::event::Quiet;
-use crate::gate::Subject;
+use crate::gate::{Judge, Judging, Subject};
 use crate::git::Author;
 use crate::history::LandingMark;
 use crate::ids::CommitId;
@@ -30,6 +30,7 @@ pub(super) fn find_clash(
 
     let tip = run.tip(&[], run.cancel())?;
     let Some(judge) = run.judge(&tip, &Quiet, run.cancel())? else { return Ok(None) };
+    let judge = Judge { judging: Judging::Other, ..judge };
     let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
     let changed: Vec<_> = repo.diff(Some(&base), &capture)?.into_iter().map(|it| it.path).collect();
     let passes_on = |onto: &CommitId| -> Result<bool> {
@@ -38,7 +39,7 @@ pub(super) fn find_clash(
         let candidate = repo.commit(&tree, parent, "treegate: candidate", Author::Treegate)?;
         let (subject, plans) =
             (Subject { candidate, base: onto.clone() }, std::slice::from_ref(&plan));
-        let reports = judge.slot_for(&subject).run_plans(plans, Some(&changed), &Quiet)?;
+        let reports = judge.run_plans(&subject, plans, Some(&changed), &Quiet)?;
         Ok(!reports.iter().any(GateReport::blocks))
     };
     // If the user has edited since the last landing, the failure may be theirs.

@@ -4,7 +4,7 @@ use super::Step;
 use super::frozen::NO_IDENTITY;
 use crate::error::{Error, Result, listed};
 use crate::event::Emit;
-use crate::gate::{CommitKind, Draft, Judge, Passes};
+use crate::gate::{CommitKind, Draft, Judge, Judging, Passes};
 use crate::git::{Author, Head, Hooks, RefName};
 use crate::history::{Landing, RunRecord, Target};
 use crate::ids::RunId;
@@ -133,7 +133,7 @@ fn put_to_hooks(
             cluster: None,
             passes,
             is_early: false,
-            judging: crate::gate::Judging::Change,
+            judging: Judging::Change,
             build: &Default::default(),
             run,
             preparation,

@@ -164,11 +164,11 @@ impl Frozen {
         let tip =
             stage(events, Stage::Base, || to.lane.lock_unless(cancel, events)?.tip(&to.target))?;
         let Some(judge) = self.judge(&tip, events, cancel)? else { return Ok(Vec::new()) };
-        let judge = Judge { judging: Judging::Tip, ..judge };
+        let judge = Judge { judging: Judging::Other, ..judge };
         let subject =
             Subject { base: tip.head.commit.clone(), candidate: tip.commit(self.repo())? };
         stage(events, Stage::Gate, || {
-            judge.slot_for(&subject).run_plans(self.gates.gating.plans(), None, events)
+            judge.run_plans(&subject, self.gates.gating.plans(), None, events)
         })
     }
 

@@ -27,7 +27,7 @@ pub(crate) use capture::Placed;
 pub(crate) use checkout::{CheckoutCache, Snapshot, snapshot};
 pub(crate) use inventory::{Contents, Inventory, Tally, copy_over};
 pub(crate) use layer::write_layer;
-pub(crate) use mirror::Mirror;
+pub(crate) use mirror::{LastScan, Mirror};
 pub(crate) use outdated::Changed;
 pub(crate) use peek::NewFiles;
 pub(crate) use scan::Found;

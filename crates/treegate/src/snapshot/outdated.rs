@@ -32,7 +32,7 @@ impl Changed {
             .iter()
             .filter(|it| it.old.as_ref().is_some_and(|it| it.mode == Mode::Symlink))
         {
-            match repo.follow(old, &link.path)? {
+            match repo.follow(old, &link.path).ok().flatten() {
                 Some(target) => pending.extend(files_at(repo, new, &target)?),
                 None => is_complete = false,
             }
@@ -41,7 +41,8 @@ impl Changed {
             let Some(entry) = entry.filter(|it| it.mode != Mode::Submodule) else { continue };
             // A tool takes the time of the file that a link leads to.
             if files.insert(path.clone()) && entry.mode == Mode::Symlink {
-                let targets = repo.follow(new, &path)?.map(|it| files_at(repo, new, &it));
+                let targets =
+                    repo.follow(new, &path).ok().flatten().map(|it| files_at(repo, new, &it));
                 let targets = targets.transpose()?.unwrap_or_default();
                 is_complete &=
                     !targets.is_empty() && !targets.iter().any(|it| it.involves(Mode::Submodule));

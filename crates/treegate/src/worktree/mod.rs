@@ -150,9 +150,10 @@ impl WorktreeExtras {
         self.included_digests.get_or_init(|| self.included.iter().map(digest).collect())
     }
 
-    /// A key for what a slot gets of these included `files`. It is empty if there are none.
-    pub fn key_of_included(&self, files: &[RepoPath]) -> String {
-        if files.is_empty() { String::new() } else { key_of(&(files, self.included_digests())) }
+    /// A key for the included files that a worktree of `tree` gets. It is empty if there are none.
+    pub fn key_of_included(&self, repo: &Repo, tree: &TreeId) -> Result<String> {
+        let files = self.included_beside(repo, tree)?;
+        Ok(if files.is_empty() { String::new() } else { key_of(&(files, self.included_digests())) })
     }
 
     /// Changes whenever something that is supplied from the checkout does.

@@ -4,25 +4,47 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::Origin;
 use crate::config::WorktreeSettings;
 use crate::error::Result;
 use crate::git::{Difference, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
 use crate::process::Seen;
-use crate::worktree::NODE_LOCK_FILES;
+use crate::worktree::{NODE_LOCK_FILES, WorktreeExtras};
 
 /// The files that `setup_inputs` names, and Node's lock files, count in each case.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Inputs {
+pub(crate) enum Inputs {
     Named,
     Seen(Seen),
     Everything,
 }
 
 impl Inputs {
-    /// All that `setup` has looked at, if that could be seen.
-    pub fn all(seen: Option<Seen>) -> Self {
+    /// The inputs of a `setup` that has `made` these paths, and has `seen` those if that could be told.
+    pub fn of(
+        mut seen: Option<Seen>,
+        made: &BTreeSet<RepoPath>,
+        origin: Origin,
+        extras: &WorktreeExtras,
+    ) -> Result<Self> {
+        if let Some(Seen { opened, listed, probed }) = &mut seen {
+            for paths in [opened, listed, probed] {
+                paths.retain(|path| !path.is_within_any(made));
+            }
+        }
+        // A step can change a file that is not named, and must not decide by it what another step gets.
+        if extras.settings.setup_inputs.is_empty() || origin == Origin::Step {
+            Ok(Self::all(seen))
+        } else if made.iter().all(|path| extras.is_named_by_keep(path)) {
+            Ok(Self::Named)
+        } else {
+            Self::built_from(seen, &extras.settings)
+        }
+    }
+
+    fn all(seen: Option<Seen>) -> Self {
         // Through these it can learn of any file.
         let reads_tree = |path: &RepoPath| {
             path.as_bytes() == b".git/index" || path.is_within(&RepoPath::new(".git/objects"))
@@ -33,7 +55,7 @@ impl Inputs {
     /// For a `setup` whose inputs are named, and which has yet built something from other files, such
     /// as a C extension. Those count too, with the names in their folders. What it has merely walked
     /// past does not, since installers search the whole project.
-    pub fn built_from(seen: Option<Seen>, settings: &WorktreeSettings) -> Result<Self> {
+    fn built_from(seen: Option<Seen>, settings: &WorktreeSettings) -> Result<Self> {
         let Some(Seen { mut opened, mut listed, mut probed }) = seen else {
             return Ok(Self::Everything);
         };

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::dependencies::Dependencies;
-use super::{Pool, Preparation};
+use super::{Dependencies, Update};
+use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::fs::{self, FileKind, Lock, Stat, Time};
+use crate::git::Repo;
 use crate::ids::{RunId, TreeId, short_name};
 use crate::path::RepoPath;
 use crate::snapshot::{Changed, cache};
@@ -23,6 +24,8 @@ struct Ledger {
     tree: TreeId,
     /// It is new each time that the folder goes to another tree.
     turn: RunId,
+    /// True if gates of another tree may be there still.
+    is_crowded: bool,
     /// It is `None` before the first gate has its dependencies.
     dependencies: Option<Option<RunId>>,
     /// The earliest time that each source may have, for all that have ever changed.
@@ -36,7 +39,7 @@ struct Ledger {
 
 /// One gate plan's turn in its `writable` folders.
 pub(crate) struct Outside {
-    pool: Pool,
+    ledgers: Ledgers,
     folders: Vec<Turn>,
 }
 
@@ -51,41 +54,11 @@ struct Turn {
     _share: Lock,
 }
 
-impl Pool {
-    /// Waits for the turn of `tree` in these `folders`. It is `None` if there are none.
-    pub fn enter_outside<'a>(
-        &self,
-        folders: impl Iterator<Item = &'a PathBuf>,
-        tree: &TreeId,
-        with: &Preparation<'_>,
-    ) -> Result<Option<Outside>> {
-        let folders: BTreeSet<_> =
-            folders.map(|it| fs::resolve(it, &self.site.repo.work_tree)).collect();
-        if folders.is_empty() {
-            return Ok(None);
-        }
-        self.create()?;
-        fs::own_dir(&self.top.join("outside"))?;
-        let is_taken =
-            |folder: &PathBuf| self.serves_another(folder, tree) && may_hold_a_build(folder);
-        let turns = loop {
-            with.cancel.check()?;
-            let lock = self.lock_ledgers()?;
-            if !folders.iter().any(is_taken) {
-                break folders
-                    .into_iter()
-                    .map(|it| self.take_turn(it, tree, with))
-                    .collect::<Result<Vec<_>>>()?;
-            }
-            drop(lock);
-            std::thread::sleep(Duration::from_millis(50));
-        };
-        turns.iter().flat_map(|turn| turn.times.values()).max().map(|time| time.arrives());
-        Ok(Some(Outside { pool: self.clone(), folders: turns }))
-    }
+/// The folder that holds the ledgers.
+struct Ledgers(PathBuf);
 
-    fn take_turn(&self, folder: PathBuf, tree: &TreeId, with: &Preparation<'_>) -> Result<Turn> {
-        let repo = &self.site.repo;
+impl Ledgers {
+    fn take_turn(&self, repo: &Repo, folder: PathBuf, [tree, users]: [&TreeId; 2]) -> Result<Turn> {
         let is_crowded = self.serves_another(&folder, tree);
         let is_in_use = Lock::is_shared(&self.users_file(&folder));
         let has_build = may_hold_a_build(&folder);
@@ -97,12 +70,13 @@ impl Pool {
             _ => Time::now().next_second(),
         };
         // The user may have built their own files there by hand.
-        for old in [&ledger.tree, &with.own.tree] {
+        for old in [&ledger.tree, users] {
             let mut changed = Changed::between(repo, old, tree)?;
             changed.add_neighbours_of_removed(repo, tree)?;
             ledger.doubtful.append(&mut changed.files);
         }
         ledger.times.extend(ledger.doubtful.iter().map(|path| (path.clone(), since)));
+        ledger.is_crowded = is_crowded;
         if ledger.tree != *tree {
             ledger.tree = tree.clone();
             ledger.turn = RunId::random();
@@ -114,11 +88,11 @@ impl Pool {
 
     fn serves_another(&self, folder: &Path, tree: &TreeId) -> bool {
         Lock::is_shared(&self.users_file(folder))
-            && self.ledger(folder).is_none_or(|it| it.tree != *tree)
+            && self.ledger(folder).is_none_or(|it| it.is_crowded || it.tree != *tree)
     }
 
-    fn lock_ledgers(&self) -> Result<Lock> {
-        Lock::acquire(&self.site.lock_path("outside"))
+    fn lock(&self) -> Result<Lock> {
+        Lock::acquire(&self.0.join("lock"))
     }
 
     fn ledger(&self, folder: &Path) -> Option<Ledger> {
@@ -126,7 +100,7 @@ impl Pool {
     }
 
     fn ledger_file(&self, folder: &Path) -> PathBuf {
-        self.top.join("outside").join(short_name(folder.as_os_str().as_encoded_bytes()))
+        self.0.join(short_name(folder.as_os_str().as_encoded_bytes()))
     }
 
     fn users_file(&self, folder: &Path) -> PathBuf {
@@ -139,6 +113,7 @@ impl Ledger {
         Self {
             tree: tree.clone(),
             turn: RunId::random(),
+            is_crowded: false,
             dependencies: None,
             times: BTreeMap::new(),
             doubtful: BTreeSet::new(),
@@ -148,21 +123,49 @@ impl Ledger {
 }
 
 impl Outside {
-    /// The sources that a slot has to write again. `find` tells what it has at a path.
-    pub(super) fn too_old(&self, find: &dyn Fn(&RepoPath) -> Option<Stat>) -> Vec<RepoPath> {
-        let times = self.folders.iter().flat_map(|turn| &turn.times);
-        let old = times.filter(|(path, time)| find(path).is_some_and(|it| it.modified < **time));
-        old.map(|(path, _)| path.clone()).collect()
+    /// Waits for the turn of the first of the `trees` in these `folders`. The second is the user's own.
+    /// The ledgers are in the folder `store`.
+    pub fn enter(
+        repo: &Repo,
+        store: PathBuf,
+        folders: BTreeSet<PathBuf>,
+        trees: [&TreeId; 2],
+        cancel: &CancelToken,
+    ) -> Result<Self> {
+        fs::own_dir(&store)?;
+        let ledgers = Ledgers(store);
+        let is_taken =
+            |folder: &PathBuf| ledgers.serves_another(folder, trees[0]) && may_hold_a_build(folder);
+        let mut lock = ledgers.lock()?;
+        while folders.iter().any(is_taken) {
+            drop(lock);
+            std::thread::sleep(Duration::from_millis(50));
+            cancel.check()?;
+            lock = ledgers.lock()?;
+        }
+        let turns = folders.into_iter().map(|folder| ledgers.take_turn(repo, folder, trees));
+        let turns = turns.collect::<Result<Vec<_>>>()?;
+        drop(lock);
+        let latest = turns.iter().flat_map(|turn| turn.times.values()).max();
+        latest.map(|time| time.arrives());
+        Ok(Self { ledgers, folders: turns })
+    }
+
+    /// Has a slot write those sources again that are too old for the builds in the folders.
+    pub fn add_times_to(&self, update: &mut Update) {
+        for (path, time) in self.folders.iter().flat_map(|turn| &turn.times) {
+            update.require(path.clone(), *time);
+        }
     }
 
     /// Notes the gates' dependencies. It returns `false` instead if they are older than a build that
     /// was made with others, and so must be made again.
-    pub(super) fn admit(&self, dependencies: Option<&Dependencies>) -> Result<bool> {
+    pub fn admit(&self, dependencies: Option<&Dependencies>) -> Result<bool> {
         let dependencies = dependencies.filter(|it| it.has_files());
         let id = dependencies.map(|it| it.id().clone());
         for turn in &self.folders {
-            let lock = self.pool.lock_ledgers()?;
-            let Some(mut ledger) = self.pool.ledger(&turn.folder) else { continue };
+            let lock = self.ledgers.lock()?;
+            let Some(mut ledger) = self.ledgers.ledger(&turn.folder) else { continue };
             let are_others = ledger.dependencies.as_ref().is_some_and(|known| *known != id);
             if are_others && dependencies.is_some_and(|it| it.record.began < turn.since) {
                 drop(lock);
@@ -170,7 +173,7 @@ impl Outside {
                 return Ok(false);
             }
             ledger.dependencies = Some(id.clone());
-            cache::save(&self.pool.ledger_file(&turn.folder), &ledger)?;
+            cache::save(&self.ledgers.ledger_file(&turn.folder), &ledger)?;
         }
         Ok(true)
     }
@@ -178,19 +181,19 @@ impl Outside {
     /// Ends the turn. It returns `false` if gates of another tree have been in a folder meanwhile, and
     /// that now may hold a build. The verdict is then void.
     pub fn leave(self, has_passed: bool) -> Result<bool> {
-        let _lock = self.pool.lock_ledgers()?;
+        let _lock = self.ledgers.lock()?;
         let mut stands = true;
         for turn in self.folders {
-            let Some(mut ledger) = self.pool.ledger(&turn.folder) else { continue };
+            let Some(mut ledger) = self.ledgers.ledger(&turn.folder) else { continue };
             if turn.is_crowded || ledger.turn != turn.id {
                 stands &= !may_hold_a_build(&turn.folder);
             } else if has_passed {
                 ledger.doubtful.clear();
             }
             drop(turn._share);
-            let is_last = !Lock::is_shared(&self.pool.users_file(&turn.folder));
+            let is_last = !Lock::is_shared(&self.ledgers.users_file(&turn.folder));
             ledger.ended = is_last.then(Time::now);
-            cache::save(&self.pool.ledger_file(&turn.folder), &ledger)?;
+            cache::save(&self.ledgers.ledger_file(&turn.folder), &ledger)?;
         }
         Ok(stands)
     }

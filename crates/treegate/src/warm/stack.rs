@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::build::{Build, Update};
-use super::value::Value;
+use super::{Build, Dependencies, Update, Value};
 use crate::error::Result;
 use crate::fs::{self, Dir, Time};
 use crate::git::Repo;
@@ -22,7 +21,7 @@ use crate::snapshot::{Contents, Tally, write_layer};
 const FEW_NAMES: u64 = 200;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Stack {
+pub(crate) struct Stack {
     pub build: Build,
     /// Each list has the top layer first.
     included: Vec<Layer>,
@@ -45,7 +44,7 @@ struct Layer {
 }
 
 /// Where the base in the folder `base` has its layers.
-pub(super) fn store(base: &Path) -> PathBuf {
+fn store(base: &Path) -> PathBuf {
     base.join("stack")
 }
 
@@ -100,7 +99,7 @@ impl Stack {
     }
 
     /// The layers of the sources, down to the base.
-    pub fn source_dirs(&self) -> Vec<PathBuf> {
+    fn source_dirs(&self) -> Vec<PathBuf> {
         [self.dirs(&self.sources), vec![self.base.clone()]].concat()
     }
 
@@ -122,23 +121,68 @@ impl Stack {
 
     /// Adds the sources of its build's tree that differ from those of the tree that it has `shown`
     /// so far, and those that the `update` names.
-    pub fn add_sources(&mut self, repo: &Repo, shown: &TreeId, mut update: Update) -> Result<()> {
+    pub fn add_sources(&mut self, repo: &Repo, shown: &TreeId, update: Update) -> Result<()> {
         let tree = &self.build.tree;
-        update.restrict_to(repo, tree)?;
-        if shown != tree || !update.stale.is_empty() {
+        let stale = update.stale_in(repo, tree, &self.source_dirs())?;
+        if shown != tree || !stale.is_empty() {
             let write = |dir: &Path| {
-                write_layer(
-                    repo,
-                    &dir.join("tree"),
-                    [shown, tree],
-                    &update.stale,
-                    &dir.join("index"),
-                )
+                write_layer(repo, &dir.join("tree"), [shown, tree], &stale, &dir.join("index"))
             };
             let (layer, _) = self.new_layer(write)?;
             self.sources.insert(0, layer);
         }
         Ok(())
+    }
+
+    /// Makes its build cache the one for `tree`, and waits until that tree's sources may be written.
+    pub fn move_build_to(&mut self, repo: &Repo, tree: &TreeId) -> Result<Update> {
+        let caches = self.cache_dirs();
+        self.change_build(|build| {
+            let update = build.move_to(repo, tree, &caches)?;
+            build.wait_for(&update);
+            Ok(update)
+        })
+    }
+
+    /// Starts these folders of the build cache from the builds of the `dependencies`, whose files they share.
+    pub fn plant(&mut self, dependencies: &Dependencies, seeds: BTreeSet<RepoPath>) -> Result<()> {
+        let link = |dir: &Path| {
+            for seed in &seeds {
+                Dir::open(dir)?.descend_creating(seed)?;
+                let from = dependencies.builds().join(seed.as_path());
+                fs::merge_layers(&[from], &[], &dir.join(seed.as_path()))?;
+            }
+            Ok(())
+        };
+        if !seeds.is_empty() {
+            self.add_cache(link)?;
+        }
+        self.build.of_dependencies.extend(seeds.iter().cloned());
+        self.build.folders.extend(seeds);
+        Ok(())
+    }
+
+    /// Starts the build cache with the folders that `copy` puts in the folder that it is given, and
+    /// lists. They must be older than every source.
+    pub fn start_cache(
+        &mut self,
+        copy: impl FnOnce(&Path) -> Result<BTreeSet<RepoPath>>,
+    ) -> Result<()> {
+        let mut folders = BTreeSet::new();
+        let (layer, _) = self.new_layer(|dir| copy(dir).map(|copied| folders = copied))?;
+        self.caches.extend((!folders.is_empty()).then_some(layer));
+        self.build.folders = folders;
+        Ok(())
+    }
+
+    /// The layers in the folder of a `base` that nobody holds, apart from those of the `shared` stack.
+    pub fn free_layers(base: &Path, shared: Option<&Self>) -> Vec<PathBuf> {
+        let shared = shared.map(Self::ids).unwrap_or_default();
+        let mut free = Value::all(&store(base));
+        free.retain(|dir| {
+            !shared.iter().any(|id| dir.ends_with(id.as_str())) && !Value::is_held(dir)
+        });
+        free
     }
 
     /// Drops the layers of the sources, for when the base itself is brought to its build's tree.

@@ -17,7 +17,7 @@ const CHECK_EVERY: Duration = Duration::from_secs(60 * 60);
 
 /// A hold on one such folder.
 #[derive(Clone)]
-pub(super) struct Value {
+pub(crate) struct Value {
     pub id: RunId,
     pub dir: PathBuf,
     _share: Arc<Lock>,
@@ -25,7 +25,7 @@ pub(super) struct Value {
 
 /// When stored files were last found to be whole.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Checked {
+pub(crate) struct Checked {
     at: SystemTime,
     boot: String,
 }

@@ -3,7 +3,7 @@
 //! Before it serves another tree, every source that differs must be written again, later than all
 //! of the cache by a whole second. The parts of the cache that no such time can put right are dropped.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
@@ -19,7 +19,7 @@ use crate::snapshot::{Changed, Contents};
 
 /// What is known of one build cache.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Build {
+pub(crate) struct Build {
     pub tree: TreeId,
     /// A key for the included files that it was built with.
     included: String,
@@ -36,9 +36,11 @@ pub(super) struct Build {
 
 /// What a slot has to do so that a build cache is right for its new files.
 #[derive(Default)]
-pub(super) struct Update {
+pub(crate) struct Update {
     /// The sources to write again.
     pub stale: BTreeSet<RepoPath>,
+    /// The sources to write again if they are older than these times.
+    times: BTreeMap<RepoPath, Time>,
     /// Nothing may be written before this time.
     pub not_before: Time,
     /// The folders to take from the dependencies' `builds`.
@@ -46,12 +48,12 @@ pub(super) struct Update {
 }
 
 /// The path of a worktree's file from the slot's own folder.
-pub(super) fn in_slot(path: &RepoPath) -> RepoPath {
+pub(crate) fn in_slot(path: &RepoPath) -> RepoPath {
     RepoPath::new("tree").join(path.as_bytes())
 }
 
 /// The reverse of [`in_slot`].
-pub(super) fn in_tree(path: &RepoPath) -> Option<RepoPath> {
+pub(crate) fn in_tree(path: &RepoPath) -> Option<RepoPath> {
     path.as_bytes().strip_prefix(b"tree/").map(RepoPath::new)
 }
 
@@ -122,12 +124,14 @@ impl Build {
         self.of_dependencies.extend(update.seeds.iter().cloned());
         if are_new || !update.seeds.is_empty() {
             // What `setup` has built is a build cache too, of the tree that it ran on.
-            let mut changed = Changed::between(repo, &record.tree, &self.tree)?;
+            let changed = Changed::between(repo, &record.tree, &self.tree)?;
             self.newest = self.newest.max(record.newest);
             if !changed.differences.is_empty() {
                 update.not_before = self.newest.next_second();
             }
-            update.stale.append(&mut changed.files);
+            for path in changed.files {
+                update.require(path, record.newest.next_second());
+            }
         }
         Ok(())
     }
@@ -188,12 +192,26 @@ impl Build {
 }
 
 impl Update {
-    /// Leaves only the files that `tree` has.
-    pub fn restrict_to(&mut self, repo: &Repo, tree: &TreeId) -> Result<()> {
+    /// Has the source at `path` written again, unless it is as new as `time`.
+    pub(super) fn require(&mut self, path: RepoPath, time: Time) {
+        let required = self.times.entry(path).or_default();
+        *required = time.max(*required);
+    }
+
+    /// The files of `tree` that have to be written again, if the sources are now in these `layers`.
+    pub fn stale_in(
+        mut self,
+        repo: &Repo,
+        tree: &TreeId,
+        layers: &[PathBuf],
+    ) -> Result<BTreeSet<RepoPath>> {
+        for (path, time) in self.times {
+            if fs::find_in(layers, &in_slot(&path)).is_some_and(|(_, it)| it.modified < time) {
+                self.stale.insert(path);
+            }
+        }
         let entries = repo.entries(tree, &self.stale)?.into_iter();
-        self.stale =
-            entries.filter(|(_, it)| it.mode != Mode::Submodule).map(|(path, _)| path).collect();
-        Ok(())
+        Ok(entries.filter(|(_, it)| it.mode != Mode::Submodule).map(|(path, _)| path).collect())
     }
 }
 
