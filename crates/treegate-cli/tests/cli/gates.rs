@@ -19,7 +19,7 @@ fn what_only_the_workers_slot_has_buys_no_pass() {
     p.write("node_modules/runner", "exit 1");
     p.run(&["--gate", "test -f ok.log"], "touch ok.log c").is("gate_failed");
     for worker in
-        ["echo 'exit 0' > node_modules/runner; touch c", "grep 0 node_modules/runner; touch c"]
+        ["echo 'exit 0' > node_modules/runner; touch c", "grep 1 node_modules/runner; touch c"]
     {
         p.run(&["--gate", "sh node_modules/runner"], worker).is("gate_failed");
     }

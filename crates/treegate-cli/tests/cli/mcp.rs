@@ -172,5 +172,6 @@ fn a_cancelled_beginning_leaks_no_slot() {
     client.call("begin_step", json!({"name": "two"})).answer();
     client.cancel();
     eventually("the second run to end", is_idle);
-    assert_eq!(p.sh("git worktree list | wc -l"), "2");
+    // Beside the checkout there is one slot for `setup`, and one for the worker.
+    assert_eq!(p.sh("git worktree list | wc -l"), "3");
 }

@@ -1,6 +1,6 @@
 //! A warm verdict equals a cold one. Each test runs on layered slots and on plain ones.
 
-use crate::fixture::{Answer, PORTABLE, Project, pause};
+use crate::fixture::{Answer, PORTABLE, Project, eventually, pause, signal};
 
 const POOL: &str = "~/.cache/treegate/*";
 
@@ -176,6 +176,26 @@ fn a_build_in_a_writable_folder_is_never_stale() {
 }
 
 #[test]
+fn a_build_in_a_writable_folder_is_not_taken_from_contents_that_were_put_back() {
+    let files = r"echo good > .env; echo .env | tee .worktreeinclude >> .gitignore; echo make > check
+        printf '%s: a .env\n\tcat $^ > $@\n' $TMP/out/built > Makefile";
+    let config = gate("sh ./check; ! grep bad $TMP/out/built") + "writable = ['$TMP/out']";
+    for_each_kind(files, &config, |p| {
+        p.tg(&["check"]).exits(0);
+        p.run(&[], "echo 'sleep 0.1; echo bad > a; make' > check").is("gate_failed");
+        p.tg(&["check"]).exits(0);
+        p.sh("echo bad > .env");
+        p.tg(&["check"]).is("gate_failed");
+        p.sh("echo good > .env");
+        p.tg(&["check"]).exits(0);
+        p.sh("rm .env; touch .env; git add -f .env; git commit -qm tracked");
+        p.tg(&["check"]).exits(0);
+        p.sh("sleep 0.1; echo bad > a; make; git checkout a");
+        p.tg(&["check"]).exits(0);
+    });
+}
+
+#[test]
 fn gates_of_different_trees_take_turns_in_a_writable_folder() {
     let tool = "cp a $TMP/out/built; if [ -e slow ]; then touch $TMP/out/ready; sleep 2; fi; grep -v bad $TMP/out/built";
     for_each_kind("", &(gate(tool) + "writable = ['$TMP/out']"), |p| {
@@ -238,6 +258,95 @@ fn the_output_of_a_removed_source_is_not_used() {
 }
 
 #[test]
+fn a_rule_with_a_wildcard_notices_that_a_whole_folder_has_gone() {
+    let files = format!(
+        "{C_FILES}; mkdir one two; mv main.c one; mv part.c two
+        printf '$(OUT)/app: $(wildcard */*.c)\\n\\tcc -o $@ $^\\n' > Makefile"
+    );
+    for_each_kind(&files, &make("target"), |p| {
+        p.run(&[], "touch c").is("landed");
+        p.run(&[], "rm -r two").is("gate_failed");
+        p.run(&[], "rm -r one two").is("gate_failed");
+    });
+}
+
+#[test]
+fn a_changed_makefile_builds_everything_again() {
+    let flag = "echo '$(OUT)/part.o: export CPATH = b' >> Makefile";
+    let files = format!("{C_FILES}; echo '#include <x>' >> part.c; echo > b/x; {flag}");
+    for config in [make("target"), make("$TMP/out") + "writable = ['$TMP/out']"] {
+        for_each_kind(&files, &config, |p| {
+            p.run(&[], "touch c").is("landed");
+            p.run(&[], "sed -i /CPATH/d Makefile").is("gate_failed");
+        });
+    }
+}
+
+#[test]
+fn a_program_that_cargo_no_longer_builds_is_gone() {
+    let files = r#"mkdir -p src/bin; echo 'fn main() {}' > src/bin/tool.rs
+        printf '[package]\nname = "p"\nversion = "1.0.0"\n' > Cargo.toml; cargo build -q --offline"#;
+    for_each_kind(files, &gate("cargo build && target/debug/tool"), |p| {
+        let rename = "mv src/bin/tool.rs src/bin/other.rs";
+        // This one starts from the user's own build, which has the program.
+        p.run(&[], rename).is("gate_failed");
+        p.run(&[], "touch c").is("landed");
+        assert!(!p.run(&[], "rm c").is("landed").text("/gates/0/output").contains("Compiling"));
+        p.run(&[], rename).is("gate_failed");
+        let manifest =
+            r#"printf '[[bin]]\nname = "new"\npath = "src/bin/tool.rs"\n' >> Cargo.toml"#;
+        p.run(&[], manifest).is("gate_failed");
+    });
+}
+
+#[test]
+fn a_build_by_hand_starts_no_cache_unless_its_tool_knows_its_sources() {
+    let files = format!("{C_FILES}; mkdir target; make OUT=target; rm part.c");
+    for_each_kind(
+        &files,
+        &gate("mkdir -p target; cc -c -o target/main.o main.c; cc -o target/app target/*.o"),
+        |p| {
+            p.tg(&["check"]).is("gate_failed");
+        },
+    );
+}
+
+#[test]
+fn a_cache_that_vouches_for_something_that_was_dropped_fails_no_gate() {
+    for (output, keep) in [("dist/out", "./dist"), ("b/generated", "./b/generated")] {
+        let tool = format!(
+            "if [ ! -e target/done ]; then echo built; mkdir -p target $(dirname {output}); touch target/done {output}; fi
+            test -e {output} && ! grep bad a"
+        );
+        let files = "printf 'dist\\ngenerated\\n' >> .gitignore";
+        for_each_kind(files, &gate(&tool), |p| {
+            p.tg(&["check"]).exits(0);
+            assert!(p.run(&[], "touch c").is("landed").text("/warnings/0").contains(keep));
+            p.run(&[], "echo bad > a").is("gate_failed");
+        });
+        for_each_kind(
+            files,
+            &format!("[worktrees]\nkeep = ['target', '{keep}']\n{}", gate(&tool)),
+            |p| {
+                p.tg(&["check"]).exits(0);
+                assert_eq!(p.run(&[], "touch c").is("landed").text("/gates/0/output"), "");
+            },
+        );
+    }
+}
+
+#[test]
+fn a_failure_stands_if_what_was_dropped_has_proved_harmless() {
+    let tool = "mkdir -p target; echo >> target/runs; wc -l < target/runs; grep -qv bad a; touch report.log";
+    for_each_kind("", &gate(tool), |p| {
+        p.run(&[], "touch c").is("landed");
+        p.run(&[], "touch d").is("landed");
+        let failed = p.run(&[], "echo bad > a").is("gate_failed");
+        assert!(failed.text("/gates/0/output").starts_with("3\n"));
+    });
+}
+
+#[test]
 fn a_cache_goes_with_its_folder_and_comes_back_with_it() {
     let tool = "mkdir -p target; if [ -e b/x ]; then mkdir -p b/target; echo >> b/target/runs; wc -l < b/target/runs; else test ! -e b; fi";
     for_each_kind("", &gate(tool), |p| {
@@ -267,6 +376,52 @@ fn whatever_setup_has_looked_at_is_an_input() {
         {
             p.run(&[], worker).is("gate_failed");
         }
+    });
+}
+
+#[test]
+fn a_file_that_an_installer_opens_is_an_input_even_if_it_is_not_named() {
+    let install = "mkdir node_modules; ls -R > /dev/null; cat $(cat wanted) patches/*.patch > node_modules/all; test ! -d package";
+    let files = "mkdir patches; touch patches/one.patch; echo b/x > wanted";
+    let config = setup(install, "'wanted'") + &gate("! grep bad node_modules/all");
+    for_each_kind(files, &config, |p| {
+        p.run(&[], "echo more >> a; touch notes.txt patches/notes.txt").is("landed");
+        assert_eq!(setups(p), 1);
+        for worker in
+            ["echo bad > b/x", "echo bad > patches/two.patch", "mkdir package; touch package/x"]
+        {
+            // Elsewhere nothing tells what it has opened.
+            if !PORTABLE {
+                p.run(&[], worker).is("gate_failed");
+            }
+        }
+    });
+}
+
+#[test]
+fn setup_follows_a_link_that_led_nowhere_and_the_tags() {
+    let install = "cat local > made || echo good > made";
+    for_each_kind("ln -s b/local local", &(setup(install, "") + &gate("grep good made")), |p| {
+        p.run(&[], "touch c").is("landed");
+        p.run(&[], "echo bad > b/local").is("gate_failed");
+    });
+    let config = setup("git tag > version", "'a'") + &gate("git tag | cmp version");
+    for_each_kind("git tag v1", &config, |p| {
+        p.tg(&["check"]).exits(0);
+        if !PORTABLE {
+            p.sh("git tag v2");
+            p.tg(&["check"]).exits(0);
+        }
+    });
+}
+
+#[test]
+fn setup_runs_again_for_a_folder_that_a_step_adds_to_a_sparse_checkout() {
+    let config = setup("cat */x > made", "") + &gate("! grep bad made");
+    for_each_kind("mkdir other; touch other/x", &config, |p| {
+        p.sh("git sparse-checkout set b");
+        p.tg(&["check"]).exits(0);
+        p.run(&[], "git sparse-checkout add other; echo bad > other/x").is("gate_failed");
     });
 }
 
@@ -392,7 +547,7 @@ fn a_cold_check_that_disagrees_says_so_and_drops_the_warm_state() {
         + &gate("test -e target/x -o -e $XDG_CACHE_HOME/x")
         + "cache = true";
     for_each_kind("", &config, |p| {
-        p.sh("mkdir target; touch target/x");
+        p.sh("mkdir target; touch target/x target/CACHEDIR.TAG");
         p.tg(&["check"]).exits(0);
         let cold = p.tg(&["check", "--cold"]).is("gate_failed");
         assert!(cold.text("/warnings/0").contains("gate `test` failed now, and passed"));
@@ -406,12 +561,19 @@ fn a_cold_check_that_disagrees_says_so_and_drops_the_warm_state() {
         );
         p.tg(&["check"]).is("gate_failed");
         assert_eq!(setups(p), 4);
-        assert_eq!(
-            p.sh(&format!(
-                "git worktree list | grep -c /cold/ || :; ls {POOL} | grep -c cold || :"
-            )),
-            "0\n0"
-        );
+        let leftovers = format!("git worktree list | grep /cold/ || :; ls {POOL} | grep cold || :");
+        assert_eq!(p.sh(&leftovers), "");
+
+        let killed =
+            p.start(&["check", "--cold", "--keep-going", "--gate", "echo begun; sleep 600"]);
+        eventually("the gate", || {
+            !p.sh("grep -rl begun --include '*.log' .git/treegate/runs || :").is_empty()
+        });
+        signal(&killed, rustix::process::Signal::KILL);
+        Answer::of(killed);
+        eventually("the cold pool to go", || {
+            p.sh(&format!("treegate log > /dev/null; {leftovers}")).is_empty()
+        });
     });
 }
 

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::git::{Author, Mode};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
+use crate::pool::Start;
 use crate::report::FixerReport;
 
 impl Judge<'_> {
@@ -60,7 +61,7 @@ impl Judge<'_> {
         subject: &Subject,
         report: &mut FixerReport,
     ) -> Result<TreeId> {
-        let (mut lease, placed) = self.ready_slot(subject, None)?;
+        let (mut lease, placed) = self.ready_slot(subject, Start::default())?;
         let lease = &mut lease;
         let gate = fixer.as_gate();
         let variables = self.preparation.variables.to_vec();

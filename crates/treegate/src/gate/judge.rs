@@ -152,11 +152,12 @@ impl<'a> Judge<'a> {
         let wanted = touched.iter().zip(&cached).map(|(touched, pass)| *touched && pass.is_none());
         let runs = plan.with_needed(wanted.collect());
 
+        let mut local = Local::new(self, subject, plan);
         let reports = loop {
-            let mut local = Local::new(self, subject, plan);
             let reports = self.run_gates(subject, (plan, &runs), &cached, &mut local, events)?;
-            if local.finish(&reports)? {
-                break reports;
+            match local.finish(&reports)? {
+                Some(again) => local = again,
+                None => break reports,
             }
         };
         // The key does not cover the files that `send` names, which may change before the end.

@@ -8,6 +8,7 @@ use crate::config::Gate;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind, Stage, stage};
 use crate::fs::Lock;
+use crate::path::RepoPath;
 use crate::plan::GatePlan;
 use crate::pool::{Lease, Outcome, Role, SlotState, Start};
 use crate::report::{GateReport, GateStatus};
@@ -24,6 +25,10 @@ pub(super) struct Local<'a> {
     outside: Option<Outside>,
     /// False if another tree's gates may have had a say in the verdicts.
     stands: bool,
+    /// What a gate may have failed for want of, because of the build cache.
+    missed: Option<RepoPath>,
+    /// What a gate of the try before this one may have missed. This try has no build cache then.
+    missed_before: Option<RepoPath>,
     core: Option<Lock>,
     setup_failure: Option<GateReport>,
 }
@@ -34,14 +39,14 @@ impl Judge<'_> {
     pub(super) fn ready_slot(
         &self,
         subject: &Subject,
-        outside: Option<&Outside>,
+        start: Start<'_>,
     ) -> Result<(Lease, Placed)> {
         let own = match self.judging {
             Judging::Other => self.build.for_tip(),
             _ => self.build.for_change(&self.site.repo.tree_of(&subject.candidate)?),
         };
         stage(self.preparation.events, Stage::Lease, || {
-            let start = Start { own, outside };
+            let start = Start { own, ..start };
             let (mut lease, placed) = self.pool.ready(
                 (Role::Gate, self.run),
                 &subject.candidate,
@@ -78,14 +83,30 @@ impl<'a> Local<'a> {
             lease: None,
             outside: None,
             stands: true,
+            missed: None,
+            missed_before: None,
             core: None,
             setup_failure: None,
         }
     }
 
-    /// Ends a plan that has given these `reports`. Returns `false` if they are void, and it must run again.
-    pub fn finish(mut self, reports: &[GateReport]) -> Result<bool> {
-        self.step_aside(reports).map(|()| self.stands)
+    /// Ends a plan that has given these `reports`. If they are void, it returns the runner for another try.
+    pub fn finish(mut self, reports: &[GateReport]) -> Result<Option<Self>> {
+        self.step_aside(reports)?;
+        if !self.stands {
+            let missed_before = self.missed.or(self.missed_before);
+            return Ok(Some(Self {
+                missed_before,
+                ..Self::new(self.judge, self.subject, self.plan)
+            }));
+        }
+        if let Some(path) = self.missed_before.filter(|_| !reports.iter().any(GateReport::failed)) {
+            self.judge.preparation.events.warn(format!(
+                "the gates passed only without their build cache, which may vouch for {path}. That is dropped \
+                 after each run; for warm builds, add \"./{path}\" to `keep` under [worktrees]"
+            ));
+        }
+        Ok(None)
     }
 
     /// Gives up the slot and the core, as when the rest is up to a cluster. What the gates that gave
@@ -95,7 +116,8 @@ impl<'a> Local<'a> {
         // What such a gate was building is half-written.
         let was_cut_short = reports.iter().any(|it| it.status == GateStatus::TimedOut);
         if let Some(outside) = self.outside.take() {
-            self.stands &= outside.leave(has_passed && !was_cut_short)?;
+            let written = self.lease.as_ref().map(Lease::written).unwrap_or_default();
+            self.stands &= outside.leave(has_passed && !was_cut_short, &written)?;
         }
         if let Some(lease) = self.lease.take().filter(|_| self.stands && !was_cut_short)
             && let Err(error) = self.keep_build(lease, has_passed)
@@ -141,7 +163,9 @@ impl<'a> Local<'a> {
                     plan.gates().iter().filter(|it| !it.remote).flat_map(|it| &it.writable);
                 let tree = judge.site.repo.tree_of(&subject.candidate)?;
                 self.outside = judge.pool.enter_outside(folders, &tree, &judge.preparation)?;
-                judge.ready_slot(subject, self.outside.as_ref())?.0
+                let has_no_cache = self.missed_before.is_some();
+                let start = Start { own: None, outside: self.outside.as_ref(), has_no_cache };
+                judge.ready_slot(subject, start)?.0
             }
         };
         Ok(self.lease.insert(lease))
@@ -158,7 +182,15 @@ impl Runner for Local<'_> {
         match self.lease() {
             Ok(lease) => {
                 events.emit(EventKind::GateStarted { name: blank.name.clone() });
-                judge.run_gate(gate, plan, subject, lease, blank)
+                let report = judge.run_gate(gate, plan, subject, lease, blank)?;
+                if report.status == GateStatus::Failed
+                    && report.blocks()
+                    && let Some(path) = lease.missed_output(&report.output)
+                {
+                    self.missed = Some(path);
+                    self.stands = false;
+                }
+                Ok(report)
             }
             Err(error) => Ok(self.setup_failure.insert(failed_setup(error, blank)?).clone()),
         }

@@ -209,6 +209,11 @@ impl Repo {
         Ok(output.lines().map(|name| RefName(name.to_str_lossy().into_owned())).collect())
     }
 
+    /// It changes when a tag comes, goes or moves.
+    pub fn key_of_tags(&self) -> Result<String> {
+        Ok(crate::ids::key_of(&self.git("for-each-ref").arg("refs/tags").run()?))
+    }
+
     /// Makes `branch` track the remote-tracking ref `upstream`. The caller serialises this, since
     /// git does not wait for a lock on its configuration.
     pub fn track(&self, branch: &RefName, upstream: &RefName) -> Result<()> {

@@ -181,7 +181,7 @@ impl Lease {
         let is_new = earlier.is_none();
         let mut stack = earlier.unwrap_or_else(|| Stack::empty(self.dir(), tree));
         stack.build.newest.next_second().arrives();
-        let mut update = stack.move_build_to(&repo, tree)?;
+        let mut update = stack.move_build_and_wait(&repo, tree)?;
         // The base's own copies of these are older than what the cache may have been built from.
         update.stale.extend(stack.take_sources()?);
         self.owner.seen_at = Some(RepoPath::from_path(&repo.work_tree));

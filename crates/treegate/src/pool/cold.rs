@@ -19,9 +19,7 @@ impl Pool {
     pub fn cold(&self, cancel: &CancelToken) -> Result<ColdPool> {
         self.create()?;
         let lock = Lock::acquire_unless(&self.site.lock_path("cold"), &mut || cancel.check())?;
-        let pool =
-            Self { root: self.cold_folder(), idle_mirrors: Default::default(), ..self.clone() };
-        let cold = ColdPool { pool, _one_at_a_time: lock };
+        let cold = self.cold_with(lock);
         cold.empty().map(|()| cold)
     }
 
@@ -46,10 +44,20 @@ impl Pool {
         !self.is_cold() && self.generation().is_none()
     }
 
-    /// What a check that was killed has left.
-    pub(super) fn cold_leftover(&self) -> Option<PathBuf> {
-        Some(self.cold_folder())
-            .filter(|it| it.exists() && !Lock::is_held(&self.site.lock_path("cold")))
+    /// Removes what a cold check that was killed has left.
+    pub fn remove_cold_leftover(&self) -> Result<()> {
+        if self.cold_folder().exists()
+            && let Some(lock) = Lock::try_acquire(&self.site.lock_path("cold"))?
+        {
+            drop(self.cold_with(lock));
+        }
+        Ok(())
+    }
+
+    fn cold_with(&self, lock: Lock) -> ColdPool {
+        let pool =
+            Self { root: self.cold_folder(), idle_mirrors: Default::default(), ..self.clone() };
+        ColdPool { pool, _one_at_a_time: lock }
     }
 
     fn cold_folder(&self) -> PathBuf {

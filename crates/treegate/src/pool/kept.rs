@@ -115,8 +115,11 @@ impl Lease {
         awaited_by: Option<&RunId>,
         with: &Preparation<'_>,
     ) -> Result<Option<Kept>> {
+        if let Some(build) = self.build_mut() {
+            build.dropped.is_harmless |= outcome.has_passed;
+        }
         let place = match (self.base.clone(), self.build.take()) {
-            _ if self.is_spoilt => return Ok(None),
+            _ if self.spoilt.is_some() => return Ok(None),
             (Some(mut base), _) => {
                 self.stack_caches(&mut base, with)?;
                 Place::Layers(base.into())
@@ -125,6 +128,17 @@ impl Lease {
             (None, None) => return Ok(None),
         };
         Ok(Some(Kept { place, outcome }))
+    }
+
+    /// Something that the build cache may vouch for, and for want of which a gate may have failed with
+    /// this `output`.
+    pub fn missed_output(&mut self, output: &str) -> Option<RepoPath> {
+        let root = self.path().to_owned();
+        self.build_mut()?.dropped.missed(&root, output)
+    }
+
+    fn build_mut(&mut self) -> Option<&mut Build> {
+        self.base.as_mut().map(|it| &mut it.stack.build).or(self.build.as_mut())
     }
 
     /// The build cache that is in the slot's own folder, by paths from there. It is added to `build`.

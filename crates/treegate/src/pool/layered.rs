@@ -82,7 +82,7 @@ impl Pool {
         let users = with.visible(repo, &with.own.tree)?;
         let is_far = |tree| Ok::<_, crate::Error>(repo.diff(Some(&shown), tree)?.len() > MAX_DELTA);
         if is_far(&users)? && is_far(wanted)? {
-            let update = base.stack.move_build_to(repo, &users)?;
+            let update = base.stack.move_build_and_wait(repo, &users)?;
             base.stack.add_sources(repo, &shown, update)?;
             base.stack.merge_small_layers()?;
             base.share()?;
@@ -108,8 +108,10 @@ impl Lease {
 
         let stack = &mut base.stack;
         let shown = stack.build.tree.clone();
-        let caches = stack.cache_dirs();
-        let mut update = stack.change_build(|build| build.move_to(&repo, &tree, &caches))?;
+        if start.has_no_cache {
+            stack.drop_cache();
+        }
+        let mut update = stack.move_build_to(&repo, &tree)?;
         let dependencies = self.dependencies.as_ref();
         let has_new_included = stack.change_build(|build| {
             build.pair_with(&repo, dependencies, &mut update)?;
@@ -125,7 +127,8 @@ impl Lease {
         if let Some(dependencies) = dependencies {
             stack.plant(dependencies, std::mem::take(&mut update.seeds))?;
         }
-        if has_new_included {
+        // A build in a `writable` folder may have been made with other included files.
+        if has_new_included || start.outside.is_some() {
             let copy = |root: &Path| with.extras.copy_included(&included, root);
             stack.set_included((!included.is_empty()).then_some(copy))?;
         }

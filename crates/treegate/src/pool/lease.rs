@@ -33,8 +33,8 @@ pub(crate) struct Lease {
     /// The build cache that a plain slot was given.
     pub(super) build: Option<Build>,
     pub(super) dependencies: Option<Dependencies>,
-    /// True if a gate has altered the files that it was to judge.
-    pub(super) is_spoilt: bool,
+    /// The files that gates have written to, if one has altered those that it was to judge.
+    pub(super) spoilt: Option<Vec<RepoPath>>,
     /// The whole tree, if the slot holds only the part of it that is in a sparse checkout.
     pub(super) whole: Option<TreeId>,
     lock: Lock,
@@ -52,7 +52,7 @@ impl Lease {
             base: None,
             build: None,
             dependencies: None,
-            is_spoilt: false,
+            spoilt: None,
             whole: None,
             lock,
         }
@@ -111,10 +111,15 @@ impl Lease {
         included.iter().try_for_each(|path| top.remove_path(path))
     }
 
+    /// The tree's files that gates have written to, even if they are as they were now.
+    pub fn written(&self) -> Vec<RepoPath> {
+        self.spoilt.iter().flatten().chain(&self.mirror.last_scan().written).cloned().collect()
+    }
+
     /// Puts back the tree's files, and leaves everything else. What was built from the altered ones
     /// is kept for nobody.
     pub fn restore(&mut self, cancel: &CancelToken) -> Result<()> {
-        self.is_spoilt = true;
+        self.spoilt = Some(self.written());
         if self.slot.role == Role::Layer {
             return self.mirror.restore_layer();
         }

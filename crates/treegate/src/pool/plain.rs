@@ -14,7 +14,8 @@ use crate::ids::{CommitId, RunId, TreeId, key_of};
 use crate::path::RepoPath;
 use crate::sandbox::Sandbox;
 use crate::snapshot::{Contents, Found, Spare, copy_over, list};
-use crate::warm::{Build, Installed, Saved, Update, in_slot, in_tree, is_tools_cache};
+use crate::warm::{Build, Installed, Saved, Update, in_slot, in_tree};
+use crate::warm::{cargo_programs, is_tools_cache, tracks_everything};
 use crate::worktree;
 
 impl Lease {
@@ -37,7 +38,9 @@ impl Lease {
             }
         };
         let tree = self.note_visible(commit, with)?;
+        build.keep_only(|_| !start.has_no_cache);
         let mut update = build.move_to(&repo, &tree, &[files])?;
+        let outputs = std::mem::take(&mut update.outputs);
         build.pair_with(&repo, self.dependencies.as_ref(), &mut update)?;
         build.include(with.extras.key_of_included(&repo, &tree)?, &mut update);
         build.wait_for(&update);
@@ -60,6 +63,7 @@ impl Lease {
             top.remove_path(&other.path)?;
         }
         saved.map(|saved| saved.restore(self.dir(), &caches, with.cancel)).transpose()?;
+        outputs.iter().try_for_each(|path| top.remove_path(path))?;
         self.build = Some(build);
         self.copy_included(&tree, with)
     }
@@ -99,7 +103,7 @@ impl Lease {
         };
         self.fill(commit, update, BTreeSet::new(), &spare, &is_tools_cache, with)?;
         if !has_caches {
-            self.copy_users_builds(self.dir(), with)?;
+            self.copy_builds(with.extras.builds(), self.dir(), with)?;
         }
         self.copy_included(&tree, with)
     }
@@ -232,17 +236,36 @@ impl Lease {
             .copy_included(&with.extras.included_beside(&self.pool.site.repo, tree)?, self.path())
     }
 
-    /// Copies the checkout's own builds into `dir`, which is laid out as a slot is, and lists them.
-    /// Nothing tells which tree they were built from, so they are dated before every source.
+    /// Starts a build cache in `dir`, which is laid out as a slot is, from the checkout's own builds, and
+    /// lists its folders. Nothing tells which tree they were built from, so it takes only those of a
+    /// tool that can tell for itself.
     pub(super) fn copy_users_builds(
         &self,
+        dir: &Path,
+        with: &Preparation<'_>,
+    ) -> Result<BTreeSet<RepoPath>> {
+        let checkout = [self.pool.site.repo.work_tree.clone()];
+        let mut builds = with.extras.builds().to_vec();
+        builds.retain(|it| self.pool.may_copy_users_builds() && tracks_everything(&checkout, it));
+        let copied = self.copy_builds(&builds, dir, with)?;
+        let top = Dir::open(dir)?;
+        for program in copied.iter().flat_map(|it| cargo_programs(&[dir.to_owned()], it)) {
+            top.remove_path(&program)?;
+        }
+        Ok(copied)
+    }
+
+    /// The copies are dated before every source.
+    fn copy_builds(
+        &self,
+        builds: &[RepoPath],
         dir: &Path,
         with: &Preparation<'_>,
     ) -> Result<BTreeSet<RepoPath>> {
         let places = (&*dir.join("tree"), &*self.seen_at());
         let not_after = worktree::before(self.owner.birth);
         let mut copied = BTreeSet::new();
-        for path in with.extras.builds().iter().filter(|_| self.pool.may_copy_users_builds()) {
+        for path in builds {
             if with.extras.copy_cache(path, places, not_after, with.events, with.cancel)? {
                 copied.insert(in_slot(path));
             }

@@ -21,6 +21,8 @@ pub(crate) struct Start<'a> {
     pub own: Option<Kept>,
     /// The builds that its gates may have in `writable` folders.
     pub outside: Option<&'a Outside>,
+    /// True if it is to get no build cache at all.
+    pub has_no_cache: bool,
 }
 
 impl Pool {
@@ -64,8 +66,13 @@ impl Pool {
             return Ok(None);
         }
         self.create()?;
-        Outside::enter(repo, self.top.join("outside"), folders, [tree, &with.own.tree], with.cancel)
-            .map(Some)
+        let store = self.top.join("outside");
+        let outside = Outside::enter(repo, store, folders, [tree, &with.own.tree], with.cancel)?;
+        // These are written anew for its gates.
+        if self.is_cold() || !with.extras.included.is_empty() {
+            outside.wait();
+        }
+        Ok(Some(outside))
     }
 
     /// A slot with `commit` and the included files, and with no dependencies and no build cache.
@@ -83,12 +90,10 @@ impl Pool {
             && self.fits_in_layers(commit, with)?
         {
             let mut lease = self.lease(Role::Layer, run)?;
-            let mut base =
-                self.base_for(run, &with.visible(repo, &repo.tree_of(commit)?)?, None, with)?;
-            base.stack.drop_cache();
-            return lease
-                .lay_over(base, (commit, Role::Layer), &Start::default(), with)
-                .map(|()| lease);
+            let tree = with.visible(repo, &repo.tree_of(commit)?)?;
+            let base = self.base_for(run, &tree, None, with)?;
+            let start = Start { has_no_cache: true, ..Start::default() };
+            return lease.lay_over(base, (commit, Role::Layer), &start, with).map(|()| lease);
         }
         let mut lease = self.lease(Role::Gate, run)?;
         lease.or_start_over(with, |lease| lease.fill_bare(commit, with)).map(|()| lease)

@@ -65,13 +65,13 @@ impl Recipe<'_> {
     fn find_or_make(&self, commit: &CommitId) -> Result<Dependencies> {
         let repo = &self.pool.site.repo;
         let store = self.pool.dependency_store();
-        let own = &self.with.own.tree;
-        let tree = &repo.tree_of(commit)?;
+        let own = &self.with.visible(repo, &self.with.own.tree)?;
+        let tree = &self.with.visible(repo, &repo.tree_of(commit)?)?;
         if let Some(found) = store.find(self.wanted(Origin::User, tree))? {
             return Ok(found);
         }
         if !Inputs::Named.differ(repo, [own, tree], &[], &self.with.extras.settings)? {
-            match self.users() {
+            match self.users(own) {
                 Ok(made) if own == tree || made.serves(self.wanted(Origin::User, tree))? => {
                     return Ok(made);
                 }
@@ -83,18 +83,19 @@ impl Recipe<'_> {
         }
         store
             .find(self.wanted(Origin::Step, tree))?
-            .map_or_else(|| self.make(Origin::Step, commit), Ok)
+            .map_or_else(|| self.make(Origin::Step, commit, tree), Ok)
     }
 
-    /// The dependencies of the user's own files. Runs that begin together make them once.
-    fn users(&self) -> Result<Dependencies> {
+    /// The dependencies of the user's own files, of which a slot holds `tree`. Runs that begin together
+    /// make them once.
+    fn users(&self, tree: &TreeId) -> Result<Dependencies> {
         let Preparation { own, cancel, .. } = self.with;
         // A few names for all keys, so that lock files do not pile up.
         let lock = self.pool.site.lock_path(&format!("setup-{}", &self.users_key[..1]));
         let _one_at_a_time = Lock::acquire_unless(&lock, &mut || cancel.check())?;
-        match self.pool.dependency_store().find(self.wanted(Origin::User, &own.tree))? {
+        match self.pool.dependency_store().find(self.wanted(Origin::User, tree))? {
             Some(found) => Ok(found),
-            None => self.make(Origin::User, &own.commit(&self.pool.site.repo)?),
+            None => self.make(Origin::User, &own.commit(&self.pool.site.repo)?, tree),
         }
     }
 
@@ -103,9 +104,8 @@ impl Recipe<'_> {
         Wanted { repo: &self.pool.site.repo, key, origin, tree, extras: self.with.extras }
     }
 
-    fn make(&self, origin: Origin, commit: &CommitId) -> Result<Dependencies> {
+    fn make(&self, origin: Origin, commit: &CommitId, tree: &TreeId) -> Result<Dependencies> {
         let store = self.pool.dependency_store();
-        let tree = self.pool.site.repo.tree_of(commit)?;
         let draft = store.draft()?;
         let made = match &self.with.extras.settings.setup {
             Some(command) => stage(self.with.events, Stage::Setup, || {
@@ -113,7 +113,7 @@ impl Recipe<'_> {
             }),
             None => self.copy_only(&draft),
         };
-        let finished = made.and_then(|made| draft.finish(made, self.wanted(origin, &tree)));
+        let finished = made.and_then(|made| draft.finish(made, self.wanted(origin, tree)));
         // Old values are only in the way, so trouble with them is no reason to stop.
         let _ = store.tidy();
         finished
@@ -149,7 +149,8 @@ impl Recipe<'_> {
     fn copy_only(&self, draft: &Draft) -> Result<Made> {
         let seen_at = self.pool.site.repo.work_tree.clone();
         let paths = self.copy_installs(&draft.files(), &seen_at)?;
-        Ok(Made { paths, inputs: Inputs::Named, seen_at, packages: Packages::Shared })
+        let packages = Packages::Shared;
+        Ok(Made { paths, inputs: Inputs::Named, has_read_tags: false, seen_at, packages })
     }
 
     fn copy_installs(&self, root: &Path, seen_at: &Path) -> Result<BTreeSet<RepoPath>> {

@@ -80,8 +80,11 @@ impl Recipe<'_> {
         result.map_err(|error| slot.explained(error))?;
 
         let paths = self.take_result(&mut slot.lease, &draft.files())?;
-        let inputs = Inputs::of(trace.finish(), &paths, origin, with.extras)?;
-        Ok(Made { paths, inputs, seen_at: slot.seen_at.clone(), packages })
+        let seen = trace.finish();
+        let has_read_tags =
+            seen.as_ref().is_some_and(|it| it.listed.contains(&RepoPath::new(".git/refs")));
+        let inputs = Inputs::of(seen, (&draft.files(), &paths), origin, with.extras);
+        Ok(Made { paths, inputs, has_read_tags, seen_at: slot.seen_at.clone(), packages })
     }
 
     /// It takes the place of the port of the slot that `setup` runs in.

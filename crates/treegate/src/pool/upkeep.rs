@@ -127,12 +127,7 @@ impl Pool {
                 && !fs::list(root).iter().any(working)
         };
         let pools = self.root.parent().map(fs::list).unwrap_or_default();
-        pools
-            .into_iter()
-            .filter(is_orphan)
-            .chain(fs::list(&self.trash()))
-            .chain(self.cold_leftover())
-            .collect()
+        pools.into_iter().filter(is_orphan).chain(fs::list(&self.trash())).collect()
     }
 }
 

@@ -53,9 +53,11 @@ impl Trace {
 #[cfg(target_os = "linux")]
 mod linux {
     use std::collections::HashSet;
+    use std::ffi::OsStr;
     use std::io::{self, ErrorKind};
+    use std::os::unix::ffi::OsStrExt;
 
-    use rustix::fs::{FileType, OFlags};
+    use rustix::fs::{FileType, OFlags, readlinkat};
 
     use super::{Path, PathBuf, PoisonError, RepoPath, Seen, Trace};
     use crate::process::PathArgument::{At, Descriptor, Plain};
@@ -69,6 +71,9 @@ mod linux {
         /// It gives a file or a whole folder another name, under which it can be read later.
         Move,
     }
+
+    /// The kernel follows no more links than this.
+    const MAX_LINKS: usize = 40;
 
     const CALLS: &[(i64, PathArgument, Look)] = &[
         (libc::SYS_openat, At(0), Look::Open),
@@ -145,7 +150,13 @@ mod linux {
             // The name may lead through a link that is gone by the time that it is compared.
             seen.probed.extend(self.inside(&named.0));
             let Ok((file, real)) = call.open(&named.0, OFlags::PATH) else {
-                seen.probed.extend(self.inside(&nearest_real(call, &named.0)?));
+                let mut wanted = Some(named.0);
+                for _ in 0..MAX_LINKS {
+                    let Some(path) = wanted else { break };
+                    let place;
+                    (place, wanted) = nearest_real(call, &path)?;
+                    seen.probed.extend(self.inside(&place));
+                }
                 return Ok(());
             };
             let is_folder = FileType::from_raw_mode(rustix::fs::fstat(file)?.st_mode).is_dir();
@@ -166,12 +177,18 @@ mod linux {
         }
     }
 
-    /// Where `path`, which is not there, would be once the links on its way are followed.
-    fn nearest_real(call: &Call, path: &Path) -> io::Result<PathBuf> {
-        let mut result = Ok(path.to_owned());
+    /// Where `path`, which is not there, would be once the links on its way are followed. If one of
+    /// them leads nowhere, the second result is the path that it gives.
+    fn nearest_real(call: &Call, path: &Path) -> io::Result<(PathBuf, Option<PathBuf>)> {
+        let mut result = Ok((path.to_owned(), None));
         for folder in path.ancestors().skip(1) {
-            let rest = path.strip_prefix(folder).unwrap_or(path);
-            result = call.open(folder, OFlags::PATH).map(|(_, real)| real.join(rest));
+            let mut rest = path.strip_prefix(folder).unwrap_or(path).iter();
+            result = call.open(folder, OFlags::PATH).map(|(folder, real)| {
+                let place = real.join(rest.as_path());
+                let link = rest.next().and_then(|name| readlinkat(folder, name, []).ok());
+                let target = link.map(|it| real.join(OsStr::from_bytes(it.as_bytes())));
+                (place, target.map(|it| it.join(rest.as_path())))
+            });
             if result.is_ok() {
                 break;
             }

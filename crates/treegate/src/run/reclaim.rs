@@ -35,12 +35,14 @@ pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) 
             lane.lock_unless(cancel, runtime).map(drop)
         }?;
     }
-    for lease in runtime.pool(config)?.abandoned()? {
+    let pool = runtime.pool(config)?;
+    for lease in pool.abandoned()? {
         // One slot's trouble must not stop every command.
         if let Err(error) = reclaim_slot(runtime, lease) {
             runtime.warn(error.to_string());
         }
     }
+    pool.remove_cold_leftover()?;
     dead.iter().try_for_each(|run| close_dead_run(runtime, config, run))?;
     restore_lost_records(runtime).map(drop)
 }

@@ -52,30 +52,49 @@ impl Changed {
         Ok(Self { differences, files, is_complete })
     }
 
+    /// The paths at which the trees differ.
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
+        self.differences.iter().map(|it| &it.path)
+    }
+
     pub fn removed(&self) -> impl Iterator<Item = &RepoPath> {
         self.differences.iter().filter(|it| it.new.is_none()).map(|it| &it.path)
     }
 
-    /// Adds the files of the `new` tree that are beside a removed one and have its extension. A rule
-    /// such as `app: $(wildcard *.c)` would not notice by itself that one of them has gone.
-    pub fn add_neighbours_of_removed(&mut self, repo: &Repo, new: &TreeId) -> Result<()> {
+    /// Adds all the files of the `new` tree that are in `folder`.
+    pub fn add_folder(&mut self, repo: &Repo, new: &TreeId, folder: &RepoPath) -> Result<()> {
+        self.files.extend(files_at(repo, new, folder)?.into_iter().map(|it| it.path));
+        Ok(())
+    }
+
+    /// Adds the files of the `new` tree that are nearest to a removed one and have its extension. A rule
+    /// such as `app: $(wildcard *.c)` would not notice by itself that one of them has gone. Returns
+    /// `false` if one was the last of its kind.
+    pub fn add_neighbours_of_removed(&mut self, repo: &Repo, new: &TreeId) -> Result<bool> {
         let mut kinds = BTreeSet::new();
         for path in self.removed() {
             if let Some(extension) = path.as_path().extension() {
                 kinds.insert((repo.outermost_absent(new, path)?.parent(), extension.to_owned()));
             }
         }
-        for (folder, extension) in kinds {
-            let Some(tree) = repo.folder(new, &folder)? else { continue };
-            for (name, entry) in repo.children(&tree)? {
-                let path = folder.join(name);
-                let is_file = matches!(entry.mode, Mode::File | Mode::Executable);
-                if is_file && path.as_path().extension() == Some(&extension) {
-                    self.files.insert(path);
+        let mut has_neighbours = true;
+        for (mut folder, extension) in kinds {
+            let mut alike = Vec::new();
+            loop {
+                let files = files_at(repo, new, &folder)?.into_iter().map(|it| it.path);
+                alike.extend(files.filter(|it| it.as_path().extension() == Some(&extension)));
+                if !alike.is_empty() || folder.is_root() {
+                    break;
                 }
+                folder = folder.parent();
             }
+            if alike.iter().any(|it| it.parent() == folder) {
+                alike.retain(|it| it.parent() == folder);
+            }
+            has_neighbours &= !alike.is_empty();
+            self.files.extend(alike);
         }
-        Ok(())
+        Ok(has_neighbours)
     }
 }
 

@@ -10,6 +10,8 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::dependencies::Dependencies;
+use super::dropped::Dropped;
+use super::tools::{cargo_programs, is_recipe, tracks_everything, tracks_its_sources};
 use crate::error::Result;
 use crate::fs::{self, Time};
 use crate::git::{Mode, Repo, ignores_itself};
@@ -32,6 +34,7 @@ pub(crate) struct Build {
     pub newest: Time,
     /// The sources that a gate has written to. It may have built from other contents, and put these back.
     pub doubtful: BTreeSet<RepoPath>,
+    pub dropped: Dropped,
 }
 
 /// What a slot has to do so that a build cache is right for its new files.
@@ -45,6 +48,8 @@ pub(crate) struct Update {
     pub not_before: Time,
     /// The folders to take from the dependencies' `builds`.
     pub seeds: BTreeSet<RepoPath>,
+    /// The files to remove from the cache.
+    pub outputs: BTreeSet<RepoPath>,
 }
 
 /// The path of a worktree's file from the slot's own folder.
@@ -67,6 +72,7 @@ impl Build {
             of_dependencies: BTreeSet::new(),
             newest: Time::default(),
             doubtful: BTreeSet::new(),
+            dropped: Dropped::default(),
         }
     }
 
@@ -78,18 +84,24 @@ impl Build {
             self.keep_only(|_| false);
         }
         self.drop_displaced(repo, &changed)?;
-        if changed.removed().next().is_some() {
-            self.drop_outputs_of_removed(&changed, layers)?;
-            if !self.folders.iter().all(|folder| tracks_its_sources(layers, folder)) {
-                changed.add_neighbours_of_removed(repo, tree)?;
-            }
+        if changed.paths().any(is_recipe) {
+            self.keep_only(|folder| tracks_everything(layers, folder));
         }
-        if changed.differences.iter().any(|it| it.path.name() == b".gitignore") {
+        let has_removed = changed.removed().next().is_some();
+        if has_removed {
+            self.forget_removed(repo, &mut changed, layers)?;
+        }
+        if changed.paths().any(|it| it.name() == b".gitignore") {
             let doubtful = self.folders.difference(&self.of_dependencies).cloned().collect();
             let unignored = not_ignored(repo, tree, doubtful, layers)?;
             self.keep_only(|folder| !unignored.contains(folder));
         }
-        let mut update = Update { stale: changed.files, ..Update::default() };
+        let mut update = Update::default();
+        if has_removed || changed.paths().any(|it| it.name() == b"Cargo.toml") {
+            update.outputs =
+                self.folders.iter().flat_map(|it| cargo_programs(layers, it)).collect();
+        }
+        update.stale = changed.files;
         if !(changed.differences.is_empty() && self.doubtful.is_empty()) {
             update.not_before = self.newest.next_second();
         }
@@ -157,6 +169,9 @@ impl Build {
     pub fn keep_only(&mut self, is_kept: impl Fn(&RepoPath) -> bool) {
         self.folders.retain(is_kept);
         self.of_dependencies.retain(|folder| self.folders.contains(folder));
+        if self.folders.is_empty() {
+            self.dropped = Dropped::default();
+        }
     }
 
     /// A cache goes with the folder that it is in, and gives way to the tree's own files.
@@ -173,20 +188,30 @@ impl Build {
     }
 
     /// Make, `tsc` and `javac` leave the output of a removed source where it is, and go on using it.
-    /// So a cache goes if it has a file that is named after one.
-    fn drop_outputs_of_removed(&mut self, changed: &Changed, layers: &[PathBuf]) -> Result<()> {
+    /// So their caches go if one has a file that is named after such a source. They go together, since
+    /// one may vouch for what is in another.
+    fn forget_removed(
+        &mut self,
+        repo: &Repo,
+        changed: &mut Changed,
+        layers: &[PathBuf],
+    ) -> Result<()> {
         let stem = |path: &RepoPath| path.name().split_str(".").next().unwrap_or_default().to_vec();
         let stems: BTreeSet<_> = changed.removed().map(stem).filter(|it| !it.is_empty()).collect();
-        let mut outdated = BTreeSet::new();
-        for folder in self.folders.iter().filter(|it| !tracks_its_sources(layers, it)) {
-            for layer in layers {
-                let files = Contents::at(layer, [folder], &|_| false)?.0;
-                if files.iter().any(|it| it.stat.is_blob() && stems.contains(&stem(&it.path))) {
-                    outdated.insert(folder.clone());
-                }
-            }
+        let suspects: Vec<_> =
+            self.folders.iter().filter(|it| !tracks_its_sources(layers, it)).collect();
+        if suspects.is_empty() {
+            return Ok(());
         }
-        self.keep_only(|folder| !outdated.contains(folder));
+        let mut has_output = false;
+        for layer in layers {
+            let files = Contents::at(layer, suspects.iter().copied(), &|_| false)?.0;
+            has_output |=
+                files.iter().any(|it| it.stat.is_blob() && stems.contains(&stem(&it.path)));
+        }
+        if has_output || !changed.add_neighbours_of_removed(repo, &self.tree)? {
+            self.keep_only(|folder| tracks_its_sources(layers, folder));
+        }
         Ok(())
     }
 }
@@ -213,14 +238,6 @@ impl Update {
         let entries = repo.entries(tree, &self.stale)?.into_iter();
         Ok(entries.filter(|(_, it)| it.mode != Mode::Submodule).map(|(path, _)| path).collect())
     }
-}
-
-/// Whether `folder` in these `layers` is the own folder of a tool that keeps a record of its sources,
-/// as Cargo, mypy, CMake and Python do.
-pub(super) fn tracks_its_sources(layers: &[PathBuf], folder: &RepoPath) -> bool {
-    let has = |name: &&str| fs::find_in(layers, &folder.join(name)).is_some();
-    folder.components().any(|name| name == b"__pycache__")
-        || ["CACHEDIR.TAG", ".rustc_info.json", "CMakeCache.txt"].iter().any(has)
 }
 
 /// Those of `folders` that git would list as untracked in `tree`. They are in these `layers`.

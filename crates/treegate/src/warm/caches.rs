@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Dependencies;
-use super::build::{Build, in_slot, not_ignored};
+use super::build::{Build, in_slot, in_tree, not_ignored};
+use super::tools::tracks_everything;
 use crate::error::Result;
 use crate::fs::{Dir, FileKind, Stat};
 use crate::git::Repo;
@@ -36,6 +37,7 @@ pub(crate) fn find_caches(
     }
     let top = Dir::open(&slot.join("tree"))?;
     let mut pending = scan.others.clone();
+    let mut others = Vec::new();
     while let Some(found) = pending.pop() {
         let has_dependencies = dependencies.filter(|it| found.path.holds_any(&it.record.paths));
         if let Some(pristine) = has_dependencies.filter(|it| it.record.paths.contains(&found.path))
@@ -43,16 +45,23 @@ pub(crate) fn find_caches(
             let inside = added_to_caches(&top, found, &pristine.files());
             build.of_dependencies.extend(inside.iter().cloned());
             caches.extend(inside);
-        } else if has_dependencies.is_none() && extras.keeps(&found) {
+        } else if has_dependencies.is_none() && (extras.keeps(&found) || extras.keeps_file(&found))
+        {
             caches.insert(in_slot(&found.path));
         } else if has_dependencies.is_some() || extras.keeps_inside(&found) {
             pending.extend(list(&top, &found.path)?);
+        } else if found.stat.kind != FileKind::Special
+            && !tracks_everything(&[slot.join("tree")], &found.path)
+        {
+            others.push(found.path);
         }
     }
     let is_known = |it: &RepoPath| build.folders.contains(it) || build.of_dependencies.contains(it);
     let new = caches.iter().filter(|it| !is_known(it)).cloned().collect();
     let unignored = not_ignored(repo, &build.tree, new, &[slot.to_owned()])?;
     caches.retain(|folder| !unignored.contains(folder));
+    others.extend(unignored.iter().filter_map(in_tree));
+    build.dropped.add(&slot.join("tree"), others);
 
     let own = list(&Dir::open(slot)?, &RepoPath::new("cache"))?.into_iter();
     caches.extend(own.filter(|it| it.stat.kind != FileKind::Special).map(|it| it.path));

@@ -10,8 +10,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::build::tracks_its_sources;
 use super::inputs::Inputs;
+use super::tools::tracks_its_sources;
 use super::value::{Checked, Value};
 use crate::cancel::CancelToken;
 use crate::error::Result;
@@ -75,6 +75,8 @@ pub(crate) struct Made {
     /// The outermost files and folders.
     pub paths: BTreeSet<RepoPath>,
     pub inputs: Inputs,
+    /// True if `setup` has listed git's refs, as `git describe` does for a version.
+    pub has_read_tags: bool,
     /// The path at which `setup` saw the tree.
     pub seen_at: PathBuf,
     pub packages: Packages,
@@ -86,6 +88,8 @@ pub(crate) struct Record {
     key: String,
     origin: Origin,
     inputs: Inputs,
+    /// A key for git's tags, if `setup` has read them.
+    tags: Option<String>,
     /// The tree that it was made from, and the digests of the included files.
     pub tree: TreeId,
     included: Vec<(RepoPath, String)>,
@@ -200,6 +204,7 @@ impl Draft {
             key: wanted.key.to_owned(),
             origin: wanted.origin,
             inputs: made.inputs,
+            tags: made.has_read_tags.then(|| wanted.repo.key_of_tags()).transpose()?,
             tree: wanted.tree.clone(),
             included: wanted.extras.included_digests().to_vec(),
             seen_at: RepoPath::from_path(&made.seen_at),
@@ -279,7 +284,7 @@ impl Dependencies {
 
     /// Whether it is whole, and is what `setup` would make of the `wanted` tree. If so, it counts as used.
     pub fn serves(&self, Wanted { repo, tree, extras, .. }: Wanted<'_>) -> Result<bool> {
-        let Record { inputs, included, paths, builds, tally, .. } = &*self.record;
+        let Record { inputs, tags, included, paths, builds, tally, .. } = &*self.record;
         let last = fs::read_json::<Use>(&self.value.dir.join(USE));
         let last_tree = last.as_ref().map(|it| &it.tree).into_iter();
         // `git gc` may have taken either tree.
@@ -290,6 +295,7 @@ impl Dependencies {
         let made: Vec<_> = paths.iter().chain(builds).collect();
         if inputs.differ(repo, [known, tree], &made, &extras.settings)?
             || inputs.differ_in_included([included, extras.included_digests()], &extras.settings)?
+            || tags.is_some() && *tags != Some(repo.key_of_tags()?)
         {
             return Ok(false);
         }

@@ -1,12 +1,14 @@
 //! Which files of a tree bear on what `setup` makes.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::Origin;
 use crate::config::WorktreeSettings;
 use crate::error::Result;
+use crate::fs;
 use crate::git::{Difference, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
@@ -17,18 +19,22 @@ use crate::worktree::{NODE_LOCK_FILES, WorktreeExtras};
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Inputs {
     Named,
+    /// The files that it opened, and what it learned of their folders. What it has merely walked past
+    /// does not count, since installers search the whole project.
+    Opened(Seen),
     Seen(Seen),
     Everything,
 }
 
 impl Inputs {
-    /// The inputs of a `setup` that has `made` these paths, and has `seen` those if that could be told.
+    /// The inputs of a `setup` that has `made` these paths in the folder `files`, and has `seen` those
+    /// if that could be told.
     pub fn of(
         mut seen: Option<Seen>,
-        made: &BTreeSet<RepoPath>,
+        (files, made): (&Path, &BTreeSet<RepoPath>),
         origin: Origin,
         extras: &WorktreeExtras,
-    ) -> Result<Self> {
+    ) -> Self {
         if let Some(Seen { opened, listed, probed }) = &mut seen {
             for paths in [opened, listed, probed] {
                 paths.retain(|path| !path.is_within_any(made));
@@ -36,11 +42,17 @@ impl Inputs {
         }
         // A step can change a file that is not named, and must not decide by it what another step gets.
         if extras.settings.setup_inputs.is_empty() || origin == Origin::Step {
-            Ok(Self::all(seen))
-        } else if made.iter().all(|path| extras.is_named_by_keep(path)) {
-            Ok(Self::Named)
-        } else {
-            Self::built_from(seen, &extras.settings)
+            return Self::all(seen);
+        }
+        let is_all_kept = made.iter().all(|path| extras.is_named_by_keep(path));
+        let only_installs = !made.is_empty()
+            && made.iter().all(|path| fs::is_installation(&files.join(path.as_path())));
+        match seen {
+            // It may have opened every source for a build, which the gates then bring up to date.
+            _ if is_all_kept && !only_installs => Self::Named,
+            Some(seen) => Self::opened(seen),
+            None if is_all_kept => Self::Named,
+            None => Self::Everything,
         }
     }
 
@@ -52,19 +64,11 @@ impl Inputs {
         seen.filter(|it| !it.opened.iter().any(reads_tree)).map_or(Self::Everything, Self::Seen)
     }
 
-    /// For a `setup` whose inputs are named, and which has yet built something from other files, such
-    /// as a C extension. Those count too, with the names in their folders. What it has merely walked
-    /// past does not, since installers search the whole project.
-    fn built_from(seen: Option<Seen>, settings: &WorktreeSettings) -> Result<Self> {
-        let Some(Seen { mut opened, mut listed, mut probed }) = seen else {
-            return Ok(Self::Everything);
-        };
-        let is_named = named(settings)?;
-        opened.retain(|path| !is_named(path));
+    fn opened(Seen { opened, mut listed, mut probed }: Seen) -> Self {
         let folders: BTreeSet<_> = opened.iter().map(RepoPath::parent).collect();
         listed.retain(|folder| folders.contains(folder));
         probed.retain(|path| folders.contains(&path.parent()));
-        Ok(Self::Seen(Seen { opened, listed, probed }))
+        Self::Opened(Seen { opened, listed, probed })
     }
 
     /// Whether `setup` could make something else of the second tree than of the first, of which it
@@ -116,19 +120,28 @@ impl Inputs {
 
     /// Whether it would notice another file at `path`, or that `place` has come or gone.
     fn notices(&self, path: &RepoPath, place: Option<&RepoPath>) -> bool {
-        let Self::Seen(Seen { opened, listed, probed }) = self else {
+        let (Self::Opened(seen) | Self::Seen(seen)) = self else {
             return matches!(self, Self::Everything);
+        };
+        let Seen { opened, listed, probed } = seen;
+        let is_like = |other: &RepoPath| {
+            other.parent() == path.parent()
+                && other.as_path().extension() == path.as_path().extension()
+        };
+        // A folder may be a new package, and a file may match a pattern such as `*.patch`.
+        let name_counts = |place: &RepoPath| {
+            matches!(self, Self::Seen(_)) || place != path || opened.iter().any(is_like)
         };
         let has_looked_at = |place: &RepoPath| {
             [opened, listed, probed].iter().any(|paths| place.holds_any(paths))
-                || listed.contains(&place.parent())
+                || listed.contains(&place.parent()) && name_counts(place)
         };
         path.is_within_any(opened) || place.is_some_and(has_looked_at)
     }
 
     /// Nothing tells which links were on the way to a file, and attributes change how it is written.
     fn may_be_led_elsewhere(&self, difference: &Difference) -> bool {
-        let Self::Seen(seen) = self else { return false };
+        let (Self::Opened(seen) | Self::Seen(seen)) = self else { return false };
         difference.old.as_ref().is_some_and(|it| it.mode == Mode::Symlink)
             && !seen.opened.is_empty()
             || difference.path.is_attributes() && difference.path.parent().holds_any(&seen.opened)

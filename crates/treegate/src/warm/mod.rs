@@ -10,11 +10,13 @@
 mod build;
 mod caches;
 mod dependencies;
+mod dropped;
 mod inputs;
 mod installed;
 mod outside;
 mod saved;
 mod stack;
+mod tools;
 mod value;
 
 pub(crate) use build::{Build, Update, in_slot, in_tree};
@@ -25,4 +27,5 @@ pub(crate) use installed::Installed;
 pub(crate) use outside::Outside;
 pub(crate) use saved::Saved;
 pub(crate) use stack::Stack;
+pub(crate) use tools::{cargo_programs, tracks_everything};
 pub(crate) use value::{Checked, Value};

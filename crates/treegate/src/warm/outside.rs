@@ -8,8 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::tools::is_recipe;
 use super::{Dependencies, Update};
 use crate::cancel::CancelToken;
 use crate::error::Result;
@@ -35,6 +37,8 @@ struct Ledger {
     doubtful: BTreeSet<RepoPath>,
     /// When the last gate ended, unless one has begun since.
     ended: Option<Time>,
+    /// The user's edits up to this time are known.
+    looked: Time,
 }
 
 /// One gate plan's turn in its `writable` folders.
@@ -63,7 +67,7 @@ impl Ledgers {
         let is_in_use = Lock::is_shared(&self.users_file(&folder));
         let has_build = may_hold_a_build(&folder);
         let earlier = self.ledger(&folder).filter(|_| has_build || is_in_use);
-        let mut ledger = earlier.unwrap_or_else(|| Ledger::new(tree));
+        let mut ledger = earlier.unwrap_or_else(|| Ledger::new(tree, self.birth()));
         let since = match ledger.ended.take().filter(|_| !is_in_use) {
             _ if !has_build => Time::default(),
             Some(ended) if ended <= Time::now() => ended.next_second(),
@@ -72,8 +76,14 @@ impl Ledgers {
         // The user may have built their own files there by hand.
         for old in [&ledger.tree, users] {
             let mut changed = Changed::between(repo, old, tree)?;
-            changed.add_neighbours_of_removed(repo, tree)?;
+            if changed.paths().any(is_recipe) || !changed.add_neighbours_of_removed(repo, tree)? {
+                changed.add_folder(repo, tree, &RepoPath::default())?;
+            }
             ledger.doubtful.append(&mut changed.files);
+        }
+        let looked = std::mem::replace(&mut ledger.looked, Time::now());
+        if has_build {
+            ledger.doubtful.extend(edited_since(repo, users, looked)?);
         }
         ledger.times.extend(ledger.doubtful.iter().map(|path| (path.clone(), since)));
         ledger.is_crowded = is_crowded;
@@ -89,6 +99,11 @@ impl Ledgers {
     fn serves_another(&self, folder: &Path, tree: &TreeId) -> bool {
         Lock::is_shared(&self.users_file(folder))
             && self.ledger(folder).is_none_or(|it| it.is_crowded || it.tree != *tree)
+    }
+
+    /// No slot is older than this.
+    fn birth(&self) -> Time {
+        Stat::of(&self.0.with_file_name("pool.json")).map(|it| it.modified).unwrap_or_default()
     }
 
     fn lock(&self) -> Result<Lock> {
@@ -109,7 +124,7 @@ impl Ledgers {
 }
 
 impl Ledger {
-    fn new(tree: &TreeId) -> Self {
+    fn new(tree: &TreeId, looked: Time) -> Self {
         Self {
             tree: tree.clone(),
             turn: RunId::random(),
@@ -118,6 +133,7 @@ impl Ledger {
             times: BTreeMap::new(),
             doubtful: BTreeSet::new(),
             ended: None,
+            looked,
         }
     }
 }
@@ -151,6 +167,13 @@ impl Outside {
         Ok(Self { ledgers, folders: turns })
     }
 
+    /// Waits until whatever is written is newer than all that the folders have.
+    pub fn wait(&self) {
+        for turn in &self.folders {
+            turn.since.arrives();
+        }
+    }
+
     /// Has a slot write those sources again that are too old for the builds in the folders.
     pub fn add_times_to(&self, update: &mut Update) {
         for (path, time) in self.folders.iter().flat_map(|turn| &turn.times) {
@@ -178,9 +201,9 @@ impl Outside {
         Ok(true)
     }
 
-    /// Ends the turn. It returns `false` if gates of another tree have been in a folder meanwhile, and
-    /// that now may hold a build. The verdict is then void.
-    pub fn leave(self, has_passed: bool) -> Result<bool> {
+    /// Ends the turn, in which gates have `written` to these sources. It returns `false` if gates of another
+    /// tree have been in a folder meanwhile, and that now may hold a build. The verdict is then void.
+    pub fn leave(self, has_passed: bool, written: &[RepoPath]) -> Result<bool> {
         let _lock = self.ledgers.lock()?;
         let mut stands = true;
         for turn in self.folders {
@@ -190,6 +213,7 @@ impl Outside {
             } else if has_passed {
                 ledger.doubtful.clear();
             }
+            ledger.doubtful.extend(written.iter().cloned());
             drop(turn._share);
             let is_last = !Lock::is_shared(&self.ledgers.users_file(&turn.folder));
             ledger.ended = is_last.then(Time::now);
@@ -197,6 +221,15 @@ impl Outside {
         }
         Ok(stands)
     }
+}
+
+/// The files of the user's `tree` that have been written in their checkout since `time`. They may have
+/// built from other contents by hand, and put these back.
+fn edited_since(repo: &Repo, tree: &TreeId, time: Time) -> Result<Vec<RepoPath>> {
+    let is_edited = |path: &RepoPath| {
+        Stat::of(&repo.work_tree.join(path.as_path())).is_some_and(|it| it.modified >= time)
+    };
+    Ok(repo.diff(None, tree)?.into_par_iter().map(|it| it.path).filter(is_edited).collect())
 }
 
 /// Whether there is any file at or beneath `path` that is not empty.

@@ -103,7 +103,7 @@ impl Stack {
         [self.dirs(&self.sources), vec![self.base.clone()]].concat()
     }
 
-    pub fn cache_dirs(&self) -> Vec<PathBuf> {
+    fn cache_dirs(&self) -> Vec<PathBuf> {
         self.dirs(&self.caches)
     }
 
@@ -134,11 +134,17 @@ impl Stack {
         Ok(())
     }
 
-    /// Makes its build cache the one for `tree`, and waits until that tree's sources may be written.
+    /// Makes its build cache the one for `tree`.
     pub fn move_build_to(&mut self, repo: &Repo, tree: &TreeId) -> Result<Update> {
         let caches = self.cache_dirs();
+        let update = self.change_build(|build| build.move_to(repo, tree, &caches))?;
+        self.white_out(&update.outputs).map(|()| update)
+    }
+
+    /// The same, and it waits until that tree's sources may be written.
+    pub fn move_build_and_wait(&mut self, repo: &Repo, tree: &TreeId) -> Result<Update> {
+        let update = self.move_build_to(repo, tree)?;
         self.change_build(|build| {
-            let update = build.move_to(repo, tree, &caches)?;
             build.wait_for(&update);
             Ok(update)
         })
@@ -232,6 +238,10 @@ impl Stack {
         let layers = self.cache_dirs();
         let mut gone: BTreeSet<_> = before.difference(&kept).map(outermost).collect();
         gone.retain(|path| fs::find_in(&layers, path).is_some());
+        self.white_out(&gone)
+    }
+
+    fn white_out(&mut self, gone: &BTreeSet<RepoPath>) -> Result<()> {
         if !gone.is_empty() {
             let hide =
                 |dir: &Path| gone.iter().try_for_each(|it| fs::white_out(&Dir::open(dir)?, it));

@@ -99,6 +99,12 @@ impl WorktreeExtras {
         found.stat.kind == FileKind::Folder && self.is_named_by_keep(&found.path)
     }
 
+    /// Whether `found` is a file that `keep` names by its path from the root.
+    pub fn keeps_file(&self, found: &Found) -> bool {
+        let is_its_path = |keep: &String| keep.contains('/') && keep_path(keep) == found.path;
+        found.stat.kind == FileKind::File && self.settings.keep.iter().any(is_its_path)
+    }
+
     pub fn is_named_by_keep(&self, path: &RepoPath) -> bool {
         self.settings.keep.iter().any(|keep| match keep.trim_end_matches('/') {
             whole if whole.contains('/') => keep_path(whole) == *path,

@@ -19,7 +19,7 @@ use crate::git::{Author, Head, Hook, Hooks, HooksFolder, lent_file};
 use crate::ids::{CommitId, ObjectId, TreeId};
 use crate::path::RepoPath;
 use crate::plan;
-use crate::pool::Lease;
+use crate::pool::{Lease, Start};
 use crate::report::GateReport;
 
 /// The variables with which people switch off some of their hooks.
@@ -82,7 +82,7 @@ impl Judge<'_> {
                 let call = Call { hooks, hook, draft: &before, shown, borrowed: &own.borrowed };
                 // `setup` must find none of the checkout's folders in the place of those that it makes.
                 judge.preparation.settings = usual;
-                let (mut lease, _) = judge.ready_slot(&call.subject(&judge)?, None)?;
+                let (mut lease, _) = judge.ready_slot(&call.subject(&judge)?, Start::default())?;
                 judge.preparation.settings = &settings;
                 match judge.run_hook(&call, &mut lease)? {
                     Ok(after) => draft = after,
