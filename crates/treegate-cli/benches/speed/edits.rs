@@ -13,6 +13,8 @@ struct Work {
     /// A line that may be added to the file, and one that makes the gate fail.
     good: &'static str,
     bad: &'static str,
+    /// How many pairs each figure rests on.
+    rounds: usize,
 }
 
 /// On treegate's own sources.
@@ -25,6 +27,7 @@ pub fn rust() {
         file: "crates/treegate/src/truncate.rs",
         good: "// An edit.",
         bad: "#[test] fn broken() { panic!() }",
+        rounds: 7,
     };
     work.measure();
 }
@@ -50,6 +53,7 @@ pub fn python() {
         file: "src/flask/helpers.py",
         good: "# An edit.",
         bad: "broken: int = str()",
+        rounds: 15,
     };
     work.measure();
 }
@@ -70,12 +74,12 @@ impl Work {
         step();
         by_hand(&edit);
 
-        compare("a step / by hand", 9, || (step(), by_hand(&edit)));
-        compare("the first step after a failed one / by hand", 5, || {
+        compare("a step / by hand", self.rounds, || (step(), by_hand(&edit)));
+        compare("the first step after a failed one / by hand", self.rounds, || {
             p.run(&["--gate", gate], &spoil).is("gate_failed");
             (step(), by_hand_after_failure())
         });
-        compare("a retry, from its edit on / by hand", 5, || {
+        compare("a retry, from its edit on / by hand", self.rounds, || {
             let worker = format!(
                 "if [ -z \"$TREEGATE_FEEDBACK\" ]; then {spoil}; else touch $TMP/edited; {mend}; fi"
             );

@@ -79,7 +79,7 @@ impl Lane {
     }
 
     /// Makes the next snapshot examine every file: a change that the watcher cannot see must not stay
-    /// hidden from one run to the next. What is known of the files is read meanwhile.
+    /// hidden from one run to the next. That begins at once, beside the rest of the preparation.
     pub fn look_afresh(&self) {
         self.checkout_cache
             .lock()
@@ -87,8 +87,10 @@ impl Lane {
             .look_afresh(self.site.locks());
         let cache = self.checkout_cache.clone();
         let store = self.dir.join("snapshot");
-        let load = move || cache.lock().unwrap_or_else(PoisonError::into_inner).load(&store);
-        let _ = std::thread::Builder::new().spawn(load);
+        let repo = self.site.repo.clone();
+        let survey =
+            move || cache.lock().unwrap_or_else(PoisonError::into_inner).survey(&repo, &store);
+        let _ = std::thread::Builder::new().spawn(survey);
     }
 
     /// Waits for the lock, then finishes or undoes what its last holder left half-done.

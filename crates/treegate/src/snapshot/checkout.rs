@@ -74,9 +74,18 @@ impl CheckoutCache {
         }
     }
 
-    /// Does now what the next snapshot would begin with. It needs no lock.
-    pub fn load(&mut self, store: &Path) {
+    /// Starts the watch and examines every file now, so that the next snapshot does not have to. It
+    /// writes nothing, and needs no lock.
+    pub fn survey(&mut self, repo: &Repo, store: &Path) {
         self.manifest = self.manifest.take().or_else(|| Manifest::load(store));
+        let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);
+        let Some(known) = self.manifest.as_mut().filter(|it| it.index == index) else { return };
+        self.watch.start(&repo.work_tree, known);
+        if self.watch.is_on()
+            && self.watch.scan(&repo.work_tree, known, FolderModes::Leave, Writer::Nobody).is_err()
+        {
+            known.root.doubt(&|_| true);
+        }
     }
 
     fn read(&mut self, repo: &Repo, store: &Path, matter: &BTreeSet<RepoPath>) -> Result<Snapshot> {
