@@ -278,6 +278,9 @@ fn a_changed_makefile_builds_everything_again() {
         for_each_kind(&files, &config, |p| {
             p.run(&[], "touch c").is("landed");
             p.run(&[], "sed -i /CPATH/d Makefile").is("gate_failed");
+            p.tg(&["check"]).exits(0);
+            p.sh("sed -i 's/make OUT/make CPATH=elsewhere OUT/' treegate.toml; treegate trust");
+            p.tg(&["check"]).is("gate_failed");
         });
     }
 }
@@ -315,7 +318,7 @@ fn a_build_by_hand_starts_no_cache_unless_its_tool_knows_its_sources() {
 fn a_cache_that_vouches_for_something_that_was_dropped_fails_no_gate() {
     for (output, keep) in [("dist/out", "./dist"), ("b/generated", "./b/generated")] {
         let tool = format!(
-            "if [ ! -e target/done ]; then echo built; mkdir -p target $(dirname {output}); touch target/done {output}; fi
+            "if [ ! -e target/done ]; then echo built; mkdir -p target $(dirname {output}); touch target/done target/CACHEDIR.TAG {output}; fi
             test -e {output} && ! grep bad a"
         );
         let files = "printf 'dist\\ngenerated\\n' >> .gitignore";
@@ -330,6 +333,8 @@ fn a_cache_that_vouches_for_something_that_was_dropped_fails_no_gate() {
             |p| {
                 p.tg(&["check"]).exits(0);
                 assert_eq!(p.run(&[], "touch c").is("landed").text("/gates/0/output"), "");
+                // This drops the output, and leaves the cache that has a tag.
+                p.run(&[], "touch Makefile").is("landed");
             },
         );
     }

@@ -10,7 +10,7 @@ use crate::event::{Emit, EventKind, Stage, stage};
 use crate::fs::Lock;
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Lease, Outcome, Role, SlotState, Start};
+use crate::pool::{Lease, Outcome, Preparation, Role, SlotState, Start};
 use crate::report::{GateReport, GateStatus};
 use crate::snapshot::Placed;
 use crate::warm::Outside;
@@ -101,9 +101,11 @@ impl<'a> Local<'a> {
             }));
         }
         if let Some(path) = self.missed_before.filter(|_| !reports.iter().any(GateReport::failed)) {
-            self.judge.preparation.events.warn(format!(
-                "the gates passed only without their build cache, which may vouch for {path}. That is dropped \
-                 after each run; for warm builds, add \"./{path}\" to `keep` under [worktrees]"
+            let Preparation { extras, events, .. } = self.judge.preparation;
+            let keep = [&extras.settings.keep[..], &[format!("./{path}")]].concat();
+            events.warn(format!(
+                "the gates passed only without their build cache, which expects {path} to be there. That is \
+                 dropped after each run. For warm builds, set `keep = {keep:?}` under [worktrees]"
             ));
         }
         Ok(None)

@@ -7,8 +7,12 @@ use bstr::ByteSlice;
 use super::command::{NO_LAZY_FETCH, unexpected};
 use super::{Entry, Mode, Repo};
 use crate::error::Result;
-use crate::ids::CommitId;
+use crate::ids::{CommitId, ObjectId};
 use crate::path::RepoPath;
+
+/// So many files of up to this size are read sooner than git starts.
+const FEW_FILES: usize = 20;
+const SMALL_FILE: u64 = 100_000;
 
 impl Repo {
     /// Each of the `files` that holds one of the `words`, once for each time that it does. A
@@ -28,6 +32,9 @@ impl Repo {
             found.extend(inside.into_iter().map(|(_, word)| (path.clone(), word)));
         }
         files.retain(|_, entry| entry.mode != Mode::Submodule);
+        if files.len() <= FEW_FILES {
+            files.retain(|_, entry| self.may_have_any(&entry.id, words));
+        }
         if files.is_empty() {
             return Ok(found);
         }
@@ -47,5 +54,11 @@ impl Repo {
             rest = next;
         }
         Ok(found)
+    }
+
+    fn may_have_any(&self, blob: &ObjectId, words: &[&str]) -> bool {
+        let size = self.size_of(blob).ok().flatten().filter(|size| *size <= SMALL_FILE);
+        let contents = size.and_then(|_| self.contents(blob).ok());
+        contents.is_none_or(|it| words.iter().any(|word| it.contains_str(word)))
     }
 }

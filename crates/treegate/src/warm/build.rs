@@ -85,7 +85,7 @@ impl Build {
         }
         self.drop_displaced(repo, &changed)?;
         if changed.paths().any(is_recipe) {
-            self.keep_only(|folder| tracks_everything(layers, folder));
+            self.drop_unless(layers, tracks_everything);
         }
         let has_removed = changed.removed().next().is_some();
         if has_removed {
@@ -174,6 +174,16 @@ impl Build {
         }
     }
 
+    /// Drops the folders in these `layers` that may be out of date. One that `stays` may vouch for them.
+    fn drop_unless(&mut self, layers: &[PathBuf], stays: fn(&[PathBuf], &RepoPath) -> bool) {
+        let (kept, gone): (BTreeSet<_>, _) =
+            self.folders.iter().cloned().partition(|folder| stays(layers, folder));
+        for path in gone.iter().filter_map(in_tree) {
+            self.dropped.note(path, 1);
+        }
+        self.keep_only(|folder| kept.contains(folder));
+    }
+
     /// A cache goes with the folder that it is in, and gives way to the tree's own files.
     fn drop_displaced(&mut self, repo: &Repo, changed: &Changed) -> Result<()> {
         let mut places = BTreeSet::new();
@@ -210,7 +220,7 @@ impl Build {
                 files.iter().any(|it| it.stat.is_blob() && stems.contains(&stem(&it.path)));
         }
         if has_output || !changed.add_neighbours_of_removed(repo, &self.tree)? {
-            self.keep_only(|folder| tracks_its_sources(layers, folder));
+            self.drop_unless(layers, tracks_its_sources);
         }
         Ok(())
     }

@@ -30,12 +30,17 @@ impl Dropped {
         }
         for path in paths.into_iter().take(MAX_PATHS) {
             let count = count_names(root, &path);
-            match self.names.iter_mut().find(|(known, _)| *known == path) {
-                Some((_, most)) => *most = count.max(*most),
-                None => {
-                    self.names.push((path, count));
-                    self.is_harmless = false;
-                }
+            self.note(path, count);
+        }
+    }
+
+    /// Adds a `path` that had so many `names`.
+    pub(super) fn note(&mut self, path: RepoPath, names: u64) {
+        match self.names.iter_mut().find(|(known, _)| *known == path) {
+            Some((_, most)) => *most = names.max(*most),
+            None => {
+                self.names.push((path, names));
+                self.is_harmless = false;
             }
         }
     }

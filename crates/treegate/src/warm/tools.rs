@@ -20,11 +20,13 @@ pub(super) fn tracks_its_sources(layers: &[PathBuf], folder: &RepoPath) -> bool 
     tracks_everything(layers, folder) || has(layers, folder, "CMakeCache.txt")
 }
 
-/// Whether `path` says how to build, for a tool that does not build again when that changes.
+/// Whether `path` says how to build, for a tool that does not build again when that changes. The gates'
+/// own lines may give flags to any tool.
 pub(super) fn is_recipe(path: &RepoPath) -> bool {
     let name = path.name().to_ascii_lowercase();
     let endings = [".mk", ".mak", ".make", ".cmake", "cmakelists.txt", "cmakepresets.json"];
-    name.starts_with(b"makefile")
+    path.as_bytes() == crate::config::FILE.as_bytes()
+        || name.starts_with(b"makefile")
         || [&b"gnumakefile"[..], b"meson.options", b"meson_options.txt"].contains(&&*name)
         || endings.iter().any(|it| name.ends_with(it.as_bytes()))
 }
