@@ -116,7 +116,7 @@ mod linux {
 
     impl Trace {
         /// It is `None` where the calls are not known.
-        pub(in crate::process) fn listener(&self) -> Option<Listener> {
+        pub(in super::super) fn listener(&self) -> Option<Listener> {
             if crate::fs::PORTABLE || !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
                 return None;
             }
