@@ -4,14 +4,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::git::{self, Repo};
 use crate::history::History;
 use crate::ids::RunId;
 
-/// The version of the state folder's layout and of the refs under `refs/treegate/`.
-const FORMAT: u32 = 1;
+/// The version of the state folder's layout and of treegate's refs. In version 1, those were in the user's repository.
+const FORMAT: u32 = 2;
 
 const HISTORY: &str = "history.sqlite";
 
@@ -31,24 +31,11 @@ impl Site {
     pub fn open(repo: Repo, history: Option<&Path>) -> Result<Self> {
         let state = repo.common_dir.join("treegate");
         fs::own_dir(&state)?;
-        let format_file = state.join("format");
         let lock = state.join("open.lock");
-        // A damaged file is written again. That only costs a new pool.
-        let is_lacking =
-            || Ok::<_, Error>(fs::read(&format_file)?.is_none() || read_format(&state).is_none());
-        if is_lacking()? {
-            git::check_version()?;
-            let _lock = Lock::acquire(&lock)?;
-            if is_lacking()? {
-                fs::replace_durably(
-                    &format_file,
-                    format!("{FORMAT} {}\n", RunId::random()).as_bytes(),
-                )?;
-            }
-        }
-        let (format, id) =
-            read_format(&state).ok_or(std::io::ErrorKind::InvalidData).at("read", &format_file)?;
-        Error::check_format(&format_file, format, FORMAT)?;
+        let (repo, id) = match read_format(&state) {
+            Some((FORMAT, id)) if repo.has_store() => (repo, id),
+            _ => set_up(&repo, &state, &lock)?,
+        };
         for folder in ["locks", "live", "runs", "queues", "scratch"] {
             fs::own_dir(&state.join(folder))?;
         }
@@ -78,6 +65,8 @@ impl Site {
     /// file names it, so that any process can complete the run's record should it be killed.
     pub fn begin_run(&self, run: &RunId) -> Result<Lock> {
         let lock = Lock::acquire(&self.live_path(run))?;
+        // A sweep that began before there was this run has to end first.
+        drop(Lock::share(&self.lock_path("sweep"))?);
         if self.history.path() != self.state.join(HISTORY) {
             lock.write(self.history.path().as_os_str().as_bytes())?;
         }
@@ -88,6 +77,12 @@ impl Site {
     pub fn end_run(&self, run: &RunId, lock: Lock) -> Result<()> {
         fs::remove_file(&self.stop_path(run))?;
         fs::remove_file(&self.receipt_path(run)).and_then(|()| lock.remove())
+    }
+
+    /// Removes from the work store what no ref needs. It does nothing while there is a run, which needs more.
+    pub fn sweep_store(&self) -> Result<()> {
+        let _lock = Lock::acquire(&self.lock_path("sweep"))?;
+        if self.unfinished_runs().is_empty() { self.repo.sweep_store() } else { Ok(()) }
     }
 
     /// Calls `work` with the history that an unfinished run is recorded in.
@@ -178,6 +173,30 @@ impl Site {
             .map(|name| String::from_utf8_lossy(name.as_os_str().as_bytes()).into_owned())
             .unwrap_or_default()
     }
+}
+
+/// Makes the state folder, mends it, or brings it to today's format. The file that names the format
+/// is written last, so the next command begins again if this is cut short.
+fn set_up(repo: &Repo, state: &Path, lock: &Path) -> Result<(Repo, String)> {
+    git::check_version()?;
+    let _lock = Lock::acquire(lock)?;
+    let file = state.join("format");
+    // This tells a file that cannot be read from a damaged one, which only costs a new pool.
+    fs::read(&file)?;
+    let (format, id) = read_format(state).unwrap_or((0, RunId::random().to_string()));
+    Error::check_format(&file, format, FORMAT)?;
+    let locks = [fs::list(&state.join("live")), fs::list(&state.join("locks"))].concat();
+    if format == 1 && locks.iter().any(|lock| Lock::is_held(lock)) {
+        return Err(Error::refused(
+            "an older treegate is still at work in this repository; try again once it has ended",
+        ));
+    }
+    let repo = repo.with_store()?;
+    if format != FORMAT {
+        repo.move_refs_to_store()?;
+        fs::replace_durably(&file, format!("{FORMAT} {id}\n").as_bytes())?;
+    }
+    Ok((repo, id))
 }
 
 fn read_format(state: &Path) -> Option<(u32, String)> {

@@ -67,6 +67,7 @@ const CLEARED: &[&str] = &[
     "GIT_TEST_FSYNC",
 ];
 
+const OBJECTS: &str = "GIT_OBJECT_DIRECTORY";
 pub(super) const NO_LAZY_FETCH: &str = "GIT_NO_LAZY_FETCH";
 
 #[must_use]
@@ -113,6 +114,9 @@ impl Repo {
             command.env_remove(name);
         }
         command.env("GIT_DIR", &self.git_dir);
+        if let Some(store) = &self.store {
+            command.env(OBJECTS, store.objects());
+        }
         // A step could `git replace` an object between its gates and its landing.
         command.env("GIT_NO_REPLACE_OBJECTS", "1");
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
@@ -138,6 +142,12 @@ impl Git {
     /// Lets it fetch what a partial clone lacks. It must run in a folder with none of a step's files.
     pub fn fetching(mut self) -> Self {
         self.command.env_remove(NO_LAZY_FETCH);
+        self
+    }
+
+    /// Has it see and write only the objects of the user's repository, as the user's own git does.
+    pub fn without_store(mut self) -> Self {
+        self.command.env_remove(OBJECTS);
         self
     }
 

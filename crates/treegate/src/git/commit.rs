@@ -32,13 +32,9 @@ impl Repo {
         if message.contains('\0') {
             return Err(Error::usage("a commit message cannot hold a NUL byte; take it out"));
         }
+        self.require(&tree.0)?;
+        self.take_in_for(tree, parents)?;
         if author == Author::Treegate {
-            // `git gc --prune=now` takes what no ref holds yet, and a ref to a broken commit stops every later gc.
-            parents
-                .iter()
-                .map(|parent| &parent.0)
-                .chain([&tree.0])
-                .try_for_each(|id| self.require(id))?;
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             let who = format!("treegate <treegate@localhost> {now} +0000");
             let parents: String =
@@ -79,7 +75,9 @@ impl Repo {
 
     /// The commit that the user means by `revision`.
     pub fn resolve(&self, revision: &str) -> Result<CommitId> {
-        let git = self.git("rev-parse").args(["--verify", "-q", "--end-of-options"]);
+        let is_own = revision.starts_with(super::RefName::OWN);
+        let git = if is_own { self.git_in_store("rev-parse") } else { self.git("rev-parse") };
+        let git = git.args(["--verify", "-q", "--end-of-options"]);
         let object = ObjectId::parse(git.arg(revision).ask()?.1.trim_ascii());
         let commit = object.map(|id| self.lookup(&format!("{id}^{{commit}}"))).transpose()?;
         commit.flatten().map(CommitId).ok_or_else(|| {
@@ -98,6 +96,13 @@ impl Repo {
     pub fn merge_base(&self, a: &CommitId, b: &CommitId) -> Result<Option<CommitId>> {
         let (_, output) = self.git("merge-base").args([a.as_str(), b.as_str()]).ask()?;
         Ok(ObjectId::parse(output.trim_ascii()).map(CommitId))
+    }
+
+    /// Those of the `commits` that no other one leads to.
+    pub(super) fn independent(&self, commits: &[CommitId]) -> Result<Vec<CommitId>> {
+        let git = self.git("merge-base").arg("--independent");
+        let output = git.args(commits.iter().map(CommitId::as_str)).run()?;
+        Ok(output.lines().filter_map(ObjectId::parse).map(CommitId).collect())
     }
 
     /// How many commits `commit` has that `other` lacks, and the other way round.

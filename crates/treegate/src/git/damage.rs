@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{Entry, Mode, RefName, Registration, Repo};
+use super::loose::loose_files;
+use super::{Entry, Mode, RefName, Repo};
 use crate::error::{Error, Result};
 use crate::fs::{self, FileKind, Stat};
-use crate::ids::{ObjectId, TreeId};
+use crate::ids::{CommitId, ObjectId, TreeId};
 use crate::path::RepoPath;
 
 impl Repo {
@@ -19,14 +20,14 @@ impl Repo {
     pub fn require_change(&self, old: &TreeId, new: &TreeId) -> Result<()> {
         let mut entries = vec![Entry::tree(new.clone())];
         self.walk(&RepoPath::default(), Some(old), Some(new), &mut |it| entries.extend(it.new))?;
-        let is_loose = |id| Stat::of(&self.object_file(id)).is_some_and(|stat| stat.size > 0);
+        let is_loose = |id| self.object_file(id).is_some_and(|file| !is_empty(&file));
         let mut doubtful =
             entries.iter().filter(|it| it.mode != Mode::Submodule && !is_loose(&it.id));
         doubtful.try_for_each(|entry| self.require(&entry.id))
     }
 
     pub fn empty_objects(&self) -> Vec<PathBuf> {
-        let files = self.object_folders().into_iter().flat_map(|folder| fs::list(&folder));
+        let files = self.object_folders().into_iter().flat_map(|objects| loose_files(&objects));
         let is_object = |file: &PathBuf| {
             file.file_name().is_some_and(|name| name.len() == 2 * self.hash.length() - 2)
         };
@@ -35,32 +36,30 @@ impl Repo {
 
     /// Treegate's refs that cannot be read, or that lead to an object that cannot.
     pub fn broken_refs(&self) -> Result<Vec<RefName>> {
+        let mut names = self.refs(RefName::OWN)?;
         // Git does not list a ref whose file is empty.
-        let mut names = self.refs("refs/treegate/")?;
-        let kinds = fs::list(&self.common_dir.join("refs/treegate"));
-        let files = kinds.iter().flat_map(|kind| fs::list(kind));
-        let loose = files.filter(|file| file.extension().is_none()).filter_map(|file| {
-            Some(RefName(file.strip_prefix(&self.common_dir).ok()?.to_str()?.to_owned()))
-        });
-        names.extend(loose);
+        let store = self.store_path();
+        for file in fs::list(&store.join(RefName::OWN)).iter().flat_map(|kind| fs::list(kind)) {
+            let name = file.strip_prefix(&store).ok().and_then(Path::to_str);
+            names.extend(name.map(|name| RefName(name.to_owned())));
+        }
         names.sort_by(|a, b| a.0.cmp(&b.0));
         names.dedup();
-        let (readable, unreadable): (Vec<_>, _) =
-            names.into_iter().partition(|name| self.find(name).is_ok_and(|it| it.is_some()));
+
+        let commits: Vec<_> = names.iter().map(|name| self.find(name).ok().flatten()).collect();
+        let readable: Vec<_> = commits.iter().flatten().cloned().collect();
         let except = self.all_but_head();
         self.walk_objects(&[], except)?;
-        let empty = self.empty_objects().into_iter().collect();
-        Ok([unreadable, self.broken_among(&readable, except, &empty)].concat())
-    }
-
-    /// Those of the `worktrees` whose HEAD is broken in that way.
-    pub fn with_broken_heads(&self, mut worktrees: Vec<Registration>) -> Vec<Registration> {
-        let head = |worktree: &Registration| RefName(format!("worktrees/{}/HEAD", worktree.name()));
-        let (heads, empty) = (Vec::from_iter(worktrees.iter().map(head)), self.empty_objects());
-        let broken = self.broken_among(&heads, self.all_but_head(), &empty.into_iter().collect());
-        let is_readable = |name: &RefName| self.find(name).is_ok_and(|it| it.is_some());
-        worktrees.retain(|it| broken.contains(&head(it)) || !is_readable(&head(it)));
-        worktrees
+        let broken =
+            self.broken_among(&readable, except, &self.empty_objects().into_iter().collect());
+        let is_broken =
+            |commit: &Option<CommitId>| commit.as_ref().is_none_or(|it| broken.contains(it));
+        Ok(names
+            .into_iter()
+            .zip(commits)
+            .filter(|(_, it)| is_broken(it))
+            .map(|(name, _)| name)
+            .collect())
     }
 
     /// What HEAD leads to need not be checked, unless HEAD is unborn or broken itself.
@@ -93,8 +92,8 @@ impl Repo {
     /// Removes the file of an object that has just been written, if it is empty. Returns whether
     /// it was, and so has to be written again.
     pub(super) fn remove_if_empty(&self, id: &ObjectId) -> bool {
-        let file = self.object_file(id);
-        is_empty(&file) && std::fs::remove_file(file).is_ok()
+        self.object_file(id)
+            .is_some_and(|file| is_empty(&file) && std::fs::remove_file(file).is_ok())
     }
 
     /// Has git `write` a tree. If that fails or the tree adds an empty object to `old`, the empty
@@ -117,45 +116,45 @@ impl Repo {
     fn adds_empty_object(&self, old: Option<&TreeId>, new: &TreeId) -> bool {
         let mut found = false;
         let walked = self.walk(&RepoPath::default(), old, Some(new), &mut |difference| {
-            found |= difference.new.is_some_and(|it| is_empty(&self.object_file(&it.id)));
+            found |= difference
+                .new
+                .and_then(|it| self.object_file(&it.id))
+                .is_some_and(|it| is_empty(&it));
         });
         // A tree whose file is empty cannot be walked.
         found || matches!(walked, Err(Error::Git { .. }))
     }
 
-    /// One command checks all of `names`. Only if that fails are they halved and checked again.
+    /// One command checks all of the `commits`. Only if that fails are they halved and checked again.
     fn broken_among(
         &self,
-        names: &[RefName],
+        commits: &[CommitId],
         except: &[&str],
         empty: &HashSet<PathBuf>,
-    ) -> Vec<RefName> {
-        let is_empty =
-            |id| ObjectId::parse(id).is_some_and(|id| empty.contains(&self.object_file(&id)));
-        let walked = self.walk_objects(names, except);
-        match names {
-            _ if names.is_empty()
-                || walked.as_ref().is_ok_and(|ids| !ids.lines().any(is_empty)) =>
-            {
-                Vec::new()
-            }
-            [name] => vec![name.clone()],
+    ) -> Vec<CommitId> {
+        let is_empty = |id: &[u8]| {
+            ObjectId::parse(id)
+                .and_then(|id| self.object_file(&id))
+                .is_some_and(|it| empty.contains(&it))
+        };
+        let are_whole =
+            self.walk_objects(commits, except).is_ok_and(|ids| !ids.lines().any(is_empty));
+        match commits {
+            _ if are_whole => Vec::new(),
+            [] | [_] => commits.to_vec(),
             _ => {
-                let halves = names.chunks(names.len().div_ceil(2));
+                let halves = commits.chunks(commits.len().div_ceil(2));
                 halves.flat_map(|half| self.broken_among(half, except, empty)).collect()
             }
         }
     }
 
-    /// The ids of all that `names` lead to, one on each line.
-    fn walk_objects(&self, names: &[RefName], except: &[&str]) -> Result<Vec<u8>> {
-        let input: String = names.iter().map(|name| format!("{}\n", name.0)).collect();
-        let git = self.git("rev-list").args([
-            "--objects",
-            "--no-object-names",
-            "--missing=allow-promisor",
-        ]);
-        git.args(["--stdin"]).args(except).args(["--"]).input(input.into()).run()
+    /// The ids of all that the `commits` lead to, one on each line.
+    pub(super) fn walk_objects(&self, commits: &[CommitId], except: &[&str]) -> Result<Vec<u8>> {
+        let input: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
+        let git = self.git("rev-list").args(["--objects", "--no-object-names"]);
+        let git = git.args(["--missing=allow-promisor", "--stdin"]);
+        git.args(except).arg("--").input(input.into()).run()
     }
 }
 

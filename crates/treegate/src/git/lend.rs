@@ -47,6 +47,10 @@ impl Repo {
     fn fill_lent(&self, git_dir: &Path, head: &CommitId, links: &Path) -> Result<()> {
         let common = link_to(&self.common_dir, links)?;
         let mut borrowed = vec![common.join("objects")];
+        if let Some(store) = &self.store {
+            borrowed
+                .extend(store.objects().strip_prefix(&self.common_dir).map(|it| common.join(it)));
+        }
         for folder in self.alternates() {
             borrowed.push(link_to(&folder, links)?);
         }
@@ -87,9 +91,13 @@ impl Repo {
     /// Takes `commit`, with all that it needs beyond `known`, from the repository that was lent to
     /// `root`. Returns `false` if neither repository has it.
     pub fn take_back(&self, root: &Path, commit: &CommitId, known: &CommitId) -> Result<bool> {
-        if self.tree_of(commit).is_ok() {
-            return Ok(true);
+        if self.tree_of(commit).is_err() && !self.unpack_from(root, commit, known) {
+            return Ok(false);
         }
+        self.take_in_history(commit).map(|()| true)
+    }
+
+    fn unpack_from(&self, root: &Path, commit: &CommitId, known: &CommitId) -> bool {
         // Git reads a path in quotes as it is, even if it has a colon in it.
         let objects = root
             .join(".git/objects")
@@ -104,7 +112,7 @@ impl Repo {
         // Unpacking works out each id afresh, so a step cannot pass one object off as another.
         let unpack = self.git("unpack-objects").args(["-q", "--strict"]);
         let taken = git.input(format!("{commit}\n^{known}\n").into()).pipe_to(unpack);
-        Ok(taken.is_ok() && self.tree_of(commit).is_ok())
+        taken.is_ok() && self.tree_of(commit).is_ok()
     }
 }
 
@@ -144,17 +152,22 @@ fn read_plain(layers: &[PathBuf], name: &[u8]) -> Option<Vec<u8>> {
 /// The commit at which a lent repository is now, if that can be read. `layers` are its git dir and
 /// any that lie beneath that one.
 pub(crate) fn lent_head(layers: &[PathBuf]) -> Option<CommitId> {
+    let head = read_plain(layers, b"HEAD")?;
+    match head.trim_ascii().strip_prefix(b"ref: ") {
+        Some(branch) => read_ref(layers, branch),
+        None => ObjectId::parse(head.trim_ascii()).map(CommitId),
+    }
+}
+
+/// Reads the ref `name` in a git dir that keeps its refs in files.
+pub(super) fn read_ref(layers: &[PathBuf], name: &[u8]) -> Option<CommitId> {
     let read = |name: &[u8]| read_plain(layers, name);
-    let head = read(b"HEAD")?;
-    let Some(branch) = head.trim_ascii().strip_prefix(b"ref: ") else {
-        return ObjectId::parse(head.trim_ascii()).map(CommitId);
-    };
     let packed = || {
         let refs = read(b"packed-refs")?;
         let mut refs = refs.lines().filter_map(|line| line.split_once_str(" "));
-        refs.find(|(_, name)| *name == branch).map(|(id, _)| id.to_vec())
+        refs.find(|(_, packed)| *packed == name).map(|(id, _)| id.to_vec())
     };
-    ObjectId::parse(read(branch).or_else(packed)?.trim_ascii()).map(CommitId)
+    ObjectId::parse(read(name).or_else(packed)?.trim_ascii()).map(CommitId)
 }
 
 /// Makes sure that `links` has a symlink to `folder`, and returns that link.

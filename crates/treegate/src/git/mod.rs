@@ -3,6 +3,7 @@
 //! Every call names the git dir and the work tree, so a slot's `.git` file is never trusted, and
 //! reads `-z` output as bytes.
 
+mod bases;
 mod branches;
 mod command;
 mod commit;
@@ -37,6 +38,9 @@ mod settings;
 #[cfg(feature = "remote")]
 mod shallow;
 mod sparse;
+mod store;
+mod sweep;
+mod transfer;
 mod tree;
 mod users_index;
 mod worktrees;
@@ -78,6 +82,7 @@ pub(crate) struct Inner {
     pub git_dir: PathBuf,
     pub common_dir: PathBuf,
     hash: Hash,
+    store: Option<store::Store>,
     settings: Mutex<Option<Arc<settings::Settings>>>,
     reader: objects::Reader,
     trees: listing::Cache,
@@ -104,15 +109,8 @@ impl Repo {
         let path = |line: &[u8]| PathBuf::from(OsStr::from_bytes(line));
         match lines[..] {
             [format, work_tree, git_dir, common_dir, b""] if output.status.success() => {
-                Ok(Self(Arc::new(Inner {
-                    work_tree: path(work_tree),
-                    git_dir: path(git_dir),
-                    common_dir: path(common_dir),
-                    hash: if format == b"sha256" { Hash::Sha256 } else { Hash::Sha1 },
-                    settings: Mutex::default(),
-                    reader: objects::Reader::default(),
-                    trees: listing::Cache::default(),
-                })))
+                let hash = if format == b"sha256" { Hash::Sha256 } else { Hash::Sha1 };
+                Ok(Self::new(&path(work_tree), &path(git_dir), &path(common_dir), hash))
             }
             _ if said.contains("not a git repository") => Err(Error::refused(format!(
                 "{shown} is not a git repository; run treegate inside one, or make one with `git init`"
@@ -135,16 +133,19 @@ impl Repo {
 
     /// The same repository without a worktree, for work on refs and objects alone.
     pub fn at_common_dir(&self) -> Self {
-        let [work_tree, git_dir, common_dir] = [(); 3].map(|()| self.common_dir.clone());
-        let (settings, reader, trees) = Default::default();
+        Self::new(&self.common_dir, &self.common_dir, &self.common_dir, self.hash)
+    }
+
+    fn new(work_tree: &Path, git_dir: &Path, common_dir: &Path, hash: Hash) -> Self {
         Self(Arc::new(Inner {
-            work_tree,
-            git_dir,
-            common_dir,
-            hash: self.hash,
-            settings,
-            reader,
-            trees,
+            work_tree: work_tree.to_owned(),
+            git_dir: git_dir.to_owned(),
+            common_dir: common_dir.to_owned(),
+            hash,
+            store: store::Store::find(common_dir),
+            settings: Mutex::default(),
+            reader: objects::Reader::default(),
+            trees: listing::Cache::default(),
         }))
     }
 
@@ -180,7 +181,7 @@ impl Repo {
 
     /// The object folders that this repository borrows from.
     pub fn alternates(&self) -> Vec<PathBuf> {
-        let objects = self.common_dir.join("objects");
+        let objects = self.users_objects();
         let listed = std::fs::read(objects.join("info/alternates")).unwrap_or_default();
         let resolve = |line: &[u8]| objects.join(OsStr::from_bytes(line)).canonicalize().ok();
         listed.lines().filter_map(resolve).collect()

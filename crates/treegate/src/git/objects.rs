@@ -60,18 +60,34 @@ impl Repo {
 
     /// A whole object, in memory: for trees, commits and links.
     pub fn contents(&self, id: &ObjectId) -> Result<Vec<u8>> {
-        let contents = self.read(format!("contents {id}\n"), |output| {
-            let header = read_line(output)?;
-            let size = header.rsplit_str(" ").next().and_then(|size| size.to_str().ok());
-            let Some(size) = size.and_then(|size| size.parse::<usize>().ok()) else {
+        let read = |_: &str, contents: &mut dyn Read| {
+            let mut bytes = Vec::new();
+            contents.read_to_end(&mut bytes).map(|_| bytes)
+        };
+        self.stream(id, read)?.map_err(|error| Error::git(WORDS[0], error.to_string()))
+    }
+
+    /// Gives `take` the header that the object has in a loose file, and its contents to read.
+    pub(super) fn stream<T>(
+        &self,
+        id: &ObjectId,
+        take: impl FnOnce(&str, &mut dyn Read) -> T,
+    ) -> Result<T> {
+        let taken = self.read(format!("contents {id}\n"), |output| {
+            let line = read_line(output)?;
+            let line = line.to_str_lossy();
+            let Some((_, about)) = line.split_once(' ') else { return Ok(None) };
+            let Some(size) = about.split_once(' ').and_then(|(_, size)| size.parse().ok()) else {
                 return Ok(None);
             };
-            let mut contents = vec![0; size + 1];
-            output.read_exact(&mut contents)?;
-            contents.pop();
-            Ok(Some(contents))
+            let mut contents = output.take(size);
+            let taken = take(&format!("{about}\0"), &mut contents);
+            io::copy(&mut contents, &mut io::sink())?;
+            // This fails if git has ended before the object did.
+            output.read_exact(&mut [0])?;
+            Ok(Some(taken))
         })?;
-        contents.ok_or_else(|| missing(id))
+        taken.ok_or_else(|| missing(id))
     }
 
     fn read<T>(

@@ -25,7 +25,7 @@ impl Repo {
         if remotes.is_empty() {
             return Ok(());
         }
-        let not_loose = |id: &&ObjectId| !self.object_file(id).exists();
+        let not_loose = |id: &&ObjectId| self.object_file(id).is_none();
         let wanted: Option<HashSet<_>> =
             wanted.map(|ids| ids.into_iter().filter(not_loose).collect());
         let mut fetched = Ok(());
@@ -43,7 +43,7 @@ impl Repo {
             if input.is_empty() {
                 return Ok(());
             }
-            let git = self.git("fetch").set("fetch.negotiationAlgorithm", "noop");
+            let git = self.git("fetch").without_store().set("fetch.negotiationAlgorithm", "noop");
             let git = git.args(["--no-tags", "--no-write-fetch-head", "--recurse-submodules=no"]);
             let git =
                 git.args(["--filter=blob:none", "--stdin", "--"]).arg(remote.to_os_str_lossy());

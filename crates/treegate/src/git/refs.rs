@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::Repo;
+use super::command::Git;
 use crate::error::{Error, Result};
 use crate::fs::{self, Stat};
 use crate::ids::{CommitId, RunId};
@@ -16,6 +17,9 @@ use crate::ids::{CommitId, RunId};
 pub(crate) struct RefName(pub(super) String);
 
 impl RefName {
+    /// The start of the name of each ref that holds work.
+    pub const OWN: &str = "refs/treegate/";
+
     /// A run's work.
     pub fn run(run: &RunId) -> Self {
         Self(format!("refs/treegate/runs/{run}"))
@@ -39,6 +43,11 @@ impl RefName {
     /// The private tip of an atomic pipeline.
     pub fn pipeline(run: &RunId) -> Self {
         Self(format!("refs/treegate/pipelines/{run}"))
+    }
+
+    /// A submodule's commit stays in the submodule, where `git submodule update` looks for it.
+    pub(super) fn is_for_store(&self) -> bool {
+        self.0.strip_prefix(Self::OWN).is_some_and(|rest| !rest.starts_with("commits/"))
     }
 
     pub fn detached_head() -> Self {
@@ -115,7 +124,12 @@ impl Repo {
     }
 
     pub fn find(&self, name: &RefName) -> Result<Option<CommitId>> {
-        Ok(self.lookup(&format!("{}^{{commit}}", name.0))?.map(CommitId))
+        let revision = match self.store_of(name).map(|store| store.read_ref(name)) {
+            Some(Some(commit)) => commit.to_string(),
+            Some(None) => return Ok(None),
+            None => name.0.clone(),
+        };
+        Ok(self.lookup(&format!("{revision}^{{commit}}"))?.map(CommitId))
     }
 
     /// The ref for a branch name that a user gave.
@@ -151,9 +165,18 @@ impl Repo {
         new: &CommitId,
         reason: &str,
     ) -> Result<()> {
+        if self.store_of(name).is_some() {
+            // Only a landing moves such a ref, and that holds its target's lock.
+            if self.find(name)?.as_ref() != old {
+                return Err(Error::git("update-ref", format!("{name} has moved")));
+            }
+            return self.keep(name, new);
+        }
+        self.hand_out(new, old)?;
         self.sync_objects()?;
         fs::fault::point("update-ref", name.0.as_ref())?;
-        let git = self.git("update-ref").args(["--no-deref", "-m", reason, &name.0, new.as_str()]);
+        let git = self.git("update-ref").without_store();
+        let git = git.args(["--no-deref", "-m", reason, &name.0, new.as_str()]);
         git.arg(old.map_or("", CommitId::as_str)).run()?;
         fs::sync_all(&self.ref_files(name))
     }
@@ -166,6 +189,9 @@ impl Repo {
     /// Removes the locks that a power cut left while `name` was being moved to `new`. The cut may
     /// have emptied them. A live git's lock is empty only for a moment, which tells the two apart.
     pub fn clear_ref_locks(&self, name: &RefName, new: &CommitId) -> Result<()> {
+        if self.store_of(name).is_some() {
+            return Ok(());
+        }
         let locks = match self.uses_reftable() {
             true => {
                 [&self.common_dir, &self.git_dir].map(|it| it.join("reftable/tables.list.lock"))
@@ -195,17 +221,38 @@ impl Repo {
     }
 
     pub(super) fn ref_file(&self, name: &RefName) -> std::path::PathBuf {
-        if name.0 == "HEAD" { &self.git_dir } else { &self.common_dir }.join(&name.0)
+        match self.store_of(name) {
+            Some(store) => store.dir.join(&name.0),
+            None if name.0 == "HEAD" => self.git_dir.join(&name.0),
+            None => self.common_dir.join(&name.0),
+        }
     }
 
+    /// For refs of the work store.
     pub fn delete_refs(&self, names: &[RefName]) -> Result<()> {
-        let input: String = names.iter().map(|name| format!("delete {}\n", name.0)).collect();
-        self.git("update-ref").arg("--stdin").input(input.into()).run().map(drop)
+        Self::delete_with(self.git_in_store("update-ref"), names)
     }
 
-    /// The refs that match a `for-each-ref` pattern.
+    pub(super) fn delete_users_refs(&self, names: &[RefName]) -> Result<()> {
+        Self::delete_with(self.git("update-ref"), names)
+    }
+
+    fn delete_with(git: Git, names: &[RefName]) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        let input: String = names.iter().map(|name| format!("delete {}\n", name.0)).collect();
+        git.arg("--stdin").input(input.into()).run().map(drop)
+    }
+
+    /// The refs that match a `for-each-ref` pattern, wherever such refs are kept.
     pub fn refs(&self, pattern: &str) -> Result<Vec<RefName>> {
-        let output = self.git("for-each-ref").args(["--format=%(refname)", pattern]).run()?;
+        let git = if pattern.starts_with(RefName::OWN) { Self::git_in_store } else { Self::git };
+        Self::list_refs(git(self, "for-each-ref"), pattern)
+    }
+
+    pub(super) fn list_refs(git: Git, pattern: &str) -> Result<Vec<RefName>> {
+        let output = git.args(["--format=%(refname)", pattern]).run()?;
         Ok(output.lines().map(|name| RefName(name.to_str_lossy().into_owned())).collect())
     }
 

@@ -178,6 +178,7 @@ impl Repo {
         index: &Path,
         scratch: &Path,
     ) -> Result<()> {
+        self.hand_out(commit, None)?;
         self.sync_objects()?;
         fs::remove_all(scratch)?;
         fs::own_dir(scratch)?;
@@ -207,7 +208,7 @@ impl Repo {
         if index.exists() {
             // Most of an old index is still right, and need not be written again. A `git gc` may be
             // reading the last one, so two take turns.
-            if let Ok(old) = Dir::open(&worktree.git_dir) {
+            if let Ok(old) = Dir::open(&worktree.git_dir).or_else(|_| Dir::open(&parked(scratch))) {
                 let new = Dir::open(scratch)?;
                 let _ = old.move_to(b"last-index", &new, b"index");
                 let _ = old.move_to(b"index", &new, b"last-index");
@@ -233,14 +234,24 @@ impl Repo {
             std::fs::rename(scratch, &worktree.git_dir).at("create", &worktree.git_dir)?;
         }
         fs::remove_all(scratch)?;
-        Ok(())
+        fs::remove_all(&parked(scratch))
+    }
+
+    /// Takes the registration out of git's sight, and keeps its index for the next [`register`](Self::register).
+    pub fn park(&self, worktree: &Registration, scratch: &Path) -> Result<()> {
+        if worktree.git_dir.symlink_metadata().is_err() {
+            return Ok(());
+        }
+        fs::remove_all(&parked(scratch))?;
+        std::fs::rename(&worktree.git_dir, parked(scratch)).at("remove", &worktree.git_dir)
     }
 
     pub fn unregister(&self, worktree: &Registration, scratch: &Path) -> Result<()> {
-        fs::remove_all(scratch)?;
-        if worktree.git_dir.symlink_metadata().is_ok() {
-            std::fs::rename(&worktree.git_dir, scratch).at("remove", &worktree.git_dir)?;
-        }
-        fs::remove_all(scratch)
+        self.park(worktree, scratch)?;
+        fs::remove_all(&parked(scratch))
     }
+}
+
+fn parked(scratch: &Path) -> PathBuf {
+    scratch.with_extension("parked")
 }

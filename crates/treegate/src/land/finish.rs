@@ -182,6 +182,7 @@ impl Turn<'_> {
     /// The slower way, which works on any index, and whether or not the files have the `differences`.
     fn draft_with_git(&self, repo: &Repo, differences: &[Difference]) -> Result<PathBuf> {
         let (index, draft) = (repo.git_dir.join("index"), self.empty_draft(repo)?);
+        repo.hand_out_entries(differences.iter().flat_map(|it| &it.new))?;
         index.exists().then(|| fs::copy_with_time(&index, &draft)).transpose()?;
         let copy = repo.index(&draft, &repo.work_tree);
         copy.set(differences.iter().map(|it| (&it.path, it.new.as_ref())))?;

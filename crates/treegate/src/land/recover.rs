@@ -118,6 +118,7 @@ impl Turn<'_> {
         if !journal.swaps.is_empty() {
             message += &format!(", and yours in {saved}");
         }
+        message += &format!("; `{} show` reads those refs", repo.git_line_for(&saved));
         events.warn(message);
         Ok(())
     }

@@ -54,7 +54,8 @@ impl Turn<'_> {
         repo.keep(&name, &commit)?;
         let paths: Vec<_> = raw.keys().map(|path| part.in_checkout(path).to_path_buf()).collect();
         events.warn(format!(
-            "git's filters or line-ending rules drop part of these files, so their old bytes are saved (`git show {name}:PATH`){}",
+            "git's filters or line-ending rules drop part of these files, so their old bytes are saved (`{} show {name}:PATH`){}",
+            repo.git_line_for(&name),
             listed(&paths)
         ));
         Ok(())

@@ -61,7 +61,7 @@ pub struct Pruned {
     pub slots: Vec<String>,
     /// The runs.
     pub runs: Vec<RunId>,
-    /// The refs under `refs/treegate/`.
+    /// The refs of the work store.
     pub refs: Vec<String>,
     /// The disk space of all that, without git's objects.
     pub bytes_freed: u64,
@@ -149,7 +149,7 @@ fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Res
         .collect();
     let old: std::collections::HashSet<_> = pruned.runs.iter().map(RunId::as_str).collect();
     let mut refs: Vec<RefName> = Vec::new();
-    for name in repo.refs("refs/treegate/")? {
+    for name in repo.refs(RefName::OWN)? {
         let id = name.as_str().rsplit('/').next().unwrap_or_default();
         let is_old = || {
             Ok(repo
@@ -167,6 +167,9 @@ fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Res
     if !pruned.dry_run {
         repo.delete_refs(&refs)?;
         site.history.forget(&pruned.runs)?;
+        if let Err(error) = site.sweep_store() {
+            runtime.warn(format!("the work store keeps its objects: {error}"));
+        }
     }
     pruned.refs = refs.iter().map(|name| name.as_str().to_owned()).collect();
     let is_old =

@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 use super::base::Base;
 use super::ready::Start;
 use super::{Lease, Pool, Preparation, Role};
-use crate::beside::beside;
 use crate::error::Result;
 use crate::fs::{self, Dir};
 use crate::ids::{CommitId, RunId, TreeId};
@@ -137,24 +136,9 @@ impl Lease {
 
         let installed = dependencies.filter(|it| !it.record.paths.is_empty()).map(|it| it.files());
         let lower = stack.tree_folders(installed);
-        let site = &self.pool.site;
-        let registration = &self.slot.registration;
-        // This keeps a worker's commit from `git gc`. That of a gate is in its run's ref, or is needed
-        // only for as long as the gate runs.
-        let register = || match role {
-            Role::Confined => repo.register(
-                registration,
-                commit,
-                None,
-                "".as_ref(),
-                &site.scratch(registration.name()),
-            ),
-            _ => Ok(()),
-        };
-        let index = (&*base.dir().join("index"), &base.prepared);
-        let (registered, laid) = beside(register, || self.mirror.lay_over(&tree, &lower, index));
+        let laid = self.mirror.lay_over(&tree, &lower, (&base.dir().join("index"), &base.prepared));
         self.base = Some(base);
-        registered.and(laid)
+        laid
     }
 
     /// Shows the slot's `tree` or its `cache` with the layers beneath it, if there are any.

@@ -160,17 +160,14 @@ impl Lease {
 
     /// Gives the worktree a new git dir, detached at `commit`, with nothing left of the last user's.
     pub fn register(&self, commit: &CommitId) -> Result<()> {
+        if self.is_lent() {
+            return if self.path().join(".git").is_dir() { Ok(()) } else { self.lend(commit) };
+        }
         let (site, registration) = (&self.pool.site, self.registration());
         let scratch = site.scratch(registration.name());
-        if !self.is_lent() {
-            site.repo.register(registration, commit, None, &self.mirror.index_file(), &scratch)?;
-            return self
-                .make_sparse(&registration.git_dir, "config.worktree")
-                .and_then(|()| registration.link());
-        }
-        // It has a repository of its own. The registration only keeps its commit from `git gc`.
-        site.repo.register(registration, commit, None, "".as_ref(), &scratch)?;
-        if self.path().join(".git").is_dir() { Ok(()) } else { self.lend(commit) }
+        site.repo.register(registration, commit, None, &self.mirror.index_file(), &scratch)?;
+        self.make_sparse(&registration.git_dir, "config.worktree")?;
+        registration.link()
     }
 
     /// Gives it a new repository of its own, with its tree in the index and `head` as HEAD.
@@ -193,7 +190,9 @@ impl Lease {
     pub fn open_to_worker(&self, base: &CommitId, carried: Option<&Carried>) -> Result<()> {
         if self.is_lent() {
             self.lend(base)?;
-        } else if carried.is_some() {
+        } else if let Some(carried) = carried {
+            let stages = carried.conflicts.iter().flat_map(|it| it.stages.iter().flatten());
+            self.pool.site.repo.hand_out_entries(stages)?;
             self.register(base)?;
         }
         let index = self.git().git_dir.join("index");
@@ -254,9 +253,12 @@ impl Lease {
             Role::Layer => self.drop_upper(),
             _ => {
                 self.open_up();
-                self.free_branch()
+                Ok(())
             }
         };
+        // To the user's git, an idle slot is not there. The next lease registers it afresh.
+        let site = &self.pool.site;
+        let parked = site.repo.park(self.registration(), &site.scratch(self.registration().name()));
         self.dependencies = None;
         let mirror = self.mirror.take_if_watched();
         self.pool.keep_mirror(&self.slot, &self.owner, mirror);
@@ -265,17 +267,7 @@ impl Lease {
         // The slot itself may be what is too much.
         let _ = self.lock.release().and_then(|()| self.pool.evict());
         self.base = None;
-        freed.and(idle)
-    }
-
-    /// A branch that stayed checked out in an idle slot could be checked out nowhere else. The
-    /// next lease registers the slot afresh.
-    fn free_branch(&self) -> Result<()> {
-        let (site, registration) = (&self.pool.site, self.registration());
-        match site.repo.branch_of(registration)? {
-            Some(_) => site.repo.unregister(registration, &site.scratch(registration.name())),
-            None => Ok(()),
-        }
+        freed.and(parked).and(idle)
     }
 
     /// Moves the worktree's files to where the pool never touches them, for want of a better way

@@ -49,7 +49,7 @@ pub(crate) use upkeep::is_slot;
 pub(crate) use worker::Allowance;
 
 use crate::config::{Config, PoolSettings};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::fs::{self, Lock};
 use crate::ids::{RunId, short_name};
 use crate::site::Site;
@@ -206,6 +206,15 @@ impl Pool {
             fs::replace(&self.root.join(".gitignore"), b"*\n")?;
             fs::replace_json(&self.root.join("pool.json"), &Label::of(&self.site))?;
         }
+        // A killed run's work is found by this link even after `pool.dir` has changed.
+        let link = self.links().join(short_name(self.top.as_os_str().as_encoded_bytes()));
+        if link.symlink_metadata().is_err() {
+            fs::own_dir(&self.links())?;
+            match std::os::unix::fs::symlink(&self.top, &link) {
+                Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+                result => result.at("create", &link)?,
+            }
+        }
         Ok(())
     }
 
@@ -220,6 +229,11 @@ impl Pool {
     /// The folder for the files of a run's conversation with an agent. Gates cannot see it.
     pub fn conversation(&self, run: &RunId) -> PathBuf {
         self.root.join("conversations").join(run.as_str())
+    }
+
+    /// The folder with a symlink to each pool that the repository has had.
+    fn links(&self) -> PathBuf {
+        self.site.state.join("pools")
     }
 
     fn trash(&self) -> PathBuf {

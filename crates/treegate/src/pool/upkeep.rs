@@ -28,10 +28,11 @@ pub(crate) fn is_slot(registration: &Registration) -> bool {
 
 impl Pool {
     /// The slots that dead runs left, here or in a pool that was configured before, each with its
-    /// lock held. Registrations that lead nowhere are removed on the way.
+    /// lock held. The registrations of all other slots that are not in use are removed on the way.
     pub fn abandoned(&self) -> Result<Vec<Lease>> {
-        let mut roots = BTreeSet::from([self.root.clone()]);
         let own_label = Label::of(&self.site);
+        let mut roots: BTreeSet<_> =
+            fs::list(&self.links()).iter().filter_map(|link| link.read_link().ok()).collect();
         for registration in self.site.repo.linked_worktrees().into_iter().filter(is_slot) {
             let root = registration.root.ancestors().nth(2).unwrap_or(Path::new("")).to_owned();
             registration.remove_empty_index();
@@ -41,22 +42,26 @@ impl Pool {
             {
                 continue;
             }
-            let label = Label::at(&root);
-            let ours = label.as_ref() == Some(&own_label);
-            // A repository that was moved may have left a killed run's work in its old pool.
-            let moved = label.is_some_and(|label| {
-                label.id == own_label.id && Site::id_at(label.common_dir.as_ref()).is_none()
-            });
-            roots.extend((ours || moved).then_some(root));
-            // The next lease registers the slot afresh, so nothing is lost with this.
-            if !(ours && registration.is_whole() && registration.root.exists())
-                && let Some(_lock) = Lock::try_acquire(&self.site.lock_path(registration.name()))?
-            {
-                self.site
-                    .repo
-                    .unregister(&registration, &self.site.scratch(registration.name()))?;
+            if let Some(_lock) = Lock::try_acquire(&self.site.lock_path(registration.name()))? {
+                let owner = fs::read_json::<Owner>(&registration.root.with_file_name("owner.json"));
+                let has_work =
+                    owner.is_some_and(|it| matches!(it.state, SlotState::Working { .. }));
+                let is_ours = Label::at(&root).as_ref() == Some(&own_label);
+                if !(has_work && is_ours && registration.is_whole() && registration.root.exists()) {
+                    let scratch = self.site.scratch(registration.name());
+                    self.site.repo.unregister(&registration, &scratch)?;
+                }
             }
+            roots.insert(root);
         }
+        // A repository that was moved may have left a killed run's work in its old pool.
+        let was_ours = |label: Label| {
+            label == own_label
+                || label.id == own_label.id && Site::id_at(label.common_dir.as_ref()).is_none()
+        };
+        roots.retain(|root| Label::at(root).is_some_and(was_ours));
+        roots.insert(self.root.clone());
+
         let mut leases = Vec::new();
         for pool in roots.into_iter().map(|root| Self { root, ..self.clone() }) {
             if fs::Dir::open(&pool.root).is_ok() {

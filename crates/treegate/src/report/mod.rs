@@ -28,6 +28,9 @@ pub struct Report {
     /// The ref that holds the step's work, once there is any.
     #[serde(rename = "ref")]
     pub git_ref: Option<String>,
+    /// The repository that has that ref, for `git --git-dir`.
+    #[serde(default)]
+    pub store: String,
     /// What the step changed.
     pub changes: Vec<FileChange>,
     /// The gates of the last attempt, in the order that they ran.
@@ -144,6 +147,7 @@ impl Report {
             checkout: String::new(),
             original_head,
             git_ref: None,
+            store: String::new(),
             changes: Vec::new(),
             gates: Vec::new(),
             fixers: Vec::new(),

@@ -67,9 +67,7 @@ fn from_ref(site: &Site, run: RunId) -> Result<Option<(RunRecord, Work)>> {
     let report = Report {
         outcome: Outcome::Interrupted,
         land: Land::None,
-        started: written
-            .filter(|_| !repo.uses_reftable())
-            .map_or_else(|| repo.commit_time(&capture), Ok)?,
+        started: written.map_or_else(|| repo.commit_time(&capture), Ok)?,
         error: Some(Failure { kind: RECORD_LOST.to_owned(), message }),
         ..Report::begun(run, StepId::new("restored"), base.clone())
     };

@@ -82,6 +82,7 @@ impl Frozen {
         drop(turn);
         let (tip, _) = self.on_own_branch(tip)?;
         let commit = from.map_or_else(|| tip.commit(self.repo()), |it| self.repo().resolve(it))?;
+        self.repo().take_in(&commit)?;
         // A revision that no branch or tag leads to may be the work of a run that did not land.
         let own = match from.is_some() && self.repo().is_on_a_branch(&commit)? {
             true => OwnFiles::at(self.repo(), &commit)?,

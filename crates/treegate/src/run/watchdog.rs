@@ -59,7 +59,11 @@ impl Watchdog {
                 Author::Treegate,
             )?;
             repo.keep(&name, &commit)?;
-            events.warn(format!("a stash entry went during the step; if that was not you, `git stash store {name}^` brings it back"));
+            let store = crate::process::shell_quote(&repo.store_path().to_string_lossy());
+            events.warn(format!(
+                "a stash entry went during the step; if that was not you, \
+                 `git fetch -q {store} {name} && git stash store FETCH_HEAD^` brings it back"
+            ));
         }
         if stashes.iter().any(|stash| !self.stashes.contains(stash)) {
             events.warn(

@@ -6,8 +6,7 @@ use super::Workspace;
 use crate::agent::Agent;
 use crate::config::Backend;
 use crate::error::{Result, listed};
-use crate::git::{Registration, Repo};
-use crate::pool::is_slot;
+use crate::git::Repo;
 use crate::process::shell_quote;
 use crate::remote::Cluster;
 use crate::report::words;
@@ -198,17 +197,18 @@ fn history(runtime: &Runtime) -> Result<String, String> {
 }
 
 fn objects(repo: &Repo) -> Result<String, String> {
-    let (empty, folder) = (repo.empty_objects(), repo.common_dir.join("objects"));
+    let empty = repo.empty_objects();
+    let folders: Vec<_> = repo.object_folders().iter().map(|it| quoted(it)).collect();
     if empty.is_empty() {
         return Ok("none is an empty file".to_owned());
     }
     Err(format!(
         "a crash left these objects as empty files{}\n\
          They hold nothing, and git does not write them again while they are there. To remove them:\n  \
-         find {}/?? -type f -empty -delete\n\
+         find {} -path '*/objects/??/*' -type f -empty -delete\n\
          `git fsck` then shows whether a commit of yours needed one; `git hash-object -w FILE` stores a file again.",
         listed(&empty),
-        quoted(&folder)
+        folders.join(" ")
     ))
 }
 
@@ -216,17 +216,15 @@ fn refs(repo: &Repo) -> Result<String, String> {
     let broken = repo.broken_refs().map_err(|error| error.to_string())?;
     let delete = |name| match repo.unreadable_ref_file(name) {
         Some(file) => format!("\n  rm {}", quoted(&file)),
-        None => format!("\n  git update-ref -d {}", shell_quote(name.as_str())),
+        None => {
+            format!("\n  {} update-ref -d {}", repo.git_line_for(name), shell_quote(name.as_str()))
+        }
     };
-    // A slot's HEAD is a ref too. The slot is registered afresh when it is next used.
-    let slots = repo.linked_worktrees().into_iter().filter(is_slot).collect();
-    let slots = repo.with_broken_heads(slots).into_iter();
-    let unregister = |slot: Registration| format!("\n  rm -r {}", quoted(&slot.git_dir));
-    let cures: String = broken.iter().map(delete).chain(slots.map(unregister)).collect();
+    let cures: String = broken.iter().map(delete).collect();
     match cures.is_empty() {
         true => Ok("all of treegate's can be read".to_owned()),
         false => Err(format!(
-            "a crash broke some of treegate's refs, which stops `git fsck`, `git gc` and `git log --all`. To remove them:{cures}"
+            "a crash broke some of treegate's refs, so their runs cannot be applied. To remove them:{cures}"
         )),
     }
 }
