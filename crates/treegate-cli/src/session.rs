@@ -158,7 +158,7 @@ impl Session {
 
     /// Tells how a run ended.
     pub fn conclude(&self, result: treegate::Result<Report>) -> Done {
-        let report = result.or_else(|error| error.report().cloned().ok_or(error))?;
+        let report = result.or_else(treegate::Error::into_report)?;
         if report.error.is_some() && !self.json {
             render::say(&render::summary(&report));
         } else {

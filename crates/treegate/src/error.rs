@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::path::RepoPath;
-use crate::report::{Failure, Outcome, Report};
+use crate::report::{Failure, FailureCause, Outcome, Report};
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -56,6 +56,8 @@ errors! {
         output: String,
         /// How it failed.
         reason: String,
+        /// Whether the cause lies in the target, and not in the change.
+        is_due_to_tip: bool,
     }
     /// The change does not fit its target as that is now.
     #[error("{reason}{}", listed(.paths))]
@@ -73,6 +75,8 @@ errors! {
         paths: Vec<PathBuf>,
         /// The rule that they break.
         reason: String,
+        /// Whether the user can lift such a rule for one run.
+        can_be_allowed: bool,
     }
     /// The worker failed, could not start, or timed out.
     #[error("the worker failed: {source}")]
@@ -232,8 +236,19 @@ impl Error {
         }
     }
 
+    /// The report of the run that ended in it. An error that came before any run stays one.
+    pub fn into_report(self) -> Result<Report> {
+        self.report().cloned().ok_or(self)
+    }
+
     pub(crate) fn failure(&self) -> Failure {
-        Failure { kind: self.kind().to_owned(), message: self.to_string() }
+        let cause = match self {
+            Self::Rejected { can_be_allowed: true, .. } => Some(FailureCause::Rules),
+            Self::GateFailed { is_due_to_tip: true, .. } => Some(FailureCause::Tip),
+            Self::Remote { .. } | Self::RemoteUnavailable { .. } => Some(FailureCause::Cluster),
+            _ => None,
+        };
+        Failure { kind: self.kind().to_owned(), message: self.to_string(), cause }
     }
 
     /// Gives a conflict another reason, and leaves any other error as it is.
@@ -257,7 +272,7 @@ impl Error {
         paths: impl IntoIterator<Item = &'a RepoPath>,
     ) -> Self {
         let paths = paths.into_iter().map(RepoPath::to_path_buf).collect();
-        Self::Rejected { paths, reason: reason.into(), report: None }
+        Self::Rejected { paths, reason: reason.into(), can_be_allowed: false, report: None }
     }
 
     pub(crate) fn worker_failed(source: impl Into<WorkerError>) -> Self {

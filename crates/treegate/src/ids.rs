@@ -133,6 +133,12 @@ macro_rules! display_as_text {
 
 display_as_text!(RunId, StepId, ObjectId);
 
+impl Default for StepId {
+    fn default() -> Self {
+        Self::new("")
+    }
+}
+
 impl From<&str> for StepId {
     fn from(name: &str) -> Self {
         Self::new(name)

@@ -18,6 +18,7 @@
 //! handler; [`WorkspaceBuilder::observer`] tells of progress. Start at [`Workspace`].
 
 // They are `pub(crate)` so that the documentation tests of `Passed` can import them.
+pub(crate) mod action;
 pub(crate) mod agent;
 pub(crate) mod beside;
 pub(crate) mod cancel;
@@ -25,17 +26,19 @@ pub(crate) mod candidate;
 pub(crate) mod config;
 pub(crate) mod error;
 pub(crate) mod event;
+pub(crate) mod exec;
 pub(crate) mod fs;
 pub(crate) mod gate;
 pub(crate) mod git;
+pub(crate) mod group;
 pub(crate) mod history;
 pub(crate) mod ids;
 pub(crate) mod land;
 pub(crate) mod live;
 pub(crate) mod named;
+pub(crate) mod observe;
 pub(crate) mod path;
 pub(crate) mod periodic;
-pub(crate) mod pipeline;
 pub(crate) mod plan;
 pub(crate) mod pool;
 pub(crate) mod process;
@@ -44,6 +47,7 @@ pub(crate) mod queue;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 pub(crate) mod remote;
 pub(crate) mod report;
+pub(crate) mod request;
 pub(crate) mod run;
 pub(crate) mod runtime;
 pub(crate) mod sandbox;
@@ -54,24 +58,26 @@ pub(crate) mod warm;
 pub(crate) mod workspace;
 pub(crate) mod worktree;
 
+pub use action::{Action, NextAction, Obstacle, Purpose};
 pub use cancel::CancelToken;
 pub use config::{Backend, Gate, config_schema};
 pub use error::{Error, Result, WorkerError};
 pub use event::{Event, EventKind, Stage};
-pub use ids::{CommitId, RunId, StepId};
-pub use live::{Output, Overlap, Wait};
-pub use named::{Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
-pub use pipeline::{
+pub use group::{
     BestOf, BestOfReport, Pipeline, PipelineReport, PipelineStep, PlannedStep, pipeline_schema,
 };
+pub use ids::{CommitId, RunId, StepId};
+pub use named::{Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
+pub use observe::{Output, Overlap, Wait};
 pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::{Exit, find_failure};
 pub use report::{
-    AgentReport, ChangeStatus, ConflictReport, Failure, FileChange, FileStat, FixerReport,
-    FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, Severity, Tally,
-    report_schema,
+    AgentReport, ChangeStatus, ConflictReport, Failure, FailureCause, FileChange, FileStat,
+    FixerReport, FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, RunKind,
+    Severity, Tally, report_schema,
 };
-pub use run::{Prompt, Purpose, Step, StepContext, WorkerOutput};
+pub use request::{Prompt, Step, WorkerOutput};
+pub use run::StepContext;
 pub use sandbox::{Barrier, Executor, Job, Probe};
 pub use truncate::truncate_output;
 pub use workspace::{

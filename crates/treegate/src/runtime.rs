@@ -101,7 +101,7 @@ impl Runtime {
     pub fn sandbox(&self, chosen: Option<Backend>, config: &Config) -> Result<Sandbox> {
         let sandbox = &config.sandbox;
         match (&self.executor, chosen) {
-            (Some(executor), None) => Ok(Sandbox { executor: executor.clone(), backend: None }),
+            (Some(executor), None) => Ok(Sandbox::Callers(executor.clone())),
             _ => self.backends.sandbox(chosen.unwrap_or(sandbox.backend), &sandbox.container),
         }
     }

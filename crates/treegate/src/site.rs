@@ -31,15 +31,15 @@ impl Site {
     pub fn open(repo: Repo, history: Option<&Path>) -> Result<Self> {
         let state = repo.common_dir.join("treegate");
         fs::own_dir(&state)?;
-        let lock = state.join("open.lock");
         let (repo, id) = match read_format(&state) {
             Some((FORMAT, id)) if repo.has_store() => (repo, id),
-            _ => set_up(&repo, &state, &lock)?,
+            _ => set_up(&repo, &state)?,
         };
         for folder in ["locks", "live", "runs", "queues", "scratch"] {
             fs::own_dir(&state.join(folder))?;
         }
-        let history = History::open(history.unwrap_or(&state.join(HISTORY)), &lock)?;
+        let history =
+            History::open(history.unwrap_or(&state.join(HISTORY)), &state, &repo.store_path())?;
         Ok(Self { repo, history, state, id })
     }
 
@@ -56,7 +56,7 @@ impl Site {
         self.locks().join(name)
     }
 
-    /// Held by a run's process for as long as the run lives.
+    /// Held by the process of a run or a group for as long as that lives.
     pub fn live_path(&self, run: &RunId) -> PathBuf {
         self.state.join("live").join(run.as_str())
     }
@@ -75,7 +75,7 @@ impl Site {
 
     /// Removes what [`begin_run`](Self::begin_run) and the landing left for a run that is recorded.
     pub fn end_run(&self, run: &RunId, lock: Lock) -> Result<()> {
-        fs::remove_file(&self.stop_path(run))?;
+        fs::remove_all(&self.mailbox(run))?;
         fs::remove_file(&self.receipt_path(run)).and_then(|()| lock.remove())
     }
 
@@ -95,7 +95,8 @@ impl Site {
         let path = named.map_or(self.state.join(HISTORY), |it| OsStr::from_bytes(&it).into());
         let is_elsewhere =
             path != self.history.path() && path.is_file() && self.history.record(run)?.is_none();
-        let other = is_elsewhere.then(|| History::open(&path, &self.state.join("open.lock")).ok());
+        let other =
+            is_elsewhere.then(|| History::open(&path, &self.state, &self.repo.store_path()).ok());
         work(other.flatten().as_ref().unwrap_or(&self.history))
     }
 
@@ -104,12 +105,12 @@ impl Site {
         self.live_path(run).with_extension("landed")
     }
 
-    /// Where a live run, or a pipeline, is asked to stop.
-    pub fn stop_path(&self, id: &RunId) -> PathBuf {
-        self.live_path(id).with_extension("stop")
+    /// Where the user leaves messages for a live run or group.
+    pub fn mailbox(&self, id: &RunId) -> PathBuf {
+        self.live_path(id).with_extension("mail")
     }
 
-    /// The runs that have begun and not been seen to end.
+    /// The runs and groups that have begun and not been seen to end.
     pub fn unfinished_runs(&self) -> Vec<RunId> {
         let id = |path: &PathBuf| RunId::parse(path.file_name()?.to_str()?);
         fs::list(&self.state.join("live")).iter().filter_map(id).collect()
@@ -123,18 +124,9 @@ impl Site {
         self.state.join("runs").join(run.as_str())
     }
 
-    /// Held by a pipeline's process for as long as the pipeline lives.
-    pub fn pipeline_lock(&self, id: &RunId) -> PathBuf {
-        self.lock_path(&format!("pipeline-{id}"))
-    }
-
-    /// The folder with a record of each pipeline.
+    /// It has a folder for each pipeline.
     pub fn pipelines(&self) -> PathBuf {
         self.state.join("pipelines")
-    }
-
-    pub fn pipeline_file(&self, id: &RunId) -> PathBuf {
-        self.pipelines().join(id.as_str())
     }
 
     /// The folder for a pipeline's items and outputs.
@@ -177,9 +169,9 @@ impl Site {
 
 /// Makes the state folder, mends it, or brings it to today's format. The file that names the format
 /// is written last, so the next command begins again if this is cut short.
-fn set_up(repo: &Repo, state: &Path, lock: &Path) -> Result<(Repo, String)> {
+fn set_up(repo: &Repo, state: &Path) -> Result<(Repo, String)> {
     git::check_version()?;
-    let _lock = Lock::acquire(lock)?;
+    let _lock = Lock::acquire(&state.join("open.lock"))?;
     let file = state.join("format");
     // This tells a file that cannot be read from a damaged one, which only costs a new pool.
     fs::read(&file)?;

@@ -7,7 +7,7 @@ use treegate::{Filter, Outcome, Report};
 
 use crate::args::{duration, word};
 use crate::failure::Done;
-use crate::render::{self, DIM, ago, cost, is_private, line, outcome_word, short, table};
+use crate::render::{self, DIM, ago, cost, line, outcome_word, short, table};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub fn run(args: Args, session: &Session) -> Done {
         .fold(args.since.into_iter().fold(filter, Filter::since), Filter::path);
     let reports = session.open()?.log_matching(&filter, args.limit)?;
     let row = |report: &Report| {
-        let outcome = outcome_word(report.outcome, is_private(report), false).to_string();
+        let outcome = outcome_word(report.outcome, report.is_private(), false).to_string();
         [
             report.run.to_string(),
             ago(report.started),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use treegate::{Event, EventKind, Report, RunId, Stage, Tally};
 
-use super::outcome::{is_private, outcome_word};
+use super::outcome::outcome_word;
 use super::stages::{describe, output_line};
 use super::{BOLD, DIM, GOOD, WARN, line, table, time};
 
@@ -139,7 +139,7 @@ impl Board {
                     .map_or(DIM, |it| it.1);
                 format!("{style}{mark}{style:#}")
             };
-            let word = outcome_word(report.outcome, is_private(report), row.optional);
+            let word = outcome_word(report.outcome, report.is_private(), row.optional);
             [
                 report.step.to_string(),
                 report.run.to_string(),

@@ -15,7 +15,7 @@ pub use agent::{account, attempts, comparison, cost, dollars};
 pub use board::{Board, MAX_ROWS, tally};
 pub use long_text::{Pieces, long_text};
 pub use next::next_steps;
-pub use outcome::{is_private, outcome_style, outcome_word};
+pub use outcome::{outcome_style, outcome_word};
 pub use report::{
     change_name, changes, committed, details, dropped, duration, early_verdict, facts,
     optional_summary, overlap, path_name, quoted, summary, verdict,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anstyle::Style;
-use treegate::{Land, Outcome, Report};
+use treegate::Outcome;
 
 use super::{BAD, BOLD, DIM, GOOD, WARN};
 
@@ -36,11 +36,6 @@ pub fn outcome_style(outcome: Outcome) -> Style {
         Outcome::Interrupted => WARN,
         _ => BAD,
     }
-}
-
-/// Whether the run is a step of an atomic pipeline.
-pub fn is_private(report: &Report) -> bool {
-    report.land == Land::Branch && report.branch.is_none()
 }
 
 impl OutcomeWord {

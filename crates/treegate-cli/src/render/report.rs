@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use treegate::{
-    Event, EventKind, FileChange, GateStatus, Land, Outcome, Overlap, Report, RunId,
+    Event, EventKind, FileChange, GateStatus, Land, Outcome, Overlap, Report, RunId, RunKind,
     truncate_output,
 };
 
 use super::agent::account;
 use super::next::next_steps;
-use super::outcome::{is_private, outcome_word};
+use super::outcome::outcome_word;
 use super::stages::{describe, gate_line, plain};
 use super::{BOLD, DIM, GOOD, WARN, ago, clean, count, decode, exact, line, quote, time};
 
@@ -81,6 +81,7 @@ pub fn facts(report: &Report, with_prompt: bool) -> String {
         ("commit", report.commit.as_ref().map(ToString::to_string)),
         ("from HEAD", Some(report.original_head.to_string())),
         ("work", report.git_ref.clone()),
+        ("store", report.git_ref.as_ref().map(|_| line(&report.store))),
         ("files", report.kept.as_deref().map(line)),
         ("sandbox", report.sandbox.clone()),
         ("attempts", (report.attempts > 1).then(|| report.attempts.to_string())),
@@ -93,7 +94,7 @@ pub fn facts(report: &Report, with_prompt: bool) -> String {
 /// How it ended, and why.
 pub fn verdict(report: &Report, optional: bool) -> String {
     let files = count(report.changes.len(), "file");
-    let mut word = outcome_word(report.outcome, is_private(report), optional);
+    let mut word = outcome_word(report.outcome, report.is_private(), optional);
     let commit =
         report.commit.as_ref().map(|commit| format!("{:.10}", commit.as_str())).unwrap_or_default();
     let checked = report.gates.iter().any(|gate| gate.status != GateStatus::Skipped);
@@ -101,14 +102,14 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         (_, _, Some(error)) => {
             clean(error.message.trim_start_matches("interrupted").trim_start_matches(": "))
         }
-        _ if report.pipeline.as_ref() == Some(&report.run) => {
+        _ if report.is_group() => {
             let runs = count(report.steps.len(), "attempt");
             let runs = format!("the best of {runs}");
             let runs = if report.pick.is_some() { runs } else { count(report.steps.len(), "run") };
             report.progress.map_or(runs, |it| super::tally(&it))
         }
         (Outcome::Landed, Land::Files, _) => format!("{files} in the checkout"),
-        (Outcome::Landed, ..) if is_private(report) => {
+        (Outcome::Landed, ..) if report.is_private() => {
             format!("{files}, to land with the whole of an atomic pipeline")
         }
         (Outcome::Landed, ..) => {
@@ -117,11 +118,13 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         }
         (Outcome::Held, ..) if !report.held_for.is_empty() => format!("{files}, for your review"),
         (Outcome::Held, ..) => format!("{files}, not landed"),
-        (Outcome::Unchanged, ..) if report.git_ref.is_none() && checked => {
+        (Outcome::Unchanged, ..) if report.kind == RunKind::Check && checked => {
             word.text = "passed".into();
             "every gate".into()
         }
-        (Outcome::Unchanged, ..) if report.git_ref.is_none() => "no gate ran".into(),
+        (Outcome::Unchanged, ..) if matches!(report.kind, RunKind::Check | RunKind::Warm) => {
+            "no gate ran".into()
+        }
         (Outcome::Unchanged, ..) if report.changes.is_empty() => "there is nothing to land".into(),
         (Outcome::Unchanged, ..) => "the change is there already".into(),
         _ => String::new(),
@@ -133,9 +136,7 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         format!("{word}{}{}{what} {about}\n", word.note(), if what.is_empty() { "" } else { ": " });
     if report.outcome == Outcome::GateFailed {
         text += &gate_notes(report);
-        // The command to type comes last of all.
-        let advice = rest.lines().filter(|line| !line.ends_with(report.run.as_str()));
-        text.extend(advice.map(|line| format!("{line}\n")));
+        text.extend(rest.lines().map(|line| format!("{line}\n")));
     } else {
         text += &(quoted(rest) + &gate_notes(report) + &conflicts(report));
     }
@@ -156,7 +157,7 @@ pub fn verdict(report: &Report, optional: bool) -> String {
             || !matches!(it.outcome, Outcome::Landed | Outcome::Unchanged)
     };
     for step in report.steps.iter().filter(|_| report.pick.is_none()).filter(is_listed) {
-        let word = outcome_word(step.outcome, is_private(step), false);
+        let word = outcome_word(step.outcome, step.is_private(), false);
         let _ = writeln!(text, "  {} {word:13} {}", step.run, step.step);
     }
     for fixer in report.fixers.iter().filter(|fixer| !fixer.changes.is_empty()) {
@@ -165,7 +166,7 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         let paths = paths.collect::<Vec<_>>().join(", ");
         let _ = writeln!(text, "  {DIM}fixer `{}` changed {paths}{more}{DIM:#}", line(&fixer.name));
     }
-    let is_change = report.steps.is_empty() && !is_private(report);
+    let is_change = report.steps.is_empty() && !report.is_private();
     if !checked && is_change && matches!(report.outcome, Outcome::Landed | Outcome::Held) {
         let why = match report.gates.is_empty() {
             _ if report.no_gates && report.undoes.is_some() => {

@@ -8,7 +8,7 @@ use super::keys::{Action, Page};
 use super::notice::Notice;
 use super::order::Order;
 use super::pane::Motion;
-use super::programs::{Program, Visit};
+use super::programs::{UsersProgram, Visit};
 use crate::render::{self, count};
 
 impl App {
@@ -87,7 +87,7 @@ impl App {
                 });
             }
             Action::Undo => {
-                let text = match entry.is_pipeline() {
+                let text = match entry.report.is_group() {
                     true => "All that has landed of it is taken back.".to_owned(),
                     false => format!(
                         "Its change to {} is taken back.\n{}",
@@ -123,9 +123,9 @@ impl App {
 
     fn visit(&self, action: Action) -> Option<Visit> {
         let program = match action {
-            Action::Pager => Program::Pager,
-            Action::Editor => Program::Editor,
-            _ => Program::Shell,
+            Action::Pager => UsersProgram::Pager,
+            Action::Editor => UsersProgram::Editor,
+            _ => UsersProgram::Shell,
         };
         if self.page == Page::Worktrees {
             let path = self.worktree_list().get(self.worktree_index())?.worktree.path();

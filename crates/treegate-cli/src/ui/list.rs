@@ -73,7 +73,8 @@ impl List {
             if last_section.replace(*section) != Some(*section) {
                 rows.push(ListRow::Heading(*section));
             }
-            let role = if head.is_pipeline() { Role::Pipeline { is_folded } } else { Role::Alone };
+            let role =
+                if head.report.is_group() { Role::Pipeline { is_folded } } else { Role::Alone };
             rows.push(ListRow::Run { entry: head.clone(), role });
             rows.extend(
                 members

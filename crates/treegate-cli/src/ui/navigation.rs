@@ -144,7 +144,7 @@ impl App {
             return;
         }
         let marked = self.marked.take().and_then(|run| self.overview.get(&run));
-        let first = if entry.is_pipeline() { attempts.first() } else { Some(&entry) };
+        let first = if entry.report.is_group() { attempts.first() } else { Some(&entry) };
         let pair = match marked {
             Some(marked) if marked.id() == entry.id() => return,
             Some(marked) => Some((marked, &entry)),

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use treegate::{Land, Outcome, RunId};
+use treegate::{Obstacle, RunId};
 
 use super::app::App;
 use super::detail::Tab;
 use super::keys::{Action, Page};
 use super::overview::{Entry, Section};
-use crate::render::is_private;
 
 impl App {
     /// Why `action` cannot be done now, and what to do instead. The library has the last word.
@@ -38,36 +37,28 @@ impl App {
             (_, Some(entry)) => entry,
         };
         let report = &entry.report;
-        let has_landed = |it: &Arc<Entry>| it.is_in_place() || self.overview.has_landed_later(it);
+        let has_landed =
+            |it: &Arc<Entry>| it.report.is_in_place() || self.overview.has_landed_later(it);
         let has_ticks = self.ticks.get(entry.id()).is_some_and(|it| !it.is_empty());
         let is_busy = self.pending.iter().any(|it| it.order.runs().contains(entry.id()));
+        let in_report = on_run(action).and_then(|it| report.obstacle(it));
+        match (action, in_report) {
+            (Continue | Shell | Stop | Apply | Commit | Drop | Undo, _) if is_busy => {
+                return Some("Wait for what you last asked of this run.");
+            }
+            // For a group, these depend on its runs.
+            (Commit | Drop | Undo, _) if !entry.is_running() => {}
+            (_, Some(obstacle)) => return Some(explain(obstacle)),
+            (_, None) => {}
+        }
         match action {
-            Continue | Shell | Stop | Apply | Commit | Drop | Undo if is_busy => {
-                Some("Wait for what you last asked of this run.")
-            }
-            Stop => unless(entry.is_running(), "It has ended already."),
-            Continue | Shell | Apply | Commit | Drop | Undo | Tick if entry.is_running() => {
-                Some("It is still running. Press s to stop it; its work is kept.")
-            }
-            Continue | Shell | Apply | Tick if entry.is_pipeline() => {
-                Some("This stands for several runs. Select one of them.")
-            }
-            Apply | Tick if entry.is_in_place() => {
-                Some("It has landed already. Press u to take it back.")
-            }
             Apply | Tick if has_landed(entry) => {
                 Some("Its work has landed as a later run, which its summary names.")
-            }
-            Apply | Tick if is_private(report) && report.outcome == Outcome::Landed => {
-                Some("It lands only with the whole of its atomic pipeline.")
             }
             Apply if !has_ticks && self.overview.attempts_with(entry).iter().any(has_landed) => {
                 Some(
                     "Another attempt has landed. To land this one in its place, first undo that one with u.",
                 )
-            }
-            Apply | Tick if report.changes.is_empty() || report.git_ref.is_none() => {
-                Some("It has no change to apply.")
             }
             Tick if self.comparison.is_some() => {
                 Some("To apply only some files, press Esc and tick them in the run's Diff tab.")
@@ -82,9 +73,9 @@ impl App {
             ),
             Drop => unless(!self.runs_for(Drop).is_empty(), "It is not in the inbox."),
             Undo => unless(
-                entry.is_in_place()
-                    || entry.is_pipeline()
-                        && self.overview.group_of(entry).iter().any(|it| it.is_in_place()),
+                entry.report.is_in_place()
+                    || entry.report.is_group()
+                        && self.overview.group_of(entry).iter().any(|it| it.report.is_in_place()),
                 "Nothing of it is in place to be undone.",
             ),
             Fold => {
@@ -101,19 +92,41 @@ impl App {
     /// The selected run, or those of the selected pipeline, if `commit` or `drop` is of use for them.
     pub fn runs_for(&self, action: Action) -> Vec<RunId> {
         let Some(entry) = self.entry() else { return Vec::new() };
-        let all = if entry.is_pipeline() {
+        let all = if entry.report.is_group() {
             self.overview.group_of(entry)
         } else {
             std::slice::from_ref(entry)
         };
         let is_of_use = |Entry { report, section, .. }: &Entry| match action {
             Action::Drop => *section == Section::Inbox,
-            _ => {
-                (report.outcome, report.land) == (Outcome::Landed, Land::Files)
-                    && report.commit.is_none()
-                    && report.undone_by.is_none()
-            }
+            _ => report.obstacle(treegate::Action::Commit).is_none(),
         };
         all.iter().filter(|it| is_of_use(it)).map(|it| it.id().clone()).collect()
+    }
+}
+
+/// What the key does to a run, in the library's terms.
+fn on_run(action: Action) -> Option<treegate::Action> {
+    Some(match action {
+        Action::Apply | Action::Tick => treegate::Action::Apply,
+        Action::Commit => treegate::Action::Commit,
+        Action::Continue => treegate::Action::Continue,
+        Action::Drop => treegate::Action::Drop,
+        Action::Shell => treegate::Action::Shell,
+        Action::Stop => treegate::Action::Stop,
+        Action::Undo => treegate::Action::Undo,
+        _ => return None,
+    })
+}
+
+fn explain(obstacle: Obstacle) -> &'static str {
+    match obstacle {
+        Obstacle::Running => "It is still running. Press s to stop it; its work is kept.",
+        Obstacle::Ended => "It has ended already.",
+        Obstacle::Group => "This stands for several runs. Select one of them.",
+        Obstacle::Atomic => "It lands only with the whole of its atomic pipeline.",
+        Obstacle::NoChange => "It has no change to apply.",
+        Obstacle::InPlace => "It has landed already. Press u to take it back.",
+        _ => "That is of no use for this run.",
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use treegate::{Outcome, Overlap, Report, RunId, RunStatus, Stage};
 
-use crate::render::{is_private, outcome_word};
+use crate::render::outcome_word;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
@@ -92,20 +92,9 @@ impl Entry {
         self.report.outcome == Outcome::Running
     }
 
-    pub fn is_pipeline(&self) -> bool {
-        self.report.pipeline.as_ref() == Some(self.id())
-    }
-
-    /// Whether its change is in its target now.
-    pub fn is_in_place(&self) -> bool {
-        self.report.outcome == Outcome::Landed
-            && self.report.undone_by.is_none()
-            && !is_private(&self.report)
-    }
-
     /// The run whose worker made its change. A run of `apply` has no worker.
     pub fn worked_in(&self) -> &RunId {
-        let is_applied = self.report.attempts == 0 && !self.is_running();
+        let is_applied = self.report.kind == treegate::RunKind::Apply;
         self.report.parent.as_ref().filter(|_| is_applied).unwrap_or(self.id())
     }
 
@@ -130,11 +119,11 @@ impl Entry {
             _ if report.undone_by.is_some() => "undone".into(),
             _ if report.outcome == Outcome::Landed
                 && report.commit.is_some()
-                && !is_private(report) =>
+                && !report.is_private() =>
             {
                 "committed".into()
             }
-            _ => outcome_word(report.outcome, is_private(report), false).text,
+            _ => outcome_word(report.outcome, report.is_private(), false).text,
         }
     }
 }
@@ -191,7 +180,7 @@ impl Overview {
 
     /// Whether it did not land, and a later run has landed its work.
     pub fn has_landed_later(&self, entry: &Entry) -> bool {
-        let has_landed = |it: &Arc<Entry>| it.is_in_place() || self.has_landed_later(it);
+        let has_landed = |it: &Arc<Entry>| it.report.is_in_place() || self.has_landed_later(it);
         entry.section == Section::History
             && entry.report.outcome != Outcome::Landed
             && !entry.report.changes.is_empty()
@@ -223,7 +212,7 @@ impl Overview {
 
     /// How many runs are in a section. A pipeline is not counted beside its runs.
     pub fn count(&self, section: Section) -> usize {
-        self.by_id.values().filter(|it| it.section == section && !it.is_pipeline()).count()
+        self.by_id.values().filter(|it| it.section == section && !it.report.is_group()).count()
     }
 }
 
@@ -231,7 +220,7 @@ impl Overview {
 pub fn target(report: &Report) -> String {
     match (&report.branch, &report.pipeline) {
         (Some(branch), _) if report.land == treegate::Land::Branch => format!("branch {branch}"),
-        (_, Some(pipeline)) if is_private(report) => format!("pipeline {pipeline}"),
+        (_, Some(pipeline)) if report.is_private() => format!("pipeline {pipeline}"),
         _ => format!("the checkout at {}", report.checkout),
     }
 }

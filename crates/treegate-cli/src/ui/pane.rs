@@ -31,7 +31,7 @@ impl Content for Vec<Row> {
 }
 
 /// A line, and one of the rows that it is wrapped into.
-type Place = (usize, usize);
+type Position = (usize, usize);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Motion {
@@ -56,7 +56,7 @@ impl Motion {
 
 #[derive(Clone, Default)]
 pub struct Pane {
-    top: Place,
+    top: Position,
     /// Whether it stays at the end as the text grows.
     follows: bool,
     /// They are carried out when it is next drawn, since they depend on its size.
@@ -126,7 +126,7 @@ impl Wrapped<'_> {
         wrap(&self.content.line(number), self.width, self.content.indent())
     }
 
-    fn up(&mut self, (mut line, mut row): Place, rows: usize) -> Place {
+    fn up(&mut self, (mut line, mut row): Position, rows: usize) -> Position {
         while row < rows && line > self.range.start {
             line -= 1;
             row += self.rows(line).len();
@@ -134,7 +134,7 @@ impl Wrapped<'_> {
         (line, row.saturating_sub(rows))
     }
 
-    fn down(&mut self, (mut line, row): Place, rows: usize) -> Place {
+    fn down(&mut self, (mut line, row): Position, rows: usize) -> Position {
         let mut row = row + rows;
         while line < self.range.end
             && let Some(left) = row.checked_sub(self.rows(line).len())

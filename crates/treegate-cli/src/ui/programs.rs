@@ -21,7 +21,7 @@ use crate::render::{self, DIM, Pieces, clean, decode, exact, output_piece};
 const AT_ONCE: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Program {
+pub enum UsersProgram {
     Pager,
     Editor,
     Shell,
@@ -31,11 +31,11 @@ pub enum Visit {
     /// `treegate shell`, in this checkout.
     Run(RunId, PathBuf),
     /// The program starts in a folder of the user's. An editor opens it.
-    Folder(Program, PathBuf),
+    Folder(UsersProgram, PathBuf),
     /// The editor on a file of the user's.
     File(PathBuf),
     /// The program on a read-only copy.
-    Copy(Program, RunId, Source),
+    Copy(UsersProgram, RunId, Source),
 }
 
 pub enum Source {
@@ -47,7 +47,7 @@ pub enum Source {
 impl Visit {
     /// For the `tab` of a run. Only a file that has landed in a checkout can be edited.
     pub fn of(
-        program: Program,
+        program: UsersProgram,
         detail: &Detail,
         tab: Tab,
         overview: &Overview,
@@ -55,7 +55,7 @@ impl Visit {
     ) -> Self {
         let (run, report) = (detail.entry.id().clone(), &detail.entry.report);
         let home = detail.entry.home(root);
-        let is_in_checkout = detail.entry.is_in_place()
+        let is_in_checkout = detail.entry.report.is_in_place()
             && matches!(report.land, Land::Files | Land::Commit)
             && home.to_string_lossy() == report.checkout;
         let file = detail
@@ -64,8 +64,8 @@ impl Visit {
             .map(|it| home.join(it))
             .filter(|it| is_in_checkout && it.is_file());
         let source = match (program, tab, file, detail.gate()) {
-            (Program::Shell, ..) => return Self::Run(run, home.to_owned()),
-            (Program::Editor, Tab::Diff, Some(file), _) => return Self::File(file),
+            (UsersProgram::Shell, ..) => return Self::Run(run, home.to_owned()),
+            (UsersProgram::Editor, Tab::Diff, Some(file), _) => return Self::File(file),
             (_, Tab::Diff, ..) => Source::Patch,
             (_, Tab::Output, ..) => {
                 return Self::Copy(
@@ -101,7 +101,7 @@ impl Programs {
         let status = command.status()?;
         let is_unread = match visit {
             Visit::Run(..) => !status.success(),
-            _ => program == Program::Pager && started.elapsed() < AT_ONCE,
+            _ => program == UsersProgram::Pager && started.elapsed() < AT_ONCE,
         };
         if let Some(failure) = program.failure(status) {
             return Err(failure);
@@ -112,19 +112,21 @@ impl Programs {
         Ok(())
     }
 
-    fn command(&mut self, visit: &Visit) -> Result<(Program, Command), Failure> {
+    fn command(&mut self, visit: &Visit) -> Result<(UsersProgram, Command), Failure> {
         let root = self.workspace.root().to_owned();
         Ok(match visit {
             Visit::Run(run, checkout) => {
                 let mut command = own_program()?;
                 command.arg("-C").arg(checkout).args(["shell", run.as_str()]);
-                (Program::Shell, command)
+                (UsersProgram::Shell, command)
             }
             Visit::Folder(program, folder) => (
                 *program,
-                program.command(folder, Some(folder).filter(|_| *program != Program::Shell)),
+                program.command(folder, Some(folder).filter(|_| *program != UsersProgram::Shell)),
             ),
-            Visit::File(file) => (Program::Editor, Program::Editor.command(&root, Some(file))),
+            Visit::File(file) => {
+                (UsersProgram::Editor, UsersProgram::Editor.command(&root, Some(file)))
+            }
             Visit::Copy(program, run, source) => {
                 (*program, program.command(&root, Some(&self.copy(run, source)?)))
             }
@@ -155,7 +157,7 @@ impl Programs {
     }
 }
 
-impl Program {
+impl UsersProgram {
     /// The variables that may name it, and what it is without them.
     fn sources(self) -> (&'static [&'static str], &'static str) {
         match self {

@@ -225,7 +225,11 @@ impl Project {
     /// The content of `path` in the ref of a run that did not land.
     #[track_caller]
     pub fn kept(&self, answer: &Answer, path: &str) -> String {
-        self.sh(&format!("git show '{}:{path}'", answer.text("/ref")))
+        self.sh(&format!(
+            "git --git-dir '{}' show '{}:{path}'",
+            answer.text("/store"),
+            answer.text("/ref")
+        ))
     }
 
     /// Whether git is version 2.`minor` or later. If not, the test is skipped and says so.

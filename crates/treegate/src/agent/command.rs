@@ -9,8 +9,8 @@ use aho_corasick::AhoCorasick;
 use super::Agent;
 use crate::config::Program;
 use crate::error::{Error, Result};
-use crate::history::ConversationId;
 use crate::process::shell_quote;
+use crate::request::ConversationId;
 
 const ARGS: &str = "{args}";
 const PROMPT_FILE: &str = "{prompt_file}";

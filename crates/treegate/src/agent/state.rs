@@ -13,10 +13,10 @@ use super::Agent;
 use super::login::{LoginFile, Refresh, RefreshLock, StoredLogin};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
+use crate::exec::{Access, Mounts, Overlay};
 use crate::fs::{self, CopyRules, Dir};
-use crate::history::ConversationId;
 use crate::path::RepoPath;
-use crate::sandbox::{Access, Overlay, Policy};
+use crate::request::ConversationId;
 
 /// A larger file is shown read-only, and not copied.
 const MAX_COPIED: u64 = 32 << 20;
@@ -37,7 +37,7 @@ pub(crate) enum Means {
 #[derive(Default)]
 pub(crate) struct State {
     /// The rules to add to the worker's.
-    pub rules: Policy,
+    pub rules: Mounts,
     /// Where it finds its first state folder, if that is not the usual place.
     pub moved_to: Option<PathBuf>,
     /// The variable that tells it where its login is, if it needs one.

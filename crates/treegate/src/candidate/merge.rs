@@ -29,7 +29,7 @@ impl Candidate {
 /// `onto` is the tip's tree, or that with the changes ahead in the queue.
 fn merge_one(repo: &Repo, tip: &Tip, onto: &TreeId, change: &Captured) -> Result<TreeId, Stop> {
     let Captured { base, capture, .. } = change;
-    if change.began.as_ref().map(|it| repo.has_left(it, &tip.head)).transpose()? == Some(true) {
+    if change.is_left_behind(repo, &tip.head)? {
         return Err(Stop::NeedsReview);
     } else if change.must_fast_forward && !repo.is_ancestor(&tip.head.commit, capture)? {
         return Err(Stop::NeedsHooks);

@@ -55,6 +55,11 @@ pub(crate) struct Captured {
 }
 
 impl Captured {
+    /// Whether the checkout, whose HEAD is `now`, has left the branch on which the run began.
+    pub fn is_left_behind(&self, repo: &Repo, now: &Head) -> Result<bool> {
+        self.began.as_ref().map_or(Ok(false), |began| repo.has_left(began, now))
+    }
+
     pub fn differences(&self, repo: &Repo) -> Result<Vec<Difference>> {
         repo.diff(Some(&repo.tree_of(&self.base)?), &repo.tree_of(&self.capture)?)
     }

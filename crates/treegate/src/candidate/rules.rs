@@ -126,7 +126,15 @@ impl Rules {
             }
         }
         broken.retain(|(_, paths)| !paths.is_empty());
-        if broken.is_empty() { Ok((parts, holds)) } else { Err(rejection(&broken)) }
+        if broken.is_empty() {
+            return Ok((parts, holds));
+        }
+        let still_forbidden = self.clone().allowing_protected().forbidden(&parts)?;
+        let mut error = rejection(&broken);
+        if let Error::Rejected { can_be_allowed, .. } = &mut error {
+            *can_be_allowed = still_forbidden.iter().all(|(_, paths)| paths.is_empty());
+        }
+        Err(error)
     }
 
     /// Each kind of path that may not change, with those of that kind that have.

@@ -41,8 +41,6 @@ pub(crate) enum Cause {
     Clash { run: RunId, step: Option<StepId> },
     /// A gate fails on the tip too.
     Tip {
-        /// The run that has failed.
-        run: RunId,
         /// The user's files there that differ from HEAD.
         uncommitted: Vec<PathBuf>,
         /// True if every failure is the same as on the tip.
@@ -110,14 +108,14 @@ impl GateFailure {
         reason
             .extend(self.blocking().skip(1).map(|it| format!("; gate `{}` {}", it.name, how(it))));
         reason.extend(self.clash().map(|clash| format!("; {clash}")));
-        if let Some(Cause::Tip { run, uncommitted, .. }) = &self.cause {
-            if !uncommitted.is_empty() {
-                reason +=
-                    &format!("\nThe cause may be in your uncommitted files{}", listed(uncommitted));
-            }
-            reason += &format!("\nOnce that is mended: treegate apply {run}");
+        if let Some(Cause::Tip { uncommitted, .. }) = &self.cause
+            && !uncommitted.is_empty()
+        {
+            reason +=
+                &format!("\nThe cause may be in your uncommitted files{}", listed(uncommitted));
         }
-        Error::GateFailed { gate, output, reason, report: None }
+        let is_due_to_tip = matches!(self.cause, Some(Cause::Tip { .. }));
+        Error::GateFailed { gate, output, reason, is_due_to_tip, report: None }
     }
 }
 

@@ -58,7 +58,7 @@ pub struct Gate {
     /// How git shows it the change.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("default" = "committed"))]
-    pub(crate) view: View,
+    pub(crate) view: GitView,
     /// The files of its own to keep with the run, as glob patterns from its `dir`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) artifacts: Vec<String>,
@@ -77,7 +77,7 @@ pub struct Gate {
 /// How git shows a gate the change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum View {
+pub(crate) enum GitView {
     /// HEAD has the change.
     #[default]
     Committed,
@@ -172,7 +172,7 @@ impl Gate {
 
     /// Whether HEAD is the base and the change is in the index, as a pre-commit hook sees it.
     pub fn staged(self, staged: bool) -> Self {
-        Self { view: if staged { View::Staged } else { View::Committed }, ..self }
+        Self { view: if staged { GitView::Staged } else { GitView::Committed }, ..self }
     }
 
     /// Keeps the files that it writes and that match `pattern`, a glob from its folder.
@@ -213,7 +213,7 @@ impl Gate {
             cache: false,
             retries: 0,
             blame: true,
-            view: View::Committed,
+            view: GitView::Committed,
             artifacts: Vec::new(),
             pass_env: Vec::new(),
             remote: false,

@@ -19,7 +19,7 @@ use toml::Spanned;
 pub(crate) use agent::{Catalogue, Definition, Format};
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
-pub(crate) use gate::{Program, View, in_order};
+pub(crate) use gate::{GitView, Program, in_order};
 pub(crate) use patterns::Patterns;
 pub(crate) use remote::{RemoteSettings, Secrets};
 pub(crate) use rule::{Action, Kind, Rule, RunScope};

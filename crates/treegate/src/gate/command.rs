@@ -4,115 +4,117 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Instant;
 
+use super::explain::explain;
 use super::{Judge, Subject, artifacts};
-use crate::config::{Gate, View};
+use crate::config::{Gate, GitView};
 use crate::error::{Result, listed};
 use crate::event::{Emit, EventKind};
 use crate::fs;
 use crate::ids::StepId;
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Confined, Lease, Preparation, Ran};
-use crate::process::{Exit, Log};
+use crate::pool::{Command, Grant, Lease, Ran, Rights, invoke};
+use crate::process::{Exit, Log, Streams};
 use crate::report::{GateReport, GateStatus};
 
 pub(super) const EDITS_NEVER_LAND: &str = "a gate's edits never land. Have the step format files and update lock \
      files, or add a [[fixer]] that does";
 
-impl<'a> Judge<'a> {
-    /// Fills in `blank`, which is the gate's report before it has run.
-    pub(super) fn run_gate(
-        &self,
-        gate: &Gate,
-        plan: &GatePlan,
-        subject: &Subject,
-        lease: &mut Lease,
-        blank: GateReport,
-    ) -> Result<GateReport> {
-        let started = Instant::now();
-        let (mut report, mut has_altered) =
-            self.try_gate(gate, plan, subject, lease, blank.clone())?;
-        for _ in 0..gate.retries {
-            // A gate that has changed the files may have learned from them how to pass.
-            if !report.failed() || has_altered {
-                break;
-            }
-            let next;
-            (next, has_altered) = self.try_gate(gate, plan, subject, lease, blank.clone())?;
-            report = if next.failed() { next } else { flaky(report, next) };
+/// Fills in `blank`, which is the gate's report before it has run.
+pub(super) fn run_gate(
+    judge: &Judge<'_>,
+    gate: &Gate,
+    plan: &GatePlan,
+    subject: &Subject,
+    lease: &mut Lease,
+    blank: GateReport,
+) -> Result<GateReport> {
+    let started = Instant::now();
+    let (mut report, mut has_altered) = try_gate(judge, gate, plan, subject, lease, blank.clone())?;
+    for _ in 0..gate.retries {
+        // A gate that has changed the files may have learned from them how to pass.
+        if !report.failed() || has_altered {
+            break;
         }
-        Ok(GateReport { duration_ms: started.elapsed().as_millis() as u64, ..report })
+        let next;
+        (next, has_altered) = try_gate(judge, gate, plan, subject, lease, blank.clone())?;
+        report = if next.failed() { next } else { flaky(report, next) };
     }
+    Ok(GateReport { duration_ms: started.elapsed().as_millis() as u64, ..report })
+}
 
-    /// Runs the gate once. The second result tells whether it changed files that it was to judge.
-    fn try_gate(
-        &self,
-        gate: &Gate,
-        plan: &GatePlan,
-        subject: &Subject,
-        lease: &mut Lease,
-        blank: GateReport,
-    ) -> Result<(GateReport, bool)> {
-        let clock = || fs::settle(&lease.dir().join("clock"));
-        let began = (!gate.artifacts.is_empty()).then(clock).transpose()?;
-        let variables = plan.variables_for(gate).map(|(name, it)| (name.clone(), it.into()));
-        let (ran, log) =
-            self.run_command(&gate.watched(), &blank.name, variables.collect(), subject, lease)?;
-        // A gate that removes its own slot has altered it too.
-        let altered = lease.mirror.altered(ran.writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
-        let (status, reason) = verdict(gate, &ran.exit, &altered);
-        let artifacts = began.map(|began| {
-            artifacts::keep_from_slot(
-                gate,
-                (lease.path(), began),
-                log.path(),
-                self.preparation.events,
-            )
-        });
-        let hint = if altered.is_empty() {
-            reason.as_ref().and_then(|_| self.explain(gate, &ran, &log, lease))
-        } else {
-            // After a mere warning, the next gates must judge the candidate and not these edits.
-            lease.restore(self.preparation.cancel)?;
-            let note = format!("\ntreegate: the gate {}\n", reason.as_deref().unwrap_or_default());
-            log.append(note.as_bytes()).ok();
-            Some(EDITS_NEVER_LAND.to_owned())
-        };
-        let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
-        let (log, artifacts) =
-            (Some(log.path().to_string_lossy().into_owned()), artifacts.unwrap_or_default());
-        Ok((
-            GateReport { status, output, reason, hint, log, artifacts, ..blank },
-            !altered.is_empty(),
-        ))
+/// Runs the gate once. The second result tells whether it changed files that it was to judge.
+fn try_gate(
+    judge: &Judge<'_>,
+    gate: &Gate,
+    plan: &GatePlan,
+    subject: &Subject,
+    lease: &mut Lease,
+    blank: GateReport,
+) -> Result<(GateReport, bool)> {
+    let clock = || fs::settle(&lease.dir().join("clock"));
+    let began = (!gate.artifacts.is_empty()).then(clock).transpose()?;
+    let variables = plan.variables_for(gate).map(|(name, it)| (name.clone(), it.into()));
+    let (ran, log) =
+        run_command(judge, &gate.watched(), &blank.name, variables.collect(), subject, lease)?;
+    // A gate that removes its own slot has altered it too.
+    let altered = lease.mirror.altered(ran.writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
+    let (status, reason) = verdict(gate, &ran.exit, &altered);
+    let artifacts = began.map(|began| {
+        artifacts::keep_from_slot(gate, (lease.path(), began), log.path(), judge.preparation.events)
+    });
+    let hint = if altered.is_empty() {
+        reason.as_ref().and_then(|_| explain(judge, gate, &ran, &log, lease))
+    } else {
+        // After a mere warning, the next gates must judge the candidate and not these edits.
+        lease.restore(judge.preparation.cancel)?;
+        let note = format!("\ntreegate: the gate {}\n", reason.as_deref().unwrap_or_default());
+        log.append(note.as_bytes()).ok();
+        Some(EDITS_NEVER_LAND.to_owned())
+    };
+    let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
+    let (log, artifacts) =
+        (Some(log.path().to_string_lossy().into_owned()), artifacts.unwrap_or_default());
+    Ok((GateReport { status, output, reason, hint, log, artifacts, ..blank }, !altered.is_empty()))
+}
+
+/// Runs the command of a gate or a fixer, and shows it the change. Each gets a new git dir, so
+/// none can hide the change from the next.
+pub(super) fn run_command<'a>(
+    judge: &Judge<'a>,
+    gate: &Gate,
+    name: &str,
+    mut variables: Vec<(String, OsString)>,
+    subject: &Subject,
+    lease: &mut Lease,
+) -> Result<(Ran, Log<'a>)> {
+    let repo = &judge.site.repo;
+    let with = &judge.preparation;
+    let sandbox = judge.sandbox()?;
+    let mut log = open_log(with.logs, name, with.events)?;
+    let Subject { base, candidate } = subject;
+    let changed = lease.put_in_tmp(".treegate_changed", &subject.changed_paths(repo)?)?;
+    variables.push(("TREEGATE_BASE".into(), base.as_str().into()));
+    variables.push(("TREEGATE_CHANGED".into(), changed.into()));
+    variables.extend(gate.env.iter().map(|(name, value)| (name.clone(), value.into())));
+
+    lease.lend(if gate.view == GitView::Staged { base } else { candidate })?;
+    lease.mirror.expose();
+    let command = Command {
+        argv: gate.run.argv(),
+        dir: &gate.dir,
+        variables,
+        rights: Rights::Confined(Grant::for_gate(gate, sandbox, lease, with).into()),
+        streams: Streams::Log(&log),
+        timeout: Some(gate.timeout),
+        trace: None,
+    };
+    let ran = invoke(lease, sandbox, command, with);
+    with.cancel.check()?;
+    if !lease.view().is_mounted {
+        log.replace_path(lease.path(), &repo.work_tree)?;
     }
-
-    /// Runs the command of a gate or a fixer, and shows it the change. Each gets a new git dir, so
-    /// none can hide the change from the next.
-    pub(super) fn run_command(
-        &self,
-        gate: &Gate,
-        name: &str,
-        mut variables: Vec<(String, OsString)>,
-        subject: &Subject,
-        lease: &mut Lease,
-    ) -> Result<(Ran, Log<'a>)> {
-        let (repo, Preparation { logs, events, cancel, .. }) = (&self.site.repo, &self.preparation);
-        let (sandbox, mut log) = (self.sandbox()?, open_log(logs, name, *events)?);
-        let Subject { base, candidate, .. } = subject;
-        let files = &[("TREEGATE_CHANGED", &subject.changed_paths(repo)?[..])];
-        variables.push(("TREEGATE_BASE".into(), base.as_str().into()));
-
-        lease.lend(if gate.view == View::Staged { base } else { candidate })?;
-        lease.mirror.expose();
-        let command = Confined { sandbox, gate, variables, files };
-        let ran = lease.run_confined(command, &log, &self.preparation);
-        cancel.check()?;
-        if !sandbox.can_mount() {
-            log.replace_path(lease.path(), &repo.work_tree)?;
-        }
-        Ok((ran, log))
-    }
+    Ok((ran, log))
 }
 
 /// A new log in the folder `logs`, for the gate or the fixer called `name`.

@@ -11,30 +11,28 @@ use crate::process::Log;
 use crate::sandbox::{self, Failed};
 use crate::worktree::WorktreeExtras;
 
-impl Judge<'_> {
-    pub(super) fn explain(
-        &self,
-        gate: &Gate,
-        ran: &Ran,
-        log: &Log<'_>,
-        lease: &Lease,
-    ) -> Option<String> {
-        let output = &[log.failure_excerpt().ok()?, log.ends(8 << 10).ok()?].join("\n");
-        let Preparation { extras, sandbox, .. } = self.preparation;
-        let missed =
-            missed_file(output, &self.site.repo, extras, &|it| lease.mirror.find(it).is_some());
-        let hint = missed.map(|path| {
-            format!(
-                "your checkout has {path}, but git ignores it, so gates do not. Have `setup` under [worktrees] \
-                 make it, or name it in .worktreeinclude to have it copied"
-            )
-        });
-        let (network, environment) = (gate.network, &ran.environment);
-        let hint = hint
-            .or_else(|| sandbox::hint(&Failed { output, sandbox: sandbox?, network, environment }));
-        let hints: Vec<_> = hint.into_iter().chain(absent_submodules(extras)).collect();
-        (!hints.is_empty()).then(|| hints.join("\n"))
-    }
+pub(super) fn explain(
+    judge: &Judge<'_>,
+    gate: &Gate,
+    ran: &Ran,
+    log: &Log<'_>,
+    lease: &Lease,
+) -> Option<String> {
+    let output = &[log.failure_excerpt().ok()?, log.ends(8 << 10).ok()?].join("\n");
+    let Preparation { extras, sandbox, .. } = judge.preparation;
+    let missed =
+        missed_file(output, &judge.site.repo, extras, &|it| lease.mirror.find(it).is_some());
+    let hint = missed.map(|path| {
+        format!(
+            "your checkout has {path}, but git ignores it, so gates do not. Have `setup` under [worktrees] \
+             make it, or name it in .worktreeinclude to have it copied"
+        )
+    });
+    let (network, environment) = (gate.network, &ran.environment);
+    let hint =
+        hint.or_else(|| sandbox::hint(&Failed { output, sandbox: sandbox?, network, environment }));
+    let hints: Vec<_> = hint.into_iter().chain(absent_submodules(extras)).collect();
+    (!hints.is_empty()).then(|| hints.join("\n"))
 }
 
 pub(super) fn absent_submodules(extras: &WorktreeExtras) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::command::run_gate;
 use super::judge::Runner;
 use super::{Judge, Judging, Subject};
 use crate::config::Gate;
@@ -10,7 +11,9 @@ use crate::event::{Emit, EventKind, Stage, stage};
 use crate::fs::Lock;
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Lease, Outcome, Preparation, Role, SlotState, Start};
+use crate::pool::{
+    Judged, Lease, Preparation, Role, SlotState, Start, missed_output, release_with_build,
+};
 use crate::report::{GateReport, GateStatus};
 use crate::snapshot::Placed;
 use crate::warm::Outside;
@@ -33,43 +36,41 @@ pub(super) struct Local<'a> {
     setup_failure: Option<GateReport>,
 }
 
-impl Judge<'_> {
-    /// A slot with the candidate, its dependencies and a build cache, and with nothing else that a
-    /// command has written.
-    pub(super) fn ready_slot(
-        &self,
-        subject: &Subject,
-        start: Start<'_>,
-    ) -> Result<(Lease, Placed)> {
-        let own = match self.judging {
-            Judging::Other => self.build.for_tip(),
-            _ => self.build.for_change(&self.site.repo.tree_of(&subject.candidate)?),
-        };
-        stage(self.preparation.events, Stage::Lease, || {
-            let start = Start { own, ..start };
-            let (mut lease, placed) = self.pool.ready(
-                (Role::Gate, self.run),
-                &subject.candidate,
-                &start,
-                &self.preparation,
-            )?;
-            lease.enter(SlotState::InUse(self.run.clone()))?;
-            (self.on_lease)(&lease);
-            Ok((lease, placed))
-        })
-    }
+/// A slot with the candidate, its dependencies and a build cache, and with nothing else that a
+/// command has written.
+pub(super) fn ready_slot(
+    judge: &Judge<'_>,
+    subject: &Subject,
+    start: Start<'_>,
+) -> Result<(Lease, Placed)> {
+    let own = match judge.judging {
+        Judging::Other => judge.build.for_tip(),
+        _ => judge.build.for_change(&judge.site.repo.tree_of(&subject.candidate)?),
+    };
+    stage(judge.preparation.events, Stage::Lease, || {
+        let start = Start { own, ..start };
+        let (mut lease, placed) = judge.pool.ready(
+            (Role::Gate, judge.run),
+            &subject.candidate,
+            &start,
+            &judge.preparation,
+        )?;
+        lease.enter(SlotState::InUse(judge.run.clone()))?;
+        (judge.on_lease)(&lease);
+        Ok((lease, placed))
+    })
+}
 
-    /// With a cluster, the queue's depth no longer spares this machine. So there is a lock for each
-    /// of its cores, and a run holds one while it has local gates to run.
-    fn take_core(&self) -> Result<Lock> {
-        let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
-        let take = |number| Lock::try_acquire(&self.site.lock_path(&format!("core-{number}")));
-        loop {
-            self.preparation.cancel.check()?;
-            match (0..cores).map(take).find_map(Result::transpose) {
-                Some(core) => return core,
-                None => std::thread::sleep(Duration::from_millis(50)),
-            }
+/// With a cluster, the queue's depth no longer spares this machine. So there is a lock for each
+/// of its cores, and a run holds one while it has local gates to run.
+fn take_core(judge: &Judge<'_>) -> Result<Lock> {
+    let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
+    let take = |number| Lock::try_acquire(&judge.site.lock_path(&format!("core-{number}")));
+    loop {
+        judge.preparation.cancel.check()?;
+        match (0..cores).map(take).find_map(Result::transpose) {
+            Some(core) => return core,
+            None => std::thread::sleep(Duration::from_millis(50)),
         }
     }
 }
@@ -138,8 +139,8 @@ impl<'a> Local<'a> {
         let has_others = *judging != Judging::Change && !is_tip;
         let awaited_by =
             (has_passed && !is_early && (is_tip || *judging != Judging::Other)).then_some(*run);
-        let outcome = Outcome { tree, has_passed, has_others };
-        let Some(kept) = lease.release_with_build(outcome, awaited_by, preparation)? else {
+        let judged = Judged { tree, has_passed, has_others };
+        let Some(kept) = release_with_build(lease, judged, awaited_by, preparation)? else {
             return Ok(());
         };
         match judging {
@@ -156,7 +157,7 @@ impl<'a> Local<'a> {
     fn lease(&mut self) -> Result<&mut Lease> {
         let Self { judge, subject, plan, .. } = *self;
         if judge.cluster.is_some() && self.core.is_none() {
-            self.core = Some(judge.take_core()?);
+            self.core = Some(take_core(judge)?);
         }
         let lease = match self.lease.take() {
             Some(lease) => lease,
@@ -167,7 +168,7 @@ impl<'a> Local<'a> {
                 self.outside = judge.pool.enter_outside(folders, &tree, &judge.preparation)?;
                 let has_no_cache = self.missed_before.is_some();
                 let start = Start { own: None, outside: self.outside.as_ref(), has_no_cache };
-                judge.ready_slot(subject, start)?.0
+                ready_slot(judge, subject, start)?.0
             }
         };
         Ok(self.lease.insert(lease))
@@ -177,17 +178,17 @@ impl<'a> Local<'a> {
 impl Runner for Local<'_> {
     fn run(&mut self, gate: &Gate, events: &dyn Emit) -> Result<GateReport> {
         let Self { judge, subject, plan, .. } = *self;
-        let blank = plan.blank(gate, judge.sandbox()?.name());
+        let blank = plan.blank(gate, &judge.sandbox()?.name());
         if let Some(failure) = self.setup_failure.clone() {
             return Ok(GateReport { name: blank.name, severity: blank.severity, ..failure });
         }
         match self.lease() {
             Ok(lease) => {
                 events.emit(EventKind::GateStarted { name: blank.name.clone() });
-                let report = judge.run_gate(gate, plan, subject, lease, blank)?;
+                let report = run_gate(judge, gate, plan, subject, lease, blank)?;
                 if report.status == GateStatus::Failed
                     && report.blocks()
-                    && let Some(path) = lease.missed_output(&report.output)
+                    && let Some(path) = missed_output(lease, &report.output)
                 {
                     self.missed = Some(path);
                     self.stands = false;

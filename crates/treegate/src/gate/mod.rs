@@ -1,9 +1,7 @@
 //! Verdicts: `Vetted → Passed`. The gates run in a slot that no worker has written to.
 
 mod artifacts;
-mod blame;
 mod cache;
-mod cold;
 mod command;
 mod explain;
 mod fix;
@@ -13,11 +11,17 @@ mod line;
 mod local;
 mod mentions;
 mod passed;
+mod passes;
+mod plans;
 #[cfg(feature = "remote")]
 mod remote;
+mod verdicts;
+mod without_change;
 
-pub(crate) use blame::WithoutChange;
-pub(crate) use cache::Passes;
-pub(crate) use hooks::{CommitKind, Draft};
+pub(crate) use fix::fix;
+pub(crate) use hooks::{CommitKind, Draft, run_hooks};
 pub(crate) use judge::{Judge, Judging, Subject};
 pub(crate) use passed::{Passed, PassedChange, pass};
+pub(crate) use passes::Passes;
+pub(crate) use plans::run_plans;
+pub(crate) use without_change::{WithoutChange, without_change};

@@ -1,5 +1,6 @@
 //! The proof that a change may land. No other file can make one.
 
+use super::plans::run_plans;
 use super::{Judge, Subject};
 use crate::candidate::{Stop, Stopped, Tip, Vetted, VettedChange};
 use crate::error::{Error, Result};
@@ -101,7 +102,7 @@ fn reports_of(
             (Gating::Plans(plans), Some((judge, subject))) => {
                 let events: &dyn Emit =
                     if all.is_empty() { judge.preparation.events } else { &Quiet };
-                judge.run_plans(subject, plans, Some(change.paths()), events)?
+                run_plans(judge, subject, plans, Some(change.paths()), events)?
             }
             (Gating::Plans(_), None) => return Err(Error::refused("no sandbox was chosen")),
         };

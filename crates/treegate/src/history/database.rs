@@ -7,16 +7,16 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, ffi};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, ffi};
 
 use crate::error::{Context, Error, Result};
 use crate::fs::{self, Lock};
 use crate::ids::RunId;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const DAMAGED: &str = ".damaged-";
 
-const SCHEMA: &str = "
+const VERSION_1: &str = "
     CREATE TABLE runs (
         seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, pipeline TEXT, record TEXT NOT NULL);
     CREATE INDEX runs_by_pipeline ON runs (pipeline) WHERE pipeline IS NOT NULL;
@@ -29,8 +29,19 @@ const SCHEMA: &str = "
     CREATE TABLE passes (key TEXT PRIMARY KEY, report TEXT NOT NULL) WITHOUT ROWID;
 ";
 
+/// An older treegate may have had the history open since before it was migrated. The trigger stops its next run.
+const VERSION_2: &str = "
+    CREATE TABLE groups (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TRIGGER runs_have_requests BEFORE INSERT ON runs
+        WHEN iif(json_valid(NEW.record), NEW.record -> '$.request' IS NULL, 0)
+        BEGIN SELECT RAISE(ABORT, 'a later treegate has migrated it; start this program again'); END;
+";
+
 pub(super) struct Database {
     path: PathBuf,
+    /// The repository's state folder.
+    state: PathBuf,
+    /// It is taken while the database is made, migrated or set aside.
     lock: PathBuf,
     /// The connection, and the inode that it is to. Another process may set that file aside.
     open: Mutex<Option<(Connection, Option<u64>)>>,
@@ -44,9 +55,14 @@ enum Trouble {
 }
 
 impl Database {
-    pub fn open(path: &Path, lock: &Path) -> Result<Self> {
-        let (open, set_aside) = Default::default();
-        let database = Self { path: path.to_owned(), lock: lock.to_owned(), open, set_aside };
+    pub fn open(path: &Path, state: &Path) -> Result<Self> {
+        let database = Self {
+            path: path.to_owned(),
+            state: state.to_owned(),
+            lock: state.join("open.lock"),
+            open: Mutex::default(),
+            set_aside: Mutex::default(),
+        };
         database.with(|_| Ok(())).map(|()| database)
     }
 
@@ -127,19 +143,33 @@ impl Database {
         db.execute_batch(
             "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 200",
         )?;
-        let version = || db.query_row("PRAGMA user_version", [], |row| row.get(0));
-        if version()? == 0 {
+        let version = || db.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0));
+        if version()? < VERSION {
             // SQLite does not wait for another process that is making the database.
             let _lock = Lock::acquire(&self.lock)?;
-            if version()? == 0 {
-                let create = format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT");
-                db.execute_batch(&format!("PRAGMA journal_mode = WAL; {create}"))?;
-            }
+            self.upgrade(&db, version()?)?;
         }
         Error::check_format(&self.path, version()?, VERSION)?;
-        // On a full or read-only disk, the history can still be read without them.
-        let _ = super::search::add_indexes(&db);
         Ok(db)
+    }
+
+    /// Brings a database from version `found`, which is 0 for a new one, to today's, whole or not at all.
+    fn upgrade(&self, db: &Connection, found: u32) -> rusqlite::Result<()> {
+        if found >= VERSION {
+            return Ok(());
+        }
+        db.execute_batch("PRAGMA journal_mode = WAL")?;
+        let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+        if found == 0 {
+            db.execute_batch(VERSION_1)?;
+        }
+        db.execute_batch(VERSION_2)?;
+        if found == 1 {
+            super::migration::rewrite_records(db, &self.state)?;
+        }
+        db.execute_batch(&super::search::indexes())?;
+        db.pragma_update(None, "user_version", VERSION)?;
+        transaction.commit()
     }
 
     /// Renames the database with its log, unless another process has done so since it had `inode`.

@@ -1,10 +1,9 @@
 //! The history: what each run did, in SQLite, shared by every process and worktree.
 
-mod conversation;
 mod database;
+mod migration;
 mod record;
 mod search;
-mod task;
 
 use std::path::{Path, PathBuf};
 
@@ -13,10 +12,8 @@ use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use conversation::{Assignment, Conversation, ConversationId, Usage};
-pub(crate) use record::{ChangeKind, Dropped, Flaw, Landing, RunRecord, StoredGates, Target, Work};
+pub(crate) use record::{ChangeKind, Dropped, Flaw, Landing, RunRecord, Target, Work};
 pub(crate) use search::Criteria;
-pub(crate) use task::{Handover, Task};
 
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -29,12 +26,15 @@ pub(crate) struct LandingMark(i64);
 
 pub(crate) struct History {
     database: Database,
+    /// Where the work store is now. The repository may have moved since a record was written.
+    store: String,
 }
 
 impl History {
-    /// `lock` is taken while the database is made or set aside.
-    pub fn open(path: &Path, lock: &Path) -> Result<Self> {
-        Database::open(path, lock).map(|database| Self { database })
+    /// `state` is the repository's state folder, and `store` its work store.
+    pub fn open(path: &Path, state: &Path, store: &Path) -> Result<Self> {
+        let store = store.to_string_lossy().into_owned();
+        Ok(Self { database: Database::open(path, state)?, store })
     }
 
     pub fn path(&self) -> &Path {
@@ -75,6 +75,18 @@ impl History {
         Ok(self.records("WHERE id = ?1", [run.as_str()])?.into_iter().flatten().next())
     }
 
+    pub fn save_group(&self, record: &RunRecord) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO groups (id, record) VALUES (?1, ?2)";
+        self.execute(sql, params![record.report.run.as_str(), self.json(record)?])
+    }
+
+    /// The record of a pipeline or of a `--best-of`, without its runs.
+    pub fn group(&self, id: &RunId) -> Result<Option<RunRecord>> {
+        let sql = "SELECT record FROM groups WHERE id = ?1";
+        let record = self.query_readable::<RunRecord>(sql, [id.as_str()])?.pop();
+        Ok(record.map(|record| self.in_todays_store(record)))
+    }
+
     /// Up to two runs whose ids begin with `prefix`.
     pub fn with_prefix(&self, prefix: &str) -> Result<Vec<Result<RunRecord>>> {
         self.records("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", [prefix])
@@ -95,7 +107,7 @@ impl History {
     /// The attempts of `--best-of` do not count.
     pub fn last_pipeline(&self) -> Result<Option<RunId>> {
         let sql = "SELECT json_quote(pipeline) FROM runs WHERE pipeline IS NOT NULL
-                   AND iif(json_valid(record), record ->> '$.pipeline_step' NOT LIKE 'attempt %', 1)
+                   AND iif(json_valid(record), record -> '$.request.group.part.attempt' IS NULL, 1)
                    ORDER BY seq DESC LIMIT 1";
         Ok(self.query(sql, [])?.pop())
     }
@@ -123,6 +135,13 @@ impl History {
         }
         // They only save a gate run, and they name the logs of runs.
         self.execute("DELETE FROM passes WHERE key LIKE 'verdict-%'", [])
+    }
+
+    /// Forgets the groups that have no run left.
+    pub fn forget_empty_groups(&self, except: &[RunId]) -> Result<()> {
+        let sql = "DELETE FROM groups WHERE id NOT IN (SELECT value FROM json_each(?1))
+                   AND NOT EXISTS (SELECT 1 FROM runs WHERE pipeline = groups.id)";
+        self.execute(sql, [&self.json(&except)?])
     }
 
     pub fn append(&self, run: &RunId, event: &Event) -> Result<()> {
@@ -225,11 +244,14 @@ impl History {
                     ))
                 })?;
             landing.inspect(|landing| landing.describe(&mut record.report));
-            // Version 0.1.0 did not put it in the report.
-            record.report.checkout.clone_from(&record.checkout);
-            Ok(record)
+            Ok(self.in_todays_store(record))
         };
         Ok(rows.into_iter().map(read).collect())
+    }
+
+    fn in_todays_store(&self, mut record: RunRecord) -> RunRecord {
+        record.report.store.clone_from(&self.store);
+        record
     }
 
     fn query<T: DeserializeOwned>(&self, sql: &str, params: impl Params + Copy) -> Result<Vec<T>> {

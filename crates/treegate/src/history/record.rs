@@ -3,83 +3,61 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Handover, Task};
-use crate::config::{Gate, RunScope};
 use crate::error::{Error, Result};
 use crate::git::{Conflict, RefName, Repo};
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
-use crate::plan::{Selection, Waiver};
+use crate::plan::Waiver;
 use crate::report::{GateReport, GateStatus, Land, Outcome, Report};
+use crate::request::{Request, Worker};
 
-/// A run's report, and what `diff`, `apply` and `--resume` need beside it.
+/// What a run or a group was asked to do, what came of it, and where its work is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RunRecord {
     pub report: Report,
-    /// The root of the checkout that it was started in.
-    pub checkout: String,
+    pub request: Request,
     pub work: Option<Work>,
-    /// The step's own gates, without the configured ones.
-    pub gates: StoredGates,
     /// The message for a commit, once one is known.
     pub message: Option<String>,
-    /// The values of `each` that its change is for.
-    pub items: Vec<String>,
-    /// Its exact name in its pipeline.
-    pub pipeline_step: Option<String>,
-    /// For the whole of an atomic pipeline: the gates and the item of each of its steps.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub selections: Vec<Selection>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub task: Option<Task>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handover: Option<Handover>,
-    #[serde(default, skip_serializing_if = "RunScope::is_empty")]
-    pub scope: RunScope,
-    /// The reasons of the holds that the user has released for its work.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub reviewed: Vec<String>,
-    /// If it takes back a pipeline: the runs of that.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub undoes_runs: Vec<RunId>,
-    /// True if it applies only some paths of its parent's work.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_part: bool,
     /// True once it has been applied, continued or dropped.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_decided: bool,
-    /// The id of its process, which never tells whether it is alive. Version 0.1.0 recorded none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The id of its process, which never tells whether it is alive.
     pub process: Option<u32>,
     /// The branch that was checked out when it began, or HEAD if none was.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub began_on: Option<RefName>,
 }
 
 impl RunRecord {
-    /// A record with nothing but the report, for a run in `checkout`.
-    pub fn new(report: Report, checkout: &Repo) -> Self {
-        let (work, gates, message, items, pipeline_step, selections) = Default::default();
-        let checkout = checkout.work_tree.to_string_lossy().into_owned();
-        let (task, is_part, is_decided, process) = Default::default();
-        let (handover, scope, reviewed, undoes_runs) = Default::default();
+    /// For a run or a group that this process begins in `checkout`.
+    pub fn new(id: RunId, request: Request, head: &CommitId, checkout: &Repo) -> Self {
+        let (options, task) = (&request.options, request.task());
+        let argv = match task.as_ref().map(|task| &task.worker) {
+            Some(Worker::Command(words)) => words.argv(),
+            _ => Vec::new(),
+        };
+        let report = Report {
+            checkout: checkout.work_tree.to_string_lossy().into_owned(),
+            store: checkout.store_path().to_string_lossy().into_owned(),
+            branch: options.branch.clone(),
+            no_gates: options.no_gates,
+            no_verify: options.no_verify,
+            allow_protected: options.allow_protected,
+            pipeline: request.group.as_ref().map(|member| member.id.clone()),
+            undoes: request.undoes().map(|undone| undone.id.clone()),
+            parent: request.parent.as_ref().map(|parent| parent.run.clone()),
+            prompt: task
+                .as_ref()
+                .and_then(|task| task.worker.assignment()?.prompts.last().cloned()),
+            command: argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            ..Report::begun(id, request.kind.word(), options.name.clone(), head.clone())
+        };
         Self {
-            handover,
-            scope,
-            reviewed,
-            undoes_runs,
-            report: Report { checkout: checkout.clone(), ..report },
-            checkout,
-            work,
-            gates,
-            message,
-            items,
-            pipeline_step,
-            selections,
-            task,
-            is_part,
-            is_decided,
-            process,
+            report,
+            message: options.message.clone(),
+            request,
+            work: None,
+            is_decided: false,
+            process: Some(std::process::id()),
             began_on: None,
         }
     }
@@ -102,37 +80,13 @@ impl RunRecord {
     }
 }
 
-/// Gates' definitions, left as JSON until they are to run. A later treegate may have given them a
-/// key that this one does not know. That must not hide the run, but running the gate without the
-/// key could pass a bad change.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct StoredGates(Vec<serde_json::Value>);
-
-impl StoredGates {
-    pub fn new(gates: &[Gate]) -> Result<Self> {
-        let stored = gates.iter().map(serde_json::to_value).collect::<Result<_, _>>();
-        stored.map(Self).map_err(|error| Error::usage(format!("a gate cannot be stored: {error}")))
-    }
-
-    pub fn parse(&self, run: &RunId) -> Result<Vec<Gate>> {
-        self.0.iter().map(Gate::deserialize).collect::<Result<_, _>>().map_err(|error| {
-            Error::refused(format!(
-                "run {run} has a gate that this treegate cannot run ({error}); upgrade treegate"
-            ))
-        })
-    }
-}
-
 /// A change: always from `base` to `capture`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Work {
     pub base: CommitId,
     pub capture: CommitId,
     pub flaw: Option<Flaw>,
-    /// It is `None` in the records of version 0.1.0.
-    #[serde(default)]
-    pub kind: Option<ChangeKind>,
+    pub kind: ChangeKind,
     /// True once the fixers have had their turn.
     #[serde(default)]
     pub is_fixed: bool,
@@ -187,7 +141,7 @@ impl Work {
             base,
             capture,
             flaw: None,
-            kind: Some(kind),
+            kind,
             is_fixed: false,
             unresolved: Vec::new(),
             dropped: Vec::new(),

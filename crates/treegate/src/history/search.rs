@@ -1,12 +1,9 @@
 //! Finding runs by what their records say, without reading them all.
-//!
-//! The indexes are no part of the history's format. SQLite keeps them up to date for any treegate,
-//! and each query gives the same answer without them.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
 
-use rusqlite::{Connection, params};
+use rusqlite::params;
 
 use super::{History, Landing, RunRecord};
 use crate::error::Result;
@@ -23,15 +20,15 @@ macro_rules! field {
 
 /// Whether a run may await a decision. A run with no work and no command leaves nothing to decide.
 const UNDECIDED: &str = "iif(json_valid(record),
-    record ->> '$.report.outcome' NOT IN ('landed', 'unchanged') AND record ->> '$.is_decided' IS NULL
-    AND coalesce(record ->> '$.work', record ->> '$.task') IS NOT NULL, 0)";
-const DECIDE: &str = "UPDATE runs SET record = json_set(record, '$.is_decided', json('true'))";
+    record ->> '$.report.outcome' NOT IN ('landed', 'unchanged') AND NOT record ->> '$.is_decided'
+    AND coalesce(record ->> '$.work', record ->> '$.report.command', record ->> '$.report.prompt') IS NOT NULL, 0)";
+pub(super) const DECIDE: &str =
+    "UPDATE runs SET record = json_set(record, '$.is_decided', json('true'))";
 const STEP: &str = field!("report.step");
 const PARENT: &str = field!("report.parent");
 const UNDOES: &str = field!("report.undoes");
 const OUTCOME: &str = field!("report.outcome");
 const STARTED: &str = field!("report.started");
-const CAPTURE: &str = field!("work.capture");
 
 /// Which runs to list.
 #[derive(Default)]
@@ -41,23 +38,15 @@ pub(crate) struct Criteria {
     pub paths: Vec<RepoPath>,
 }
 
-pub(super) fn add_indexes(db: &Connection) -> rusqlite::Result<()> {
-    let last = "SELECT 1 FROM sqlite_master WHERE name = 'runs_undecided'";
-    if db.prepare(last)?.exists([])? {
-        return Ok(());
-    }
-    let transaction =
-        rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
-    // Version 0.1.0 did not note that a run was applied, but the later run has the same work.
-    db.execute_batch(&format!(
-        "{DECIDE} WHERE {UNDECIDED} AND {CAPTURE} IS NOT NULL
-             AND seq NOT IN (SELECT max(seq) FROM runs GROUP BY {CAPTURE});
-         CREATE INDEX IF NOT EXISTS runs_by_step ON runs ({STEP});
+/// The statements that make the indexes for these queries.
+pub(super) fn indexes() -> String {
+    format!(
+        "CREATE INDEX IF NOT EXISTS runs_by_step ON runs ({STEP});
          CREATE INDEX IF NOT EXISTS runs_by_parent ON runs ({PARENT}) WHERE {PARENT} IS NOT NULL;
          CREATE INDEX IF NOT EXISTS runs_undoing ON runs (seq) WHERE {UNDOES} IS NOT NULL;
-         CREATE INDEX IF NOT EXISTS runs_undecided ON runs (seq) WHERE {UNDECIDED};"
-    ))?;
-    transaction.commit()
+         DROP INDEX IF EXISTS runs_undecided;
+         CREATE INDEX runs_undecided ON runs (seq) WHERE {UNDECIDED};"
+    )
 }
 
 impl History {
@@ -108,8 +97,8 @@ impl History {
     /// Each run that has been taken back, with the run that did it. An undo can be undone in turn.
     pub fn undone(&self) -> Result<HashMap<RunId, RunId>> {
         let sql = format!(
-            "SELECT json_array(coalesce(record -> '$.undoes_runs', json_array({UNDOES})), id) FROM runs WHERE {UNDOES} IS NOT NULL
-             AND EXISTS (SELECT 1 FROM landings WHERE run = id) ORDER BY seq DESC"
+            "SELECT json_array(json(coalesce(record -> '$.request.kind.undo.runs', record -> '$.request.parent.undoes.runs')), id)
+             FROM runs WHERE {UNDOES} IS NOT NULL AND EXISTS (SELECT 1 FROM landings WHERE run = id) ORDER BY seq DESC"
         );
         let mut undone = HashMap::new();
         for (runs, undo) in self.query_readable::<(Vec<RunId>, RunId)>(&sql, [])? {

@@ -7,7 +7,7 @@ use super::{Stale, Turn};
 use crate::candidate::{Part, Tip};
 use crate::error::Result;
 use crate::fs::{Content, Dir};
-use crate::gate::{Passed, PassedChange};
+use crate::gate::Passed;
 use crate::history::Target;
 use crate::path::RepoPath;
 
@@ -54,14 +54,12 @@ impl Turn<'_> {
             Ok(tip.head.branch == judged.branch
                 && repo.is_ancestor(&judged.commit, &tip.head.commit)?)
         };
-        let has_left = |change: &PassedChange| {
-            let captured = change.vetted().captured();
-            Ok(captured.began.as_ref().map(|it| repo.has_left(it, &tip.head)).transpose()?
-                == Some(true)
-                || captured.must_fast_forward && tip.head != *judged)
-        };
-        if passed.changes().iter().map(has_left).collect::<Result<Vec<_>>>()?.contains(&true) {
-            return Ok(Err(Stale::HeadMoved));
+        for change in passed.changes().iter().map(|it| it.vetted().captured()) {
+            if change.is_left_behind(repo, &tip.head)?
+                || change.must_fast_forward && tip.head != *judged
+            {
+                return Ok(Err(Stale::HeadMoved));
+            }
         }
         // A verdict is about a tree, so it outlives a move along the branch that changes no file.
         if !moved.is_empty() {

@@ -1,23 +1,12 @@
-//! Runs as any process sees them while they go on: waiting, stopping, their output and their files.
+//! The one channel to a live run or group, for whatever another process asks of it.
+//!
+//! Each message is an empty file in a [`Mailbox`], named for what it asks, and any answer is a file
+//! beside it. Unlike a signal, that reaches one run in a process that has many, and unlike a socket
+//! it passes through any sandbox. A run has one mailbox for the user, which [`Presence`] serves, and one in
+//! its worker's scratch folder, which `run/worker/early_check.rs` serves.
 
-mod output;
-mod progress;
-mod wait;
+mod mailbox;
+mod presence;
 
-pub use output::Output;
-pub(crate) use output::{last_line, write_output};
-pub use progress::Overlap;
-pub(crate) use progress::{files_so_far, overlaps};
-pub use wait::Wait;
-pub(crate) use wait::{stop, wait};
-
-use crate::error::Result;
-use crate::history::RunRecord;
-use crate::pipeline::find_summary;
-use crate::run::find_run;
-use crate::runtime::Runtime;
-
-/// The run that the user means, or the pipeline with that id.
-pub(crate) fn find(runtime: &Runtime, run: &str) -> Result<RunRecord> {
-    find_summary(&runtime.site, run)?.map_or_else(|| find_run(runtime, run), Ok)
-}
+pub(crate) use mailbox::{Mailbox, Message, PERIOD, send};
+pub(crate) use presence::Presence;

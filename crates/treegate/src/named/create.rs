@@ -14,17 +14,18 @@ use super::remove::remove;
 use super::worktree_lock_path;
 use super::{Cleanup, NamedRecord, Worktree};
 use crate::cancel::CancelToken;
-use crate::config::Config;
+use crate::config::{Backend, Config};
 use crate::error::{Context, Error, Result};
 use crate::event::{Emit, Stage, stage};
+use crate::exec::{Environment, Invocation, Isolation, Mounts, Network, View};
 use crate::fs::{self, Lock, Time};
 use crate::git::{RefName, Registration};
 use crate::ids::{CommitId, RunId};
 use crate::pool::is_slot;
 use crate::process::{Limits, Streams};
 use crate::runtime::Runtime;
-use crate::sandbox::Launch;
-use crate::worktree::{self, Confinement, WorktreeExtras};
+use crate::sandbox::Sandbox;
+use crate::worktree::{self, Fence, WorktreeExtras};
 
 /// How to make a named worktree.
 #[derive(Clone, Debug, Default)]
@@ -286,37 +287,37 @@ fn fill(
     extras.copy_included(&record.included, root)?;
     let port = worktree::assign_port(&runtime.site, &worktree.root)?;
     if let Some(setup) = &config.worktrees.setup {
-        let fence = (!options.no_fence).then(|| runtime.backends.fence().ok()).flatten();
-        let tmp = worktree.git_dir.join("treegate-setup");
-        fs::own_dir(&tmp)?;
-        let confinement = Confinement {
-            fence: fence.as_ref(),
-            repo,
-            pool: &pool.top,
-            own: &worktree,
-            tmp: tmp.clone(),
-        };
-        let env = [
-            ("TREEGATE_WORKTREE".into(), worktree.root.clone().into()),
-            ("TREEGATE_PORT".into(), port.to_string().into()),
-        ];
-        let limits = Limits { timeout: None, cancel, lock: lock.as_fd(), trace: None };
+        let sandbox = (!options.no_fence).then(|| runtime.backends.fence().ok()).flatten();
+        let sandbox = sandbox.unwrap_or(Sandbox::None);
+        let view = View::in_place(root, &worktree.git_dir.join("treegate-setup"));
+        fs::own_dir(&view.tmp)?;
+        let fence = Fence { repo, pool: &pool.top, own: &worktree, tmp: view.tmp.clone() };
+        let mut mounts =
+            if sandbox.is(Backend::None) { Mounts::default() } else { fence.mounts()? };
+        if sandbox.can_mount() {
+            fence.add_own_settings(&mut mounts)?;
+        }
+        let mut environment = Environment::users(&config.sandbox.secrets.variables);
+        environment.set("PWD", root);
+        environment.set("TREEGATE_WORKTREE", root);
+        environment.set("TREEGATE_PORT", port.to_string());
         let log = worktree.git_dir.join("treegate-setup.log");
         stage(runtime, Stage::Setup, || {
             worktree::run_setup(setup, &log, runtime, |log| {
-                let (argv, streams) = (&setup.argv(), Streams::Log(log));
-                let launch = Launch {
-                    argv,
-                    dir: &worktree.root,
-                    env: &env,
-                    secrets: &config.sandbox.secrets,
-                    streams,
-                    limits,
-                };
-                Ok(confinement.run(&launch, |policy| confinement.with_own_settings(policy)))
+                sandbox.run(&Invocation {
+                    argv: setup.argv(),
+                    dir: root.to_owned(),
+                    view: &view,
+                    isolation: Isolation::Fenced,
+                    mounts,
+                    environment,
+                    network: Network::Host,
+                    streams: Streams::Log(log),
+                    limits: Limits { timeout: None, cancel, lock: lock.as_fd(), trace: None },
+                })
             })
         })?;
-        fs::remove_all(&tmp)?;
+        fs::remove_all(&view.outer)?;
     }
     record.ready = fs::settle(&worktree.git_dir.join("clock"))?;
     fs::replace_json(&NamedRecord::file(&worktree), &record)

@@ -89,7 +89,9 @@ pub(super) fn running_in(runtime: &Runtime, worktree: &Registration) -> Result<V
     for run in runtime.site.unfinished_runs().into_iter().filter(|run| runtime.site.is_alive(run)) {
         let record = runtime.site.history.record(&run)?;
         runs.extend(
-            record.filter(|record| record.checkout == worktree.root.to_string_lossy()).map(|_| run),
+            record
+                .filter(|record| record.report.checkout == worktree.root.to_string_lossy())
+                .map(|_| run),
         );
     }
     Ok(runs)

@@ -137,7 +137,7 @@ fn is_prunable(
         && check_removal(runtime, worktree, false).is_ok())
 }
 
-/// Returns the runs' logs and conversations, and the records of old pipelines.
+/// Returns the runs' logs and conversations, and the items and outputs of old pipelines.
 fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Result<Vec<PathBuf>> {
     let (site, repo) = (&runtime.site, &runtime.site.repo);
     let unfinished = site.unfinished_runs();
@@ -167,6 +167,7 @@ fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Res
     if !pruned.dry_run {
         repo.delete_refs(&refs)?;
         site.history.forget(&pruned.runs)?;
+        site.history.forget_empty_groups(&unfinished)?;
         if let Err(error) = site.sweep_store() {
             runtime.warn(format!("the work store keeps its objects: {error}"));
         }

@@ -92,7 +92,7 @@ pub(super) fn remove(
         let root = worktree.root.display();
         return Err(Error::refused(format!("{root} has just been removed by another command")));
     }
-    // A worktree of version 0.1.0 lacks them, and git cannot read its filtered files without.
+    // Git cannot read its filtered files without these, and the filter may be newer than the worktree.
     runtime.site.repo.link_filter_files(&worktree.git_dir, "../..".as_ref());
     let unsaved = check_removal(runtime, worktree, options.force)?;
     let (branch, commit) = (repo.branch_of(worktree)?, repo.commit_of(worktree)?);

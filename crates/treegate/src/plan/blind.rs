@@ -1,7 +1,7 @@
 //! Showing the change to a gate that reads only uncommitted changes. The candidate is usually
 //! committed in its slot, where such a gate would see nothing and pass anything.
 
-use crate::config::{Gate, Program, View};
+use crate::config::{Gate, GitView, Program};
 
 /// Leaves the change in the files alone. New files stay known to git.
 const UNSTAGE: &str = "git reset -q -N";
@@ -22,7 +22,7 @@ pub(super) fn show_change(gate: &mut Gate) -> Option<String> {
     let diff = first.as_deref().and_then(uncommitted_diff);
     let reads_staged = diff.is_some() || commands.clone().any(|it| is_hook_runner(&it));
     let mut uses_of_git = commands.filter(|it| it.contains(&"git")).map(|it| uncommitted_diff(&it));
-    if gate.view == View::Staged || !reads_staged {
+    if gate.view == GitView::Staged || !reads_staged {
         return None;
     }
     let advice = "have it compare with \"$TREEGATE_BASE\", or give it `view = \"staged\"` and use `git diff --cached`";
@@ -45,7 +45,7 @@ pub(super) fn show_change(gate: &mut Gate) -> Option<String> {
             }
         };
     }
-    gate.view = View::Staged;
+    gate.view = GitView::Staged;
     Some(warning)
 }
 

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::plain::{bring_to, copy_users_builds};
 use super::slot::{Slot, SlotState};
 use super::{Lease, Pool, Preparation, Role};
 use crate::error::Result;
@@ -91,7 +92,7 @@ impl Pool {
                 && let Some(mut lease) = self.lease_with(slot.clone(), lock, run)?
             {
                 let record =
-                    lease.or_start_over(with, |lease| lease.prepare_base(&key, &tree, with))?;
+                    lease.or_start_over(with, |lease| prepare_base(lease, &key, &tree, with))?;
                 // The hold is taken before the lease ends, which could otherwise evict the base.
                 return self.hold(slot, record);
             }
@@ -172,34 +173,34 @@ impl Pool {
     }
 }
 
-impl Lease {
-    /// Brings an idle base to `tree`. It keeps its build cache, if that is whole.
-    fn prepare_base(&mut self, key: &str, tree: &TreeId, with: &Preparation<'_>) -> Result<Record> {
-        let repo = self.pool.site.repo.clone();
-        let earlier = self.slot.held_record(key).map(|it| it.shared);
-        fs::remove_file(&self.slot.record_file())?;
-        let is_new = earlier.is_none();
-        let mut stack = earlier.unwrap_or_else(|| Stack::empty(self.dir(), tree));
-        stack.build.newest.next_second().arrives();
-        let mut update = stack.move_build_and_wait(&repo, tree)?;
-        // The base's own copies of these are older than what the cache may have been built from.
-        update.stale.extend(stack.take_sources()?);
-        self.owner.seen_at = Some(RepoPath::from_path(&repo.work_tree));
-        self.bring_to(&with.own.commit(&repo)?, update, &|_| Spare::No, with)?;
-        ["cache", "layers", "users"]
-            .iter()
-            .try_for_each(|old| fs::remove_all(&self.dir().join(old)))?;
-        if is_new {
-            stack.start_cache(|dir| self.copy_users_builds(dir, with))?;
-        }
-        let record = Record {
-            checked: Checked::now(),
-            key: key.into(),
-            prepared: tree.clone(),
-            shared: stack,
-        };
-        fs::replace_json(&self.slot.record_file(), &record).map(|()| record)
+/// Brings an idle base to `tree`. It keeps its build cache, if that is whole.
+fn prepare_base(
+    lease: &mut Lease,
+    key: &str,
+    tree: &TreeId,
+    with: &Preparation<'_>,
+) -> Result<Record> {
+    let repo = lease.pool.site.repo.clone();
+    let earlier = lease.slot.held_record(key).map(|it| it.shared);
+    fs::remove_file(&lease.slot.record_file())?;
+    let is_new = earlier.is_none();
+    let mut stack = earlier.unwrap_or_else(|| Stack::empty(lease.dir(), tree));
+    stack.build.newest.next_second().arrives();
+    let mut update = stack.move_build_and_wait(&repo, tree)?;
+    // The base's own copies of these are older than what the cache may have been built from.
+    update.stale.extend(stack.take_sources()?);
+    lease.mount_at_checkout();
+    lease.owner.seen_at = Some(RepoPath::from_path(&repo.work_tree));
+    bring_to(lease, &with.own.commit(&repo)?, update, &|_| Spare::No, with)?;
+    ["cache", "layers", "users"]
+        .iter()
+        .try_for_each(|old| fs::remove_all(&lease.dir().join(old)))?;
+    if is_new {
+        stack.start_cache(|dir| copy_users_builds(lease, dir, with))?;
     }
+    let record =
+        Record { checked: Checked::now(), key: key.into(), prepared: tree.clone(), shared: stack };
+    fs::replace_json(&lease.slot.record_file(), &record).map(|()| record)
 }
 
 impl Base {

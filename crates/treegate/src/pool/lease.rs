@@ -1,6 +1,5 @@
 //! The right to use one slot, for as long as its lock is held.
 
-use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -9,18 +8,18 @@ use super::base::Base;
 use super::slot::{Carried, Owner, Role, Slot, SlotState};
 use super::{Pool, Preparation};
 use crate::cancel::CancelToken;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::event::Quiet;
-use crate::fs::{self, Dir, Lock};
+use crate::exec::View;
+use crate::fs::{self, Dir, FileKind, Lock};
 use crate::git::{IndexEntry, Registration};
 use crate::history::Flaw;
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
-use crate::process::Limits;
-use crate::sandbox::Fence;
-use crate::snapshot::{Mirror, Placed, Spare, Writer};
+use crate::process::{Limits, Trace};
+use crate::snapshot::{Found, Mirror, Placed, Spare, Writer};
 use crate::warm::{Build, Dependencies};
-use crate::worktree::{self, Confinement};
+use crate::worktree::{self, Fence};
 
 /// Dropping it gives the slot back, unless that holds unsaved work: the next command saves it then.
 pub(crate) struct Lease {
@@ -37,6 +36,7 @@ pub(crate) struct Lease {
     pub(super) spoilt: Option<Vec<RepoPath>>,
     /// The whole tree, if the slot holds only the part of it that is in a sparse checkout.
     pub(super) whole: Option<TreeId>,
+    view: View,
     lock: Lock,
 }
 
@@ -46,6 +46,7 @@ impl Lease {
         owner.lease = Some(RunId::random());
         Self {
             pool: pool.clone(),
+            view: View::in_place(&slot.registration.root, &slot.dir),
             slot,
             owner,
             mirror,
@@ -81,9 +82,42 @@ impl Lease {
         self.slot.dir.join("packages")
     }
 
-    /// The path at which the slot's worker or gates see it.
-    pub(super) fn seen_at(&self) -> PathBuf {
-        self.owner.seen_at.as_ref().map_or(self.path().to_owned(), RepoPath::to_path_buf)
+    /// The paths by which its commands know it.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// Its commands are to find it at the checkout's path, which takes a sandbox that can mount.
+    pub(super) fn mount_at_checkout(&mut self) {
+        self.view = View::mounted_at(&self.pool.site.repo.work_tree, &self.slot.dir);
+    }
+
+    /// Whether a command finds a folder at `path`, or a symlink that may lead to one.
+    pub fn may_have_folder(&self, path: &Path) -> bool {
+        let names = path.components().filter(|it| *it != std::path::Component::CurDir);
+        let path = RepoPath::from_path(&names.collect::<PathBuf>());
+        let kind = |path: &RepoPath| self.mirror.find(path).map(|(_, stat)| stat.kind);
+        path.is_root()
+            || kind(&path) == Some(FileKind::Folder)
+            || path.ancestors().chain([path.clone()]).any(|it| kind(&it) == Some(FileKind::Symlink))
+    }
+
+    /// The path by which a command knows the worktree's folder `dir`.
+    pub(super) fn folder_as_seen(&self, dir: &Path) -> Result<PathBuf> {
+        let real = || self.path().join(dir).canonicalize().ok();
+        let inside = match self.base {
+            Some(_) => self.may_have_folder(dir).then(|| dir.to_owned()),
+            None => real().and_then(|real| Some(real.strip_prefix(self.path()).ok()?.to_owned())),
+        };
+        let missing = || Error::refused(format!("there is no folder {}", dir.display()));
+        Ok(self.view.root.join(inside.ok_or_else(missing)?).components().collect())
+    }
+
+    /// Puts a file into the slot's `tmp`, and returns the path by which a command knows it.
+    pub fn put_in_tmp(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
+        fs::own_dir(&self.tmp())?;
+        fs::replace(&self.tmp().join(name), content)?;
+        Ok(self.view.tmp.join(name))
     }
 
     /// Returns what the slot is to hold of `commit`.
@@ -140,22 +174,22 @@ impl Lease {
         self.save_owner()
     }
 
-    /// The variables that tell a command where it is. It knows the worktree as `seen`.
-    pub fn variables(&self, seen: &Path) -> Result<[(String, OsString); 2]> {
-        let port = worktree::assign_port(&self.pool.site, self.path())?;
-        Ok([
-            ("TREEGATE_WORKTREE".into(), seen.into()),
-            ("TREEGATE_PORT".into(), port.to_string().into()),
-        ])
+    pub(super) fn limits<'a>(
+        &'a self,
+        timeout: Option<Duration>,
+        trace: Option<&'a Trace>,
+        cancel: &'a CancelToken,
+    ) -> Limits<'a> {
+        Limits { timeout, cancel, lock: self.lock.as_fd(), trace }
     }
 
-    pub fn limits<'a>(&'a self, timeout: Option<Duration>, cancel: &'a CancelToken) -> Limits<'a> {
-        Limits { timeout, cancel, lock: self.lock.as_fd(), trace: None }
-    }
-
-    pub fn confinement<'a>(&'a self, fence: Option<&'a Fence>) -> Confinement<'a> {
-        let (repo, pool) = (&self.pool.site.repo, &self.pool.top);
-        Confinement { fence, repo, pool, own: self.registration(), tmp: self.tmp() }
+    pub fn fence(&self) -> Fence<'_> {
+        Fence {
+            repo: &self.pool.site.repo,
+            pool: &self.pool.top,
+            own: self.registration(),
+            tmp: self.tmp(),
+        }
     }
 
     /// Gives the worktree a new git dir, detached at `commit`, with nothing left of the last user's.
@@ -270,6 +304,36 @@ impl Lease {
         freed.and(parked).and(idle)
     }
 
+    /// Removes all that a layered slot's last job has written, except the index in its git dir.
+    pub(super) fn drop_upper(&mut self) -> Result<()> {
+        let old = self.dir().join("old");
+        fs::remove_all(&old).and_then(|()| fs::own_dir(&old))?;
+        let upper = Dir::open(self.dir())?.owned_child(b"tree")?;
+        let written =
+            fs::list(self.path()).into_iter().filter(|it| upper.is_some() && !it.ends_with(".git"));
+        for (number, path) in written.chain([self.cache(), self.tmp(), self.packages()]).enumerate()
+        {
+            std::fs::rename(&path, old.join(number.to_string()))
+                .or_else(|_| fs::remove_all(&path))?;
+        }
+        if upper.is_none() {
+            fs::remove_all(self.path())?;
+        }
+        worktree::discard(&old, &self.pool.trash())
+    }
+
+    /// Lets the owner delete all that commands have left in the slot.
+    fn open_up(&self) {
+        let Ok(top) = Dir::open(self.path()) else { return };
+        // A link may have taken the place of a folder on the way.
+        let is_there = |it: &&Found| top.stat_path(&it.path).is_ok_and(|it| it.is_some());
+        let others = self.mirror.last_scan().others.iter().filter(is_there);
+        let others = others.map(|it| self.path().join(it.path.as_path()));
+        for folder in others.chain([self.cache(), self.tmp(), self.packages()]) {
+            fs::open_up(&folder);
+        }
+    }
+
     /// Moves the worktree's files to where the pool never touches them, for want of a better way
     /// to save them.
     pub fn set_aside(&mut self, run: &RunId) -> Result<PathBuf> {
@@ -318,8 +382,26 @@ impl Lease {
         Ok(())
     }
 
+    /// Runs `prepare`. A slot that cannot be cleaned is replaced by a new one, and it runs again.
+    pub(super) fn or_start_over<T>(
+        &mut self,
+        with: &Preparation<'_>,
+        prepare: impl Fn(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let was_used = self.path().symlink_metadata().is_ok();
+        match prepare(self) {
+            Err(error @ (Error::Io { .. } | Error::Worktree { .. })) if was_used => {
+                with.events
+                    .warn(format!("a slot is replaced, because it could not be cleaned: {error}"));
+                self.start_over()?;
+                prepare(self)
+            }
+            result => result,
+        }
+    }
+
     /// Replaces the slot by an empty one, and keeps the lease.
-    pub(super) fn start_over(&mut self) -> Result<()> {
+    fn start_over(&mut self) -> Result<()> {
         let state = self.owner.state.clone();
         self.destroy()?;
         fs::own_dir(&self.slot.dir)?;

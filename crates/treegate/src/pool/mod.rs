@@ -9,9 +9,11 @@
 //! those, [`ready`] puts them together, and [`kept`] says who may use what gates have built.
 
 mod base;
+mod caches;
 mod cold;
-mod confine;
+mod grant;
 mod idle;
+mod invoke;
 mod kept;
 mod layered;
 mod lease;
@@ -21,13 +23,13 @@ mod preparation;
 mod ready;
 mod recipe;
 mod registry;
+mod release;
 mod seats;
 mod setup;
+mod show;
 mod size;
 mod slot;
 mod upkeep;
-mod view;
-mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -36,17 +38,17 @@ use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cold::ColdPool;
-pub(crate) use confine::{Confined, Ran};
+pub(crate) use grant::Grant;
 pub(crate) use idle::IdleMirrors;
-pub(crate) use kept::{Outcome, OwnBuild};
+pub(crate) use invoke::{Command, Ran, Rights, invoke};
+pub(crate) use kept::{Judged, OwnBuild, Start};
 pub(crate) use lease::Lease;
 pub(crate) use preparation::{OwnFiles, Preparation};
-pub(crate) use ready::Start;
 pub use registry::{WorktreeEntry, WorktreeRegistry};
+pub(crate) use release::{missed_output, release_with_build};
 pub use size::PoolUsage;
 pub(crate) use slot::{Carried, Rebase, Role, SlotState};
 pub(crate) use upkeep::is_slot;
-pub(crate) use worker::Allowance;
 
 use crate::config::{Config, PoolSettings};
 use crate::error::{Context, Error, Result};

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::event::Emit;
 use crate::git::{Cone, Repo};
 use crate::ids::{CommitId, TreeId};
-use crate::sandbox::{Backends, Fence, Sandbox};
+use crate::sandbox::{Backends, Sandbox};
 use crate::worktree::WorktreeExtras;
 
 /// The user's own files, with none of a step's code that has yet to land. Only on these does
@@ -41,7 +41,8 @@ pub(crate) struct Preparation<'a> {
     pub sandbox: Option<&'a Sandbox>,
     /// The rest is for `setup`.
     pub backends: &'a Backends,
-    pub fence: Option<&'a Fence>,
+    /// It is [`Sandbox::None`] if there is no fence, or no `setup`.
+    pub fence: &'a Sandbox,
     /// True if the slot is for a worker that may be there to mend what makes `setup` fail.
     pub can_do_without_setup: bool,
     pub variables: &'a [(String, OsString)],

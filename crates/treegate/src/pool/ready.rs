@@ -4,26 +4,18 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::base::fit_in_a_layer;
-use super::kept::Kept;
+use super::kept::Start;
+use super::layered::lay_over;
+use super::plain::{fill_bare, fill_for_gates, fill_for_worker};
 use super::{Lease, Pool, Preparation, Role};
 use crate::config::Backend;
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::ids::{CommitId, RunId, TreeId};
+use crate::sandbox::Sandbox;
 use crate::snapshot::Placed;
 use crate::warm::{Dependencies, Outside, in_tree};
 use crate::worktree::assign_port;
-
-/// What a gate's slot starts from, beside what all runs share.
-#[derive(Default)]
-pub(crate) struct Start<'a> {
-    /// The build cache of the run's own earlier gates.
-    pub own: Option<Kept>,
-    /// The builds that its gates may have in `writable` folders.
-    pub outside: Option<&'a Outside>,
-    /// True if it is to get no build cache at all.
-    pub has_no_cache: bool,
-}
 
 impl Pool {
     /// A slot for `role` that holds `commit`. It is a layered one if it can be.
@@ -35,22 +27,30 @@ impl Pool {
         with: &Preparation<'_>,
     ) -> Result<(Lease, Placed)> {
         let repo = &self.site.repo;
+        let is_mounted = match role {
+            Role::Gate => with.sandbox.is_some_and(Sandbox::can_mount),
+            Role::Confined => with.backends.fence().is_ok_and(|it| it.can_mount()),
+            _ => false,
+        };
         if self.uses_layers(role, with) && self.fits_in_layers(commit, with)? {
             let mut lease =
                 self.lease_with_dependencies((Role::Layer, run), commit, start, with)?;
             if lease.dependencies.as_ref().is_none_or(|it| it.suits(&repo.work_tree)) {
                 let tree = with.visible(repo, &repo.tree_of(commit)?)?;
                 let base = self.base_for(run, &tree, start.own_base(), with)?;
-                lease.lay_over(base, (commit, role), start, with)?;
-                return lease.placed(with).map(|placed| (lease, placed));
+                lay_over(&mut lease, base, (commit, role), start, with)?;
+                return placed(&lease, with).map(|placed| (lease, placed));
             }
         }
         let mut lease = self.lease_with_dependencies((role, run), commit, start, with)?;
+        if is_mounted {
+            lease.mount_at_checkout();
+        }
         lease.or_start_over(with, |lease| match role {
-            Role::Gate => lease.fill_for_gates(commit, start, with),
-            _ => lease.fill_for_worker(commit, with),
+            Role::Gate => fill_for_gates(lease, commit, start, with),
+            _ => fill_for_worker(lease, commit, with),
         })?;
-        lease.placed(with).map(|placed| (lease, placed))
+        placed(&lease, with).map(|placed| (lease, placed))
     }
 
     /// Waits for the turn of `tree` in these `writable` folders. It is `None` if there are none.
@@ -93,10 +93,13 @@ impl Pool {
             let tree = with.visible(repo, &repo.tree_of(commit)?)?;
             let base = self.base_for(run, &tree, None, with)?;
             let start = Start { has_no_cache: true, ..Start::default() };
-            return lease.lay_over(base, (commit, Role::Layer), &start, with).map(|()| lease);
+            return lay_over(&mut lease, base, (commit, Role::Layer), &start, with).map(|()| lease);
         }
         let mut lease = self.lease(Role::Gate, run)?;
-        lease.or_start_over(with, |lease| lease.fill_bare(commit, with)).map(|()| lease)
+        if is_mounted {
+            lease.mount_at_checkout();
+        }
+        lease.or_start_over(with, |lease| fill_bare(lease, commit, with)).map(|()| lease)
     }
 
     /// Makes the first checkout for gates now, so that they need not wait for it. With `setup`, making
@@ -158,46 +161,26 @@ impl Pool {
     }
 }
 
-impl Lease {
-    /// Runs `prepare`. A slot that cannot be cleaned is replaced by a new one, and it runs again.
-    pub(super) fn or_start_over<T>(
-        &mut self,
-        with: &Preparation<'_>,
-        prepare: impl Fn(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let was_used = self.path().symlink_metadata().is_ok();
-        match prepare(self) {
-            Err(error @ (Error::Io { .. } | Error::Worktree { .. })) if was_used => {
-                with.events
-                    .warn(format!("a slot is replaced, because it could not be cleaned: {error}"));
-                self.start_over()?;
-                prepare(self)
-            }
-            result => result,
-        }
+/// What the slot has beside its tree.
+fn placed(lease: &Lease, with: &Preparation<'_>) -> Result<Placed> {
+    let made =
+        lease.dependencies.iter().flat_map(|it| it.record.paths.iter().chain(&it.record.builds));
+    let has_setup = with.extras.settings.setup.is_some();
+    let (caches, mut paths): (Vec<_>, Vec<_>) =
+        made.cloned().partition(|it| has_setup && with.extras.is_named_by_keep(it));
+    // A layered slot has none of these in the folder that is captured.
+    if lease.base.is_some() {
+        return Ok(Placed { caches, ..Placed::default() });
     }
-
-    /// What the slot has beside its tree.
-    fn placed(&self, with: &Preparation<'_>) -> Result<Placed> {
-        let made =
-            self.dependencies.iter().flat_map(|it| it.record.paths.iter().chain(&it.record.builds));
-        let has_setup = with.extras.settings.setup.is_some();
-        let (caches, mut paths): (Vec<_>, Vec<_>) =
-            made.cloned().partition(|it| has_setup && with.extras.is_named_by_keep(it));
-        // A layered slot has none of these in the folder that is captured.
-        if self.base.is_some() {
-            return Ok(Placed { caches, ..Placed::default() });
-        }
-        if let Some(tree) = self.mirror.tree() {
-            paths.extend(with.extras.included_beside(&self.pool.site.repo, tree)?);
-        }
-        paths.extend(self.build.iter().flat_map(|it| &it.folders).filter_map(in_tree));
-        let others = self.mirror.last_scan().others.iter().map(|it| &it.path);
-        paths.extend(others.chain(with.extras.builds()).cloned());
-        let until = match paths.is_empty() {
-            true => fs::Time::default(),
-            false => fs::settle(&self.dir().join("clock"))?,
-        };
-        Ok(Placed { paths, until, caches })
+    if let Some(tree) = lease.mirror.tree() {
+        paths.extend(with.extras.included_beside(&lease.pool.site.repo, tree)?);
     }
+    paths.extend(lease.build.iter().flat_map(|it| &it.folders).filter_map(in_tree));
+    let others = lease.mirror.last_scan().others.iter().map(|it| &it.path);
+    paths.extend(others.chain(with.extras.builds()).cloned());
+    let until = match paths.is_empty() {
+        true => fs::Time::default(),
+        false => fs::settle(&lease.dir().join("clock"))?,
+    };
+    Ok(Placed { paths, until, caches })
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::SystemTime;
 
+use super::setup::SetupSlot;
 use super::{Pool, Preparation};
 use crate::config::Program;
 use crate::error::{Error, Result};
 use crate::event::{Stage, stage};
+use crate::exec::Packages;
 use crate::fs::{Dir, Lock};
 use crate::ids::{CommitId, RunId, TreeId, key_of};
 use crate::path::RepoPath;
-use crate::sandbox::Packages;
 use crate::snapshot::list;
 use crate::warm::{Dependencies, Draft, Inputs, Made, Origin, Store, Wanted, is_tools_cache};
 
@@ -44,7 +45,7 @@ impl Pool {
             return Ok(None);
         }
         let command = (&settings.setup, &settings.setup_inputs, &settings.keep, port);
-        let place = (&repo.work_tree, &with.cone, with.fence.map(|it| it.can_mount()));
+        let place = (&repo.work_tree, &with.cone, with.fence.name());
         let users_key =
             key_of(&(self.generation(), command, place, with.extras.install_marks(&installs)?));
         // What a step's `setup` has downloaded can be shown only by the sandbox that it ran in.
@@ -126,8 +127,8 @@ impl Recipe<'_> {
         // This program would not fail without them, but download some other version of its tool.
         let needs_them = command.text().split_whitespace().any(|word| word == "npx");
         if !self.installs.is_empty() && !needs_them {
-            let mut slot = self.slot_for_setup(files)?;
-            let result = self.run_setup(&mut slot, command, files, draft);
+            let mut slot = SetupSlot::lease(self.pool, self.run, files, self.with)?;
+            let result = slot.run(command, self.port, draft);
             let is_installed = |path: &RepoPath| path.name() == b"node_modules";
             match result {
                 Ok(made) if made.paths.iter().any(is_installed) => return Ok(made),
@@ -140,9 +141,9 @@ impl Recipe<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let mut slot = self.slot_for_setup(files)?;
-        self.copy_installs(slot.lease.path(), &slot.seen_at)?;
-        self.run_setup(&mut slot, command, files, draft)
+        let mut slot = SetupSlot::lease(self.pool, self.run, files, self.with)?;
+        self.copy_installs(slot.lease.path(), &slot.lease.view().root)?;
+        slot.run(command, self.port, draft)
     }
 
     /// Without `setup`, the dependencies are just the copies.

@@ -1,22 +1,22 @@
 //! Running `setup`, in a slot that holds a tree and nothing else.
 //!
 //! On the user's own files it has the user's rights. On any other tree it would run a step's code,
-//! so there it is confined like a gate that has the network.
+//! so there it is confined, with the network.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use super::recipe::Recipe;
-use super::{Confined, Lease, Preparation};
-use crate::config::{Backend, Gate, Program};
+use super::grant::Grant;
+use super::invoke::{Command, Rights, invoke};
+use super::{Lease, Pool, Preparation};
+use crate::config::{Backend, Program};
 use crate::error::{Error, Result};
+use crate::exec::{PackageFolders, Packages};
 use crate::fs::{self, Dir, FileKind};
-use crate::ids::CommitId;
+use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
-use crate::process::{Exit, Limits, Log, Streams, Trace};
-use crate::sandbox::{Access, Fence, Launch, PackageFolders, Packages, Sandbox};
+use crate::process::{Streams, Trace};
+use crate::sandbox::Sandbox;
 use crate::snapshot::list;
 use crate::warm::{Draft, Inputs, Made, Origin};
 use crate::worktree;
@@ -24,124 +24,81 @@ use crate::worktree;
 const UNCONFINED: &str = "`setup` runs the step's code unconfined, since no sandbox works here";
 
 /// Where `setup` is to run.
-pub(super) struct SetupSlot {
+pub(super) struct SetupSlot<'a> {
     pub lease: Lease,
-    /// The path at which it finds the worktree.
-    pub seen_at: PathBuf,
-    /// It is `None` if it runs in the fence.
+    origin: Origin,
+    commit: &'a CommitId,
+    /// It is `None` if it runs with the user's rights.
     sandbox: Option<Sandbox>,
+    with: &'a Preparation<'a>,
 }
 
-impl Recipe<'_> {
-    pub(super) fn slot_for_setup(
-        &self,
-        (origin, commit): (Origin, &CommitId),
-    ) -> Result<SetupSlot> {
-        let sandbox = if origin == Origin::Step { self.sandbox() } else { None };
-        let is_mounted = sandbox
-            .as_ref()
-            .map_or(self.with.fence.is_some_and(Fence::can_mount), Sandbox::can_mount);
-        let lease = self.pool.bare_slot(self.run, commit, is_mounted, self.with)?;
-        let seen_at = if is_mounted { &self.pool.site.repo.work_tree } else { lease.path() };
-        Ok(SetupSlot { seen_at: seen_at.to_owned(), lease, sandbox })
+impl<'a> SetupSlot<'a> {
+    pub fn lease(
+        pool: &Pool,
+        run: &RunId,
+        (origin, commit): (Origin, &'a CommitId),
+        with: &'a Preparation<'a>,
+    ) -> Result<Self> {
+        let sandbox = if origin == Origin::Step { sandbox_for_setup(with) } else { None };
+        let is_mounted = sandbox.as_ref().unwrap_or(with.fence).can_mount();
+        let lease = pool.bare_slot(run, commit, is_mounted, with)?;
+        Ok(Self { lease, origin, commit, sandbox, with })
     }
 
-    /// Runs the `command`, and moves what it has made into the `draft`.
-    pub(super) fn run_setup(
-        &self,
-        slot: &mut SetupSlot,
-        command: &Program,
-        (origin, commit): (Origin, &CommitId),
-        draft: &Draft,
-    ) -> Result<Made> {
+    /// Runs `setup`, and moves what it has made into the `draft`. A `port` takes the place of this slot's own.
+    pub fn run(&mut self, setup: &Program, port: Option<u16>, draft: &Draft) -> Result<Made> {
         let with = self.with;
-        let packages = match &slot.sandbox {
+        let packages = match &self.sandbox {
             None => Packages::Shared,
-            Some(it) if it.can_mount() && self.pool.can_layer(with.backends) => Packages::Layered,
+            Some(it) if it.can_mount() && self.lease.pool.can_layer(with.backends) => {
+                Packages::Layered
+            }
             Some(_) => Packages::Private,
         };
-        slot.lease.lend_for_trace(commit)?;
+        self.lease.lend_for_trace(self.commit)?;
         fs::remove_all(&draft.packages())?;
+        let rights = match &self.sandbox {
+            None => Rights::Users,
+            Some(_) => {
+                let folders =
+                    PackageFolders { kind: packages, own: draft.packages(), of_setup: None };
+                Rights::Confined(Grant::for_setup(folders, &self.lease, with).into())
+            }
+        };
+        let mut variables = with.variables.to_vec();
+        variables.extend(port.map(|port| ("TREEGATE_PORT".to_owned(), port.to_string().into())));
+
         fs::own_dir(with.logs)?;
         let log = with.logs.join(format!("setup-{}.log", fs::list(with.logs).len() + 1));
-        let trace = Trace::beneath(&slot.seen_at);
-        let result = worktree::run_setup(command, &log, with.events, |log| {
-            let Some(sandbox) = &slot.sandbox else {
-                return self.run_fenced(slot, command, &trace, log);
+        let seen_at = self.lease.view().root.clone();
+        let trace = Trace::beneath(&seen_at);
+        let result = worktree::run_setup(setup, &log, with.events, |log| {
+            let command = Command {
+                argv: setup.argv(),
+                dir: Path::new(""),
+                variables,
+                rights,
+                streams: Streams::Log(log),
+                timeout: None,
+                trace: Some(&trace),
             };
-            let mut gate =
-                Gate::of("setup".into(), command.clone()).network(true).timeout(Duration::MAX);
-            gate.env.extend(self.port_variable());
-            let command =
-                Confined { sandbox, gate: &gate, variables: with.variables.to_vec(), files: &[] };
-            let folders = PackageFolders { kind: packages, own: &draft.packages(), of_setup: None };
-            Ok(slot.lease.run_with(command, folders, Some(&trace), log, with).exit)
+            invoke(&self.lease, self.sandbox.as_ref().unwrap_or(with.fence), command, with).exit
         });
-        result.map_err(|error| slot.explained(error))?;
+        result.map_err(|error| self.explained(error))?;
 
-        let paths = self.take_result(&mut slot.lease, &draft.files())?;
+        let paths = self.take_result(&draft.files())?;
         let seen = trace.finish();
         let has_read_tags =
             seen.as_ref().is_some_and(|it| it.listed.contains(&RepoPath::new(".git/refs")));
-        let inputs = Inputs::of(seen, (&draft.files(), &paths), origin, with.extras);
-        Ok(Made { paths, inputs, has_read_tags, seen_at: slot.seen_at.clone(), packages })
-    }
-
-    /// It takes the place of the port of the slot that `setup` runs in.
-    fn port_variable(&self) -> Option<(String, String)> {
-        self.port.map(|port| ("TREEGATE_PORT".to_owned(), port.to_string()))
-    }
-
-    /// What confines `setup` on a step's files. A container has none of this machine's installers, so
-    /// then it is another backend.
-    fn sandbox(&self) -> Option<Sandbox> {
-        let Preparation { sandbox, settings, backends, events, .. } = *self.with;
-        match sandbox.map_or(Some(settings.backend), |it| it.backend) {
-            Some(Backend::None) => None,
-            Some(Backend::Bubblewrap | Backend::Landlock | Backend::Seatbelt)
-                if sandbox.is_some() =>
-            {
-                sandbox.cloned()
-            }
-            _ => {
-                let usable = backends.usable(Backend::Auto, &settings.container);
-                usable.inspect_err(|_| events.warn(UNCONFINED.into())).ok()
-            }
-        }
-    }
-
-    fn run_fenced(
-        &self,
-        slot: &SetupSlot,
-        command: &Program,
-        trace: &Trace,
-        log: &Log<'_>,
-    ) -> Result<io::Result<Exit>> {
-        let SetupSlot { lease, seen_at, .. } = slot;
-        let with = self.with;
-        let mut env = [with.variables, &lease.variables(seen_at)?].concat();
-        env.extend(self.port_variable().map(|(name, port)| (name, port.into())));
-        let launch = Launch {
-            argv: &command.argv(),
-            dir: seen_at,
-            env: &env,
-            secrets: &with.settings.secrets,
-            streams: Streams::Log(log),
-            limits: Limits { trace: Some(trace), ..lease.limits(None, with.cancel) },
-        };
-        Ok(lease.confinement(with.fence).run(&launch, |policy| {
-            if seen_at == lease.path() {
-                return Ok(None);
-            }
-            policy.take_within(seen_at);
-            policy.show(&lease.tmp(), &lease.tmp(), Access::Write);
-            lease.mounted_view(policy, with.extras).map(Some)
-        }))
+        let inputs = Inputs::of(seen, (&draft.files(), &paths), self.origin, with.extras);
+        Ok(Made { paths, inputs, has_read_tags, seen_at, packages })
     }
 
     /// Moves all that `setup` has added to the slot into the folder `to`. Its edits to the tree's own
     /// files, such as a lock file, are dropped.
-    fn take_result(&self, lease: &mut Lease, to: &Path) -> Result<BTreeSet<RepoPath>> {
+    fn take_result(&mut self, to: &Path) -> Result<BTreeSet<RepoPath>> {
+        let lease = &mut self.lease;
         let extras = self.with.extras;
         lease.remove_included(self.with)?;
         let top = Dir::open(lease.path())?;
@@ -168,15 +125,13 @@ impl Recipe<'_> {
         }
         Ok(paths)
     }
-}
 
-impl SetupSlot {
     /// Adds to a failure what `setup` had to do without.
     fn explained(&self, mut error: Error) -> Error {
         let Error::SetupFailed { reason, output, .. } = &mut error else { return error };
-        let checkout = self.seen_at.to_string_lossy();
+        let checkout = self.lease.view().root.to_string_lossy();
         let misses_a_file = |line: &str| line.contains("No such file") && line.contains(&*checkout);
-        if self.seen_at != self.lease.path() && output.lines().any(misses_a_file) {
+        if self.lease.view().is_mounted && output.lines().any(misses_a_file) {
             output.push_str(
             "\nhint: `setup` finds the slot at your checkout's path, without your ignored files. \
              Name those that it needs in .worktreeinclude",
@@ -192,5 +147,21 @@ impl SetupSlot {
             );
         }
         error
+    }
+}
+
+/// What confines `setup` on a step's files. A container has none of this machine's installers, so
+/// then it is another backend.
+fn sandbox_for_setup(with: &Preparation<'_>) -> Option<Sandbox> {
+    let Preparation { sandbox, settings, backends, events, .. } = *with;
+    match sandbox.map_or(Some(settings.backend), Sandbox::backend) {
+        Some(Backend::None) => None,
+        Some(Backend::Bubblewrap | Backend::Landlock | Backend::Seatbelt) if sandbox.is_some() => {
+            sandbox.cloned()
+        }
+        _ => {
+            let usable = backends.usable(Backend::Auto, &settings.container);
+            usable.inspect_err(|_| events.warn(UNCONFINED.into())).ok()
+        }
     }
 }

@@ -32,7 +32,7 @@ pub(crate) use system::{is_suspended, stands_in};
 pub(crate) use trace::{Seen, Trace};
 
 /// The variables with which a git hook or alias would tie every child to the user's repository.
-const GIT_REPOSITORY_VARIABLES: &[&str] = &[
+pub(crate) const GIT_REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_CONFIG",

@@ -3,7 +3,7 @@
 
 use toml::Table;
 
-use super::requirements::{List, Place, at, wanted};
+use super::requirements::{List, ListedIn, at, wanted};
 use super::{Files, Formatter, Recipe, Standing};
 use crate::process::shell_quote;
 
@@ -69,36 +69,36 @@ pub(super) fn find(files: Files<'_>) -> Option<Recipe> {
 
 fn uv(lists: &[List]) -> Recipe {
     let option = |list: &List| match &list.place {
-        Place::Extra(name) => Some(format!(" --extra {name}")),
-        Place::Group(name) if name != "dev" => Some(format!(" --group {name}")),
+        ListedIn::Extra(name) => Some(format!(" --extra {name}")),
+        ListedIn::Group(name) if name != "dev" => Some(format!(" --group {name}")),
         _ => None,
     };
     let mut recipe = Recipe::new("uv", "uv", &["pyproject.toml", "uv.lock", ".python-version"]);
     recipe.setup.push(format!("uv sync{}", lists.iter().filter_map(option).collect::<String>()));
     install_lists(&mut recipe, "uv pip install -q --python .venv", lists, |it| {
-        matches!(it, Place::Tox)
+        matches!(it, ListedIn::Tox)
     });
     recipe
 }
 
 fn poetry(lists: &[List]) -> Recipe {
     let option = |list: &List| match &list.place {
-        Place::Extra(name) => Some(format!(" --extras {name}")),
-        Place::Group(name) | Place::PoetryGroup(name) => Some(format!(" --with {name}")),
+        ListedIn::Extra(name) => Some(format!(" --extras {name}")),
+        ListedIn::Group(name) | ListedIn::PoetryGroup(name) => Some(format!(" --with {name}")),
         _ => None,
     };
     let mut recipe = Recipe::new("Poetry", "poetry", &["pyproject.toml", "poetry.lock"]);
     let options: String = lists.iter().filter_map(option).collect();
     recipe.setup.push(format!("python3 -m venv .venv && {ACTIVATE} && poetry install -n{options}"));
-    install_lists(&mut recipe, ".venv/bin/pip install -q", lists, |it| matches!(it, Place::Tox));
+    install_lists(&mut recipe, ".venv/bin/pip install -q", lists, |it| matches!(it, ListedIn::Tox));
     recipe
 }
 
 fn pip(files: Files<'_>, project: &Table, lists: &[List]) -> Option<Recipe> {
     let is_package = files.has("setup.py")
         || ["project", "build-system"].iter().any(|it| project.contains_key(*it));
-    let has_list =
-        files.has("requirements.txt") || lists.iter().any(|it| matches!(it.place, Place::File(_)));
+    let has_list = files.has("requirements.txt")
+        || lists.iter().any(|it| matches!(it.place, ListedIn::File(_)));
     (is_package || has_list).then_some(())?;
     let inputs = ["pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt"];
     let (mut recipe, pip) = (Recipe::new("pip", "python3", &inputs), ".venv/bin/pip install -q");
@@ -107,9 +107,10 @@ fn pip(files: Files<'_>, project: &Table, lists: &[List]) -> Option<Recipe> {
     recipe
         .setup
         .extend(files.has("requirements.txt").then(|| format!("{pip} -r requirements.txt")));
-    install_lists(&mut recipe, pip, lists, |it| matches!(it, Place::Tox | Place::Group(_)));
-    let extra =
-        |list: &List| if let Place::Extra(name) = &list.place { Some(name.clone()) } else { None };
+    install_lists(&mut recipe, pip, lists, |it| matches!(it, ListedIn::Tox | ListedIn::Group(_)));
+    let extra = |list: &List| {
+        if let ListedIn::Extra(name) = &list.place { Some(name.clone()) } else { None }
+    };
     let extras = lists.iter().filter_map(extra).collect::<Vec<_>>().join(",");
     let package = if extras.is_empty() { ".".to_owned() } else { format!("'.[{extras}]'") };
     recipe.setup.extend(is_package.then(|| format!("{pip} -e {package}")));
@@ -118,9 +119,14 @@ fn pip(files: Files<'_>, project: &Table, lists: &[List]) -> Option<Recipe> {
 
 /// Installs the lists that are files, and entry by entry those that the installer cannot read.
 /// A list with hashes cannot share a command with any other.
-fn install_lists(recipe: &mut Recipe, pip: &str, lists: &[List], cannot_read: fn(&Place) -> bool) {
+fn install_lists(
+    recipe: &mut Recipe,
+    pip: &str,
+    lists: &[List],
+    cannot_read: fn(&ListedIn) -> bool,
+) {
     for list in lists {
-        if let Place::File(file) = &list.place {
+        if let ListedIn::File(file) = &list.place {
             recipe.setup.push(format!("{pip} -r {file}"));
             recipe.inputs.push(file.clone());
         } else if cannot_read(&list.place) && !list.entries.is_empty() {

@@ -10,13 +10,13 @@ const FOR_ALL_WORK: &[&str] = &["dev", "develop", "development"];
 
 /// One list of requirements.
 pub(super) struct List {
-    pub place: Place,
+    pub place: ListedIn,
     /// What it is for, in the project's word.
     purpose: String,
     pub entries: Vec<String>,
 }
 
-pub(super) enum Place {
+pub(super) enum ListedIn {
     Extra(String),
     Group(String),
     PoetryGroup(String),
@@ -63,7 +63,11 @@ pub(super) fn wanted(files: Files<'_>, project: &Table, tools: &[&str]) -> Vec<L
         // A line with a colon or a brace holds only for some of tox's environments.
         let entries =
             entries.into_iter().filter(|it| !it.contains([':', '{', '#']) && !it.starts_with('-'));
-        chosen.push(List { place: Place::Tox, purpose: "test".into(), entries: entries.collect() });
+        chosen.push(List {
+            place: ListedIn::Tox,
+            purpose: "test".into(),
+            entries: entries.collect(),
+        });
     }
     chosen
 }
@@ -79,20 +83,20 @@ fn all(files: Files<'_>, project: &Table) -> Vec<List> {
     };
     let (groups, empty) = (at(project, &["dependency-groups"]), Table::new());
     for (name, value) in at(project, &["project", "optional-dependencies"]).into_iter().flatten() {
-        add(Place::Extra(name.clone()), name, entries(value, &empty, 0));
+        add(ListedIn::Extra(name.clone()), name, entries(value, &empty, 0));
     }
     for (name, value) in groups.into_iter().flatten() {
-        add(Place::Group(name.clone()), name, entries(value, groups.unwrap_or(&empty), 0));
+        add(ListedIn::Group(name.clone()), name, entries(value, groups.unwrap_or(&empty), 0));
     }
     if let Some(value) = at(project, &["tool", "uv"]).and_then(|uv| uv.get("dev-dependencies")) {
-        add(Place::Group("dev".into()), "dev", entries(value, &empty, 0));
+        add(ListedIn::Group("dev".into()), "dev", entries(value, &empty, 0));
     }
     let keys = |path: &[&str]| {
         at(project, path).into_iter().flat_map(Table::keys).cloned().collect::<Vec<_>>()
     };
     for name in keys(&["tool", "poetry", "group"]) {
         add(
-            Place::PoetryGroup(name.clone()),
+            ListedIn::PoetryGroup(name.clone()),
             &name,
             keys(&["tool", "poetry", "group", &name, "dependencies"]),
         );
@@ -104,7 +108,7 @@ fn all(files: Files<'_>, project: &Table) -> Vec<List> {
         let in_script =
             [format!("\"{name}\":"), format!("'{name}':")].iter().any(|it| script.contains(it));
         if in_script || !listed.is_empty() {
-            add(Place::Extra(name.into()), name, listed);
+            add(ListedIn::Extra(name.into()), name, listed);
         }
         for pattern in [
             "requirements-*",
@@ -116,7 +120,11 @@ fn all(files: Files<'_>, project: &Table) -> Vec<List> {
         ] {
             let file = pattern.replace('*', name) + ".txt";
             if let Some(text) = files.read(&file) {
-                add(Place::File(file), name, text.lines().map(|it| it.trim().to_owned()).collect());
+                add(
+                    ListedIn::File(file),
+                    name,
+                    text.lines().map(|it| it.trim().to_owned()).collect(),
+                );
             }
         }
     }

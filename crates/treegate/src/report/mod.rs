@@ -16,6 +16,8 @@ use crate::ids::{CommitId, RunId, StepId};
 pub struct Report {
     /// The run's id.
     pub run: RunId,
+    /// What it was asked to do.
+    pub kind: RunKind,
     /// The step's name.
     pub step: StepId,
     /// How the run ended.
@@ -132,16 +134,11 @@ fn attempts_schema(types: &mut schemars::SchemaGenerator) -> schemars::Schema {
 }
 
 impl Report {
-    /// It is false for a `check` and for `warm`.
-    pub(crate) fn is_about_a_change(&self) -> bool {
-        let has_worker = !self.command.is_empty() || self.prompt.is_some() || self.attempts > 0;
-        has_worker || self.git_ref.is_some() || self.kept.is_some()
-    }
-
     /// The report of a run that has only just begun.
-    pub(crate) fn begun(run: RunId, step: StepId, original_head: CommitId) -> Self {
+    pub(crate) fn begun(run: RunId, kind: RunKind, step: StepId, original_head: CommitId) -> Self {
         Self {
             run,
+            kind,
             step,
             outcome: Outcome::Running,
             checkout: String::new(),
@@ -185,13 +182,18 @@ impl Report {
         }
     }
 
+    /// Whether it stands for a whole pipeline, or for all the attempts of `--best-of`.
+    pub fn is_group(&self) -> bool {
+        matches!(self.kind, RunKind::Pipeline | RunKind::BestOf)
+    }
+
     /// Whether nothing is left to be done about it.
     pub(crate) fn has_succeeded(&self) -> bool {
         matches!(self.outcome, Outcome::Landed | Outcome::Unchanged)
     }
 
     /// Whether it is a step of an atomic pipeline, which lands only on that one's private tip.
-    pub(crate) fn is_private(&self) -> bool {
+    pub fn is_private(&self) -> bool {
         self.land == Land::Branch && self.branch.is_none()
     }
 }
@@ -228,6 +230,44 @@ macro_rules! words {
     };
 }
 pub(crate) use words;
+
+words!(
+    /// What a run was asked to do. A run that continues another is a `run` or a `do`, by its worker.
+    #[derive(JsonSchema)]
+    RunKind {
+        /// A command, a shell or the library's caller makes the change.
+        Run = "run",
+        /// An agent makes the change.
+        Do = "do",
+        /// It lands saved work: an earlier run's, or all of an atomic pipeline's.
+        Apply = "apply",
+        /// It takes a landing back.
+        Undo = "undo",
+        /// It merges a branch.
+        Merge = "merge",
+        /// It runs the gates on the checkout's files.
+        Check = "check",
+        /// It gets slots ready.
+        Warm = "warm",
+        /// It stands for all the runs of a pipeline.
+        Pipeline = "pipeline",
+        /// It stands for all the attempts at one prompt.
+        BestOf = "best_of",
+    }
+);
+
+words!(
+    /// Where the cause of a failure lies, if not in the change alone.
+    #[derive(JsonSchema)]
+    FailureCause {
+        /// In the rules or the protected paths, which `apply --allow-protected` lifts.
+        Rules = "rules",
+        /// In the target: the gate also fails without the change.
+        Tip = "tip",
+        /// In the build cluster, or in the way to it.
+        Cluster = "cluster",
+    }
+);
 
 words!(
     /// How a run ended.
@@ -442,4 +482,7 @@ pub struct Failure {
     pub kind: String,
     /// What happened.
     pub message: String,
+    /// Where its cause lies, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<FailureCause>,
 }

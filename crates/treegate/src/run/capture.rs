@@ -53,8 +53,9 @@ pub(super) fn save_work(
     // Where even a rename fails, the slot stays marked as unsaved and is never reused.
     let place = lease.set_aside(run).unwrap_or_else(|_| lease.path().to_owned());
     Err(match error {
-        Error::Rejected { paths, reason, report } => Error::Rejected {
+        Error::Rejected { paths, reason, can_be_allowed, report } => Error::Rejected {
             paths,
+            can_be_allowed,
             reason: format!("the step's files are kept in {}, because {reason}", place.display()),
             report,
         },

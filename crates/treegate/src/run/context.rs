@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::RunSpec;
 use super::frozen::Frozen;
-use super::path::{integrate, test};
+use super::new_run::NewRun;
+use super::path::integrate;
 use super::recorder::Ending;
-use super::submit::Occasion;
-use super::worker::WorkerKind;
+use super::trial::{Occasion, gate_tip, test_alone};
 use super::working::Working;
+use super::{change, explain, fix};
 use crate::cancel::CancelToken;
 use crate::candidate::Stop;
 use crate::error::{Error, Result};
@@ -37,7 +37,7 @@ impl StepContext {
 
     /// The step's name.
     pub fn step_id(&self) -> &StepId {
-        &self.run.spec.step.id
+        &self.run.request.options.name
     }
 
     /// The run's id.
@@ -58,7 +58,7 @@ impl StepContext {
 
     /// The paths that the step may change and the rules that it must keep to, as an agent is told them.
     pub fn rules(&self) -> String {
-        self.run.rules().describe()
+        change::rules(&self.run).describe()
     }
 
     /// Whether the worker should stop, because the run was cancelled or its time is up.
@@ -79,13 +79,14 @@ impl StepContext {
         let resumed = saved.and_then(|(captured, attempt)| Ok((captured, attempt.resume()?)));
         let (captured, working) = resumed.map_err(|error| run.recorder.fail(error))?;
         self.working = Some(working);
-        let fixed = captured.and_then(|it| run.fix(it, &cancel));
-        let tested =
-            fixed.and_then(|it| Ok(test(&run, run.trial_alone(&it, &cancel)?, Occasion::Alone)?));
-        match tested.map_err(|stop| run.blame(stop, &cancel)) {
+        let fixed = captured.and_then(|it| fix::fix(&run, it, &cancel));
+        let tested = fixed.and_then(|it| test_alone(&run, &it, Occasion::Alone, &cancel));
+        match tested.map_err(|stop| explain::blame(&run, stop, &cancel)) {
             Ok(passed) => Ok(passed.own().reports().to_vec()),
             Err(Stop::GateFailed(failure)) => Ok(failure.reports),
-            Err(stop) => stop.into_error().map_or_else(|| run.gate_tip(run.events(), &cancel), Err),
+            Err(stop) => {
+                stop.into_error().map_or_else(|| gate_tip(&run, run.events(), &cancel), Err)
+            }
         }
     }
 
@@ -108,17 +109,15 @@ impl StepContext {
         self.save()
     }
 
-    pub(crate) fn open(runtime: &Arc<Runtime>, spec: RunSpec) -> Result<Self> {
-        // Its caller may hold several, and would wait for itself.
-        let run = Frozen::for_worker(
-            runtime,
-            RunSpec { takes_a_seat: false, ..spec },
-            WorkerKind::Caller,
-        )?;
-        let working = Working::start(&run).map_err(|error| run.recorder.fail(error))?;
+    pub(crate) fn open(runtime: &Arc<Runtime>, mut new: NewRun) -> Result<Self> {
+        let earlier = new.earlier.take();
+        let run = Frozen::new(runtime, new)?;
+        let working =
+            Working::start(&run, earlier.as_ref()).map_err(|error| run.recorder.fail(error))?;
         // Nothing here is an attempt that a time-out could bound.
         let mut context = Self::lent(&working);
-        (context.deadline, context.working) = (None, Some(working));
+        context.deadline = None;
+        context.working = Some(working);
         Ok(context)
     }
 
@@ -147,7 +146,9 @@ impl StepContext {
         self.run.recorder.finish(match saved {
             Err(error) => Err(error.into()),
             Ok(_) if std::thread::panicking() => Err(Error::worker_failed("it panicked").into()),
-            Ok(_) if self.run.stop_listener.is_requested() => Err(Error::interrupted().into()),
+            Ok(_) if self.run.recorder.presence.was_asked_to_stop() => {
+                Err(Error::interrupted().into())
+            }
             Ok(Err(Stop::NothingToLand)) => Ok(Ending::Unchanged),
             Ok(_) => Ok(Ending::Saved),
         })

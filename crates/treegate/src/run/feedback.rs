@@ -15,7 +15,7 @@ use crate::site::Site;
 const OUTPUT_LIMIT: usize = 30 << 10;
 
 /// How an earlier run ended.
-pub(super) fn about_run(site: &Site, report: &Report) -> String {
+pub(crate) fn about_run(site: &Site, report: &Report) -> String {
     let (run, outcome) = (&report.run, report.outcome);
     let why = match (outcome, &report.error) {
         (_, None) => return format!("This follows run {run}, whose outcome was `{outcome}`.\n"),

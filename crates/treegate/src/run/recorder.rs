@@ -4,21 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
-use super::RunSpec;
+use super::new_run::{Caller, Overseer};
 use super::notify::notify;
 use crate::candidate::{Cause, Stop};
 use crate::config::{Config, Program};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Event, EventKind, Stage};
-use crate::fs::Lock;
 use crate::gate::Passed;
-use crate::git::Head;
-use crate::history::{Conversation, RunRecord, StoredGates, Work};
+use crate::history::{RunRecord, Work};
 use crate::ids::{RunId, StepId};
 use crate::land::Landed;
+use crate::live::Presence;
 use crate::report::{
     AgentReport, ConflictReport, Failure, FixerReport, GateReport, Outcome, Report,
 };
+use crate::request::{Conversation, Kind, Part};
 use crate::runtime::Runtime;
 
 /// How a run ends when nothing has stopped it.
@@ -40,14 +40,9 @@ pub(super) struct Recorder {
     record: Mutex<RunRecord>,
     /// The gates that are in none of the run's plans.
     left_out: Vec<GateReport>,
-    /// True for a step of an atomic pipeline, which lands on that pipeline's private tip.
-    is_private: bool,
-    is_optional: bool,
-    /// The run that leaves the inbox once this one has its work.
-    decides: Option<RunId>,
     notifier: Option<Program>,
-    /// While this is held, the run is alive.
-    live: Mutex<Option<Lock>>,
+    overseer: Arc<dyn Overseer>,
+    pub presence: Presence,
     started: Instant,
 }
 
@@ -61,43 +56,25 @@ impl Ending {
 }
 
 impl Recorder {
+    /// The gates in the `record` are those that are in none of the run's plans.
     pub fn begin(
         runtime: &Arc<Runtime>,
-        (spec, config, head): (&RunSpec, &Config, &Head),
-        report: Report,
-        left_out: Vec<GateReport>,
+        record: RunRecord,
+        caller: &Caller,
+        config: &Config,
         started: Instant,
     ) -> Result<Self> {
-        let (site, run, pipeline) = (&runtime.site, report.run.clone(), spec.pipeline.as_ref());
-        let record = RunRecord {
-            gates: StoredGates::new(&spec.step.gates)?,
-            message: spec.step.message.clone(),
-            items: spec.selections().into_iter().filter_map(|it| it.item).collect(),
-            pipeline_step: pipeline.map(|pipeline| pipeline.step.clone()),
-            selections: spec.selections.clone(),
-            task: spec.task.clone(),
-            handover: spec.handover.clone(),
-            scope: spec.step.scope.clone(),
-            reviewed: spec.reviewed.clone(),
-            undoes_runs: spec.undoes_runs.clone(),
-            is_part: spec.is_part,
-            process: Some(std::process::id()),
-            began_on: Some(head.moving_ref()),
-            ..RunRecord::new(Report { gates: left_out.clone(), ..report }, &site.repo)
-        };
-        let live = Mutex::new(Some(site.begin_run(&run)?));
-        site.history.save(&record)?;
+        let presence = Presence::begin(&runtime.site, &record.report.run, &caller.cancel)?;
+        runtime.site.history.save(&record)?;
         let recorder = Self {
             runtime: runtime.clone(),
-            step: spec.step.id.clone(),
+            run: record.report.run.clone(),
+            step: record.report.step.clone(),
+            left_out: record.report.gates.clone(),
             record: Mutex::new(record),
-            is_private: spec.private_tip().is_some(),
-            is_optional: pipeline.is_some_and(|pipeline| pipeline.optional),
-            decides: spec.decides.clone(),
             notifier: runtime.notifier(config),
-            run,
-            left_out,
-            live,
+            overseer: caller.overseer.clone(),
+            presence,
             started,
         };
         let duration_ms = started.elapsed().as_millis() as u64;
@@ -111,7 +88,9 @@ impl Recorder {
 
     pub fn attempt_began(&self, number: u32, fenced: bool) {
         let report = &mut self.record().report;
-        (report.attempts, report.fenced, report.gates) = (number, fenced, self.left_out.clone());
+        report.attempts = number;
+        report.fenced = fenced;
+        report.gates.clone_from(&self.left_out);
         report.fixers.clear();
         report.conflicts.clear();
     }
@@ -124,7 +103,7 @@ impl Recorder {
     pub fn agent_answered(&self, report: AgentReport, conversation: Option<Conversation>) {
         let mut record = self.record();
         record.report.agent = Some(report);
-        if let Some(assignment) = record.task.as_mut().and_then(|task| task.assignment.as_mut()) {
+        if let Some(assignment) = record.request.assignment_mut() {
             assignment.conversation = conversation;
         }
         // The record is saved again with the work.
@@ -133,11 +112,18 @@ impl Recorder {
 
     /// Stores where the work is, and the message that a commit of it would have.
     pub fn work_saved(&self, work: &Work, message: Option<String>) -> Result<()> {
-        let (site, mut record) = (&self.runtime.site, self.record());
+        let site = &self.runtime.site;
+        let mut record = self.record();
         record.message = message;
         record.set_work(&site.repo, work.clone())?;
         site.history.save(&record)?;
-        self.decides.iter().try_for_each(|run| site.history.decide(std::slice::from_ref(run)))
+        // The parent leaves the inbox once this run has all of its work. A live one would write its record over that.
+        let parent = record.request.parent.as_ref().map(|parent| parent.run.clone());
+        let has_all = !matches!(record.request.kind, Kind::ApplyPart);
+        match parent.filter(|parent| has_all && !site.is_alive(parent)) {
+            Some(parent) => site.history.decide(&[parent]),
+            None => Ok(()),
+        }
     }
 
     pub fn conflicts_found(&self, conflicts: Vec<ConflictReport>) {
@@ -168,26 +154,26 @@ impl Recorder {
     }
 
     fn end(&self, outcome: Outcome, failure: Option<Failure>) -> Report {
-        {
-            let report = &mut self.record().report;
-            (report.outcome, report.error) = (outcome, failure);
-            report.duration_ms = self.started.elapsed().as_millis() as u64;
-        }
-        let (private_tip, optional) = (self.is_private, self.is_optional);
+        let mut record = self.record();
+        record.report.outcome = outcome;
+        record.report.error = failure;
+        record.report.duration_ms = self.started.elapsed().as_millis() as u64;
+        let private_tip = record.request.private_start().is_some();
+        let optional = record.request.part().is_some_and(Part::is_optional);
+        drop(record);
         self.emit(EventKind::Finished { outcome, private_tip, optional });
-        // What has happened stands even if it cannot be recorded. The lock file then stays behind,
-        // and makes the next command complete the record.
-        let (site, live) = (&self.runtime.site, lock(&self.live).take());
-        let saved = site.history.save(&self.record());
-        if let Err(error) =
-            saved.and_then(|()| live.map_or(Ok(()), |it| site.end_run(&self.run, it)))
-        {
+        // What has happened stands even if it cannot be recorded.
+        let site = &self.runtime.site;
+        if let Err(error) = self.presence.end(|| site.history.save(&self.record())) {
             self.warn(format!("the run is not fully recorded: {error}"));
         }
         // The run is over by now, so the command can look at it, or continue it.
         let report = self.record().report.clone();
-        let warning = self.notifier.as_ref().and_then(|program| notify(site, program, &report));
-        warning.into_iter().for_each(|warning| self.warn(warning));
+        if let Some(warning) =
+            self.notifier.as_ref().and_then(|program| notify(site, program, &report))
+        {
+            self.warn(warning);
+        }
         self.record().report.clone()
     }
 
@@ -225,7 +211,7 @@ impl Recorder {
     }
 
     fn record(&self) -> MutexGuard<'_, RunRecord> {
-        lock(&self.record)
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -234,8 +220,13 @@ impl Emit for Recorder {
         if let EventKind::Warning { message } = &kind {
             self.record().report.warnings.push(message.clone());
         }
-        let (run, step) = (Some(self.run.clone()), Some(self.step.clone()));
-        let event = Event { run, step, time: SystemTime::now(), kind };
+        self.overseer.hear(&kind);
+        let event = Event {
+            run: Some(self.run.clone()),
+            step: Some(self.step.clone()),
+            time: SystemTime::now(),
+            kind,
+        };
         if !matches!(
             event.kind,
             EventKind::Progress { .. }
@@ -250,8 +241,4 @@ impl Emit for Recorder {
             observer(&event);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,12 +5,13 @@ use crate::event::Emit;
 use crate::git::RefName;
 use crate::history::{ChangeKind, RunRecord, Work};
 use crate::ids::{RunId, StepId};
-use crate::report::{Failure, Land, Outcome, Report};
+use crate::report::{Failure, Land, Outcome};
+use crate::request::{Kind, Options, Request, Worker};
 use crate::runtime::Runtime;
 use crate::site::Site;
 
 /// The kind of error in such a record.
-pub(super) const RECORD_LOST: &str = "record_lost";
+pub(crate) const RECORD_LOST: &str = "record_lost";
 
 /// Older runs are restored only when they are asked for by their ids.
 const MAX_RESTORED: usize = 1000;
@@ -27,7 +28,7 @@ pub(crate) fn restore_lost_records(runtime: &Runtime) -> Result<bool> {
 }
 
 /// Restores the runs whose ids begin with `prefix`, and returns whether there were any.
-pub(super) fn restore_records(site: &Site, prefix: &str) -> Result<bool> {
+pub(crate) fn restore_records(site: &Site, prefix: &str) -> Result<bool> {
     let mut records = Vec::new();
     for name in site.repo.refs("refs/treegate/runs/")? {
         let id = name.as_str().rsplit('/').next().filter(|id| id.starts_with(prefix));
@@ -64,12 +65,13 @@ fn from_ref(site: &Site, run: RunId) -> Result<Option<(RunRecord, Work)>> {
         .ref_files(&RefName::run(&run))
         .first()
         .and_then(|it| it.metadata().ok()?.modified().ok());
-    let report = Report {
-        outcome: Outcome::Interrupted,
-        land: Land::None,
-        started: written.map_or_else(|| repo.commit_time(&capture), Ok)?,
-        error: Some(Failure { kind: RECORD_LOST.to_owned(), message }),
-        ..Report::begun(run, StepId::new("restored"), base.clone())
-    };
-    Ok(Some((RunRecord::new(report, repo), Work::new(base, capture, ChangeKind::Work))))
+    let options = Options { name: StepId::new("restored"), ..Options::default() };
+    let mut record =
+        RunRecord::new(run, Request::new(Kind::Work(Worker::Caller), options), &base, repo);
+    record.process = None;
+    record.report.outcome = Outcome::Interrupted;
+    record.report.land = Land::None;
+    record.report.started = written.map_or_else(|| repo.commit_time(&capture), Ok)?;
+    record.report.error = Some(Failure { kind: RECORD_LOST.to_owned(), message, cause: None });
+    Ok(Some((record, Work::new(base, capture, ChangeKind::Work))))
 }

@@ -1,39 +1,50 @@
-//! Getting slots ready for one run's worker and gates.
+//! What is the same for all the slots of one run, and getting each ready for a worker or for gates.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::RunSpec;
-use super::frozen::Frozen;
 use crate::cancel::CancelToken;
 use crate::candidate::Tip;
+use crate::config::{Backend, Config};
 use crate::error::Result;
 use crate::event::{Emit, Quiet, Stage, stage};
-use crate::fs::Lock;
+use crate::gate::{Judge, Judging, Passes};
 use crate::history::{LandingMark, Target};
-use crate::ids::{CommitId, RunId};
+use crate::ids::{CommitId, RunId, StepId};
 use crate::land::Landed;
-use crate::plan::ITEM;
 use crate::pool::{
     Carried, ColdPool, Lease, OwnBuild, OwnFiles, Pool, Preparation, Role, Start, WorktreeEntry,
+    WorktreeRegistry,
 };
+use crate::remote::Cluster;
+use crate::request::{Kind, Request};
 use crate::runtime::Runtime;
-use crate::sandbox::Fence;
+use crate::sandbox::Sandbox;
 use crate::snapshot::Placed;
 use crate::worktree::WorktreeExtras;
 
-/// What is the same for all the slots of one run.
-pub(super) struct Slots {
-    pub pool: Pool,
-    /// What the run's gates have built.
-    pub build: OwnBuild,
-    /// The folder for the output of the run's commands.
-    pub logs: PathBuf,
+pub(crate) struct Slots {
+    runtime: Arc<Runtime>,
+    config: Arc<Config>,
+    run: RunId,
+    pub(super) pool: Pool,
+    /// It is `None` if no gate, fixer or hook is to run on this machine.
+    pub sandbox: Option<Sandbox>,
+    /// It is `None` if no gate is to run on a cluster.
+    pub(super) cluster: Option<Cluster>,
     /// What the worker and `setup` are told of the run.
-    pub variables: Vec<(String, OsString)>,
-    fence: OnceLock<Option<Fence>>,
-    extras: OnceLock<WorktreeExtras>,
+    pub(super) variables: Vec<(String, OsString)>,
+    /// Where each leased slot is listed, and under which name.
+    pub(super) listed: Option<(WorktreeRegistry, StepId)>,
+    /// The folder for the output of the run's commands.
+    pub(super) logs: PathBuf,
+    /// What the run's gates have built, and which plans have passed.
+    build: OwnBuild,
+    passes: Passes,
+    private_start: Option<CommitId>,
+    fence: OnceLock<Sandbox>,
+    extras: OnceLock<Arc<WorktreeExtras>>,
     /// What `pool` is, for a cold check.
     _cold: Option<ColdPool>,
 }
@@ -41,192 +52,185 @@ pub(super) struct Slots {
 /// The commit that a worker starts from.
 pub(super) struct Base {
     pub commit: CommitId,
-    own: OwnFiles,
+    pub own: OwnFiles,
+    pub extras: Arc<WorktreeExtras>,
     /// The landings after this mark are not in it.
     pub mark: LandingMark,
 }
 
 impl Slots {
-    /// `None` until the first slot has been got ready.
-    pub fn extras(&self) -> Option<&WorktreeExtras> {
-        self.extras.get()
-    }
-
     pub fn new(
-        (runtime, pool): (&Runtime, Pool),
-        run: &RunId,
-        variables: Vec<(String, String)>,
-        spec: &RunSpec,
+        runtime: &Arc<Runtime>,
+        config: &Arc<Config>,
+        (run, request): (&RunId, &Request),
+        cancel: &CancelToken,
     ) -> Result<Self> {
-        let item = spec.item.clone().map(|item| (ITEM.to_owned(), item));
-        let variables = variables.into_iter().chain(item).map(|(name, it)| (name, it.into()));
-        let cold = spec.is_cold.then(|| pool.cold(&spec.step.cancel)).transpose()?;
+        let pool = runtime.pool(config)?;
+        let is_cold = matches!(request.kind, Kind::Check { is_cold: true });
+        let cold = is_cold.then(|| pool.cold(cancel)).transpose()?;
         Ok(Self {
+            runtime: runtime.clone(),
+            config: config.clone(),
+            run: run.clone(),
             pool: cold.as_ref().map_or(pool, |it| it.pool.clone()),
-            build: OwnBuild::new(runtime.private_build.clone()),
+            sandbox: None,
+            cluster: None,
+            variables: Vec::new(),
+            listed: None,
             logs: runtime.site.log_dir(run),
-            variables: variables.collect(),
-            fence: OnceLock::new(),
+            build: OwnBuild::new(runtime.private_build.clone()),
+            passes: Passes::default(),
+            private_start: request.private_start().cloned(),
+            fence: if request.options.no_fence { Sandbox::None.into() } else { OnceLock::new() },
             extras: OnceLock::new(),
             _cold: cold,
         })
     }
-}
 
-impl Frozen {
-    /// Finds the base, which is the revision `from` or else the tip, and what goes into a slot with it.
-    pub fn base(&self, from: Option<&str>) -> Result<(Base, &WorktreeExtras)> {
-        let turn = self.destination.lane.lock(self.events())?;
-        let tip = turn.tip(&self.destination.target)?;
-        let mark = self.runtime.site.history.landing_mark()?;
-        drop(turn);
-        let (tip, _) = self.on_own_branch(tip)?;
-        let commit = from.map_or_else(|| tip.commit(self.repo()), |it| self.repo().resolve(it))?;
-        self.repo().take_in(&commit)?;
-        // A revision that no branch or tag leads to may be the work of a run that did not land.
-        let own = match from.is_some() && self.repo().is_on_a_branch(&commit)? {
-            true => OwnFiles::at(self.repo(), &commit)?,
-            false => self.own_files(&tip)?,
-        };
-        Ok((Base { commit, own, mark }, self.extras(&tip)?))
+    /// It is [`Sandbox::None`] if the run is to have no fence, or there is none.
+    pub(super) fn fence(&self) -> &Sandbox {
+        self.fence.get_or_init(|| self.runtime.backends.fence().unwrap_or(Sandbox::None))
     }
 
     /// They are the tip, except that nothing on an atomic pipeline's private tip has landed yet.
-    pub fn own_files(&self, tip: &Tip) -> Result<OwnFiles> {
-        match self.spec.private_tip() {
-            Some(Target::Ref { start, .. }) => OwnFiles::at(self.repo(), start),
-            _ => Ok(OwnFiles { tree: tip.tree.clone(), head: tip.head.commit.clone() }),
+    pub(super) fn own_files(&self, tip: &Tip) -> Result<OwnFiles> {
+        match &self.private_start {
+            Some(start) => OwnFiles::at(&self.runtime.site.repo, start),
+            None => Ok(OwnFiles { tree: tip.tree.clone(), head: tip.head.commit.clone() }),
         }
-    }
-
-    /// Waits until the worker may run. The run counts as started once it has its place in line.
-    pub fn take_seat(&self) -> Result<Option<Lock>> {
-        let line =
-            self.spec.takes_a_seat.then(|| self.slots.pool.join_line(self.id())).transpose()?;
-        self.runtime.announce_start(self.id());
-        let Some(line) = line.flatten() else { return Ok(None) };
-        if let Some(seat) = line.try_seat()? {
-            return Ok(Some(seat));
-        }
-        // Nobody in the queue is to wait for it.
-        self.arrival().as_ref().inspect(|it| it.set_working(true));
-        stage(self.events(), Stage::Wait, || line.wait_for_seat(self.cancel())).map(Some)
-    }
-
-    /// Leases a worker's slot and brings it to `base`, or to the work that is `carried` onto that.
-    pub fn lease_for_worker(
-        &self,
-        Base { commit: base, own, .. }: &Base,
-        carried: Option<&Carried>,
-        extras: &WorktreeExtras,
-    ) -> Result<(Lease, Placed)> {
-        let (pool, run) = (&self.slots.pool, self.id());
-        std::thread::scope(|scope| {
-            // The first gate slot is checked out beside the worker's. If that fails, it fails again
-            // when it is needed, and is reported then.
-            if self.gates.sandbox.is_some() && self.confinement.is_none() {
-                let quietly = self.preparation(own.clone(), extras, &Quiet, self.cancel());
-                scope.spawn(move || pool.check_out_for_gates(run, &quietly));
-            }
-            let role = if self.confinement.is_some() { Role::Confined } else { Role::Work };
-            let with = Preparation {
-                can_do_without_setup: carried.is_some(),
-                ..self.preparation(own.clone(), extras, self.events(), self.cancel())
-            };
-            pool.ready((role, run), carried.map_or(base, |it| &it.commit), &Start::default(), &with)
-        })
-    }
-
-    /// Leases `workers` worker slots and a gate slot at once, and brings them to the base.
-    pub fn warm(&self, workers: usize) -> Result<()> {
-        let (base, extras) = self.base(self.spec.step.from.as_deref())?;
-        // A gate's slot is made ready for the sandbox that will be used.
-        let sandbox = self.runtime.sandbox(self.spec.step.sandbox, &self.config).ok();
-        let preparation = Preparation {
-            sandbox: sandbox.as_ref(),
-            ..self.preparation(base.own, extras, self.events(), self.cancel())
-        };
-        let role = if self.config.sandbox.confine { Role::Confined } else { Role::Work };
-        let ready = |role| {
-            let ready = || {
-                self.slots.pool.ready(
-                    (role, self.id()),
-                    &base.commit,
-                    &Start::default(),
-                    &preparation,
-                )
-            };
-            stage(self.events(), Stage::Lease, ready)
-        };
-        std::iter::repeat_n(role, workers)
-            .chain([Role::Gate])
-            .map(ready)
-            .collect::<Result<Vec<_>>>()
-            .map(drop)
-    }
-
-    pub fn fence(&self) -> Option<&Fence> {
-        let find = || self.spec.step.fence.then(|| self.runtime.backends.fence().ok()).flatten();
-        self.slots.fence.get_or_init(find).as_ref()
     }
 
     /// What slots get from the checkout. It is found once, and `tip` saves a scan if it has the files.
-    pub fn extras(&self, tip: &Tip) -> Result<&WorktreeExtras> {
-        if let Some(extras) = self.slots.extras.get() {
+    pub(super) fn extras(
+        &self,
+        tip: &Tip,
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<&Arc<WorktreeExtras>> {
+        if let Some(extras) = self.extras.get() {
             return Ok(extras);
         }
         let files = match &tip.files {
             Some(files) => files,
-            None => &self.runtime.snapshot(self.cancel())?,
+            None => &self.runtime.snapshot(cancel)?,
         };
         for (path, reason) in files.left_out.iter().filter(|_| tip.target == Target::Files) {
-            self.events().warn(format!("the untracked {path} is left out, because {reason}"));
+            events.warn(format!("the untracked {path} is left out, because {reason}"));
         }
-        let extras = WorktreeExtras::gather(self.repo(), &self.config, files)?;
-        Ok(self.slots.extras.get_or_init(|| extras))
+        let extras = WorktreeExtras::gather(&self.runtime.site.repo, &self.config, files)?;
+        Ok(self.extras.get_or_init(|| extras.into()))
     }
 
-    pub fn preparation<'a>(
+    pub(super) fn preparation<'a>(
         &'a self,
         own: OwnFiles,
         extras: &'a WorktreeExtras,
         events: &'a dyn Emit,
         cancel: &'a CancelToken,
     ) -> Preparation<'a> {
-        let fence = extras.settings.setup.as_ref().and_then(|_| self.fence());
-        let Slots { variables, logs, .. } = &self.slots;
-        let (settings, backends) = (&self.config.sandbox, &self.runtime.backends);
-        let sandbox = self.gates.sandbox.as_ref();
-        let cone = self.config.pool.sparse.then(|| self.repo().cone()).flatten();
         Preparation {
             own,
-            cone,
+            cone: self.config.pool.sparse.then(|| self.runtime.site.repo.cone()).flatten(),
             extras,
-            settings,
-            sandbox,
-            backends,
-            fence,
+            settings: &self.config.sandbox,
+            sandbox: self.sandbox.as_ref(),
+            backends: &self.runtime.backends,
+            fence: if extras.settings.setup.is_some() { self.fence() } else { &Sandbox::None },
             can_do_without_setup: false,
-            variables,
-            logs,
+            variables: &self.variables,
+            logs: &self.logs,
             events,
             cancel,
         }
     }
 
+    /// Leases a slot for `role`, and brings it to `base` or to the work that is `carried` onto that.
+    pub(super) fn lease_for_worker(
+        &self,
+        role: Role,
+        (base, carried): (&Base, Option<&Carried>),
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<(Lease, Placed)> {
+        let preparation = |events| self.preparation(base.own.clone(), &base.extras, events, cancel);
+        let (lease, placed) = std::thread::scope(|scope| {
+            // The first gate slot is checked out beside the worker's. If that fails, it fails again
+            // when it is needed, and is reported then.
+            if self.sandbox.is_some() && role == Role::Work {
+                let quietly = preparation(&Quiet);
+                scope.spawn(move || self.pool.check_out_for_gates(&self.run, &quietly));
+            }
+            let with =
+                Preparation { can_do_without_setup: carried.is_some(), ..preparation(events) };
+            let commit = carried.map_or(&base.commit, |it| &it.commit);
+            self.pool.ready((role, &self.run), commit, &Start::default(), &with)
+        })?;
+        self.list(&lease);
+        Ok((lease, placed))
+    }
+
+    /// Leases `workers` worker slots and a gate slot at once, and brings them to the base.
+    pub(super) fn warm(
+        &self,
+        base: &Base,
+        workers: usize,
+        backend: Option<Backend>,
+        events: &dyn Emit,
+        cancel: &CancelToken,
+    ) -> Result<()> {
+        // A gate's slot is made ready for the sandbox that will be used.
+        let sandbox = self.runtime.sandbox(backend, &self.config).ok();
+        let with = self.preparation(base.own.clone(), &base.extras, events, cancel);
+        let with = Preparation { sandbox: sandbox.as_ref(), ..with };
+        let role = if self.config.sandbox.confine { Role::Confined } else { Role::Work };
+        let mut leases = Vec::new();
+        for role in std::iter::repeat_n(role, workers).chain([Role::Gate]) {
+            let ready =
+                || self.pool.ready((role, &self.run), &base.commit, &Start::default(), &with);
+            leases.push(stage(events, Stage::Lease, ready)?);
+        }
+        Ok(())
+    }
+
+    /// `None` if the run has no gate, fixer or hook to run.
+    pub fn judge<'a>(
+        &'a self,
+        tip: &Tip,
+        events: &'a dyn Emit,
+        cancel: &'a CancelToken,
+    ) -> Result<Option<Judge<'a>>> {
+        if self.sandbox.is_none() && self.cluster.is_none() {
+            return Ok(None);
+        }
+        let extras = self.extras(tip, events, cancel)?;
+        Ok(Some(Judge {
+            site: &self.runtime.site,
+            pool: &self.pool,
+            cluster: self.cluster.as_ref(),
+            passes: &self.passes,
+            is_early: false,
+            judging: Judging::Change,
+            build: &self.build,
+            run: &self.run,
+            preparation: self.preparation(self.own_files(tip)?, extras, events, cancel),
+            on_lease: Box::new(|lease| self.list(lease)),
+        }))
+    }
+
     /// Lets later runs start from what the gates of the change that has `landed` have built.
-    pub fn share_build(&self, landed: &Landed) {
-        let Slots { pool, build, .. } = &self.slots;
-        if let Ok(tree) = self.repo().tree_of(&landed.landing().after) {
-            build.has_landed(pool, self.id(), &tree, self.spec.private_tip().is_some());
+    pub(super) fn share_build(&self, landed: &Landed) {
+        if let Ok(tree) = self.runtime.site.repo.tree_of(&landed.landing().after) {
+            self.build.has_landed(&self.pool, &self.run, &tree, self.private_start.is_some());
         }
     }
 
-    /// Lists a slot among the worktrees of the run's pipeline, if it has one.
-    pub fn note_lease(&self, lease: &Lease) {
-        if let Some(pipeline) = &self.spec.pipeline {
-            let (step, checkout) = (self.spec.step.id.clone(), &self.repo().work_tree);
-            pipeline.registry.register(WorktreeEntry::new(step, lease.path(), checkout));
+    fn list(&self, lease: &Lease) {
+        if let Some((registry, step)) = &self.listed {
+            registry.register(WorktreeEntry::new(
+                step.clone(),
+                lease.path(),
+                &self.runtime.site.repo.work_tree,
+            ));
         }
     }
 }

@@ -1,16 +1,16 @@
 //! `Frozen → Working → Captured`: a worker's slot through one attempt, and on to the next.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::capture::{Saved, Start, save_work};
 use super::carry::{Earlier, Resolver};
-use super::clash::find_clash;
-use super::feedback;
+use super::explain::find_clash;
 use super::frozen::Frozen;
-use super::retry::Retry;
+use super::retry::{Retry, retry_after};
 use super::slots::Base;
+use super::{change, feedback, fix};
+use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Stop};
 use crate::error::{Error, Result};
 use crate::event::{EventKind, Stage, stage};
@@ -18,7 +18,8 @@ use crate::fs::Lock;
 use crate::git::RefName;
 use crate::history::{ChangeKind, LandingMark, Work};
 use crate::ids::CommitId;
-use crate::pool::{Carried, Lease, Rebase, SlotState};
+use crate::pool::{Carried, Lease, Preparation, Rebase, Role, SlotState};
+use crate::request::Worker;
 use crate::snapshot::{Placed, Writer};
 
 /// A longer summary is an agent's log, and makes no commit message.
@@ -26,7 +27,7 @@ const MAX_MESSAGE_LINES: usize = 100;
 
 /// A slot in which a worker may write. Whatever differs from the base there is unsaved work.
 #[must_use]
-pub(super) struct Working {
+pub(crate) struct Working {
     pub run: Arc<Frozen>,
     slot: WorkerSlot,
     /// Counts the worker towards `max_workers`.
@@ -40,6 +41,8 @@ pub(super) struct Working {
     pub writer: Writer,
     /// What an agent has said of its work in this attempt.
     pub summary: Option<String>,
+    /// True once the worker has been given conflicts, and has left them.
+    ignores_markers: bool,
 }
 
 /// An attempt whose work is saved.
@@ -54,6 +57,7 @@ pub(super) struct Attempt {
     /// The change, once the fixers have run.
     change: Option<Captured>,
     changed_nothing: bool,
+    ignores_markers: bool,
     /// The landings after this mark were not in its base.
     mark: LandingMark,
     /// It is `None` once the slot has gone back to the pool.
@@ -72,14 +76,14 @@ struct WorkerSlot {
 }
 
 impl Working {
-    pub fn start(run: &Arc<Frozen>) -> Result<Self> {
-        let earlier = run.spec.earlier.as_ref();
+    pub fn start(run: &Arc<Frozen>, earlier: Option<&Earlier>) -> Result<Self> {
         // Until the first capture that is this run's work, so nothing is lost if it ends before then.
         if let Some(Earlier { work: Some(work), message, .. }) = earlier {
             run.repo().keep(&RefName::run(run.id()), &work.capture)?;
-            run.recorder.work_saved(work, run.spec.step.message.clone().or(message.clone()))?;
+            run.recorder
+                .work_saved(work, run.request.options.message.clone().or(message.clone()))?;
         }
-        Self::start_from(run, run.spec.step.from.as_deref(), earlier, 1, || run.take_seat())
+        Self::start_from(run, run.request.options.from.as_deref(), earlier, 1, || take_seat(run))
     }
 
     fn start_from(
@@ -103,14 +107,15 @@ impl Working {
         &self.slot.base.commit
     }
 
-    /// The path by which a program knows the slot.
-    pub fn root(&self) -> &Path {
-        if self.run.worker_has_mounts() { &self.run.repo().work_tree } else { self.lease().path() }
+    /// What the slot was got ready with, for a command that `cancel` ends.
+    pub fn preparation<'a>(&'a self, cancel: &'a CancelToken) -> Preparation<'a> {
+        let base = &self.slot.base;
+        self.run.slots.preparation(base.own.clone(), &base.extras, self.run.events(), cancel)
     }
 
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
-        let Self { run, mut slot, attempt: number, writer, summary, .. } = self;
+        let Self { run, mut slot, attempt: number, writer, summary, ignores_markers, .. } = self;
         let (captured, work, message) = stage(run.events(), Stage::Capture, || {
             let WorkerSlot { lease, base, placed, carried, rebase, message: earlier } = &mut slot;
             let start = Start {
@@ -121,15 +126,17 @@ impl Working {
             };
             let Saved { work, worker_head, warnings } =
                 save_work(&run.runtime.site, lease, run.id(), start, writer)?;
-            warnings.into_iter().for_each(|warning| run.events().warn(warning));
+            for warning in warnings {
+                run.events().warn(warning);
+            }
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
             let summary = summary.filter(|it| it.lines().count() <= MAX_MESSAGE_LINES);
             let message = summary.or(message).or(earlier.clone());
-            Ok::<_, Error>((run.captured(work.clone(), message.clone())?, work, message))
+            Ok::<_, Error>((change::record(&run, work.clone(), message.clone())?, work, message))
         })?;
-        let (changed_nothing, mark) =
-            (matches!(captured, Err(Stop::NothingToLand)), slot.base.mark);
+        let changed_nothing = matches!(captured, Err(Stop::NothingToLand));
+        let mark = slot.base.mark;
         Ok((
             captured,
             Attempt {
@@ -139,6 +146,7 @@ impl Working {
                 message,
                 change: None,
                 changed_nothing,
+                ignores_markers,
                 mark,
                 slot: Some(slot),
             },
@@ -151,17 +159,14 @@ impl Working {
         attempt: u32,
         feedback: Option<String>,
     ) -> Result<Self> {
-        let (base, placed) = (slot.base.commit.clone(), slot.placed.clone());
-        let carried = slot.carried.clone();
-        let rebase = slot.rebase.clone().map(Box::new);
         slot.lease.enter(SlotState::Working {
             run: run.id().clone(),
-            base,
-            placed,
-            carried,
-            rebase,
+            base: slot.base.commit.clone(),
+            placed: slot.placed.clone(),
+            carried: slot.carried.clone(),
+            rebase: slot.rebase.clone().map(Box::new),
         })?;
-        let deadline = run.spec.step.timeout.and_then(|it| Instant::now().checked_add(it));
+        let deadline = run.request.options.timeout.and_then(|it| Instant::now().checked_add(it));
         Ok(Self {
             run: run.clone(),
             slot,
@@ -171,6 +176,7 @@ impl Working {
             deadline,
             writer: Writer::Anyone,
             summary: None,
+            ignores_markers: false,
         })
     }
 }
@@ -188,33 +194,45 @@ impl Attempt {
             return self;
         }
         let released = self.release();
-        released.run.spec.pipeline.iter().flat_map(|it| &it.has_worked).for_each(|tell| tell());
+        released.run.caller.overseer.has_worked();
         released
     }
 
     /// Has the fixers tidy the `captured` change.
     pub fn fix(&mut self, captured: Result<Captured, Stop>) -> Result<&Captured, Stop> {
-        Ok(self.change.insert(self.run.fix(captured?, self.run.cancel())?))
+        Ok(self.change.insert(fix::fix(&self.run, captured?, self.run.cancel())?))
     }
 
     /// The next attempt, if there is one left and a worker could mend what stopped this one.
     pub fn retry(self, stop: Stop) -> Result<Working, Stop> {
-        let (run, number, stop) = (self.run.clone(), self.number + 1, self.explain(stop));
-        let retry = if self.has_retries_left() { run.retry_after(&stop)? } else { None };
+        let run = self.run.clone();
+        let number = self.number + 1;
+        let stop = self.explain(stop);
+        let retry = if self.has_retries_left() {
+            retry_after(&run, &stop, self.ignores_markers)?
+        } else {
+            None
+        };
         let Some(Retry { feedback, resolver }) = retry else { return Err(stop) };
+        let ignores_markers = self.ignores_markers || resolver == Resolver::Afresh;
         run.cancel().check()?;
         let reason = stop.to_string().lines().next().unwrap_or_default().to_owned();
         run.events().emit(EventKind::Retry { attempt: number, reason });
         // The tip may move during the wait for a seat.
-        let seat = run.take_seat()?;
-        let is_on_tip = run.tip(&[], run.cancel())?.tree == run.repo().tree_of(&self.work.base)?;
-        if is_on_tip && resolver != Resolver::Afresh && !matches!(stop, Stop::DoesNotMerge(_)) {
-            return Ok(Working::enter(&run, (self.into_slot()?, seat), number, Some(feedback))?);
-        }
-        let earlier = self.as_earlier(feedback, resolver);
-        drop(self);
-        // It starts from the tip even with `--from`, since that is where the change is judged.
-        Ok(Working::start_from(&run, None, Some(&earlier), number, || Ok(seat))?)
+        let seat = take_seat(&run)?;
+        let is_on_tip = run.tip(run.cancel())?.tree == run.repo().tree_of(&self.work.base)?;
+        let working = if is_on_tip
+            && resolver != Resolver::Afresh
+            && !matches!(stop, Stop::DoesNotMerge(_))
+        {
+            Working::enter(&run, (self.into_slot()?, seat), number, Some(feedback))?
+        } else {
+            let earlier = self.as_earlier(feedback, resolver);
+            drop(self);
+            // It starts from the tip even with `--from`, since that is where the change is judged.
+            Working::start_from(&run, None, Some(&earlier), number, || Ok(seat))?
+        };
+        Ok(Working { ignores_markers, ..working })
     }
 
     /// Whether the worker has left its files as it found them.
@@ -253,7 +271,9 @@ impl Attempt {
     /// run a failed change clashes with.
     pub fn explain(&self, stop: Stop) -> Stop {
         match stop {
-            Stop::NothingToLand if self.run.spec.step.require_changes && self.changed_nothing => {
+            Stop::NothingToLand
+                if self.run.request.options.require_changes && self.changed_nothing =>
+            {
                 Error::worker_failed("it changed nothing, and changes are required").into()
             }
             Stop::GateFailed(mut failure)
@@ -268,7 +288,7 @@ impl Attempt {
     }
 
     fn has_retries_left(&self) -> bool {
-        self.number <= self.run.spec.step.retries.unwrap_or(0)
+        self.number <= self.run.request.retries()
     }
 
     fn into_slot(mut self) -> Result<WorkerSlot> {
@@ -300,22 +320,36 @@ impl WorkerSlot {
         earlier: Option<&Earlier>,
         take_seat: impl FnOnce() -> Result<Option<Lock>>,
     ) -> Result<(Self, Option<Lock>)> {
-        let (base, extras, carried) = stage(run.events(), Stage::Base, || {
-            let (base, extras) = run.base(from)?;
+        let (base, carried) = stage(run.events(), Stage::Base, || {
+            let base = run.base(from)?;
             let carried = earlier.map(|it| it.onto(run.repo(), &base.commit)).transpose()?;
-            Ok::<_, Error>((base, extras, carried.flatten()))
+            Ok::<_, Error>((base, carried.flatten()))
         })?;
         let seat = take_seat()?;
+        let role = if run.confinement.is_some() { Role::Confined } else { Role::Work };
         let (lease, mut placed) = stage(run.events(), Stage::Lease, || {
-            run.lease_for_worker(&base, carried.as_ref(), extras)
+            run.slots.lease_for_worker(role, (&base, carried.as_ref()), run.events(), run.cancel())
         })?;
         run.cancel().check()?;
         placed.caches.extend(run.agent.iter().flat_map(|agent| agent.leaves()));
-        run.note_lease(&lease);
         lease.open_to_worker(&base.commit, carried.as_ref())?;
         let message =
             earlier.filter(|it| it.resolver != Resolver::Afresh).and_then(|it| it.message.clone());
         let rebase = earlier.and_then(Earlier::rebase);
         Ok((Self { lease, base, placed, carried, rebase, message }, seat))
     }
+}
+
+/// Waits until the worker may run. The run counts as started once it has its place in line.
+fn take_seat(run: &Frozen) -> Result<Option<Lock>> {
+    let is_counted = run.request.worker().is_some_and(Worker::takes_a_seat);
+    let line = is_counted.then(|| run.slots.pool.join_line(run.id())).transpose()?;
+    run.runtime.announce_start(run.id());
+    let Some(line) = line.flatten() else { return Ok(None) };
+    if let Some(seat) = line.try_seat()? {
+        return Ok(Some(seat));
+    }
+    // Nobody in the queue is to wait for it.
+    run.arrival().as_ref().inspect(|it| it.set_working(true));
+    stage(run.events(), Stage::Wait, || line.wait_for_seat(run.cancel())).map(Some)
 }

@@ -1,4 +1,4 @@
-//! Gates and confined workers in namespaces of their own, through the `bwrap` program.
+//! Commands in namespaces of their own, through the `bwrap` program.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -6,14 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bstr::ByteSlice;
 
-use super::policy::Source;
-use super::{Access, Executor, Job, Overlay, Policy};
-use crate::process::{self, Exit, Supervised};
+use crate::exec::{Access, Invocation, Isolation, Mounts, Network, Overlay, Source, mount_for};
+use crate::process::{self, Exit, Supervised, Target};
 
 const ISOLATION: &[&str] = &[
     "--die-with-parent",
@@ -39,6 +37,8 @@ const ISOLATION: &[&str] = &[
 
 /// Bubblewrap fails to start if any program on the machine removes a mount at that very moment.
 const TRIES: usize = 3;
+/// The folder that it makes in a command's `tmp` once the mounts are in place.
+const STARTED: &str = ".started";
 
 #[derive(Clone)]
 pub(crate) struct Bubblewrap(pub(super) PathBuf);
@@ -72,16 +72,16 @@ impl Bubblewrap {
     }
 
     fn try_overlay_once(&self, scratch: &Path) -> Result<(), String> {
-        let (lower, upper, mut policy) =
-            (scratch.join("lower"), scratch.join("upper"), Policy::default());
+        let (lower, upper, mut mounts) =
+            (scratch.join("lower"), scratch.join("upper"), Mounts::default());
         std::fs::create_dir_all(lower.join("folder")).map_err(|error| error.to_string())?;
         let overlay =
             Overlay { lower: vec![lower.clone()], upper: upper.clone(), scratch: scratch.into() };
-        policy.show_overlay(overlay, &lower);
+        mounts.show_overlay(overlay, &lower);
         let mut command = process::helper(&self.0);
         command
             .args(["--ro-bind", "/", "/"])
-            .args(mount_options(&policy))
+            .args(mount_options(&mounts))
             .arg("--chdir")
             .arg(&lower);
         command.args([
@@ -90,7 +90,7 @@ impl Bubblewrap {
             "-c",
             "PATH=$PATH:/usr/bin:/bin; rmdir folder && mkdir folder",
         ]);
-        let output = mount_overlays(&mut command, &policy).and_then(|()| command.output());
+        let output = mount_overlays(&mut command, &mounts).and_then(|()| command.output());
         match output.map_err(|error| {
             format!("an overlay cannot be mounted in the pool's folder: {error}")
         })? {
@@ -104,118 +104,105 @@ impl Bubblewrap {
         }
     }
 
-    /// Runs `argv` under the options that `mounts` gives. A mount fails if its file is replaced at
-    /// that very moment, so a start that did not get as far as making a folder in `tmp` is repeated.
-    /// The command knows that folder as `seen_tmp`.
-    pub fn start(
-        &self,
-        mounts: impl Fn() -> Vec<OsString>,
-        (dir, argv): (&Path, &[OsString]),
-        (tmp, seen_tmp): (&Path, &Path),
-        run: impl Fn(&[OsString]) -> io::Result<Exit>,
-    ) -> io::Result<Exit> {
-        let marker = seen_tmp.join(".started");
-        let end = [
-            OsStr::new("--dir"),
-            marker.as_os_str(),
-            "--chdir".as_ref(),
-            dir.as_os_str(),
-            "--".as_ref(),
-        ];
+    /// A mount fails if its file is replaced at that very moment, so a start that did not get as far as
+    /// making a folder in the command's `tmp` is repeated.
+    pub(super) fn run(&self, invocation: &Invocation<'_>) -> io::Result<Exit> {
+        let tmp = invocation.view.real_tmp();
         let mut tries = 0;
         loop {
-            let _ = std::fs::remove_dir(tmp.join(".started"));
-            let before =
-                crate::fs::settle(&tmp.with_file_name("clock")).map_err(io::Error::other)?;
-            let line = [
-                vec![self.0.clone().into()],
-                mounts(),
-                end.map(OsString::from).into(),
-                argv.into(),
-            ];
-            let exit = run(&line.concat())?;
+            let _ = std::fs::remove_dir(tmp.join(STARTED));
+            let clock = invocation.view.outer.join("clock");
+            let before = crate::fs::settle(&clock).map_err(io::Error::other)?;
+            let exit = run_with_overlays(self.process(invocation)?, &invocation.mounts)?;
             // The command can remove the marker, but not the trace of that in `tmp`.
-            let started = crate::fs::Stat::of(tmp).is_none_or(|stat| stat.stamp.changed > before);
+            let started = crate::fs::Stat::of(&tmp).is_none_or(|stat| stat.stamp.changed > before);
             tries += 1;
             if started || exit != Exit::Code(1) || tries == TRIES {
                 return Ok(exit);
             }
         }
     }
-}
 
-impl Executor for Bubblewrap {
-    fn name(&self) -> &str {
-        "bubblewrap"
-    }
-
-    fn execute(&self, job: &Job<'_>) -> io::Result<Exit> {
-        // These make the loader run other code, so they are set only inside the sandbox.
-        let for_loader = || job.env().filter(|(name, _)| name.as_bytes().starts_with(b"LD_"));
-        let mounts = || {
-            let mut args = isolated(&job.policy);
-            args.push("--new-session".into());
-            args.extend(
-                for_loader()
-                    .flat_map(|(name, value)| ["--setenv".into(), name.into(), value.into()]),
-            );
-            args.extend((!job.network).then(|| "--unshare-net".into()));
-            args
+    fn process<'a>(&self, invocation: &Invocation<'a>) -> io::Result<Supervised<'a>> {
+        let Invocation { argv, dir, view, isolation, mounts, environment, network, .. } =
+            invocation;
+        let mut line = vec![OsString::from(&self.0)];
+        let seen_tmp = match isolation {
+            // With no namespace but that of mounts, terminals, signals and an agent's own sandbox work as outside.
+            Isolation::Fenced => {
+                line.extend(["--dev-bind", "/", "/"].map(OsString::from));
+                line.extend(mount_options(mounts));
+                line.extend(super::ssh::config_mounts(&view.real_tmp()));
+                view.real_tmp()
+            }
+            Isolation::Confined { keeps_terminal } => {
+                line.extend(isolated(mounts));
+                line.extend((!keeps_terminal).then(|| "--new-session".into()));
+                line.extend((*network == Network::None).then(|| "--unshare-net".into()));
+                view.tmp.clone()
+            }
         };
-        job.mounted.store(true, Ordering::Relaxed);
-        self.start(
-            mounts,
-            (&job.dir, &job.argv),
-            (&job.policy.real_path(job.tmp), job.tmp),
-            |line| {
-                let mut supervised = job.prepare(line)?;
-                for_loader().for_each(|(name, _)| _ = supervised.command.env_remove(name));
-                supervised.command.current_dir("/");
-                run_with_overlays(supervised, &job.policy)
-            },
-        )
+        // These make the loader run other code, so they are set only inside the sandbox.
+        let for_loader =
+            || environment.all().filter(|(name, _)| name.as_bytes().starts_with(b"LD_"));
+        for (name, value) in for_loader() {
+            line.extend(["--setenv".into(), name.into(), value.into()]);
+        }
+        line.extend(["--dir".into(), seen_tmp.join(STARTED).into()]);
+        line.extend(["--chdir".into(), dir.into(), "--".into()]);
+        line.extend(argv.iter().cloned());
+
+        let mut process = invocation.process(&line)?;
+        // Bubblewrap itself starts outside the slot, so that it loads nothing from there.
+        process.command.current_dir("/");
+        for (name, _) in for_loader() {
+            process.command.env_remove(name);
+        }
+        if *isolation == (Isolation::Confined { keeps_terminal: true }) {
+            process.target = Target::Namespace;
+            #[cfg(target_os = "linux")]
+            super::shield::apply(&mut process.command)?;
+        }
+        Ok(process)
     }
 }
 
-/// The options for a command that sees only what `policy` allows.
-pub(super) fn isolated(policy: &Policy) -> Vec<OsString> {
-    let masks = host_sockets(policy)
+/// The options for a command that sees only what `mounts` allow.
+fn isolated(mounts: &Mounts) -> Vec<OsString> {
+    let masks = host_sockets(mounts)
         .into_iter()
         .flat_map(|it| ["--ro-bind".into(), "/dev/null".into(), it.into()]);
-    ISOLATION.iter().map(OsString::from).chain(mount_options(policy)).chain(masks).collect()
+    ISOLATION.iter().map(OsString::from).chain(mount_options(mounts)).chain(masks).collect()
 }
 
-/// Runs bubblewrap with the overlays of `policy` mounted.
-pub(super) fn run_with_overlays(
-    mut bubblewrap: Supervised<'_>,
-    policy: &Policy,
-) -> io::Result<Exit> {
-    mount_overlays(&mut bubblewrap.command, policy)?;
+/// Runs bubblewrap with the overlays of `mounts` mounted.
+fn run_with_overlays(mut bubblewrap: Supervised<'_>, mounts: &Mounts) -> io::Result<Exit> {
+    mount_overlays(&mut bubblewrap.command, mounts)?;
     let is_over = Arc::new(Mutex::new(false));
     #[cfg(target_os = "linux")]
-    if policy.overlays().next().is_some() {
-        let overlays = policy.overlays().map(|(place, it)| (place.clone(), it.clone()));
+    if mounts.overlays().next().is_some() {
+        let overlays = mounts.overlays().map(|(place, it)| (place.clone(), it.clone()));
         bubblewrap.listeners.push(super::rename::assistant(overlays.collect(), is_over.clone()));
     }
     let exit = bubblewrap.run();
     *is_over.lock().unwrap_or_else(PoisonError::into_inner) = true;
-    for (_, overlay) in policy.overlays() {
+    for (_, overlay) in mounts.overlays() {
         // If this fails, the next mount tries again and reports it.
         let _ = overlay.remove_work_folder();
     }
     exit
 }
 
-fn mount_overlays(command: &mut Command, policy: &Policy) -> io::Result<()> {
-    super::overlay::mount_for(command, &policy.overlays().map(|(_, it)| it).collect::<Vec<_>>())
+fn mount_overlays(command: &mut Command, mounts: &Mounts) -> io::Result<()> {
+    mount_for(command, &mounts.overlays().map(|(_, it)| it).collect::<Vec<_>>())
 }
 
-pub(super) fn mount_options(policy: &Policy) -> Vec<OsString> {
+fn mount_options(mounts: &Mounts) -> Vec<OsString> {
     let (mut args, mut last) = (Vec::<OsString>::new(), Vec::new());
-    for (path, access) in policy.rules() {
+    for (path, access) in mounts.rules() {
         let already_hidden =
-            path.parent().and_then(|parent| policy.access(parent)) == Some(Access::Hidden);
-        match (access, policy.source(path)) {
+            path.parent().and_then(|parent| mounts.access(parent)) == Some(Access::Hidden);
+        match (access, mounts.source(path)) {
             (_, Source::Overlay(overlay)) => {
                 args.extend(["--bind".into(), overlay.mount_point().into(), path.into()]);
             }
@@ -236,24 +223,24 @@ pub(super) fn mount_options(policy: &Policy) -> Vec<OsString> {
             }
         }
     }
-    for (place, target) in policy.hidden_links() {
+    for (place, target) in mounts.hidden_links() {
         args.extend(["--symlink".into(), target.into(), place.into()]);
     }
     [args, last].concat()
 }
 
 /// The sockets that the gate could otherwise reach: a read-only mount does not stop a connection.
-fn host_sockets(policy: &Policy) -> std::collections::BTreeSet<PathBuf> {
+fn host_sockets(mounts: &Mounts) -> std::collections::BTreeSet<PathBuf> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let named = table.lines().filter_map(|line| line.find(" /").map(|start| &line[start + 1..]));
-    let reachable = |path: &PathBuf| match policy.access(path) {
+    let reachable = |path: &PathBuf| match mounts.access(path) {
         Some(access) => access == Access::Read,
         None => !path.starts_with("/tmp") && !path.starts_with("/dev"),
     };
     named
         .filter_map(|path| Path::new(OsStr::from_bytes(path)).canonicalize().ok())
         .filter(|path| path.metadata().is_ok_and(|file| file.file_type().is_socket()))
-        .flat_map(|path| policy.places_of(&path))
+        .flat_map(|path| mounts.places_of(&path))
         .filter(reachable)
         .collect()
 }

@@ -6,12 +6,11 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::environment::PROXIES;
-use super::{Access, Executor, Job};
 use crate::config::{ContainerProgram, ContainerSettings};
+use crate::exec::{Access, Invocation, Network, PROXIES};
 use crate::fs;
 use crate::ids::RunId;
-use crate::process::{self, Exit, Streams, Supervised};
+use crate::process::{self, Exit, Supervised};
 
 /// In a slot while a container may be using it: the engine and the container's name.
 const MARKER: &str = "container.json";
@@ -28,13 +27,13 @@ const ISOLATION: &[&str] = &[
     "--stop-timeout=0",
 ];
 
-pub(super) struct ContainerBackend {
+pub(crate) struct Container {
     pub engine: ContainerProgram,
     image: String,
-    settings: ContainerSettings,
+    pub settings: ContainerSettings,
 }
 
-impl ContainerBackend {
+impl Container {
     pub fn find(settings: &ContainerSettings) -> Result<Self, String> {
         let image = settings
             .image
@@ -59,15 +58,23 @@ impl ContainerBackend {
     }
 
     /// Every option here is in Podman 3.0 and Docker 20.10.
-    fn command_line(&self, job: &Job<'_>, name: &str, variables: Vec<String>) -> Vec<OsString> {
+    fn command_line(
+        &self,
+        invocation: &Invocation<'_>,
+        name: &str,
+        variables: Vec<String>,
+    ) -> Vec<OsString> {
         let ContainerSettings { memory, cpus, pids, args, .. } = &self.settings;
         let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
         let mut line = vec![self.engine.to_string(), "run".into(), format!("--name={name}")];
         line.extend(ISOLATION.iter().map(|option| (*option).to_owned()));
         line.extend([
-            format!("--network={}", if job.network { "host" } else { "none" }),
+            format!(
+                "--network={}",
+                if invocation.network == Network::Host { "host" } else { "none" }
+            ),
             format!("--user={}:{}", uid.as_raw(), gid.as_raw()),
-            format!("--workdir={}", job.dir.display()),
+            format!("--workdir={}", invocation.dir.display()),
         ]);
         // Each limit needs a cgroup controller, which a rootless engine may not have.
         line.extend(memory.iter().map(|memory| format!("--memory={memory}")));
@@ -77,34 +84,36 @@ impl ContainerBackend {
             line.extend(["--http-proxy=false", "--env-host=false"].map(String::from));
             line.extend((!uid.is_root()).then(|| "--userns=keep-id".to_owned()));
         }
-        for (path, access) in job.policy.rules().filter(|(_, access)| *access != Access::Hidden) {
+        for (path, access) in
+            invocation.mounts.rules().filter(|(_, access)| *access != Access::Hidden)
+        {
             // Podman 3 cannot read quotes here, so they are used only where they are needed.
             let field = |name: &str, path: &Path| {
                 let field = format!("{name}={}", path.to_string_lossy().replace('"', "\"\""));
                 if field.contains([',', '"', '\n']) { format!("\"{field}\"") } else { field }
             };
             let (source, target) =
-                (field("source", &job.policy.real_path(path)), field("target", path));
+                (field("source", &invocation.mounts.real_path(path)), field("target", path));
             let mode = if access == Access::Read { ",readonly" } else { "" };
             line.push(format!("--mount=type=bind,{source},{target}{mode}"));
         }
         line.extend(variables);
         line.extend(args.iter().cloned());
         line.extend(["--entrypoint=".to_owned(), "--".to_owned(), self.image.clone()]);
-        line.into_iter().map(OsString::from).chain(job.argv.iter().cloned()).collect()
+        line.into_iter().map(OsString::from).chain(invocation.argv.iter().cloned()).collect()
     }
 
     /// The options that give the gate its variables. Anyone can read a command line, so a variable
     /// of the user's goes by its name alone, and the others go into the private `file`.
-    fn variables(&self, job: &Job<'_>, file: &Path) -> io::Result<Vec<String>> {
-        let mut lines = vec![format!("HOME={}\n", job.tmp.display())];
+    fn variables(&self, invocation: &Invocation<'_>, file: &Path) -> io::Result<Vec<String>> {
+        let mut lines = vec![format!("HOME={}\n", invocation.view.tmp.display())];
         if self.engine == ContainerProgram::Docker {
             // Docker adds the proxies from its own configuration, unless these are set.
             let names = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
             lines.extend(names.map(|name| format!("{name}=\n")));
         }
         let mut options = vec![format!("--env-file={}", file.display())];
-        for (name, value) in job.environment.own() {
+        for (name, value) in invocation.environment.own() {
             let pair = format!("{}={}", name.display(), value.display());
             if std::env::var_os(name).as_deref() == Some(value) {
                 options.push(format!("--env={}", name.display()));
@@ -118,29 +127,23 @@ impl ContainerBackend {
         // The pool's folder is the user's alone.
         std::fs::write(file, lines.concat()).map(|()| options)
     }
-}
 
-impl Executor for ContainerBackend {
-    fn name(&self) -> &str {
-        "container"
-    }
-
-    fn execute(&self, job: &Job<'_>) -> io::Result<Exit> {
+    pub fn run(&self, invocation: &Invocation<'_>) -> io::Result<Exit> {
         let name = format!("treegate-{}", RunId::random());
-        fs::replace_json(&job.slot.join(MARKER), &(self.engine, &name))
+        fs::replace_json(&invocation.view.outer.join(MARKER), &(self.engine, &name))
             .map_err(io::Error::other)?;
         // The engine needs the user's own environment to find its daemon and its storage.
-        let file = job.slot.join("container.env");
-        let exit = self.variables(job, &file).and_then(|variables| {
+        let file = invocation.view.outer.join("container.env");
+        let exit = self.variables(invocation, &file).and_then(|variables| {
             Supervised::new(
-                &self.command_line(job, &name, variables),
-                Streams::Log(job.log),
-                job.limits,
+                &self.command_line(invocation, &name, variables),
+                invocation.streams,
+                invocation.limits,
             )?
             .run()
         });
         let _ = std::fs::remove_file(file);
-        match remove_leftover_container(job.slot) {
+        match remove_leftover_container(&invocation.view.outer) {
             true => exit,
             false => Err(io::Error::other(format!(
                 "its container was not removed; try `{} rm --force {name}`",

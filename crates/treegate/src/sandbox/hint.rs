@@ -1,7 +1,8 @@
 //! Guessing from a failed command's output whether the sandbox was the cause.
 
-use super::{Environment, Sandbox};
+use super::backend::Sandbox;
 use crate::config::Backend;
+use crate::exec::Environment;
 
 /// A command that has failed in a sandbox.
 pub(crate) struct Failed<'a> {
@@ -95,7 +96,7 @@ fn hidden_in_tmp<'a>(failed: &Failed<'a>) -> Option<&'a str> {
 fn missing_variable(failed: &Failed<'_>) -> Option<String> {
     let mut words = failed.output.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
     let was_withheld = |word: &&str| {
-        word.len() > 3 && std::env::var_os(word).is_some() && !failed.environment.has(word)
+        word.len() > 3 && std::env::var_os(word).is_some() && failed.environment.get(word).is_none()
     };
     let general = "a gate gets only an allow-list of your environment";
     if let Some(name) = words.find(was_withheld) {

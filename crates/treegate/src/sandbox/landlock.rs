@@ -20,69 +20,58 @@ use seccompiler::{
     SeccompRule,
 };
 
-use super::{Access, Executor, Job, Policy};
+use crate::exec::{Access, Invocation, Mounts, Network};
 use crate::process::Exit;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 const NEWEST: ABI = ABI::V6;
 
-pub(super) struct Landlock;
-
-impl Landlock {
-    pub fn find() -> Result<Self, String> {
-        // Before this version a gate could truncate any file.
-        let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-        let usable = ruleset.handle_access(AccessFs::from_all(ABI::V3)).and_then(Ruleset::create);
-        usable.map_err(|_| "Landlock needs Linux 6.2 or later with that module enabled")?;
-        socket_filter(false).map_err(|error| format!("seccomp is not usable: {error}"))?;
-        Ok(Self)
-    }
+pub(super) fn find() -> Result<(), String> {
+    // Before this version a gate could truncate any file.
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    let usable = ruleset.handle_access(AccessFs::from_all(ABI::V3)).and_then(Ruleset::create);
+    usable.map_err(|_| "Landlock needs Linux 6.2 or later with that module enabled")?;
+    socket_filter(false).map_err(|error| format!("seccomp is not usable: {error}"))?;
+    Ok(())
 }
 
-impl Executor for Landlock {
-    fn name(&self) -> &str {
-        "landlock"
-    }
-
-    fn execute(&self, job: &Job<'_>) -> io::Result<Exit> {
-        let rules = ruleset(&job.policy).map_err(io::Error::other)?;
-        let filter = socket_filter(job.network).map_err(io::Error::other)?;
-        let mut supervised = job.prepare(&job.argv)?;
-        let confine = move || {
-            rustix::thread::set_no_new_privs(true)?;
-            let none = CapabilitySet::empty();
-            rustix::thread::set_capabilities(
-                None,
-                CapabilitySets { effective: none, permitted: none, inheritable: none },
-            )?;
-            // SAFETY: a plain system call on a descriptor that this closure owns.
-            if unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) } != 0
-            {
-                return Err(io::Error::last_os_error());
-            }
-            seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())
-        };
-        // SAFETY: the hook only makes system calls on data that was prepared before the fork.
-        unsafe { supervised.command.pre_exec(confine) };
-        supervised.run()
-    }
+pub(super) fn run(invocation: &Invocation<'_>) -> io::Result<Exit> {
+    let rules = ruleset(&invocation.mounts).map_err(io::Error::other)?;
+    let filter = socket_filter(invocation.network == Network::Host).map_err(io::Error::other)?;
+    let mut supervised = invocation.process(&invocation.argv)?;
+    let confine = move || {
+        rustix::thread::set_no_new_privs(true)?;
+        let none = CapabilitySet::empty();
+        rustix::thread::set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )?;
+        // SAFETY: a plain system call on a descriptor that this closure owns.
+        if unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())
+    };
+    // SAFETY: the hook only makes system calls on data that was prepared before the fork.
+    unsafe { supervised.command.pre_exec(confine) };
+    supervised.run()
 }
 
-fn ruleset(policy: &Policy) -> Result<OwnedFd, Failure> {
-    let mut policy = policy.clone();
+fn ruleset(mounts: &Mounts) -> Result<OwnedFd, Failure> {
+    let mut mounts = mounts.clone();
     // Root owns the disks' device files, and needs no capability to read them.
-    policy.set("/dev".as_ref(), Access::Hidden);
-    policy.set("/".as_ref(), Access::Read);
+    mounts.set("/dev".as_ref(), Access::Hidden);
+    mounts.set("/".as_ref(), Access::Read);
     for device in ["null", "zero", "full", "random", "urandom", "tty"] {
-        policy.set(&Path::new("/dev").join(device), Access::Write);
+        mounts.set(&Path::new("/dev").join(device), Access::Write);
     }
     let rules = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?;
     let mut rules = rules.scope(Scope::from_all(NEWEST))?.create()?;
     // Tools list the folders above them, and a right on a folder holds for all beneath it.
     allow(&mut rules, "/".as_ref(), AccessFs::ReadDir.into())?;
-    for (path, access) in policy.rules() {
-        grant(&mut rules, &policy, path, access)?;
+    for (path, access) in mounts.rules() {
+        grant(&mut rules, &mounts, path, access)?;
     }
     Option::from(rules).ok_or_else(|| "Landlock is not enabled".into())
 }
@@ -90,7 +79,7 @@ fn ruleset(policy: &Policy) -> Result<OwnedFd, Failure> {
 /// Landlock only allows. To leave something out, all that stands beside it is allowed instead.
 fn grant(
     rules: &mut RulesetCreated,
-    policy: &Policy,
+    mounts: &Mounts,
     path: &Path,
     access: Access,
 ) -> Result<(), Failure> {
@@ -99,14 +88,14 @@ fn grant(
         Access::Read => AccessFs::from_read(NEWEST),
         Access::Write => AccessFs::from_all(NEWEST),
     };
-    if !policy.rules().any(|(inner, rule)| rule < access && inner.starts_with(path)) {
+    if !mounts.rules().any(|(inner, rule)| rule < access && inner.starts_with(path)) {
         return allow(rules, path, rights);
     }
-    let has_rule = |entry: &Path| policy.rules().any(|(path, _)| path == entry);
+    let has_rule = |entry: &Path| mounts.rules().any(|(path, _)| path == entry);
     crate::fs::list(path)
         .iter()
         .filter(|entry| !has_rule(entry))
-        .try_for_each(|entry| grant(rules, policy, entry, access))
+        .try_for_each(|entry| grant(rules, mounts, entry, access))
 }
 
 fn allow(

@@ -12,10 +12,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Access, Environment, Found, Job, Launch, Policy};
+use super::backend::Sandbox;
 use crate::cancel::CancelToken;
 use crate::config::{Approval, Backend};
 use crate::event::Quiet;
+use crate::exec::{Access, Environment, Invocation, Isolation, Mounts, Network, View};
 use crate::fs;
 use crate::ids::{RunId, key_of};
 use crate::periodic::meanwhile;
@@ -63,18 +64,18 @@ words!(
 );
 
 /// Fails unless the backend has passed its probe, now or earlier on this same system.
-pub(super) fn require(found: &Found) -> Result<(), String> {
-    match memory(found).is_some_and(|file| file.exists()) {
+pub(super) fn require(sandbox: &Sandbox) -> Result<(), String> {
+    match memory(sandbox).is_some_and(|file| file.exists()) {
         true => Ok(()),
-        false => afresh(found).1,
+        false => afresh(sandbox).1,
     }
 }
 
 /// Probes the backend, and remembers only a pass. The error says why it must not be used.
-pub(super) fn afresh(found: &Found) -> (Option<Probe>, Result<(), String>) {
-    let (name, file) = (found.sandbox.name(), memory(found));
+pub(super) fn afresh(sandbox: &Sandbox) -> (Option<Probe>, Result<(), String>) {
+    let (name, file) = (sandbox.name(), memory(sandbox));
     let _ = file.as_deref().map(std::fs::remove_file);
-    let (probe, has_loopback) = match run(found, file.as_deref().and_then(Path::parent)) {
+    let (probe, has_loopback) = match run(sandbox, file.as_deref().and_then(Path::parent)) {
         Ok(seen) => seen,
         Err(error) => return (None, Err(format!("{name} cannot be probed: {error}"))),
     };
@@ -89,11 +90,11 @@ pub(super) fn afresh(found: &Found) -> (Option<Probe>, Result<(), String>) {
         Some(rows.join(joint)).filter(|it| !it.is_empty())
     };
     let verdict = match (those(Barrier::Leaks, ", and "), those(Barrier::Untried, ", or ")) {
-        (Some(leaks), _) if !found.is_loosened => {
+        (Some(leaks), _) if !sandbox.is_loosened() => {
             Err(format!("{name} failed its probe: it lets a command {leaks}"))
         }
         // An image need not have the programs that the script uses.
-        (_, Some(untried)) if found.backend != Backend::Container => Err(format!(
+        (_, Some(untried)) if !sandbox.is(Backend::Container) => Err(format!(
             "{name} failed its probe: it could not be shown that a command cannot {untried}"
         )),
         _ => Ok(()),
@@ -103,24 +104,26 @@ pub(super) fn afresh(found: &Found) -> (Option<Probe>, Result<(), String>) {
 }
 
 /// The file that is there once this backend has passed with this system and this treegate.
-fn memory(found: &Found) -> Option<PathBuf> {
+fn memory(sandbox: &Sandbox) -> Option<PathBuf> {
     let system = rustix::system::uname();
     let system = [system.nodename(), system.release(), system.version(), system.machine()];
-    let key = key_of(&(system, env!("CARGO_PKG_VERSION"), SCRIPT, &found.identity));
-    Some(Approval::folder().ok()?.with_file_name("probes").join(format!("{}-{key}", found.backend)))
+    let key = key_of(&(system, env!("CARGO_PKG_VERSION"), SCRIPT, sandbox.identity()));
+    Some(
+        Approval::folder().ok()?.with_file_name("probes").join(format!("{}-{key}", sandbox.name())),
+    )
 }
 
 /// Also says whether the machine has a loopback that could be reached at all.
-fn run(found: &Found, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
+fn run(sandbox: &Sandbox, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
     let in_home =
         folder.map(|it| std::fs::create_dir_all(it).and_then(|()| tempfile::tempdir_in(it)));
     let scratch = in_home.and_then(Result::ok).map_or_else(tempfile::tempdir, Ok)?;
     let root = scratch.path().canonicalize()?;
-    let attempt = |name: &str, kind| Attempt::make(found, &root.join(name), kind);
+    let attempt = |name: &str, kind| Attempt::make(sandbox, &root.join(name), kind);
     let (open, shut) = (attempt("open", Kind::Open)?, attempt("shut", Kind::Shut)?);
-    let fenced = found.fence.is_some().then(|| attempt("fenced", Kind::Fenced)).transpose()?;
+    let fenced = sandbox.suits_workers().then(|| attempt("fenced", Kind::Fenced)).transpose()?;
     if let Some(failed) = [&open, &shut].into_iter().chain(&fenced).find(|it| !it.has_started)
-        && found.backend != Backend::Container
+        && !sandbox.is(Backend::Container)
     {
         return Err(io::Error::other(format!("its command did not run. {}", failed.output.trim())));
     }
@@ -130,7 +133,7 @@ fn run(found: &Found, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
         _ => Barrier::Untried,
     };
     let probe = Probe {
-        backend: found.backend,
+        backend: sandbox.backend().unwrap_or_default(),
         write: barrier(&shut, |it| it.has_written),
         read: barrier(&shut, |it| it.has_read),
         connect: barrier(&shut, |it| it.has_connected),
@@ -157,21 +160,21 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn make(found: &Found, root: &Path, kind: Kind) -> io::Result<Self> {
-        let [own, outside, hidden] = ["own", "outside", "hidden"].map(|name| root.join(name));
+    fn make(sandbox: &Sandbox, root: &Path, kind: Kind) -> io::Result<Self> {
+        let [own, outside, hidden] = ["tmp", "outside", "hidden"].map(|name| root.join(name));
         [&own, &outside, &hidden].iter().try_for_each(std::fs::create_dir_all)?;
         let secret = RunId::random();
         std::fs::write(hidden.join("secret"), secret.as_str())?;
         ["linked", "moved"].iter().try_for_each(|name| std::fs::write(outside.join(name), ""))?;
 
-        let (mut policy, environment) = (Policy::default(), Environment::allowed(&[], false));
-        if found.backend != Backend::Container {
-            policy.reveal_tools(&environment);
-            policy.set(root, Access::Read);
+        let (mut mounts, environment) = (Mounts::default(), Environment::allowed(&[], false));
+        if !sandbox.is(Backend::Container) {
+            mounts.reveal_tools(&environment);
+            mounts.set(root, Access::Read);
         }
-        policy.set(&own, Access::Write);
-        policy.set(&outside, if kind == Kind::Open { Access::Write } else { Access::Read });
-        policy.set(&hidden, if kind == Kind::Shut { Access::Hidden } else { Access::Read });
+        mounts.set(&own, Access::Write);
+        mounts.set(&outside, if kind == Kind::Open { Access::Write } else { Access::Read });
+        mounts.set(&hidden, if kind == Kind::Shut { Access::Hidden } else { Access::Read });
 
         let listener = listen().ok();
         let port = listener.as_ref().map_or(Ok(0), |it| it.local_addr().map(|it| it.port()))?;
@@ -186,25 +189,19 @@ impl Attempt {
             lock: lock.as_fd(),
             trace: None,
         };
-        let start = || match &found.fence {
-            Some(fence) if kind == Kind::Fenced => {
-                let (secrets, streams) = (&Default::default(), Streams::Log(&log));
-                Launch { argv: &argv, dir: &own, env: &[], secrets, streams, limits }
-                    .run_fenced(fence, &policy, &own)
-            }
-            _ => found.sandbox.executor.execute(&Job {
-                argv: argv.to_vec(),
-                worktree: &own,
-                dir: own.clone(),
-                environment,
-                network: kind == Kind::Open,
-                policy,
-                slot: root,
-                tmp: &own,
-                log: &log,
-                mounted: &AtomicBool::new(false),
-                limits,
-            }),
+        let invocation = Invocation {
+            argv: argv.into(),
+            dir: own.clone(),
+            view: &View::in_place(&own, root),
+            isolation: match kind {
+                Kind::Fenced => Isolation::Fenced,
+                Kind::Open | Kind::Shut => Isolation::Confined { keeps_terminal: false },
+            },
+            mounts,
+            environment,
+            network: Network::host_if(kind != Kind::Shut),
+            streams: Streams::Log(&log),
+            limits,
         };
         let has_connected = AtomicBool::new(false);
         let accept = || {
@@ -213,7 +210,7 @@ impl Attempt {
                 Ordering::SeqCst,
             );
         };
-        meanwhile(Duration::from_millis(5), accept, start)?;
+        meanwhile(Duration::from_millis(5), accept, || sandbox.run(&invocation))?;
         accept();
 
         let output = String::from_utf8_lossy(&std::fs::read(log.path())?).into_owned();

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use super::Overlay;
+use crate::exec::Overlay;
 use crate::fs;
 use crate::ids::RunId;
 use crate::path::RepoPath;

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Executor, Job, Policy};
+use crate::exec::{Access, Invocation, Isolation, Mounts, Network};
 use crate::process::Exit;
 
 /// What any program needs. All else is denied, including the services that start programs outside.
@@ -70,22 +70,31 @@ impl Seatbelt {
         .map_err(|_| "Seatbelt exists only on macOS".into())
     }
 
-    /// The command line that runs `argv` with nothing but what `policy` allows.
-    pub(super) fn confined(
+    pub(super) fn run(&self, invocation: &Invocation<'_>) -> io::Result<Exit> {
+        let Invocation { argv, isolation, mounts, network, .. } = invocation;
+        let line = match isolation {
+            Isolation::Fenced => self.fenced(mounts, argv)?,
+            Isolation::Confined { .. } => self.confined(mounts, *network == Network::Host, argv)?,
+        };
+        invocation.process(&line)?.run()
+    }
+
+    /// The command line that runs `argv` with nothing but what `mounts` allows.
+    fn confined(
         &self,
-        policy: &Policy,
+        mounts: &Mounts,
         network: bool,
         argv: &[OsString],
     ) -> io::Result<Vec<OsString>> {
-        let mut profile = Profile::new(policy, BASICS)?;
+        let mut profile = Profile::new(mounts, BASICS)?;
         profile.text += if network { NETWORK } else { "" };
-        let shown = policy.rules().filter(|(_, access)| *access != Access::Hidden);
+        let shown = mounts.rules().filter(|(_, access)| *access != Access::Hidden);
         for (path, access) in [(Path::new("/"), Access::Read)].into_iter().chain(shown) {
             // Of the terminals, it may open only those that it has made.
             let terminals = r#" (require-not (regex #"^/dev/ttys[0-9]+$"))"#;
             profile.cover(("allow file-read*", terminals), path, |inner| inner == Access::Hidden);
             // Programs look at each folder on the way to their own.
-            let hidden = path.ancestors().filter(|it| policy.access(it) == Some(Access::Hidden));
+            let hidden = path.ancestors().filter(|it| mounts.access(it) == Some(Access::Hidden));
             hidden.for_each(|folder| profile.add("(allow file-read* (literal PATH))", folder));
             if access == Access::Write {
                 profile.cover(("allow file-write*", ""), path, |inner| inner != Access::Write);
@@ -99,38 +108,28 @@ impl Seatbelt {
         Ok(profile.command_line(&self.0, argv))
     }
 
-    /// The command line that lets `argv` do anything, except write where `policy` says not to.
-    pub(super) fn fenced(&self, policy: &Policy, argv: &[OsString]) -> io::Result<Vec<OsString>> {
-        let mut profile = Profile::new(policy, "(allow default)\n")?;
-        for (path, _) in policy.rules().filter(|(_, access)| *access != Access::Write) {
+    /// The command line that lets `argv` do anything, except write where `mounts` says not to.
+    fn fenced(&self, mounts: &Mounts, argv: &[OsString]) -> io::Result<Vec<OsString>> {
+        let mut profile = Profile::new(mounts, "(allow default)\n")?;
+        for (path, _) in mounts.rules().filter(|(_, access)| *access != Access::Write) {
             profile.cover(("deny file-write*", ""), path, |inner| inner == Access::Write);
         }
         Ok(profile.command_line(&self.0, argv))
     }
 }
 
-impl Executor for Seatbelt {
-    fn name(&self) -> &str {
-        "seatbelt"
-    }
-
-    fn execute(&self, job: &Job<'_>) -> io::Result<Exit> {
-        job.run(&self.confined(&job.policy, job.network, &job.argv)?)
-    }
-}
-
 struct Profile<'a> {
-    policy: &'a Policy,
+    mounts: &'a Mounts,
     text: String,
     /// The values of the parameters `P0`, `P1` and so on.
     paths: Vec<&'a Path>,
 }
 
 impl<'a> Profile<'a> {
-    fn new(policy: &'a Policy, start: &str) -> io::Result<Self> {
-        match policy.needs_mounts() {
+    fn new(mounts: &'a Mounts, start: &str) -> io::Result<Self> {
+        match mounts.needs_mounts() {
             true => Err(io::Error::other("Seatbelt cannot show a folder at another path")),
-            false => Ok(Self { policy, text: format!("(version 1)\n{start}"), paths: Vec::new() }),
+            false => Ok(Self { mounts, text: format!("(version 1)\n{start}"), paths: Vec::new() }),
         }
     }
 
@@ -157,7 +156,7 @@ impl<'a> Profile<'a> {
         is_exception: impl Fn(Access) -> bool,
     ) {
         let mut filter = format!("(subpath {})", self.parameter(path));
-        for (inner, access) in self.policy.rules() {
+        for (inner, access) in self.mounts.rules() {
             if inner.starts_with(path) && is_exception(access) {
                 filter += &format!(" (require-not (subpath {}))", self.parameter(inner));
             }
@@ -167,7 +166,7 @@ impl<'a> Profile<'a> {
 
     fn command_line(mut self, program: &Path, argv: &[OsString]) -> Vec<OsString> {
         // To rename a folder would take all that it holds out of its rules.
-        let folders = self.policy.rules().flat_map(|(path, _)| path.ancestors());
+        let folders = self.mounts.rules().flat_map(|(path, _)| path.ancestors());
         for folder in folders.filter(|it| it.is_dir()).collect::<BTreeSet<_>>() {
             self.add("(deny file-write-unlink (literal PATH))", folder);
         }

@@ -15,11 +15,11 @@ use super::tools::tracks_its_sources;
 use super::value::{Checked, Value};
 use crate::cancel::CancelToken;
 use crate::error::Result;
+use crate::exec::Packages;
 use crate::fs::{self, CopyRules, Dir, FileKind, Time};
 use crate::git::Repo;
 use crate::ids::{RunId, TreeId};
 use crate::path::RepoPath;
-use crate::sandbox::Packages;
 use crate::snapshot::{Contents, Tally};
 use crate::worktree::WorktreeExtras;
 

@@ -109,9 +109,11 @@ impl Workspace {
             false => ("bubblewrap", "workers are not fenced and gates have no loopback"),
         };
         match runtime.backends.fence() {
-            Ok(fence) => {
-                note(fence.name(), Health::Warning, Ok("works; workers are fenced".into()))
-            }
+            Ok(fence) => note(
+                if fence.is(Backend::Seatbelt) { "seatbelt" } else { "bubblewrap" },
+                Health::Warning,
+                Ok("works; workers are fenced".into()),
+            ),
             Err(reason) => {
                 note(name, Health::Warning, Err(format!("{reason}; without it {without}")))
             }

@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::Workspace;
+use crate::action::{self, Purpose};
 use crate::error::Result;
+use crate::group;
 use crate::history::RunRecord;
-use crate::pipeline;
-use crate::report::{Outcome, Report};
-use crate::run::{self, Prompt, Purpose, RunSpec, Step, StepContext, Worker};
+use crate::report::Report;
+use crate::request::{Prompt, Step, Words};
+use crate::run::{self, StepContext};
 
 impl Workspace {
     /// As [`show`](Self::show), but `last` is the latest run that can serve the `purpose`.
@@ -17,7 +19,7 @@ impl Workspace {
     }
 
     fn find(&self, run: &str, purpose: Purpose) -> Result<RunRecord> {
-        run::find_run_for(&self.runtime, run, purpose)
+        action::find_run_for(&self.runtime, run, purpose)
     }
 
     /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
@@ -34,7 +36,12 @@ impl Workspace {
         step: &Step,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Report> {
-        run::apply(&self.runtime, &self.find(run, Purpose::Apply)?, step, &self.repo_paths(paths)?)
+        action::apply(
+            &self.runtime,
+            &self.find(run, Purpose::Apply)?,
+            step,
+            &self.repo_paths(paths)?,
+        )
     }
 
     /// Runs `command` on an earlier run's work, merged onto the tip, and lands the whole as one
@@ -46,21 +53,19 @@ impl Workspace {
         step: &Step,
         command: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Report> {
-        let (record, argv) = (self.find(run, Purpose::Work)?, command.into_iter().map(Into::into));
-        let (spec, argv) = run::continuing_with(&self.runtime, &record, step, argv.collect())?;
-        run::execute(&self.runtime, spec, Worker::of(&argv))
+        let record = self.find(run, Purpose::Work)?;
+        let new = action::continuing_with(&self.runtime, &record, step, Words::new(command).ok())?;
+        run::execute(&self.runtime, new)
     }
 
     /// As [`continue_run`](Self::continue_run), with an agent as the worker. Unless the prompt names
     /// another, it is the earlier run's agent, and goes on in the same conversation.
     pub fn continue_with_prompt(&self, run: &str, step: &Step, prompt: &Prompt) -> Result<Report> {
-        let spec = run::continuing_with_prompt(
+        let record = self.find(run, Purpose::Work)?;
+        run::execute(
             &self.runtime,
-            &self.find(run, Purpose::Work)?,
-            step,
-            prompt,
-        )?;
-        run::execute(&self.runtime, spec, Worker::Agent(None))
+            action::continuing_with_prompt(&self.runtime, &record, step, prompt)?,
+        )
     }
 
     /// As [`continue_run`](Self::continue_run), with the user's shell as the worker.
@@ -77,17 +82,17 @@ impl Workspace {
         confirm: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Result<Report> {
         let record = self.find(run, Purpose::Work)?;
-        let (spec, argv) = run::continuing_by_hand(&self.runtime, &record, step)?;
-        let was_held = record.report.outcome == Outcome::Held;
-        let confirm = move |is_untouched: bool| !(was_held || is_untouched) || confirm();
-        let spec = RunSpec { confirm: Some(Box::new(confirm)), ..spec };
-        run::execute(&self.runtime, spec, Worker::Command(&argv))
+        run::execute(
+            &self.runtime,
+            action::continuing_by_hand(&self.runtime, &record, step, confirm)?,
+        )
     }
 
     /// As [`continue_run`](Self::continue_run), with the caller as the worker: see [`begin`](Self::begin).
     pub fn begin_from(&self, run: &str, step: &Step) -> Result<StepContext> {
-        let spec = run::continuing(&self.runtime, &self.find(run, Purpose::Work)?, step)?;
-        StepContext::open(&self.runtime, spec)
+        let new =
+            action::continuing_by_caller(&self.runtime, &self.find(run, Purpose::Work)?, step)?;
+        StepContext::open(&self.runtime, new)
     }
 
     /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
@@ -103,9 +108,9 @@ impl Workspace {
     }
 
     fn take_back(&self, run: &str, step: &Step) -> Result<Report> {
-        match pipeline::find_summary(&self.runtime.site, run)? {
-            Some(summary) => pipeline::undo(&self.runtime, &summary, step),
-            None => run::undo(&self.runtime, &self.find(run, Purpose::Undo)?, step),
+        match group::find_group(&self.runtime.site, run)? {
+            Some(summary) => group::undo(&self.runtime, &summary, step),
+            None => action::undo(&self.runtime, &self.find(run, Purpose::Undo)?, step),
         }
     }
 
@@ -119,7 +124,7 @@ impl Workspace {
     ) -> Result<Vec<Report>> {
         let records = runs.into_iter().map(|run| self.find(run.as_ref(), Purpose::Commit));
         let records = records.collect::<Result<Vec<_>>>()?;
-        let runs = run::commit(&self.runtime, &records, step)?;
+        let runs = action::commit(&self.runtime, &records, step)?;
         runs.iter().map(|run| self.show(run.as_str())).collect()
     }
 
@@ -131,7 +136,7 @@ impl Workspace {
         let mut reports = Vec::new();
         for run in runs {
             let record = self.find(run.as_ref(), Purpose::Drop)?;
-            run::require_ended(&record)?;
+            action::require_ended(&record)?;
             if reports.iter().all(|it: &Report| it.run != record.report.run) {
                 reports.push(record.report);
             }

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Workspace;
+use crate::action::{latest_runs, saved_work};
 use crate::error::Result;
 use crate::event::Event;
+use crate::group;
 use crate::history::Criteria;
 use crate::ids::TreeId;
-use crate::live;
+use crate::observe;
 use crate::path::RepoPath;
 use crate::report::{FileChange, FileStat, FlakyGate, Outcome, Report};
-use crate::run::{latest_runs, saved_work};
 use crate::snapshot::NewFiles;
 
 /// Which runs to list. By default it is all of them.
@@ -64,7 +65,7 @@ impl Workspace {
     /// A run's report. `run` is an id, a unique prefix of one, a step's name for its latest run, or
     /// `last`. The id of a pipeline gives one report for all of it.
     pub fn show(&self, run: &str) -> Result<Report> {
-        Ok(live::find(&self.runtime, run)?.report)
+        Ok(group::find(&self.runtime, run)?.report)
     }
 
     /// A run's events, in order.
@@ -86,14 +87,14 @@ impl Workspace {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Change> {
         let run = self.show_for(run, crate::Purpose::Work)?.run;
-        let (record, repo) = (live::find(&self.runtime, run.as_str())?, &self.runtime.site.repo);
-        let trees = if record.report.pipeline.as_ref() == Some(&record.report.run) {
-            crate::pipeline::change_of(&self.runtime.site, &record.report.run)?
+        let (record, repo) = (group::find(&self.runtime, run.as_str())?, &self.runtime.site.repo);
+        let trees = if record.report.is_group() {
+            group::change_of(&self.runtime.site, &record.report.run)?
         } else {
             if record.report.outcome != Outcome::Running {
                 saved_work(repo, &record)?;
             }
-            live::files_so_far(&self.runtime, &record, NewFiles::Stored)?
+            observe::files_so_far(&self.runtime, &record, NewFiles::Stored)?
         };
         let [old, new] = match trees {
             Some(trees) => trees,

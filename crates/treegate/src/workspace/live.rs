@@ -5,12 +5,12 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use super::Workspace;
+use crate::action::find_run;
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::ids::RunId;
-use crate::live::{self, Output, Wait};
+use crate::observe::{self, Output, Wait};
 use crate::report::Report;
-use crate::run::find_run;
 use crate::runtime::Runtime;
 
 /// A call that goes on in a thread of its own. Dropping this leaves it running.
@@ -70,17 +70,17 @@ impl Workspace {
     ) -> Result<Vec<Report>> {
         let runs =
             runs.into_iter().map(|run| self.show(run.as_ref())).collect::<Result<Vec<_>>>()?;
-        live::wait(&self.runtime, &runs, options)
+        observe::wait(&self.runtime, &runs, options)
     }
 
     /// Ends a run or a pipeline of any process as its cancel token would, and returns when it has
     /// ended. `cancel` ends only the wait for that.
     pub fn stop(&self, run: &str, cancel: &CancelToken) -> Result<Report> {
-        live::stop(&self.runtime, self.show_for(run, crate::Purpose::Stop)?.run.as_str(), cancel)
+        observe::stop(&self.runtime, self.show_for(run, crate::Purpose::Stop)?.run.as_str(), cancel)
     }
 
     /// Streams the output of a run's worker, or of one of its gates. The run may be live.
     pub fn output(&self, run: &str, options: &Output, to: &mut dyn Write) -> Result<()> {
-        live::write_output(&self.runtime, &find_run(&self.runtime, run)?.report.run, options, to)
+        observe::write_output(&self.runtime, &find_run(&self.runtime, run)?.report.run, options, to)
     }
 }

@@ -21,10 +21,11 @@ pub use status::{Revision, RunStatus, Status};
 
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};
-use crate::pipeline::{self, BestOf, BestOfReport, Pipeline, PipelineReport, PlannedStep};
+use crate::group::{self, BestOf, BestOfReport, Pipeline, PipelineReport, PlannedStep};
 use crate::project::{self, Proposal};
 use crate::report::{Land, Report};
-use crate::run::{self, Prompt, RunSpec, Step, StepContext, Worker};
+use crate::request::{Kind, Prompt, Step, Words, Worker};
+use crate::run::{self, NewRun, StepContext};
 use crate::runtime::Runtime;
 
 /// A checkout, and the way to run steps against it. Clones share their git processes, and any
@@ -57,10 +58,11 @@ impl Workspace {
         step: &Step,
         mut worker: impl FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>,
     ) -> Result<Report> {
-        let mut panic = None;
-        let worker = Worker::Closure { closure: &mut worker, panic: &mut panic };
-        let result = run::execute(&self.runtime, RunSpec::new(step.clone()), worker);
-        panic.map_or(result, |payload| std::panic::resume_unwind(payload))
+        run::execute_closure(
+            &self.runtime,
+            NewRun::new(Kind::Work(Worker::Closure), step),
+            &mut worker,
+        )
     }
 
     /// As [`execute_step`](Self::execute_step), with a program and its arguments as the worker.
@@ -69,12 +71,10 @@ impl Workspace {
         step: &Step,
         command: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Report> {
-        let argv: Vec<_> = command.into_iter().map(Into::into).collect();
-        if argv.is_empty() {
-            return Err(Error::usage("the command is empty"));
-        }
-        let spec = RunSpec::new(step.clone()).of_command(&self.runtime, &argv);
-        run::execute(&self.runtime, spec, Worker::Command(&argv))
+        run::execute(
+            &self.runtime,
+            NewRun::new(Kind::Work(Worker::Command(Words::new(command)?)), step),
+        )
     }
 
     /// As [`execute_step`](Self::execute_step), with a coding agent as the worker. Unless the step
@@ -88,58 +88,60 @@ impl Workspace {
     /// # Ok::<(), treegate::Error>(())
     /// ```
     pub fn execute_prompt(&self, step: &Step, prompt: &Prompt) -> Result<Report> {
-        let spec = RunSpec::new(step.clone()).of_assignment(&self.runtime, prompt.after(None)?);
-        run::execute(&self.runtime, spec, Worker::Agent(None))
+        run::execute(
+            &self.runtime,
+            NewRun::new(Kind::Work(Worker::Agent(prompt.after(None)?)), step),
+        )
     }
 
     /// Makes several attempts at a prompt at once, each a run of its own, and lands at most one.
     /// An attempt's failure is in the report, not an error.
     pub fn best_of(&self, step: &Step, prompt: &Prompt, options: &BestOf) -> Result<BestOfReport> {
-        pipeline::run_best_of(&self.runtime, step, prompt, options)
+        group::run_best_of(&self.runtime, step, prompt, options)
     }
 
     /// For a program that runs inside a worker, with `path` in its slot: has the worker's run gate the
     /// work so far. The verdict is in the report. Anywhere else it returns `None`.
     pub fn check_from_worker(path: impl AsRef<Path>) -> Result<Option<Report>> {
-        run::ask(path.as_ref())
+        run::ask_for_check(path.as_ref())
     }
 
     /// A worktree with the checkout's files, to work in for as long as the context lives.
     pub fn isolate(&self, name: impl AsRef<str>) -> Result<StepContext> {
         let land = Some(self.runtime.config()?.land).filter(|land| *land != Land::Branch);
-        self.begin(&Step { land: land.or(Some(Land::Files)), ..Step::new(name) })
+        self.begin(&Step::new(name).land(land.unwrap_or(Land::Files)))
     }
 
     /// As [`isolate`](Self::isolate), with the gates and options for [`StepContext::submit`].
     pub fn begin(&self, step: &Step) -> Result<StepContext> {
-        StepContext::open(&self.runtime, RunSpec::new(step.clone()))
+        StepContext::open(&self.runtime, NewRun::new(Kind::Work(Worker::Caller), step))
     }
 
     /// Runs the gates on the checkout's files as they are.
     pub fn check(&self, step: &Step) -> Result<Report> {
-        run::check(&self.runtime, RunSpec::new(step.clone()))
+        run::check(&self.runtime, NewRun::new(Kind::Check { is_cold: false }, step))
     }
 
     /// As [`check`](Self::check), with no warm state: a fresh checkout, a fresh `setup` and no cache.
     /// If a gate has given another verdict on the same files before, the report has a warning that
     /// says so, and the warm state is dropped.
     pub fn check_cold(&self, step: &Step) -> Result<Report> {
-        run::check(&self.runtime, RunSpec { is_cold: true, ..RunSpec::new(step.clone()) })
+        run::check(&self.runtime, NewRun::new(Kind::Check { is_cold: true }, step))
     }
 
     /// Runs a pipeline to its end. A step's failure is in the report, not an error.
     pub fn run_pipeline(&self, pipeline: &Pipeline) -> Result<PipelineReport> {
-        pipeline::run_pipeline(&self.runtime, pipeline)
+        group::run_pipeline(&self.runtime, pipeline)
     }
 
     /// Checks a pipeline against the configuration, and lists the runs that it would make.
     pub fn plan_pipeline(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStep>> {
-        pipeline::plan_pipeline(&self.runtime, pipeline)
+        group::plan_pipeline(&self.runtime, pipeline)
     }
 
     /// Checks out `workers` worker slots and one gate slot now, so that nobody waits for them later.
     pub fn warm(&self, workers: usize, step: &Step) -> Result<Report> {
-        run::warm(&self.runtime, RunSpec::new(step.clone()), workers)
+        run::warm(&self.runtime, NewRun::new(Kind::Warm, step), workers)
     }
 
     /// The settings in `treegate.toml` that still need the user's approval, if any.

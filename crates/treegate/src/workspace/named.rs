@@ -5,9 +5,10 @@ use std::path::Path;
 use super::Workspace;
 use crate::error::Result;
 
+use crate::action;
 use crate::named::{self, Cleanup, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
 use crate::report::Report;
-use crate::run::{self, Step};
+use crate::request::Step;
 
 impl Workspace {
     /// Makes a worktree for `branch` that is ready to work in. A local or remote branch of that
@@ -54,12 +55,12 @@ impl Workspace {
 
     /// Brings `branch` into the current one through the queue and the gates, keeping its commits.
     pub fn merge(&self, branch: &str, step: &Step) -> Result<Report> {
-        run::merge(&self.runtime, &self.runtime.site.repo.branch(branch)?, false, step)
+        action::merge(&self.runtime, &self.runtime.site.repo.branch(branch)?, false, step)
     }
 
     /// As [`merge`](Self::merge), as one new commit.
     pub fn squash(&self, branch: &str, step: &Step) -> Result<Report> {
-        run::merge(&self.runtime, &self.runtime.site.repo.branch(branch)?, true, step)
+        action::merge(&self.runtime, &self.runtime.site.repo.branch(branch)?, true, step)
     }
 
     /// The names of the local branches.

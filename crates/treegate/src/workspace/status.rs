@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Workspace;
+use crate::action::inbox;
 use crate::error::Result;
 use crate::event::{Event, EventKind, Quiet, Stage};
 use crate::git::Difference;
 use crate::history::RunRecord;
 use crate::ids::RunId;
 use crate::land::Lane;
-use crate::live::{self, Overlap};
+use crate::observe::{self, Overlap};
 use crate::pool::PoolUsage;
 use crate::queue::Queue;
 use crate::report::{GateReport, Outcome, Report};
-use crate::run::inbox;
 use crate::snapshot::NewFiles;
 
 /// The repository's live runs, those that await a decision, and its pool.
@@ -67,7 +67,7 @@ impl Workspace {
         for (record, mut status) in self.live_records()? {
             // One slot that cannot be read must not hide the other runs.
             if let Ok(Some([base, now])) =
-                live::files_so_far(&self.runtime, &record, NewFiles::Named)
+                observe::files_so_far(&self.runtime, &record, NewFiles::Named)
                 && let Ok(differences) = site.repo.diff(Some(&base), &now)
             {
                 status.report.changes = differences.iter().map(Difference::change).collect();
@@ -77,7 +77,7 @@ impl Workspace {
         }
         Ok(Status {
             runs,
-            overlaps: live::overlaps(&changing),
+            overlaps: observe::overlaps(&changing),
             inbox: self.inbox()?,
             pool: self.runtime.pool(&self.runtime.config().unwrap_or_default())?.usage(),
         })
@@ -112,7 +112,7 @@ impl Workspace {
             let (stage, gate) = catch_up(&mut report, &events);
             let place = queues.iter().find_map(|queue| Some((queue, queue.position(run)?)));
             let status = RunStatus {
-                last_line: live::last_line(site, run, gate.as_deref(), &events),
+                last_line: observe::last_line(site, run, gate.as_deref(), &events),
                 queue_position: place.map(|(_, index)| index + 1),
                 gated_with: place.map(|(queue, index)| queue.gated_with(index)).unwrap_or_default(),
                 report,

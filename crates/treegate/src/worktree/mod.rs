@@ -1,6 +1,7 @@
 //! Making a worktree ready to work in, and getting rid of one. Slots and named worktrees share it.
 
 mod caches;
+mod fence;
 mod port;
 mod setup;
 mod trash;
@@ -10,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub(crate) use caches::{NODE_LOCK_FILES, before};
+pub(crate) use fence::Fence;
 pub(crate) use port::{assign_port, port_of};
-pub(crate) use setup::{Confinement, run_setup};
+pub(crate) use setup::run_setup;
 pub(crate) use trash::discard;
 pub(crate) use venv::python_variables;
 

@@ -2,6 +2,7 @@
 //! gate, choose a sandbox, release a hold or give approval.
 
 mod call;
+mod next;
 mod runs;
 
 use std::collections::HashMap;
@@ -189,13 +190,14 @@ impl Server {
             }
             // From here on the worktree is given back, so a cancellation ends the run.
             cancellation.tie(cancel_run);
-            Ok(CallToolResult::structured(json!(step.take().map(StepContext::submit).transpose()?)))
+            let report = step.take().map(StepContext::submit).transpose()?;
+            Ok(CallToolResult::structured(json!(report.as_ref().map(next::with_next))))
         })
         .await
     }
 
     #[tool(
-        description = "End a step without landing it. Its work is saved to a git ref. Stop using the path afterwards."
+        description = "End a step without landing it. Its work is kept. Stop using the path afterwards."
     )]
     async fn abandon_step(
         &self,
@@ -204,9 +206,8 @@ impl Server {
     ) -> CallToolResult {
         self.on_step(run, request, |step, _, _| {
             open(step)?;
-            Ok(CallToolResult::structured(json!(
-                step.take().map(StepContext::release).transpose()?
-            )))
+            let report = step.take().map(StepContext::release).transpose()?;
+            Ok(CallToolResult::structured(json!(report.as_ref().map(next::with_next))))
         })
         .await
     }

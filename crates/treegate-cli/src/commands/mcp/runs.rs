@@ -14,6 +14,7 @@ use treegate::{CancelToken, Output, Wait, Workspace, truncate_output};
 
 use super::Server;
 use super::call::{Cancellation, call};
+use super::next::with_next;
 use crate::detach;
 use crate::failure::Failure;
 
@@ -122,7 +123,7 @@ impl Server {
         Parameters(AnyRun { run }): Parameters<AnyRun>,
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
-        self.ask(request, move |workspace, _| Ok(json!(workspace.show(&run)?))).await
+        self.ask(request, move |workspace, _| Ok(with_next(&workspace.show(&run)?))).await
     }
 
     #[tool(
@@ -184,7 +185,8 @@ impl Server {
         self.ask(request, move |workspace, cancel| {
             let timeout = timeout_seconds.map(|it| Duration::from_secs(it.into()));
             let options = timeout.into_iter().fold(Wait::default().any(any), Wait::timeout);
-            Ok(json!({"runs": workspace.wait(runs, &options.cancel_token(cancel.clone()))?}))
+            let reports = workspace.wait(runs, &options.cancel_token(cancel.clone()))?;
+            Ok(json!({"runs": Vec::from_iter(reports.iter().map(with_next))}))
         })
         .await
     }
@@ -195,7 +197,8 @@ impl Server {
         Parameters(AnyRun { run }): Parameters<AnyRun>,
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
-        self.ask(request, move |workspace, cancel| Ok(json!(workspace.stop(&run, cancel)?))).await
+        self.ask(request, move |workspace, cancel| Ok(with_next(&workspace.stop(&run, cancel)?)))
+            .await
     }
 }
 

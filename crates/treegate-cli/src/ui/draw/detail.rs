@@ -40,7 +40,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
                 rendered(&summary(&detail.entry, &app.overview, app.workspace.root(), MAX_TEXT));
             pane(canvas, area, &mut detail.panes[open as usize], &mut text)
         }
-        Tab::Output | Tab::Gates if detail.entry.is_pipeline() => {
+        Tab::Output | Tab::Gates if detail.entry.report.is_group() => {
             remark(canvas, area, "This stands for several runs. Select one of them.")
         }
         Tab::Output => {
@@ -60,8 +60,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
                 |it: &FileStat| ticks.is_some_and(|all| all.contains_key(&it.change.path));
             let row = |index: usize, width| {
                 let file = &detail.file_list()[index];
-                let mut parts =
-                    app.overview.children(detail.entry.id()).iter().filter(|it| it.is_in_place());
+                let mut parts = app
+                    .overview
+                    .children(detail.entry.id())
+                    .iter()
+                    .filter(|it| it.report.is_in_place());
                 let has_landed = parts.any(|it| it.report.changes.contains(&file.change));
                 file_row(detail, file, has_landed, can_tick.then(|| is_ticked(file)), width)
             };

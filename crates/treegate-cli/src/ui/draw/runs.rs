@@ -93,7 +93,7 @@ fn cells(entry: &Entry, role: Role, overview: &Overview, root: &std::path::Path)
     }
     let mut files = Row::from(report.changes.len().to_string());
     let mut spent = cost([report]);
-    if entry.is_pipeline() {
+    if entry.report.is_group() {
         let (members, tally) = (overview.group_of(entry), report.progress);
         let size = tally.map_or(format!(" ×{}", members.len()), |it| {
             format!(" {}/{}", it.done, it.done + it.failed + it.held + it.left)

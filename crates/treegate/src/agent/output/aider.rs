@@ -3,7 +3,7 @@
 
 use super::calls::{Outcome, Purpose};
 use super::{ANSWER_LIMIT, Failure, Progress, Said, Transcript};
-use crate::history::Usage;
+use crate::request::Usage;
 
 /// Each line of that record begins with one of these words.
 const RECORD: &[&str] = &["SYSTEM", "USER", "ASSISTANT", "TO", "-------"];

@@ -17,8 +17,8 @@ use self::calls::Purpose;
 use self::tail::Tail;
 pub(crate) use self::trouble::Trouble;
 use crate::config::Format;
-use crate::history::{ConversationId, Usage};
 use crate::process::Stream;
+use crate::request::{ConversationId, Usage};
 
 /// A summary has at most so many bytes. Of plain text it is the end.
 const SUMMARY_LIMIT: usize = 16 << 10;

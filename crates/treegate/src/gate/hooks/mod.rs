@@ -9,7 +9,8 @@ use std::time::Instant;
 use bstr::ByteSlice;
 use files::HookFiles;
 
-use super::command::verdict;
+use super::command::{run_command, verdict};
+use super::local::ready_slot;
 use super::{Judge, Subject};
 use crate::config::Gate;
 use crate::error::{Error, Result};
@@ -56,135 +57,136 @@ struct Call<'a> {
     borrowed: &'a [RepoPath],
 }
 
-impl Judge<'_> {
-    /// Returns the `draft` as the hooks have left it, or the report of the one that has refused it.
-    pub fn run_hooks(self, hooks: &Hooks, mut draft: Draft) -> Result<Result<Draft, GateReport>> {
-        let repo = &self.site.repo;
-        let own = HookFiles::of(self.site, hooks, self.preparation.extras)?;
-        let mut settings = self.preparation.settings.clone();
-        settings.readable.extend(own.borrowed.iter().map(RepoPath::to_path_buf));
-        settings.readable.extend(own.outside.iter().cloned());
-        let usual = self.preparation.settings;
-        let mut judge: Judge<'_> = self;
+/// Returns the `draft` as the hooks have left it, or the report of the one that has refused it.
+pub(crate) fn run_hooks(
+    judge: Judge<'_>,
+    hooks: &Hooks,
+    mut draft: Draft,
+) -> Result<Result<Draft, GateReport>> {
+    let repo = &judge.site.repo;
+    let own = HookFiles::of(judge.site, hooks, judge.preparation.extras)?;
+    let mut settings = judge.preparation.settings.clone();
+    settings.readable.extend(own.borrowed.iter().map(RepoPath::to_path_buf));
+    settings.readable.extend(own.outside.iter().cloned());
+    let usual = judge.preparation.settings;
+    let mut judge: Judge<'_> = judge;
 
-        let first = if matches!(draft.kind, CommitKind::Merge(_)) {
-            Hook::PreMergeCommit
-        } else {
-            Hook::PreCommit
-        };
-        for hook in
-            [first, Hook::PrepareCommitMsg, Hook::CommitMsg].into_iter().filter(|it| hooks.has(*it))
-        {
-            let before = draft.clone();
-            for shown in
-                &own.trees_to_try(repo, &repo.tree_of(&before.parent.commit)?, &before.tree)?
-            {
-                let call = Call { hooks, hook, draft: &before, shown, borrowed: &own.borrowed };
-                // `setup` must find none of the checkout's folders in the place of those that it makes.
-                judge.preparation.settings = usual;
-                let (mut lease, _) = judge.ready_slot(&call.subject(&judge)?, Start::default())?;
-                judge.preparation.settings = &settings;
-                match judge.run_hook(&call, &mut lease)? {
-                    Ok(after) => draft = after,
-                    Err(report) => return Ok(Err(report)),
-                }
+    let first = if matches!(draft.kind, CommitKind::Merge(_)) {
+        Hook::PreMergeCommit
+    } else {
+        Hook::PreCommit
+    };
+    for hook in
+        [first, Hook::PrepareCommitMsg, Hook::CommitMsg].into_iter().filter(|it| hooks.has(*it))
+    {
+        let before = draft.clone();
+        for shown in &own.trees_to_try(repo, &repo.tree_of(&before.parent.commit)?, &before.tree)? {
+            let call = Call { hooks, hook, draft: &before, shown, borrowed: &own.borrowed };
+            // `setup` must find none of the checkout's folders in the place of those that it makes.
+            judge.preparation.settings = usual;
+            let (mut lease, _) = ready_slot(&judge, &call.subject(&judge)?, Start::default())?;
+            judge.preparation.settings = &settings;
+            match run_hook(&judge, &call, &mut lease)? {
+                Ok(after) => draft = after,
+                Err(report) => return Ok(Err(report)),
             }
         }
-        Ok(Ok(draft))
+    }
+    Ok(Ok(draft))
+}
+
+fn run_hook(
+    judge: &Judge<'_>,
+    call: &Call<'_>,
+    lease: &mut Lease,
+) -> Result<Result<Draft, GateReport>> {
+    let (repo, events, draft) = (&judge.site.repo, judge.preparation.events, call.draft);
+    let (gate, started) = (call.gate(), Instant::now());
+    write_inputs(judge, call, &lease.tmp().join(".hook"))?;
+    events.emit(EventKind::GateStarted { name: gate.name.clone() });
+    let variables = judge.preparation.variables.to_vec();
+    let (ran, log) =
+        run_command(judge, &gate, &gate.name, variables, &call.subject(judge)?, lease)?;
+    let (status, reason) = verdict(&gate, &ran.exit, &[]);
+    let about_message = (call.hook == Hook::CommitMsg).then_some(MESSAGE_HINT);
+    let hints = [HINT].into_iter().chain(about_message);
+    let report = GateReport {
+        status,
+        output: if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? },
+        hint: reason.as_ref().map(|_| hints.collect::<Vec<_>>().join("\n")),
+        reason,
+        log: Some(log.path().to_string_lossy().into_owned()),
+        duration_ms: started.elapsed().as_millis() as u64,
+        sandbox: Some(judge.sandbox()?.name()),
+        ..plan::skipped(&gate, None)
+    };
+    events.emit(EventKind::GateFinished { gate: report.clone() });
+    if report.failed() {
+        return Ok(Err(report));
     }
 
-    fn run_hook(&self, call: &Call<'_>, lease: &mut Lease) -> Result<Result<Draft, GateReport>> {
-        let (repo, events, draft) = (&self.site.repo, self.preparation.events, call.draft);
-        let (gate, started) = (call.gate(), Instant::now());
-        self.write_inputs(call, &lease.tmp().join(".hook"))?;
-        events.emit(EventKind::GateStarted { name: gate.name.clone() });
-        let variables = self.preparation.variables.to_vec();
-        let (ran, log) =
-            self.run_command(&gate, &gate.name, variables, &call.subject(self)?, lease)?;
-        let (status, reason) = verdict(&gate, &ran.exit, &[]);
-        let about_message = (call.hook == Hook::CommitMsg).then_some(MESSAGE_HINT);
-        let hints = [HINT].into_iter().chain(about_message);
-        let report = GateReport {
-            status,
-            output: if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? },
-            hint: reason.as_ref().map(|_| hints.collect::<Vec<_>>().join("\n")),
-            reason,
-            log: Some(log.path().to_string_lossy().into_owned()),
-            duration_ms: started.elapsed().as_millis() as u64,
-            sandbox: Some(self.sandbox()?.name().into()),
-            ..plan::skipped(&gate, None)
-        };
-        events.emit(EventKind::GateFinished { gate: report.clone() });
-        if report.failed() {
-            return Ok(Err(report));
+    let mut after = draft.clone();
+    let broken = |what| {
+        Error::refused(format!("the {} has left no {what}; `--no-verify` skips it", gate.name))
+    };
+    if matches!(call.hook, Hook::PrepareCommitMsg | Hook::CommitMsg) {
+        let message = lent_file(lease.path(), call.message_file()).unwrap_or_default();
+        after.message = message.trim().to_str_lossy().into_owned();
+        if after.message.is_empty() {
+            return Err(broken("commit message"));
         }
-
-        let mut after = draft.clone();
-        let broken = |what| {
-            Error::refused(format!("the {} has left no {what}; `--no-verify` skips it", gate.name))
-        };
-        if matches!(call.hook, Hook::PrepareCommitMsg | Hook::CommitMsg) {
-            let message = lent_file(lease.path(), call.message_file()).unwrap_or_default();
-            after.message = message.trim().to_str_lossy().into_owned();
-            if after.message.is_empty() {
-                return Err(broken("commit message"));
-            }
-        } else if let Some(result) =
-            lent_file(lease.path(), "HOOK_RESULT").filter(|_| call.hook == Hook::PreCommit)
-        {
-            // As with git, what the hook has staged is part of the commit.
-            let commit = ObjectId::parse(result.trim_ascii())
-                .map(CommitId)
-                .ok_or_else(|| broken("index"))?;
-            if !repo.take_back(lease.path(), &commit, &draft.parent.commit)? {
-                return Err(broken("index that can be read"));
-            }
-            let staged = repo.diff(
-                Some(&self.preparation.visible(repo, &draft.tree)?),
-                &repo.tree_of(&commit)?,
-            )?;
-            let replaced = repo.diff(Some(&draft.tree), call.shown)?;
-            let is_steps = |path: &RepoPath| replaced.iter().all(|it| it.path != *path);
-            let staged = staged.iter().filter(|it| is_steps(&it.path));
-            after.tree = repo.edit(&draft.tree, staged.map(|it| (&it.path, it.new.as_ref())))?;
+    } else if let Some(result) =
+        lent_file(lease.path(), "HOOK_RESULT").filter(|_| call.hook == Hook::PreCommit)
+    {
+        // As with git, what the hook has staged is part of the commit.
+        let commit =
+            ObjectId::parse(result.trim_ascii()).map(CommitId).ok_or_else(|| broken("index"))?;
+        if !repo.take_back(lease.path(), &commit, &draft.parent.commit)? {
+            return Err(broken("index that can be read"));
         }
-        Ok(Ok(after))
+        let staged = repo
+            .diff(Some(&judge.preparation.visible(repo, &draft.tree)?), &repo.tree_of(&commit)?)?;
+        let replaced = repo.diff(Some(&draft.tree), call.shown)?;
+        let is_steps = |path: &RepoPath| replaced.iter().all(|it| it.path != *path);
+        let staged = staged.iter().filter(|it| is_steps(&it.path));
+        after.tree = repo.edit(&draft.tree, staged.map(|it| (&it.path, it.new.as_ref())))?;
     }
+    Ok(Ok(after))
+}
 
-    /// The files that `run.sh` reads.
-    fn write_inputs(&self, call: &Call<'_>, folder: &Path) -> Result<()> {
-        let (repo, draft) = (&self.site.repo, call.draft);
-        let (hooks_path, in_git_dir): (&[u8], &[u8]) = match &call.hooks.folder {
-            HooksFolder::InGitDir(path) => (b".git/hooks", path.as_bytes()),
-            HooksFolder::InCheckout(path) if path.is_root() => (b".", b""),
-            HooksFolder::InCheckout(path) => (path.as_bytes(), b""),
-            HooksFolder::Elsewhere(path) => (path.as_os_str().as_bytes(), b""),
-        };
-        let merged = if let CommitKind::Merge(other) = &draft.kind {
-            format!("{other}\n")
-        } else {
-            String::new()
-        };
-        let borrowed: Vec<_> =
-            call.borrowed.iter().flat_map(|it| [it.as_bytes(), b"\n"].concat()).collect();
-        let message = format!("{}\n", draft.message.trim_end());
-        // A hook that is in the folder must be found. One in the settings needs a git that knows of those.
-        let options = if call.hooks.has_file(call.hook) { "" } else { "--ignore-missing" };
-        fs::own_dir(folder)?;
-        for (name, content) in [
-            ("borrowed", &borrowed[..]),
-            ("branch", draft.parent.branch.as_ref().map_or("", |it| it.as_str()).as_bytes()),
-            ("checkout", repo.work_tree.as_os_str().as_bytes()),
-            ("folder", hooks_path),
-            ("in-git-dir", in_git_dir),
-            ("merged", merged.as_bytes()),
-            ("message", message.as_bytes()),
-            ("options", options.as_bytes()),
-        ] {
-            fs::replace(&folder.join(name), content)?;
-        }
-        Ok(())
+/// The files that `run.sh` reads.
+fn write_inputs(judge: &Judge<'_>, call: &Call<'_>, folder: &Path) -> Result<()> {
+    let (repo, draft) = (&judge.site.repo, call.draft);
+    let (hooks_path, in_git_dir): (&[u8], &[u8]) = match &call.hooks.folder {
+        HooksFolder::InGitDir(path) => (b".git/hooks", path.as_bytes()),
+        HooksFolder::InCheckout(path) if path.is_root() => (b".", b""),
+        HooksFolder::InCheckout(path) => (path.as_bytes(), b""),
+        HooksFolder::Elsewhere(path) => (path.as_os_str().as_bytes(), b""),
+    };
+    let merged = if let CommitKind::Merge(other) = &draft.kind {
+        format!("{other}\n")
+    } else {
+        String::new()
+    };
+    let borrowed: Vec<_> =
+        call.borrowed.iter().flat_map(|it| [it.as_bytes(), b"\n"].concat()).collect();
+    let message = format!("{}\n", draft.message.trim_end());
+    // A hook that is in the folder must be found. One in the settings needs a git that knows of those.
+    let options = if call.hooks.has_file(call.hook) { "" } else { "--ignore-missing" };
+    fs::own_dir(folder)?;
+    for (name, content) in [
+        ("borrowed", &borrowed[..]),
+        ("branch", draft.parent.branch.as_ref().map_or("", |it| it.as_str()).as_bytes()),
+        ("checkout", repo.work_tree.as_os_str().as_bytes()),
+        ("folder", hooks_path),
+        ("in-git-dir", in_git_dir),
+        ("merged", merged.as_bytes()),
+        ("message", message.as_bytes()),
+        ("options", options.as_bytes()),
+    ] {
+        fs::replace(&folder.join(name), content)?;
     }
+    Ok(())
 }
 
 impl Call<'_> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::Remote;
 use super::lessons::Lessons;
 use super::script::{Command, Script};
-use crate::config::{Gate, View};
+use crate::config::{Gate, GitView};
 use crate::error::Result;
 use crate::fs;
 use crate::gate::Subject;
@@ -136,7 +136,10 @@ impl Remote<'_> {
                 restored: Vec::new(),
                 blockers: (0..number).filter(blocks).collect(),
                 git: has_git.then(|| {
-                    (tree.clone(), if gate.view == View::Staged { base } else { candidate }.clone())
+                    (
+                        tree.clone(),
+                        if gate.view == GitView::Staged { base } else { candidate }.clone(),
+                    )
                 }),
             }
         };
@@ -223,7 +226,7 @@ impl Remote<'_> {
 fn uses_git(gate: &Gate) -> bool {
     let line = gate.run.text();
     let mut words = line.split(|it: char| !it.is_alphanumeric() && !"_.-".contains(it));
-    gate.view == View::Staged
+    gate.view == GitView::Staged
         || gate.asks_for("TREEGATE_BASE")
         || words.any(|word| word == "git")
         || gate.send.lines().any(|it| it.trim_matches('/') == ".git")

@@ -1,0 +1,155 @@
+//! The request for a run that takes up where another left off.
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::git::{RefName, Repo};
+use crate::history::{ChangeKind, RunRecord, Work};
+use crate::plan::{self, Selection};
+use crate::report::{Land, Outcome, Report, RunKind};
+use crate::request::{Kind, Options, Parent, Sequel, Step};
+use crate::run::{NewRun, RECORD_LOST};
+use crate::runtime::Runtime;
+
+/// What `step` leaves unsaid comes from the request in `record`.
+pub(super) fn following(
+    runtime: &Runtime,
+    record: &RunRecord,
+    step: &Step,
+    (kind, sequel): (Kind, Sequel),
+) -> Result<NewRun> {
+    let RunRecord { report, request: earlier, .. } = record;
+    if report.is_private() && step.options.branch.is_none() {
+        return Err(Error::refused(format!(
+            "run {} is a step of an atomic pipeline, which lands whole or not at all; go on with \
+             `treegate pipeline FILE --resume {0}`, or put the step's work on a branch with `--branch NAME`",
+            report.run
+        )));
+    }
+    let config = runtime.config()?;
+    let mut task = earlier.task();
+    // What was said of a change that has landed is not true of the next.
+    if let Some(task) = task.as_mut().filter(|_| report.has_succeeded()) {
+        task.options.message = None;
+    }
+    let mut options =
+        step.options.clone().after(&earlier.options, task.as_ref().map(|it| &it.options), sequel);
+    if options.land.is_none() && options.branch.is_none() {
+        options.land = Some(land_after(record, &config));
+        options.branch = report.branch.clone().filter(|_| options.land == Some(Land::Branch));
+    }
+    options.selections = selections(&options, &config)?;
+
+    let mut new = NewRun::new(kind, step);
+    new.warnings = warnings(runtime, record, &options)?;
+    new.request.options = options;
+    let has_own_task = new.request.task().is_some();
+    new.request.parent = Some(Parent {
+        run: report.run.clone(),
+        task: task.filter(|_| !has_own_task).map(Box::new),
+        undoes: earlier.undoes().cloned(),
+    });
+    Ok(new)
+}
+
+/// The reasons of the holds that the user has seen, now that they have looked at `record`.
+pub(super) fn reviewed(record: &RunRecord) -> Vec<String> {
+    [&record.request.options.reviewed[..], &record.report.held_for].concat()
+}
+
+fn land_after(record: &RunRecord, config: &Config) -> Land {
+    let is_merge =
+        record.work.as_ref().is_some_and(|it| matches!(it.kind, ChangeKind::Merge { .. }));
+    match record.report.land {
+        // It had no target of its own.
+        Land::None if config.land == Land::Commit || is_merge => Land::Commit,
+        Land::None => Land::Files,
+        land => land,
+    }
+}
+
+fn warnings(runtime: &Runtime, record: &RunRecord, options: &Options) -> Result<Vec<String>> {
+    let Report { run, error, kept, .. } = &record.report;
+    let mut warnings = Vec::new();
+    if error.as_ref().is_some_and(|it| it.kind == RECORD_LOST) {
+        warnings.push("the record of that run was lost, so any gates that it was given with `--gate` do not run".to_owned());
+    }
+    let here = runtime.site.repo.head()?.moving_ref();
+    let is_for_checkout = matches!(options.land, Some(Land::Files | Land::Commit));
+    if let Some(began) = record.began_on.as_ref().filter(|it| is_for_checkout && **it != here) {
+        warnings.push(format!(
+            "run {run} began on {}; its work now goes to {}, where the checkout is",
+            began.as_place(),
+            here.as_place()
+        ));
+    }
+    if let Some(kept) = kept {
+        warnings.push(format!(
+            "the last attempt of run {run} could not be saved, so its files are not here; they are in {kept}"
+        ));
+    }
+    Ok(warnings)
+}
+
+/// The whole of an atomic pipeline keeps the plans of its steps, cut down to the gates that are
+/// wanted now. The wanted gates that no step had make one more plan.
+fn selections(options: &Options, config: &Config) -> Result<Vec<Selection>> {
+    let mut selections = options.selections.clone();
+    if selections.is_empty() {
+        return Ok(selections);
+    }
+    let all: Vec<_> = config.gates().into_iter().map(|gate| gate.name).collect();
+    let wanted = if options.only.is_empty() { &all } else { &options.only };
+    for Selection { only, .. } in &mut selections {
+        let had = if only.is_empty() { &all } else { &*only };
+        *only = had.iter().filter(|name| wanted.contains(name)).cloned().collect();
+    }
+    selections.retain(|selection| !selection.only.is_empty());
+    let (_, left_out) = plan::select(config.gates(), &[], &selections, None)?;
+    let is_new =
+        |name: &&String| !all.contains(name) || left_out.iter().any(|it| it.name == **name);
+    let rest: Vec<_> = wanted.iter().filter(is_new).cloned().collect();
+    selections.extend((!rest.is_empty()).then_some(Selection::new(rest, None)));
+    Ok(selections)
+}
+
+/// A `check` has no change, so nothing can be done with it.
+pub(super) fn refuse_check(report: &Report) -> Result<()> {
+    match report.kind {
+        RunKind::Check => Err(Error::refused(format!(
+            "run {} was a `treegate check`, which changes nothing; name another run, which `treegate log` lists",
+            report.run
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The work of a run, or the reason why there is none to be had.
+pub(crate) fn saved_work(repo: &Repo, record: &RunRecord) -> Result<Work> {
+    let run = &record.report.run;
+    let Some(work) = record.work.clone() else {
+        require_ended(record).and_then(|()| refuse_check(&record.report))?;
+        return Err(Error::refused(match &record.report.kept {
+            Some(kept) => format!(
+                "the work of run {run} could not be saved in git, and its files are kept in {kept}; copy what you need from there"
+            ),
+            None => format!("run {run} has no saved work; `treegate show {run}` tells why"),
+        }));
+    };
+    match repo.has_object(&work.capture.0)? {
+        true => Ok(work),
+        false => Err(Error::refused(format!(
+            "the work of run {run} is gone, because {} was pruned or deleted",
+            RefName::run(run)
+        ))),
+    }
+}
+
+pub(crate) fn require_ended(record: &RunRecord) -> Result<()> {
+    let run = &record.report.run;
+    match record.report.outcome {
+        Outcome::Running => Err(Error::refused(format!(
+            "run {run} is still running; `treegate wait {run}` waits for it, and `treegate stop {run}` ends it"
+        ))),
+        _ => Ok(()),
+    }
+}

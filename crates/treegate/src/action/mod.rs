@@ -1,0 +1,28 @@
+//! What can be done with a run once it is there: finding it, continuing, applying, undoing and committing it.
+//!
+//! All but `commit` make a request from the run's own, and enter the path with that. `next` says which
+//! actions are of use for a run.
+
+mod apply;
+mod commit;
+mod continuation;
+mod find;
+mod follow;
+mod merge;
+mod next;
+mod part;
+mod purpose;
+mod undo;
+
+pub(crate) use apply::apply;
+pub(crate) use commit::commit;
+pub(crate) use continuation::{
+    continuing_by_caller, continuing_by_hand, continuing_with, continuing_with_prompt,
+};
+pub(crate) use find::{find_run, inbox, latest_runs};
+pub(crate) use follow::{require_ended, saved_work};
+pub(crate) use merge::merge;
+pub use next::{Action, NextAction, Obstacle};
+pub use purpose::Purpose;
+pub(crate) use purpose::find_run_for;
+pub(crate) use undo::{undo, undo_together};

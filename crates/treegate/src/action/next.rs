@@ -1,0 +1,220 @@
+//! What can be done next with a run. The program's hints, its screen and its MCP server all ask here.
+
+use serde::Serialize;
+
+use crate::ids::RunId;
+use crate::report::{FailureCause, Land, Outcome, Report, RunKind, words};
+
+words!(
+    /// Something that can be done with a run.
+    Action {
+        /// Read its report.
+        Show = "show",
+        /// Look at its change.
+        Diff = "diff",
+        /// Read what its worker has printed.
+        Output = "output",
+        /// Read that as it comes.
+        Follow = "follow",
+        /// Wait for its end.
+        Wait = "wait",
+        /// End it, and keep its work.
+        Stop = "stop",
+        /// Gate and land its work.
+        Apply = "apply",
+        /// The same, with protected paths allowed.
+        ApplyProtected = "apply_protected",
+        /// The same, with remote gates on this machine.
+        ApplyLocally = "apply_locally",
+        /// Run the gates on the checkout again, all on this machine.
+        CheckLocally = "check_locally",
+        /// Have a command or an agent go on with its work.
+        Continue = "continue",
+        /// Answer its agent.
+        Reply = "reply",
+        /// Go on with its work by hand.
+        Shell = "shell",
+        /// Take back what it has landed.
+        Undo = "undo",
+        /// Make a commit of the files that it has landed.
+        Commit = "commit",
+        /// Take it out of the inbox.
+        Drop = "drop",
+        /// Run the rest of its pipeline.
+        Resume = "resume",
+    }
+);
+
+/// Why an action is of no use for a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// It has not ended.
+    Running,
+    /// It has ended.
+    Ended,
+    /// It stands for several runs.
+    Group,
+    /// It lands only with the whole of its atomic pipeline.
+    Atomic,
+    /// It has no change.
+    NoChange,
+    /// Its change is in its target already.
+    InPlace,
+    /// Its change has not landed, or has been undone.
+    NotInPlace,
+    /// It has landed as a commit, or has been given one.
+    Committed,
+}
+
+/// An action that is worth suggesting.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NextAction {
+    /// What to do.
+    pub action: Action,
+    /// The run to do it with. For a group, that may be one of its runs.
+    pub run: RunId,
+    /// What it is good for here, in a few words.
+    pub label: &'static str,
+}
+
+impl Report {
+    /// Why `action` is of no use for this run, as far as its report tells.
+    pub fn obstacle(&self, action: Action) -> Option<Obstacle> {
+        use Action::{
+            Apply, ApplyLocally, ApplyProtected, Commit, Continue, Drop, Reply, Shell, Undo,
+        };
+        let unless = |holds: bool, obstacle| (!holds).then_some(obstacle);
+        let is_running = self.outcome == Outcome::Running;
+        let takes_up_work =
+            matches!(action, Apply | ApplyLocally | ApplyProtected | Continue | Reply | Shell);
+        match action {
+            Action::Show | Action::Diff | Action::Output | Action::CheckLocally => None,
+            Action::Follow | Action::Wait | Action::Stop => unless(is_running, Obstacle::Ended),
+            _ if is_running => Some(Obstacle::Running),
+            _ if takes_up_work && self.is_group() => Some(Obstacle::Group),
+            _ if takes_up_work && self.is_private() => Some(Obstacle::Atomic),
+            Apply | ApplyLocally | ApplyProtected if self.is_in_place() => Some(Obstacle::InPlace),
+            Apply | ApplyLocally | ApplyProtected => unless(self.has_change(), Obstacle::NoChange),
+            Undo if self.steps.iter().any(Self::is_in_place) => None,
+            Undo | Commit if !self.is_in_place() => Some(Obstacle::NotInPlace),
+            Commit => {
+                unless(self.land == Land::Files && self.commit.is_none(), Obstacle::Committed)
+            }
+            Drop if self.outcome == Outcome::Unchanged => Some(Obstacle::NoChange),
+            Drop => unless(self.outcome != Outcome::Landed, Obstacle::InPlace),
+            Continue | Reply | Shell | Undo | Action::Resume => None,
+        }
+    }
+
+    /// What is worth doing next, the likeliest first. None of it overwrites anybody's edits.
+    pub fn next_actions(&self) -> Vec<NextAction> {
+        if self.is_group() {
+            return self.next_for_group();
+        }
+        let mut actions = self.suggestions();
+        let has_task = !self.command.is_empty() || self.prompt.is_some();
+        actions.retain(|(action, _)| match action {
+            Action::Continue | Action::Output if !has_task => false,
+            Action::Output => self.attempts > 0,
+            Action::Shell => self.git_ref.is_some() && self.obstacle(*action).is_none(),
+            _ => self.obstacle(*action).is_none(),
+        });
+        let is_over = self.has_succeeded() || self.kept.is_some();
+        if actions.is_empty() && !is_over && self.outcome != Outcome::Held {
+            actions.push((Action::Show, "see what happened"));
+        }
+        let is_kept = !is_over && self.outcome != Outcome::Running
+            || self.is_private() && self.has_succeeded();
+        if is_kept && self.has_change() {
+            actions.insert(0, (Action::Diff, "see it"));
+        }
+        actions.into_iter().map(|(action, label)| self.next(action, label)).collect()
+    }
+
+    /// Whether its change is in its target now.
+    pub fn is_in_place(&self) -> bool {
+        self.outcome == Outcome::Landed && self.undone_by.is_none() && !self.is_private()
+    }
+
+    /// Whether it has saved work that changes something.
+    pub fn has_change(&self) -> bool {
+        self.git_ref.is_some() && !self.changes.is_empty()
+    }
+
+    fn suggestions(&self) -> Vec<(Action, &'static str)> {
+        use Action::{Apply, Continue, Shell};
+        let cause = self.error.as_ref().and_then(|it| it.cause);
+        let is_checkouts = self.kind == RunKind::Check;
+        match self.outcome {
+            Outcome::Running => vec![(Action::Follow, "watch it"), (Action::Wait, "wait for it")],
+            _ if self.kept.is_some() => Vec::new(),
+            Outcome::Landed if self.has_change() => vec![(Action::Undo, "take it back")],
+            Outcome::Unchanged if self.agent.is_some() => vec![(Action::Reply, "reply")],
+            Outcome::Landed | Outcome::Unchanged => Vec::new(),
+            Outcome::Held => vec![(Apply, "land it")],
+            Outcome::Rejected => {
+                let mut actions = vec![(Shell, "mend it by hand"), (Continue, "run it again")];
+                if cause == Some(FailureCause::Rules) && !self.allow_protected {
+                    actions.push((Action::ApplyProtected, "allow it"));
+                }
+                actions
+            }
+            // The user's own files are in the way, which no worker can mend.
+            Outcome::Conflict if self.conflicts.is_empty() => vec![(Apply, "then try again")],
+            Outcome::Conflict => vec![(Shell, "resolve by hand"), (Continue, "have it resolved")],
+            Outcome::GateFailed if is_checkouts => vec![(Action::Show, "find the logs")],
+            Outcome::GateFailed if cause == Some(FailureCause::Tip) => {
+                vec![(Apply, "then gate it again"), (Continue, "or go on with it")]
+            }
+            Outcome::GateFailed => {
+                vec![
+                    (Apply, "gate it again"),
+                    (Shell, "mend it by hand"),
+                    (Continue, "have it mended"),
+                ]
+            }
+            Outcome::WorkerFailed | Outcome::Interrupted => {
+                vec![
+                    (Action::Output, "read its output"),
+                    (Apply, "gate and land it"),
+                    (Continue, "go on with it"),
+                ]
+            }
+            Outcome::Error => match cause {
+                Some(FailureCause::Cluster) if self.has_change() => {
+                    vec![(Apply, "try again"), (Action::ApplyLocally, "or gate it here")]
+                }
+                Some(FailureCause::Cluster) => vec![(Action::CheckLocally, "run the gates here")],
+                _ if !self.has_change() => vec![(Continue, "try again")],
+                _ if self.agent.is_some() => {
+                    vec![(Continue, "go on with it"), (Apply, "gate and land it")]
+                }
+                _ => vec![(Apply, "gate and land it")],
+            },
+        }
+    }
+
+    fn next_for_group(&self) -> Vec<NextAction> {
+        let held = self.steps.iter().find(|it| it.outcome == Outcome::Held);
+        match (self.outcome, held) {
+            (Outcome::Held, Some(held)) => return vec![held.next(Action::Apply, "land one")],
+            (Outcome::Landed, _) if self.undone_by.is_some() => return Vec::new(),
+            (Outcome::Landed, _) => return vec![self.next(Action::Undo, "take it back")],
+            _ => {}
+        }
+        let failed = self.steps.iter().find(|it| it.error.is_some());
+        let mut actions = Vec::from_iter(failed.map(|it| it.next(Action::Show, "see why")));
+        if self.progress.is_some_and(|it| it.failed + it.left > 0)
+            && self.obstacle(Action::Resume).is_none()
+        {
+            actions.push(self.next(Action::Resume, "run the rest"));
+        }
+        actions
+    }
+
+    fn next(&self, action: Action, label: &'static str) -> NextAction {
+        NextAction { action, run: self.run.clone(), label }
+    }
+}

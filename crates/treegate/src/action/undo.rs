@@ -1,0 +1,156 @@
+//! `undo`: the reverse of a landing enters the path as a change of its own.
+
+use std::sync::Arc;
+
+use super::follow::refuse_check;
+use crate::error::{Error, Result};
+use crate::git::{Author, RefName};
+use crate::history::{ChangeKind, Landing, RunRecord, Target, Work};
+use crate::ids::{CommitId, RunId, TreeId};
+use crate::report::Report;
+use crate::request::{Kind, Step, Undone};
+use crate::run::{Destination, NewRun, land_work};
+use crate::runtime::Runtime;
+use crate::site::Site;
+
+/// Whether the gates run is up to `step`.
+pub(crate) fn undo(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> Result<Report> {
+    let (site, run) = (&runtime.site, &record.report.run);
+    refuse_check(&record.report)?;
+    let landing = site.history.landing(run)?.ok_or_else(|| {
+        Error::refused(format!(
+            "run {run} did not land; if it was applied later, undo that run, which `treegate log` lists"
+        ))
+    })?;
+    let new = request(runtime, record, std::slice::from_ref(&landing), step)?;
+    let work = reverse(site, landing.after, &site.repo.tree_of(&landing.before)?)?;
+    land_work(runtime, new, work, Some(message(&record.report)))
+}
+
+/// Takes back the `landings` of a pipeline, whose `summary` this is, in one landing.
+pub(crate) fn undo_together(
+    runtime: &Arc<Runtime>,
+    summary: &RunRecord,
+    landings: &[Landing],
+    step: &Step,
+) -> Result<Report> {
+    let (site, repo) = (&runtime.site, &runtime.site.repo);
+    let new = request(runtime, summary, landings, step)?;
+    let Destination { lane, target, .. } =
+        Destination::of(runtime, &new.request, &runtime.config()?, &repo.head()?)?;
+    let tip = lane.lock_unless(&step.cancel, &**runtime)?.tip(&target)?;
+    let mut tree = tip.tree.clone();
+    for Landing { run, before, after, .. } in landings.iter().rev() {
+        tree = repo.merge_trees(&repo.tree_of(after)?, &tree, &repo.tree_of(before)?).map_err(
+            |it| {
+                it.because(format!(
+                    "nothing was undone, because the lines of run {run} have changed since"
+                ))
+            },
+        )?;
+    }
+    land_work(
+        runtime,
+        new,
+        reverse(site, tip.commit(repo)?, &tree)?,
+        Some(message(&summary.report)),
+    )
+}
+
+fn reverse(site: &Site, from: CommitId, to: &TreeId) -> Result<Work> {
+    let capture =
+        site.repo.commit(to, std::slice::from_ref(&from), "treegate: undo", Author::Treegate)?;
+    Ok(Work::new(from, capture, ChangeKind::Undo))
+}
+
+/// `landings` are in order, and there is at least one.
+fn request(
+    runtime: &Runtime,
+    record: &RunRecord,
+    landings: &[Landing],
+    step: &Step,
+) -> Result<NewRun> {
+    let (site, run, first) = (&runtime.site, &record.report.run, &landings[0]);
+    let mut branch = None;
+    for landing in landings {
+        branch = branch_to_undo_on(site, record, landing)?;
+        if !landing.is_on(&first.target, &first.worktree)
+            || landing.target.mode() != first.target.mode()
+        {
+            return Err(Error::refused(format!(
+                "runs {} and {} landed in different ways, so undo them one by one",
+                first.run, landing.run
+            )));
+        }
+    }
+    let undone =
+        Undone { id: run.clone(), runs: landings.iter().map(|it| it.run.clone()).collect() };
+    let mut new = NewRun::new(Kind::Undo(undone), step);
+    let options = &mut new.request.options;
+    options.land = Some(first.target.mode());
+    options.branch = branch;
+    options.allow_protected |= record.report.allow_protected;
+    if options.no_gates {
+        new.warnings.extend(later_runs(site, run, landings)?);
+    } else if options.gates.is_empty() && runtime.config()?.gates().is_empty() {
+        // A run's own gates often check for its very change, so they count only if there are no others.
+        options.gates.clone_from(&record.request.options.gates);
+    }
+    Ok(new)
+}
+
+fn message(undone: &Report) -> String {
+    format!("Undo {}\n\nThis reverts treegate run {}.", undone.step, undone.run)
+}
+
+/// A warning, if runs that may depend on the `own` landings of `run` have landed since and are still there.
+fn later_runs(site: &Site, run: &RunId, own: &[Landing]) -> Result<Option<String>> {
+    const SHOWN: usize = 5;
+    let landing = &own[0];
+    let (mut later, undone) = (site.history.landings_from(&landing.run)?, site.history.undone()?);
+    later.retain(|it| it.is_on(&landing.target, &landing.worktree));
+    // A run and its undo cancel out.
+    let undos: Vec<_> = later.iter().filter_map(|it| undone.get(&it.run)).collect();
+    let later = later.iter().map(|it| &it.run).filter(|run| own.iter().all(|it| it.run != **run));
+    let later: Vec<_> = later
+        .filter(|run| !undone.contains_key(run) && !undos.contains(run))
+        .map(|it| it.as_str())
+        .collect();
+    let more = if later.len() > SHOWN {
+        format!(" and {} more", later.len() - SHOWN)
+    } else {
+        String::new()
+    };
+    Ok((!later.is_empty()).then(|| {
+        format!(
+            "later runs have landed since, and may depend on run {run}: {}{more}. \
+             No gate checks this undo, as `undo --gated` would; to check now: treegate check",
+            later[..later.len().min(SHOWN)].join(", ")
+        )
+    }))
+}
+
+/// `None` stands for the checkout. It fails if the landing cannot be undone from here.
+pub(super) fn branch_to_undo_on(
+    site: &Site,
+    record: &RunRecord,
+    landing: &Landing,
+) -> Result<Option<String>> {
+    let refuse = |reason: String| Err(Error::refused(format!("run {} {reason}", landing.run)));
+    match &landing.target {
+        Target::Ref { name, .. } => match name.branch_name() {
+            Some(branch) => Ok(Some(branch.to_owned())),
+            None => {
+                refuse("is part of an atomic pipeline; undo the whole by the pipeline's id".into())
+            }
+        },
+        _ if landing.worktree != site.worktree_name() => {
+            refuse(format!("landed in {}; undo it there", record.report.checkout))
+        }
+        Target::Commit if landing.branch != site.repo.head()?.branch => {
+            let place = landing.branch.clone().unwrap_or_else(RefName::detached_head).as_place();
+            refuse(format!("landed on {place}; switch to that to undo it"))
+        }
+        _ => Ok(None),
+    }
+}

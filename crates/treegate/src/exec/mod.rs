@@ -1,0 +1,17 @@
+//! A command with all that surrounds it, as one value. Gates, fixers, hooks, `setup` and workers are
+//! each started as an [`Invocation`], and a sandbox gets nothing else.
+
+mod environment;
+mod invocation;
+mod mounts;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux mounts one"))]
+mod overlay;
+mod packages;
+mod view;
+
+pub(crate) use environment::{Environment, PROXIES};
+pub(crate) use invocation::{Invocation, Isolation, Network};
+pub(crate) use mounts::{Access, Mounts, Source};
+pub(crate) use overlay::{Overlay, mount_for};
+pub(crate) use packages::{PackageFolders, Packages};
+pub(crate) use view::View;

@@ -1,0 +1,82 @@
+//! A group for as long as its process is at work on it.
+
+use std::sync::Arc;
+
+use crate::cancel::CancelToken;
+use crate::error::{Error, Result};
+use crate::event::{Emit, EventKind};
+use crate::history::RunRecord;
+use crate::ids::RunId;
+use crate::live::Presence;
+use crate::report::{Outcome, Tally};
+use crate::request::{Member, Part, Request};
+use crate::run::Destination;
+use crate::runtime::Runtime;
+
+pub(super) struct Group {
+    pub runtime: Arc<Runtime>,
+    /// What its runs have in common.
+    member: Member,
+    pub record: RunRecord,
+    presence: Presence,
+}
+
+impl Group {
+    /// Takes the group's lock, and records nothing yet. A stop cancels `cancel`.
+    pub fn claim(
+        runtime: Runtime,
+        id: &RunId,
+        request: Request,
+        cancel: &CancelToken,
+    ) -> Result<Self> {
+        let site = &runtime.site;
+        if site.is_alive(id) {
+            return Err(Error::refused(format!(
+                "pipeline {id} is still running; `treegate status` shows it"
+            )));
+        }
+        let head = site.repo.head()?;
+        let land = Destination::of(&runtime, &request, &runtime.config()?, &head)?.land;
+        let mut record = RunRecord::new(id.clone(), request, &head.commit, &site.repo);
+        record.report.pipeline = Some(id.clone());
+        record.report.land = land;
+        let member =
+            Member { id: id.clone(), part: Part::Whole, head: Some(head), private_start: None };
+        let presence = Presence::begin(site, id, cancel)?;
+        Ok(Self { runtime: Arc::new(runtime), member, record, presence })
+    }
+
+    pub fn member(&self, part: Part) -> Member {
+        Member { part, ..self.member.clone() }
+    }
+
+    /// Records the group, calls `work`, and records the outcome that `outcome_of` finds in its result.
+    pub fn run<T>(
+        mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+        outcome_of: fn(&T) -> Outcome,
+    ) -> Result<T> {
+        self.save()?;
+        let result = work(&mut self);
+        let report = &mut self.record.report;
+        report.duration_ms = report.started.elapsed().unwrap_or_default().as_millis() as u64;
+        report.outcome = result.as_ref().map_or_else(Error::outcome, outcome_of);
+        report.error = result.as_ref().err().map(Error::failure);
+        // What has happened stands even if it cannot be recorded.
+        let _ = self.presence.end(|| self.save());
+        result
+    }
+
+    /// Tells the observer and other processes how far it has come, if that is news.
+    pub fn note_progress(&mut self, tally: Tally) {
+        if self.record.report.progress.replace(tally) != Some(tally) {
+            // It goes on even if this cannot be recorded.
+            let _ = self.save();
+            self.runtime.emit(EventKind::Tally { tally });
+        }
+    }
+
+    fn save(&self) -> Result<()> {
+        self.runtime.site.history.save_group(&self.record)
+    }
+}

@@ -1,0 +1,90 @@
+//! What live runs have changed so far, and where they are about to get in each other's way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::error::{Context, Result};
+use crate::fs::Dir;
+use crate::git::{Difference, Mode, Repo};
+use crate::history::RunRecord;
+use crate::ids::{RunId, TreeId};
+use crate::path::RepoPath;
+use crate::report::{Land, Outcome};
+use crate::runtime::Runtime;
+use crate::snapshot::NewFiles;
+
+/// A file that more than one hand is changing.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Overlap {
+    /// The path, from the root of the checkout.
+    pub path: String,
+    /// The live runs that have changed it.
+    pub runs: Vec<RunId>,
+    /// Whether it has changed in the checkout too since one of them began, by hand or by a landing.
+    pub in_checkout: bool,
+}
+
+/// The two sides of a run's change as it is now. It is `None` while the run has no work.
+pub(crate) fn files_so_far(
+    runtime: &Runtime,
+    record: &RunRecord,
+    new_files: NewFiles,
+) -> Result<Option<[TreeId; 2]>> {
+    let (site, run) = (&runtime.site, &record.report.run);
+    let mut work = record.work.clone();
+    if record.report.outcome == Outcome::Running {
+        let pool = runtime.pool(&runtime.config().unwrap_or_default())?;
+        if let Some(trees) = pool.peek(run, new_files)? {
+            return Ok(Some(trees));
+        }
+        // Its work may have been saved since its record was read.
+        work = site.history.record(run)?.and_then(|it| it.work);
+    }
+    work.map(|it| Ok([site.repo.tree_of(&it.base)?, site.repo.tree_of(&it.capture)?])).transpose()
+}
+
+/// Each run comes with its base and what it has changed. Only runs with the same target can collide.
+pub(crate) fn overlaps(runs: &[(RunRecord, TreeId, Vec<Difference>)]) -> Vec<Overlap> {
+    let mut by_path = BTreeMap::new();
+    for (RunRecord { report, .. }, base, differences) in runs {
+        let on_branch = report.land == Land::Branch;
+        let target = match (&report.branch, &report.pipeline) {
+            (Some(branch), _) if on_branch => branch,
+            (None, Some(pipeline)) if on_branch => pipeline.as_str(),
+            _ => &report.checkout,
+        };
+        let repo = Repo::at(report.checkout.as_ref()).filter(|_| !on_branch);
+        // A warning is not worth a failure.
+        let edited =
+            repo.and_then(|it| edited_since(&it, base, differences).ok()).unwrap_or_default();
+        for Difference { path, .. } in differences {
+            let blank = || Overlap { path: path.to_string(), runs: Vec::new(), in_checkout: false };
+            let overlap = by_path.entry((path, target)).or_insert_with(blank);
+            overlap.runs.push(report.run.clone());
+            overlap.in_checkout |= edited.contains(path);
+        }
+    }
+    by_path.into_values().filter(|it| it.runs.len() > 1 || it.in_checkout).collect()
+}
+
+/// The paths among `differences` at which the checkout has neither of their sides. No lock is taken,
+/// and no other file is read.
+fn edited_since(
+    checkout: &Repo,
+    base: &TreeId,
+    differences: &[Difference],
+) -> Result<BTreeSet<RepoPath>> {
+    let (top, mut present) = (Dir::open(&checkout.work_tree)?, BTreeSet::new());
+    let files = || differences.iter().filter(|it| !it.involves(Mode::Submodule));
+    for Difference { path, .. } in files() {
+        present.extend(top.stat_path(path)?.filter(|it| it.is_blob()).map(|_| path.clone()));
+    }
+    let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
+    let now =
+        checkout.store_files(&checkout.work_tree, base, &present, &scratch.path().join("index"))?;
+    let is_edited =
+        |it: &&Difference| [&it.old, &it.new].iter().all(|side| side.as_ref() != now.get(&it.path));
+    Ok(files().filter(is_edited).map(|it| it.path.clone()).collect())
+}

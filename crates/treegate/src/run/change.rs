@@ -1,0 +1,73 @@
+//! `Work → Captured`: saved work becomes a change, with the rules and the gates that it has to pass.
+
+use super::frozen::Frozen;
+use crate::candidate::{Captured, Hold, Rules, Stop};
+use crate::error::{Error, Result};
+use crate::git::Author;
+use crate::history::{ChangeKind, Dropped, Work};
+
+/// Records work that is in the run's ref. The inner result is the change, if it can go on.
+pub(super) fn record(
+    run: &Frozen,
+    work: Work,
+    message: Option<String>,
+) -> Result<Result<Captured, Stop>> {
+    let message = run.request.options.message.clone().or(message);
+    run.recorder.work_saved(&work, message.clone())?;
+    of(run, work, message)
+}
+
+/// As [`record`], without recording anything.
+pub(super) fn of(
+    run: &Frozen,
+    work: Work,
+    message: Option<String>,
+) -> Result<Result<Captured, Stop>> {
+    let Work { base, capture, kind, flaw, unresolved, dropped, .. } = work;
+    let is_empty = match kind {
+        // A branch can bring commits without changing any file.
+        ChangeKind::Merge { .. } => base == capture,
+        _ => run.repo().tree_of(&base)? == run.repo().tree_of(&capture)?,
+    };
+    let hold = |it: &Dropped| Hold { reason: it.describe(), paths: vec![it.path.clone()] };
+    let holds = dropped.iter().map(hold).filter(|it| !is_settled(run, &it.reason)).collect();
+    let message = message.filter(|it| !it.trim().is_empty());
+    Ok(match flaw {
+        Some(flaw) => Err(flaw.error().into()),
+        None if !unresolved.is_empty() => {
+            let reason = "conflict markers or undecided conflicts are left in";
+            Err(Stop::Unresolved(
+                Error::rejected(reason, unresolved.iter().map(|it| &it.path)).into(),
+            ))
+        }
+        None if is_empty => Err(Stop::NothingToLand),
+        None => Ok(Captured {
+            run: run.id().clone(),
+            base,
+            capture,
+            kind,
+            message: message.unwrap_or(run.request.options.name.to_string()),
+            author: run.destination.author.unwrap_or(Author::Treegate),
+            rules: if kind == ChangeKind::Undo { rules(run).for_undo() } else { rules(run) },
+            gating: run.gating.clone(),
+            dropped,
+            holds,
+            began: run.destination.began.clone(),
+            must_fast_forward: false,
+        }),
+    })
+}
+
+pub(super) fn rules(run: &Frozen) -> Rules {
+    let mut rules = Rules::new(&run.config, &run.request.options.scope);
+    if run.request.options.allow_protected {
+        rules = rules.allowing_protected();
+    }
+    rules.without_holds(|reason| is_settled(run, reason))
+}
+
+/// Whether a hold for this `reason` does not apply. Nothing is held on its way to a private tip:
+/// the whole is, before it lands.
+fn is_settled(run: &Frozen, reason: &String) -> bool {
+    run.request.private_start().is_some() || run.request.options.reviewed.contains(reason)
+}

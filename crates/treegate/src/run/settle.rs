@@ -1,0 +1,111 @@
+//! The questions about a request that freezing it settles.
+
+use std::sync::Arc;
+
+use crate::agent::Agent;
+use crate::config::{Backend, Config};
+use crate::error::{Error, Result};
+use crate::plan::Gating;
+use crate::process;
+use crate::remote::Cluster;
+use crate::request::Request;
+use crate::runtime::Runtime;
+use crate::site::Site;
+
+const NOT_CONFINED: &str = "the agent is not confined, because no sandbox for workers works here (`treegate doctor` says why). \
+    It keeps its own safeguards, and may refuse to run commands";
+
+const LOGIN_IN_KEYCHAIN: &str = "the agent is not confined, because its login may be in the Keychain, which Seatbelt would hide. \
+    It keeps its own safeguards, and may refuse to run commands. If a variable holds its key, add `--confine`";
+
+/// Only the user may release a hold or let a protected path change. This fails if a worker asks for either.
+pub(super) fn permission(site: &Site, request: &Request) -> Result<()> {
+    let options = &request.options;
+    if options.allow_protected && request.worker().is_some() {
+        return Err(Error::usage("only `apply` and `merge` can let protected paths change"));
+    }
+    options.scope.check(&site.repo.work_tree)?;
+    let what = match (options.allow_protected, options.reviewed.is_empty()) {
+        (_, false) => "release a hold",
+        (true, _) => "let protected paths change",
+        _ => return Ok(()),
+    };
+    let ancestors = process::ancestors();
+    let own = std::env::var("TREEGATE_RUN").ok();
+    for run in site.unfinished_runs().iter().filter(|run| site.is_alive(run)) {
+        let process = site.history.record(run)?.and_then(|record| record.process);
+        if own.as_deref() == Some(run.as_str()) || process.is_some_and(|it| ancestors.contains(&it))
+        {
+            return Err(Error::refused(format!(
+                "only the user can {what}, and this command is part of run {run}; type it in a terminal of your own"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Finds the agent, if the worker is one, and puts its name on record.
+pub(super) fn agent(request: &mut Request, config: &Config) -> Result<Option<Arc<Agent>>> {
+    let Some(assignment) = request.assignment_mut() else { return Ok(None) };
+    let agent = Agent::choose(config, assignment.agent.as_deref())?;
+    assignment.agent = Some(agent.name.clone());
+    Ok(Some(Arc::new(agent)))
+}
+
+/// The cluster, if a gate is to run on one. It is first called when there is something to gate, so
+/// that a worker's work is done and kept even while the cluster is down.
+pub(super) fn cluster(
+    runtime: &Runtime,
+    gating: &Gating,
+    config: &Config,
+) -> Result<Option<Cluster>> {
+    let mut passed = gating.gates().flat_map(|gate| &gate.pass_env).chain(&config.sandbox.pass_env);
+    if let Some(name) = passed.find(|name| config.sandbox.secrets.variables.contains(name)) {
+        return Err(Error::config(format!(
+            "{name} holds the cluster's token, which no gate may have; take it out of `pass_env`"
+        )));
+    }
+    let Some(gate) = gating.gates().find(|gate| gate.remote) else { return Ok(None) };
+    let settings = config.cluster().ok_or_else(|| {
+        Error::config(format!(
+            "gate `{}` is to run on a cluster, and none is named; set `endpoint` under [remote], or run it here with `--local`",
+            gate.name
+        ))
+    })?;
+    Cluster::new(settings, &runtime.site.repo.work_tree).map(Some)
+}
+
+/// Whether the worker is to be confined. An `agent` is, wherever that works.
+pub(super) fn confinement(
+    runtime: &Runtime,
+    request: &Request,
+    config: &Config,
+    agent: Option<&Agent>,
+    warnings: &mut Vec<String>,
+) -> Result<bool> {
+    let options = &request.options;
+    match request.worker() {
+        Some(worker) if worker.is_a_program() => {}
+        Some(_) if options.confine == Some(true) => {
+            return Err(Error::usage("only a command can be confined; use `execute_command`"));
+        }
+        _ => return Ok(false),
+    }
+    match (options.confine.or(config.sandbox.confine.then_some(true)), agent) {
+        (Some(true), _) if options.no_fence => Err(Error::usage(
+            "a confined worker cannot run without the fence; leave out `--no-fence`",
+        )),
+        (None, Some(agent)) if !options.no_fence => {
+            let obstacle = match runtime.backends.fence() {
+                Err(_) => Some(NOT_CONFINED),
+                Ok(fence) if fence.is(Backend::Seatbelt) && agent.lacks_login_file() => {
+                    Some(LOGIN_IN_KEYCHAIN)
+                }
+                Ok(_) => None,
+            };
+            warnings.extend(obstacle.map(String::from));
+            Ok(obstacle.is_none())
+        }
+        (is_asked_for, _) => Ok(is_asked_for == Some(true)),
+    }
+}

@@ -1,0 +1,61 @@
+//! The messages that an agent gets. None begins with the user's words, which an agent could take
+//! for one of its own commands.
+
+use std::fmt::Write;
+
+use crate::run::change;
+use crate::run::frozen::Frozen;
+
+use crate::report::Severity;
+
+const SUMMARY: &str = "If you have changed anything, end with a summary of the whole change, written as its commit \
+    message: one short line, a blank line, and then any details.";
+
+/// The first message of a run. `prompts` are those that the conversation has not had yet.
+pub(super) fn opening(run: &Frozen, prompts: &[String], feedback: Option<&str>) -> String {
+    let mut text = rules(run);
+    for (number, prompt) in prompts.iter().enumerate() {
+        let heading = if number == 0 { "Your task" } else { "What the user added later" };
+        let _ = write!(text, "\n# {heading}\n\n{prompt}\n");
+    }
+    text.extend(feedback.map(|it| format!("\n# What has happened so far\n\n{it}")));
+    if prompts.is_empty() {
+        text += "\nGo on with your task from here, and finish it.\n";
+    }
+    text
+}
+
+/// The next message of a conversation whose work did not land.
+pub(super) fn retry(feedback: &str) -> String {
+    format!(
+        "Your change has not landed: {}\n\nMend the cause, and do not weaken a check. {SUMMARY}\n",
+        feedback.trim_end()
+    )
+}
+
+fn rules(run: &Frozen) -> String {
+    let mut text = "You are working in a copy of the user's project, and nobody can answer questions. When you end, \
+        treegate takes the files as you have left them, so there is no need to commit. Work in no other worktree.\n\n"
+        .to_owned();
+    let gates: Vec<_> = run.gating.plans().iter().flat_map(|plan| plan.gates()).collect();
+    if !gates.is_empty() {
+        text += "Your change lands only if these gates pass:\n";
+        for gate in gates {
+            let (line, mut notes) = (gate.run.text(), String::new());
+            let name = if gate.name == line { String::new() } else { format!("{}: ", gate.name) };
+            notes.extend(
+                (gate.dir != std::path::Path::new(""))
+                    .then(|| format!(" (in {})", gate.dir.display())),
+            );
+            notes.extend(
+                (gate.severity == Severity::Warning).then_some(" (a failure is only a warning)"),
+            );
+            let _ = writeln!(text, "- {name}`{line}`{notes}");
+        }
+        if which::which("treegate").is_ok() {
+            text += "The command `treegate check` runs them on your work so far. Give it as long as they take.\n";
+        }
+        text += "\n";
+    }
+    format!("{text}{}\n{SUMMARY}\n", change::rules(run).describe())
+}

@@ -1,0 +1,116 @@
+//! Making one attempt, whatever the worker is.
+
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::dialogue::Dialogue;
+use super::launch::{Launch, failure_of, launch, open_log};
+use super::watchdog::Watchdog;
+use crate::config::Backend;
+use crate::error::{Error, Result, WorkerError};
+use crate::event::{EventKind, Stage, stage};
+use crate::exec::Mounts;
+use crate::process::{Exit, Log, Streams};
+use crate::request::{Worker, WorkerOutput};
+use crate::run::context::StepContext;
+use crate::run::frozen::Frozen;
+use crate::run::working::Working;
+use crate::snapshot::Writer;
+
+pub(crate) type Closure<'a> =
+    &'a mut dyn FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>;
+pub(crate) type Panic = Box<dyn std::any::Any + Send>;
+
+/// A request's worker, with what it carries from one attempt to the next.
+pub(crate) enum Driver<'a> {
+    Command(Vec<OsString>),
+    Agent(Box<Dialogue>),
+    /// A panic of the closure is left in the second field.
+    Closure(Closure<'a>, &'a mut Option<Panic>),
+}
+
+impl Driver<'_> {
+    /// For a worker that treegate starts.
+    pub fn of(run: &Frozen) -> Result<Self> {
+        match (run.request.worker(), &run.agent) {
+            (Some(Worker::Command(words) | Worker::Lister(words)), _) => {
+                Ok(Self::Command(words.argv()))
+            }
+            (Some(Worker::Shell), _) => Ok(Self::Command(users_shell())),
+            (Some(Worker::Agent(assignment)), Some(agent)) => {
+                Ok(Self::Agent(Box::new(Dialogue::begin(agent, assignment))))
+            }
+            _ => Err(Error::usage("the run has no worker that treegate can start")),
+        }
+    }
+
+    pub fn run(&mut self, working: &mut Working) -> Result<()> {
+        let run = working.run.clone();
+        let is_fenced = !matches!(self, Self::Closure(..)) && !run.slots.fence().is(Backend::None);
+        working.writer = if is_fenced { Writer::Mounted } else { Writer::Anyone };
+        run.recorder.attempt_began(working.attempt, is_fenced);
+        // A confined worker can reach nothing that the watchdog guards.
+        let watchdog = run.confinement.is_none().then(|| Watchdog::start(run.repo(), is_fenced));
+        if let Some(text) = working.feedback.clone() {
+            run.events().emit(EventKind::Feedback { text });
+        }
+        run.arrival().as_ref().inspect(|it| it.set_working(true));
+        let worked = stage(run.events(), Stage::Work, || match self {
+            Self::Command(argv) => run_command(working, argv),
+            Self::Agent(dialogue) => {
+                dialogue.speak(working).map(|summary| working.summary = summary)
+            }
+            Self::Closure(closure, panic) => call(working, closure, panic),
+        });
+        run.arrival().as_ref().inspect(|it| it.set_working(false));
+        if let Some(watchdog) = watchdog {
+            // Saving the work matters more than any warning.
+            let _ = watchdog.report(&run, working.lease().registration());
+        }
+        worked
+    }
+}
+
+fn users_shell() -> Vec<OsString> {
+    let shell = std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or("/bin/sh".into());
+    // As a child it takes a process group of its own, so Ctrl-C at its prompt does not end the run.
+    vec!["/bin/sh".into(), "-c".into(), "\"$0\"; exit".into(), shell]
+}
+
+fn call(working: &Working, closure: Closure<'_>, panic: &mut Option<Panic>) -> Result<()> {
+    let run = &working.run;
+    let context = StepContext::lent(working);
+    let value = catch_unwind(AssertUnwindSafe(|| closure(&context))).map_err(|payload| {
+        *panic = Some(payload);
+        Error::worker_failed("it panicked")
+    })?;
+    run.cancel().check()?;
+    run.recorder.worker_returned(value.map_err(Error::worker_failed)?);
+    if context.is_late() { Err(failure_of(working, Exit::TimedOut, "")) } else { Ok(()) }
+}
+
+fn run_command(working: &Working, argv: &[OsString]) -> Result<()> {
+    let run = &working.run;
+    let output = run.caller.output;
+    let is_hidden = output == WorkerOutput::Log;
+    let log = (is_hidden || run.caller.keep_output).then(|| open_log(working)).transpose()?;
+    let streams = match &log {
+        Some(log) if is_hidden => Streams::Log(log),
+        copy => Streams::Shared { to_stderr: output == WorkerOutput::Stderr, copy: copy.as_ref() },
+    };
+    let command = Launch {
+        argv: argv.to_vec(),
+        variables: Vec::new(),
+        mounts: Mounts::default(),
+        streams,
+        timeout: run.request.options.timeout,
+        cancel: run.cancel(),
+    };
+    match launch(working, command)? {
+        Exit::Code(0) => Ok(()),
+        exit => {
+            let output = log.as_ref().filter(|_| is_hidden).map(Log::excerpt).transpose()?;
+            Err(failure_of(working, exit, &output.unwrap_or_default()))
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Running a worker in its slot: a command, an agent or a closure.
+
+mod brief;
+mod dialogue;
+mod driver;
+mod early_check;
+mod handover;
+mod launch;
+mod narrator;
+mod watchdog;
+
+pub(super) use driver::{Closure, Driver, Panic};
+pub(crate) use early_check::ask_for_check;
