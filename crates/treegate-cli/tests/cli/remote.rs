@@ -3,6 +3,9 @@
 use crate::cluster::{COUNT_AND_WAIT, Relay, Server, endpoint, free_port, remote_gate, runs};
 use crate::fixture::{Answer, Project, eventually};
 
+/// What it does has to be put back before a gate can pass.
+const UNTIDY_SETUP: &str = "[worktrees]\nsetup = 'echo more >> lines; rm -r b'\n";
+
 #[test]
 fn a_warm_run_converts_and_sends_only_what_has_changed() {
     let p = Project::new();
@@ -134,7 +137,9 @@ fn a_machine_with_only_busybox_runs_gates_and_notices_changes() {
     let only_busybox = "--runner-arg=--bind-mount=$TMP/usr/bin:/usr/bin";
     let Some(server) = Server::cluster(&p, &[only_busybox]) else { return };
     let gate = remote_gate(server.port, "readlink /bin/sh; touch r.log; . ./script");
-    p.configure(&format!("{gate}blame = false\ntimeout = '3s'\nartifacts = ['*.log']"));
+    p.configure(&format!(
+        "{UNTIDY_SETUP}{gate}blame = false\ntimeout = '3s'\nartifacts = ['*.log']"
+    ));
     let answer = p.run(&[], "echo true > script").is("landed");
     assert_eq!(answer.text("/gates/0/output"), "busybox\n");
     assert!(answer.text("/gates/0/artifacts/0").ends_with("r.log"));
@@ -175,7 +180,7 @@ fn a_machine_that_keeps_no_file_times_runs_gates_and_notices_changes() {
     };
     let gate =
         "test $(command -v find) = /usr/local/sbin/find; if [ -e c ]; then echo spoiled > b/x; fi";
-    p.configure(&(remote_gate(server.port, gate) + "blame = false"));
+    p.configure(&format!("{UNTIDY_SETUP}{}blame = false", remote_gate(server.port, gate)));
     p.run(&[], "touch d").is("landed");
     p.run(&[], "touch c").is("gate_failed").says("b/x");
 }

@@ -246,13 +246,17 @@ fn git_works_for_a_script_inside_submodules_and_on_a_merged_branch() {
 
 #[test]
 fn what_setup_or_a_warning_changes_is_put_back_for_the_next_gate() {
-    for_each_runner(|r, _| {
-        r.configure(
-            "[worktrees]\nsetup = 'echo more >> lines; rm -r b'
-[[gate]]\nname = 'w'\nrun = 'echo z > a'\nseverity = 'warning'
-[[gate]]\nname = 't'\nrun = 'cat a b/x; tail -1 lines'\nneeds = ['w']",
+    for_each_runner(|r, p| {
+        p.sh(
+            r"mkdir d e; touch d/.hidden e/f $(printf 'd/raw\377'); ln -s /usr d/out; ln -s a link
+            git add -A; git commit -qm kinds",
         );
-        for worker in ["touch c", "touch d"] {
+        r.configure(
+            "[worktrees]\nsetup = 'echo more >> lines; rm -r b d/.hidden d/*'
+[[gate]]\nname = 'w'\nrun = 'echo z > a; ln -sf lines link; rm -r e; ln -s b e; chmod +x b/x'\nseverity = 'warning'
+[[gate]]\nname = 't'\nrun = 'test -e d/.hidden -a -e d/raw? -a -h d/out -a -e e/f && cat link b/x; tail -1 lines'\nneeds = ['w']",
+        );
+        for worker in ["touch c", "touch g"] {
             let answer = r.run(worker, "landed");
             assert_eq!(answer.column("gates", "status"), "failed passed");
             assert_eq!(answer.text("/gates/1/output"), "a\nx\n50\n");

@@ -36,8 +36,8 @@ pub(crate) struct Action {
 }
 
 /// An action as the cluster knows it.
-pub(crate) struct Prepared {
-    action: Action,
+pub(crate) struct Prepared<'a> {
+    action: &'a Action,
     digest: Digest,
     messages: [Vec<u8>; 2],
 }
@@ -57,12 +57,12 @@ pub(crate) struct Finished {
 }
 
 impl Session<'_> {
-    pub fn prepare(&self, action: Action) -> Prepared {
+    pub fn prepare<'a>(&self, action: &'a Action) -> Prepared<'a> {
         let properties = self.connection.cluster.settings.platform.clone().into_iter();
         let properties = properties.map(|(name, value)| api::platform::Property { name, value });
         let platform = Some(api::Platform { properties: properties.collect() });
-        let (outputs, is_old) =
-            (action.outputs.to_owned(), self.connection.abilities.version < (2, 1));
+        let outputs = action.outputs.to_owned();
+        let is_old = self.connection.abilities.version < (2, 1);
         #[allow(deprecated, reason = "older clusters read only the older fields")]
         let command = api::Command {
             arguments: action.argv.clone(),
@@ -91,16 +91,17 @@ impl Session<'_> {
     }
 
     /// The result of an earlier execution that succeeded, if the cluster still has one.
-    pub fn remembered(&self, it: &Prepared) -> Result<Option<Finished>> {
+    pub fn remembered(&self, it: &Prepared<'_>) -> Result<Option<Finished>> {
         let result = it.action.may_be_cached.then(|| self.connection.look_up(&it.digest));
         let result = result.transpose()?.flatten().filter(|result| result.exit_code == 0);
         // Its outputs may have been thrown away since.
-        Ok(result.and_then(|result| self.finished(&it.action, result).ok()))
+        Ok(result.and_then(|result| self.finished(it.action, result).ok()))
     }
 
     /// Sends the action's files and executes it.
-    pub fn execute(&self, it: &Prepared) -> Result<Executed> {
-        let (Prepared { action, digest, messages }, mut resends) = (it, 0);
+    pub fn execute(&self, it: &Prepared<'_>) -> Result<Executed> {
+        let Prepared { action, digest, messages } = it;
+        let mut resends = 0;
         let mut search = self.survey.search();
         self.upload(&action.root, messages, search)?;
         self.survey.finish()?;

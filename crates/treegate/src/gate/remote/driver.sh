@@ -4,7 +4,7 @@
 # shellcheck shell=sh disable=SC2016 # The lines in single quotes are for inner shells.
 
 root=${PWD%/}
-own=$root/treegate work=$root/treegate-checkout out=$root/outputs
+own=$root/treegate work=$root/treegate-checkout original=$root/treegate-original out=$root/outputs
 results='' failed='' is_clean=true has_times=true
 
 give_up() {
@@ -21,6 +21,8 @@ mark() {
         [ $((waits += 1)) -lt 500 ] || has_times=false newer='! -path'
         sleep 0.005
     done
+    # This makes its folder newer too, which `look` has to find.
+    rm -f "$own/probe"
 }
 
 # Is given the key by which treegate knows the results for its own.
@@ -87,19 +89,21 @@ open_submodule() {
     git -C "$1" update-index -q --refresh
 }
 
-# Copies the given files and folders aside, for `put_back`.
-save() {
-    count=0
-    for path; do repair cp -RPp "$path" "$root/notes/saved-$((count += 1))"; done
-}
-
+# Undoes what the last `look` has found, from a second copy of the candidate. Whatever this misses
+# is found by the next `look`, and so cannot let a gate pass.
 put_back() {
-    count=0
-    for path; do
-        repair rm -rf "$path"
-        repair mkdir -p "${path%/*}"
-        repair mv "$root/notes/saved-$((count += 1))" "$path"
-    done
+    $has_times || { repair cp -RPpf "$original/." . && return; }
+    repair xargs -0 /bin/sh -c '
+        exists() { [ -e "$1" ] || [ -h "$1" ]; }
+        is_folder() { [ -d "$1" ] && [ ! -h "$1" ]; }
+        copy() { ! exists "$0/$1" || { rm -rf "$1" && cp -RPp "$0/$1" "$1"; } || exit 1; }
+        for path; do
+            case $path in ..*) continue ;; esac
+            is_folder "$path" && is_folder "$0/$path" || { copy "$path"; continue; }
+            for inner in "$0/$path"/* "$0/$path"/.*; do
+                exists "$path/${inner##*/}" || copy "$path/${inner##*/}"
+            done
+        done' "$original" < "$root/notes/written"
 }
 
 # From here on, no file of the candidate may change. $1 has quoted options for `find`, which make it

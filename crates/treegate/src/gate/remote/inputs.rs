@@ -22,6 +22,7 @@ use crate::remote::{Action, Entries, Folder, Node, Session};
 
 /// `driver.sh` knows these by name.
 const CHECKOUT: &str = "treegate-checkout";
+const ORIGINAL: &str = "treegate-original";
 const OUTPUTS: &str = "outputs";
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -54,29 +55,22 @@ impl Remote<'_> {
         let checkout = session.tracked.with(&candidate, more.collect())?;
 
         let may_be_cached = gates.iter().all(|gate| gate.cache) && !self.is_cold;
-        let mut commands = self.commands(gates, may_be_cached, has_git)?;
-        for (number, command) in commands.iter_mut().enumerate() {
-            for path in
-                lessons.restored.get(&number).into_iter().flatten().filter(|it| it.is_safe())
-            {
-                command
-                    .restored
-                    .extend(session.tracked.find(&candidate, path)?.map(|_| path.clone()));
-            }
-        }
+        let commands = self.commands(gates, may_be_cached, has_git)?;
+        // The cluster stores the same files only once, so the second copy costs no upload.
+        let original = commands.iter().any(|it| it.is_undone).then_some((ORIGINAL, &candidate));
+        let copies: Vec<_> = original.into_iter().chain([(CHECKOUT, &checkout)]).collect();
+        let repairs: Vec<_> = copies.iter().map(|(name, it)| (*name, &it.repairs[..])).collect();
         let untracked = &self.untracked_folders(gates, &candidate, session)?;
         let script = Script {
             commands: &commands,
-            repairs: &checkout.repairs,
+            repairs: &repairs,
             submodules: submodules.as_deref(),
             untracked,
         };
         let own = [("run.sh", script.text()), ("changed", self.subject.changed_paths(repo)?)];
         let own = own.map(|(name, bytes)| (name.into(), Node::of_bytes(bytes)));
-        let mut root = Entries::from([
-            ("treegate".into(), Node::Folder(Folder::of(own.into()))),
-            (CHECKOUT.into(), Node::Folder(checkout.clone())),
-        ]);
+        let mut root = Entries::from([("treegate".into(), Node::Folder(Folder::of(own.into())))]);
+        root.extend(copies.iter().map(|&(name, it)| (name.into(), Node::Folder(it.clone()))));
         root.extend(["etc", "opt", "tmp", "usr"].map(|name| (name.into(), Node::empty_folder())));
         let link = |name: &str| (name.into(), Node::Link(RepoPath::new("usr").join(name)));
         root.extend(["bin", "lib", "lib64", "sbin"].map(link));
@@ -89,7 +83,7 @@ impl Remote<'_> {
             root,
             outputs: OUTPUTS,
             timeout: script.timeout(),
-            omits_timeout: lessons.omits_timeout,
+            omits_timeout: false,
             may_be_cached,
         };
         Ok((action, Inputs { commands, candidate, key }))
@@ -108,9 +102,11 @@ impl Remote<'_> {
         may_be_cached: bool,
         has_git: bool,
     ) -> Result<Vec<Command>> {
-        let (plan, Subject { base, candidate }) = (self.plan, self.subject);
+        let plan = self.plan;
+        let Subject { base, candidate } = self.subject;
         let setup = self.setup();
-        let (first, tree) = (usize::from(setup.is_some()), self.site.repo.tree_of(candidate)?);
+        let first = usize::from(setup.is_some());
+        let tree = self.site.repo.tree_of(candidate)?;
         let all: Vec<_> = setup.iter().chain(gates.iter().copied()).collect();
         let command = |(number, gate): (usize, &&Gate)| {
             let of_run = plan
@@ -123,8 +119,10 @@ impl Remote<'_> {
             let text = |(name, value): (String, String)| (name, OsString::from(value));
             let passed =
                 gate.pass_env.iter().filter_map(|it| Some((it.clone(), std::env::var_os(it)?)));
+            let is_setup = number < first;
             let blocks =
                 |earlier: &usize| *earlier < first || plan.is_stopped_by(gate, all[*earlier]);
+            let goes_on = |later: &&Gate| is_setup || !plan.is_stopped_by(later, gate);
             Command {
                 gate: Gate::clone(gate),
                 variables: of_run
@@ -132,8 +130,8 @@ impl Remote<'_> {
                     .chain(passed)
                     .chain(gate.env.clone().into_iter().map(text))
                     .collect(),
-                is_setup: number < first,
-                restored: Vec::new(),
+                is_setup,
+                is_undone: all[number + 1..].iter().any(goes_on),
                 blockers: (0..number).filter(blocks).collect(),
                 git: has_git.then(|| {
                     (tree.clone(), if gate.view == View::Staged { base } else { candidate }.clone())

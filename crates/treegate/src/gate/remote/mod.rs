@@ -28,9 +28,6 @@ use crate::remote::{Cluster, Executed, Finished, Session};
 use crate::report::{GateReport, GateStatus};
 use crate::site::Site;
 
-/// How often one group of gates is executed again, because something was learned.
-const MOST_LESSONS: usize = 4;
-
 /// Runs the remote gates of one plan.
 pub(super) struct Remote<'a> {
     site: &'a Site,
@@ -76,34 +73,29 @@ impl<'a> Remote<'a> {
         gates: &[&Gate],
         session: &Session<'_>,
     ) -> Result<Vec<(String, GateReport)>> {
-        let (mut lessons, mut left) =
-            (Lessons::of(self.site, self.cluster, self.setup().as_ref(), gates), MOST_LESSONS);
+        let mut lessons = Lessons::of(self.site, self.cluster, self.setup().as_ref(), gates);
+        let (mut action, mut inputs) = self.action(gates, &lessons, session)?;
         loop {
-            let (action, inputs) = self.action(gates, &lessons, session)?;
-            let (action, inputs) = (&session.prepare(action), &inputs);
-            let read = |finished: Finished| Results::read(&finished, inputs, session);
-            let report = |results| Reporter { remote: self, session, inputs, results }.reports();
+            let prepared = session.prepare(&action);
+            let read = |finished: Finished| Results::read(&finished, &inputs, session);
+            let report =
+                |results| Reporter { remote: self, session, inputs: &inputs, results }.reports();
             // Some clusters remember failures too, and none knows that a gate must leave the files alone.
-            let remembered = session.remembered(action)?.and_then(|it| read(it).ok());
-            if let Some(results) = remembered.filter(|it| it.are_clean(inputs)) {
+            let remembered = session.remembered(&prepared)?.and_then(|it| read(it).ok());
+            if let Some(results) = remembered.filter(|it| it.are_clean(&inputs)) {
                 let cached = |(name, it)| {
                     (name, GateReport { status: GateStatus::Cached, duration_ms: 0, ..it })
                 };
                 return Ok(report(&results)?.into_iter().map(cached).collect());
             }
-            let Executed::Finished(finished) = session.execute(action)? else {
-                lessons.learn_of_time_limit();
-                continue;
-            };
-            if !lessons.uses_git && Results::have_missed_git(&finished) {
-                lessons.learn_of_git();
-                continue;
+            match session.execute(&prepared)? {
+                Executed::TimeoutRefused => action.omits_timeout = true,
+                Executed::Finished(it) if !lessons.uses_git && Results::have_missed_git(&it) => {
+                    lessons.learn_of_git();
+                    (action, inputs) = self.action(gates, &lessons, session)?;
+                }
+                Executed::Finished(it) => return report(&read(it)?),
             }
-            let results = read(finished)?;
-            if left == 0 || !lessons.learn_from(&results, &inputs.commands) {
-                return report(&results);
-            }
-            left -= 1;
         }
     }
 }

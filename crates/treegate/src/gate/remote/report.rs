@@ -34,14 +34,17 @@ impl Reporter<'_> {
     pub fn reports(&self) -> Result<Vec<(String, GateReport)>> {
         let plan = self.remote.plan;
         // Once there is one of these, the later gates have not had the candidate to judge.
-        let (mut obstacle, mut reports) = (None::<GateReport>, Vec::new());
+        let mut obstacle = None::<GateReport>;
+        let mut reports = Vec::new();
         for (command, tries) in self.inputs.commands.iter().zip(&self.results.tries) {
-            let (gate, blank) = (&command.gate, plan.blank(&command.gate, Remote::NAME));
+            let gate = &command.gate;
+            let blank = plan.blank(gate, Remote::NAME);
             if let Some(obstacle) = obstacle.clone() {
                 let GateReport { name, severity, .. } = blank;
                 reports.push((gate.name.clone(), GateReport { name, severity, ..obstacle }));
             } else if let Some(report) = self.of_tries(command, tries, &blank)? {
-                let has_altered = !tries.iter().all(|it| command.undoes(it));
+                let has_altered =
+                    !command.is_undone && tries.iter().any(|it| !it.altered.is_empty());
                 if command.is_setup && report.failed() || has_altered {
                     let who = if command.is_setup {
                         "setup".into()

@@ -112,12 +112,7 @@ impl Results {
 impl Command {
     /// The changed files that fail `attempt`. `setup` may write to a lock file, as it may on this machine.
     pub(super) fn held_against<'a>(&self, attempt: &'a Try) -> &'a [RepoPath] {
-        if self.is_setup && self.undoes(attempt) { &[] } else { &attempt.altered }
-    }
-
-    /// Whether all that `attempt` has changed was put back afterwards.
-    pub(super) fn undoes(&self, attempt: &Try) -> bool {
-        attempt.altered.iter().all(|path| self.restored.contains(path))
+        if self.is_setup { &[] } else { &attempt.altered }
     }
 }
 

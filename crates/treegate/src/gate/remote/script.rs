@@ -26,13 +26,15 @@ pub(super) struct Command {
     pub blockers: Vec<usize>,
     /// If git is there: the tree that is to be in its index, and the commit that is to be its HEAD.
     pub git: Option<(TreeId, CommitId)>,
-    /// The paths in the candidate that are put back after it.
-    pub restored: Vec<RepoPath>,
+    /// True if what it changes of the candidate is put back, because a later command runs even so.
+    pub is_undone: bool,
 }
 
 pub(super) struct Script<'a> {
     pub commands: &'a [Command],
-    pub repairs: &'a [Repair],
+    /// The repairs that each copy of the candidate needs, by the name of its folder. The commands
+    /// run in the last.
+    pub repairs: &'a [(&'a str, &'a [Repair])],
     /// The submodules that have a repository, outermost first. It is `None` if git has none at all.
     pub submodules: Option<&'a [RepoPath]>,
     /// Folders that hold nothing of the candidate's, and are not searched for changes.
@@ -43,12 +45,15 @@ impl Script<'_> {
     /// Its one argument is to be the action's key.
     pub fn text(&self) -> Vec<u8> {
         let mut lines = vec![include_bytes!("driver.sh").to_vec(), b"begin \"$1\"".into()];
-        lines.extend(self.repairs.iter().map(|repair| match repair {
-            Repair::Rename { from, to } => line("repair mv --", [from, to].map(relative)),
-            Repair::Link { path, target } => {
-                line("repair ln -s --", [target.as_bytes().into(), relative(path)])
-            }
-        }));
+        for (folder, repairs) in self.repairs {
+            lines.push(format!("repair cd \"$root/{folder}\"").into());
+            lines.extend(repairs.iter().map(|repair| match repair {
+                Repair::Rename { from, to } => line("repair mv --", [from, to].map(relative)),
+                Repair::Link { path, target } => {
+                    line("repair ln -s --", [target.as_bytes().into(), relative(path)])
+                }
+            }));
+        }
         lines.extend(self.submodules.is_none().then(|| b"listen_for_git".into()));
         lines.extend(
             self.submodules.into_iter().flatten().map(|it| line("open_submodule", [relative(it)])),
@@ -108,10 +113,8 @@ impl Command {
         let argv = shell.into_iter().chain(gate.run.argv()).map(OsString::into_encoded_bytes);
         let words = settings.into_iter().map(String::into_bytes);
         let words = words.chain([self.gate.dir.as_os_str().as_bytes().into(), b"--".into()]);
-        let restored = || self.restored.iter().map(relative);
-        lines.extend((!self.restored.is_empty()).then(|| line("save", restored())));
         lines.push(line("run", words.chain(variables).chain(argv)));
-        lines.extend((!self.restored.is_empty()).then(|| line("put_back", restored())));
+        lines.extend(self.is_undone.then(|| b"put_back".into()));
         lines
     }
 }
