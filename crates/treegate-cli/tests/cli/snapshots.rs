@@ -65,7 +65,7 @@ const BY_GIT: &str =
     "git ls-files -s > $TMP/entries; export GIT_INDEX_FILE=$TMP/index; rm -f $GIT_INDEX_FILE
     git update-index --index-info < $TMP/entries; git add -A; git write-tree";
 
-/// With enough files for the checkout and the slots to be watched.
+/// With enough files for the checkout to be watched.
 pub fn project() -> Project {
     project_with("git init -q -b main")
 }

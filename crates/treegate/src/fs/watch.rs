@@ -9,15 +9,6 @@ use std::path::Path;
 /// One folder's watch.
 pub(crate) type WatchId = i32;
 
-#[derive(Default)]
-pub(crate) struct Heard {
-    pub folders: HashSet<WatchId>,
-    /// True if a name may have been made and removed again, or if a folder was made, moved or
-    /// removed. Such a name could have been a hard link to any file, and a look at `folders`
-    /// would not show it.
-    pub name_came_and_went: bool,
-}
-
 #[cfg(target_os = "linux")]
 pub(crate) use linux::Watcher;
 
@@ -27,7 +18,7 @@ mod linux {
 
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-    use super::{HashSet, Heard, Path, WatchId};
+    use super::{HashSet, Path, WatchId};
     use crate::fs::Lock;
 
     /// For one repository, across processes.
@@ -70,40 +61,22 @@ mod linux {
             inotify::add_watch(&self.fd, folder, writes | names | only).ok()
         }
 
-        /// What happened since the last call. `None` if some events were dropped.
-        pub fn hear(&self) -> Option<Heard> {
+        /// The folders in which something has happened since the last call. `None` if some events
+        /// were dropped.
+        pub fn hear(&self) -> Option<HashSet<WatchId>> {
             let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
-            let (mut events, mut heard) =
-                (inotify::Reader::new(&self.fd, &mut buffer), Heard::default());
-            // Where each new name is, and which of them were renamed. One rename is followed, since
-            // that is how files are saved; a second could be the other half of an exchange.
-            let (mut new, mut renamed, mut under_way) =
-                (HashSet::new(), HashSet::new(), HashSet::new());
+            let mut events = inotify::Reader::new(&self.fd, &mut buffer);
+            let mut folders = HashSet::new();
             // Bounded, since a busy folder could keep this going for ever.
             for _ in 0..100_000 {
                 let event = match events.next() {
-                    Err(rustix::io::Errno::AGAIN) => {
-                        heard.name_came_and_went |= !under_way.is_empty();
-                        return Some(heard);
-                    }
+                    Err(rustix::io::Errno::AGAIN) => return Some(folders),
                     event => event.ok()?,
                 };
-                let is = |flags| event.events().intersects(flags);
-                let name = || (event.wd(), event.file_name().map(ToOwned::to_owned));
-                heard.folders.insert(event.wd());
-                if is(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT) {
+                if event.events().intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT) {
                     break;
-                } else if is(ReadFlags::ISDIR) {
-                    heard.name_came_and_went |= !is(ReadFlags::ATTRIB);
-                } else if is(ReadFlags::CREATE) {
-                    new.insert(name());
-                } else if is(ReadFlags::MOVED_FROM) {
-                    heard.name_came_and_went |= renamed.contains(&name());
-                    under_way.extend(new.remove(&name()).then(|| event.cookie()));
-                } else if is(ReadFlags::DELETE | ReadFlags::MOVED_TO) {
-                    heard.name_came_and_went |= new.contains(&name()) || renamed.contains(&name());
-                    renamed.extend(under_way.remove(&event.cookie()).then(name));
                 }
+                folders.insert(event.wd());
             }
             None
         }
@@ -128,7 +101,7 @@ impl Watcher {
         None
     }
 
-    pub fn hear(&self) -> Option<Heard> {
+    pub fn hear(&self) -> Option<HashSet<WatchId>> {
         None
     }
 

@@ -38,9 +38,9 @@ impl Mirror {
         &mut self,
         placed: &Placed,
         index: &[IndexEntry],
-        writer: Writer,
+        _: Writer,
     ) -> Result<(TreeId, Option<Flaw>)> {
-        let mut scan = self.scan(writer)?;
+        let mut scan = self.scan()?;
         let top = Dir::open(&self.root)?;
         self.warnings.extend(scan.respelled.iter().map(|path| {
             format!("{path} keeps its spelling, because your file system ignores case; rename it yourself with `git mv`")
@@ -62,12 +62,12 @@ impl Mirror {
                 scan.submodules.push(path.clone());
             }
         }
-        let (mut edited_submodules, mut submodules) = (Vec::new(), BTreeMap::new());
+        let mut edited_submodules = Vec::new();
+        let mut submodules = BTreeMap::new();
         for (path, entry) in self.repo.entries(&base, &scan.submodules)? {
             let staged = index.iter().find(|it| it.path == path && it.entry.mode == entry.mode);
-            let (old, staged) =
-                (CommitId(entry.id), staged.map(|it| CommitId(it.entry.id.clone())));
-            match self.commit_of_submodule(&top, &path, old, staged)? {
+            let staged = staged.map(|it| CommitId(it.entry.id.clone()));
+            match self.commit_of_submodule(&top, &path, CommitId(entry.id), staged)? {
                 Some(CommitId(id)) => _ = submodules.insert(path, Entry { mode: entry.mode, id }),
                 None => {
                     let inside = list(&top, &path)?.into_iter();
@@ -126,8 +126,8 @@ impl Mirror {
     }
 
     /// The tree's files that no longer hold what was checked out, byte for byte.
-    pub fn altered(&mut self, writer: Writer) -> Result<Vec<RepoPath>> {
-        let scan = self.scan(writer)?;
+    pub fn altered(&mut self, _: Writer) -> Result<Vec<RepoPath>> {
+        let scan = self.scan()?;
         let mut altered = [scan.missing, scan.respelled].concat();
         let touched: BTreeSet<_> = scan.changed.into_iter().map(|file| file.path).collect();
         if let Some(tree) = self.tree().filter(|_| !touched.is_empty()) {
@@ -146,8 +146,9 @@ impl Mirror {
         }
         for path in scan.submodules {
             if let Some(mut inner) = self.submodule(&path).filter(|inner| inner.tree().is_some()) {
-                altered
-                    .extend(inner.altered(writer)?.iter().map(|file| path.join(file.as_bytes())));
+                altered.extend(
+                    inner.altered(Writer::Anyone)?.iter().map(|file| path.join(file.as_bytes())),
+                );
             }
         }
         altered.sort();

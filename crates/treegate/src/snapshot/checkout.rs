@@ -9,10 +9,10 @@ use super::edits::{Differing, UserEdits};
 use super::folder::Known;
 use super::ignores::Ignores;
 use super::manifest::Manifest;
-use super::scan::{FolderModes, Scan};
+use super::scan::Scan;
 use super::seed::seed;
 use super::untracked::{InnerRepositories, MAX_FILE_BYTES, Untracked, untracked};
-use super::watch::{Watch, Writer};
+use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::fs::{self, Content, Dir, FileKind, Stat, Time};
 use crate::git::{Entry, Mode, Repo};
@@ -60,7 +60,8 @@ pub(crate) fn snapshot(
         }
         Manifest::discard(store)?;
         UserEdits::discard(store)?;
-        (checkout_cache.manifest, checkout_cache.edits) = (None, None);
+        checkout_cache.manifest = None;
+        checkout_cache.edits = None;
     }
 }
 
@@ -81,15 +82,14 @@ impl CheckoutCache {
         let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);
         let Some(known) = self.manifest.as_mut().filter(|it| it.index == index) else { return };
         self.watch.start(&repo.work_tree, known);
-        if self.watch.is_on()
-            && self.watch.scan(&repo.work_tree, known, FolderModes::Leave, Writer::Nobody).is_err()
-        {
+        if self.watch.is_on() && self.watch.scan(&repo.work_tree, known).is_err() {
             known.root.doubt(&|_| true);
         }
     }
 
     fn read(&mut self, repo: &Repo, store: &Path, matter: &BTreeSet<RepoPath>) -> Result<Snapshot> {
-        let (root, since) = (&repo.work_tree, Time::now());
+        let root = &repo.work_tree;
+        let since = Time::now();
         let index = Stat::of(&repo.git_dir.join("index")).map(|stat| stat.stamp);
         let (mut known, mut is_new) = match self.manifest.take().or_else(|| Manifest::load(store)) {
             Some(known) if known.index == index && index.is_some() => (known, false),
@@ -98,7 +98,7 @@ impl CheckoutCache {
         let (scan, mut new) = loop {
             matter.iter().for_each(|folder| known.root.doubt_path(folder));
             self.watch.start(root, &known);
-            let mut scan = self.watch.scan(root, &mut known, FolderModes::Leave, Writer::Nobody)?;
+            let mut scan = self.watch.scan(root, &mut known)?;
             scan.drop_respelled(repo, root, &known.root);
             self.ignores.revise(repo);
             let others = std::mem::take(&mut scan.others);
@@ -110,7 +110,8 @@ impl CheckoutCache {
                 break (scan, new);
             }
             // A file that gave its entry under the old rules may not under the new.
-            (known, is_new) = (seed(repo, store, index, None)?, true);
+            known = seed(repo, store, index, None)?;
+            is_new = true;
         };
         let before = self.edits.take().or_else(|| UserEdits::load(repo, store));
         let mut left_out: Vec<_> =
@@ -155,7 +156,8 @@ impl CheckoutCache {
             submodules: scan.submodules,
             left_out,
         };
-        (self.manifest, self.edits) = (Some(known), Some(edits));
+        self.manifest = Some(known);
+        self.edits = Some(edits);
         Ok(snapshot)
     }
 }

@@ -6,7 +6,6 @@ use super::Found;
 use super::layer::Beneath;
 use super::manifest::Manifest;
 use super::scan::{FolderModes, Scan};
-use super::watch::{Watch, Writer};
 use crate::error::{Error, Result};
 use crate::fs::{self, Dir};
 use crate::git::Repo;
@@ -23,9 +22,6 @@ pub(crate) struct Mirror {
     pub(super) manifest: Option<Manifest>,
     /// It has this in place of a manifest if its folder is the upper layer of an overlay.
     pub(super) beneath: Option<Beneath>,
-    pub(super) watch: Watch,
-    /// Whether something may have run in it since its last scan.
-    pub(super) exposed: bool,
     /// What its last capture has to tell the user.
     pub(super) warnings: Vec<String>,
     pub(super) last_scan: LastScan,
@@ -49,57 +45,9 @@ impl Mirror {
             links: store.join("lenders"),
             manifest: Manifest::load(store),
             beneath: Beneath::load(store),
-            watch: Watch::default(),
-            exposed: false,
             warnings: Vec::new(),
             last_scan: LastScan::default(),
         }
-    }
-
-    /// Lets it watch its folder, if that is large and one of the locks in `permits` is free.
-    /// `is_git_dir_apart` says that a sandbox mounts its `.git` separately.
-    pub fn watched(mut self, permits: PathBuf, is_git_dir_apart: bool) -> Self {
-        (self.watch.permits, self.watch.is_git_dir_apart) = (Some(permits), is_git_dir_apart);
-        self
-    }
-
-    /// For a folder that is about to leave, where starting a watch would be a waste.
-    pub fn start_no_watch(&mut self) {
-        self.watch.permits = None;
-    }
-
-    /// Starts the watch and examines every file, so that the next sync does not have to. It changes
-    /// nothing, and returns whether it succeeded.
-    pub fn survey(&mut self) -> bool {
-        let Some(known) = &mut self.manifest else { return false };
-        self.watch.start(&self.root, known);
-        // Threads of its own, or the scans and syncs that someone waits for would queue behind it.
-        let threads =
-            self.watch.is_on().then(|| rayon::ThreadPoolBuilder::new().build().ok()).flatten();
-        let scan =
-            || self.watch.scan(&self.root, known, FolderModes::Leave, Writer::Anyone).is_ok();
-        threads.is_some_and(|threads| threads.install(scan))
-    }
-
-    /// Moves what it knows into a mirror of its own, if a watch keeps that up to date.
-    pub fn take_if_watched(&mut self) -> Option<Self> {
-        (self.watch.is_on() && self.manifest.is_some()).then(|| Self {
-            repo: self.repo.clone(),
-            root: self.root.clone(),
-            store: self.store.clone(),
-            links: self.links.clone(),
-            manifest: self.manifest.take(),
-            beneath: None,
-            watch: std::mem::take(&mut self.watch),
-            exposed: self.exposed,
-            warnings: Vec::new(),
-            last_scan: LastScan::default(),
-        })
-    }
-
-    /// To be called before a command runs in the folder, unless straight after a sync.
-    pub fn expose(&mut self) {
-        self.exposed = true;
     }
 
     pub fn take_warnings(&mut self) -> Vec<String> {
@@ -129,23 +77,21 @@ impl Mirror {
 
     /// The things in the folder that are not in the tree.
     pub fn others(&mut self) -> Result<Vec<Found>> {
-        let others = self.scan(Writer::Anyone)?.others;
-        self.expose();
-        Ok(others)
+        Ok(self.scan()?.others)
     }
 
     pub fn last_scan(&self) -> &LastScan {
         &self.last_scan
     }
 
-    pub(super) fn scan(&mut self, writer: Writer) -> Result<Scan> {
-        let scan = self.scan_folder(writer)?;
+    pub(super) fn scan(&mut self) -> Result<Scan> {
+        let scan = self.scan_folder()?;
         let written = scan.changed.iter().map(|it| &it.path).chain(&scan.missing).cloned();
         self.last_scan = LastScan { others: scan.others.clone(), written: written.collect() };
         Ok(scan)
     }
 
-    fn scan_folder(&mut self, writer: Writer) -> Result<Scan> {
+    fn scan_folder(&mut self) -> Result<Scan> {
         if let Some(beneath) = &self.beneath {
             return restore_access(&self.root)
                 .and_then(|()| self.scan_layer(beneath, FolderModes::Restore));
@@ -153,9 +99,8 @@ impl Mirror {
         let unknown = || Error::worktree(&self.root, "treegate's record of this slot is gone");
         let known = self.manifest.as_mut().ok_or_else(unknown)?;
         restore_access(&self.root)?;
-        let mut found = self.watch.scan(&self.root, known, FolderModes::Restore, writer)?;
+        let mut found = known.scan(&self.root, FolderModes::Restore, None)?;
         found.drop_respelled(&self.repo, &self.root, &known.root);
-        self.exposed = false;
         Ok(found)
     }
 

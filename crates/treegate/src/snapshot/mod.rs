@@ -21,6 +21,7 @@ mod spelling;
 mod sync;
 mod unfiltered;
 mod untracked;
+mod unwatched;
 mod watch;
 
 pub(crate) use capture::Placed;
@@ -34,4 +35,4 @@ pub(crate) use scan::Found;
 pub(crate) use sync::Spare;
 pub(crate) use unfiltered::unrestorable;
 pub(crate) use untracked::{among, files_within, list};
-pub(crate) use watch::Writer;
+pub(crate) use unwatched::Writer;

@@ -7,6 +7,7 @@ use bstr::BString;
 use rayon::prelude::*;
 
 use super::folder::{Folder, Known};
+use super::manifest::Manifest;
 use crate::error::Result;
 use crate::fs::{Dir, FileKind, MAX_OPEN_LEVELS, Stamp, Stat, Time, Watcher};
 use crate::path::RepoPath;
@@ -31,10 +32,6 @@ pub(super) struct Scan {
     pub examined: usize,
     /// How many folders turned out to hold only known names, and need not be listed again.
     pub learned: usize,
-    /// True if the scan met a hard link, or a folder that is not watched and so could hold one.
-    pub may_hide_a_link: bool,
-    /// The same for the root's `.git`, which is not counted above.
-    pub git_dir_may_hide_a_link: bool,
 }
 
 /// What a scan does about a folder whose mode keeps its owner out.
@@ -51,6 +48,21 @@ struct ScanContext<'a> {
     modes: FolderModes,
     watcher: Option<&'a Watcher>,
     now: Time,
+}
+
+impl Manifest {
+    /// As [`scan`], and it counts what was learned towards the next time that it is saved.
+    pub fn scan(
+        &mut self,
+        root: &Path,
+        modes: FolderModes,
+        watcher: Option<&Watcher>,
+    ) -> Result<Scan> {
+        let found = scan(root, &mut self.root, modes, watcher)?;
+        tracing::debug!("examined {} files in {}", found.examined, root.display());
+        self.learned += found.learned;
+        Ok(found)
+    }
 }
 
 /// `watcher` is given each folder that is examined, before its files are.
@@ -118,11 +130,13 @@ fn examine(
     context: ScanContext<'_>,
 ) -> Result<Scan> {
     known.quiet = false;
-    let mut scan = Scan { may_hide_a_link: known.watch.is_none(), ..Scan::default() };
+    let mut scan = Scan::default();
+    let mut is_heard = known.watch.is_some();
     for (name, state) in known.files.iter() {
         let stat = dir.stat(name)?;
         scan.examined += 1;
-        scan.may_hide_a_link |= stat.is_some_and(may_be_or_hold_a_link);
+        // The watcher hears no write through a hard link, and nothing inside a submodule.
+        is_heard &= !stat.is_some_and(|stat| stat.linked || stat.kind == FileKind::Folder);
         match (state, stat) {
             (Known::At(stamp), Some(stat)) if stat.stamp == stamp => {}
             (Known::Sparse, None) => {}
@@ -138,7 +152,7 @@ fn examine(
             }
         }
     }
-    let quiet = !scan.may_hide_a_link && scan.changed.is_empty() && scan.missing.is_empty();
+    let quiet = is_heard && scan.changed.is_empty() && scan.missing.is_empty();
     if known.stamp != Some(stamp) {
         let mut tidy = stamp.is_settled(context.now);
         for name in dir.names()?.iter().filter(|name| !known.files.contains(name)) {
@@ -146,10 +160,6 @@ fn examine(
                 && (stat.kind != FileKind::Folder || !known.has_folder(name))
             {
                 tidy = false;
-                match path.is_root() && *name == ".git" {
-                    true => scan.git_dir_may_hide_a_link = may_be_or_hold_a_link(stat),
-                    false => scan.may_hide_a_link |= may_be_or_hold_a_link(stat),
-                }
                 scan.others.push(Found { path: path.join(name), stat });
             }
         }
@@ -158,11 +168,6 @@ fn examine(
     }
     known.quiet = quiet;
     Ok(scan)
-}
-
-/// A folder that the manifest does not know is not watched, so it could hold a hard link.
-fn may_be_or_hold_a_link(stat: Stat) -> bool {
-    stat.linked || stat.kind == FileKind::Folder
 }
 
 fn all_missing(path: &RepoPath, folder: &mut Folder) -> Scan {
@@ -182,8 +187,6 @@ impl Scan {
         self.submodules.extend(other.submodules);
         self.examined += other.examined;
         self.learned += other.learned;
-        self.may_hide_a_link |= other.may_hide_a_link;
-        self.git_dir_may_hide_a_link |= other.git_dir_may_hide_a_link;
         self
     }
 }

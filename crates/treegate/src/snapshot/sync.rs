@@ -8,7 +8,6 @@ use super::manifest::Manifest;
 use super::mirror::{LastScan, Mirror, restore_access};
 use super::scan::{FolderModes, Scan};
 use super::untracked::list;
-use super::watch::Writer;
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind};
@@ -73,19 +72,16 @@ impl Mirror {
         }
         self.last_scan =
             LastScan { others: self.keep_ignored(&top, doubtful)?, written: Vec::new() };
-        self.catch_up_with_watcher()
+        Ok(())
     }
 
-    fn scan_before_sync(&mut self, known: &mut Manifest) -> Result<Scan> {
-        let was_exposed = std::mem::replace(&mut self.exposed, true);
-        let writer = if was_exposed { Writer::Anyone } else { Writer::Nobody };
-        self.watch.start(&self.root, known);
-        let mut found = self.watch.scan(&self.root, known, FolderModes::Restore, writer)?;
+    fn scan_before_sync(&self, known: &mut Manifest) -> Result<Scan> {
+        let mut found = known.scan(&self.root, FolderModes::Restore, None)?;
         found.drop_respelled(&self.repo, &self.root, &known.root);
         if !found.respelled.is_empty() {
             let top = Dir::open(&self.root)?;
             found.respelled.iter().try_for_each(|path| top.remove_path(path))?;
-            found = self.watch.scan(&self.root, known, FolderModes::Restore, Writer::Anyone)?;
+            found = known.scan(&self.root, FolderModes::Restore, None)?;
             found.drop_respelled(&self.repo, &self.root, &known.root);
         }
         Ok(found)
@@ -147,17 +143,6 @@ impl Mirror {
             known.save(&self.store)?;
         }
         self.manifest = Some(known);
-        Ok(())
-    }
-
-    /// Watches the new folders, and reads the watcher's reports of this sync's own writes, so that
-    /// they are not taken for those of the next command.
-    fn catch_up_with_watcher(&mut self) -> Result<()> {
-        let Some(known) = &mut self.manifest else { return Ok(()) };
-        self.watch.start(&self.root, known);
-        if self.watch.is_on() {
-            self.watch.scan(&self.root, known, FolderModes::Restore, Writer::Nobody)?;
-        }
         Ok(())
     }
 
