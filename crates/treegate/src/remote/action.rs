@@ -160,7 +160,8 @@ impl Session<'_> {
         });
         let read = |path: &PathBuf| std::fs::read(path).at("read", path);
         let copies = self.download(digests)?;
-        let (list, complaint) = (read(&copies[0])?, read(&copies[1])?);
+        let list = read(&copies[0])?;
+        let complaint = read(&copies[1])?;
         let files = api::Tree::decode(&list[..]).ok().and_then(files_in);
         Ok(Finished {
             exit_code: result.exit_code,
@@ -175,7 +176,8 @@ fn files_in(tree: api::Tree) -> Option<BTreeMap<RepoPath, Digest>> {
     let named = |folder| (Digest::of(&Message::encode_to_vec(folder)), folder);
     let folders: HashMap<_, &api::Directory> = tree.children.iter().map(named).collect();
     let mut pending: Vec<_> = tree.root.iter().map(|root| (RepoPath::default(), root)).collect();
-    let (mut files, mut count) = (BTreeMap::new(), 0);
+    let mut files = BTreeMap::new();
+    let mut count = 0;
     let is_safe = |name: &str| crate::path::is_safe_name(name.as_bytes());
     while let Some((path, folder)) = pending.pop() {
         count += folder.files.len() + folder.directories.len();

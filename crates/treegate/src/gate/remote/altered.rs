@@ -48,8 +48,8 @@ impl<'a> Seen<'a> {
         let paths: BTreeSet<_> =
             written.iter().filter(|it| !it.starts_with(b"..")).map(|it| below(it)).collect();
         let on_the_way: HashSet<_> = paths.iter().flat_map(RepoPath::ancestors).collect();
-        let (mut pending, mut altered) =
-            (vec![(RepoPath::default(), candidate.clone())], Vec::new());
+        let mut pending = vec![(RepoPath::default(), candidate.clone())];
+        let mut altered = Vec::new();
         while let Some((folder, node)) = pending.pop() {
             // Only a folder's own time tells that something in it was removed or renamed.
             let is_written = paths.contains(&folder);

@@ -143,7 +143,9 @@ impl Remote<'_> {
 
     /// The checkout's ignored files that the gates name in `send`.
     fn named_files(&self, gates: &[&Gate], session: &Session<'_>) -> Result<Vec<(RepoPath, Node)>> {
-        let (repo, list, mut files) = (&self.site.repo, session.scratch.join("send"), Vec::new());
+        let repo = &self.site.repo;
+        let list = session.scratch.join("send");
+        let mut files = Vec::new();
         for gate in gates.iter().filter(|gate| !gate.send.is_empty()) {
             fs::replace(&list, gate.send.lines().collect::<Vec<_>>().join("\n").as_bytes())?;
             for path in repo.ignored(&repo.work_tree, &repo.untracked_matching(&list)?)? {
@@ -164,11 +166,11 @@ impl Remote<'_> {
     ) -> Result<Vec<RepoPath>> {
         let Subject { base, candidate } = self.subject;
         let commits = [base, candidate, &self.preparation.own.head].map(Clone::clone);
-        let (mut pending, mut submodules) =
-            (vec![(RepoPath::default(), self.site.repo.clone(), commits)], Vec::new());
+        let mut pending = vec![(RepoPath::default(), self.site.repo.clone(), commits)];
+        let mut submodules = Vec::new();
         while let Some((root, repo, [base, candidate, lasting])) = pending.pop() {
-            let (git_dir, inside) =
-                (session.scratch.join(RunId::random().as_str()), root.join(".git"));
+            let git_dir = session.scratch.join(RunId::random().as_str());
+            let inside = root.join(".git");
             repo.write_shallow([&base, &candidate], &repo.tree_of(&lasting)?, &git_dir)?;
             files.push((inside.join("refs"), Node::empty_folder()));
             for file in [fs::list(&git_dir), fs::list(&git_dir.join("objects/pack"))].concat() {

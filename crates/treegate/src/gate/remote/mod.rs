@@ -104,8 +104,8 @@ impl Runner for Remote<'_> {
     fn run(&mut self, gate: &Gate, events: &dyn Emit) -> Result<GateReport> {
         events.emit(EventKind::GateStarted { name: self.plan.skipped(gate, None).name });
         if !self.ready.contains_key(&gate.name) {
-            let (gates, Preparation { cancel, .. }) =
-                (self.plan.joined_to(gate, self.runs), self.preparation);
+            let gates = self.plan.joined_to(gate, self.runs);
+            let Preparation { cancel, .. } = self.preparation;
             let tell = |line: &str| events.emit(EventKind::Output { line: line.into() });
             let work = |session: &Session<'_>| self.run_action(&gates, session);
             let reports = self.cluster.session((self.site, self.run), cancel, &tell, work);

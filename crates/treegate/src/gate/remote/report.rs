@@ -53,7 +53,8 @@ impl Reporter<'_> {
                     };
                     let why = report.reason.as_deref().unwrap_or_default();
                     let reason = Some(format!("could not run, because {who} {why}"));
-                    let (status, artifacts) = (GateStatus::Failed, Vec::new());
+                    let status = GateStatus::Failed;
+                    let artifacts = Vec::new();
                     obstacle = Some(GateReport { status, reason, artifacts, ..report.clone() });
                 }
                 reports.extend((!command.is_setup).then(|| (gate.name.clone(), report)));
@@ -69,7 +70,8 @@ impl Reporter<'_> {
         tries: &[Try],
         blank: &GateReport,
     ) -> Result<Option<GateReport>> {
-        let (mut report, mut duration_ms) = (None::<GateReport>, 0);
+        let mut report = None::<GateReport>;
+        let mut duration_ms = 0;
         for attempt in tries {
             let next =
                 self.of_try(&command.gate, attempt, command.held_against(attempt), blank.clone())?;

@@ -56,7 +56,8 @@ impl Results {
         let read = |path: &PathBuf| std::fs::read(path).at("read", path);
 
         let copies = session.download([small("results")?, small("place")?])?;
-        let (text, place) = (read(&copies[0])?, RepoPath::new(read(&copies[1])?));
+        let text = read(&copies[0])?;
+        let place = RepoPath::new(read(&copies[1])?);
         let mut lines = text.lines();
         if lines.next() != Some(inputs.key.as_bytes()) {
             return Err(wrong());
@@ -69,7 +70,8 @@ impl Results {
             let wanted =
                 [small(&name("seen"))?, small(&name("sums"))?, names, digest(&name("log"))?];
             let copies = session.download(wanted)?;
-            let (seen, sums) = (read(&copies[0])?, read(&copies[1])?);
+            let seen = read(&copies[0])?;
+            let sums = read(&copies[1])?;
             let seen = Seen::parse(&seen, &sums).ok_or_else(|| {
                 session.error("has a machine whose `find`, `xargs` or `sha256sum` does not work as GNU's and BusyBox's do")
             })?;
