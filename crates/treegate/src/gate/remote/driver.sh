@@ -4,7 +4,7 @@
 # shellcheck shell=sh disable=SC2016 # The lines in single quotes are for inner shells.
 
 root=${PWD%/}
-own=$root/treegate work=$root/treegate-checkout out=$root/outputs
+own=$root/treegate work=$root/treegate-checkout original=$root/treegate-original out=$root/outputs
 results='' failed='' is_clean=true has_times=true
 
 give_up() {
@@ -21,6 +21,8 @@ mark() {
         [ $((waits += 1)) -lt 500 ] || has_times=false newer='! -path'
         sleep 0.005
     done
+    # This makes its folder newer too, which `look` has to find.
+    rm -f "$own/probe"
 }
 
 # Is given the key by which treegate knows the results for its own.
@@ -49,29 +51,6 @@ repair() {
     "$@" > /dev/null || give_up "\`$1 $2\` failed while it got the files ready"
 }
 
-# For an action that has no repository. A line such as `! git grep TODO` passes when git fails, so no
-# verdict counts once a command has looked for one. It finds a repository whose settings are a named
-# pipe, and opening that gives it away, whatever its environment is and wherever its output goes.
-listen_for_git() {
-    pipe=''
-    for folder in "$root/notes" /dev/shm /tmp; do
-        mkfifo "$folder/treegate-$key-$$" 2> /dev/null && pipe=$folder/treegate-$key-$$ && break
-    done
-    [ -n "$pipe" ] || miss_git
-    repair mkdir -p .git/objects .git/refs
-    repair ln -s "$pipe" .git/config
-    echo 'ref: refs/heads/main' > .git/HEAD
-    while { : > "$root/notes/git"; } 3> "$pipe"; do :; done < /dev/null > /dev/null 2>&1 &
-    listener=$!
-    trap 'kill "$listener"; rm -f "$pipe"' EXIT
-}
-
-# Treegate then sends the action again, with a repository.
-miss_git() {
-    : > "$out/missed-git"
-    give_up "git found no repository"
-}
-
 # Makes the commit $1 HEAD, and the tree $2 the index. A machine may have only programs that read a
 # repository by themselves.
 show_in_git() {
@@ -82,24 +61,27 @@ show_in_git() {
 }
 
 open_submodule() {
+    command -v git > /dev/null || return 0
     repair git -C "$1" read-tree HEAD
     repair git -C "$1/.." config submodule.active .
     git -C "$1" update-index -q --refresh
 }
 
-# Copies the given files and folders aside, for `put_back`.
-save() {
-    count=0
-    for path; do repair cp -RPp "$path" "$root/notes/saved-$((count += 1))"; done
-}
-
+# Undoes what the last `look` has found, from a second copy of the candidate. Whatever this misses
+# is found by the next `look`, and so cannot let a gate pass.
 put_back() {
-    count=0
-    for path; do
-        repair rm -rf "$path"
-        repair mkdir -p "${path%/*}"
-        repair mv "$root/notes/saved-$((count += 1))" "$path"
-    done
+    $has_times || { repair cp -RPpf "$original/." . && return; }
+    repair xargs -0 /bin/sh -c '
+        exists() { [ -e "$1" ] || [ -h "$1" ]; }
+        is_folder() { [ -d "$1" ] && [ ! -h "$1" ]; }
+        copy() { ! exists "$0/$1" || { rm -rf "$1" && cp -RPp "$0/$1" "$1"; } || exit 1; }
+        for path; do
+            case $path in ..*) continue ;; esac
+            is_folder "$path" && is_folder "$0/$path" || { copy "$path"; continue; }
+            for inner in "$0/$path"/* "$0/$path"/.*; do
+                exists "$path/${inner##*/}" || copy "$path/${inner##*/}"
+            done
+        done' "$original" < "$root/notes/written"
 }
 
 # From here on, no file of the candidate may change. $1 has quoted options for `find`, which make it
@@ -173,7 +155,6 @@ run() {
         results="$results$number $status $began $(date +%s.%N)
 "
         kill -KILL "-$(cat "$root/notes/group")" 2> /dev/null
-        [ ! -e "$root/notes/git" ] || miss_git
         look "$try"
         "after_$number"
         [ $status = 0 ] && return

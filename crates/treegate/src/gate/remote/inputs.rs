@@ -9,7 +9,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Remote;
-use super::lessons::Lessons;
 use super::script::{Command, Script};
 use crate::config::{Gate, GitView};
 use crate::error::Result;
@@ -22,6 +21,7 @@ use crate::remote::{Action, Entries, Folder, Node, Session};
 
 /// `driver.sh` knows these by name.
 const CHECKOUT: &str = "treegate-checkout";
+const ORIGINAL: &str = "treegate-original";
 const OUTPUTS: &str = "outputs";
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -39,44 +39,28 @@ impl Remote<'_> {
     pub(super) fn action(
         &self,
         gates: &[&Gate],
-        lessons: &Lessons,
         session: &Session<'_>,
     ) -> Result<(Action, Inputs)> {
-        let (repo, has_git) =
-            (&self.site.repo, lessons.uses_git || gates.iter().copied().any(uses_git));
-        let whole = repo.tree_of(&self.subject.candidate)?;
-        // Git would take what a sparse checkout leaves out for deleted.
-        let tree = if has_git { whole } else { self.preparation.visible(repo, &whole)? };
-        let candidate = session.tracked.folder_of(repo, &tree)?;
+        let repo = &self.site.repo;
+        // A sparse checkout is sent whole, since git would take what it leaves out for deleted.
+        let candidate = session.tracked.folder_of(repo, &repo.tree_of(&self.subject.candidate)?)?;
         let mut more = self.named_files(gates, session)?;
-        let submodules = has_git.then(|| self.add_repositories(&mut more, session)).transpose()?;
+        let submodules = &self.add_repositories(&mut more, session)?;
         let more = more.iter().map(|(path, node)| (path.as_bytes(), node.clone()));
         let checkout = session.tracked.with(&candidate, more.collect())?;
 
         let may_be_cached = gates.iter().all(|gate| gate.cache) && !self.is_cold;
-        let mut commands = self.commands(gates, may_be_cached, has_git)?;
-        for (number, command) in commands.iter_mut().enumerate() {
-            for path in
-                lessons.restored.get(&number).into_iter().flatten().filter(|it| it.is_safe())
-            {
-                command
-                    .restored
-                    .extend(session.tracked.find(&candidate, path)?.map(|_| path.clone()));
-            }
-        }
+        let commands = self.commands(gates)?;
+        // The cluster stores the same files only once, so the second copy costs no upload.
+        let original = commands.iter().any(|it| it.is_undone).then_some((ORIGINAL, &candidate));
+        let copies: Vec<_> = original.into_iter().chain([(CHECKOUT, &checkout)]).collect();
+        let repairs: Vec<_> = copies.iter().map(|(name, it)| (*name, &it.repairs[..])).collect();
         let untracked = &self.untracked_folders(gates, &candidate, session)?;
-        let script = Script {
-            commands: &commands,
-            repairs: &checkout.repairs,
-            submodules: submodules.as_deref(),
-            untracked,
-        };
+        let script = Script { commands: &commands, repairs: &repairs, submodules, untracked };
         let own = [("run.sh", script.text()), ("changed", self.subject.changed_paths(repo)?)];
         let own = own.map(|(name, bytes)| (name.into(), Node::of_bytes(bytes)));
-        let mut root = Entries::from([
-            ("treegate".into(), Node::Folder(Folder::of(own.into()))),
-            (CHECKOUT.into(), Node::Folder(checkout.clone())),
-        ]);
+        let mut root = Entries::from([("treegate".into(), Node::Folder(Folder::of(own.into())))]);
+        root.extend(copies.iter().map(|&(name, it)| (name.into(), Node::Folder(it.clone()))));
         root.extend(["etc", "opt", "tmp", "usr"].map(|name| (name.into(), Node::empty_folder())));
         let link = |name: &str| (name.into(), Node::Link(RepoPath::new("usr").join(name)));
         root.extend(["bin", "lib", "lib64", "sbin"].map(link));
@@ -89,42 +73,38 @@ impl Remote<'_> {
             root,
             outputs: OUTPUTS,
             timeout: script.timeout(),
-            omits_timeout: lessons.omits_timeout,
+            omits_timeout: false,
             may_be_cached,
         };
         Ok((action, Inputs { commands, candidate, key }))
     }
 
     /// The `setup` command, if it runs on the cluster.
-    pub(super) fn setup(&self) -> Option<Gate> {
+    fn setup(&self) -> Option<Gate> {
         let setup = self.preparation.extras.settings.setup.clone();
         let setup = setup.filter(|_| self.cluster.settings.setup);
         setup.map(|run| Gate::of("setup".into(), run).timeout(SETUP_TIMEOUT))
     }
 
-    fn commands(
-        &self,
-        gates: &[&Gate],
-        may_be_cached: bool,
-        has_git: bool,
-    ) -> Result<Vec<Command>> {
-        let (plan, Subject { base, candidate }) = (self.plan, self.subject);
+    fn commands(&self, gates: &[&Gate]) -> Result<Vec<Command>> {
+        let plan = self.plan;
+        let Subject { base, candidate } = self.subject;
         let setup = self.setup();
-        let (first, tree) = (usize::from(setup.is_some()), self.site.repo.tree_of(candidate)?);
+        let first = usize::from(setup.is_some());
+        let tree = self.site.repo.tree_of(candidate)?;
         let all: Vec<_> = setup.iter().chain(gates.iter().copied()).collect();
         let command = |(number, gate): (usize, &&Gate)| {
             let of_run = plan
                 .variables_for(gate)
                 .cloned()
                 .chain([("TREEGATE_BASE".into(), base.to_string())]);
-            // It differs from clone to clone, so a pass could never be shared if every gate got it.
-            let of_run =
-                of_run.filter(|(name, _)| name != "TREEGATE_BASE" || !may_be_cached || has_git);
             let text = |(name, value): (String, String)| (name, OsString::from(value));
             let passed =
                 gate.pass_env.iter().filter_map(|it| Some((it.clone(), std::env::var_os(it)?)));
+            let is_setup = number < first;
             let blocks =
                 |earlier: &usize| *earlier < first || plan.is_stopped_by(gate, all[*earlier]);
+            let goes_on = |later: &&Gate| is_setup || !plan.is_stopped_by(later, gate);
             Command {
                 gate: Gate::clone(gate),
                 variables: of_run
@@ -132,15 +112,11 @@ impl Remote<'_> {
                     .chain(passed)
                     .chain(gate.env.clone().into_iter().map(text))
                     .collect(),
-                is_setup: number < first,
-                restored: Vec::new(),
+                is_setup,
+                is_undone: all[number + 1..].iter().any(goes_on),
                 blockers: (0..number).filter(blocks).collect(),
-                git: has_git.then(|| {
-                    (
-                        tree.clone(),
-                        if gate.view == GitView::Staged { base } else { candidate }.clone(),
-                    )
-                }),
+                tree: tree.clone(),
+                head: if gate.view == GitView::Staged { base } else { candidate }.clone(),
             }
         };
         Ok(all.iter().enumerate().map(command).collect())
@@ -148,7 +124,9 @@ impl Remote<'_> {
 
     /// The checkout's ignored files that the gates name in `send`.
     fn named_files(&self, gates: &[&Gate], session: &Session<'_>) -> Result<Vec<(RepoPath, Node)>> {
-        let (repo, list, mut files) = (&self.site.repo, session.scratch.join("send"), Vec::new());
+        let repo = &self.site.repo;
+        let list = session.scratch.join("send");
+        let mut files = Vec::new();
         for gate in gates.iter().filter(|gate| !gate.send.is_empty()) {
             fs::replace(&list, gate.send.lines().collect::<Vec<_>>().join("\n").as_bytes())?;
             for path in repo.ignored(&repo.work_tree, &repo.untracked_matching(&list)?)? {
@@ -169,11 +147,11 @@ impl Remote<'_> {
     ) -> Result<Vec<RepoPath>> {
         let Subject { base, candidate } = self.subject;
         let commits = [base, candidate, &self.preparation.own.head].map(Clone::clone);
-        let (mut pending, mut submodules) =
-            (vec![(RepoPath::default(), self.site.repo.clone(), commits)], Vec::new());
+        let mut pending = vec![(RepoPath::default(), self.site.repo.clone(), commits)];
+        let mut submodules = Vec::new();
         while let Some((root, repo, [base, candidate, lasting])) = pending.pop() {
-            let (git_dir, inside) =
-                (session.scratch.join(RunId::random().as_str()), root.join(".git"));
+            let git_dir = session.scratch.join(RunId::random().as_str());
+            let inside = root.join(".git");
             repo.write_shallow([&base, &candidate], &repo.tree_of(&lasting)?, &git_dir)?;
             files.push((inside.join("refs"), Node::empty_folder()));
             for file in [fs::list(&git_dir), fs::list(&git_dir.join("objects/pack"))].concat() {
@@ -220,14 +198,4 @@ impl Remote<'_> {
         }
         Ok(untracked)
     }
-}
-
-/// Whether `gate` plainly needs a repository. That costs a pack of the whole tree, so it is not the rule.
-fn uses_git(gate: &Gate) -> bool {
-    let line = gate.run.text();
-    let mut words = line.split(|it: char| !it.is_alphanumeric() && !"_.-".contains(it));
-    gate.view == GitView::Staged
-        || gate.asks_for("TREEGATE_BASE")
-        || words.any(|word| word == "git")
-        || gate.send.lines().any(|it| it.trim_matches('/') == ".git")
 }

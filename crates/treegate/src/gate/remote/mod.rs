@@ -5,14 +5,12 @@
 
 mod altered;
 mod inputs;
-mod lessons;
 mod report;
 mod results;
 mod script;
 
 use std::collections::HashMap;
 
-use lessons::Lessons;
 use report::Reporter;
 use results::Results;
 
@@ -27,9 +25,6 @@ use crate::pool::Preparation;
 use crate::remote::{Cluster, Executed, Finished, Session};
 use crate::report::{GateReport, GateStatus};
 use crate::site::Site;
-
-/// How often one group of gates is executed again, because something was learned.
-const MOST_LESSONS: usize = 4;
 
 /// Runs the remote gates of one plan.
 pub(super) struct Remote<'a> {
@@ -76,34 +71,24 @@ impl<'a> Remote<'a> {
         gates: &[&Gate],
         session: &Session<'_>,
     ) -> Result<Vec<(String, GateReport)>> {
-        let (mut lessons, mut left) =
-            (Lessons::of(self.site, self.cluster, self.setup().as_ref(), gates), MOST_LESSONS);
+        let (mut action, inputs) = self.action(gates, session)?;
         loop {
-            let (action, inputs) = self.action(gates, &lessons, session)?;
-            let (action, inputs) = (&session.prepare(action), &inputs);
-            let read = |finished: Finished| Results::read(&finished, inputs, session);
-            let report = |results| Reporter { remote: self, session, inputs, results }.reports();
+            let prepared = session.prepare(&action);
+            let read = |finished: Finished| Results::read(&finished, &inputs, session);
+            let report =
+                |results| Reporter { remote: self, session, inputs: &inputs, results }.reports();
             // Some clusters remember failures too, and none knows that a gate must leave the files alone.
-            let remembered = session.remembered(action)?.and_then(|it| read(it).ok());
-            if let Some(results) = remembered.filter(|it| it.are_clean(inputs)) {
+            let remembered = session.remembered(&prepared)?.and_then(|it| read(it).ok());
+            if let Some(results) = remembered.filter(|it| it.are_clean(&inputs)) {
                 let cached = |(name, it)| {
                     (name, GateReport { status: GateStatus::Cached, duration_ms: 0, ..it })
                 };
                 return Ok(report(&results)?.into_iter().map(cached).collect());
             }
-            let Executed::Finished(finished) = session.execute(action)? else {
-                lessons.learn_of_time_limit();
-                continue;
-            };
-            if !lessons.uses_git && Results::have_missed_git(&finished) {
-                lessons.learn_of_git();
-                continue;
+            match session.execute(&prepared)? {
+                Executed::TimeoutRefused => action.omits_timeout = true,
+                Executed::Finished(it) => return report(&read(it)?),
             }
-            let results = read(finished)?;
-            if left == 0 || !lessons.learn_from(&results, &inputs.commands) {
-                return report(&results);
-            }
-            left -= 1;
         }
     }
 }
@@ -112,8 +97,8 @@ impl Runner for Remote<'_> {
     fn run(&mut self, gate: &Gate, events: &dyn Emit) -> Result<GateReport> {
         events.emit(EventKind::GateStarted { name: self.plan.skipped(gate, None).name });
         if !self.ready.contains_key(&gate.name) {
-            let (gates, Preparation { cancel, .. }) =
-                (self.plan.joined_to(gate, self.runs), self.preparation);
+            let gates = self.plan.joined_to(gate, self.runs);
+            let Preparation { cancel, .. } = self.preparation;
             let tell = |line: &str| events.emit(EventKind::Output { line: line.into() });
             let work = |session: &Session<'_>| self.run_action(&gates, session);
             let reports = self.cluster.session((self.site, self.run), cancel, &tell, work);

@@ -34,14 +34,17 @@ impl Reporter<'_> {
     pub fn reports(&self) -> Result<Vec<(String, GateReport)>> {
         let plan = self.remote.plan;
         // Once there is one of these, the later gates have not had the candidate to judge.
-        let (mut obstacle, mut reports) = (None::<GateReport>, Vec::new());
+        let mut obstacle = None::<GateReport>;
+        let mut reports = Vec::new();
         for (command, tries) in self.inputs.commands.iter().zip(&self.results.tries) {
-            let (gate, blank) = (&command.gate, plan.blank(&command.gate, Remote::NAME));
+            let gate = &command.gate;
+            let blank = plan.blank(gate, Remote::NAME);
             if let Some(obstacle) = obstacle.clone() {
                 let GateReport { name, severity, .. } = blank;
                 reports.push((gate.name.clone(), GateReport { name, severity, ..obstacle }));
             } else if let Some(report) = self.of_tries(command, tries, &blank)? {
-                let has_altered = !tries.iter().all(|it| command.undoes(it));
+                let has_altered =
+                    !command.is_undone && tries.iter().any(|it| !it.altered.is_empty());
                 if command.is_setup && report.failed() || has_altered {
                     let who = if command.is_setup {
                         "setup".into()
@@ -50,7 +53,8 @@ impl Reporter<'_> {
                     };
                     let why = report.reason.as_deref().unwrap_or_default();
                     let reason = Some(format!("could not run, because {who} {why}"));
-                    let (status, artifacts) = (GateStatus::Failed, Vec::new());
+                    let status = GateStatus::Failed;
+                    let artifacts = Vec::new();
                     obstacle = Some(GateReport { status, reason, artifacts, ..report.clone() });
                 }
                 reports.extend((!command.is_setup).then(|| (gate.name.clone(), report)));
@@ -66,7 +70,8 @@ impl Reporter<'_> {
         tries: &[Try],
         blank: &GateReport,
     ) -> Result<Option<GateReport>> {
-        let (mut report, mut duration_ms) = (None::<GateReport>, 0);
+        let mut report = None::<GateReport>;
+        let mut duration_ms = 0;
         for attempt in tries {
             let next =
                 self.of_try(&command.gate, attempt, command.held_against(attempt), blank.clone())?;

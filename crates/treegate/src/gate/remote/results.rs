@@ -56,7 +56,8 @@ impl Results {
         let read = |path: &PathBuf| std::fs::read(path).at("read", path);
 
         let copies = session.download([small("results")?, small("place")?])?;
-        let (text, place) = (read(&copies[0])?, RepoPath::new(read(&copies[1])?));
+        let text = read(&copies[0])?;
+        let place = RepoPath::new(read(&copies[1])?);
         let mut lines = text.lines();
         if lines.next() != Some(inputs.key.as_bytes()) {
             return Err(wrong());
@@ -69,7 +70,8 @@ impl Results {
             let wanted =
                 [small(&name("seen"))?, small(&name("sums"))?, names, digest(&name("log"))?];
             let copies = session.download(wanted)?;
-            let (seen, sums) = (read(&copies[0])?, read(&copies[1])?);
+            let seen = read(&copies[0])?;
+            let sums = read(&copies[1])?;
             let seen = Seen::parse(&seen, &sums).ok_or_else(|| {
                 session.error("has a machine whose `find`, `xargs` or `sha256sum` does not work as GNU's and BusyBox's do")
             })?;
@@ -96,11 +98,6 @@ impl Results {
         Ok(Self { tries, place })
     }
 
-    /// Whether the script has given up, because a command started git and there was no repository.
-    pub fn have_missed_git(finished: &Finished) -> bool {
-        finished.files.contains_key(&RepoPath::new("missed-git"))
-    }
-
     /// Whether each command passed at its first try, and only `setup` changed files, which were put back.
     pub fn are_clean(&self, inputs: &Inputs) -> bool {
         self.tries.iter().zip(&inputs.commands).all(|(tries, command)| {
@@ -112,12 +109,7 @@ impl Results {
 impl Command {
     /// The changed files that fail `attempt`. `setup` may write to a lock file, as it may on this machine.
     pub(super) fn held_against<'a>(&self, attempt: &'a Try) -> &'a [RepoPath] {
-        if self.is_setup && self.undoes(attempt) { &[] } else { &attempt.altered }
-    }
-
-    /// Whether all that `attempt` has changed was put back afterwards.
-    pub(super) fn undoes(&self, attempt: &Try) -> bool {
-        attempt.altered.iter().all(|path| self.restored.contains(path))
+        if self.is_setup { &[] } else { &attempt.altered }
     }
 }
 
