@@ -13,7 +13,7 @@ use crate::history::Target;
 use crate::ids::RunId;
 use crate::land::Lane;
 use crate::path::RepoPath;
-use crate::pool::{IdleMirrors, OwnBuild, Pool};
+use crate::pool::{OwnBuild, Pool};
 use crate::sandbox::{Backends, Executor, Sandbox};
 use crate::site::Site;
 use crate::snapshot::{CheckoutCache, Snapshot};
@@ -32,7 +32,6 @@ pub(crate) struct Runtime {
     pub starts_as: Option<RunId>,
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
-    pub idle_mirrors: Arc<IdleMirrors>,
     /// Where the runs are the steps of a pipeline: what was built for its private tip, if it has one.
     pub private_build: Option<Arc<OwnBuild>>,
     pub checkout_cache: Arc<Mutex<CheckoutCache>>,
@@ -94,7 +93,7 @@ impl Runtime {
     }
 
     pub fn pool(&self, config: &Config) -> Result<Pool> {
-        Pool::new(&self.site, &self.idle_mirrors, config, self.pool_dir.as_deref())
+        Pool::new(&self.site, config, self.pool_dir.as_deref())
     }
 
     /// What runs the gates: the `chosen` backend, else the caller's executor, else the configured one.

@@ -54,7 +54,7 @@ fn git_works_inside_and_the_workers_commits_come_along() {
     let answer = p.tg(&["-C", "b", "run", "--confine", "--", "sh", "-ec", worker]).is("landed");
     assert_eq!(answer.column("changes", "path"), "a b/x.log b/y");
     let saved = p.sh(&format!(
-        "git fsck --no-dangling; git log -p -m {}; git stash list; git branch",
+        "git fsck --no-dangling; git store log -p -m {}; git stash list; git branch",
         answer.text("/ref")
     ));
     assert!(
@@ -69,7 +69,7 @@ fn a_commit_on_a_branch_of_its_own_is_kept_and_named() {
     let worker = "git worktree add -q $TMPDIR/other -b side/one; git -C $TMPDIR/other commit -q --allow-empty -m aside";
     let answer = p.run(CONFINE, worker).is("unchanged");
     assert!(answer.text("/warnings/0").contains(answer.text("/ref")));
-    assert!(p.sh(&format!("git log --format=%s {}", answer.text("/ref"))).contains("aside"));
+    assert!(p.sh(&format!("git store log --format=%s {}", answer.text("/ref"))).contains("aside"));
 }
 
 #[test]

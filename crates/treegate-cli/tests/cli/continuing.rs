@@ -203,9 +203,9 @@ fn two_continuations_of_one_run_both_keep_their_work() {
 fn a_run_whose_ref_was_pruned_is_refused_clearly() {
     let p = Project::new();
     let failed = p.run(&[], "touch c; exit 1").is("worker_failed");
-    p.sh(&format!("git update-ref -d {}", failed.text("/ref")));
+    p.sh(&format!("git store update-ref -d {}", failed.text("/ref")));
     p.tg(&["continue", "last"]).exits(1).says("was pruned or deleted");
-    p.sh("rm -r .git/worktrees; git gc -q --prune=now");
+    p.sh("git gc -q --prune=now; git store gc -q --prune=now");
     for command in ["shell", "diff", "apply"] {
         p.tg(&[command, failed.text("/run")]).exits(1).says("was pruned or deleted");
     }

@@ -201,7 +201,7 @@ fn each_operation_of_rolling_forward_fails_and_is_killed() {
 #[test]
 fn each_operation_of_rolling_back_from_a_users_edit_fails_and_is_killed() {
     let scene = fault_each_operation_of_recovery("echo mine > lines");
-    assert_eq!(scene.p.sh("git status -s; cat lines; git show $(git for-each-ref --format='%(refname)' refs/treegate/saved):lines"), " M lines\nmine\nmine");
+    assert_eq!(scene.p.sh("git status -s; cat lines; git store show $(git store for-each-ref --format='%(refname)' refs/treegate/saved):lines"), " M lines\nmine\nmine");
     scene.restore("crashed");
     let told = scene.p.tg(&["log"]).stderr;
     assert!(

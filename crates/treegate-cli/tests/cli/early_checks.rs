@@ -73,7 +73,7 @@ fn it_gives_a_worker_no_other_power() {
     );
     // Neither a made-up answer nor a link in the folder's place has any effect.
     let worker = "echo bad > new; d=$TREEGATE_CHECK; mv $d $d.old; ln -s ~/victim $d
-        echo '{\"outcome\": \"unchanged\"}' > $d.old/y.answer; touch $d.old/x.question
+        echo '{\"outcome\": \"unchanged\"}' > $d.old/y.answer; touch $d.old/x.check
         until [ -e $d.old/x.answer ]; do sleep 0.02; done";
     p.run(&["--confine"], worker).is("gate_failed");
     assert_eq!(p.sh("ls ~/victim"), "");

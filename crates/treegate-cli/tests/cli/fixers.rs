@@ -15,7 +15,7 @@ fn edits_to_the_steps_paths_join_the_change_and_are_gated() {
         ("shout", "a")
     );
     assert_eq!((p.read("a"), p.read("b/x"), p.has("made")), ("a\nX\n".into(), "x\n".into(), false));
-    assert_eq!(p.sh(&format!("git show {}^2:a", answer.text("/ref"))), "a\nx");
+    assert_eq!(p.sh(&format!("git store show {}^2:a", answer.text("/ref"))), "a\nx");
     assert!(p.sh("treegate show last").contains("fixer `shout` changed a"));
     p.tg(&["undo", "last"]).is("landed");
     assert_eq!(p.sh("git status -s"), "");

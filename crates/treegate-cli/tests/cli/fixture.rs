@@ -1,6 +1,7 @@
 //! A scratch repository with a home folder of its own, and a cleared environment.
 //!
-//! In arguments and scripts, `$REPO` and `$TMP` stand for the checkout and the folder round it.
+//! In arguments and scripts, `$REPO` and `$TMP` stand for the checkout and the folder round it,
+//! and `git store` is git in the work store.
 
 #![allow(clippy::disallowed_methods)]
 
@@ -66,7 +67,8 @@ impl Project {
         }
         std::fs::write(
             home.join(".gitconfig"),
-            "[user]\nname = Test\nemail = test@example.com\n[protocol \"file\"]\nallow = always\n",
+            "[user]\nname = Test\nemail = test@example.com\n[protocol \"file\"]\nallow = always
+            [alias]\nstore = !git --git-dir=$(git rev-parse --git-common-dir)/treegate/work.git\n",
         )
         .unwrap();
         let program = Path::new(env!("CARGO_BIN_EXE_treegate")).parent().unwrap();

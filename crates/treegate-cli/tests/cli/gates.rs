@@ -142,7 +142,7 @@ fn a_worker_that_leaves_the_markers_starts_afresh_and_its_first_attempt_is_kept(
         r#"echo step >> a; if [ -n "$TREEGATE_FEEDBACK" ]; then exit; fi; touch first-try"#;
     let answer = p.run_during(&["--retries", "2"], worker, "echo user >> a").is("landed");
     assert_eq!((p.read("a"), p.has("first-try")), ("a\nuser\nstep\n".into(), false));
-    p.sh(&format!("git show {}^2:first-try", answer.text("/ref")));
+    p.sh(&format!("git store show {}^2:first-try", answer.text("/ref")));
 }
 
 #[test]

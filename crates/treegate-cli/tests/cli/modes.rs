@@ -138,10 +138,10 @@ fn the_history_tells_of_every_run_until_it_is_pruned() {
     );
 
     p.sh("treegate prune --older-than 1d; treegate prune --older-than 0s --dry-run");
-    assert_eq!(p.sh("git for-each-ref refs/treegate | wc -l"), "2");
+    assert_eq!(p.sh("git store for-each-ref refs/treegate | wc -l"), "2");
     p.sh("treegate prune --older-than 0s");
     assert_eq!(
-        p.sh("git for-each-ref refs/treegate; treegate --json log; ls .git/treegate/runs"),
+        p.sh("git store for-each-ref refs/treegate; treegate --json log; ls .git/treegate/runs"),
         "[]"
     );
 }
@@ -151,9 +151,9 @@ fn stored_data_of_a_newer_format_is_refused() {
     let p = Project::new();
     p.run(&[], "echo more >> a").is("landed");
     for damage in [
-        "sed -i s/^1/2/ .git/treegate/format",
+        "sed -i s/^2/3/ .git/treegate/format",
         "for lane in .git/treegate/queues/*; do echo '{\"version\": 3}' > $lane/journal; done",
-        "rm .git/treegate/history.sqlite-*; printf '\\0\\0\\0\\2' | dd of=.git/treegate/history.sqlite bs=1 seek=60 conv=notrunc",
+        "rm .git/treegate/history.sqlite-*; printf '\\0\\0\\0\\3' | dd of=.git/treegate/history.sqlite bs=1 seek=60 conv=notrunc",
     ] {
         p.sh(&format!("cp -a .git/treegate $TMP/sound; {damage}"));
         p.tg(&["log"]).is("error").says("upgrade treegate");

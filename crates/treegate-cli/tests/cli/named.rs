@@ -92,7 +92,7 @@ fn an_existing_worktree_is_an_error_or_reused_or_recreated() {
             && !p.has(".worktrees/side/note")
     );
     assert_eq!(
-        p.sh("git show $(git for-each-ref --format='%(refname)' refs/treegate/saved):note"),
+        p.sh("git store show $(git store for-each-ref --format='%(refname)' refs/treegate/saved):note"),
         "work"
     );
 }

@@ -70,6 +70,8 @@ impl Disk {
         let folder = Path::new(to).parent().unwrap().to_str().unwrap().to_owned();
         let kind = match inside.iter().map(|it| it.to_str().unwrap()).collect::<Vec<_>>()[..] {
             [".git", "objects", fan, _] if fan.len() == 2 => "object",
+            [".git", "treegate", "work.git", "objects", fan, _] if fan.len() == 2 => "object",
+            [".git", "treegate", "work.git", "refs", ..] => "ref",
             [".git", "refs", ..] | [".git", "reftable", "tables.list"] => "ref",
             [".git", "treegate", "queues", _, "journal"] => "journal",
             [".git", "index"] => "index",
@@ -168,12 +170,12 @@ fn objects_that_the_user_has_just_written_are_synced_before_a_ref_builds_on_them
     }
 }
 
-/// A held run whose objects and ref are empty files, as version 0.1.0 could leave them.
+/// A held run whose objects and ref are empty files, as after a cut on a disk that ignores syncs.
 fn after_an_unsynced_run(worker: &str) -> Project {
     let p = Project::new();
     p.sh("git repack -adq; echo staged > b/y; git add b/y; sed -i 1s/.*/mine/ lines; sleep 0.1; ls .git/objects/??/* > $TMP/sound");
     p.run(&["--land", "none", "--from", "HEAD", "--gate", "true"], worker).is("held");
-    p.sh("for file in $(ls .git/objects/??/* | grep -vxFf $TMP/sound) .git/refs/treegate/runs/*; do chmod u+w $file; : > $file; done");
+    p.sh("for file in $(ls .git/objects/??/* | grep -vxFf $TMP/sound) .git/treegate/work.git/refs/treegate/runs/*; do chmod u+w $file; : > $file; done");
     p
 }
 
@@ -193,7 +195,7 @@ fn empty_objects_and_broken_refs_block_no_run() {
 #[test]
 fn doctor_names_empty_objects_and_broken_refs_and_its_cure_works() {
     let p = after_an_unsynced_run(WORKER);
-    p.sh("git hash-object .gitignore | tr 0-9a-f 1-9a-f0 > .git/refs/treegate/runs/dangling; ! git fsck");
+    p.sh("git hash-object .gitignore | tr 0-9a-f 1-9a-f0 > .git/treegate/work.git/refs/treegate/runs/dangling; ! git fsck");
     let told = p.sh("treegate doctor");
     assert!(
         told.contains("empty files") && told.matches("refs/treegate/runs/").count() == 2,
@@ -218,7 +220,7 @@ fn doctor_blames_no_sound_ref_when_head_is_unborn_or_broken() {
 fn held_work_with_an_empty_object_does_not_land_and_doctor_names_its_ref() {
     let p = Project::new();
     let held = p.run(&["--land", "none"], "echo held > c").is("held");
-    p.sh("file=.git/objects/$(echo held | git hash-object --stdin | sed 's,..,&/,'); chmod u+w $file; : > $file");
+    p.sh("file=.git/treegate/work.git/objects/$(echo held | git hash-object --stdin | sed 's,..,&/,'); chmod u+w $file; : > $file");
     assert!(p.sh("treegate doctor").contains(held.text("/ref")));
     p.tg(&["apply", "last", "--land", "branch", "--branch", "z"]).is("error").says("empty");
     assert_eq!(p.sh("git branch --list z"), "");
@@ -227,7 +229,7 @@ fn held_work_with_an_empty_object_does_not_land_and_doctor_names_its_ref() {
 #[test]
 fn a_killed_runs_work_is_saved_past_what_a_cut_left_of_its_ref() {
     let p = Project::new();
-    let worker = "echo half > c; ref=$REPO/.git/refs/treegate/runs/$TREEGATE_RUN; mkdir -p ${ref%/*}; touch $ref $ref.lock $TMP/started; sleep 600";
+    let worker = "echo half > c; ref=$REPO/.git/treegate/work.git/refs/treegate/runs/$TREEGATE_RUN; mkdir -p ${ref%/*}; touch $ref $ref.lock $TMP/started; sleep 600";
     let child = p.start_run(&[], worker);
     p.wait_for("started");
     crate::fixture::signal(&child, rustix::process::Signal::KILL);

@@ -20,8 +20,7 @@ fn a_warm_run_converts_and_sends_only_what_has_changed() {
     assert!(relay.take_sent() > 2_000_000);
     p.sh("echo more >> d7/1.bin; : > $TMP/converted");
     p.tg(&["check"]).exits(0);
-    // The changed file goes once as it is, and once in the repository.
-    assert!((100_000..130_000).contains(&relay.take_sent()));
+    assert!((50_000..80_000).contains(&relay.take_sent()));
     assert_eq!(p.sh("sort -u $TMP/converted"), "d7/1.bin");
 }
 

@@ -115,7 +115,7 @@ fn a_worker_that_is_stopped_during_a_rename_is_saved_with_the_folder_whole() {
         signal(&child, rustix::process::Signal::INT);
         let answer = Answer::of(child).is("interrupted");
         let folders = format!(
-            "git ls-tree -r --name-only {} | grep '/[0-9]' | cut -d/ -f1 | uniq -c",
+            "git store ls-tree -r --name-only {} | grep '/[0-9]' | cut -d/ -f1 | uniq -c",
             answer.text("/ref")
         );
         assert!(["2000 many", "2000 moved"].contains(&p.sh(&folders).trim()), "{}", p.sh(&folders));

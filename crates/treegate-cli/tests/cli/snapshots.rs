@@ -94,8 +94,10 @@ fn bases_and_captures_agree_with_git() {
             let script = format!("{INDEX_IS_RIGHT}\n{worker}\n({BY_GIT}) > $TMP/capture");
             let answer = p.run(&["--land", "none"], &script);
             assert!([0, 6].contains(&answer.code), "seed {seed}, turn {turn}: {answer:#?}");
-            let ours =
-                p.sh(&format!("git rev-parse {0}^^{{tree}} {0}^{{tree}}", answer.text("/ref")));
+            let ours = p.sh(&format!(
+                "git store rev-parse {0}^^{{tree}} {0}^{{tree}}",
+                answer.text("/ref")
+            ));
             assert_eq!(
                 ours,
                 format!("{base}\n{}", p.sh("cat $TMP/capture")),
@@ -121,8 +123,7 @@ fn a_watched_checkout_agrees_with_git() {
             // More events than the kernel queues.
             2 => "for n in $(seq 9000); do : > many/4/1; : > many/4/2; done; echo late >> many/5/1"
                 .to_owned(),
-            // A write through a new link is seen only by the next run.
-            _ => changes(&mut rng, users_change).replace("(ln many", "(cp many"),
+            _ => changes(&mut rng, users_change),
         };
         let by_git = p.sh(&format!("{user}\n{BY_GIT}"));
         assert_eq!(step.check().unwrap()[0].output.trim(), by_git, "turn {turn}:\n{user}");
@@ -216,7 +217,7 @@ fn a_file_is_read_again_when_its_attributes_change() {
         let by_git = p.sh(&format!("{change}\n{BY_GIT}"));
         let run = p.run(&[], "true").is("unchanged");
         assert_eq!(
-            p.sh(&format!("git rev-parse {}^{{tree}}", run.text("/ref"))),
+            p.sh(&format!("git store rev-parse {}^{{tree}}", run.text("/ref"))),
             by_git,
             "{change}"
         );
@@ -248,7 +249,7 @@ fn a_file_can_leave_and_enter_a_sparse_checkout() {
         p.sh(change);
         let answer = p.run(&[], "true").is("unchanged");
         assert_eq!(
-            p.sh(&format!("git ls-tree -r --name-only {} b", answer.text("/ref"))),
+            p.sh(&format!("git store ls-tree -r --name-only {} b", answer.text("/ref"))),
             files,
             "{change}"
         );

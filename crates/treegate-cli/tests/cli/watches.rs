@@ -29,6 +29,13 @@ fn what_another_program_writes_through_a_link_for_a_worker_is_captured() {
 }
 
 #[test]
+fn the_users_write_through_a_new_link_is_judged() {
+    let Some(p) = warm() else { return };
+    let write = "ln many/3/7 $TMP/link; echo x >> $TMP/link";
+    p.run_during(&["--gate", "test ! -s many/3/7"], "touch c", write).is("gate_failed");
+}
+
+#[test]
 fn what_happens_to_idle_slots_reaches_no_step() {
     let Some(p) = warm() else { return };
     let workspace = p.workspace();
@@ -60,7 +67,7 @@ fn the_watch_spares_a_run_passes_over_the_checkout() {
     let looks = log.lines().filter(|line| line.ends_with("/repo"));
     let counts = looks.filter_map(|line| line.split_once("examined ")?.1.split(' ').next());
     let passes = counts.filter(|count| count.parse::<usize>().unwrap() >= 1000);
-    assert_eq!(passes.count(), 1, "{log}");
+    assert_eq!(passes.count(), 2, "{log}");
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn a_commit_that_the_worker_leaves_is_kept() {
     let answer = p
         .run(&[], "echo left > c; git add c; git commit -qm left; git checkout -q HEAD~")
         .is("unchanged");
-    assert_eq!(p.sh(&format!("git show {}^2:c", answer.text("/ref"))), "left");
+    assert_eq!(p.sh(&format!("git store show {}^2:c", answer.text("/ref"))), "left");
 }
 
 #[test]

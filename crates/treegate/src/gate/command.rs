@@ -58,7 +58,7 @@ fn try_gate(
     let (ran, log) =
         run_command(judge, &gate.watched(), &blank.name, variables.collect(), subject, lease)?;
     // A gate that removes its own slot has altered it too.
-    let altered = lease.mirror.altered(ran.writer).unwrap_or_else(|_| vec![RepoPath::new(".")]);
+    let altered = lease.mirror.altered().unwrap_or_else(|_| vec![RepoPath::new(".")]);
     let (status, reason) = verdict(gate, &ran.exit, &altered);
     let artifacts = began.map(|began| {
         artifacts::keep_from_slot(gate, (lease.path(), began), log.path(), judge.preparation.events)
@@ -99,7 +99,6 @@ pub(super) fn run_command<'a>(
     variables.extend(gate.env.iter().map(|(name, value)| (name.clone(), value.into())));
 
     lease.lend(if gate.view == GitView::Staged { base } else { candidate })?;
-    lease.mirror.expose();
     let command = Command {
         argv: gate.run.argv(),
         dir: &gate.dir,

@@ -72,7 +72,7 @@ fn run_fixer(
         let output = format!("{}{}", log.failure_excerpt()?.trim_end(), hint.unwrap_or_default());
         return Err(Error::refused(format!("it {reason}\n{output}").trim_end()));
     }
-    match lease.capture(&subject.candidate, &placed, &[], ran.writer)? {
+    match lease.capture(&subject.candidate, &placed, &[])? {
         (tree, None) => Ok(tree),
         (_, Some(flaw)) => Err(flaw.error()),
     }

@@ -173,6 +173,15 @@ impl Turn<'_> {
         Ok(Tip { target: target.clone(), tree, head, files })
     }
 
+    /// As [`tip_for`](Self::tip_for), for gates to judge. Every file is examined, since the watcher
+    /// does not hear a write through a new hard link or an open memory map.
+    pub fn tip_to_judge(&self, target: &Target, differences: &[Difference]) -> Result<Tip> {
+        let mut cache = self.checkout_cache.lock().unwrap_or_else(PoisonError::into_inner);
+        cache.look_afresh(self.site.locks());
+        drop(cache);
+        self.tip_for(target, differences)
+    }
+
     /// The tip for a change with these `differences`. It includes the files that the change touches
     /// even if they are ignored by now. Otherwise they would seem deleted, and the change would conflict.
     pub fn tip_for(&self, target: &Target, differences: &[Difference]) -> Result<Tip> {

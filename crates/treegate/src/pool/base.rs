@@ -17,7 +17,7 @@ use crate::fs::{self, Lock};
 use crate::git::{Difference, Mode};
 use crate::ids::{RunId, TreeId, key_of};
 use crate::path::RepoPath;
-use crate::snapshot::{Mirror, Spare, Writer};
+use crate::snapshot::{Mirror, Spare};
 use crate::warm::{Checked, Stack, Value};
 
 /// An idle base is prepared again when so many files differ from those in its index.
@@ -123,7 +123,7 @@ impl Pool {
         }
         if record.checked.is_due() {
             let mut mirror = Mirror::open(repo, &slot.registration.root, &slot.dir);
-            let is_whole = mirror.altered(Writer::Anyone).is_ok_and(|it| it.is_empty());
+            let is_whole = mirror.altered().is_ok_and(|it| it.is_empty());
             if !is_whole || !mirror.last_scan().others.is_empty() {
                 return Ok(None);
             }

@@ -55,8 +55,7 @@ impl Pool {
     }
 
     fn cold_with(&self, lock: Lock) -> ColdPool {
-        let pool =
-            Self { root: self.cold_folder(), idle_mirrors: Default::default(), ..self.clone() };
+        let pool = Self { root: self.cold_folder(), ..self.clone() };
         ColdPool { pool, _one_at_a_time: lock }
     }
 

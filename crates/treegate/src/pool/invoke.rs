@@ -15,7 +15,6 @@ use crate::fs::{self, Dir};
 use crate::path::RepoPath;
 use crate::process::{Exit, Streams, Trace};
 use crate::sandbox::Sandbox;
-use crate::snapshot::Writer;
 use crate::worktree::assign_port;
 
 pub(crate) struct Command<'a> {
@@ -40,7 +39,6 @@ pub(crate) enum Rights<'a> {
 /// How a command went.
 pub(crate) struct Ran {
     pub exit: io::Result<Exit>,
-    pub writer: Writer,
     pub environment: Environment,
 }
 
@@ -51,16 +49,12 @@ pub(crate) fn invoke(
     with: &Preparation<'_>,
 ) -> Ran {
     match invocation(lease, sandbox, command, with) {
-        Ok((invocation, _mount_points)) => Ran {
-            exit: sandbox.run(&invocation),
-            writer: if sandbox.is(Backend::Bubblewrap) { Writer::Mounted } else { Writer::Anyone },
-            environment: invocation.environment,
-        },
-        Err(error) => Ran {
-            exit: Err(io::Error::other(error)),
-            writer: Writer::Anyone,
-            environment: Environment::default(),
-        },
+        Ok((invocation, _mount_points)) => {
+            Ran { exit: sandbox.run(&invocation), environment: invocation.environment }
+        }
+        Err(error) => {
+            Ran { exit: Err(io::Error::other(error)), environment: Environment::default() }
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::history::Flaw;
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
 use crate::process::{Limits, Trace};
-use crate::snapshot::{Found, Mirror, Placed, Spare, Writer};
+use crate::snapshot::{Found, Mirror, Placed, Spare};
 use crate::warm::{Build, Dependencies};
 use crate::worktree::{self, Fence};
 
@@ -41,9 +41,8 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, mut owner: Owner) -> Self {
-        let mirror = pool.take_mirror(&slot, &owner);
-        owner.lease = Some(RunId::random());
+    pub(super) fn new(pool: &Pool, slot: Slot, lock: Lock, owner: Owner) -> Self {
+        let mirror = Mirror::open(&pool.site.repo, &slot.registration.root, &slot.dir);
         Self {
             pool: pool.clone(),
             view: View::in_place(&slot.registration.root, &slot.dir),
@@ -213,7 +212,6 @@ impl Lease {
     /// which would make an input of it, so the index is dated ahead.
     pub(super) fn lend_for_trace(&mut self, head: &CommitId) -> Result<()> {
         self.lend(head)?;
-        self.mirror.expose();
         let index = self.path().join(".git/index");
         let ahead = SystemTime::now() + Duration::from_secs(1);
         std::fs::File::open(&index).and_then(|it| it.set_modified(ahead)).at("touch", index)
@@ -259,10 +257,8 @@ impl Lease {
         commit: &CommitId,
         placed: &Placed,
         index: &[IndexEntry],
-        writer: Writer,
     ) -> Result<(TreeId, Option<Flaw>)> {
-        let (repo, (tree, flaw)) =
-            (&self.pool.site.repo, self.mirror.capture(placed, index, writer)?);
+        let (repo, (tree, flaw)) = (&self.pool.site.repo, self.mirror.capture(placed, index)?);
         let whole = repo.tree_of(commit)?;
         match self.mirror.tree().filter(|visible| **visible != whole) {
             Some(visible) => {
@@ -294,8 +290,6 @@ impl Lease {
         let site = &self.pool.site;
         let parked = site.repo.park(self.registration(), &site.scratch(self.registration().name()));
         self.dependencies = None;
-        let mirror = self.mirror.take_if_watched();
-        self.pool.keep_mirror(&self.slot, &self.owner, mirror);
         // If this fails, the next command finds the slot abandoned and clears it.
         let idle = self.enter(SlotState::Idle);
         // The slot itself may be what is too much.
@@ -360,7 +354,6 @@ impl Lease {
         {
             return Ok(None);
         }
-        self.mirror.start_no_watch();
         // Its caches have the slot's path in them.
         self.mirror.sync(tree, &|_| Spare::No, &Quiet, cancel)?;
         fs::copy_with_time(&self.mirror.index_file(), &to.git_dir.join("index"))?;
@@ -406,8 +399,7 @@ impl Lease {
         self.destroy()?;
         fs::own_dir(&self.slot.dir)?;
         self.owner = Owner::new();
-        self.mirror = self.pool.take_mirror(&self.slot, &self.owner);
-        self.owner.lease = Some(RunId::random());
+        self.mirror = Mirror::open(&self.pool.site.repo, self.path(), self.dir());
         self.enter(state)
     }
 

@@ -12,7 +12,6 @@ mod base;
 mod caches;
 mod cold;
 mod grant;
-mod idle;
 mod invoke;
 mod kept;
 mod layered;
@@ -39,7 +38,6 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use cold::ColdPool;
 pub(crate) use grant::Grant;
-pub(crate) use idle::IdleMirrors;
 pub(crate) use invoke::{Command, Ran, Rights, invoke};
 pub(crate) use kept::{Judged, OwnBuild, Start};
 pub(crate) use lease::Lease;
@@ -60,7 +58,6 @@ use slot::Slot;
 #[derive(Clone)]
 pub(crate) struct Pool {
     site: Arc<Site>,
-    idle_mirrors: Arc<IdleMirrors>,
     /// The folder of its slots.
     root: PathBuf,
     /// The repository's pool. That is the same folder, except for a cold pool, which is inside it.
@@ -90,12 +87,7 @@ impl Label {
 
 impl Pool {
     /// `parent` takes the place of the configured folder.
-    pub fn new(
-        site: &Arc<Site>,
-        idle_mirrors: &Arc<IdleMirrors>,
-        config: &Config,
-        parent: Option<&Path>,
-    ) -> Result<Self> {
+    pub fn new(site: &Arc<Site>, config: &Config, parent: Option<&Path>) -> Result<Self> {
         let repo = &site.repo;
         let parent = match parent.or(config.pool.dir.as_deref()) {
             Some(dir) => fs::resolve(dir, &crate::worktree::main_root(repo)),
@@ -113,13 +105,7 @@ impl Pool {
             &[repo.common_dir.as_os_str().as_encoded_bytes(), site.id.as_bytes()].concat(),
         );
         let root = parent.join(format!("{:.20}-{key:.10}", name.as_str()));
-        Ok(Self {
-            site: site.clone(),
-            idle_mirrors: idle_mirrors.clone(),
-            top: root.clone(),
-            root,
-            settings: config.pool.clone(),
-        })
+        Ok(Self { site: site.clone(), top: root.clone(), root, settings: config.pool.clone() })
     }
 
     /// The first idle slot for `role`, or a new one. Low numbers are preferred, so their caches stay warm.

@@ -43,7 +43,7 @@ pub(super) fn show_tree(
         }
     }
     show_part(lease, "tree", root, mounts);
-    // As a mount of its own it can hold no hard link to a file under test.
+    // The repository is writable, whatever the files are.
     mounts.show(&lease.path().join(".git"), &root.join(".git"), Access::Write);
 
     let mut points = MountPoints { top: Dir::open(lease.path())?, paths: Vec::new() };

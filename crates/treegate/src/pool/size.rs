@@ -130,7 +130,6 @@ impl Pool {
         if !dry_run {
             let scratch = self.site.scratch(slot.registration.name());
             self.site.repo.unregister(&slot.registration, &scratch)?;
-            self.forget_mirror(slot);
             worktree::discard(&item.dir, &self.trash())?;
         }
         Ok(true)

@@ -63,9 +63,6 @@ pub(super) struct Owner {
     /// The path at which its commands have seen it, if that is not its own. Build caches have that path in them.
     #[serde(default)]
     pub seen_at: Option<RepoPath>,
-    /// New for each lease, which tells a process that another has used the slot.
-    #[serde(default)]
-    pub lease: Option<RunId>,
 }
 
 /// The build cache that the last gates have left in a plain slot, and that is still their run's own.
@@ -139,7 +136,6 @@ impl Owner {
             caches_key: String::new(),
             unsaved: None,
             seen_at: None,
-            lease: None,
         }
     }
 }

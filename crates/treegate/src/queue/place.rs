@@ -141,7 +141,7 @@ impl Place<'_> {
         let serial = locked.state.start_trial(index);
         locked.save()?;
         let differences = self.change.differences(&self.queue.lane.site.repo)?;
-        let tip = locked.turn.tip_for(self.target, &differences)?;
+        let tip = locked.turn.tip_to_judge(self.target, &differences)?;
         drop(locked);
 
         let cancel = self.cancel.child();

@@ -11,7 +11,7 @@ use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
 use crate::pool::{Carried, Lease, Rebase, SlotState};
 use crate::site::Site;
-use crate::snapshot::{Placed, Writer};
+use crate::snapshot::Placed;
 
 pub(super) struct Saved {
     pub work: Work,
@@ -37,9 +37,8 @@ pub(super) fn save_work(
     lease: &mut Lease,
     run: &RunId,
     start: Start<'_>,
-    writer: Writer,
 ) -> Result<Saved> {
-    let error = match capture(site, lease, run, start, writer) {
+    let error = match capture(site, lease, run, start) {
         Ok(saved) => return lease.enter(SlotState::InUse(run.clone())).map(|()| saved),
         Err(error) => error,
     };
@@ -73,7 +72,6 @@ fn capture(
     lease: &mut Lease,
     run: &RunId,
     Start { base, placed, carried, rebase }: Start<'_>,
-    writer: Writer,
 ) -> Result<Saved> {
     let (repo, name) = (&site.repo, RefName::run(run));
     let (files, conflicts) = carried.map_or((base, &[][..]), |it| (&it.commit, &it.conflicts));
@@ -82,7 +80,7 @@ fn capture(
     let is_carried =
         |it: &mut IndexEntry| it.unmerged && conflicts.iter().any(|c| c.path == it.path);
     let unmerged = index.extract_if(.., is_carried).map(|it| it.path).collect();
-    let (mut tree, mut flaw) = lease.capture(files, placed, &index, writer)?;
+    let (mut tree, mut flaw) = lease.capture(files, placed, &index)?;
     let is_rerun = carried.is_some_and(|it| it.is_rerun);
     let unresolved =
         repo.unresolved(conflicts, [&repo.tree_of(files)?, &tree], &unmerged, is_rerun)?;

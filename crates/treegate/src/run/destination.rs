@@ -68,7 +68,8 @@ impl Destination {
         cancel: &CancelToken,
     ) -> Result<Trial> {
         let differences = change.differences(&self.lane.site.repo)?;
-        let now = self.lane.lock_unless(cancel, events)?.tip_for(&self.target, &differences)?;
+        let now =
+            self.lane.lock_unless(cancel, events)?.tip_to_judge(&self.target, &differences)?;
         let (tip, hold) = self.on_own_branch(now)?;
         let mut change = change.clone();
         change.holds.extend(hold);

@@ -21,7 +21,7 @@ use crate::history::{RunRecord, Target};
 use crate::ids::RunId;
 use crate::path::RepoPath;
 use crate::plan::{self, Gating, ITEM, Waiver};
-use crate::pool::{OwnFiles, Role};
+use crate::pool::OwnFiles;
 use crate::queue::Arrival;
 use crate::report::{AgentReport, Land};
 use crate::request::{Request, Worker};
@@ -81,12 +81,6 @@ impl Frozen {
         let has_fixers = config.fixers().next().is_some() && !request.only_reverts();
         let needs_sandbox = gating.gates().any(|gate| !gate.remote) || has_fixers;
 
-        let pool = runtime.pool(&config)?;
-        let role = request.worker().map(|_| if is_confined { Role::Confined } else { Role::Work });
-        let roles = role.into_iter().chain(needs_sandbox.then_some(Role::Gate));
-        pool.look_ahead(
-            roles.filter(|role| *role == Role::Work || !pool.has_slot(Role::Base)).collect(),
-        );
         let find_sandbox = || runtime.sandbox(options.sandbox, &config);
         runtime.lane(&Target::Files)?.look_afresh();
         // Trying the sandbox takes as long as the rest.

@@ -18,7 +18,6 @@ use crate::pool::{Lease, SlotState};
 use crate::report::{Outcome, Report};
 use crate::runtime::Runtime;
 use crate::sandbox::remove_leftover_container;
-use crate::snapshot::Writer;
 
 pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) -> Result<()> {
     let site = &runtime.site;
@@ -71,7 +70,7 @@ fn reclaim_slot(runtime: &Runtime, mut lease: Lease) -> Result<()> {
         carried: carried.as_ref(),
         rebase: rebase.as_deref(),
     };
-    let saved = save_work(site, &mut lease, &run, start, Writer::Anyone)?;
+    let saved = save_work(site, &mut lease, &run, start)?;
     site.with_history_of(&run, |history| {
         let Some(mut record) = history.record(&run)? else { return Ok(()) };
         record.set_work(&site.repo, saved.work)?;

@@ -54,7 +54,9 @@ pub(super) fn gate_tip(
     cancel: &CancelToken,
 ) -> Result<Vec<GateReport>> {
     let to = &run.destination;
-    let tip = stage(events, Stage::Base, || to.lane.lock_unless(cancel, events)?.tip(&to.target))?;
+    let tip = stage(events, Stage::Base, || {
+        to.lane.lock_unless(cancel, events)?.tip_to_judge(&to.target, &[])
+    })?;
     let Some(judge) = run.slots.judge(&tip, events, cancel)? else { return Ok(Vec::new()) };
     let judge = Judge { judging: Judging::Other, ..judge };
     let subject = Subject { base: tip.head.commit.clone(), candidate: tip.commit(run.repo())? };

@@ -20,7 +20,7 @@ use crate::history::{ChangeKind, LandingMark, Work};
 use crate::ids::CommitId;
 use crate::pool::{Carried, Lease, Preparation, Rebase, Role, SlotState};
 use crate::request::Worker;
-use crate::snapshot::{Placed, Writer};
+use crate::snapshot::Placed;
 
 /// A longer summary is an agent's log, and makes no commit message.
 const MAX_MESSAGE_LINES: usize = 100;
@@ -37,8 +37,6 @@ pub(crate) struct Working {
     /// What went wrong in the attempt before.
     pub feedback: Option<String>,
     pub deadline: Option<Instant>,
-    /// What kind of command has written to the slot.
-    pub writer: Writer,
     /// What an agent has said of its work in this attempt.
     pub summary: Option<String>,
     /// True once the worker has been given conflicts, and has left them.
@@ -115,7 +113,7 @@ impl Working {
 
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
-        let Self { run, mut slot, attempt: number, writer, summary, ignores_markers, .. } = self;
+        let Self { run, mut slot, attempt: number, summary, ignores_markers, .. } = self;
         let (captured, work, message) = stage(run.events(), Stage::Capture, || {
             let WorkerSlot { lease, base, placed, carried, rebase, message: earlier } = &mut slot;
             let start = Start {
@@ -125,7 +123,7 @@ impl Working {
                 rebase: rebase.as_ref(),
             };
             let Saved { work, worker_head, warnings } =
-                save_work(&run.runtime.site, lease, run.id(), start, writer)?;
+                save_work(&run.runtime.site, lease, run.id(), start)?;
             for warning in warnings {
                 run.events().warn(warning);
             }
@@ -174,7 +172,6 @@ impl Working {
             attempt,
             feedback,
             deadline,
-            writer: Writer::Anyone,
             summary: None,
             ignores_markers: false,
         })
@@ -292,9 +289,7 @@ impl Attempt {
     }
 
     fn into_slot(mut self) -> Result<WorkerSlot> {
-        let mut slot = self.slot.take().ok_or_else(Error::interrupted)?;
-        slot.lease.mirror.expose();
-        Ok(slot)
+        self.slot.take().ok_or_else(Error::interrupted)
     }
 
     fn release_slot(&mut self) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ignores::Ignores;
 use super::untracked::{InnerRepositories, MAX_FILE_BYTES, among, files_within, list, untracked};
-use super::{Found, Mirror, Writer};
+use super::{Found, Mirror};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
 use crate::git::{Entry, IndexEntry, Mode, RefName, lent_commits, lent_head};
@@ -38,7 +38,6 @@ impl Mirror {
         &mut self,
         placed: &Placed,
         index: &[IndexEntry],
-        _: Writer,
     ) -> Result<(TreeId, Option<Flaw>)> {
         let mut scan = self.scan()?;
         let top = Dir::open(&self.root)?;
@@ -126,7 +125,7 @@ impl Mirror {
     }
 
     /// The tree's files that no longer hold what was checked out, byte for byte.
-    pub fn altered(&mut self, _: Writer) -> Result<Vec<RepoPath>> {
+    pub fn altered(&mut self) -> Result<Vec<RepoPath>> {
         let scan = self.scan()?;
         let mut altered = [scan.missing, scan.respelled].concat();
         let touched: BTreeSet<_> = scan.changed.into_iter().map(|file| file.path).collect();
@@ -146,9 +145,7 @@ impl Mirror {
         }
         for path in scan.submodules {
             if let Some(mut inner) = self.submodule(&path).filter(|inner| inner.tree().is_some()) {
-                altered.extend(
-                    inner.altered(Writer::Anyone)?.iter().map(|file| path.join(file.as_bytes())),
-                );
+                altered.extend(inner.altered()?.iter().map(|file| path.join(file.as_bytes())));
             }
         }
         altered.sort();
@@ -195,7 +192,7 @@ impl Mirror {
         let tracked = inner.repo.diff(inner.tree(), &expected)?.into_iter();
         let tracked: Vec<_> =
             tracked.filter_map(|it| Some(IndexEntry::plain(it.path, it.new?))).collect();
-        let (tree, flaw) = inner.capture(&Placed::default(), &tracked, Writer::Anyone)?;
+        let (tree, flaw) = inner.capture(&Placed::default(), &tracked)?;
         self.warnings.append(&mut inner.warnings);
         Ok((flaw.is_none() && tree == expected).then_some(wanted))
     }

@@ -21,7 +21,6 @@ mod spelling;
 mod sync;
 mod unfiltered;
 mod untracked;
-mod unwatched;
 mod watch;
 
 pub(crate) use capture::Placed;
@@ -35,4 +34,3 @@ pub(crate) use scan::Found;
 pub(crate) use sync::Spare;
 pub(crate) use unfiltered::unrestorable;
 pub(crate) use untracked::{among, files_within, list};
-pub(crate) use unwatched::Writer;

@@ -78,7 +78,6 @@ impl WorkspaceBuilder {
             starts_as: None,
             pool_dir: self.pool_dir,
             trusted: self.trusted,
-            idle_mirrors: Arc::default(),
             private_build: None,
             checkout_cache: Arc::default(),
         };

@@ -361,7 +361,7 @@ impl Day {
 
     /// A run that ended before its worker began has no ref, and has changed nothing.
     fn patch_of(&self, answer: &Answer, base: &Tree) -> Patch {
-        let after = answer.json["ref"].as_str().map(|name| Tree::of_ref(&self.p, name));
+        let after = answer.json["ref"].as_str().map(|name| Tree::of_work(&self.p, name));
         Patch { before: base.clone(), after: after.unwrap_or_else(|| base.clone()) }
     }
 

@@ -34,6 +34,15 @@ impl Tree {
         Self(p.sh(&format!("git rev-parse '{name}^{{tree}}'")))
     }
 
+    /// The work that the store keeps under `name`. Its objects are copied to the user's repository.
+    pub fn of_work(p: &Project, name: &str) -> Self {
+        let tree = p.sh(&format!("git store rev-parse '{name}^{{tree}}'"));
+        p.sh(&format!(
+            "echo {tree} | git store pack-objects -q --revs --stdout | git unpack-objects -q"
+        ));
+        Self(tree)
+    }
+
     pub fn paths(&self, p: &Project) -> Vec<String> {
         p.sh(&format!("git ls-tree -r --name-only {self}")).lines().map(Into::into).collect()
     }

@@ -51,6 +51,29 @@ repair() {
     "$@" > /dev/null || give_up "\`$1 $2\` failed while it got the files ready"
 }
 
+# For an action that has no repository. A line such as `! git grep TODO` passes when git fails, so no
+# verdict counts once a command has looked for one. It finds a repository whose settings are a named
+# pipe, and opening that gives it away, whatever its environment is and wherever its output goes.
+listen_for_git() {
+    pipe=''
+    for folder in "$root/notes" /dev/shm /tmp; do
+        mkfifo "$folder/treegate-$key-$$" 2> /dev/null && pipe=$folder/treegate-$key-$$ && break
+    done
+    [ -n "$pipe" ] || miss_git
+    repair mkdir -p .git/objects .git/refs
+    repair ln -s "$pipe" .git/config
+    echo 'ref: refs/heads/main' > .git/HEAD
+    while { : > "$root/notes/git"; } 3> "$pipe"; do :; done < /dev/null > /dev/null 2>&1 &
+    listener=$!
+    trap 'kill "$listener"; rm -f "$pipe"' EXIT
+}
+
+# Treegate then sends the action again, with a repository.
+miss_git() {
+    : > "$out/missed-git"
+    give_up "git found no repository"
+}
+
 # Makes the commit $1 HEAD, and the tree $2 the index. A machine may have only programs that read a
 # repository by themselves.
 show_in_git() {
@@ -61,7 +84,6 @@ show_in_git() {
 }
 
 open_submodule() {
-    command -v git > /dev/null || return 0
     repair git -C "$1" read-tree HEAD
     repair git -C "$1/.." config submodule.active .
     git -C "$1" update-index -q --refresh
@@ -155,6 +177,7 @@ run() {
         results="$results$number $status $began $(date +%s.%N)
 "
         kill -KILL "-$(cat "$root/notes/group")" 2> /dev/null
+        [ ! -e "$root/notes/git" ] || miss_git
         look "$try"
         "after_$number"
         [ $status = 0 ] && return

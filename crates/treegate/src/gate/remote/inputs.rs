@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Remote;
+use super::lessons::Lessons;
 use super::script::{Command, Script};
 use crate::config::{Gate, GitView};
 use crate::error::Result;
@@ -39,24 +40,33 @@ impl Remote<'_> {
     pub(super) fn action(
         &self,
         gates: &[&Gate],
+        lessons: &Lessons,
         session: &Session<'_>,
     ) -> Result<(Action, Inputs)> {
-        let repo = &self.site.repo;
-        // A sparse checkout is sent whole, since git would take what it leaves out for deleted.
-        let candidate = session.tracked.folder_of(repo, &repo.tree_of(&self.subject.candidate)?)?;
+        let (repo, has_git) =
+            (&self.site.repo, lessons.uses_git || gates.iter().copied().any(uses_git));
+        let whole = repo.tree_of(&self.subject.candidate)?;
+        // Git would take what a sparse checkout leaves out for deleted.
+        let tree = if has_git { whole } else { self.preparation.visible(repo, &whole)? };
+        let candidate = session.tracked.folder_of(repo, &tree)?;
         let mut more = self.named_files(gates, session)?;
-        let submodules = &self.add_repositories(&mut more, session)?;
+        let submodules = has_git.then(|| self.add_repositories(&mut more, session)).transpose()?;
         let more = more.iter().map(|(path, node)| (path.as_bytes(), node.clone()));
         let checkout = session.tracked.with(&candidate, more.collect())?;
 
         let may_be_cached = gates.iter().all(|gate| gate.cache) && !self.is_cold;
-        let commands = self.commands(gates)?;
+        let commands = self.commands(gates, may_be_cached, has_git)?;
         // The cluster stores the same files only once, so the second copy costs no upload.
         let original = commands.iter().any(|it| it.is_undone).then_some((ORIGINAL, &candidate));
         let copies: Vec<_> = original.into_iter().chain([(CHECKOUT, &checkout)]).collect();
         let repairs: Vec<_> = copies.iter().map(|(name, it)| (*name, &it.repairs[..])).collect();
         let untracked = &self.untracked_folders(gates, &candidate, session)?;
-        let script = Script { commands: &commands, repairs: &repairs, submodules, untracked };
+        let script = Script {
+            commands: &commands,
+            repairs: &repairs,
+            submodules: submodules.as_deref(),
+            untracked,
+        };
         let own = [("run.sh", script.text()), ("changed", self.subject.changed_paths(repo)?)];
         let own = own.map(|(name, bytes)| (name.into(), Node::of_bytes(bytes)));
         let mut root = Entries::from([("treegate".into(), Node::Folder(Folder::of(own.into())))]);
@@ -80,13 +90,18 @@ impl Remote<'_> {
     }
 
     /// The `setup` command, if it runs on the cluster.
-    fn setup(&self) -> Option<Gate> {
+    pub(super) fn setup(&self) -> Option<Gate> {
         let setup = self.preparation.extras.settings.setup.clone();
         let setup = setup.filter(|_| self.cluster.settings.setup);
         setup.map(|run| Gate::of("setup".into(), run).timeout(SETUP_TIMEOUT))
     }
 
-    fn commands(&self, gates: &[&Gate]) -> Result<Vec<Command>> {
+    fn commands(
+        &self,
+        gates: &[&Gate],
+        may_be_cached: bool,
+        has_git: bool,
+    ) -> Result<Vec<Command>> {
         let plan = self.plan;
         let Subject { base, candidate } = self.subject;
         let setup = self.setup();
@@ -98,6 +113,9 @@ impl Remote<'_> {
                 .variables_for(gate)
                 .cloned()
                 .chain([("TREEGATE_BASE".into(), base.to_string())]);
+            // It differs from clone to clone, so a pass could never be shared if every gate got it.
+            let of_run =
+                of_run.filter(|(name, _)| name != "TREEGATE_BASE" || !may_be_cached || has_git);
             let text = |(name, value): (String, String)| (name, OsString::from(value));
             let passed =
                 gate.pass_env.iter().filter_map(|it| Some((it.clone(), std::env::var_os(it)?)));
@@ -115,8 +133,12 @@ impl Remote<'_> {
                 is_setup,
                 is_undone: all[number + 1..].iter().any(goes_on),
                 blockers: (0..number).filter(blocks).collect(),
-                tree: tree.clone(),
-                head: if gate.view == GitView::Staged { base } else { candidate }.clone(),
+                git: has_git.then(|| {
+                    (
+                        tree.clone(),
+                        if gate.view == GitView::Staged { base } else { candidate }.clone(),
+                    )
+                }),
             }
         };
         Ok(all.iter().enumerate().map(command).collect())
@@ -198,4 +220,14 @@ impl Remote<'_> {
         }
         Ok(untracked)
     }
+}
+
+/// Whether `gate` plainly needs a repository. That costs a pack of the whole tree, so it is not the rule.
+fn uses_git(gate: &Gate) -> bool {
+    let line = gate.run.text();
+    let mut words = line.split(|it: char| !it.is_alphanumeric() && !"_.-".contains(it));
+    gate.view == GitView::Staged
+        || gate.asks_for("TREEGATE_BASE")
+        || words.any(|word| word == "git")
+        || gate.send.lines().any(|it| it.trim_matches('/') == ".git")
 }

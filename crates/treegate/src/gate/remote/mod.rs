@@ -5,12 +5,14 @@
 
 mod altered;
 mod inputs;
+mod lessons;
 mod report;
 mod results;
 mod script;
 
 use std::collections::HashMap;
 
+use lessons::Lessons;
 use report::Reporter;
 use results::Results;
 
@@ -71,7 +73,8 @@ impl<'a> Remote<'a> {
         gates: &[&Gate],
         session: &Session<'_>,
     ) -> Result<Vec<(String, GateReport)>> {
-        let (mut action, inputs) = self.action(gates, session)?;
+        let mut lessons = Lessons::of(self.site, self.cluster, self.setup().as_ref(), gates);
+        let (mut action, mut inputs) = self.action(gates, &lessons, session)?;
         loop {
             let prepared = session.prepare(&action);
             let read = |finished: Finished| Results::read(&finished, &inputs, session);
@@ -87,6 +90,10 @@ impl<'a> Remote<'a> {
             }
             match session.execute(&prepared)? {
                 Executed::TimeoutRefused => action.omits_timeout = true,
+                Executed::Finished(it) if !lessons.uses_git && Results::have_missed_git(&it) => {
+                    lessons.learn_of_git();
+                    (action, inputs) = self.action(gates, &lessons, session)?;
+                }
                 Executed::Finished(it) => return report(&read(it)?),
             }
         }

@@ -98,6 +98,11 @@ impl Results {
         Ok(Self { tries, place })
     }
 
+    /// Whether the script has given up, because a command started git and there was no repository.
+    pub fn have_missed_git(finished: &Finished) -> bool {
+        finished.files.contains_key(&RepoPath::new("missed-git"))
+    }
+
     /// Whether each command passed at its first try, and only `setup` changed files, which were put back.
     pub fn are_clean(&self, inputs: &Inputs) -> bool {
         self.tries.iter().zip(&inputs.commands).all(|(tries, command)| {

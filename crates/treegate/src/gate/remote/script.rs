@@ -24,9 +24,8 @@ pub(super) struct Command {
     pub variables: Vec<(String, OsString)>,
     /// The positions of the earlier commands after whose failure it is skipped.
     pub blockers: Vec<usize>,
-    /// The tree that is to be in git's index.
-    pub tree: TreeId,
-    pub head: CommitId,
+    /// If git is there: the tree that is to be in its index, and the commit that is to be its HEAD.
+    pub git: Option<(TreeId, CommitId)>,
     /// True if what it changes of the candidate is put back, because a later command runs even so.
     pub is_undone: bool,
 }
@@ -36,8 +35,8 @@ pub(super) struct Script<'a> {
     /// The repairs that each copy of the candidate needs, by the name of its folder. The commands
     /// run in the last.
     pub repairs: &'a [(&'a str, &'a [Repair])],
-    /// The submodules that have a repository, outermost first.
-    pub submodules: &'a [RepoPath],
+    /// The submodules that have a repository, outermost first. It is `None` if git has none at all.
+    pub submodules: Option<&'a [RepoPath]>,
     /// Folders that hold nothing of the candidate's, and are not searched for changes.
     pub untracked: &'a [RepoPath],
 }
@@ -55,7 +54,10 @@ impl Script<'_> {
                 }
             }));
         }
-        lines.extend(self.submodules.iter().map(|it| line("open_submodule", [relative(it)])));
+        lines.extend(self.submodules.is_none().then(|| b"listen_for_git".into()));
+        lines.extend(
+            self.submodules.into_iter().flatten().map(|it| line("open_submodule", [relative(it)])),
+        );
         let prune = |path| [line("-path", [relative(path)]), b" -prune -o ".into()].concat();
         let prunes: Vec<_> = self.untracked.iter().flat_map(prune).collect();
         lines.push(line("freeze", [prunes]));
@@ -83,7 +85,9 @@ impl Command {
 
     fn lines(&self, number: usize) -> Vec<Vec<u8>> {
         let mut lines = vec![format!("before_{number}() {{ :").into_bytes()];
-        lines.push(format!("show_in_git {} {}", self.head, self.tree).into());
+        lines.extend(
+            self.git.iter().map(|(tree, head)| format!("show_in_git {head} {tree}").into()),
+        );
         let patterns = artifacts::patterns(&self.gate);
         lines.extend((!patterns.is_empty()).then(|| b"mark \"$own/began\"".into()));
         lines.push(format!("}}\nafter_{number}() {{ :").into());

@@ -15,7 +15,6 @@ use crate::request::{Worker, WorkerOutput};
 use crate::run::context::StepContext;
 use crate::run::frozen::Frozen;
 use crate::run::working::Working;
-use crate::snapshot::Writer;
 
 pub(crate) type Closure<'a> =
     &'a mut dyn FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>;
@@ -47,7 +46,6 @@ impl Driver<'_> {
     pub fn run(&mut self, working: &mut Working) -> Result<()> {
         let run = working.run.clone();
         let is_fenced = !matches!(self, Self::Closure(..)) && !run.slots.fence().is(Backend::None);
-        working.writer = if is_fenced { Writer::Mounted } else { Writer::Anyone };
         run.recorder.attempt_began(working.attempt, is_fenced);
         // A confined worker can reach nothing that the watchdog guards.
         let watchdog = run.confinement.is_none().then(|| Watchdog::start(run.repo(), is_fenced));
