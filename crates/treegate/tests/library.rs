@@ -54,7 +54,7 @@ fn a_closure_lands_and_its_value_is_stored() {
     assert!(
         fixture.repo.join("notes").exists()
             && history.exists()
-            && fixture.open().log(1).unwrap().is_empty()
+            && fixture.open().log(&treegate::Filter::default(), 1).unwrap().is_empty()
     );
 }
 
@@ -107,7 +107,7 @@ fn work_is_kept_through_a_drop_a_panic_and_a_cancellation() {
     assert!(matches!(result, Err(Error::Interrupted { .. })));
 
     let told: Vec<_> = workspace
-        .log(9)
+        .log(&treegate::Filter::default(), 9)
         .unwrap()
         .iter()
         .map(|it| format!("{} {}", it.outcome, it.changes[0].path.display()))

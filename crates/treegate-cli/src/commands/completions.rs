@@ -41,7 +41,9 @@ pub fn branches() -> Vec<CompletionCandidate> {
 }
 
 pub fn runs() -> Vec<CompletionCandidate> {
-    let reports = Workspace::open(".").and_then(|workspace| workspace.log(30)).unwrap_or_default();
+    let reports = Workspace::open(".")
+        .and_then(|workspace| workspace.log(&treegate::Filter::default(), 30))
+        .unwrap_or_default();
     let candidate = |report: &treegate::Report| {
         CompletionCandidate::new(report.run.as_str())
             .help(Some(format!("{} {}", report.step, report.outcome).into()))

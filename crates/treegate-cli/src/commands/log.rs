@@ -41,7 +41,7 @@ pub fn run(args: Args, session: &Session) -> Done {
         .paths
         .into_iter()
         .fold(args.since.into_iter().fold(filter, Filter::since), Filter::path);
-    let reports = session.open()?.log_matching(&filter, args.limit)?;
+    let reports = session.open()?.log(&filter, args.limit)?;
     let row = |report: &Report| {
         let outcome = outcome_word(report.outcome, report.is_private(), false).to_string();
         [

@@ -39,5 +39,5 @@ pub fn run(args: Args, session: &Session) -> Done {
     let confirm = move || {
         !Session::is_at_terminal() || asker.ask("Gate and land the work?", false).unwrap_or(false)
     };
-    session.conclude(workspace.shell_confirmed(earlier.run.as_str(), &step, confirm))
+    session.conclude(workspace.shell(earlier.run.as_str(), &step, confirm))
 }

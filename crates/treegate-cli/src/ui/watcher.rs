@@ -157,7 +157,7 @@ impl Reader {
                 .wait([ended.report.run.as_str()], &Wait::default().timeout(Duration::ZERO));
         }
         let inbox = workspace.inbox()?.into_iter().map(|it| Entry::new(it, Section::Inbox));
-        let mut log = workspace.log(limit)?;
+        let mut log = workspace.log(&treegate::Filter::default(), limit)?;
         self.has_more = log.len() == limit;
         log.extend(wish.runs.iter().filter_map(|run| workspace.show(run.as_str()).ok()));
         self.rest =

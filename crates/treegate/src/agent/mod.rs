@@ -3,15 +3,13 @@
 mod command;
 mod login;
 mod output;
-mod refusals;
 mod state;
 mod telemetry;
 mod verdict;
 
 pub(crate) use command::{Opening, Places};
 pub(crate) use login::StoredLogin;
-pub(crate) use output::{Calls, Failure, Said, Transcript, Trouble};
-pub(crate) use refusals::Refusals;
+pub(crate) use output::{Calls, Failure, Refusals, Said, Transcript, Trouble};
 pub(crate) use state::{Means, State, carry_over};
 pub(crate) use telemetry::Telemetry;
 

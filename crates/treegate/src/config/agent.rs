@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::users::UsersFile;
-use super::{Config, Program, Source, nearest};
+use super::{Program, Source, nearest};
 use crate::error::Result;
 
 pub(crate) type Definitions = BTreeMap<String, Definition>;
@@ -101,31 +100,9 @@ pub(crate) enum Format {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Presets {
-    order: Vec<String>,
-    agents: Definitions,
-}
-
-/// Every agent that a repository can use.
-pub(crate) struct Catalogue {
-    /// The agent to use when none is named, if the settings choose one.
-    pub default: Option<String>,
-    /// The presets' names, in the order of preference.
-    pub presets: Vec<String>,
+pub(super) struct Presets {
+    pub order: Vec<String>,
     pub agents: Definitions,
-}
-
-impl Catalogue {
-    /// A repository's definition takes the place of the user's, and that of a preset.
-    pub fn load(config: &Config) -> Result<Self> {
-        let (Presets { order, agents: presets }, users) = (presets()?, UsersFile::load()?);
-        let mut agents = presets.clone();
-        for (name, own) in users.agents.into_iter().chain(config.agents.clone()) {
-            let preset = own.builds_on(&name).and_then(|it| presets.get(it)).cloned();
-            agents.insert(name, own.over(preset.unwrap_or_default()));
-        }
-        Ok(Self { default: config.agent.clone().or(users.agent), presets: order, agents })
-    }
 }
 
 /// Finds what is wrong with the `agents` of a file.
@@ -139,12 +116,12 @@ pub(super) fn check(agents: &Definitions, source: &Source) -> Result<()> {
     Ok(())
 }
 
-fn presets() -> Result<Presets> {
+pub(super) fn presets() -> Result<Presets> {
     Source::new("the presets", include_str!("presets.toml")).parse()
 }
 
 impl Definition {
-    fn builds_on<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+    pub(super) fn builds_on<'a>(&'a self, name: &'a str) -> Option<&'a str> {
         self.like.as_deref().or(self.run.is_none().then_some(name))
     }
 
@@ -181,7 +158,7 @@ impl Definition {
         })
     }
 
-    fn over(self, preset: Self) -> Self {
+    pub(super) fn over(self, preset: Self) -> Self {
         Self {
             like: None,
             run: self.run.or(preset.run),

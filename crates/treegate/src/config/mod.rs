@@ -1,6 +1,7 @@
 //! `treegate.toml`: its shape, its checks, and the user's approval of it.
 
 mod agent;
+mod catalogue;
 mod fixer;
 mod gate;
 mod patterns;
@@ -16,7 +17,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-pub(crate) use agent::{Catalogue, Definition, Format};
+pub(crate) use agent::{Definition, Format};
+pub(crate) use catalogue::Catalogue;
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
 pub(crate) use gate::{GitView, Program, in_order};

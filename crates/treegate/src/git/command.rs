@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
+use super::output::parse_id;
 use super::programs::{CHECKOUT, Overrides};
 use super::{LARGE_FILE, Repo};
 use crate::error::{Error, Result, explained};
@@ -290,19 +291,4 @@ impl Git {
             _ => Err(failed(crate::truncate_output(output.stderr.to_str_lossy().trim(), 1000))),
         }
     }
-}
-
-/// The NUL-ended fields of `-z` output.
-pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output
-        .split_inclusive(|&byte| byte == 0)
-        .map(|field| field.strip_suffix(b"\0").unwrap_or(field))
-}
-
-pub(super) fn parse_id(command: &str, hex: &[u8]) -> Result<ObjectId> {
-    ObjectId::parse(hex).ok_or_else(|| unexpected(command, hex))
-}
-
-pub(super) fn unexpected(command: &str, output: &[u8]) -> Error {
-    Error::git(command, format!("unexpected output {:?}", output.as_bstr()))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 
 use super::Repo;
-use super::command::{fields, unexpected};
+use super::output::{fields, unexpected};
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, ObjectId, TreeId};
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::command::{fields, parse_id, unexpected};
-use super::index::parse_stage;
 use super::markers::{self, CURRENT};
+use super::output::parse_stage;
+use super::output::{fields, parse_id, unexpected};
 use super::{Entry, LARGE_FILE, Mode, Repo};
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, ObjectId, RunId, TreeId};

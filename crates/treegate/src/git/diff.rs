@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use bstr::ByteSlice;
 
-use super::command::{fields, unexpected};
+use super::output::{fields, unexpected};
 use super::{Entry, LARGE_FILE, Mode, Repo};
 use crate::error::{Error, Result};
 use crate::ids::TreeId;

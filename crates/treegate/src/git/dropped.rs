@@ -10,8 +10,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::command::fields;
 use super::merge::Sides;
+use super::output::fields;
 use super::{Mode, Repo};
 use crate::error::{Context, Error, Result};
 use crate::ids::TreeId;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
 
-use super::command::{NO_LAZY_FETCH, unexpected};
+use super::command::NO_LAZY_FETCH;
+use super::output::unexpected;
 use super::{Entry, Mode, Repo};
 use crate::error::Result;
 use crate::ids::{CommitId, ObjectId};

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::command::fields;
+use super::output::fields;
 use super::{Mode, Repo};
 use crate::error::{Context, Result};
 use crate::fs::Dir;

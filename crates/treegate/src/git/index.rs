@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use bstr::ByteSlice;
-
-use super::command::{Git, fields, unexpected};
+use super::command::Git;
 use super::index_file::IndexFile;
-use super::{Conflict, Entry, Mode, Repo};
+use super::output::parse_stage;
+use super::output::{fields, unexpected};
+use super::{Conflict, Entry, Repo};
 use crate::error::Result;
 use crate::fs;
 use crate::ids::{ObjectId, TreeId};
@@ -36,14 +36,6 @@ impl IndexEntry {
     pub fn plain(path: RepoPath, entry: Entry) -> Self {
         Self { path, entry, unmerged: false, skip_worktree: false, assume_unchanged: false }
     }
-}
-
-/// Git's line for an entry of an index: its mode, id and stage, and after a tab its path.
-pub(super) fn parse_stage(line: &[u8]) -> Option<(RepoPath, Entry, usize)> {
-    let (about, path) = line.split_once_str("\t")?;
-    let mut words = about.split_str(" ");
-    let entry = Entry { mode: Mode::parse(words.next()?)?, id: ObjectId::parse(words.next()?)? };
-    Some((RepoPath::new(path), entry, words.next()?.to_str().ok()?.parse().ok()?))
 }
 
 impl Repo {

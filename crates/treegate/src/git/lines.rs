@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use bstr::ByteSlice;
 
-use super::command::fields;
+use super::output::fields;
 use super::{Difference, Entry, LARGE_FILE, Repo};
 use crate::error::Result;
 use crate::ids::TreeId;

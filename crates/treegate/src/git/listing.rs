@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bstr::ByteSlice;
 
-use super::command::unexpected;
 use super::loose::Drafts;
+use super::output::unexpected;
 use super::{Entry, Mode, Repo};
 use crate::error::Result;
 use crate::ids::{ObjectId, TreeId};

@@ -6,9 +6,9 @@ use std::process::Output;
 
 use bstr::ByteSlice;
 
-use super::command::{fields, parse_id};
 use super::listing::Edits;
 use super::loose::Drafts;
+use super::output::{fields, parse_id};
 use super::{Author, Difference, Entry, LARGE_FILE, Repo};
 use crate::error::{Error, Result};
 use crate::ids::{CommitId, TreeId};

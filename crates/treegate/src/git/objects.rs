@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use bstr::ByteSlice;
 
 use super::Repo;
-use super::command::unexpected;
+use super::output::unexpected;
 use crate::error::{Error, Result};
 use crate::ids::ObjectId;
 

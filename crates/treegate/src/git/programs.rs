@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use bstr::{BString, ByteSlice};
 
 use super::Repo;
-use super::command::fields;
+use super::output::fields;
 use super::settings::Settings;
 use crate::error::Result;
 use crate::path::RepoPath;

@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError};
 use bstr::{BString, ByteSlice};
 
 use super::Repo;
-use super::command::fields;
+use super::output::fields;
 use crate::fs;
 use crate::ids::key_of;
 use crate::path::RepoPath;

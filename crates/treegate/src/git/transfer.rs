@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 
-use super::command::parse_id;
 use super::loose::{is_loose_in, loose_file};
+use super::output::parse_id;
 use super::store::Store;
 use super::{Entry, Mode, Repo};
 use crate::error::Result;

@@ -9,6 +9,7 @@
 //! those, [`ready`] puts them together, and [`kept`] says who may use what gates have built.
 
 mod base;
+mod base_choice;
 mod caches;
 mod cold;
 mod grant;

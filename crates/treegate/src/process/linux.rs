@@ -16,7 +16,7 @@ use std::process::Command;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::{self, Pid, Signal};
 
-use super::supervise::Control;
+use super::reaper::Control;
 
 /// Whether any process that can be seen has its current folder in `folder`.
 pub(crate) fn stands_in(folder: &Path) -> bool {

@@ -15,7 +15,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, Pid, Signal};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::supervise::Control;
+use super::reaper::Control;
 use crate::ids::RunId;
 
 fn table(which: ProcessesToUpdate<'_>, what: ProcessRefreshKind) -> System {

@@ -17,8 +17,16 @@ use std::time::{Duration, Instant};
 use rustix::process::{self, Pid, WaitOptions};
 use rustix::stdio::stdin;
 
-use super::supervise::Control;
 use super::system::{self, Family};
+
+/// Which terminal a command is under.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Control {
+    Treegates,
+    None,
+    /// The one that is its standard input.
+    Own,
+}
 
 /// How long processes get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);

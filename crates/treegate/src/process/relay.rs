@@ -9,14 +9,17 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bstr::ByteSlice;
+use rustix::event::Timespec;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
 
 use super::Log;
-use super::supervise::TICK;
 use super::terminal::{Keyboard, Terminal};
 use crate::cancel::CancelToken;
+
+/// How long a wait lasts before it looks for a cancellation.
+pub(super) const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// The most that a pipe with any room takes without blocking.
 const PIECE: usize = 4096;

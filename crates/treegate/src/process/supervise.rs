@@ -10,17 +10,14 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios;
 
-use super::reaper::Target;
-use super::relay::Relay;
+use super::reaper::{Control, Target};
+use super::relay::{Relay, TICK};
 use super::system::Strays;
 use super::{Log, Stream, Trace, lines};
 use crate::cancel::CancelToken;
-
-/// How long a wait lasts before it looks for a cancellation.
-pub(super) const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// No pipe holds more than this.
 const PIPE_SIZE: usize = 16 << 20;
@@ -61,15 +58,6 @@ pub(crate) enum Streams<'a> {
     Log(&'a Log<'a>),
     /// No terminal; the input is a file, and the output is handed to `read` in whole lines.
     Lines { input: &'a Path, read: &'a (dyn Fn(Stream, &str) + Sync) },
-}
-
-/// Which terminal a command is under.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Control {
-    Treegates,
-    None,
-    /// The one that is its standard input.
-    Own,
 }
 
 #[derive(Clone, Copy)]

@@ -6,11 +6,10 @@ use std::rc::Rc;
 
 use bstr::ByteSlice;
 use prost::Message;
-use serde::{Deserialize, Serialize};
 
 use super::storage::Content;
-use super::tracked::Place;
-use super::{Digest, api};
+use super::tree_folder::TreeFolder;
+use super::{Digest, Repair, api};
 use crate::error::{Context, Result};
 use crate::fs::{FileKind, Stat};
 use crate::ids::short_name;
@@ -37,7 +36,7 @@ pub(crate) struct File {
 pub(super) enum Source {
     Ready(Content),
     /// Git has to write it out first. It has this name in that folder.
-    Tracked(Rc<Place>, Vec<u8>),
+    Tracked(Rc<TreeFolder>, Vec<u8>),
 }
 
 pub(crate) struct Folder {
@@ -49,15 +48,7 @@ pub(crate) struct Folder {
 pub(super) enum Listing {
     Listed(Entries),
     /// Its digest was known, so it has not been read.
-    Tracked(Rc<Place>),
-}
-
-/// Something that the protocol cannot carry, and that the action has to make for itself. The
-/// protocol has only UTF-8 names, and many clusters refuse a link to an absolute path.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Repair {
-    Rename { from: RepoPath, to: RepoPath },
-    Link { path: RepoPath, target: RepoPath },
+    Tracked(Rc<TreeFolder>),
 }
 
 impl Node {
@@ -140,16 +131,4 @@ pub(super) fn describe(entries: &Entries) -> (Vec<u8>, Vec<Repair>) {
         }
     }
     (folder.encode_to_vec(), repairs)
-}
-
-impl Repair {
-    fn within(&self, folder: &RepoPath) -> Self {
-        let inside = |path: &RepoPath| folder.join(path.as_bytes());
-        match self {
-            Self::Rename { from, to } => Self::Rename { from: inside(from), to: inside(to) },
-            Self::Link { path, target } => {
-                Self::Link { path: inside(path), target: target.clone() }
-            }
-        }
-    }
 }

@@ -11,10 +11,12 @@ mod digest;
 mod digests;
 mod execution;
 mod folder;
+mod repair;
 mod retry;
 mod storage;
 mod survey;
 mod tracked;
+mod tree_folder;
 mod upload;
 
 use std::cell::Cell;
@@ -26,7 +28,8 @@ use connection::Connection;
 use credentials::Credentials;
 pub(crate) use digest::Digest;
 use digests::Digests;
-pub(crate) use folder::{Entries, Folder, Node, Repair};
+pub(crate) use folder::{Entries, Folder, Node};
+pub(crate) use repair::Repair;
 use survey::Survey;
 pub(crate) use tracked::Tracked;
 

@@ -14,30 +14,16 @@ use rayon::prelude::*;
 use super::Digest;
 use super::digests::{Digests, Key, Known};
 use super::folder::{Entries, File, Folder, Listing, Node, Source};
+use super::tree_folder::{TreeFolder, key};
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::git::{Entry, Mode, Repo};
-use crate::ids::{CommitId, ObjectId, TreeId, short_name};
+use crate::ids::{CommitId, TreeId, short_name};
 use crate::path::RepoPath;
 
 /// How many files git writes out between two looks for a cancellation.
 const EXPORT: usize = 5000;
-
-/// The tree of the checkout's repository, or of a submodule.
-struct Origin {
-    repo: Repo,
-    tree: TreeId,
-}
-
-/// One folder of an origin.
-pub(super) struct Place {
-    origin: Rc<Origin>,
-    path: RepoPath,
-    tree: TreeId,
-    /// Stands for git's settings and the attributes in the folders above it.
-    rules: Key,
-}
 
 pub(crate) struct Tracked<'a> {
     digests: Digests,
@@ -53,7 +39,7 @@ impl<'a> Tracked<'a> {
     }
 
     pub fn folder_of(&self, repo: &Repo, tree: &TreeId) -> Result<Rc<Folder>> {
-        let root = Place::root(repo.clone(), tree.clone());
+        let root = TreeFolder::root(repo.clone(), tree.clone());
         self.hash_new_files(&root)?;
         let folder = self.folder(root)?;
         self.digests.save();
@@ -95,9 +81,9 @@ impl<'a> Tracked<'a> {
     }
 
     /// Has git write out files, each given by its folder and name. Returns where they are.
-    pub(super) fn write_out(&self, files: &[(&Place, &[u8])]) -> Result<Vec<PathBuf>> {
+    pub(super) fn write_out(&self, files: &[(&TreeFolder, &[u8])]) -> Result<Vec<PathBuf>> {
         let (mut wanted, mut places) = (HashMap::new(), Vec::new());
-        for (Place { origin, path, .. }, name) in files {
+        for (TreeFolder { origin, path, .. }, name) in files {
             let (_, into, paths) = wanted.entry(Rc::as_ptr(origin)).or_insert_with(|| {
                 let both = [
                     origin.repo.work_tree.as_os_str().as_encoded_bytes(),
@@ -126,7 +112,7 @@ impl<'a> Tracked<'a> {
     }
 
     /// Finds the digests of all files beneath `root` that lack one.
-    fn hash_new_files(&self, root: &Rc<Place>) -> Result<()> {
+    fn hash_new_files(&self, root: &Rc<TreeFolder>) -> Result<()> {
         let (mut pending, mut new) = (vec![root.clone()], Vec::new());
         while let Some(place) = pending.pop() {
             if self.digests.get(&place.key()).is_some() {
@@ -154,7 +140,7 @@ impl<'a> Tracked<'a> {
         Ok(())
     }
 
-    fn folder(&self, place: Rc<Place>) -> Result<Rc<Folder>> {
+    fn folder(&self, place: Rc<TreeFolder>) -> Result<Rc<Folder>> {
         if let Some(Known { digest, repairs }) = self.digests.get(&place.key()) {
             return Ok(Rc::new(Folder { digest, repairs, listing: Listing::Tracked(place) }));
         }
@@ -168,7 +154,7 @@ impl<'a> Tracked<'a> {
         Ok(folder)
     }
 
-    fn read(&self, place: &Rc<Place>) -> Result<Entries> {
+    fn read(&self, place: &Rc<TreeFolder>) -> Result<Entries> {
         let (children, rules) = place.children()?;
         let node = |(name, entry): (Vec<u8>, Entry)| {
             let node = match entry.mode {
@@ -196,7 +182,7 @@ impl<'a> Tracked<'a> {
     }
 
     /// It is known by now, unless the cache has lost it.
-    fn digest_of(&self, place: &Place, name: &[u8], key: &Key) -> Result<Digest> {
+    fn digest_of(&self, place: &TreeFolder, name: &[u8], key: &Key) -> Result<Digest> {
         if let Some(known) = self.digests.get(key) {
             return Ok(known.digest);
         }
@@ -205,49 +191,25 @@ impl<'a> Tracked<'a> {
     }
 
     /// The folder that `entry` is, or the submodule if the checkout has that.
-    fn inner(&self, outer: &Place, name: &[u8], entry: Entry, rules: Key) -> Option<Rc<Place>> {
+    fn inner(
+        &self,
+        outer: &TreeFolder,
+        name: &[u8],
+        entry: Entry,
+        rules: Key,
+    ) -> Option<Rc<TreeFolder>> {
         let (origin, path) = (outer.origin.clone(), outer.path.join(name));
         match entry.mode {
-            Mode::Tree => Some(Rc::new(Place { origin, path, tree: TreeId(entry.id), rules })),
+            Mode::Tree => Some(Rc::new(TreeFolder { origin, path, tree: TreeId(entry.id), rules })),
             Mode::Submodule => {
                 let mut submodules = self.submodules.borrow_mut();
                 let root = origin.repo.work_tree.join(path.as_path());
                 let repo =
                     submodules.entry(root).or_insert_with_key(|root| Repo::at(root)).clone()?;
                 let tree = repo.tree_of(&CommitId(entry.id)).ok()?;
-                Some(Place::root(repo, tree))
+                Some(TreeFolder::root(repo, tree))
             }
             _ => None,
         }
     }
-}
-
-impl Place {
-    fn root(repo: Repo, tree: TreeId) -> Rc<Self> {
-        let rules = Key(blake3::hash(repo.conversion_key().as_bytes()).into());
-        let origin = Rc::new(Origin { repo, tree: tree.clone() });
-        Rc::new(Self { origin, path: RepoPath::default(), tree, rules })
-    }
-
-    pub fn path_of(&self, name: &[u8]) -> RepoPath {
-        self.path.join(name)
-    }
-
-    fn key(&self) -> Key {
-        key(&self.rules, &self.path, &self.tree.0)
-    }
-
-    /// What it holds, and the rules for that, which include its own attributes.
-    fn children(&self) -> Result<(BTreeMap<Vec<u8>, Entry>, Key)> {
-        let children = self.origin.repo.children(&self.tree)?;
-        let attributes = children.get(&b".gitattributes"[..]);
-        let rules = attributes.map_or(self.rules, |it| key(&self.rules, &self.path, &it.id));
-        Ok((children, rules))
-    }
-}
-
-/// The path is part of it, because attributes go by path and filters are told it.
-fn key(rules: &Key, path: &RepoPath, id: &ObjectId) -> Key {
-    let parts = [id.as_str().as_bytes(), path.as_bytes()].join(&0);
-    Key(blake3::keyed_hash(&rules.0, &parts).into())
 }

@@ -4,6 +4,7 @@
 mod capture;
 mod carry;
 mod change;
+mod closure;
 mod context;
 mod destination;
 mod dropped;
@@ -27,11 +28,12 @@ mod worker;
 mod working;
 
 pub(crate) use carry::{Earlier, Resolver};
+pub(crate) use closure::execute_closure;
 pub use context::StepContext;
 pub(crate) use destination::{Destination, NO_IDENTITY};
 pub(crate) use feedback::about_run;
 pub(crate) use new_run::{NewRun, Overseer};
-pub(crate) use path::{check, execute, execute_closure, land_work, warm};
+pub(crate) use path::{check, execute, land_work, warm};
 pub(crate) use reclaim::reclaim;
 pub(crate) use restore::{RECORD_LOST, restore_lost_records, restore_records};
 pub(crate) use slots::Slots;

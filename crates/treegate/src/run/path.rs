@@ -13,7 +13,7 @@ use super::frozen::Frozen;
 use super::new_run::NewRun;
 use super::recorder::Ending;
 use super::trial::{Occasion, gate_tip, test, test_alone};
-use super::worker::{Closure, Driver, Panic};
+use super::worker::Driver;
 use super::working::Working;
 use super::{change, explain, fix, hooks, queueing};
 use crate::candidate::{Captured, Stop};
@@ -36,21 +36,8 @@ pub(crate) fn execute(runtime: &Arc<Runtime>, mut new: NewRun) -> Result<Report>
     run.recorder.finish(driver.and_then(|driver| attempts(&run, driver, earlier)))
 }
 
-/// The same for a closure. If that panics, the run fails and its work is saved, and then the panic goes on.
-pub(crate) fn execute_closure(
-    runtime: &Arc<Runtime>,
-    new: NewRun,
-    closure: Closure<'_>,
-) -> Result<Report> {
-    let run = Frozen::new(runtime, new)?;
-    let mut panic: Option<Panic> = None;
-    let result = run.recorder.finish(attempts(&run, Driver::Closure(closure, &mut panic), None));
-    drop(run);
-    panic.map_or(result, |payload| std::panic::resume_unwind(payload))
-}
-
 /// `Frozen → Working → Captured`, and back to `Working` with feedback while there are retries.
-fn attempts(
+pub(super) fn attempts(
     run: &Arc<Frozen>,
     mut driver: Driver<'_>,
     earlier: Option<Earlier>,

@@ -6,8 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
+use super::beneath::Beneath;
 use super::scan::{FolderModes, Scan};
 use super::untracked::list;
 use super::{Found, Mirror};
@@ -16,26 +15,6 @@ use crate::fs::{self, Dir, FileKind, Stat};
 use crate::git::{Difference, Entry, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
-
-/// What lies beneath a mirror's folder. It is stored, so that a killed worker's layer can be read.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Beneath {
-    pub tree: TreeId,
-    /// The layers, the top one first.
-    folders: Vec<RepoPath>,
-    /// True if a folder above this one hides them.
-    is_hidden: bool,
-}
-
-impl Beneath {
-    pub fn load(store: &Path) -> Option<Self> {
-        fs::read_json(&Self::file(store))
-    }
-
-    fn file(store: &Path) -> PathBuf {
-        store.join("beneath.json")
-    }
-}
 
 /// Writes into the empty folder `layer` what turns the files of `from` into those of `to`, and the
 /// `stale` files of `to` as well.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Found;
-use super::layer::Beneath;
+use super::beneath::Beneath;
 use super::manifest::Manifest;
 use super::scan::{FolderModes, Scan};
 use crate::error::{Error, Result};

@@ -3,6 +3,7 @@
 //! A [`Manifest`](manifest::Manifest) remembers the stamp at which each file was known to equal
 //! its entry in a tree. A scan finds the few that differ, and only those go to git.
 
+mod beneath;
 pub(crate) mod cache;
 mod capture;
 mod checkout;

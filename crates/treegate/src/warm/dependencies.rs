@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::inputs::Inputs;
+use super::inputs::{Inputs, Origin};
 use super::tools::tracks_its_sources;
 use super::value::{Checked, Value};
 use crate::cancel::CancelToken;
@@ -50,13 +50,6 @@ pub(crate) struct Dependencies {
 pub(crate) struct Draft {
     value: Value,
     began: Time,
-}
-
-/// Whose files `setup` has run on.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Origin {
-    User,
-    Step,
 }
 
 /// Which dependencies are looked for, or have been made.

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
 use crate::config::WorktreeSettings;
 use crate::error::Result;
 use crate::fs;
@@ -14,6 +13,13 @@ use crate::ids::TreeId;
 use crate::path::RepoPath;
 use crate::process::Seen;
 use crate::worktree::{NODE_LOCK_FILES, WorktreeExtras};
+
+/// Whose files `setup` has run on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    User,
+    Step,
+}
 
 /// The files that `setup_inputs` names, and Node's lock files, count in each case.
 #[derive(Serialize, Deserialize)]

@@ -21,8 +21,8 @@ mod value;
 
 pub(crate) use build::{Build, Update, in_slot, in_tree};
 pub(crate) use caches::{find_caches, is_tools_cache};
-pub(crate) use dependencies::{Dependencies, Draft, Made, Origin, Store, Wanted};
-pub(crate) use inputs::Inputs;
+pub(crate) use dependencies::{Dependencies, Draft, Made, Store, Wanted};
+pub(crate) use inputs::{Inputs, Origin};
 pub(crate) use installed::Installed;
 pub(crate) use outside::Outside;
 pub(crate) use saved::Saved;

@@ -69,13 +69,9 @@ impl Workspace {
     }
 
     /// As [`continue_run`](Self::continue_run), with the user's shell as the worker.
-    pub fn shell(&self, run: &str, step: &Step) -> Result<Report> {
-        self.shell_confirmed(run, step, || true)
-    }
-
-    /// As [`shell`](Self::shell). If the run was held, or the user has only had a look at its work,
-    /// `confirm` is asked whether that is to be gated and landed. If not, it is held.
-    pub fn shell_confirmed(
+    /// If the run was held, or the user has only had a look at its work, `confirm` is asked whether
+    /// that is to be gated and landed. If not, it is held.
+    pub fn shell(
         &self,
         run: &str,
         step: &Step,

@@ -45,13 +45,8 @@ impl Filter {
 }
 
 impl Workspace {
-    /// The latest `limit` runs of the repository, newest first.
-    pub fn log(&self, limit: usize) -> Result<Vec<Report>> {
-        self.log_matching(&Filter::default(), limit)
-    }
-
-    /// As [`log`](Self::log), for the runs that `filter` picks.
-    pub fn log_matching(&self, filter: &Filter, limit: usize) -> Result<Vec<Report>> {
+    /// The latest `limit` runs that `filter` picks, newest first.
+    pub fn log(&self, filter: &Filter, limit: usize) -> Result<Vec<Report>> {
         let Filter { outcomes, since, paths } = filter.clone();
         let criteria = Criteria { outcomes, since, paths: self.repo_paths(paths)? };
         Ok(latest_runs(&self.runtime, &criteria, limit)?.into_iter().map(|it| it.report).collect())

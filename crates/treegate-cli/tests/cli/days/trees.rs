@@ -30,10 +30,6 @@ impl Tree {
         Self(p.sh("export GIT_INDEX_FILE=$TMP/index; rm -f $TMP/index; git add -A; git write-tree"))
     }
 
-    pub fn of_ref(p: &Project, name: &str) -> Self {
-        Self(p.sh(&format!("git rev-parse '{name}^{{tree}}'")))
-    }
-
     /// The work that the store keeps under `name`. Its objects are copied to the user's repository.
     pub fn of_work(p: &Project, name: &str) -> Self {
         let tree = p.sh(&format!("git store rev-parse '{name}^{{tree}}'"));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::agent::refusals::{Refusal, Refusals};
+use super::refusals::{Refusal, Refusals};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Purpose {

@@ -5,6 +5,7 @@ mod calls;
 mod claude;
 mod codex;
 mod gemini;
+mod refusals;
 mod tail;
 mod trouble;
 
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 pub(crate) use self::calls::Calls;
 use self::calls::Purpose;
+pub(crate) use self::refusals::Refusals;
 use self::tail::Tail;
 pub(crate) use self::trouble::Trouble;
 use crate::config::Format;

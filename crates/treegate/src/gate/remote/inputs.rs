@@ -27,7 +27,7 @@ const OUTPUTS: &str = "outputs";
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-pub(super) struct Inputs {
+pub(super) struct Shipment {
     /// `setup` is the first, if it runs.
     pub commands: Vec<Command>,
     /// The files that gates must leave as they are.
@@ -42,7 +42,7 @@ impl Remote<'_> {
         gates: &[&Gate],
         lessons: &Lessons,
         session: &Session<'_>,
-    ) -> Result<(Action, Inputs)> {
+    ) -> Result<(Action, Shipment)> {
         let (repo, has_git) =
             (&self.site.repo, lessons.uses_git || gates.iter().copied().any(uses_git));
         let whole = repo.tree_of(&self.subject.candidate)?;
@@ -86,7 +86,7 @@ impl Remote<'_> {
             omits_timeout: false,
             may_be_cached,
         };
-        Ok((action, Inputs { commands, candidate, key }))
+        Ok((action, Shipment { commands, candidate, key }))
     }
 
     /// The `setup` command, if it runs on the cluster.

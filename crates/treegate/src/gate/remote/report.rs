@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Remote;
-use super::inputs::Inputs;
+use super::inputs::Shipment;
 use super::results::{Results, Try};
 use super::script::Command;
 use crate::config::Gate;
@@ -25,7 +25,7 @@ const KILLED: Exit = Exit::Code(137);
 pub(super) struct Reporter<'a> {
     pub remote: &'a Remote<'a>,
     pub session: &'a Session<'a>,
-    pub inputs: &'a Inputs,
+    pub inputs: &'a Shipment,
     pub results: &'a Results,
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bstr::ByteSlice;
 
 use super::altered::Seen;
-use super::inputs::Inputs;
+use super::inputs::Shipment;
 use super::script::Command;
 use crate::error::{Context, Result};
 use crate::path::RepoPath;
@@ -37,7 +37,7 @@ pub(super) struct Try {
 }
 
 impl Results {
-    pub fn read(finished: &Finished, inputs: &Inputs, session: &Session<'_>) -> Result<Self> {
+    pub fn read(finished: &Finished, inputs: &Shipment, session: &Session<'_>) -> Result<Self> {
         let unfinished = || {
             let said = finished.complaint.lines().rfind(|it| !it.trim().is_empty());
             let said = said.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
@@ -104,7 +104,7 @@ impl Results {
     }
 
     /// Whether each command passed at its first try, and only `setup` changed files, which were put back.
-    pub fn are_clean(&self, inputs: &Inputs) -> bool {
+    pub fn are_clean(&self, inputs: &Shipment) -> bool {
         self.tries.iter().zip(&inputs.commands).all(|(tries, command)| {
             tries.iter().all(|it| it.exit == Exit::Code(0) && command.held_against(it).is_empty())
         })

@@ -1,31 +1,24 @@
 //! Making one attempt, whatever the worker is.
 
 use std::ffi::OsString;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::dialogue::Dialogue;
 use super::launch::{Launch, failure_of, launch, open_log};
 use super::watchdog::Watchdog;
 use crate::config::Backend;
-use crate::error::{Error, Result, WorkerError};
+use crate::error::{Error, Result};
 use crate::event::{EventKind, Stage, stage};
 use crate::exec::Mounts;
 use crate::process::{Exit, Log, Streams};
 use crate::request::{Worker, WorkerOutput};
-use crate::run::context::StepContext;
 use crate::run::frozen::Frozen;
 use crate::run::working::Working;
-
-pub(crate) type Closure<'a> =
-    &'a mut dyn FnMut(&StepContext) -> Result<serde_json::Value, WorkerError>;
-pub(crate) type Panic = Box<dyn std::any::Any + Send>;
 
 /// A request's worker, with what it carries from one attempt to the next.
 pub(crate) enum Driver<'a> {
     Command(Vec<OsString>),
     Agent(Box<Dialogue>),
-    /// A panic of the closure is left in the second field.
-    Closure(Closure<'a>, &'a mut Option<Panic>),
+    Closure(&'a mut dyn FnMut(&Working) -> Result<()>),
 }
 
 impl Driver<'_> {
@@ -58,7 +51,7 @@ impl Driver<'_> {
             Self::Agent(dialogue) => {
                 dialogue.speak(working).map(|summary| working.summary = summary)
             }
-            Self::Closure(closure, panic) => call(working, closure, panic),
+            Self::Closure(closure) => closure(working),
         });
         run.arrival().as_ref().inspect(|it| it.set_working(false));
         if let Some(watchdog) = watchdog {
@@ -73,18 +66,6 @@ fn users_shell() -> Vec<OsString> {
     let shell = std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or("/bin/sh".into());
     // As a child it takes a process group of its own, so Ctrl-C at its prompt does not end the run.
     vec!["/bin/sh".into(), "-c".into(), "\"$0\"; exit".into(), shell]
-}
-
-fn call(working: &Working, closure: Closure<'_>, panic: &mut Option<Panic>) -> Result<()> {
-    let run = &working.run;
-    let context = StepContext::lent(working);
-    let value = catch_unwind(AssertUnwindSafe(|| closure(&context))).map_err(|payload| {
-        *panic = Some(payload);
-        Error::worker_failed("it panicked")
-    })?;
-    run.cancel().check()?;
-    run.recorder.worker_returned(value.map_err(Error::worker_failed)?);
-    if context.is_late() { Err(failure_of(working, Exit::TimedOut, "")) } else { Ok(()) }
 }
 
 fn run_command(working: &Working, argv: &[OsString]) -> Result<()> {

@@ -92,7 +92,7 @@ pub(super) fn open_log(working: &Working) -> Result<Log<'_>> {
 }
 
 /// The error for a program that did not succeed.
-pub(super) fn failure_of(working: &Working, exit: Exit, output: &str) -> Error {
+pub(crate) fn failure_of(working: &Working, exit: Exit, output: &str) -> Error {
     match exit {
         Exit::Cancelled => Error::interrupted(),
         Exit::TimedOut => {

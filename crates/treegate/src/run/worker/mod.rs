@@ -9,5 +9,6 @@ mod launch;
 mod narrator;
 mod watchdog;
 
-pub(super) use driver::{Closure, Driver, Panic};
+pub(super) use driver::Driver;
 pub(crate) use early_check::ask_for_check;
+pub(super) use launch::failure_of;
