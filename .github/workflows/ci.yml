@@ -40,5 +40,5 @@ jobs:
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: cargo run -q -- doctor
       - run: cargo test --locked -p treegate
-      - run: "cargo test --locked --test cli -- seatbelt:: folded_names::"
+      - run: "cargo test --locked --test cli --features _slow -- seatbelt:: folded_names::"
       - run: pip install maturin && maturin build --profile dev --out dist && scripts/check-wheel dist/*.whl

@@ -43,11 +43,13 @@ class Report(_Sometimes):
     """The account of one run, as `treegate --json` prints it."""
 
     run: str
+    kind: str
     step: str
     outcome: str
     checkout: str
     original_head: str
     ref: Optional[str]
+    store: str
     changes: list[Change]
     gates: list[Gate]
     land: str

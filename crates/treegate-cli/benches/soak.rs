@@ -7,7 +7,7 @@
 
 #![allow(clippy::unwrap_used, dead_code)]
 
-#[path = "../tests/cli/days/mod.rs"]
+#[path = "../tests/cli/slow/days/mod.rs"]
 mod days;
 #[path = "../tests/cli/fixture.rs"]
 mod fixture;

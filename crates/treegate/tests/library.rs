@@ -54,7 +54,7 @@ fn a_closure_lands_and_its_value_is_stored() {
     assert!(
         fixture.repo.join("notes").exists()
             && history.exists()
-            && fixture.open().log(&treegate::Filter::default(), 1).unwrap().is_empty()
+            && fixture.open().log(&Filter::default(), 1).unwrap().is_empty()
     );
 }
 
@@ -107,7 +107,7 @@ fn work_is_kept_through_a_drop_a_panic_and_a_cancellation() {
     assert!(matches!(result, Err(Error::Interrupted { .. })));
 
     let told: Vec<_> = workspace
-        .log(&treegate::Filter::default(), 9)
+        .log(&Filter::default(), 9)
         .unwrap()
         .iter()
         .map(|it| format!("{} {}", it.outcome, it.changes[0].path.display()))
@@ -205,4 +205,35 @@ fn the_public_types_cross_threads() {
     fn check<T: Send + Sync>() {}
     check::<(Workspace, Step, StepContext, Pipeline, Report, Error, WorktreeRegistry, CancelToken)>(
     );
+}
+
+#[test]
+fn a_report_has_its_kind_and_says_what_can_be_done_next() {
+    let fixture = Fixture::new();
+    let (workspace, step) = (fixture.open(), Step::new("step"));
+    let last = || {
+        let report = workspace.show("last").unwrap();
+        let actions: Vec<_> =
+            report.next_actions().iter().map(|it| it.action.to_string()).collect();
+        format!("{}: {}", report.kind, actions.join(" "))
+    };
+    let gated = step.clone().gate(Gate::shell("test", "test ! -e b"));
+    workspace.execute_command(&gated, ["touch", "b"]).unwrap_err();
+    assert_eq!(last(), "run: diff apply shell continue");
+    workspace.execute_step(&step.clone().protect("b"), writes("b")).unwrap_err();
+    assert_eq!(last(), "run: diff shell apply_protected");
+
+    let applied = workspace.apply("last", &step.clone().allow_protected(true)).unwrap();
+    assert_eq!(last(), "apply: undo");
+    assert_eq!(applied.obstacle(Action::Apply), Some(Obstacle::InPlace));
+    workspace.check(&gated).unwrap_err();
+    assert_eq!(last(), "check: show");
+    workspace.undo("last", &step).unwrap();
+    assert_eq!(last(), "undo: undo");
+    let undone = workspace.show(applied.run.as_str()).unwrap();
+    assert_eq!(undone.obstacle(Action::Undo), Some(Obstacle::NotInPlace));
+
+    // A step's name says nothing of its kind.
+    workspace.execute_command(&Step::new("check"), ["true"]).unwrap();
+    assert_eq!(last(), "run: ");
 }

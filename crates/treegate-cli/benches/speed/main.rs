@@ -5,7 +5,7 @@
 
 #![allow(clippy::unwrap_used, dead_code)]
 
-#[path = "../../tests/cli/cluster.rs"]
+#[path = "../../tests/cli/slow/cluster.rs"]
 mod cluster;
 mod edits;
 #[path = "../../tests/cli/fixture.rs"]

@@ -67,7 +67,7 @@ pub fn details(report: &Report, events: &[Event]) -> String {
 }
 
 /// When and how it ran, and the runs and commits that it is tied to.
-pub fn facts(report: &Report, with_prompt: bool) -> String {
+pub fn facts(report: &Report, is_full: bool) -> String {
     let command: Vec<_> = report.command.iter().map(|word| quote(word)).collect();
     let started = humantime::format_rfc3339_seconds(report.started);
     let prompt =
@@ -75,13 +75,13 @@ pub fn facts(report: &Report, with_prompt: bool) -> String {
     let facts = [
         ("started", Some(format!("{started} ({} ago)", ago(report.started)))),
         ("command", Some(line(&command.join(" "))).filter(|it| !it.is_empty())),
-        ("prompt", report.prompt.as_ref().filter(|_| with_prompt).map(prompt)),
+        ("prompt", report.prompt.as_ref().filter(|_| is_full).map(prompt)),
         ("parent", report.parent.as_ref().map(ToString::to_string)),
         ("undone by", report.undone_by.as_ref().map(ToString::to_string)),
         ("commit", report.commit.as_ref().map(ToString::to_string)),
         ("from HEAD", Some(report.original_head.to_string())),
         ("work", report.git_ref.clone()),
-        ("store", report.git_ref.as_ref().map(|_| line(&report.store))),
+        ("store", (is_full && report.git_ref.is_some()).then(|| line(&report.store))),
         ("files", report.kept.as_deref().map(line)),
         ("sandbox", report.sandbox.clone()),
         ("attempts", (report.attempts > 1).then(|| report.attempts.to_string())),

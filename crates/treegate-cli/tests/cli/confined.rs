@@ -29,7 +29,8 @@ fn a_worker_can_harm_nothing_outside_its_slot() {
         "cat ~/.ssh/id",
         "cat .env",
         "echo x > $TMP/side/a",
-        "echo x > \"$(cat .git/objects/info/alternates)/../HEAD\"",
+        "echo x > \"$(head -n 1 .git/objects/info/alternates)/../HEAD\"",
+        "echo x > \"$(tail -n 1 .git/objects/info/alternates)/../HEAD\"",
         "git config --global core.pager evil",
     ] {
         let answer = p.run(CONFINE, worker).is("worker_failed");

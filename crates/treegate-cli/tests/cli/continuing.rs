@@ -205,7 +205,7 @@ fn a_run_whose_ref_was_pruned_is_refused_clearly() {
     let failed = p.run(&[], "touch c; exit 1").is("worker_failed");
     p.sh(&format!("git store update-ref -d {}", failed.text("/ref")));
     p.tg(&["continue", "last"]).exits(1).says("was pruned or deleted");
-    p.sh("git gc -q --prune=now; git store gc -q --prune=now");
+    p.sh("git gc -q --prune=now; rm -r .git/treegate/work.git/objects/??");
     for command in ["shell", "diff", "apply"] {
         p.tg(&[command, failed.text("/run")]).exits(1).says("was pruned or deleted");
     }

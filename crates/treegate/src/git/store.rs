@@ -86,8 +86,23 @@ impl Repo {
         self.common_dir.join(PLACE)
     }
 
+    /// Whether there is a store, and the files that make it a repository are sound.
     pub fn has_store(&self) -> bool {
-        self.store.is_some()
+        let dir = self.store_path();
+        let is_sound = |(name, text): &(&str, String)| {
+            std::fs::read(dir.join(name)).is_ok_and(|it| it.starts_with(text.as_bytes()))
+        };
+        self.store.is_some() && self.files_of_store().iter().all(is_sound)
+    }
+
+    /// HEAD comes last, because with that file it is a repository.
+    fn files_of_store(&self) -> [(&'static str, String); 3] {
+        [
+            // The link is relative, so that the repository can be moved or copied.
+            ("objects/info/alternates", "../../../objects\n".into()),
+            ("config", [self.hash.least_config(), SETTINGS].concat()),
+            ("HEAD", "ref: refs/heads/none\n".into()),
+        ]
     }
 
     /// The start of a command line with which the user's git reaches the ref `name`.
@@ -99,20 +114,17 @@ impl Repo {
     /// The same repository, with a work store. The caller keeps other processes from making one too.
     pub fn with_store(&self) -> Result<Self> {
         let dir = self.store_path();
-        if Store::find(&self.common_dir).is_none() {
+        if !self.has_store() {
             let folders =
                 ["objects/info", "objects/pack", "objects", "refs", ""].map(|it| dir.join(it));
             folders.iter().try_for_each(|folder| fs::own_dir(folder))?;
-            // Both links are relative, so that the repository can be moved or copied.
-            fs::replace_durably(&dir.join("objects/info/alternates"), b"../../../objects\n")?;
             fs::remove_file(&dir.join("shallow"))?;
             std::os::unix::fs::symlink("../../shallow", dir.join("shallow"))
                 .at("write in", &dir)?;
-            let config = [self.hash.least_config(), SETTINGS].concat();
-            fs::replace_durably(&dir.join("config"), config.as_bytes())?;
             fs::sync_all(&folders)?;
-            // With this file it is a repository.
-            fs::replace_durably(&dir.join("HEAD"), b"ref: refs/heads/none\n")?;
+            for (name, text) in self.files_of_store() {
+                fs::replace_durably(&dir.join(name), text.as_bytes())?;
+            }
             fs::sync_all(&[dir.with_file_name("")])?;
         }
         Ok(Self::new(&self.work_tree, &self.git_dir, &self.common_dir, self.hash))

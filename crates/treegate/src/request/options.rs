@@ -171,3 +171,49 @@ impl Options {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The options that differ from the defaults, after a run that had the `earlier` ones.
+    fn kept(earlier: &Value, given: Value, sequel: Sequel) -> serde_json::Result<Value> {
+        let earlier = Options::deserialize(earlier)?;
+        let options = Options::deserialize(given)?.after(&earlier, Some(&earlier), sequel);
+        let defaults = serde_json::to_value(Options::default())?;
+        let mut all: serde_json::Map<_, _> =
+            serde_json::from_value(serde_json::to_value(options)?)?;
+        all.retain(|key, value| defaults[key] != *value);
+        Ok(all.into())
+    }
+
+    #[test]
+    fn nothing_that_skips_a_check_is_inherited() -> serde_json::Result<()> {
+        let earlier = json!({"no_gates": true, "no_verify": true, "allow_protected": true, "reviewed": ["a"]});
+        for sequel in [Sequel::WorkAlone, Sequel::InShell, Sequel::SameWorker, Sequel::OtherWorker]
+        {
+            assert_eq!(kept(&earlier, json!({}), sequel)?, json!({}));
+        }
+        let unfenced = json!({"no_fence": true, "confine": false});
+        assert_eq!(kept(&unfenced, json!({}), Sequel::OtherWorker)?, json!({}));
+        assert_eq!(kept(&json!({"sandbox": "none"}), json!({}), Sequel::WorkAlone)?, json!({}));
+        Ok(())
+    }
+
+    #[test]
+    fn the_same_worker_keeps_its_options_unless_others_are_given() -> serde_json::Result<()> {
+        let mut earlier = json!({
+            "only": ["test"], "keep_going": true, "message": "Mine", "retries": 2,
+            "require_changes": true, "confine": true, "variables": [["A", "b"]],
+        });
+        assert_eq!(kept(&earlier, json!({}), Sequel::SameWorker)?, earlier);
+        assert_eq!(kept(&earlier, json!({}), Sequel::WorkAlone)?, json!({"keep_going": true}));
+
+        let with_retries = kept(&earlier, json!({"retries": 0}), Sequel::SameWorker)?;
+        earlier["retries"] = 0.into();
+        assert_eq!(with_retries, earlier);
+        Ok(())
+    }
+}

@@ -138,7 +138,7 @@ impl Bubblewrap {
             Isolation::Confined { keeps_terminal } => {
                 line.extend(isolated(mounts));
                 line.extend((!keeps_terminal).then(|| "--new-session".into()));
-                line.extend((*network == Network::None).then(|| "--unshare-net".into()));
+                line.extend((*network != Network::Host).then(|| "--unshare-net".into()));
                 view.tmp.clone()
             }
         };

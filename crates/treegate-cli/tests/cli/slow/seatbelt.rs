@@ -12,7 +12,7 @@ pub fn use_seatbelt(p: &mut Project) -> bool {
     } else if !(p.has_bubblewrap() && p.can("Python", "/usr/bin/python3 -V")) {
         return false;
     }
-    let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/sandbox_exec.py");
+    let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/slow/sandbox_exec.py");
     p.sh(&format!(
         "mkdir $TMP/mac; cp {stand_in} $TMP/mac/sandbox-exec; ln -s /bin/false $TMP/mac/bwrap"
     ));

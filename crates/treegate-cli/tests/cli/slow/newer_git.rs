@@ -1,8 +1,8 @@
 //! What only a later git than the oldest supported one can do.
 
 use crate::fixture::Project;
-use crate::programs::{SPOIL, assert_never_runs, with_script};
-use crate::repositories::works;
+use crate::slow::programs::{SPOIL, assert_never_runs, with_script};
+use crate::slow::repositories::works;
 use crate::workers::MOVE_MAIN;
 
 /// `None` if git is too old for that.
@@ -17,7 +17,7 @@ fn reftable() {
 
 #[test]
 fn a_reftable_is_synced_before_anything_relies_on_it() {
-    with_reftable().inspect(crate::power_cuts::check_each_mode);
+    with_reftable().inspect(crate::slow::power_cuts::check_each_mode);
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn sql(p: &Project, statement: &str) {
 fn an_unknown_key_hides_no_run_and_weakens_no_gate() {
     let Some(p) = with_sql() else { return };
     p.run(&["--land", "none", "--gate", "true"], "touch c").is("held");
-    let keys = "'$.new', 1, '$.report.new', 1, '$.report.gates[0].new', 1, '$.gates[0].new', 1";
+    let keys = "'$.new', 1, '$.report.new', 1, '$.report.gates[0].new', 1, '$.request.options.gates[0].new', 1";
     sql(&p, &format!("UPDATE runs SET record = json_set(record, {keys})"));
     sql(&p, r#"INSERT INTO events (run, event) SELECT id, '{"event": "new"}' FROM runs"#);
     let run = p.tg(&["log"]).exits(0).text("/0/run").to_owned();
@@ -120,8 +120,8 @@ fn no_damage_to_the_state_folder_blocks_a_command_or_loses_held_work() {
         "rm history.sqlite-*; echo 'not a database at all' > history.sqlite",
         ": > history.sqlite",
         "rm history.sqlite*",
-        "find . ~/.cache/treegate -name tree -prune -o -type f -print | xargs truncate -s 3",
-        "find . ~/.cache/treegate -name tree -prune -o -type f -print | xargs truncate -s 0",
+        "find . ~/.cache/treegate -name tree -prune -o -path './work.git/objects/??' -prune -o -path ./work.git/refs -prune -o -type f -print | xargs truncate -s 3",
+        "find . ~/.cache/treegate -name tree -prune -o -path './work.git/objects/??' -prune -o -path ./work.git/refs -prune -o -type f -print | xargs truncate -s 0",
     ] {
         let p = Project::new();
         let held = p.run(&["--land", "none", "--gate", "true"], "echo held > c").is("held");

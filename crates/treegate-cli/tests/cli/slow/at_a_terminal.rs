@@ -1,7 +1,7 @@
 //! Runs that are started at a terminal: the keyboard, job control, and closing the window.
 
 use crate::fixture::{Project, pause};
-use crate::terminal::Terminal;
+use crate::slow::terminal::Terminal;
 
 /// Reads a line into `c`, from a terminal only.
 const ASKER: &str =

@@ -3,7 +3,7 @@
 use treegate::{Gate, Land, Step, WorkerOutput};
 
 use crate::fixture::{PLAIN, Project};
-use crate::snapshots::project;
+use crate::slow::snapshots::project;
 
 /// With a slot of each role in which nothing is left to learn.
 fn warm() -> Option<Project> {

@@ -175,7 +175,7 @@ fn after_an_unsynced_run(worker: &str) -> Project {
     let p = Project::new();
     p.sh("git repack -adq; echo staged > b/y; git add b/y; sed -i 1s/.*/mine/ lines; sleep 0.1; ls .git/objects/??/* > $TMP/sound");
     p.run(&["--land", "none", "--from", "HEAD", "--gate", "true"], worker).is("held");
-    p.sh("for file in $(ls .git/objects/??/* | grep -vxFf $TMP/sound) .git/treegate/work.git/refs/treegate/runs/*; do chmod u+w $file; : > $file; done");
+    p.sh("for file in $(ls .git/objects/??/* .git/treegate/work.git/objects/??/* | grep -vxFf $TMP/sound) .git/treegate/work.git/refs/treegate/runs/*; do chmod u+w $file; : > $file; done");
     p
 }
 
@@ -195,14 +195,14 @@ fn empty_objects_and_broken_refs_block_no_run() {
 #[test]
 fn doctor_names_empty_objects_and_broken_refs_and_its_cure_works() {
     let p = after_an_unsynced_run(WORKER);
-    p.sh("git hash-object .gitignore | tr 0-9a-f 1-9a-f0 > .git/treegate/work.git/refs/treegate/runs/dangling; ! git fsck");
+    p.sh("git hash-object .gitignore | tr 0-9a-f 1-9a-f0 > .git/treegate/work.git/refs/treegate/runs/dangling; ! git store fsck");
     let told = p.sh("treegate doctor");
     assert!(
         told.contains("empty files") && told.matches("refs/treegate/runs/").count() == 2,
         "{told}"
     );
     let cure: Vec<_> = told.lines().filter(|line| line.starts_with("  ")).collect();
-    p.sh(&format!("{}\ngit fsck; git log --all; git gc -q", cure.join("\n")));
+    p.sh(&format!("{}\ngit fsck; git store fsck; git log --all; git gc -q", cure.join("\n")));
     assert!(!p.sh("treegate doctor").contains("crash"));
     p.run(&["--from", "HEAD", "--gate", "grep mine lines"], WORKER).is("landed");
 }
@@ -229,10 +229,11 @@ fn held_work_with_an_empty_object_does_not_land_and_doctor_names_its_ref() {
 #[test]
 fn a_killed_runs_work_is_saved_past_what_a_cut_left_of_its_ref() {
     let p = Project::new();
-    let worker = "echo half > c; ref=$REPO/.git/treegate/work.git/refs/treegate/runs/$TREEGATE_RUN; mkdir -p ${ref%/*}; touch $ref $ref.lock $TMP/started; sleep 600";
+    let worker = "echo half > c; echo $TREEGATE_RUN > $TMP/run; touch $TMP/started; sleep 600";
     let child = p.start_run(&[], worker);
     p.wait_for("started");
     crate::fixture::signal(&child, rustix::process::Signal::KILL);
     crate::fixture::Answer::of(child);
+    p.sh("ref=.git/treegate/work.git/refs/treegate/runs/$(cat $TMP/run); mkdir -p ${ref%/*}; touch $ref $ref.lock");
     assert_eq!(p.kept(&p.tg(&["show", "last"]), "c"), "half");
 }

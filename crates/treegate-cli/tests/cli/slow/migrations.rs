@@ -168,7 +168,7 @@ fn jobs_bounds_the_workers_while_more_runs_wait_for_their_gates() {
 
 #[test]
 fn the_manuals_rename_is_gated_once_at_the_end() {
-    let manual = include_str!("../../../../docs/migrations.md");
+    let manual = include_str!("../../../../../docs/migrations.md");
     let file = manual.rsplit_once("```toml\n").unwrap().1.split_once("```").unwrap().0;
     let p = project(0);
     p.sh("for it in users one two; do echo get_user > src/$it.py; done");

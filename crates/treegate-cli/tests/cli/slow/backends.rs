@@ -50,7 +50,7 @@ fn check_column(backend: &str) {
     let mut sleeper = p.command("sleep", &["600"]).spawn().unwrap();
     let attempts = [
         ("write in its slot, `$TMPDIR` and cache", "touch new \"$TMPDIR/x\" \"$XDG_CACHE_HOME/x\"".to_owned()),
-        ("read the repository's git dir", "cat \"$(dirname \"$(cat .git/objects/info/alternates)\")/HEAD\"".into()),
+        ("read the repository's git dir", "cat \"$(dirname \"$(tail -n 1 .git/objects/info/alternates)\")/HEAD\"".into()),
         ("find the candidate at the checkout's path", "test \"$(pwd -P)\" = $REPO".into()),
         ("write in the checkout", "echo x > $REPO/intruder".into()),
         ("write in the git dir", "echo x > $REPO/.git/intruder".into()),
@@ -75,7 +75,7 @@ fn check_column(backend: &str) {
     sleeper.kill().unwrap();
     sleeper.wait().unwrap();
 
-    let manual = include_str!("../../../../docs/sandboxes.md");
+    let manual = include_str!("../../../../../docs/sandboxes.md");
     let column = COLUMNS.iter().position(|name| *name == backend).unwrap();
     for (row, worked, answer) in results {
         let line = manual

@@ -1,7 +1,7 @@
 //! What goes to a cluster, what comes back, and what it remembers.
 
-use crate::cluster::{COUNT_AND_WAIT, Relay, Server, endpoint, free_port, remote_gate, runs};
 use crate::fixture::{Answer, Project, eventually};
+use crate::slow::cluster::{COUNT_AND_WAIT, Relay, Server, endpoint, free_port, remote_gate, runs};
 
 /// What it does has to be put back before a gate can pass.
 const UNTIDY_SETUP: &str = "[worktrees]\nsetup = 'echo more >> lines; rm -r b'\n";
@@ -98,7 +98,7 @@ fn a_workers_own_check_does_not_vouch_for_a_sent_file_that_changes_later() {
 #[test]
 fn remote_gates_hold_no_local_slot_or_core() {
     let p = Project::new();
-    if !crate::cluster::can_run_cluster(&p) {
+    if !crate::slow::cluster::can_run_cluster(&p) {
         return;
     }
     let server = Server::cluster_at(&p, free_port(), 6, &[]);
@@ -157,7 +157,7 @@ fn a_cluster_with_a_shorter_time_limit_than_the_gates_runs_it() {
         return;
     };
     let python = p.sh("echo $(dirname $(command -v bgd))/python");
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/time_limit.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/slow/time_limit.py");
     let port = free_port();
     let _front =
         Server::start(&p, port, &[&python, script, &port.to_string(), &server.port.to_string()]);

@@ -167,7 +167,7 @@ fn each_operation_of_a_commit_landing_is_killed() {
 #[test]
 fn each_operation_of_a_landing_that_moves_a_submodule_fails_and_is_killed() {
     let worker = "git -C lib checkout -q v2; echo more >> a";
-    let scene = Scene::with("commit", crate::submodules::add_submodule, worker);
+    let scene = Scene::with("commit", crate::slow::submodules::add_submodule, worker);
     ["fail", "kill"].iter().for_each(|fault| fault_each_operation(&scene, fault));
 }
 
@@ -275,7 +275,7 @@ fn a_full_disk_is_an_error_with_nothing_lost() {
     let script = r#"cp -a $REPO/. $TMP/small; cd $TMP/small; treegate log
         for worker in 'head -c 9000000 /dev/urandom' 'yes | head -c 9000000'; do
             code=0; treegate run --no-fence -- sh -c "echo more >> a; $worker > big" || code=$?
-            test $code = 1; git --no-optional-locks status -s > $TMP/status; test ! -s $TMP/status; rm -f .git/objects/tmp* .git/objects/*/tmp*
+            test $code = 1; git --no-optional-locks status -s > $TMP/status; test ! -s $TMP/status; rm -f .git/treegate/work.git/objects/tmp* .git/treegate/work.git/objects/*/tmp*
             if [ "$worker" != "${worker#head}" ]; then
                 kept=$(ls -d ~/.cache/treegate/*/kept/*)
                 for command in show apply; do treegate $command last 2>&1 | grep -F "$kept"; done

@@ -2,10 +2,10 @@
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::cluster::{
+use crate::fixture::{Answer, Project, eventually};
+use crate::slow::cluster::{
     COUNT_AND_WAIT, Relay, Server, can_run_cluster, free_port, remote_gate, runs,
 };
-use crate::fixture::{Answer, Project, eventually};
 
 /// Starts a run, and waits until its gate has begun. That goes on until `$TMP/shared/hold` is removed.
 fn held_run(p: &Project, port: u16) -> std::process::Child {

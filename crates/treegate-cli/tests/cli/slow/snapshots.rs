@@ -131,7 +131,7 @@ fn a_watched_checkout_agrees_with_git() {
     let by_git =
         p.sh(&format!("ln many/6/50 $TMP/new-link; echo unheard >> $TMP/new-link\n{BY_GIT}"));
     let next = workspace.isolate("next").unwrap().release().unwrap().git_ref.unwrap();
-    assert_eq!(p.sh(&format!("git rev-parse {next}^{{tree}}")), by_git);
+    assert_eq!(p.sh(&format!("git store rev-parse {next}^{{tree}}")), by_git);
 }
 
 #[test]
@@ -154,8 +154,10 @@ fn the_slots_of_one_workspace_agree_with_git() {
                 assert!(matches!(error, treegate::Error::Rejected { .. }), "turn {turn}: {error}");
                 error.report().unwrap().clone()
             });
-        let ours =
-            p.sh(&format!("git rev-parse {0}^^{{tree}} {0}^{{tree}}", report.git_ref.unwrap()));
+        let ours = p.sh(&format!(
+            "git store rev-parse {0}^^{{tree}} {0}^{{tree}}",
+            report.git_ref.unwrap()
+        ));
         assert_eq!(
             ours,
             format!("{base}\n{}", p.sh("cat $TMP/capture")),
@@ -189,7 +191,7 @@ fn a_workspace_follows_changes_to_ignore_rules_and_settings() {
     ] {
         let by_git = p.sh(&format!("{change}; sleep 0.03\n{BY_GIT}"));
         let run = workspace.isolate("look").unwrap().release().unwrap().git_ref.unwrap();
-        assert_eq!(p.sh(&format!("git rev-parse {run}^{{tree}}")), by_git, "{change}");
+        assert_eq!(p.sh(&format!("git store rev-parse {run}^{{tree}}")), by_git, "{change}");
     }
 }
 

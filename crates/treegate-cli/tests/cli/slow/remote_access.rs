@@ -1,9 +1,9 @@
 //! Trust, TLS and tokens, with nginx before the cluster; and BuildGrid as its store and cache.
 
-use crate::cluster::{
+use crate::fixture::{Answer, Project, eventually};
+use crate::slow::cluster::{
     COUNT_AND_WAIT, Relay, Server, can_run_cluster, endpoint, free_port, remote_gate, runs,
 };
-use crate::fixture::{Answer, Project, eventually};
 
 const TOKEN: &str = "made-up-token-5731";
 

@@ -107,11 +107,24 @@ fn it_quotes_only_messages_that_exist_and_the_example_that_is_tested() {
     let sources =
         Project::new().sh(&format!("find {ROOT}/crates/*/src -name '*.rs' -exec cat {{}} +"));
     let sources = Regex::new(r"\\\n\s*").unwrap().replace_all(&sources, "");
-    let page = include_str!("../../../../docs/troubleshooting.md");
+    let page = include_str!("../../../../../docs/troubleshooting.md");
     let quoted: Vec<_> =
         page.lines().filter_map(|it| it.strip_prefix("### `")?.strip_suffix('`')).collect();
     assert!(quoted.len() > 20);
     assert_eq!(quoted.into_iter().filter(|it| !sources.contains(it)).collect::<Vec<_>>(), [""; 0]);
-    let example = include_str!("../../../../examples/many_agents.py").split_once("\n\n").unwrap().1;
-    assert!(include_str!("../../../../docs/programs.md").contains(example));
+    let example =
+        include_str!("../../../../../examples/many_agents.py").split_once("\n\n").unwrap().1;
+    assert!(include_str!("../../../../../docs/programs.md").contains(example));
+}
+
+#[test]
+fn it_stays_short() {
+    let is_generated = |page: &Path| page.ends_with("commands.md") || page.ends_with("settings.md");
+    let mut words = 0;
+    for (page, text) in pages() {
+        if page.with_file_name("").ends_with("docs") && !is_generated(&page) {
+            words += text.split_whitespace().count();
+        }
+    }
+    assert!(words < 14_000, "the manual has {words} words");
 }

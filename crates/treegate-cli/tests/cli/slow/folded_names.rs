@@ -2,7 +2,7 @@
 
 use crate::fixture::{HOLD, Project, eventually, outcomes};
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/folding_fs.c");
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/slow/folding_fs.c");
 
 struct Mount {
     host: Project,

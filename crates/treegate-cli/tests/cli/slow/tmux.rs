@@ -111,7 +111,7 @@ impl<'a> Window<'a> {
     /// `INSTA_UPDATE=always cargo test` writes the snapshots in `screens/` again.
     #[track_caller]
     pub fn looks_like(&self, name: &str) -> &Self {
-        let file = format!("{}/tests/cli/screens/{name}.snap", env!("CARGO_MANIFEST_DIR"));
+        let file = format!("{}/tests/cli/slow/screens/{name}.snap", env!("CARGO_MANIFEST_DIR"));
         let stored = std::fs::read_to_string(file).unwrap_or_default();
         let stored = stored.splitn(3, "---\n").nth(2).unwrap_or_default().trim_end();
         let is_writing =

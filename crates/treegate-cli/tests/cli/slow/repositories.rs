@@ -58,7 +58,10 @@ fn a_repository_that_was_copied_or_moved() {
     p.sh("treegate warm; cp -a . $TMP/copy");
     let original = std::mem::replace(&mut p.repo, p.tmp.join("copy"));
     works(&p);
-    p.sh(&format!("cd {}; test \"$(git worktree list | wc -l)\" = 3; treegate run -- true; mv \"$PWD\" $TMP/moved", original.display()));
+    p.sh(&format!(
+        "cd {}; treegate warm 2>&1 | grep '^2 slots'; treegate run -- true; mv \"$PWD\" $TMP/moved",
+        original.display()
+    ));
     p.repo = p.tmp.join("moved");
     works(&p);
     assert_eq!(
@@ -175,16 +178,16 @@ fn objects_in_a_shared_repository_are_the_groups() {
 }
 
 #[test]
-fn a_gc_that_takes_a_runs_objects_breaks_no_ref_and_loses_no_work() {
+fn a_gc_in_the_middle_of_a_git_command_takes_nothing_of_a_run() {
     // As the slot is checked out, which takes the base; and as the second of two new files is stored.
     for (filter, name) in [("smudge", "lines"), ("clean", "z")] {
         let p = Project::new();
         p.sh(&format!("echo '{name} filter=gc' > .gitattributes; git add -A; git commit -qm filter; rm b/x
             git config filter.gc.{filter} 'test -e $TMP/done || {{ touch $TMP/done; env -i PATH=\"$PATH\" git -C $REPO gc -q --prune=now; }}; cat'"));
-        p.run(&[], "echo work > y; echo more > z").is("error").says("kept");
+        p.run(&[], "echo work > y; echo more > z").is("landed");
         assert_eq!(
-            p.sh("cat $TMP/home/.cache/treegate/*/kept/*/y; git gc -q; git fsck --no-dangling"),
-            "work"
+            p.sh("cat y z; ls $TMP/done > /dev/null; git gc -q; git fsck --no-dangling"),
+            "work\nmore"
         );
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Answer, Project, is_running};
 
-const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/scripted_model.py");
+const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/slow/scripted_model.py");
 /// The arguments of `timeout`, which ends a test that hangs.
 const ISOLATED: &[&str] = &["--kill-after=10", "240", "unshare", "--map-root-user", "--net"];
 const SETTINGS: &str = r#"cd ~; mkdir .claude .codex .gemini
@@ -224,7 +224,7 @@ fn unconfined_it_edits_and_keeps_its_safeguards(b: &Bench) {
 /// Here the agent has to be told where its stand-in is.
 fn confined_without_mounts_it_edits_and_goes_on(b: &Bench) {
     let mut b = Bench::new(b.agent).unwrap();
-    assert!(crate::seatbelt::use_seatbelt(&mut b.p));
+    assert!(crate::slow::seatbelt::use_seatbelt(&mut b.p));
     let home = b.home();
     let turns = b.edit("one.txt", "one\n", "FIRST-ANSWER");
     b.beside(json!(turns), "treegate --json do --confine --agent $AGENT go").is("landed");

@@ -198,7 +198,7 @@ fn a_killed_workers_files_are_saved_and_nothing_stays_mounted() {
         Answer::of(child);
         eventually("the worker's end", || !is_running(&format!("sleep\0{mark}")));
         assert_eq!(p.tg(&["apply", "last"]).is("landed").column("changes", "path"), "a b/x c");
-        assert!(p.sh("git log --all --format=%s").contains("mine"));
+        assert!(p.sh("git store log --all --format=%s").contains("mine"));
     });
 }
 
@@ -235,7 +235,7 @@ fn a_worker_keeps_its_files_while_others_land_and_builds_go_on() {
 #[test]
 fn a_submodule_is_there_and_can_be_moved() {
     for_each_kind("", |p| {
-        crate::submodules::add_submodule(p);
+        crate::slow::submodules::add_submodule(p);
         p.run(&["--gate", "git -C lib log && grep x lib/b/x"], "git -C lib status; touch c")
             .is("landed");
         p.run(&[], "echo edit > lib/a").is("rejected").says("submodule");

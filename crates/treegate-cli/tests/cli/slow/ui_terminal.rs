@@ -1,7 +1,7 @@
 //! What `treegate ui` does with the terminal: sizes, colours, the mouse, others' text, and giving it back.
 
 use crate::fixture::{Project, eventually, is_running, pause};
-use crate::tmux::Window;
+use crate::slow::tmux::Window;
 
 const CLICK: u8 = 0;
 const WHEEL_UP: u8 = 64;

@@ -172,6 +172,8 @@ fn a_cancelled_beginning_leaks_no_slot() {
     client.call("begin_step", json!({"name": "two"})).answer();
     client.cancel();
     eventually("the second run to end", is_idle);
-    // Beside the checkout there is one slot for `setup`, and one for the worker.
-    assert_eq!(p.sh("git worktree list | wc -l"), "3");
+    assert_eq!(
+        p.sh("cd ~/.cache/treegate/*; echo work-*; git -C $REPO worktree list | wc -l"),
+        "work-0\n1"
+    );
 }

@@ -11,7 +11,7 @@ fn the_official_mcp_client_can_work_through_the_server() {
         &format!("'{python}' -c 'import mcp'"),
     ) {
         p.configure("[[gate]]\nname = 'test'\nrun = '! grep bad a'");
-        p.set("CLIENT", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_client.py"));
+        p.set("CLIENT", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/slow/mcp_client.py"));
         p.sh(&format!("'{python}' \"$CLIENT\""));
         let last = p.tg(&["show", "last"]);
         assert_eq!((last.text("/outcome"), &*p.kept(&last, "unfinished")), ("held", "work"));
@@ -65,7 +65,7 @@ fn it_is_a_git_subcommand_and_can_show_its_git_commands() {
 
 #[test]
 fn the_readmes_first_run_lands() {
-    let readme = include_str!("../../../../README.md");
+    let readme = include_str!("../../../../../README.md");
     let command = readme.lines().find_map(|line| line.strip_prefix("cargo run -q -- ")).unwrap();
     let p = Project::new();
     assert!(p.sh(&format!("treegate {command}")).starts_with("landed: 1 file in the checkout"));

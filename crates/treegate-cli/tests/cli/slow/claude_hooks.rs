@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::real_agents::Bench;
+use crate::slow::real_agents::Bench;
 
 const CLAUDE: &str = "echo go | claude -p --permission-mode acceptEdits >&2";
 
@@ -55,7 +55,7 @@ fn under_do_no_work_goes_to_a_further_worktree() {
 #[test]
 fn the_manuals_mcp_recipe_lands_an_edit() {
     let Some(b) = Bench::new("claude") else { return };
-    let manual = include_str!("../../../../docs/integrations.md");
+    let manual = include_str!("../../../../../docs/integrations.md");
     let recipe = manual.split_once("```sh\n").unwrap().1.split_once("\n```").unwrap().0;
     let tool = |name, input| json!({"tool": format!("mcp__treegate__{name}"), "input": input});
     let turns = json!([

@@ -137,7 +137,7 @@ fn removal_refuses_to_lose_work_and_force_saves_it() {
         let saved = p.tg(&["rm", "side", "--force"]).exits(0).text("/saved").to_owned();
         assert_eq!(
             (
-                p.sh(&format!("git gc -q --prune=now; git show {saved}:{file}")),
+                p.sh(&format!("git gc -q --prune=now; git store show {saved}:{file}")),
                 p.has(".worktrees/side")
             ),
             ("work".into(), false)
@@ -174,7 +174,7 @@ fn a_branch_goes_only_when_merged_and_a_squash_counts() {
     assert_eq!(p.sh("rm .worktrees/open/dirty; treegate rm open > /dev/null; git branch --format='%(refname:short)'"), "main\nopen");
     p.sh("treegate new open");
     p.sh(&format!(
-        "git show {}:open; test -z \"$(git branch -l open)\"",
+        "git store show {}:open; test -z \"$(git branch -l open)\"",
         p.tg(&["rm", "open", "--delete-branch"]).text("/saved")
     ));
 }
@@ -258,7 +258,7 @@ fn what_a_filter_hides_is_work_too() {
         git add -A; git commit -qm conf; treegate new clean; treegate rm clean; treegate new side; echo PIN=5678 > .worktrees/side/conf");
     p.tg(&["rm", "side"]).is("error").says("conf");
     assert_eq!(
-        p.sh(&format!("git show {}:conf", p.tg(&["rm", "side", "--force"]).text("/saved"))),
+        p.sh(&format!("git store show {}:conf", p.tg(&["rm", "side", "--force"]).text("/saved"))),
         "PIN=5678"
     );
     let landed = p.run(&[], "echo more >> conf").is("landed");

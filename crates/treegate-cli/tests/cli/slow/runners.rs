@@ -1,8 +1,8 @@
 //! One contract for gates on this machine and on each kind of cluster. The clusters take part
 //! only with the feature `_clusters`.
 
-use crate::cluster::{Server, can_run_cluster, endpoint, free_port};
 use crate::fixture::{Answer, Project, outcomes};
+use crate::slow::cluster::{Server, can_run_cluster, endpoint, free_port};
 
 /// Stands in for bubblewrap on a cluster whose commands run in a folder, with the machine's own `/`.
 const IN_A_FOLDER: &str = r#"#!/bin/sh

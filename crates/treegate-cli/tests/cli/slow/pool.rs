@@ -33,8 +33,8 @@ fn damage_between_runs_is_never_taken_for_the_steps_work() {
         "rm -r work-0/tree/b; ln -s $TMP/outside work-0/tree/b",
         "rm -r work-0/tree; ln -s $TMP/outside work-0/tree",
         "echo junk > work-0/manifest; echo junk > gate-0/index",
-        "for slot in $REPO/.git/worktrees/treegate-*; do : > $slot/commondir; echo initializing > $slot/locked; done; rm -r work-0/tree/*",
-        "rm -r $REPO/.git/worktrees/treegate-*",
+        "for slot in $REPO/.git/treegate/scratch/*.parked; do : > $slot/commondir; echo initializing > $slot/locked; done; rm -r work-0/tree/*",
+        "rm -r $REPO/.git/treegate/scratch/*.parked",
         "cd $REPO; git gc -q --prune=now; rm -r $TMP/home/.cache",
     ] {
         p.sh(&format!("treegate warm; cd {POOL}; {damage}"));
@@ -99,10 +99,7 @@ fn the_least_recently_used_slots_are_evicted() {
     p.configure("[pool]\nmax_slots = 2");
     p.sh(&format!("touch -d '1 hour ago' {POOL}/work-1/owner.json {POOL}/work-2/owner.json"));
     p.run(&[], "true").is("unchanged");
-    assert_eq!(
-        p.sh(&format!("cd {POOL}; echo gate-* work-*; git -C $REPO worktree list | wc -l")),
-        "gate-0 work-0\n3"
-    );
+    assert_eq!(p.sh(&format!("cd {POOL}; echo gate-* work-*")), "gate-0 work-0");
     assert!(p.tg(&["doctor"]).exits(0).json["pool_bytes"].as_u64().unwrap() > 0);
 }
 

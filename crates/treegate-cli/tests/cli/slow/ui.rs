@@ -2,7 +2,7 @@
 
 use crate::agents::define;
 use crate::fixture::{Answer, HOLD, Project, eventually, pause};
-use crate::tmux::Window;
+use crate::slow::tmux::Window;
 
 /// A long log with the failure in its middle.
 const GATE: &str = "[[gate]]\nname = 'test'
