@@ -30,8 +30,8 @@ pub(crate) struct Command<'a> {
 }
 
 pub(crate) enum Rights<'a> {
-    /// The user's, within the fence if the sandbox is one.
-    Users,
+    /// The user's, within the fence if the sandbox is one. The mounts open what it needs behind that.
+    Users(Mounts),
     /// The slot must have been lent a repository.
     Confined(Box<Grant<'a>>),
 }
@@ -77,7 +77,7 @@ fn invocation<'a>(
         limits: lease.limits(command.timeout, command.trace, with.cancel),
     };
     let mount_points = match command.rights {
-        Rights::Users => fence(&mut invocation, lease, sandbox, with)?,
+        Rights::Users(own) => fence(&mut invocation, own, lease, sandbox, with)?,
         Rights::Confined(grant) => confine(&mut invocation, *grant, lease, sandbox, with)?,
     };
     let environment = &mut invocation.environment;
@@ -92,6 +92,7 @@ fn invocation<'a>(
 
 fn fence(
     invocation: &mut Invocation<'_>,
+    own: Mounts,
     lease: &Lease,
     sandbox: &Sandbox,
     with: &Preparation<'_>,
@@ -102,6 +103,7 @@ fn fence(
     }
     let mounts = &mut invocation.mounts;
     *mounts = lease.fence().mounts()?;
+    mounts.add(own);
     if !lease.view().is_mounted {
         return Ok(None);
     }

@@ -11,7 +11,7 @@ use super::invoke::{Command, Rights, invoke};
 use super::{Lease, Pool, Preparation};
 use crate::config::{Backend, Program};
 use crate::error::{Error, Result};
-use crate::exec::{PackageFolders, Packages};
+use crate::exec::{Mounts, PackageFolders, Packages};
 use crate::fs::{self, Dir, FileKind};
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
@@ -59,7 +59,7 @@ impl<'a> SetupSlot<'a> {
         self.lease.lend_for_trace(self.commit)?;
         fs::remove_all(&draft.packages())?;
         let rights = match &self.sandbox {
-            None => Rights::Users,
+            None => Rights::Users(Mounts::default()),
             Some(_) => {
                 let folders =
                     PackageFolders { kind: packages, own: draft.packages(), of_setup: None };

@@ -73,8 +73,10 @@ fn a_killed_run_is_completed_in_its_own_history_by_any_command() {
         let worker = format!("echo half > c; touch {}/../started; sleep 600", repo.display());
         open(&repo).execute_command(&step, ["sh", "-c", &worker]).unwrap();
     }
-    let (p, name) =
-        (Project::new(), "history::a_killed_run_is_completed_in_its_own_history_by_any_command");
+    let (p, name) = (
+        Project::new(),
+        "slow::history::a_killed_run_is_completed_in_its_own_history_by_any_command",
+    );
     let program = std::env::current_exe().unwrap();
     let child = p
         .command(program.to_str().unwrap(), &["--exact", name])

@@ -175,7 +175,7 @@ fn after_an_unsynced_run(worker: &str) -> Project {
     let p = Project::new();
     p.sh("git repack -adq; echo staged > b/y; git add b/y; sed -i 1s/.*/mine/ lines; sleep 0.1; ls .git/objects/??/* > $TMP/sound");
     p.run(&["--land", "none", "--from", "HEAD", "--gate", "true"], worker).is("held");
-    p.sh("for file in $(ls .git/objects/??/* .git/treegate/work.git/objects/??/* | grep -vxFf $TMP/sound) .git/treegate/work.git/refs/treegate/runs/*; do chmod u+w $file; : > $file; done");
+    p.sh("for file in $(ls .git/objects/??/* .git/treegate/work.git/objects/??/* | grep -vxFf $TMP/sound) .git/treegate/work.git/refs/treegate/runs/*; do rm $file; : > $file; done");
     p
 }
 

@@ -59,7 +59,7 @@ fn a_repository_that_was_copied_or_moved() {
     let original = std::mem::replace(&mut p.repo, p.tmp.join("copy"));
     works(&p);
     p.sh(&format!(
-        "cd {}; treegate warm 2>&1 | grep '^2 slots'; treegate run -- true; mv \"$PWD\" $TMP/moved",
+        "cd {}; ls .git/treegate/scratch/*.parked; treegate run -- true; mv \"$PWD\" $TMP/moved",
         original.display()
     ));
     p.repo = p.tmp.join("moved");

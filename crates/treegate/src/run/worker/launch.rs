@@ -20,7 +20,7 @@ pub(super) struct Launch<'a> {
     pub argv: Vec<OsString>,
     /// The step's own variables take precedence over these.
     pub variables: Vec<(String, OsString)>,
-    /// What it may see beyond the usual, if it is confined.
+    /// What it may see beyond the usual.
     pub mounts: Mounts,
     pub streams: Streams<'a>,
     pub timeout: Option<Duration>,
@@ -44,7 +44,7 @@ pub(super) fn launch(working: &Working, launch: Launch<'_>) -> Result<Exit> {
         Some(sandbox) => {
             (sandbox, Rights::Confined(Grant::for_worker(mounts, lease, &with).into()))
         }
-        None => (run.slots.fence(), Rights::Users),
+        None => (run.slots.fence(), Rights::Users(mounts)),
     };
     let command = Command {
         argv,
