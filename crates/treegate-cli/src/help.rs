@@ -60,7 +60,8 @@ const NAME: Style = Style::new().bold();
 
 /// The program's whole command line.
 pub fn command() -> Command {
-    let (mut root, mut overview) = (Cli::command(), String::new());
+    let mut root = Cli::command();
+    let mut overview = String::new();
     for (task, examples) in TASKS {
         let _ = writeln!(overview, "{HEADING}{task}:{HEADING:#}");
         for example in *examples {

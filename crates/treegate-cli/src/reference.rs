@@ -52,7 +52,8 @@ fn the_command_reference_is_current() {
 #[test]
 fn the_man_page_is_current() {
     let (root, subcommands) = commands();
-    let (mut page, man) = (Vec::new(), clap_mangen::Man::new(root));
+    let mut page = Vec::new();
+    let man = clap_mangen::Man::new(root);
     man.render_title(&mut page).unwrap();
     man.render_name_section(&mut page).unwrap();
     man.render_synopsis_section(&mut page).unwrap();
@@ -101,7 +102,8 @@ fn describe_table(text: &mut String, prefix: &str, table: &Value, root: &Value) 
     let mut inner = Vec::new();
     *text += "\n| key | default | meaning |\n|---|---|---|\n";
     for (key, own) in table["properties"].as_object().unwrap() {
-        let (kind, path) = (resolved(own, root), format!("{prefix}{key}"));
+        let kind = resolved(own, root);
+        let path = format!("{prefix}{key}");
         let tables = [
             (kind, format!("[{path}]")),
             (resolved(&kind["items"], root), format!("[[{path}]]")),

@@ -39,7 +39,8 @@ pub(crate) struct Runtime {
 
 impl Runtime {
     pub fn config(&self) -> Result<Config> {
-        let (repo, file) = (&self.site.repo, RepoPath::new(config::FILE));
+        let repo = &self.site.repo;
+        let file = RepoPath::new(config::FILE);
         let may_be_left_out = repo.git_dir.join("info/sparse-checkout").exists()
             && repo.work_tree.join(config::FILE).symlink_metadata().is_err();
         if may_be_left_out && repo.is_left_out(&file)? {

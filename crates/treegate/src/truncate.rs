@@ -35,7 +35,8 @@ pub(crate) fn excerpt(head: &[u8], tail: &[u8], total: u64, limit: usize) -> Str
 
 /// The characters that fit in `room` bytes of text, and how many source bytes they stand for.
 fn take(chars: impl Iterator<Item = (usize, usize, char)>, mut room: usize) -> (Vec<char>, u64) {
-    let (mut kept, mut source_bytes) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut source_bytes = 0;
     for (start, end, c) in chars {
         let Some(left) = room.checked_sub(c.len_utf8()) else { break };
         room = left;

@@ -40,8 +40,8 @@ pub fn run(args: Args, session: &Session) -> Done {
         true => args.prompt.require(session).map(|(text, it)| (Some(Prompt::new(text)), it))?,
         false => (None, session.clone()),
     };
-    let (session, prompt) =
-        (&session, prompt.map(|it| args.agent.into_iter().fold(it, Prompt::agent)));
+    let session = &session;
+    let prompt = prompt.map(|it| args.agent.into_iter().fold(it, Prompt::agent));
     let workspace = session.approved(session.open()?)?;
     let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Work)?;
     let step = session.step(args.name.as_deref().unwrap_or(earlier.step.as_str()))?;

@@ -31,7 +31,8 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Done {
     let (text, session) = args.prompt.require(session)?;
-    let (session, prompt) = (&session, Prompt::new(text));
+    let session = &session;
+    let prompt = Prompt::new(text);
     let name = prompt.step_name();
     if args.best_of.is_none() && args.pick.is_none() && args.agent.len() < 2 {
         let workspace = session.approved(session.open()?)?;
@@ -50,7 +51,8 @@ pub fn run(args: Args, session: &Session) -> Done {
         args.step.step(session, name.as_str()).map(|it| args.step.worker.apply(it))
     };
     if args.step.worker.detach {
-        let (workspace, step) = (session.approved(session.open()?)?, step()?);
+        let workspace = session.approved(session.open()?)?;
+        let step = step()?;
         return detach(session, workspace, move |it| it.best_of(&step, &prompt, &options));
     }
     let board = Arc::new(Board::default());

@@ -69,7 +69,8 @@ fn answer(args: Args, session: &Session) -> Done {
         }
         Event::SubagentStop => {
             let summary = field("last_assistant_message").ok();
-            let (id, cwd) = (field("agent_id")?, field("cwd")?);
+            let id = field("agent_id")?;
+            let cwd = field("cwd")?;
             // A subagent without a worktree of its own can be anywhere, even outside a repository.
             match Path::new(cwd).iter().any(|it| it.to_string_lossy().contains(id)) {
                 true => super::subagent::stopped(id, summary, &session.within(cwd)),

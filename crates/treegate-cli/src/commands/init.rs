@@ -45,7 +45,8 @@ pub fn run(args: Args, session: &Session) -> Done {
         .lines()
         .map(|line| format!("  {DIM}│{DIM:#} {line}\n"))
         .collect();
-    let (advice, offers) = (workspace.advice(), session.can_ask() && !kinds.is_empty());
+    let advice = workspace.advice();
+    let offers = session.can_ask() && !kinds.is_empty();
     let notes: String =
         advice.iter().map(|it| format!("{WARN}note:{WARN:#} {}\n", clean(it))).collect();
     let next = match kinds.join(", ") {

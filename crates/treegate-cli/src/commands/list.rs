@@ -9,7 +9,8 @@ pub struct Args {}
 
 pub fn run(_: Args, session: &Session) -> Done {
     let workspace = session.open()?;
-    let (worktrees, pool) = (workspace.worktree_statuses()?, workspace.status()?.pool);
+    let worktrees = workspace.worktree_statuses()?;
+    let pool = workspace.status()?.pool;
     let rows = worktrees.iter().map(|it| worktree_row(it, workspace.root()));
     session.print(&worktrees, || {
         format!(

@@ -23,7 +23,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
-    let (workspace, branch) = (session.approved(session.open()?)?, &args.of.branch);
+    let workspace = session.approved(session.open()?)?;
+    let branch = &args.of.branch;
     let step = args.commit.apply(args.gates.apply(session.step(&format!("merge-{branch}"))?));
     let step = step.allow_protected(args.review.allow_protected);
     let result =

@@ -97,7 +97,8 @@ fn plan(mut steps: Vec<PlannedStep>) -> String {
 }
 
 fn skipped(report: &PipelineReport) -> String {
-    let (mut text, mut counts) = (String::new(), BTreeMap::new());
+    let mut text = String::new();
+    let mut counts = BTreeMap::new();
     for (step, why) in report.steps.iter().filter_map(|it| Some((it, it.skipped.as_ref()?))) {
         let word = if step.lost_race && step.report.is_some() { "stopped" } else { "skipped" };
         let seen = counts.entry(why).and_modify(|it| *it += 1).or_insert(1);
@@ -138,7 +139,8 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
         .flat_map(|step| &step.report)
         .filter(|run| run.outcome == Outcome::Landed)
         .count();
-    let (style, total) = (outcome_style(report.outcome), count(counted().count(), "step"));
+    let style = outcome_style(report.outcome);
+    let total = count(counted().count(), "step");
     let whole = matches!(report.outcome, Outcome::Landed | Outcome::Unchanged);
     let result = if report.atomic && !whole {
         match report.outcome {

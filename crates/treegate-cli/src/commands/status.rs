@@ -102,7 +102,8 @@ fn inbox(inbox: &[Report]) -> String {
 
 fn text(status: &Status) -> String {
     let runs = [live_runs(&status.runs), overlaps(&status.overlaps), inbox(&status.inbox)].concat();
-    let (pool, size) = (&status.pool, |bytes| bytesize::ByteSize(bytes).display().si());
+    let pool = &status.pool;
+    let size = |bytes| bytesize::ByteSize(bytes).display().si();
     let limit = pool.max_bytes.map(|max| format!(" of at most {}", size(max))).unwrap_or_default();
     format!(
         "{runs}{} in the pool, {} in use, {}{limit}\n",

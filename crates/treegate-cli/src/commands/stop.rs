@@ -14,7 +14,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
-    let (workspace, cancel) = (&session.open()?, &CancelToken::new());
+    let workspace = &session.open()?;
+    let cancel = &CancelToken::new();
     // All at once, or a later one could land while an earlier one is ending.
     let reports = std::thread::scope(|scope| {
         let stop = |run| scope.spawn(move || workspace.stop(run, cancel));

@@ -12,7 +12,8 @@ const PREFIX: &str = "worktree-agent-";
 
 /// Commits the work of the subagent `id`, or removes its worktree if it has done none.
 pub fn stopped(id: &str, summary: Option<&str>, session: &Session) -> Done {
-    let (workspace, branch) = (session.open()?, format!("{PREFIX}{id}"));
+    let workspace = session.open()?;
+    let branch = format!("{PREFIX}{id}");
     let mut answer = json!({});
     let message = summary.unwrap_or("The work of a subagent");
     if workspace.worktree(&branch).is_err() {

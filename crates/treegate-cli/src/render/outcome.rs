@@ -47,7 +47,8 @@ impl OutcomeWord {
 
 impl fmt::Display for OutcomeWord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (style, width) = (self.style, f.width().unwrap_or(0));
+        let style = self.style;
+        let width = f.width().unwrap_or(0);
         write!(f, "{style}{:width$}{style:#}", self.text)
     }
 }

@@ -23,7 +23,8 @@ pub fn summary(report: &Report) -> String {
 
 /// After `commit` has made a commit of it.
 pub fn committed(Report { commit, changes, step, run, .. }: &Report) -> Option<String> {
-    let (commit, files) = (commit.as_ref()?.as_str(), count(changes.len(), "file"));
+    let commit = commit.as_ref()?.as_str();
+    let files = count(changes.len(), "file");
     Some(format!(
         "{GOOD}committed{GOOD:#}: {files} as {commit:.10} {DIM}({step}, run {run}){DIM:#}\n"
     ))
@@ -203,7 +204,8 @@ fn gate_notes(report: &Report) -> String {
     let mut text = String::new();
     let failed: Vec<_> = report.gates.iter().filter(|gate| gate.failed()).collect();
     for gate in &report.gates {
-        let (name, reason) = (line(&gate.name), clean(gate.reason.as_deref().unwrap_or_default()));
+        let name = line(&gate.name);
+        let reason = clean(gate.reason.as_deref().unwrap_or_default());
         let is_flaky = gate.status == GateStatus::Flaky;
         if is_flaky || gate.failed() && gate.severity == treegate::Severity::Warning {
             let _ = writeln!(text, "{WARN}warning:{WARN:#} gate `{name}` {reason}");
@@ -269,7 +271,8 @@ pub fn path_name(path: &std::path::Path) -> String {
 /// Where the sides of a merge differ, and whose the other side is.
 fn conflicts(report: &Report) -> String {
     const MAX_LINES: usize = 40;
-    let (mut text, mut room) = (String::new(), MAX_LINES);
+    let mut text = String::new();
+    let mut room = MAX_LINES;
     for conflict in &report.conflicts {
         let other = match &conflict.lost_to {
             Some(run) => format!("run {run}, which landed first"),

@@ -58,7 +58,8 @@ impl App {
 
     fn act_on_run(&mut self, action: Action) {
         let Some(entry) = self.entry().cloned() else { return };
-        let (run, report) = (entry.id().clone(), &entry.report);
+        let run = entry.id().clone();
+        let report = &entry.report;
         let name = format!("{} ({run})", report.step);
         match action {
             Action::Continue => {

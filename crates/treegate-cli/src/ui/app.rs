@@ -174,7 +174,8 @@ impl App {
     }
 
     pub fn send(&mut self, order: Order, text: String) {
-        let (root, now) = (self.workspace.root(), SystemTime::now());
+        let root = self.workspace.root();
+        let now = SystemTime::now();
         let entry = order.runs().first().and_then(|run| self.overview.get(run));
         let dir = entry.map_or(self.dir.as_path(), |it| it.home(root));
         self.awaited = match &order {

@@ -116,7 +116,8 @@ impl Detail {
 
     pub fn prepare_files(&mut self) {
         let feed = self.files_feed.get_or_insert_with(|| {
-            let (workspace, entry) = (self.workspace.clone(), self.entry.clone());
+            let workspace = self.workspace.clone();
+            let entry = self.entry.clone();
             Feed::repeat(entry.is_running(), LIVE_DIFF, move || {
                 let change = workspace.change(entry.id().as_str(), None::<&str>);
                 let files = change.and_then(|change| Ok(Files { list: change.files()?, change }));
@@ -129,7 +130,8 @@ impl Detail {
     pub fn prepare_patch(&mut self) {
         let (Some(Ok(files)), Some(file)) = (&self.files, self.file_stat()) else { return };
         if self.patch_feed.as_ref().is_none_or(|(change, _)| *change != files.change) {
-            let (change, file) = (files.change.clone(), file.clone());
+            let change = files.change.clone();
+            let file = file.clone();
             let feed = Feed::start(move |patch, _| {
                 let read = Patch::read(&change, &file).map_err(|error| error.to_string());
                 patch.update(|it| *it = Some(read));
@@ -144,7 +146,8 @@ impl Detail {
         let Some(GateItem { name, verdict }) = self.gate() else { return self.logged = None };
         let wanted = Some((name.clone(), verdict.as_ref().map(|it| it.status)));
         if self.logged != wanted {
-            let (workspace, run) = (&self.workspace, self.entry.id());
+            let workspace = &self.workspace;
+            let run = self.entry.id();
             let log = match verdict {
                 Some(it) => Log::of_gate(
                     workspace,
@@ -211,7 +214,8 @@ impl Detail {
                 )
             }
             Tab::Gates => {
-                let (gates, name) = (self.gates(), self.gate().map(|it| it.name));
+                let gates = self.gates();
+                let name = self.gate().map(|it| it.name);
                 (gates.iter().position(|it| name.as_ref() == Some(&it.name)), gates.len())
             }
             _ => (None, 0),

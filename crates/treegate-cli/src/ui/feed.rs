@@ -47,7 +47,8 @@ pub struct Feed<T> {
 
 impl<T: Default + Send + 'static> Feed<T> {
     pub fn start(fill: impl FnOnce(&Shared<T>, &CancelToken) + Send + 'static) -> Self {
-        let (value, cancel) = (Shared::default(), CancelToken::new());
+        let value = Shared::default();
+        let cancel = CancelToken::new();
         let feed = Self { value: value.clone(), cancel: cancel.clone() };
         std::thread::spawn(move || fill(&value, &cancel));
         feed

@@ -57,7 +57,8 @@ impl List {
         let filter = self.filter.to_lowercase();
         let is_selected = |entry: &Entry| self.selected.as_ref() == Some(entry.id());
         let matches = |entry: &Entry| filter.split_whitespace().all(|it| entry.words.contains(it));
-        let (mut rows, mut last_section) = (Vec::new(), None);
+        let mut rows = Vec::new();
+        let mut last_section = None;
         for Item { head, members, section } in &overview.items {
             let starts_folded = members.len() > MAX_UNFOLDED || *section == Section::History;
             let is_folded = starts_folded != self.toggled.contains(head.id());

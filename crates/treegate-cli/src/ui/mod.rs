@@ -65,8 +65,10 @@ pub fn run(session: &Session) -> Done {
 }
 
 fn show(app: &mut App) -> Done {
-    let (mut programs, mut screen) = (Programs::new(&app.workspace), Screen::open()?);
-    let (mut touched, mut drawn) = (Instant::now(), None::<Instant>);
+    let mut programs = Programs::new(&app.workspace);
+    let mut screen = Screen::open()?;
+    let mut touched = Instant::now();
+    let mut drawn = None::<Instant>;
     loop {
         if let Some(code) = screen.attend_to_signals()? {
             return Ok(code);

@@ -105,10 +105,8 @@ impl App {
         };
         let paths =
             |it: &FileChange| it.old_path.iter().chain([&it.path]).cloned().collect::<Vec<_>>();
-        let (mut tied, mut rest) = (
-            vec![&file.change],
-            detail.file_list().iter().map(|it| &it.change).collect::<Vec<_>>(),
-        );
+        let mut tied = vec![&file.change];
+        let mut rest = detail.file_list().iter().map(|it| &it.change).collect::<Vec<_>>();
         let ticks = self.ticks.entry(detail.entry.id().clone()).or_default();
         let was_ticked = ticks.contains_key(&file.change.path);
         while let Some(change) = tied.pop() {

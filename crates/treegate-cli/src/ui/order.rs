@@ -75,7 +75,9 @@ impl Order {
     }
 
     pub fn send(self, dir: &Path, text: String, sent: SystemTime) -> Pending {
-        let (order, dir, typed) = (self.clone(), dir.to_owned(), text.clone());
+        let order = self.clone();
+        let dir = dir.to_owned();
+        let typed = text.clone();
         let reply = Feed::start(move |reply, _| {
             let output = call_apart(&dir, order.words(&typed), &typed);
             let failed = |error| Reply {
@@ -89,7 +91,8 @@ impl Order {
     }
 
     fn words(&self, text: &str) -> Vec<OsString> {
-        let (is_blank, own) = (text.trim().is_empty(), String::from);
+        let is_blank = text.trim().is_empty();
+        let own = String::from;
         let (command, options) = match self {
             Self::New { attempts: 1 } => ("do", vec![own("--detach"), own("-")]),
             Self::New { attempts } => {

@@ -83,13 +83,15 @@ impl Pane {
     }
 
     pub fn look(&mut self, content: &mut dyn Content, width: u16, height: u16) -> Sight {
-        let (range, height) = (content.range(), usize::from(height));
+        let range = content.range();
+        let height = usize::from(height);
         if range.is_empty() || height == 0 {
             self.motions.clear();
             return Sight { rows: Vec::new(), percent: None };
         }
         let mut text = Wrapped { content, width: width.into(), range: range.clone() };
-        let (start, end) = ((range.start, 0), text.up((range.end, 0), height));
+        let start = (range.start, 0);
+        let end = text.up((range.end, 0), height);
         let mut top = if self.follows { end } else { self.top.clamp(start, end) };
         top.1 = top.1.min(text.rows(top.0).len() - 1);
         for motion in std::mem::take(&mut self.motions) {
@@ -156,9 +158,11 @@ mod tests {
             let line = |number: usize| Row::from(format!("{number}.").repeat(random.usize(..15)));
             let mut text: Vec<_> = (0..20).map(line).collect();
             let all: Vec<_> = text.iter().flat_map(|it| wrap(it, 10, 2)).collect();
-            let (mut pane, mut top) = (Pane::default(), 0);
+            let mut pane = Pane::default();
+            let mut top = 0;
             for _ in 0..20 {
-                let (rows, pages) = (random.isize(-9..9), random.isize(-1..2));
+                let rows = random.isize(-9..9);
+                let pages = random.isize(-1..2);
                 let motions =
                     [Motion::Rows(rows), Motion::Pages(pages), Motion::Start, Motion::End];
                 let motion = motions[random.usize(..4)];

@@ -53,7 +53,8 @@ impl Visit {
         overview: &Overview,
         root: &Path,
     ) -> Self {
-        let (run, report) = (detail.entry.id().clone(), &detail.entry.report);
+        let run = detail.entry.id().clone();
+        let report = &detail.entry.report;
         let home = detail.entry.home(root);
         let is_in_checkout = detail.entry.report.is_in_place()
             && matches!(report.land, Land::Files | Land::Commit)
@@ -188,7 +189,8 @@ impl UsersProgram {
 
     /// A shell's exit code is only that of its last command.
     fn failure(self, status: ExitStatus) -> Option<Failure> {
-        let (line, variables) = (self.line(), self.sources().0.join(" or "));
+        let line = self.line();
+        let variables = self.sources().0.join(" or ");
         let how = if status.code() == Some(127) {
             "was not found".into()
         } else {

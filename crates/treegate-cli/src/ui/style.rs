@@ -42,7 +42,8 @@ fn join(cells: &[(&str, usize, Style)]) -> Row {
 
 /// Exactly `width` columns of `line`: padded, or cut off with an ellipsis.
 pub fn fit<'a>(line: impl Into<Line<'a>>, width: usize) -> Row {
-    let (line, mut used) = (line.into(), 0);
+    let line = line.into();
+    let mut used = 0;
     let mut kept = Vec::new();
     for cell in cells(&line) {
         if used + cell.1 > width {
@@ -65,7 +66,8 @@ pub fn fit<'a>(line: impl Into<Line<'a>>, width: usize) -> Row {
 /// The end of `text` in at most `width` columns, which for a path is the part that matters.
 pub fn tail(text: &str, width: usize) -> String {
     let line = Line::raw(text);
-    let (all, mut used) = (cells(&line).collect::<Vec<_>>(), 1);
+    let all = cells(&line).collect::<Vec<_>>();
+    let mut used = 1;
     if line.width() <= width {
         return text.to_owned();
     }
@@ -80,7 +82,8 @@ pub fn tail(text: &str, width: usize) -> String {
 /// Breaks `line` into rows, after a space where one is near. Later rows begin with `indent` spaces.
 pub fn wrap(line: &Line<'_>, width: usize, indent: usize) -> Vec<Row> {
     const NEAR: usize = 20;
-    let (all, mut rows) = (cells(line).collect::<Vec<_>>(), Vec::new());
+    let all = cells(line).collect::<Vec<_>>();
+    let mut rows = Vec::new();
     let mut rest = all.as_slice();
     loop {
         let margin = if rows.is_empty() { 0 } else { indent.min(width / 2) };
@@ -131,7 +134,8 @@ mod tests {
         for _ in 0..2000 {
             let pieces = ["a", " ", "日", "é", "e\u{301}", "👩‍💻", "/"];
             let text: String = (0..random.usize(..60)).map(|_| pieces[random.usize(..7)]).collect();
-            let (width, indent) = (random.usize(4..40), random.usize(..8));
+            let width = random.usize(4..40);
+            let indent = random.usize(..8);
             assert_eq!(fit(text.as_str(), width).width(), width, "{text}");
             assert!(Line::raw(tail(&text, width)).width() <= width, "{text}");
             let rows = wrap(&Line::raw(&text), width, indent);

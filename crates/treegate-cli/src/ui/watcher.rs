@@ -38,9 +38,11 @@ pub struct Wish {
 impl Watcher {
     /// It comes with the first overview.
     pub fn start(workspace: &Workspace) -> Result<(Self, Overview)> {
-        let (mut reader, wish) = (Reader::new(workspace.clone()), Shared::<Wish>::default());
+        let mut reader = Reader::new(workspace.clone());
+        let wish = Shared::<Wish>::default();
         reader.read_runs(&Wish::default())?;
-        let (first, wished) = (reader.overview(), wish.clone());
+        let first = reader.overview();
+        let wished = wish.clone();
         let news = Feed::start(move |news, cancel| {
             while !cancel.is_cancelled() {
                 std::thread::sleep(PERIOD);
@@ -109,7 +111,8 @@ impl Reader {
 
     /// Does what is due, and returns whether there may be news.
     fn catch_up(&mut self, wish: &Wish) -> Result<bool> {
-        let (now, is_stale) = (Instant::now(), self.revision != Some(self.workspace.revision()?));
+        let now = Instant::now();
+        let is_stale = self.revision != Some(self.workspace.revision()?);
         let files = if self.is_busy { BUSY_FILES } else { QUIET_FILES };
         if wish.all && self.has_more || is_stale && now >= self.history_due {
             self.read_runs(wish)?;
@@ -148,8 +151,10 @@ impl Reader {
 
     fn read_runs(&mut self, wish: &Wish) -> Result<()> {
         let limit = if wish.all { usize::MAX } else { FIRST_PAGE };
-        let (started, workspace) = (Instant::now(), &self.workspace);
-        let (revision, live) = (workspace.revision()?, workspace.live_runs()?);
+        let started = Instant::now();
+        let workspace = &self.workspace;
+        let revision = workspace.revision()?;
+        let live = workspace.live_runs()?;
         let is_alive = |run: &RunId| live.iter().any(|it| it.report.run == *run);
         if let Some(ended) = self.live.iter().find(|it| !is_alive(&it.report.run)) {
             // If its process was killed, this saves its work. Should that fail, the next command says why.

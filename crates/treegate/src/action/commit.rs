@@ -30,7 +30,8 @@ pub(crate) fn commit(
     let lane = runtime.lane(&Target::Files)?;
     let turn = lane.lock_unless(&step.cancel, events)?;
     let runs: Vec<_> = records.iter().map(|it| it.report.run.clone()).collect();
-    let (landings, snapshot) = (site.history.landings_of(&runs)?, turn.snapshot(&site.repo)?);
+    let landings = site.history.landings_of(&runs)?;
+    let snapshot = turn.snapshot(&site.repo)?;
     let mut messages = std::collections::HashMap::new();
     for RunRecord { report, message: own, .. } in records {
         let run = &report.run;
@@ -163,11 +164,12 @@ fn put_to_hooks(
 /// Names the runs that changed the same files earlier, and are not committed either.
 fn with_advice(runtime: &Runtime, error: Error, runs: &[RunId]) -> Error {
     let Error::Conflict { paths, reason, .. } = &error else { return error };
-    let (site, undone) = (&runtime.site, runtime.site.history.undone().unwrap_or_default());
+    let site = &runtime.site;
+    let undone = runtime.site.history.undone().unwrap_or_default();
     let paths: Vec<_> = paths.iter().map(|it| crate::path::RepoPath::from_path(it)).collect();
     let entries = |commit| site.repo.entries(&site.repo.tree_of(commit).ok()?, &paths).ok();
-    let (landings, head) =
-        (site.history.latest_landings(MAX_LANDINGS).unwrap_or_default(), site.repo.head());
+    let landings = site.history.latest_landings(MAX_LANDINGS).unwrap_or_default();
+    let head = site.repo.head();
     let in_head = head.as_ref().ok().and_then(|it| entries(&it.commit));
     let earlier = (landings.iter().skip_while(|it| !runs.contains(&it.run)))
         .filter(|it| it.is_on(&Target::Files, &site.worktree_name()) && !runs.contains(&it.run))

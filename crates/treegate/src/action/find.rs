@@ -15,7 +15,8 @@ use crate::site::Site;
 
 /// The run that the user means: `last`, an id, the latest run of a step, or a unique prefix of an id.
 pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
-    let (site, history) = (&runtime.site, &runtime.site.history);
+    let site = &runtime.site;
+    let history = &runtime.site.history;
     let search = || {
         if run == "last" {
             return history.matching(&Criteria::default(), 1);
@@ -78,7 +79,8 @@ pub(crate) fn latest_runs(
     criteria: &Criteria,
     limit: usize,
 ) -> Result<Vec<RunRecord>> {
-    let (site, wanted) = (&runtime.site, &criteria.outcomes);
+    let site = &runtime.site;
+    let wanted = &criteria.outcomes;
     // The history cannot tell the outcome of an unfinished run, so those may be among its answers.
     let spare = if wanted.is_empty() { 0 } else { site.unfinished_runs().len() };
     let search = || site.history.matching(criteria, limit.saturating_add(spare));

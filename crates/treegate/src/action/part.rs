@@ -17,8 +17,8 @@ pub(super) fn part_of(
     work: &Work,
     paths: &[RepoPath],
 ) -> Result<Option<Work>> {
-    let (run, trees) =
-        (&record.report.run, [&repo.tree_of(&work.base)?, &repo.tree_of(&work.capture)?]);
+    let run = &record.report.run;
+    let trees = [&repo.tree_of(&work.base)?, &repo.tree_of(&work.capture)?];
     let changed = repo.diff(Some(trees[0]), trees[1])?;
     if let Some(path) = paths.iter().find(|path| !changed.iter().any(|it| it.path.is_within(path)))
     {
@@ -30,12 +30,10 @@ pub(super) fn part_of(
     if tree == *trees[1] && work.unresolved.is_empty() {
         return Ok(None);
     }
-    let (parents, message) =
-        ([work.base.clone(), work.capture.clone()], format!("treegate: part of run {run}"));
-    let (capture, chosen) = (
-        repo.commit(&tree, &parents, &message, Author::Treegate)?,
-        repo.diff(Some(trees[0]), &tree)?,
-    );
+    let parents = [work.base.clone(), work.capture.clone()];
+    let message = format!("treegate: part of run {run}");
+    let capture = repo.commit(&tree, &parents, &message, Author::Treegate)?;
+    let chosen = repo.diff(Some(trees[0]), &tree)?;
     let mut part = Work { capture, ..work.clone() };
     part.unresolved.retain(|conflict| chosen.iter().any(|it| it.path == conflict.path));
     part.dropped.retain(|dropped| chosen.iter().any(|it| it.path == dropped.path));
@@ -48,7 +46,8 @@ pub(super) fn part_of(
 
 /// The paths of a run that have landed as parts, and whether those are all of its paths.
 pub(super) fn landed_paths(site: &Site, record: &RunRecord) -> Result<(Vec<RepoPath>, bool)> {
-    let (children, undone) = (site.history.children(&record.report.run)?, site.history.undone()?);
+    let children = site.history.children(&record.report.run)?;
+    let undone = site.history.undone()?;
     let is_in = |it: &&RunRecord| {
         matches!(it.report.outcome, Outcome::Landed | Outcome::Unchanged)
             && !undone.contains_key(&it.report.run)
@@ -69,7 +68,8 @@ pub(super) fn without_landed_parts(site: &Site, record: &RunRecord, work: Work) 
     if done.is_empty() || is_all || matches!(work.kind, ChangeKind::Merge { .. }) {
         return Ok(work);
     }
-    let (old, new) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
+    let old = repo.tree_of(&work.base)?;
+    let new = repo.tree_of(&work.capture)?;
     let base = repo.only_paths([&old, &new], &done)?;
     let base =
         repo.commit(&base, &[work.base], "treegate: the parts that have landed", Author::Treegate)?;

@@ -15,7 +15,8 @@ use crate::site::Site;
 
 /// Whether the gates run is up to `step`.
 pub(crate) fn undo(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> Result<Report> {
-    let (site, run) = (&runtime.site, &record.report.run);
+    let site = &runtime.site;
+    let run = &record.report.run;
     refuse_check(&record.report)?;
     let landing = site.history.landing(run)?.ok_or_else(|| {
         Error::refused(format!(
@@ -34,7 +35,8 @@ pub(crate) fn undo_together(
     landings: &[Landing],
     step: &Step,
 ) -> Result<Report> {
-    let (site, repo) = (&runtime.site, &runtime.site.repo);
+    let site = &runtime.site;
+    let repo = &runtime.site.repo;
     let new = request(runtime, summary, landings, step)?;
     let Destination { lane, target, .. } =
         Destination::of(runtime, &new.request, &runtime.config()?, &repo.head()?)?;
@@ -70,7 +72,9 @@ fn request(
     landings: &[Landing],
     step: &Step,
 ) -> Result<NewRun> {
-    let (site, run, first) = (&runtime.site, &record.report.run, &landings[0]);
+    let site = &runtime.site;
+    let run = &record.report.run;
+    let first = &landings[0];
     let mut branch = None;
     for landing in landings {
         branch = branch_to_undo_on(site, record, landing)?;
@@ -107,7 +111,8 @@ fn message(undone: &Report) -> String {
 fn later_runs(site: &Site, run: &RunId, own: &[Landing]) -> Result<Option<String>> {
     const SHOWN: usize = 5;
     let landing = &own[0];
-    let (mut later, undone) = (site.history.landings_from(&landing.run)?, site.history.undone()?);
+    let mut later = site.history.landings_from(&landing.run)?;
+    let undone = site.history.undone()?;
     later.retain(|it| it.is_on(&landing.target, &landing.worktree));
     // A run and its undo cancel out.
     let undos: Vec<_> = later.iter().filter_map(|it| undone.get(&it.run)).collect();

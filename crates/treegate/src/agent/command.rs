@@ -48,7 +48,8 @@ impl Agent {
         is_confined: bool,
         places: &Places<'_>,
     ) -> Result<Command> {
-        let (own, state) = (&self.definition, self.state_folders()?);
+        let own = &self.definition;
+        let state = self.state_folders()?;
         let state = places.state.or(state.first().map(|it| &**it));
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let (program, transcript) = match opening {

@@ -119,7 +119,8 @@ impl Agent {
 impl State {
     /// `folder` is the run's own.
     pub fn open(agent: &Agent, folder: &Path, means: Means) -> Result<Self> {
-        let (definition, mut state) = (&agent.definition, Self::default());
+        let definition = &agent.definition;
+        let mut state = Self::default();
         state.own = definition.own.iter().flatten().flat_map(|it| glob::Pattern::new(it)).collect();
         state.layers = folder.join("layers");
         agent.paths(&definition.readable)?.iter().for_each(|it| state.rules.set(it, Access::Read));

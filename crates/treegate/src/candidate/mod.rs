@@ -66,13 +66,15 @@ impl Captured {
 
     /// Whether the change keeps to its rules as it is, before any merge.
     pub fn keeps_to_rules(&self, repo: &Repo) -> Result<bool> {
-        let (base, capture) = (repo.tree_of(&self.base)?, repo.tree_of(&self.capture)?);
+        let base = repo.tree_of(&self.base)?;
+        let capture = repo.tree_of(&self.capture)?;
         Ok(self.rules.vet(repo, &base, &capture).is_ok())
     }
 
     /// Whether the change would be held as it is, before any merge.
     pub fn needs_review(&self, repo: &Repo) -> Result<bool> {
-        let (base, capture) = (repo.tree_of(&self.base)?, repo.tree_of(&self.capture)?);
+        let base = repo.tree_of(&self.base)?;
+        let capture = repo.tree_of(&self.capture)?;
         let has_holds = || self.rules.vet(repo, &base, &capture).is_ok_and(|it| !it.1.is_empty());
         Ok(!self.holds.is_empty() || self.rules.can_hold() && has_holds())
     }

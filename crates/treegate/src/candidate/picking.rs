@@ -14,8 +14,8 @@ pub(super) struct Touched<'a> {
 
 impl<'a> Touched<'a> {
     pub fn new(parts: &'a [Part], rules: &[Rule]) -> Result<Self> {
-        let (mut counting, ignores_case) =
-            (Vec::new(), parts.iter().any(|it| it.repo.ignores_case()));
+        let mut counting = Vec::new();
+        let ignores_case = parts.iter().any(|it| it.repo.ignores_case());
         for rule in rules.iter().filter(|rule| rule.counts_lines()) {
             counting.push(about(rule, ignores_case)?);
         }

@@ -114,10 +114,12 @@ impl Rules {
         after: &TreeId,
     ) -> Result<(Vec<Part>, Vec<Hold>)> {
         let parts = Part::all(repo, before, after)?;
-        let (mut broken, mut holds) = (self.forbidden(&parts)?, Vec::new());
+        let mut broken = self.forbidden(&parts)?;
+        let mut holds = Vec::new();
         let touched = Touched::new(&parts, &self.rules)?;
         for rule in &self.rules {
-            let (reason, paths) = (rule.reason(), touched.picked_by(rule)?);
+            let reason = rule.reason();
+            let paths = touched.picked_by(rule)?;
             match rule.action {
                 Action::Reject => {
                     broken.push((format!("the change breaks the rule \"{reason}\""), paths))

@@ -35,8 +35,8 @@ impl Tip {
         };
         if *target == Target::Commit {
             let paths = || differences.iter().map(|it| &it.path);
-            let (saved, in_index) =
-                (repo.entries(&files.tree, paths())?, repo.entries(&files.index_tree, paths())?);
+            let saved = repo.entries(&files.tree, paths())?;
+            let in_index = repo.entries(&files.index_tree, paths())?;
             let dirty = |it: &&Difference| {
                 [&saved, &in_index].iter().any(|side| side.get(&it.path) != it.old.as_ref())
             };

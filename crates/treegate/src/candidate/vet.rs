@@ -28,7 +28,8 @@ pub(crate) struct VettedChange {
 impl Candidate {
     /// If the candidate `is_for_landing`, a change that a rule holds stops here.
     pub fn vet(self, repo: &Repo, land: Land, is_for_landing: bool) -> Result<Vetted, Stopped> {
-        let (tip, mut changes) = (self.tip, Vec::<VettedChange>::new());
+        let tip = self.tip;
+        let mut changes = Vec::<VettedChange>::new();
         for (captured, after) in self.changes {
             let before = changes.last().map_or(&tip.tree, |change| &change.after).clone();
             let vet = || {
@@ -40,7 +41,8 @@ impl Candidate {
                 let all = parts
                     .iter()
                     .flat_map(|part| part.differences.iter().map(|it| part.in_checkout(&it.path)));
-                let (paths, differences) = (all.collect(), parts.swap_remove(0).differences);
+                let paths = all.collect();
+                let differences = parts.swap_remove(0).differences;
                 super::spelling::refuse_respelling(repo, [&before, &after], &differences)?;
                 // The landing checks this again. Here it spares the gates a change that cannot land.
                 if changes.is_empty() && land != Land::None && holds.is_empty() {

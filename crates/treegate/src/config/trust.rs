@@ -21,7 +21,8 @@ pub(crate) struct Approval {
 impl Approval {
     /// What in `config` needs approval, if anything.
     pub fn needed(config: &Config, repository: &Path) -> Result<Option<Self>> {
-        let (worktrees, sandbox) = (&config.worktrees, &config.sandbox);
+        let worktrees = &config.worktrees;
+        let sandbox = &config.sandbox;
         let mut lines = Vec::new();
         let mut show = |wanted: bool, key: &str, value: serde_json::Value| {
             lines.extend(wanted.then(|| format!("  {key} = {value}")));

@@ -66,7 +66,8 @@ impl Overlay {
             bytes.replace("\\", "\\\\").replace(",", "\\,").replace(":", "\\:")
         };
         let lower = bstr::join(":", self.lower.iter().map(|it| escaped(it)));
-        let (upper, work) = (escaped(&self.upper), escaped(&self.scratch.join("work")));
+        let upper = escaped(&self.upper);
+        let work = escaped(&self.scratch.join("work"));
         (
             here,
             [

@@ -77,7 +77,8 @@ pub(crate) fn copy_tree(
 /// Returns what is inside the entry.
 fn copy_entry(from: &Path, to: &Path, path: &Path, rules: &CopyRules<'_>) -> Result<Vec<PathBuf>> {
     rules.cancel.check()?;
-    let (from, to) = (from.join(path), to.join(path));
+    let from = from.join(path);
+    let to = to.join(path);
     let Ok(metadata) = from.symlink_metadata() else { return Ok(Vec::new()) };
     if metadata.is_dir() {
         std::fs::create_dir(&to).at("create", to)?;
@@ -133,7 +134,8 @@ impl CopyRules<'_> {
         }
         let text = std::fs::read(file).ok().filter(|text| !text.contains(&0))?;
         let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
-        let (mut moved, mut done) = (Vec::new(), 0);
+        let mut moved = Vec::new();
+        let mut done = 0;
         for start in text.find_iter(old) {
             let end = start + old.len();
             if !text[..start].last().is_some_and(is_in_name)
@@ -149,7 +151,8 @@ impl CopyRules<'_> {
 
 /// Whether there are no more than `limit` names beneath `folder`. It looks at no more than that.
 pub(crate) fn has_at_most(folder: &Path, limit: usize) -> bool {
-    let (mut pending, mut count) = (vec![folder.to_owned()], 0);
+    let mut pending = vec![folder.to_owned()];
+    let mut count = 0;
     while let Some(folder) = pending.pop().filter(|_| count <= limit) {
         for entry in folder.read_dir().into_iter().flatten().flatten().take(limit + 1) {
             pending.extend(entry.file_type().is_ok_and(|it| it.is_dir()).then(|| entry.path()));
@@ -189,7 +192,8 @@ pub(crate) fn disk_use(path: &Path) -> u64 {
         Ok(it) => (it.blocks() * 512 / it.nlink().max(1), Vec::new()),
         Err(_) => (0, Vec::new()),
     };
-    let (mut total, mut level) = (0, vec![path.to_owned()]);
+    let mut total = 0;
+    let mut level = vec![path.to_owned()];
     while !level.is_empty() {
         let (sizes, below): (Vec<u64>, Vec<_>) = level.par_iter().map(measure).unzip();
         (total, level) = (total + sizes.iter().sum::<u64>(), below.concat());

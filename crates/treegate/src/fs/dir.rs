@@ -114,7 +114,8 @@ impl Dir {
 
     /// Makes the file `name`, which must not exist. It appears whole.
     pub fn put(&self, name: &[u8], content: &[u8]) -> Result<()> {
-        let (draft, path) = (RunId::random(), self.path_of(name));
+        let draft = RunId::random();
+        let path = self.path_of(name);
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let fd = rustix::fs::openat(&self.fd, draft.as_str(), flags, Mode::RUSR | Mode::WUSR);
         std::io::Write::write_all(&mut File::from(fd.at("create", &path)?), content)

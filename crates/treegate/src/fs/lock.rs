@@ -101,7 +101,8 @@ impl Lock {
 
     /// The previous holder may have removed the file while this one waited for it.
     fn if_still_named(file: File, path: &Path) -> Option<Self> {
-        let (held, named) = (file.metadata().ok()?, path.symlink_metadata().ok()?);
+        let held = file.metadata().ok()?;
+        let named = path.symlink_metadata().ok()?;
         (held.ino() == named.ino()).then(|| Self { file, path: path.to_owned() })
     }
 }

@@ -13,7 +13,8 @@ pub(crate) fn resolve(path: &Path, root: &Path) -> PathBuf {
 
 /// Each symlink that has to be followed to reach `path`: its own canonical place, and its target.
 pub(crate) fn links_on_the_way(path: &Path) -> Vec<(PathBuf, PathBuf)> {
-    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    let mut links = Vec::new();
+    let mut pending = vec![path.to_owned()];
     while let Some(path) = pending.pop().filter(|_| links.len() < 40) {
         for (step, target) in path.ancestors().filter_map(|it| Some((it, it.read_link().ok()?))) {
             let (Some(parent), Some(name)) = (step.parent().map(canonical), step.file_name())

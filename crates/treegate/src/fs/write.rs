@@ -39,7 +39,8 @@ pub(crate) fn list(folder: &Path) -> Vec<PathBuf> {
 pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let draft = write_draft(path, content)?;
     // A swap, unlike a plain rename, does not make ext4 flush the draft to the disk first.
-    let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
+    let here = rustix::fs::CWD;
+    let swap = rustix::fs::RenameFlags::EXCHANGE;
     match rustix::fs::renameat_with(here, &draft, here, path, swap) {
         Ok(()) => super::remove_all(&draft),
         Err(_) => std::fs::rename(draft, path).at("write", path),

@@ -58,8 +58,10 @@ pub(super) fn keep<Source>(
     events: &dyn Emit,
     copy: impl FnOnce(&[(Source, PathBuf)]) -> Result<()>,
 ) -> Vec<String> {
-    let (folder, mut wanted) = (log.with_extension("artifacts"), Vec::new());
-    let (mut room, mut left_out) = (MAX_BYTES, Vec::new());
+    let folder = log.with_extension("artifacts");
+    let mut wanted = Vec::new();
+    let mut room = MAX_BYTES;
+    let mut left_out = Vec::new();
     let copied = files.and_then(|files| {
         for (path, (size, source)) in files {
             match room.checked_sub(size).filter(|_| wanted.len() < MAX_FILES) {

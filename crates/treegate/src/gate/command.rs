@@ -73,8 +73,8 @@ fn try_gate(
         Some(EDITS_NEVER_LAND.to_owned())
     };
     let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
-    let (log, artifacts) =
-        (Some(log.path().to_string_lossy().into_owned()), artifacts.unwrap_or_default());
+    let log = Some(log.path().to_string_lossy().into_owned());
+    let artifacts = artifacts.unwrap_or_default();
     Ok((GateReport { status, output, reason, hint, log, artifacts, ..blank }, !altered.is_empty()))
 }
 

@@ -28,7 +28,8 @@ pub(super) fn explain(
              make it, or name it in .worktreeinclude to have it copied"
         )
     });
-    let (network, environment) = (gate.network, &ran.environment);
+    let network = gate.network;
+    let environment = &ran.environment;
     let hint =
         hint.or_else(|| sandbox::hint(&Failed { output, sandbox: sandbox?, network, environment }));
     let hints: Vec<_> = hint.into_iter().chain(absent_submodules(extras)).collect();

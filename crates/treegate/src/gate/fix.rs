@@ -22,7 +22,8 @@ pub(crate) fn fix<'f>(
 ) -> Result<(TreeId, Vec<FixerReport>)> {
     let repo = &judge.site.repo;
     let mut subject = Subject { candidate: capture.clone(), base: base.clone() };
-    let (base_tree, mut tree) = (repo.tree_of(base)?, repo.tree_of(capture)?);
+    let base_tree = repo.tree_of(base)?;
+    let mut tree = repo.tree_of(capture)?;
     let mut reports = Vec::new();
     let touched: Vec<_> =
         repo.diff(Some(&base_tree), &tree)?.into_iter().map(|it| it.path).collect();

@@ -46,7 +46,8 @@ pub(super) fn with_named_variables(
 }
 
 fn mentions_in(judge: &Judge<'_>, tree: &TreeId) -> Result<BTreeSet<(RepoPath, String)>> {
-    let (repo, file) = (&judge.site.repo, judge.site.state.join("mentions.json"));
+    let repo = &judge.site.repo;
+    let file = judge.site.state.join("mentions.json");
     let tree = judge.preparation.visible(repo, tree)?;
     // The first look reads every file, and runs that begin together should share it.
     let lock = judge.site.lock_path("mentions");
@@ -73,7 +74,8 @@ fn mentions_in(judge: &Judge<'_>, tree: &TreeId) -> Result<BTreeSet<(RepoPath, S
 /// The lines of the `plan`'s gates and of `setup`, the included files, and this machine's files
 /// that those lines lead to, by path or through `PATH`.
 fn scripts_of(judge: &Judge<'_>, plan: &GatePlan) -> Vec<Vec<u8>> {
-    let (root, extras) = (&judge.site.repo.work_tree, judge.preparation.extras);
+    let root = &judge.site.repo.work_tree;
+    let extras = judge.preparation.extras;
     let lines = plan.gates().iter().map(|gate| (root.join(&gate.dir), gate.run.text()));
     let setup = extras.settings.setup.iter().map(|it| (root.clone(), it.text()));
     let mut pending: VecDeque<_> = lines.chain(setup).collect();

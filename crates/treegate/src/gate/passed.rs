@@ -119,7 +119,8 @@ fn reports_of(
 /// before them. The worker's own commits are used where they fit.
 fn subject_of(repo: &Repo, tip: &Tip, judged: &[VettedChange]) -> Result<Option<Subject>> {
     let Some((first, last)) = judged.first().zip(judged.last()) else { return Ok(None) };
-    let (own, head) = (last.captured(), &tip.head.commit);
+    let own = last.captured();
+    let head = &tip.head.commit;
     let commit = |tree, parent: &CommitId, message| {
         repo.commit(tree, std::slice::from_ref(parent), message, Author::Treegate)
     };

@@ -41,7 +41,8 @@ pub(crate) fn run_plans(
     changed: Option<&[RepoPath]>,
     events: &dyn Emit,
 ) -> Result<Vec<GateReport>> {
-    let (mut combined, mut blocked) = (Combined::default(), false);
+    let mut combined = Combined::default();
+    let mut blocked = false;
     for plan in plans {
         let reports = match blocked && !plan.keep_going {
             true => plan.gates().iter().map(|it| plan.skipped(it, EARLIER_FAILURE)).collect(),
@@ -63,7 +64,8 @@ fn run_plan(
 ) -> Result<Vec<GateReport>> {
     let touched = plan.touched_by(changed)?;
     let repo = &judge.site.repo;
-    let (tree, base) = (repo.tree_of(&subject.candidate)?, repo.tree_of(&subject.base)?);
+    let tree = repo.tree_of(&subject.candidate)?;
+    let base = repo.tree_of(&subject.base)?;
     let plan = &with_named_variables(judge, plan, &tree)?;
     let key = plan.key(&[&tree, &base], &touched);
     if let Some(reports) = (!judge.is_early).then(|| judge.passes.take_early(&key)).flatten() {

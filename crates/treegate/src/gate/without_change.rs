@@ -36,7 +36,8 @@ pub(crate) fn without_change(
     if known.is_some_and(|it| compare(failed, &it) == WithoutChange::FailsAlike) {
         return Ok(Some(WithoutChange::FailsAlike));
     }
-    let (passes, subject) = (Passes::default(), Subject::unchanged(tip));
+    let passes = Passes::default();
+    let subject = Subject::unchanged(tip);
     let judge = Judge { passes: &passes, judging: Judging::Other, ..judge };
     let on_tip = run_plans(&judge, &subject, &[plan.alone(gate)], None, &Quiet)?.pop();
     Ok(on_tip.filter(|it| it.status != GateStatus::Skipped).map(|it| compare(failed, &it)))

@@ -78,7 +78,8 @@ impl Repo {
     /// The file of a branch, which a fence can make read-only. A packed branch is given one, with
     /// the commit that it has. There is none in a reftable, or while git is changing the branch.
     pub fn loose_file_of(&self, branch: &RefName) -> Option<PathBuf> {
-        let (file, lock) = (self.ref_file(branch), self.ref_lock_file(branch));
+        let file = self.ref_file(branch);
+        let lock = self.ref_lock_file(branch);
         if !self.uses_reftable() && !file.exists() && fs::own_dir(file.parent()?).is_ok() {
             let held = fs::create_new(&lock).ok()?;
             // It is read under the lock, so nobody moves it meanwhile.

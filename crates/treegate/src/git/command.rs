@@ -121,7 +121,9 @@ impl Repo {
         // A step could `git replace` an object between its gates and its landing.
         command.env("GIT_NO_REPLACE_OBJECTS", "1");
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
-        let (subcommand, args, input) = (subcommand.to_owned(), Vec::new(), Vec::new());
+        let subcommand = subcommand.to_owned();
+        let args = Vec::new();
+        let input = Vec::new();
         Git { command, subcommand, args, settings: 0, input }.work_tree(&self.work_tree)
     }
 }
@@ -205,7 +207,8 @@ impl Git {
 
     /// For a command that may take long. `tick` is called a few times a second, and can stop it.
     pub fn run_ticking(mut self, tick: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        let (started, child) = (Instant::now(), self.start()?);
+        let started = Instant::now();
+        let child = self.start()?;
         let group = rustix::process::Pid::from_child(&child);
         std::thread::scope(|scope| {
             let (send, receive) = std::sync::mpsc::channel();
@@ -237,7 +240,8 @@ impl Git {
 
     /// Runs it with its output going straight into `next`. Any status but 0 of either is an error.
     pub fn pipe_to(mut self, mut next: Self) -> Result<()> {
-        let (started, mut first) = (Instant::now(), self.start()?);
+        let started = Instant::now();
+        let mut first = self.start()?;
         let output = first.stdout.take().map_or(Stdio::null(), Stdio::from);
         next.command.arg(&next.subcommand).args(&next.args);
         let second =
@@ -254,7 +258,8 @@ impl Git {
     }
 
     pub fn run_allowing(mut self, statuses: &[i32]) -> Result<Output> {
-        let (started, child) = (Instant::now(), self.start()?);
+        let started = Instant::now();
+        let child = self.start()?;
         self.finish(child, started, statuses)
     }
 
@@ -271,7 +276,8 @@ impl Git {
 
     fn finish(&self, mut child: Child, started: Instant, statuses: &[i32]) -> Result<Output> {
         let failed = |message: String| Error::git(&self.subcommand, message);
-        let (stdin, input) = (child.stdin.take(), &self.input);
+        let stdin = child.stdin.take();
+        let input = &self.input;
         let output = std::thread::scope(|scope| {
             // A failed write shows in git's status.
             let feed = move || stdin.map(|mut stdin| stdin.write_all(input));

@@ -37,7 +37,8 @@ impl Repo {
     /// work of `run`.
     pub fn merge_with_markers(&self, trees: [&TreeId; 3], run: &RunId) -> Result<Merged> {
         let [base, ours, theirs] = trees;
-        let (mut rest, mut unmergeable) = (theirs.clone(), Vec::new());
+        let mut rest = theirs.clone();
+        let mut unmergeable = Vec::new();
         loop {
             let (paths, reason) = match self.try_with_markers([base, ours, &rest], run) {
                 Err(Error::Conflict { paths, reason, .. }) => (paths, reason),
@@ -92,7 +93,8 @@ impl Repo {
         if conflicts.is_empty() {
             return Ok(Vec::new());
         }
-        let (edits, mut left) = (self.diff(Some(start), end)?, Vec::new());
+        let edits = self.diff(Some(start), end)?;
+        let mut left = Vec::new();
         let is_edited = |path: &RepoPath| edits.binary_search_by(|it| it.path.cmp(path)).is_ok();
         let entries = self.entries(end, conflicts.iter().map(|it| &it.path))?;
         for conflict in conflicts {
@@ -150,7 +152,9 @@ impl Repo {
             let count = |stage: usize| {
                 self.text_of(conflict.stages[stage].as_ref()).map(|it| markers::count_any(&it))
             };
-            let (base, ours, theirs) = (count(0)?, count(1)?, count(2)?);
+            let base = count(0)?;
+            let ours = count(1)?;
+            let theirs = count(2)?;
             conflict.harmless_markers = (ours + theirs).saturating_sub(base).max(ours).max(theirs);
             conflict.description = relabel(conflict.description.as_bytes(), &labels)
                 .to_str_lossy()
@@ -195,7 +199,8 @@ fn relabel(text: &[u8], labels: &[(&CommitId, String); 2]) -> Vec<u8> {
 
 /// `git merge-tree` prints the tree, the stages of the paths with conflicts, and then its messages.
 fn parse(output: &[u8]) -> Result<(TreeId, Vec<Conflict>)> {
-    let (mut fields, mut conflicts) = (fields(output), BTreeMap::new());
+    let mut fields = fields(output);
+    let mut conflicts = BTreeMap::new();
     let tree = TreeId(parse_id("merge-tree", fields.next().unwrap_or_default())?);
     for field in fields.by_ref().take_while(|field| !field.is_empty()) {
         let (path, entry, stage) = parse_stage(field)
@@ -207,8 +212,8 @@ fn parse(output: &[u8]) -> Result<(TreeId, Vec<Conflict>)> {
     }
     while let Some(count) = fields.next().and_then(|it| it.to_str().ok()?.parse().ok()) {
         let paths: Vec<_> = fields.by_ref().take(count).map(RepoPath::new).collect();
-        let (kind, message) =
-            (fields.next().unwrap_or_default(), fields.next().unwrap_or_default());
+        let kind = fields.next().unwrap_or_default();
+        let message = fields.next().unwrap_or_default();
         for path in paths.iter().filter(|_| kind.starts_with(b"CONFLICT")) {
             let Some(Conflict { description, related, .. }) = conflicts.get_mut(path) else {
                 continue;

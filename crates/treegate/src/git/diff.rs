@@ -52,7 +52,8 @@ impl Repo {
         let mut differences = Vec::new();
         self.walk(&RepoPath::default(), old, Some(new), &mut |difference| {
             let leaf = |entry: Option<Entry>| entry.filter(|entry| entry.mode != Mode::Tree);
-            let (old, new) = (leaf(difference.old), leaf(difference.new));
+            let old = leaf(difference.old);
+            let new = leaf(difference.new);
             if old != new {
                 differences.push(Difference { path: difference.path, old, new });
             }
@@ -78,7 +79,8 @@ impl Repo {
                 [folder],
             ));
         }
-        let (old, new) = (self.listing(old)?, self.listing(new)?);
+        let old = self.listing(old)?;
+        let new = self.listing(new)?;
         for (name, [old, new]) in old.differences(&new) {
             let path = folder.join(name);
             if !is_safe_name(name) {
@@ -149,7 +151,8 @@ impl Repo {
         let without = |tree| self.edit(tree, large.iter().map(|path| (*path, None)));
         let git = self.git("diff-tree").args(["-r", "-z", "-M", "--numstat", "--no-textconv"]);
         let output = git.args([without(old)?.0.as_str(), without(new)?.0.as_str()]).run()?;
-        let (mut fields, mut counts) = (fields(&output), HashMap::new());
+        let mut fields = fields(&output);
+        let mut counts = HashMap::new();
         while let Some(field) = fields.next() {
             let mut words = field.splitn_str(3, "\t");
             let mut number = || words.next()?.to_str().ok()?.parse::<u64>().ok();

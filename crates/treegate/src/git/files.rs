@@ -40,7 +40,8 @@ impl Repo {
         let mut old = self.entries_with_attributes(tree, paths)?;
         old.retain(|_, entry| entry.mode != Mode::Submodule);
         self.fetch_missing(&[tree], Some(old.values().map(|entry| &entry.id)))?;
-        let (stem, scratch) = (scratch, self.scratch_index(scratch, &old)?);
+        let stem = scratch;
+        let scratch = self.scratch_index(scratch, &old)?;
         self.index(&scratch.0, work_tree).add(paths)?;
         let index = IndexFile::read(&scratch.0, self.hash)?;
         let read = index.each_raw_entry(|raw| {

@@ -67,7 +67,8 @@ impl Repo {
         let settings = self.settings();
         let folder =
             self.hooks_path().unwrap_or_else(|| fs::canonical(&self.common_dir.join("hooks")));
-        let (mut files, mut commands) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut commands = Vec::new();
         for hook in ALL {
             let file = folder.join(hook.to_string());
             if file.is_file() && rustix::fs::access(&file, Access::EXEC_OK).is_ok() {

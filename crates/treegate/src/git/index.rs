@@ -81,7 +81,8 @@ impl Index<'_> {
         self,
         entries: impl IntoIterator<Item = (&'p RepoPath, Option<&'p Entry>)>,
     ) -> Result<()> {
-        let (mut removals, mut additions) = (Vec::new(), Vec::new());
+        let mut removals = Vec::new();
+        let mut additions = Vec::new();
         for (path, entry) in entries {
             let (input, line) = match entry {
                 Some(entry) => (&mut additions, format!("{} {}\t", entry.mode.octal(), entry.id)),

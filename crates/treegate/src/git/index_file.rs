@@ -132,8 +132,10 @@ impl IndexFile {
 
     /// Makes the file at `path` this index with `splices` made, writing only the parts that differ.
     pub fn write_spliced(&self, path: &Path, splices: &Splices<'_>) -> Result<()> {
-        let (mut pieces, mut count) = (Vec::new(), 0u32);
-        let (mut kept, mut pending) = (HEADER..HEADER, splices.iter().peekable());
+        let mut pieces = Vec::new();
+        let mut count = 0u32;
+        let mut kept = HEADER..HEADER;
+        let mut pending = splices.iter().peekable();
         let extensions = self.each_raw_entry(|raw| {
             let mut replaced = false;
             while let Some((name, new)) = pending.next_if(|(name, _)| **name <= raw.path) {
@@ -204,7 +206,8 @@ impl IndexFile {
             .flat_map(|path| RepoPath::new(path).ancestors().chain([RepoPath::default()]))
             .collect();
         // Folders come outermost first, each with the number of folders directly in it.
-        let (mut written, mut open) = (Vec::new(), Vec::<(RepoPath, usize)>::new());
+        let mut written = Vec::new();
+        let mut open = Vec::<(RepoPath, usize)>::new();
         while !rest.is_empty() {
             let (name, after) = rest.split_once_str("\0")?;
             let (counts, after) = after.split_once_str("\n")?;

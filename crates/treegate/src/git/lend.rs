@@ -73,7 +73,8 @@ impl Repo {
     fn copy_refs(&self, git_dir: &Path) -> Result<()> {
         let git = self.git("for-each-ref").arg("--format=%(objectname) %(refname) %(symref)");
         // One broken branch of the user's must not stop every gate.
-        let (listed, mut packed) = (git.args(LENT_REFS).run().unwrap_or_default(), Vec::new());
+        let listed = git.args(LENT_REFS).run().unwrap_or_default();
+        let mut packed = Vec::new();
         for (line, target) in listed.lines().filter_map(|line| line.rsplit_once_str(" ")) {
             match line.split_once_str(" ").filter(|_| !target.is_empty()) {
                 // A symbolic ref, such as origin/HEAD, cannot be packed.
@@ -121,10 +122,12 @@ impl Repo {
 pub(crate) fn lent_commits(root: &Path) -> Vec<CommitId> {
     let git_dir = fs::merged_at(&[root.to_owned()], &RepoPath::new(".git"));
     let log = |name: &[u8]| read_plain(&git_dir, name).unwrap_or_default();
-    let (moves, stashes) = (log(b"logs/HEAD"), log(b"logs/refs/stash"));
+    let moves = log(b"logs/HEAD");
+    let stashes = log(b"logs/refs/stash");
     let made = moves.lines().filter(|line| line.contains_str("\tcommit")).chain(stashes.lines());
     // The branches that it was lent are packed, so only the others have files.
-    let (mut pending, mut tips) = (vec![RepoPath::new("refs/heads")], Vec::new());
+    let mut pending = vec![RepoPath::new("refs/heads")];
+    let mut tips = Vec::new();
     while let Some(name) = pending.pop() {
         tips.extend(ObjectId::parse(log(name.as_bytes()).trim_ascii()));
         let inside = fs::merged_at(&git_dir, &name).into_iter().flat_map(|it| fs::list(&it));

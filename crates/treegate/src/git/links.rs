@@ -21,7 +21,9 @@ impl Repo {
                 .ok()
                 .map(|target| target.into_os_string().into_encoded_bytes())),
         };
-        let (mut at, mut rest, mut hops) = (link.parent(), vec![link.name().to_vec()], 0);
+        let mut at = link.parent();
+        let mut rest = vec![link.name().to_vec()];
+        let mut hops = 0;
         while let Some(name) = rest.pop() {
             if name == b".." && !at.is_root() {
                 at = at.parent();

@@ -45,7 +45,8 @@ impl Listing {
 
     /// Each name whose entries differ, in order, with this side's and then the other's.
     pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<(&'a [u8], [Option<Entry>; 2])> {
-        let (mut ours, mut theirs) = (self.rows.iter().peekable(), other.rows.iter().peekable());
+        let mut ours = self.rows.iter().peekable();
+        let mut theirs = other.rows.iter().peekable();
         let mut found = Vec::new();
         loop {
             let heads =
@@ -61,7 +62,8 @@ impl Listing {
 
     /// `None` if it is malformed, or has a name twice.
     fn parse(bytes: Vec<u8>, id_length: usize) -> Option<Self> {
-        let (mut rows, mut start) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut start = 0;
         while start < bytes.len() {
             let space = start + bytes[start..].iter().position(|byte| *byte == b' ')?;
             let nul = space + bytes[space..].find_byte(0)?;

@@ -50,7 +50,8 @@ pub(super) fn count_labelled(text: &[u8]) -> usize {
 
 /// Each stretch from an opening marker to a closing one, with the number of its first line.
 pub(super) fn hunks(text: &[u8]) -> Vec<(usize, Vec<&[u8]>)> {
-    let (mut hunks, mut open) = (Vec::new(), None::<(usize, Vec<_>)>);
+    let mut hunks = Vec::new();
+    let mut open = None::<(usize, Vec<_>)>;
     for (index, line) in text.lines().enumerate() {
         let is = |sign| is_labelled(line) && line[0] == sign;
         if is(b'<') && open.is_none() {

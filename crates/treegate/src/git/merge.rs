@@ -156,8 +156,10 @@ impl Repo {
         theirs: &TreeId,
         drafts: &mut Drafts<'_>,
     ) -> Result<Result<Option<TreeId>, Overlap>> {
-        let (base, theirs) = (self.listing(base)?, self.listing(Some(theirs))?);
-        let (listing, mut edits) = (self.listing(Some(ours))?, Edits::new());
+        let base = self.listing(base)?;
+        let theirs = self.listing(Some(theirs))?;
+        let listing = self.listing(Some(ours))?;
+        let mut edits = Edits::new();
         for (name, [base, theirs]) in base.differences(&theirs) {
             let ours = listing.get(name);
             let entry = match [&base, &ours, &theirs]

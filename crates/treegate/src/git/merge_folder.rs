@@ -28,8 +28,8 @@ impl Repo {
     ) -> Result<TempDir> {
         let folder =
             TempDir::with_prefix("treegate-merge-").at("write in", std::env::temp_dir())?;
-        let (top, above) =
-            (Dir::open(folder.path())?, folders_above(changed.iter().map(|it| &it.path)));
+        let top = Dir::open(folder.path())?;
+        let above = folders_above(changed.iter().map(|it| &it.path));
         let paths: BTreeSet<_> = above.iter().map(|it| it.join(ATTRIBUTES)).collect();
         for (path, entry) in self.entries(sides.ours, &paths)? {
             if matches!(entry.mode, Mode::File | Mode::Executable) {

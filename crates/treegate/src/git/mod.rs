@@ -106,7 +106,8 @@ impl Repo {
         command.args(["rev-parse", "--path-format=absolute", "--show-object-format"]);
         command.args(["--show-toplevel", "--git-dir", "--git-common-dir"]);
         let output = command.output().map_err(not_started)?;
-        let (said, shown) = (output.stderr.to_str_lossy(), start.display());
+        let said = output.stderr.to_str_lossy();
+        let shown = start.display();
         let lines: Vec<_> = output.stdout.split_str("\n").collect();
         let path = |line: &[u8]| PathBuf::from(OsStr::from_bytes(line));
         match lines[..] {

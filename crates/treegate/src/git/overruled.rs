@@ -102,7 +102,8 @@ impl<'a> Versions<'a> {
 
 impl<'a> Text<'a> {
     fn of(text: &'a [u8]) -> Self {
-        let (lines, mut counts) = (text.lines().collect::<Lines<'a>>(), HashMap::new());
+        let lines = text.lines().collect::<Lines<'a>>();
+        let mut counts = HashMap::new();
         for line in &lines {
             *counts.entry(*line).or_default() += 1;
         }
@@ -193,7 +194,8 @@ impl<'a> Comparison<'a> {
 fn edits(before: &Lines<'_>, after: &Lines<'_>) -> Vec<Edit> {
     let deadline = Some(Instant::now() + PATIENCE);
     let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, before, after, deadline);
-    let (mut edits, mut ends) = (Vec::<Edit>::new(), [0, 0]);
+    let mut edits = Vec::<Edit>::new();
+    let mut ends = [0, 0];
     for step in steps {
         // Only the lengths are used, since the place that a step gives for an empty range can be off.
         let [before, after] =

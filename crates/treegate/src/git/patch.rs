@@ -63,7 +63,9 @@ impl Repo {
             side.map_or("00".repeat(self.hash.length()), |it| it.id.to_string())
         };
         let same_mode = old.filter(|_| modes.is_empty()).map(|it| format!(" {}", it.mode.octal()));
-        let (a, b, mode) = (quoted("a/", path), quoted("b/", path), same_mode.unwrap_or_default());
+        let a = quoted("a/", path);
+        let b = quoted("b/", path);
+        let mode = same_mode.unwrap_or_default();
         let header = format!(
             "diff --git {a} {b}\n{modes}index {}..{}{mode}\nGIT binary patch\n",
             id(old),
@@ -106,10 +108,8 @@ fn quoted(prefix: &str, path: &RepoPath) -> String {
     let escape = |byte: &u8| {
         if is_plain(byte) { char::from(*byte).to_string() } else { format!("\\{byte:03o}") }
     };
-    let (text, quote) = (
-        path.as_bytes().iter().map(escape).collect::<String>(),
-        if path.as_bytes().iter().all(is_plain) { "" } else { "\"" },
-    );
+    let text = path.as_bytes().iter().map(escape).collect::<String>();
+    let quote = if path.as_bytes().iter().all(is_plain) { "" } else { "\"" };
     format!("{quote}{prefix}{text}{quote}")
 }
 

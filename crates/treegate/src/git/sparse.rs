@@ -33,7 +33,8 @@ impl Repo {
         let users = || settings.all.iter().filter(|it| it.is_local || it.is_per_worktree);
         let is_on = |key| users().rfind(|it| it.key == key).is_some_and(|it| it.is_on());
         (is_on("core.sparsecheckout") && is_on("core.sparsecheckoutcone")).then_some(())?;
-        let (mut whole, mut parents) = (BTreeSet::new(), BTreeSet::new());
+        let mut whole = BTreeSet::new();
+        let mut parents = BTreeSet::new();
         let folder = |text: &[u8]| {
             RepoPath::new(
                 text.split_str("\\\\")
@@ -56,7 +57,8 @@ impl Repo {
     pub fn within_cone(&self, tree: &TreeId, cone: &Cone, wanted: &[RepoPath]) -> Result<TreeId> {
         let needed: BTreeSet<_> = wanted.iter().flat_map(RepoPath::ancestors).collect();
         let is_kept = |folder: &RepoPath| cone.parents.contains(folder) || needed.contains(folder);
-        let (mut pending, mut left_out) = (vec![(RepoPath::default(), tree.clone())], Vec::new());
+        let mut pending = vec![(RepoPath::default(), tree.clone())];
+        let mut left_out = Vec::new();
         while let Some((folder, tree)) = pending.pop() {
             for (name, entry) in self.children(&tree)? {
                 match (folder.join(name), entry.into_tree()) {
@@ -78,8 +80,8 @@ impl Repo {
         config: &str,
         [visible, whole]: [&TreeId; 2],
     ) -> Result<()> {
-        let (mut pending, mut left_out) =
-            (vec![(RepoPath::default(), visible.clone(), whole.clone())], BTreeMap::new());
+        let mut pending = vec![(RepoPath::default(), visible.clone(), whole.clone())];
+        let mut left_out = BTreeMap::new();
         while let Some((folder, visible, whole)) = pending.pop() {
             let seen = self.children(&visible)?;
             for (name, entry) in

@@ -43,7 +43,8 @@ impl Repo {
 
     /// What `tree` holds directly, by name.
     pub fn children(&self, tree: &TreeId) -> Result<BTreeMap<Vec<u8>, Entry>> {
-        let (listing, empty) = (self.listing(Some(tree))?, self.listing(None)?);
+        let listing = self.listing(Some(tree))?;
+        let empty = self.listing(None)?;
         let all = listing.differences(&empty).into_iter();
         Ok(all.filter_map(|(name, [entry, _])| Some((name.to_vec(), entry?))).collect())
     }

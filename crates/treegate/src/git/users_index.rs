@@ -26,16 +26,15 @@ impl Repo {
         new: Vec<u8>,
     ) -> Option<BTreeMap<RepoPath, Option<Entry>>> {
         let [old, new] = [old, new].map(|bytes| IndexFile::of(bytes, self.hash));
-        let (mut before, mut after) = (
-            old.plain_entries()?.into_iter().peekable(),
-            new.plain_entries()?.into_iter().peekable(),
-        );
+        let mut before = old.plain_entries()?.into_iter().peekable();
+        let mut after = new.plain_entries()?.into_iter().peekable();
         let mut differences = BTreeMap::new();
         while let Some(path) =
             [before.peek(), after.peek()].into_iter().flatten().map(|it| it.path).min()
         {
             let is_here = |it: &RawEntry<'_>| it.path == path;
-            let (was, is) = (before.next_if(is_here), after.next_if(is_here));
+            let was = before.next_if(is_here);
+            let is = after.next_if(is_here);
             if was.map(|it| it.bytes) != is.map(|it| it.bytes) {
                 differences.insert(RepoPath::new(path), is.and_then(|it| new.entry(it)));
             }

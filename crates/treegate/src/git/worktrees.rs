@@ -48,7 +48,8 @@ impl Registration {
     /// Writes the `.git` file in its root, unless that is right already.
     pub fn link(&self) -> Result<()> {
         let text = [b"gitdir: ", self.git_dir.as_os_str().as_bytes(), b"\n"].concat();
-        let (folder, file) = (Dir::open(&self.root)?, self.root.join(".git"));
+        let folder = Dir::open(&self.root)?;
+        let file = self.root.join(".git");
         let plausible =
             |stat: fs::Stat| stat.kind == fs::FileKind::File && stat.size == text.len() as u64;
         if folder.stat(b".git")?.is_some_and(plausible)
@@ -228,7 +229,8 @@ impl Repo {
         if !folder.exists() {
             fs::own_dir(&folder)?;
         }
-        let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
+        let here = rustix::fs::CWD;
+        let swap = rustix::fs::RenameFlags::EXCHANGE;
         if rustix::fs::renameat_with(here, scratch, here, &worktree.git_dir, swap).is_err() {
             fs::remove_all(&worktree.git_dir)?;
             std::fs::rename(scratch, &worktree.git_dir).at("create", &worktree.git_dir)?;

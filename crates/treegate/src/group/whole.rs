@@ -15,7 +15,9 @@ use crate::site::Site;
 /// The two sides of all that the pipeline `id` has changed. What others changed meanwhile is left
 /// out, except in a file where that cannot be told apart. It is `None` if nothing has landed.
 pub(crate) fn change_of(site: &Site, id: &RunId) -> Result<Option<[TreeId; 2]>> {
-    let (repo, runs, undone) = (&site.repo, landed_runs(site, id)?, site.history.undone()?);
+    let repo = &site.repo;
+    let runs = landed_runs(site, id)?;
+    let undone = site.history.undone()?;
     // The best account is that of the checkout, then of what was undone, then of the private tip.
     let rank = |it: &Report| (it.is_private(), undone.contains_key(&it.run));
     let best = runs.iter().map(rank).min();
@@ -24,7 +26,8 @@ pub(crate) fn change_of(site: &Site, id: &RunId) -> Result<Option<[TreeId; 2]>> 
     let old = repo.tree_of(&first.before)?;
     let mut new = old.clone();
     for landing in &landings {
-        let (before, after) = (repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?);
+        let before = repo.tree_of(&landing.before)?;
+        let after = repo.tree_of(&landing.after)?;
         new = match repo.merge_trees(&before, &new, &after) {
             Err(Error::Conflict { .. }) => {
                 let differences = repo.diff(Some(&before), &after)?;
@@ -38,9 +41,11 @@ pub(crate) fn change_of(site: &Site, id: &RunId) -> Result<Option<[TreeId; 2]>> 
 
 /// Takes back, in one landing, all that has landed of the pipeline whose `summary` this is.
 pub(crate) fn undo(runtime: &Arc<Runtime>, summary: &RunRecord, step: &Step) -> Result<Report> {
-    let (site, id) = (&runtime.site, &summary.report.run);
+    let site = &runtime.site;
+    let id = &summary.report.run;
     require_ended(summary)?;
-    let (runs, undone) = (landed_runs(site, id)?, site.history.undone()?);
+    let runs = landed_runs(site, id)?;
+    let undone = site.history.undone()?;
     let standing = runs.iter().filter(|it| !it.is_private() && !undone.contains_key(&it.run));
     let step = &step.clone().allow_protected(standing.clone().any(|it| it.allow_protected));
     match landings(site, standing)? {

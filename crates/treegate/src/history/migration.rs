@@ -136,7 +136,8 @@ fn task_worker(old: &Value) -> Option<Value> {
 }
 
 fn options(old: &Value) -> Value {
-    let (report, task) = (&old["report"], &old["task"]);
+    let report = &old["report"];
+    let task = &old["task"];
     let items = old["items"].as_array().map_or(&[][..], Vec::as_slice);
     let mut options = Map::new();
     let mut set = |key: &str, value: &Value| {

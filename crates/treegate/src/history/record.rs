@@ -30,7 +30,8 @@ pub(crate) struct RunRecord {
 impl RunRecord {
     /// For a run or a group that this process begins in `checkout`.
     pub fn new(id: RunId, request: Request, head: &CommitId, checkout: &Repo) -> Self {
-        let (options, task) = (&request.options, request.task());
+        let options = &request.options;
+        let task = request.task();
         let argv = match task.as_ref().map(|task| &task.worker) {
             Some(Worker::Command(words)) => words.argv(),
             _ => Vec::new(),
@@ -63,7 +64,8 @@ impl RunRecord {
     }
 
     pub fn set_work(&mut self, repo: &Repo, work: Work) -> Result<()> {
-        let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
+        let base = repo.tree_of(&work.base)?;
+        let capture = repo.tree_of(&work.capture)?;
         self.report.git_ref = Some(RefName::run(&self.report.run).as_str().to_owned());
         self.work = Some(work);
         self.report.changes = repo.changes(&base, &capture)?;

@@ -27,12 +27,14 @@ impl Turn<'_> {
         passed: &Passed,
         is_last_round: bool,
     ) -> Result<Result<Checked, Stale>> {
-        let (repo, target) = (&self.site.repo, &passed.tip().target);
+        let repo = &self.site.repo;
+        let target = &passed.tip().target;
         let before = passed.changes()[0].vetted().before();
         let differences = repo.diff(Some(before), passed.own().vetted().after())?;
         // The files are read before the tip is. If the tip then shows no edit, these are the bytes
         // that the gates saw, and what the landing displaces can be compared with them.
-        let (mut swaps, mut parts) = (Vec::new(), Vec::new());
+        let mut swaps = Vec::new();
+        let mut parts = Vec::new();
         if !matches!(target, Target::Ref { .. }) {
             let top = Dir::open(&repo.work_tree)?;
             parts = Part::all(repo, before, passed.own().vetted().after())?;

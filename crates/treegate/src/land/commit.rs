@@ -25,7 +25,8 @@ pub(crate) fn plan_commits(
     landed: Vec<(Landing, String)>,
     events: &dyn Emit,
 ) -> Result<Vec<Planned>> {
-    let (mut old, mut plan) = (repo.tree_of(head)?, Vec::new());
+    let mut old = repo.tree_of(head)?;
+    let mut plan = Vec::new();
     for (landing, message) in landed {
         let change = [repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?];
         let run = &landing.run;
@@ -75,7 +76,9 @@ impl Turn<'_> {
         if repo.head()? != head {
             return Err(moved());
         }
-        let (mut new, mut landings, mut steps) = (head.commit.clone(), Vec::new(), Vec::new());
+        let mut new = head.commit.clone();
+        let mut landings = Vec::new();
+        let mut steps = Vec::new();
         for Planned { landing, tree, message } in plan {
             let old = repo.tree_of(&new)?;
             new = repo.commit(&tree, &[new], &message, author)?;
@@ -95,7 +98,8 @@ impl Turn<'_> {
             })
         })?;
         repo.sync_objects()?;
-        let (name, old) = (head.moving_ref(), Some(head.commit));
+        let name = head.moving_ref();
+        let old = Some(head.commit);
         let ref_move = RefMove { name, old, new, with_index: true, staged: Some([staged, index]) };
         let journal = Journal::new(landings, Some(ref_move), Vec::new(), false);
         self.carry_out(&journal, events)?.map_err(|_| moved())

@@ -170,8 +170,8 @@ impl Turn<'_> {
         old: Option<&CommitId>,
         new: &CommitId,
     ) -> Result<PathBuf> {
-        let (draft, before) =
-            (self.empty_draft(repo)?, old.map(|old| repo.tree_of(old)).transpose()?);
+        let draft = self.empty_draft(repo)?;
+        let before = old.map(|old| repo.tree_of(old)).transpose()?;
         let differences = repo.diff(before.as_ref(), &repo.tree_of(new)?)?;
         if !repo.draft_plain_index(&differences, &draft)? {
             return self.draft_with_git(repo, &differences);
@@ -181,7 +181,8 @@ impl Turn<'_> {
 
     /// The slower way, which works on any index, and whether or not the files have the `differences`.
     fn draft_with_git(&self, repo: &Repo, differences: &[Difference]) -> Result<PathBuf> {
-        let (index, draft) = (repo.git_dir.join("index"), self.empty_draft(repo)?);
+        let index = repo.git_dir.join("index");
+        let draft = self.empty_draft(repo)?;
         repo.hand_out_entries(differences.iter().flat_map(|it| &it.new))?;
         index.exists().then(|| fs::copy_with_time(&index, &draft)).transpose()?;
         let copy = repo.index(&draft, &repo.work_tree);

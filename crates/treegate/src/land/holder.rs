@@ -35,7 +35,8 @@ impl Holder {
 
     /// What to tell someone who is waiting for it.
     pub fn message(&self) -> String {
-        let (pid, doing) = (self.pid, "reading or writing the target");
+        let pid = self.pid;
+        let doing = "reading or writing the target";
         let who = match &self.run {
             Some(run) => format!("run {run} (process {pid})"),
             None => format!("the treegate process {pid}"),

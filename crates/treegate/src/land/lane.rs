@@ -186,7 +186,8 @@ impl Turn<'_> {
     /// even if they are ignored by now. Otherwise they would seem deleted, and the change would conflict.
     pub fn tip_for(&self, target: &Target, differences: &[Difference]) -> Result<Tip> {
         let folders = differences.iter().map(|it| it.path.parent()).collect();
-        let (repo, mut tip) = (&self.site.repo, self.read_tip(target, &folders)?);
+        let repo = &self.site.repo;
+        let mut tip = self.read_tip(target, &folders)?;
         let Some(files) = tip.files.as_ref().filter(|_| *target == Target::Files) else {
             return Ok(tip);
         };

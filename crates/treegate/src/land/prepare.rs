@@ -23,7 +23,8 @@ impl Turn<'_> {
         checked: Checked,
         events: &dyn Emit,
     ) -> Result<Result<Journal, Stale>> {
-        let (repo, head) = (&self.site.repo, checked.tip.head.clone());
+        let repo = &self.site.repo;
+        let head = checked.tip.head.clone();
         let mut to_sync = vec![self.intent_file(), self.dir.clone()];
         let landings = self.commits(passed, &checked)?;
         let (run, new) = landings
@@ -75,12 +76,15 @@ impl Turn<'_> {
     /// Makes the commits before and after each change. They are the branch's own, or for a landing
     /// of files a record from which to undo it.
     fn commits(&self, passed: &Passed, checked: &Checked) -> Result<Vec<Landing>> {
-        let (repo, head) = (&self.site.repo, &checked.tip.head.commit);
+        let repo = &self.site.repo;
+        let head = &checked.tip.head.commit;
         let mut landings: Vec<Landing> = Vec::new();
         for change in passed.changes() {
-            let (part, target) = (change.vetted().captured(), &checked.tip.target);
+            let part = change.vetted().captured();
+            let target = &checked.tip.target;
             let previous = landings.last().map_or(head, |landing| &landing.after).clone();
-            let (old, new) = (change.vetted().before(), change.vetted().after());
+            let old = change.vetted().before();
+            let new = change.vetted().after();
             repo.refuse_empty_objects(old, new)?;
             let commit = |tree, parents: &[CommitId], author| {
                 repo.commit(tree, parents, &part.message, author)
@@ -148,7 +152,8 @@ impl Turn<'_> {
             written.extend(paths.iter().map(|path| part.in_checkout(path)));
         }
 
-        let (new_files, top) = (Dir::open(&new)?, Dir::open(&repo.work_tree)?);
+        let new_files = Dir::open(&new)?;
+        let top = Dir::open(&repo.work_tree)?;
         for mut swap in checked.swaps {
             if written.contains(&swap.path) {
                 swap.new = Content::at(&new_files, &swap.path)?;

@@ -18,7 +18,8 @@ impl Turn<'_> {
     /// the checkout's own part.
     pub(super) fn check_submodule(&self, part: &Part) -> Result<Option<SubmoduleMove>> {
         let Some([old, new]) = part.commits.clone() else { return Ok(None) };
-        let (head, _unarmed) = (part.repo.head()?, fs::fault::pause());
+        let head = part.repo.head()?;
+        let _unarmed = fs::fault::pause();
         let store = self.dir.join(format!("snapshot-{}", short_name(part.root.as_bytes())));
         let files = snapshot(&part.repo, &store, &mut CheckoutCache::default(), &BTreeSet::new())?;
         let branch = head.branch.clone();
@@ -63,7 +64,8 @@ impl Turn<'_> {
         }
         self.take_index_lock(&repo)?;
         fs::sync_all(std::slice::from_ref(&repo.git_dir))?;
-        let (head, name) = (repo.head()?.commit, RefName::detached_head());
+        let head = repo.head()?.commit;
+        let name = RefName::detached_head();
         let is_ours = head == *from || head == *to;
         if is_ours {
             let draft = self.draft_index(&repo, Some(from), to)?;

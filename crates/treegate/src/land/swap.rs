@@ -34,7 +34,8 @@ impl<'a> Swapper<'a> {
     /// Makes the swaps that are still to do, durably. If the user has changed one of the paths it
     /// stops, and names them; the caller then rolls back.
     pub fn forward(&self, resuming: bool) -> Result<Vec<RepoPath>> {
-        let (mut pending, mut edited) = (Vec::new(), Vec::new());
+        let mut pending = Vec::new();
+        let mut edited = Vec::new();
         for (number, swap) in self.swaps() {
             let done = resuming && self.is_done(number, swap)?;
             pending.extend((!done).then_some((number, swap)));

@@ -19,7 +19,8 @@ impl Turn<'_> {
         run: &RunId,
         events: &dyn Emit,
     ) -> Result<()> {
-        let (repo, tree) = (&part.repo, &part.before);
+        let repo = &part.repo;
+        let tree = &part.before;
         let old = part.files().filter_map(|it| Some(&it.old.as_ref()?.id));
         repo.fetch_missing(&[tree], Some(old))?;
         let mut converted = BTreeSet::new();
@@ -43,7 +44,8 @@ impl Turn<'_> {
         if raw.is_empty() {
             return Ok(());
         }
-        let (name, head) = (RefName::saved(&RunId::random()), &repo.head()?.commit);
+        let name = RefName::saved(&RunId::random());
+        let head = &repo.head()?.commit;
         let message = format!("treegate: unfiltered files from before run {run}");
         let commit = repo.commit(
             &repo.with_entries(tree, &raw)?,

@@ -139,7 +139,8 @@ pub(crate) fn undo_unfinished_worktrees(runtime: &Runtime) -> Result<()> {
             && let Some(_lock) = Lock::try_acquire(&worktree_lock_path(runtime, &found.name))?
             && let Some(pending) = fs::read_json::<Pending>(&file)
         {
-            let (worktree, _names) = (registration(runtime, &pending), lock_names(runtime)?);
+            let worktree = registration(runtime, &pending);
+            let _names = lock_names(runtime)?;
             // Once it is checked out, someone may have begun to work there.
             if NamedRecord::of(&worktree).is_some() {
                 fs::remove_file(&file)?;
@@ -221,7 +222,8 @@ fn claim(
         }
         upstream.map(|upstream| repo.track(branch, &upstream)).transpose()?;
         std::fs::create_dir(&root).at("create", &root)?;
-        let (worktree, scratch) = (registration(runtime, &pending), runtime.site.scratch("names"));
+        let worktree = registration(runtime, &pending);
+        let scratch = runtime.site.scratch("names");
         repo.register(&worktree, &pending.commit, Some(branch), "".as_ref(), &scratch)?;
         worktree.link()
     };
@@ -251,9 +253,11 @@ fn fill(
     options: &NewWorktree,
     lock: &Lock,
 ) -> Result<()> {
-    let (repo, cancel, worktree) =
-        (&runtime.site.repo, &options.cancel, registration(runtime, pending));
-    let (pool, tree) = (runtime.pool(config)?, repo.tree_of(&pending.commit)?);
+    let repo = &runtime.site.repo;
+    let cancel = &options.cancel;
+    let worktree = registration(runtime, pending);
+    let pool = runtime.pool(config)?;
+    let tree = repo.tree_of(&pending.commit)?;
     let birth = stage(runtime, Stage::Lease, || {
         let spare = pool.lease_spare(&RunId::random())?;
         if let Some(birth) =
@@ -325,7 +329,8 @@ fn fill(
 
 /// The caller holds the names' lock.
 fn undo_creation(runtime: &Runtime, pending: &Pending) -> Result<()> {
-    let (repo, worktree) = (&runtime.site.repo, registration(runtime, pending));
+    let repo = &runtime.site.repo;
+    let worktree = registration(runtime, pending);
     repo.unregister(&worktree, &runtime.site.scratch("names"))?;
     // A copy of the repository has the original's record, with the original's path.
     let link = fs::read(&worktree.root.join(".git"))?;

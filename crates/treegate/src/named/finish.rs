@@ -18,7 +18,8 @@ pub(crate) fn finish_worktree(
     branch: &str,
     message: &str,
 ) -> Result<Option<Removal>> {
-    let (repo, worktree) = (&runtime.site.repo, require_worktree(runtime, branch)?);
+    let repo = &runtime.site.repo;
+    let worktree = require_worktree(runtime, branch)?;
     if repo.branch_of(&worktree)?.is_none() {
         return Err(Error::worktree(
             &worktree.root,
@@ -43,7 +44,8 @@ fn commit_files(runtime: &Runtime, worktree: &Registration, message: &str) -> Re
     let site = Arc::new(Site::open(own.clone(), Some(runtime.site.history.path()))?);
     let lane = Lane::new(&site, &Target::Files)?;
     let turn = lane.lock(runtime)?;
-    let (files, head) = (turn.snapshot(&own)?.tree, own.head()?);
+    let files = turn.snapshot(&own)?.tree;
+    let head = own.head()?;
     if files == own.tree_of(&head.commit)? {
         return Ok(head.commit);
     }

@@ -48,9 +48,11 @@ pub struct WorktreeStatus {
 const SQUASH_SEARCH: usize = 30;
 
 pub(crate) fn worktree_statuses(runtime: &Runtime) -> Result<Vec<WorktreeStatus>> {
-    let (repo, trunk) = (&runtime.site.repo, trunk(runtime)?);
+    let repo = &runtime.site.repo;
+    let trunk = trunk(runtime)?;
     let status = |worktree: &Registration| {
-        let (made, commit) = (NamedRecord::of(worktree), repo.commit_of(worktree)?);
+        let made = NamedRecord::of(worktree);
+        let commit = repo.commit_of(worktree)?;
         let main = worktree.git_dir == repo.common_dir;
         let counts = commit.as_ref().map(|commit| repo.ahead_behind(commit, &trunk)).transpose()?;
         let (ahead, behind) = counts.unwrap_or_default();

@@ -139,7 +139,8 @@ fn is_prunable(
 
 /// Returns the runs' logs and conversations, and the items and outputs of old pipelines.
 fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Result<Vec<PathBuf>> {
-    let (site, repo) = (&runtime.site, &runtime.site.repo);
+    let site = &runtime.site;
+    let repo = &runtime.site.repo;
     let unfinished = site.unfinished_runs();
     pruned.runs = site
         .history

@@ -95,7 +95,8 @@ pub(super) fn remove(
     // Git cannot read its filtered files without these, and the filter may be newer than the worktree.
     runtime.site.repo.link_filter_files(&worktree.git_dir, "../..".as_ref());
     let unsaved = check_removal(runtime, worktree, options.force)?;
-    let (branch, commit) = (repo.branch_of(worktree)?, repo.commit_of(worktree)?);
+    let branch = repo.branch_of(worktree)?;
+    let commit = repo.commit_of(worktree)?;
     let merged = commit
         .as_ref()
         .map_or(Ok(false), |commit| is_merged_anywhere(runtime, worktree, commit))?;

@@ -160,7 +160,8 @@ fn precious_ignored(
             || REGENERATED.iter().any(|ending| found.path.name().ends_with(ending.as_bytes()))
             || top.stat_path(&found.path.join("CACHEDIR.TAG")).is_ok_and(|tag| tag.is_some())
     };
-    let (mut precious, mut repositories) = (BTreeSet::new(), BTreeSet::new());
+    let mut precious = BTreeSet::new();
+    let mut repositories = BTreeSet::new();
     for found in files.ignored.iter().filter(|found| !is_cache(found)) {
         for file in files_within(&top, &found.path)?.into_iter().filter(|file| file.stat.is_blob())
         {

@@ -47,8 +47,10 @@ pub(crate) fn write_output(
     options: &Output,
     to: &mut dyn Write,
 ) -> Result<()> {
-    let (site, gate) = (&runtime.site, options.gate.as_deref());
-    let (mut reader, mut next) = (None::<LogReader>, None);
+    let site = &runtime.site;
+    let gate = options.gate.as_deref();
+    let mut reader = None::<LogReader>;
+    let mut next = None;
     loop {
         // It is asked first, so that all that a run wrote before its end is read.
         let is_alive = site.is_alive(run);

@@ -32,7 +32,8 @@ pub(crate) fn files_so_far(
     record: &RunRecord,
     new_files: NewFiles,
 ) -> Result<Option<[TreeId; 2]>> {
-    let (site, run) = (&runtime.site, &record.report.run);
+    let site = &runtime.site;
+    let run = &record.report.run;
     let mut work = record.work.clone();
     if record.report.outcome == Outcome::Running {
         let pool = runtime.pool(&runtime.config().unwrap_or_default())?;
@@ -76,7 +77,8 @@ fn edited_since(
     base: &TreeId,
     differences: &[Difference],
 ) -> Result<BTreeSet<RepoPath>> {
-    let (top, mut present) = (Dir::open(&checkout.work_tree)?, BTreeSet::new());
+    let top = Dir::open(&checkout.work_tree)?;
+    let mut present = BTreeSet::new();
     let files = || differences.iter().filter(|it| !it.involves(Mode::Submodule));
     for Difference { path, .. } in files() {
         present.extend(top.stat_path(path)?.filter(|it| it.is_blob()).map(|_| path.clone()));

@@ -39,7 +39,8 @@ pub(crate) fn select(
     let (all, own) = with_own_gates(configured, own)?;
     let whole = GatePlan { gates: all, variables: Vec::new(), label: None, keep_going: false };
     let has_several_items = selections.iter().filter(|it| it.item.is_some()).count() > 1;
-    let (mut plans, mut seen) = (Vec::new(), HashSet::new());
+    let mut plans = Vec::new();
+    let mut seen = HashSet::new();
     for Selection { only, item, skipped } in selections {
         let mut plan = whole.only(only, &own)?.without(|gate| {
             skipped.contains(&gate.name) && !gate.paths.is_empty() && gate.asks_for(ITEM)

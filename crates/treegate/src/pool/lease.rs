@@ -196,7 +196,8 @@ impl Lease {
         if self.is_lent() {
             return if self.path().join(".git").is_dir() { Ok(()) } else { self.lend(commit) };
         }
-        let (site, registration) = (&self.pool.site, self.registration());
+        let site = &self.pool.site;
+        let registration = self.registration();
         let scratch = site.scratch(registration.name());
         site.repo.register(registration, commit, None, &self.mirror.index_file(), &scratch)?;
         self.make_sparse(&registration.git_dir, "config.worktree")?;
@@ -368,7 +369,8 @@ impl Lease {
 
     /// Removes the slot and its registration.
     pub fn destroy(&mut self) -> Result<()> {
-        let (site, registration) = (&self.pool.site, self.registration());
+        let site = &self.pool.site;
+        let registration = self.registration();
         site.repo.unregister(registration, &site.scratch(registration.name()))?;
         worktree::discard(&self.slot.dir, &self.pool.trash())?;
         self.owner.state = SlotState::Idle;

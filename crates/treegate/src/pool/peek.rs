@@ -11,7 +11,8 @@ const TRIES: usize = 4;
 impl Pool {
     /// The base of `run` and its files now. It is `None` unless the run has unsaved work in a slot.
     pub fn peek(&self, run: &RunId, new_files: NewFiles) -> Result<Option<[TreeId; 2]>> {
-        let (repo, mut failure) = (&self.site.repo, None::<Error>);
+        let repo = &self.site.repo;
+        let mut failure = None::<Error>;
         for _ in 0..TRIES {
             let Some((slot, state)) = self.slot_at_work(run) else { return Ok(None) };
             let SlotState::Working { base, placed, carried, .. } = &state else { return Ok(None) };

@@ -67,7 +67,8 @@ impl Pool {
 
     /// Removes what is idle, least recently used first, until the pool is within its limits.
     pub(super) fn evict(&self) -> Result<()> {
-        let (items, max_bytes) = (self.items(), self.settings.max_size.map(|size| size.as_u64()));
+        let items = self.items();
+        let max_bytes = self.settings.max_size.map(|size| size.as_u64());
         let mut slots = items.iter().filter(|item| item.slot.is_some()).count();
         let sizes: Vec<_> =
             items.iter().map(|item| max_bytes.map_or(0, |_| item.bytes())).collect();
@@ -153,7 +154,8 @@ impl Item {
 }
 
 fn measure(dir: &Path, file: &Path) -> Measurement {
-    let (at, started) = (SystemTime::now(), Instant::now());
+    let at = SystemTime::now();
+    let started = Instant::now();
     let measurement = Measurement { bytes: fs::disk_use(dir), at, took: started.elapsed() };
     // It is only a cache, and nobody holds a lock for it.
     let _ = serde_json::to_vec(&measurement).map(|json| std::fs::write(file, json));

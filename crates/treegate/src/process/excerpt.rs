@@ -65,8 +65,10 @@ pub(super) struct Failures {
 impl Failures {
     pub fn find(mut output: impl BufRead) -> io::Result<Self> {
         let (signs, colours, _) = &*PATTERNS;
-        let (mut found, mut raw) = (Self::default(), Vec::new());
-        let (mut to_follow, mut collected) = ([0; 2], [0; 2]);
+        let mut found = Self::default();
+        let mut raw = Vec::new();
+        let mut to_follow = [0; 2];
+        let mut collected = [0; 2];
         for number in 0.. {
             raw.clear();
             if output.by_ref().take(4 * MAX_LINE as u64).read_until(b'\n', &mut raw)? == 0 {
@@ -109,7 +111,8 @@ impl Failures {
                 chosen.insert(line);
             }
         }
-        let (mut text, mut next) = (String::new(), 0);
+        let mut text = String::new();
+        let mut next = 0;
         for (number, line) in chosen {
             text.extend([if *number == next { "" } else { GAP }, line, "\n"]);
             next = number + 1;

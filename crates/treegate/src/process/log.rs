@@ -78,7 +78,8 @@ impl<'a> Log<'a> {
         if failures.is_empty() {
             return self.excerpt();
         }
-        let (text, ends) = (failures.text(OUTPUT_LIMIT * 3 / 4), self.ends(2 * OUTPUT_LIMIT)?);
+        let text = failures.text(OUTPUT_LIMIT * 3 / 4);
+        let ends = self.ends(2 * OUTPUT_LIMIT)?;
         let marker = |omitted| format!("[... {omitted} bytes omitted ...]\n");
         let mut room = OUTPUT_LIMIT - text.len() - marker(total).len();
         let mut fits = |line: &&str| room.checked_sub(line.len()).map(|left| room = left).is_some();
@@ -126,7 +127,8 @@ impl<'a> Log<'a> {
             let mut bytes = vec![0; length as usize];
             self.file().read_exact_at(&mut bytes, offset).map(|()| bytes).at("read", &self.path)
         };
-        let (head, tail) = (read(0)?, read(total - length)?);
+        let head = read(0)?;
+        let tail = read(total - length)?;
         let whole = String::from_utf8_lossy(&head);
         Ok(if length == total && whole.len() <= limit {
             whole.into_owned()

@@ -45,8 +45,10 @@ impl Gap {
 pub(super) fn append(file: &mut File, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let length = file.metadata()?.len();
     if length + bytes.len() as u64 > LOG_LIMIT && length > HEAD + TAIL {
-        let (gap, draft) = (Gap::of(file), path.with_extension("draft"));
-        let (mut old, mut new) = (File::open(path)?, File::create(&draft)?);
+        let gap = Gap::of(file);
+        let draft = path.with_extension("draft");
+        let mut old = File::open(path)?;
+        let mut new = File::create(&draft)?;
         io::copy(&mut Read::by_ref(&mut old).take(HEAD), &mut new)?;
         let omitted = (length - TAIL - HEAD).saturating_sub(gap.length).saturating_add(gap.omitted);
         new.write_all(Gap::line(omitted).as_bytes())?;
@@ -75,7 +77,8 @@ impl LogReader {
         let latest = File::open(&self.path);
         io::copy(&mut self.file, to)?;
         let Ok(mut latest) = latest else { return Ok(()) };
-        let (old, new) = (Gap::of(&self.file), Gap::of(&latest));
+        let old = Gap::of(&self.file);
+        let new = Gap::of(&latest);
         if latest.metadata()?.ino() == self.file.metadata()?.ino() || new.omitted <= old.omitted {
             return Ok(());
         }
@@ -92,7 +95,8 @@ impl LogReader {
 
     /// The last line that is not blank.
     pub fn last_line(mut self) -> Option<String> {
-        let (length, mut end) = (self.file.metadata().ok()?.len(), Vec::new());
+        let length = self.file.metadata().ok()?.len();
+        let mut end = Vec::new();
         self.file.seek(SeekFrom::Start(length.saturating_sub(4096))).ok()?;
         self.file.take(4096).read_to_end(&mut end).ok()?;
         last_line(&end)
@@ -116,7 +120,8 @@ mod tests {
             let path = folder.path().join("log");
             let mut file =
                 File::options().read(true).append(true).create(true).open(&path).unwrap();
-            let (mut reader, mut seen) = (LogReader::open(&path).unwrap(), Vec::new());
+            let mut reader = LogReader::open(&path).unwrap();
+            let mut seen = Vec::new();
             let chunk = |number: u8| vec![128 + number; 1 << 20];
             for number in 1..=90 {
                 append(&mut file, &path, &chunk(number)).unwrap();

@@ -95,7 +95,8 @@ pub(super) fn tie_to_reaper(control: Control) -> io::Result<()> {
 /// Closes all descriptors but those to `keep`. None tells of a child's end, so it returns -1.
 pub(super) fn become_reaper(keep: [RawFd; 2]) -> RawFd {
     // Nothing lists them. The lowest free one is always given out, so none is far beyond the others.
-    let (mut fd, mut last_open) = (0, 0);
+    let mut fd = 0;
+    let mut last_open = 0;
     while fd < last_open + 1024 {
         // SAFETY: nothing in this process uses the host's descriptors again.
         if keep.contains(&fd) || unsafe { libc::close(fd) } == 0 {

@@ -48,7 +48,8 @@ pub(super) fn install(
     lock: BorrowedFd<'_>,
     control: Control,
 ) {
-    let (line, lock) = (line.as_raw_fd(), lock.as_raw_fd());
+    let line = line.as_raw_fd();
+    let lock = lock.as_raw_fd();
     // SAFETY: the hook makes only async-signal-safe system calls.
     unsafe { command.pre_exec(move || split(line, lock, control)) };
 }
@@ -60,7 +61,8 @@ fn split(line: RawFd, lock: RawFd, control: Control) -> io::Result<()> {
         process::setsid().and_then(|_| process::ioctl_tiocsctty(stdin()))?;
     }
     system::adopt_orphans()?;
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: both sets are written before they are read. This process has one thread.
     let forked = unsafe {
         libc::sigfillset(all.as_mut_ptr());

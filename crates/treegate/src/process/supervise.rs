@@ -112,7 +112,9 @@ impl<'a> Supervised<'a> {
         let Self { mut command, target, streams, limits, line: (line, far_end), .. } = self;
         #[cfg(target_os = "linux")]
         super::calls::listen(&mut command, self.listeners)?;
-        let (mut output, mut relay, mut sources) = (None, None, Vec::new());
+        let mut output = None;
+        let mut relay = None;
+        let mut sources = Vec::new();
         match streams {
             Streams::Shared { to_stderr, copy: Some(log) } => {
                 relay = Some(Relay::connect(&mut command, log, to_stderr)?);
@@ -125,7 +127,8 @@ impl<'a> Supervised<'a> {
                 output = Some((log, reader));
             }
             Streams::Lines { input, read } => {
-                let (out, errors) = (io::pipe()?, io::pipe()?);
+                let out = io::pipe()?;
+                let errors = io::pipe()?;
                 command.stdin(std::fs::File::open(input)?).stdout(out.1).stderr(errors.1);
                 sources = vec![(Stream::Output, out.0, read), (Stream::Error, errors.0, read)];
             }

@@ -101,7 +101,8 @@ fn pip(files: Files<'_>, project: &Table, lists: &[List]) -> Option<Recipe> {
         || lists.iter().any(|it| matches!(it.place, ListedIn::File(_)));
     (is_package || has_list).then_some(())?;
     let inputs = ["pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt"];
-    let (mut recipe, pip) = (Recipe::new("pip", "python3", &inputs), ".venv/bin/pip install -q");
+    let mut recipe = Recipe::new("pip", "python3", &inputs);
+    let pip = ".venv/bin/pip install -q";
     recipe.setup.push("python3 -m venv .venv".into());
     // The pinned lists come first, so that the package's own loose requirements are met by them.
     recipe

@@ -81,7 +81,8 @@ fn all(files: Files<'_>, project: &Table) -> Vec<List> {
     let mut add = |place, purpose: &str, entries| {
         lists.push(List { place, purpose: purpose.into(), entries })
     };
-    let (groups, empty) = (at(project, &["dependency-groups"]), Table::new());
+    let groups = at(project, &["dependency-groups"]);
+    let empty = Table::new();
     for (name, value) in at(project, &["project", "optional-dependencies"]).into_iter().flatten() {
         add(ListedIn::Extra(name.clone()), name, entries(value, &empty, 0));
     }
@@ -101,7 +102,8 @@ fn all(files: Files<'_>, project: &Table) -> Vec<List> {
             keys(&["tool", "poetry", "group", &name, "dependencies"]),
         );
     }
-    let (settings, script) = (files.read("setup.cfg"), files.read("setup.py").unwrap_or_default());
+    let settings = files.read("setup.cfg");
+    let script = files.read("setup.py").unwrap_or_default();
     for name in [FOR_TESTS, FOR_CHECKS, FOR_ALL_WORK].concat() {
         let listed =
             ini_list(settings.as_deref().unwrap_or_default(), "options.extras_require", name);

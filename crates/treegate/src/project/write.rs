@@ -66,9 +66,11 @@ pub(super) fn configuration(recipes: &[Recipe]) -> String {
     let mut heading =
         Some("# This tidies the files that a step has touched, before the gates judge them.\n");
     for (recipe, fixer) in &fixers {
-        let (name, run) = (name("format", fixers.len(), recipe), quoted(&fixer.run));
+        let name = name("format", fixers.len(), recipe);
+        let run = quoted(&fixer.run);
         let paths = (!fixer.paths.is_empty()).then(|| format!("paths = {}\n", array(fixer.paths)));
-        let (heading, paths) = (heading.take().unwrap_or_default(), paths.unwrap_or_default());
+        let heading = heading.take().unwrap_or_default();
+        let paths = paths.unwrap_or_default();
         tables.push(format!("{heading}[[fixer]]\nname = \"{name}\"\nrun = {run}\n{paths}"));
     }
     tables.retain(|table| !table.is_empty());

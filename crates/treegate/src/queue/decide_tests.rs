@@ -47,7 +47,8 @@ fn with_room_for_every_prefix_the_shortest_follow_the_whole() {
 
 #[test]
 fn a_failed_prefix_is_bisected() {
-    let (mut state, mut tested) = (queue(16, 1), 0);
+    let mut state = queue(16, 1);
+    let mut tested = 0;
     let culprit = state.members[11].run.clone();
     loop {
         match state.next().unwrap() {
@@ -66,16 +67,20 @@ fn a_failed_prefix_is_bisected() {
 
 #[test]
 fn nothing_lands_on_a_tree_that_did_not_pass_and_every_run_ends() {
-    let (mut landings, mut failures) = (0, 0);
+    let mut landings = 0;
+    let mut failures = 0;
     for seed in 0..2000 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (total, depth, classes) = (rng.usize(1..12), rng.usize(1..5), rng.usize(1..4));
+        let total = rng.usize(1..12);
+        let depth = rng.usize(1..5);
+        let classes = rng.usize(1..4);
         let mut state = QueueState::default();
         let mut tip: Vec<RunId> = Vec::new();
         // For each trial: the tree that it judges, and whose gates it runs.
         let mut trials: BTreeMap<u64, (Vec<RunId>, Vec<RunId>)> = BTreeMap::new();
         let mut passed: BTreeSet<(Vec<RunId>, RunId)> = BTreeSet::new();
-        let (mut arrived, mut turns) = (0, 0);
+        let mut arrived = 0;
+        let mut turns = 0;
         while arrived < total || !state.members.is_empty() {
             turns += 1;
             assert!(turns < 5000, "seed {seed} never ends");

@@ -55,7 +55,9 @@ impl Queue<'_> {
         cancel: &CancelToken,
         actions: Actions<'_>,
     ) -> Result<Landed, Stop> {
-        let (tested, stale, may_linger) = (None, None, arrival.is_some());
+        let tested = None;
+        let stale = None;
+        let may_linger = arrival.is_some();
         let mut place = Place {
             queue: self,
             member,
@@ -76,7 +78,8 @@ impl Queue<'_> {
 
 impl Place<'_> {
     fn follow_moves(&mut self) -> Result<Landed, Stop> {
-        let (queue, run) = (self.queue, &self.change.run);
+        let queue = self.queue;
+        let run = &self.change.run;
         loop {
             let mut locked = queue.lock()?;
             if let Some(landed) = self.take_receipt(&mut locked) {
@@ -240,7 +243,8 @@ impl Place<'_> {
 
     /// If another process has landed the change, this tells of the gates that it passed there.
     fn take_receipt(&self, locked: &mut Locked<'_>) -> Option<Landed> {
-        let (run, events) = (&self.change.run, self.queue.events);
+        let run = &self.change.run;
+        let events = self.queue.events;
         let landed = locked.turn.receipt(run)?;
         let told = self.tested.as_ref().and_then(|(_, result)| result.as_ref().ok());
         let is_told = |gate: &&GateReport| {
@@ -256,7 +260,8 @@ impl Place<'_> {
 
     /// Leaves the queue, unless the change turns out to have landed.
     fn leave(&self) -> Result<Option<Landed>> {
-        let (queue, run) = (self.queue, &self.change.run);
+        let queue = self.queue;
+        let run = &self.change.run;
         // A landing cannot be called off, so a run that is part of one waits to see how it ends.
         let is_landing = queue.peek().is_some_and(|state| state.is_landing(run));
         let cancel = if is_landing { &CancelToken::new() } else { self.cancel };

@@ -19,11 +19,13 @@ const SHORT: usize = 16;
 impl Queue<'_> {
     /// Waits until `run` may have something to do.
     pub(super) fn wait(&self, run: &RunId, cancel: &CancelToken) -> Result<()> {
-        let (mut seen, mut length) = (None, 0);
+        let mut seen = None;
+        let mut length = 0;
         while !cancel.is_cancelled() {
             let stamp = Stat::of(&self.state_file()).map(|stat| stat.stamp);
             if stamp.is_none() || stamp != seen {
-                let (now, state) = (Time::now(), self.peek().unwrap_or_default());
+                let now = Time::now();
+                let state = self.peek().unwrap_or_default();
                 let Some(index) = state.position(run) else { break };
                 let is_own_move = match state.next() {
                     Some(Move::Test(actor) | Move::Land(actor)) => actor == index,
@@ -82,7 +84,8 @@ impl Queue<'_> {
         self.lane.announce_holder(false, self.events);
         let mut gone = Vec::new();
         let state = self.peek().unwrap_or_default();
-        let (is_short, next) = (state.members.len() <= SHORT, state.next());
+        let is_short = state.members.len() <= SHORT;
+        let next = state.next();
         let holds_others_up = |(index, member): &(usize, Member)| {
             member.trial.is_some()
                 || *index == 0

@@ -60,7 +60,8 @@ impl<'a> Connection<'a> {
             endpoint.tcp_keepalive(Some(PATIENCE)).tcp_keepalive_interval(Some(FIRST_PATIENCE));
         let channel = runtime.block_on(async { endpoint.connect_lazy() });
         let service = InterceptedService::new(channel, cluster.credentials.headers(invocation));
-        let (abilities, patience) = (Abilities::default(), FIRST_PATIENCE);
+        let abilities = Abilities::default();
+        let patience = FIRST_PATIENCE;
         let new = Self { cluster, cancel, abilities, service, patience, runtime };
         let said = new.wait(new.call("say what it can do", async || new.ask_abilities().await))?;
         let abilities = Abilities::of(said).map_err(|lack| cluster.error(&lack))?;
@@ -141,10 +142,8 @@ impl<'a> Connection<'a> {
 impl Abilities {
     /// The error says what the cluster lacks.
     fn of(said: api::ServerCapabilities) -> Result<Self, String> {
-        let (storage, execution) = (
-            said.cache_capabilities.unwrap_or_default(),
-            said.execution_capabilities.unwrap_or_default(),
-        );
+        let storage = said.cache_capabilities.unwrap_or_default();
+        let execution = said.execution_capabilities.unwrap_or_default();
         let [lowest, version] =
             [said.deprecated_api_version.or(said.low_api_version), said.high_api_version]
                 .map(|it| it.map_or((2, 0), |it| (it.major, it.minor)));

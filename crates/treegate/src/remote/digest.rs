@@ -23,7 +23,9 @@ impl Digest {
 
     pub fn of_file(path: &Path) -> Result<Self> {
         let mut file = std::fs::File::open(path).at("read", path)?;
-        let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, [0; 1 << 15]);
+        let mut hasher = Sha256::new();
+        let mut size = 0;
+        let mut buffer = [0; 1 << 15];
         while let length @ 1.. = file.read(&mut buffer).at("read", path)? {
             hasher.update(&buffer[..length]);
             size += length as u64;

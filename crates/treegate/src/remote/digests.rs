@@ -71,7 +71,8 @@ impl Digests {
 
     pub fn save(&self) {
         let save = |db: &Connection| {
-            let (new, transaction) = (self.new.borrow(), db.unchecked_transaction()?);
+            let new = self.new.borrow();
+            let transaction = db.unchecked_transaction()?;
             for (key, known) in new.iter() {
                 let value = postcard::to_stdvec(known).unwrap_or_default();
                 db.prepare_cached("REPLACE INTO digests VALUES (?1, ?2)")?

@@ -92,7 +92,8 @@ impl Folder {
 
 /// The message that a cluster stores for a folder, and the repairs, outermost first.
 pub(super) fn describe(entries: &Entries) -> (Vec<u8>, Vec<Repair>) {
-    let (mut folder, mut repairs) = (api::Directory::default(), Vec::new());
+    let mut folder = api::Directory::default();
+    let mut repairs = Vec::new();
     let mut in_order = BTreeMap::new();
     for (real_name, node) in entries {
         let path = RepoPath::new(real_name);

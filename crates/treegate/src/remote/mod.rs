@@ -115,15 +115,15 @@ impl Cluster {
 
     /// `problem` completes a sentence that begins with the cluster.
     pub fn error(&self, problem: &str) -> Error {
-        let (endpoint, message) =
-            (self.settings.endpoint.to_string(), self.credentials.redact(problem));
+        let endpoint = self.settings.endpoint.to_string();
+        let message = self.credentials.redact(problem);
         Error::Remote { endpoint, message, report: None }
     }
 
     /// As [`error`](Self::error), for trouble that no other action would escape.
     fn outage(&self, problem: &str) -> Error {
-        let (endpoint, message) =
-            (self.settings.endpoint.to_string(), self.credentials.redact(problem));
+        let endpoint = self.settings.endpoint.to_string();
+        let message = self.credentials.redact(problem);
         Error::RemoteUnavailable { endpoint, message, report: None }
     }
 }

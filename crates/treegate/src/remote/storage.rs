@@ -108,7 +108,8 @@ impl Connection<'_> {
 
     /// Stretches of `items` that each fit in one message. A large blob is alone in its stretch.
     fn batches<'i, T>(&self, items: &'i [T], digest: impl Fn(&T) -> Digest) -> Vec<&'i [T]> {
-        let (mut batches, mut rest) = (Vec::new(), items);
+        let mut batches = Vec::new();
+        let mut rest = items;
         while !rest.is_empty() {
             let mut room = self.abilities.batch_bytes;
             let fits = |it: &&T| {
@@ -124,7 +125,8 @@ impl Connection<'_> {
 
     async fn write_batch(&self, blobs: &[Blob]) -> Result<()> {
         let part = |blob: &Blob| {
-            let (digest, data) = (Some(blob.digest.message()), blob.bytes()?);
+            let digest = Some(blob.digest.message());
+            let data = blob.bytes()?;
             Ok(api::batch_update_blobs_request::Request { digest, data, ..Default::default() })
         };
         let request = api::BatchUpdateBlobsRequest {
@@ -171,10 +173,12 @@ impl Connection<'_> {
 
     /// After a broken stream it goes on from what the cluster has kept.
     async fn write_stream(&self, blob: &Blob) -> Result<()> {
-        let (size, read) = (blob.digest.size, Arc::new(reader(&blob.content)?));
+        let size = blob.digest.size;
+        let read = Arc::new(reader(&blob.content)?);
         let fresh_name =
             || self.resource(&format!("uploads/{}/blobs/{}", uuid::Uuid::new_v4(), blob.digest));
-        let (mut client, mut name) = (ByteStreamClient::new(self.service()), None::<String>);
+        let mut client = ByteStreamClient::new(self.service());
+        let mut name = None::<String>;
         let attempt = async || {
             let mut start = 0;
             if let Some(resource_name) = name.clone() {
@@ -192,8 +196,10 @@ impl Connection<'_> {
             if start == 0 || start >= size {
                 (start, name) = (0, Some(fresh_name()));
             }
-            let (sent, name) = (Arc::new(AtomicU64::new(start)), name.clone().unwrap_or_default());
-            let (read, count) = (read.clone(), sent.clone());
+            let sent = Arc::new(AtomicU64::new(start));
+            let name = name.clone().unwrap_or_default();
+            let read = read.clone();
+            let count = sent.clone();
             // If the file cannot be read, the stream ends early and the cluster refuses it.
             let chunks = (start..size).step_by(CHUNK as usize).map_while(move |offset| {
                 let end = size.min(offset + CHUNK);
@@ -222,7 +228,8 @@ impl Connection<'_> {
 
     /// After a broken stream it goes on from what has arrived.
     async fn read_stream(&self, digest: &Digest, to: &Path) -> Result<()> {
-        let (mut file, mut length) = (fs::create_new(to).at("write", to)?, 0);
+        let mut file = fs::create_new(to).at("write", to)?;
+        let mut length = 0;
         let mut client = ByteStreamClient::new(self.service());
         let attempt = async || {
             let request = ReadRequest {

@@ -82,7 +82,8 @@ impl<'a> Tracked<'a> {
 
     /// Has git write out files, each given by its folder and name. Returns where they are.
     pub(super) fn write_out(&self, files: &[(&TreeFolder, &[u8])]) -> Result<Vec<PathBuf>> {
-        let (mut wanted, mut places) = (HashMap::new(), Vec::new());
+        let mut wanted = HashMap::new();
+        let mut places = Vec::new();
         for (TreeFolder { origin, path, .. }, name) in files {
             let (_, into, paths) = wanted.entry(Rc::as_ptr(origin)).or_insert_with(|| {
                 let both = [
@@ -113,7 +114,8 @@ impl<'a> Tracked<'a> {
 
     /// Finds the digests of all files beneath `root` that lack one.
     fn hash_new_files(&self, root: &Rc<TreeFolder>) -> Result<()> {
-        let (mut pending, mut new) = (vec![root.clone()], Vec::new());
+        let mut pending = vec![root.clone()];
+        let mut new = Vec::new();
         while let Some(place) = pending.pop() {
             if self.digests.get(&place.key()).is_some() {
                 continue;
@@ -148,7 +150,8 @@ impl<'a> Tracked<'a> {
         // What a submodule holds depends on whether the checkout has it, which its id does not tell.
         let own = place.origin.repo.work_tree.join(place.path.as_path());
         if !self.submodules.borrow().keys().any(|it| it.starts_with(&own) && *it != own) {
-            let (digest, repairs) = (folder.digest, folder.repairs.clone());
+            let digest = folder.digest;
+            let repairs = folder.repairs.clone();
             self.digests.insert(place.key(), Known { digest, repairs });
         }
         Ok(folder)
@@ -198,7 +201,8 @@ impl<'a> Tracked<'a> {
         entry: Entry,
         rules: Key,
     ) -> Option<Rc<TreeFolder>> {
-        let (origin, path) = (outer.origin.clone(), outer.path.join(name));
+        let origin = outer.origin.clone();
+        let path = outer.path.join(name);
         match entry.mode {
             Mode::Tree => Some(Rc::new(TreeFolder { origin, path, tree: TreeId(entry.id), rules })),
             Mode::Submodule => {

@@ -32,7 +32,9 @@ impl Session<'_> {
     ) -> Result<bool> {
         let own = own.iter().cloned().map(Node::of_bytes);
         let mut level: Vec<_> = own.chain([Node::Folder(root.clone())]).collect();
-        let (mut seen, mut files, mut folders) = (HashSet::new(), Vec::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut files = Vec::new();
+        let mut folders = Vec::new();
         while !level.is_empty() {
             level.retain(|node| digest_of(node).is_some_and(|digest| seen.insert(digest)));
             let digests: Vec<_> = level.iter().filter_map(digest_of).collect();
@@ -68,7 +70,9 @@ impl Session<'_> {
     }
 
     fn blobs_of(&self, files: &[File]) -> Result<Vec<Blob>> {
-        let (mut blobs, mut tracked, mut digests) = (Vec::new(), Vec::new(), Vec::new());
+        let mut blobs = Vec::new();
+        let mut tracked = Vec::new();
+        let mut digests = Vec::new();
         for File { digest, source, .. } in files {
             self.require_room(digest, source)?;
             match source {
@@ -112,7 +116,8 @@ impl Session<'_> {
             Source::Ready(Content::File(path)) => path.display().to_string(),
             Source::Ready(Content::Bytes(_)) => "the gate's own data".into(),
         };
-        let (limit, size) = (ByteSize(limit), ByteSize(digest.size));
+        let limit = ByteSize(limit);
+        let size = ByteSize(digest.size);
         Err(self.error(&format!("takes no file above {limit}, and {name} has {size}")))
     }
 }

@@ -49,7 +49,8 @@ impl Prompt {
                 "the prompt is longer than the limit of 4 MiB; put the rest in a file, and name that in the prompt",
             ));
         }
-        let (text, agent) = (self.text.clone(), self.agent.clone());
+        let text = self.text.clone();
+        let agent = self.agent.clone();
         let Some(mut assignment) = earlier else { return Ok(Assignment::new(agent, text)) };
         assignment.prompts.push(text);
         if agent.is_some() && agent != assignment.agent {

@@ -73,7 +73,8 @@ fn capture(
     run: &RunId,
     Start { base, placed, carried, rebase }: Start<'_>,
 ) -> Result<Saved> {
-    let (repo, name) = (&site.repo, RefName::run(run));
+    let repo = &site.repo;
+    let name = RefName::run(run);
     let (files, conflicts) = carried.map_or((base, &[][..]), |it| (&it.commit, &it.conflicts));
     // A worker can resolve these conflicts by editing the files alone, without `git add`.
     let mut index = worker_index(site, lease);
@@ -187,7 +188,8 @@ fn with_users_edits(
     if repo.is_ancestor(base, worker_head)? {
         return Ok(Ok(tree.clone()));
     }
-    let (clean, edited) = (repo.tree_of(&head)?, repo.tree_of(base)?);
+    let clean = repo.tree_of(&head)?;
+    let edited = repo.tree_of(base)?;
     match repo.merge_trees(&clean, &edited, tree) {
         // After `git commit --amend` alone the edits are still there, and built on.
         Err(Error::Conflict { .. }) if repo.has_only_committed(slot) => Ok(Ok(tree.clone())),

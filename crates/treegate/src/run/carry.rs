@@ -62,8 +62,8 @@ impl Earlier {
         if !work.unresolved.is_empty() {
             repo.add_strayed_markers(&mut conflicts, [trees[1], &tree])?;
         }
-        let (parent, message) =
-            (std::slice::from_ref(base), format!("treegate: the work of run {}", self.run));
+        let parent = std::slice::from_ref(base);
+        let message = format!("treegate: the work of run {}", self.run);
         Ok(Some(Carried {
             commit: repo.commit(&tree, parent, &message, Author::Treegate)?,
             conflicts,

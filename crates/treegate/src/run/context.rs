@@ -74,7 +74,8 @@ impl StepContext {
 
     /// As [`check`](Self::check), with a token that stops the gates and leaves the step open.
     pub fn check_until(&mut self, cancel: &CancelToken) -> Result<Vec<GateReport>> {
-        let (run, cancel) = (self.run.clone(), self.run.cancel().or(cancel));
+        let run = self.run.clone();
+        let cancel = self.run.cancel().or(cancel);
         let saved = self.take_working()?.capture();
         let resumed = saved.and_then(|(captured, attempt)| Ok((captured, attempt.resume()?)));
         let (captured, working) = resumed.map_err(|error| run.recorder.fail(error))?;
@@ -92,7 +93,8 @@ impl StepContext {
 
     /// Gates and lands the work, and gives the worktree back.
     pub fn submit(mut self) -> Result<Report> {
-        let (working, run) = (self.take_working()?, &self.run);
+        let working = self.take_working()?;
+        let run = &self.run;
         let submit = || {
             let (captured, attempt) = working.capture()?;
             let mut attempt = attempt.release();

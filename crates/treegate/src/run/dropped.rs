@@ -118,7 +118,8 @@ impl Sides<'_> {
         let repo = &self.site.repo;
         let other = entry(repo, &self.other, &earlier.path)?;
         let resolved = entry(repo, self.resolved, &earlier.path)?;
-        let (on_tip, in_result) = (repo.text_of(other.as_ref())?, repo.text_of(resolved.as_ref())?);
+        let on_tip = repo.text_of(other.as_ref())?;
+        let in_result = repo.text_of(resolved.as_ref())?;
         let count =
             |text: &[u8], line: &str| text.lines().filter(|it| it.to_str_lossy() == line).count();
         let mut dropped = earlier.clone();
@@ -134,7 +135,8 @@ impl Sides<'_> {
         path: &RepoPath,
         on_tip: Option<&Entry>,
     ) -> Result<Option<HashSet<Vec<u8>>>> {
-        let (site, repo) = (self.site, &self.site.repo);
+        let site = self.site;
+        let repo = &self.site.repo;
         let Some(committed) = &self.committed else { return Ok(None) };
         let committed = entry(repo, committed, path)?;
         if committed.as_ref() == on_tip {
@@ -158,7 +160,8 @@ impl Sides<'_> {
 
     /// The lines that the result adds to the tip, in all files but the one at `path`.
     fn lines_added_beside(&self, path: &RepoPath) -> Result<HashSet<Vec<u8>>> {
-        let (repo, mut lines) = (&self.site.repo, HashSet::new());
+        let repo = &self.site.repo;
+        let mut lines = HashSet::new();
         for file in
             repo.diff(Some(&self.other), self.resolved)?.iter().filter(|it| it.path != *path)
         {
@@ -195,7 +198,8 @@ fn transpose<T>([a, b, c, d]: [Result<T>; 4]) -> Result<[T; 4]> {
 
 /// The lines that `new` has more often than `old`.
 fn added_lines(repo: &Repo, old: Option<&Entry>, new: Option<&Entry>) -> Result<HashSet<Vec<u8>>> {
-    let (old, new) = (repo.text_of(old)?, repo.text_of(new)?);
+    let old = repo.text_of(old)?;
+    let new = repo.text_of(new)?;
     let mut gains = HashMap::<_, i64>::new();
     for (text, weight) in [(&old, -1), (&new, 1)] {
         for line in text.lines() {

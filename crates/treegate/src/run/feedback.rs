@@ -16,7 +16,8 @@ const OUTPUT_LIMIT: usize = 30 << 10;
 
 /// How an earlier run ended.
 pub(crate) fn about_run(site: &Site, report: &Report) -> String {
-    let (run, outcome) = (&report.run, report.outcome);
+    let run = &report.run;
+    let outcome = report.outcome;
     let why = match (outcome, &report.error) {
         (_, None) => return format!("This follows run {run}, whose outcome was `{outcome}`.\n"),
         (Outcome::GateFailed, _) => {
@@ -65,10 +66,12 @@ pub(super) fn about_carried(earlier: &Earlier, carried: Option<&Carried>) -> Str
 
 /// Each failed gate's excerpt comes first, so that a reader who stops early has seen them all.
 pub(super) fn about_gates(failure: &GateFailure) -> String {
-    let (mut text, mut more) = (String::new(), String::new());
+    let mut text = String::new();
+    let mut more = String::new();
     let share = OUTPUT_LIMIT / failure.blocking().count().max(1);
     for report in failure.blocking() {
-        let (name, reason) = (&report.name, report.reason.as_deref().unwrap_or_default());
+        let name = &report.name;
+        let reason = report.reason.as_deref().unwrap_or_default();
         let _ = writeln!(text, "gate `{name}` {reason}. Its output:\n\n{}", report.output);
         if report.fails_without_change == Some(true) {
             text.push_str("It also fails without your change.\n");

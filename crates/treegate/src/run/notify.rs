@@ -31,7 +31,8 @@ fn run(
     output: std::fs::File,
 ) -> io::Result<Option<String>> {
     // Unlike a pipe, a file cannot hold treegate up when the command does not read it.
-    let (mut input, argv) = (tempfile::tempfile()?, program.argv());
+    let mut input = tempfile::tempfile()?;
+    let argv = program.argv();
     io::Write::write_all(&mut input, format!("{}\n", serde_json::to_string(report)?).as_bytes())?;
     input.rewind()?;
     let (name, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;

@@ -185,7 +185,8 @@ impl Recorder {
             }
             Ending::Held(passed) => {
                 self.gates_ran(passed.own().reports());
-                let (holds, report) = (passed.own().vetted().holds(), &mut self.record().report);
+                let holds = passed.own().vetted().holds();
+                let report = &mut self.record().report;
                 let paths: BTreeSet<_> = holds.iter().flat_map(|it| &it.paths).collect();
                 report.held_for = holds.iter().map(|it| it.reason.clone()).collect();
                 report.held_paths = paths.into_iter().map(ToString::to_string).collect();

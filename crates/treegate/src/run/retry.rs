@@ -53,7 +53,8 @@ fn meets_edits_kept_from_worker(run: &Frozen, error: &Error) -> Result<bool> {
     let (Error::Conflict { paths, .. }, Some(_)) = (error, &run.request.options.from) else {
         return Ok(false);
     };
-    let (repo, tip) = (run.repo(), run.tip(run.cancel())?);
+    let repo = run.repo();
+    let tip = run.tip(run.cancel())?;
     let edits = repo.diff(Some(&repo.tree_of(&tip.head.commit)?), &tip.tree)?;
     Ok(edits.iter().any(|edit| paths.iter().any(|path| path == edit.path.as_path())))
 }

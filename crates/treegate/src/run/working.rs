@@ -254,13 +254,15 @@ impl Attempt {
         if resolver == Resolver::Afresh {
             work.dropped.clear();
         }
-        let (run, message) = (self.run.id().clone(), self.message.clone());
+        let run = self.run.id().clone();
+        let message = self.message.clone();
         Earlier { run, work: Some(work), message, reason, resolver }
     }
 
     /// Lets the same attempt go on in its slot.
     pub fn resume(self) -> Result<Working> {
-        let (run, number) = (self.run.clone(), self.number);
+        let run = self.run.clone();
+        let number = self.number;
         Working::enter(&run, (self.into_slot()?, None), number, None)
     }
 

@@ -72,8 +72,9 @@ impl Bubblewrap {
     }
 
     fn try_overlay_once(&self, scratch: &Path) -> Result<(), String> {
-        let (lower, upper, mut mounts) =
-            (scratch.join("lower"), scratch.join("upper"), Mounts::default());
+        let lower = scratch.join("lower");
+        let upper = scratch.join("upper");
+        let mut mounts = Mounts::default();
         std::fs::create_dir_all(lower.join("folder")).map_err(|error| error.to_string())?;
         let overlay =
             Overlay { lower: vec![lower.clone()], upper: upper.clone(), scratch: scratch.into() };
@@ -198,7 +199,8 @@ fn mount_overlays(command: &mut Command, mounts: &Mounts) -> io::Result<()> {
 }
 
 fn mount_options(mounts: &Mounts) -> Vec<OsString> {
-    let (mut args, mut last) = (Vec::<OsString>::new(), Vec::new());
+    let mut args = Vec::<OsString>::new();
+    let mut last = Vec::new();
     for (path, access) in mounts.rules() {
         let already_hidden =
             path.parent().and_then(|parent| mounts.access(parent)) == Some(Access::Hidden);

@@ -65,7 +65,8 @@ impl Container {
         variables: Vec<String>,
     ) -> Vec<OsString> {
         let ContainerSettings { memory, cpus, pids, args, .. } = &self.settings;
-        let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
+        let uid = rustix::process::getuid();
+        let gid = rustix::process::getgid();
         let mut line = vec![self.engine.to_string(), "run".into(), format!("--name={name}")];
         line.extend(ISOLATION.iter().map(|option| (*option).to_owned()));
         line.extend([
@@ -92,8 +93,8 @@ impl Container {
                 let field = format!("{name}={}", path.to_string_lossy().replace('"', "\"\""));
                 if field.contains([',', '"', '\n']) { format!("\"{field}\"") } else { field }
             };
-            let (source, target) =
-                (field("source", &invocation.mounts.real_path(path)), field("target", path));
+            let source = field("source", &invocation.mounts.real_path(path));
+            let target = field("target", path);
             let mode = if access == Access::Read { ",readonly" } else { "" };
             line.push(format!("--mount=type=bind,{source},{target}{mode}"));
         }

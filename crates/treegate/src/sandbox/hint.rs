@@ -39,7 +39,8 @@ pub(crate) fn hint(failed: &Failed<'_>) -> Option<String> {
     let lower = output.to_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     let denied = says(&["permission denied", "operation not permitted", "eacces"]);
-    let (is_landlock, is_confined) = (sandbox.is(Backend::Landlock), !sandbox.is(Backend::None));
+    let is_landlock = sandbox.is(Backend::Landlock);
+    let is_confined = !sandbox.is(Backend::None);
     let hint = if says(&["af_unix path too long", "shorter than sun_len"]) {
         "the gate's $TMPDIR is too long for the name of a socket. Install bubblewrap, which gives it a \
          short one, or set `dir` under [pool] to a shorter path"

@@ -73,7 +73,8 @@ pub(super) fn require(sandbox: &Sandbox) -> Result<(), String> {
 
 /// Probes the backend, and remembers only a pass. The error says why it must not be used.
 pub(super) fn afresh(sandbox: &Sandbox) -> (Option<Probe>, Result<(), String>) {
-    let (name, file) = (sandbox.name(), memory(sandbox));
+    let name = sandbox.name();
+    let file = memory(sandbox);
     let _ = file.as_deref().map(std::fs::remove_file);
     let (probe, has_loopback) = match run(sandbox, file.as_deref().and_then(Path::parent)) {
         Ok(seen) => seen,
@@ -120,7 +121,8 @@ fn run(sandbox: &Sandbox, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
     let scratch = in_home.and_then(Result::ok).map_or_else(tempfile::tempdir, Ok)?;
     let root = scratch.path().canonicalize()?;
     let attempt = |name: &str, kind| Attempt::make(sandbox, &root.join(name), kind);
-    let (open, shut) = (attempt("open", Kind::Open)?, attempt("shut", Kind::Shut)?);
+    let open = attempt("open", Kind::Open)?;
+    let shut = attempt("shut", Kind::Shut)?;
     let fenced = sandbox.suits_workers().then(|| attempt("fenced", Kind::Fenced)).transpose()?;
     if let Some(failed) = [&open, &shut].into_iter().chain(&fenced).find(|it| !it.has_started)
         && !sandbox.is(Backend::Container)
@@ -167,7 +169,8 @@ impl Attempt {
         std::fs::write(hidden.join("secret"), secret.as_str())?;
         ["linked", "moved"].iter().try_for_each(|name| std::fs::write(outside.join(name), ""))?;
 
-        let (mut mounts, environment) = (Mounts::default(), Environment::allowed(&[], false));
+        let mut mounts = Mounts::default();
+        let environment = Environment::allowed(&[], false);
         if !sandbox.is(Backend::Container) {
             mounts.reveal_tools(&environment);
             mounts.set(root, Access::Read);
@@ -182,7 +185,8 @@ impl Attempt {
         let argv =
             ["/bin/sh".into(), "-c".into(), SCRIPT.into(), "sh".into(), root.into(), port.into()];
         let log = Log::create(&root.join("log"), &Quiet).map_err(io::Error::other)?;
-        let (lock, cancel) = (std::fs::File::open(root)?, CancelToken::new());
+        let lock = std::fs::File::open(root)?;
+        let cancel = CancelToken::new();
         let limits = Limits {
             timeout: Some(Duration::from_secs(60)),
             cancel: &cancel,

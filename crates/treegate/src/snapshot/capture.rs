@@ -135,7 +135,8 @@ impl Mirror {
             fs::remove_all(&fresh)?;
             fs::own_dir(&fresh)?;
             self.repo.export_files(tree, &touched, &fresh, &self.store.join("scratch-index"))?;
-            let (ours, theirs) = (Dir::open(&fresh)?, Dir::open(&self.root)?);
+            let ours = Dir::open(&fresh)?;
+            let theirs = Dir::open(&self.root)?;
             for path in touched {
                 if Content::at(&theirs, &path).ok() != Some(Content::at(&ours, &path)?) {
                     altered.push(path);

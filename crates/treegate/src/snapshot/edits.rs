@@ -85,7 +85,8 @@ impl UserEdits {
                 _ => before.edits.clear(),
             }
         }
-        let (mut unread, mut kept) = (Vec::new(), 0);
+        let mut unread = Vec::new();
+        let mut kept = 0;
         for file in &now.files {
             match before.stored(file) {
                 Some(_) => kept += 1,

@@ -64,7 +64,8 @@ impl Ignores {
 
     /// Before git reads the file, so that a write in between shows.
     fn note_rules(&mut self, file: PathBuf) {
-        let (now, stamp) = (Time::now(), stamp_of(&file));
+        let now = Time::now();
+        let stamp = stamp_of(&file);
         self.unsettled |= stamp.is_some_and(|stamp| !stamp.is_settled(now));
         self.rules.insert(file, stamp);
     }

@@ -89,14 +89,16 @@ impl Mirror {
     }
 
     pub(super) fn scan_layer(&self, beneath: &Beneath, modes: FolderModes) -> Result<Scan> {
-        let (top, mut scan) = (Dir::open(&self.root)?, Scan::default());
+        let top = Dir::open(&self.root)?;
+        let mut scan = Scan::default();
         let mut pending = vec![(RepoPath::default(), beneath.tree.clone(), beneath.is_hidden)];
         while let Some((folder, tree, is_opaque)) = pending.pop() {
             let Some(dir) = top.descend(&folder)? else { continue };
             let mut known = self.repo.children(&tree)?;
             for found in list(&top, &folder)?.into_iter().filter(|it| it.path.as_bytes() != b".git")
             {
-                let (name, is_folder) = (found.path.name(), found.stat.kind == FileKind::Folder);
+                let name = found.path.name();
+                let is_folder = found.stat.kind == FileKind::Folder;
                 if modes == FolderModes::Restore {
                     dir.owned_child(name)?;
                 }
@@ -160,8 +162,8 @@ impl Mirror {
     /// Puts back the tree's files that a command has altered.
     pub fn restore_layer(&mut self) -> Result<()> {
         let Some(beneath) = self.beneath.clone() else { return Ok(()) };
-        let (scan, top) =
-            (self.scan_layer(&beneath, FolderModes::Restore)?, Dir::open(&self.root)?);
+        let scan = self.scan_layer(&beneath, FolderModes::Restore)?;
+        let top = Dir::open(&self.root)?;
         let paths: BTreeSet<_> =
             scan.changed.into_iter().map(|it| it.path).chain(scan.missing).collect();
         for path in &paths {

@@ -36,7 +36,8 @@ impl Mirror {
         };
         found.others.retain(|other| !placed.caches.contains(&other.path));
         // A layer lacks the ignore rules that are beneath it, so git is asked in a copy of them all.
-        let (rules, mut copied) = (Dir::open(scratch)?, BTreeSet::new());
+        let rules = Dir::open(scratch)?;
+        let mut copied = BTreeSet::new();
         let mut judge = |level: &[super::Found]| {
             for it in level {
                 for folder in it.path.ancestors().chain([RepoPath::default()]) {

@@ -146,7 +146,8 @@ fn ask_git(
     stamp: Option<Stamp>,
     entries: &[IndexEntry],
 ) -> Result<Folder> {
-    let (mut known, now) = (Folder::default(), Time::now());
+    let mut known = Folder::default();
+    let now = Time::now();
     entries.iter().for_each(|entry| known.set(&entry.path, unread(entry)));
     // Stamps are taken before git's verdict, so a write after it shows as a change.
     let found = scan(&repo.work_tree, &mut known, FolderModes::Leave, None)?.changed;

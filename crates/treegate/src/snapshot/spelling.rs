@@ -16,7 +16,8 @@ impl Scan {
         if !repo.ignores_case() {
             return;
         }
-        let (mut seen, respelled) = (BTreeSet::new(), &mut self.respelled);
+        let mut seen = BTreeSet::new();
+        let respelled = &mut self.respelled;
         let stamp = |path: &RepoPath| Stat::of(&root.join(path.as_path())).map(|it| it.stamp);
         let missing: BTreeSet<_> = self.missing.iter().collect();
         self.others.retain(|other| {
@@ -38,7 +39,8 @@ impl Scan {
 impl Folder {
     /// The known files and folders whose paths differ from `path` at most in spelling.
     pub fn spellings_of(&self, path: &RepoPath) -> Vec<RepoPath> {
-        let (mut level, mut files) = (vec![(RepoPath::default(), self)], Vec::new());
+        let mut level = vec![(RepoPath::default(), self)];
+        let mut files = Vec::new();
         for wanted in path.folded().components() {
             let fits = |name: &[u8]| RepoPath::new(name).folded().as_bytes() == wanted;
             files.clear();

@@ -18,7 +18,8 @@ pub(crate) fn unrestorable(
     paths: &BTreeSet<RepoPath>,
     scratch: &Path,
 ) -> Result<BTreeMap<RepoPath, Entry>> {
-    let (entries, mut raw) = (repo.entries(tree, paths)?, BTreeMap::new());
+    let entries = repo.entries(tree, paths)?;
+    let mut raw = BTreeMap::new();
     if entries.is_empty() {
         return Ok(raw);
     }
@@ -26,7 +27,8 @@ pub(crate) fn unrestorable(
     fs::remove_all(scratch)?;
     fs::own_dir(&copy)?;
     repo.export_files(tree, &entries.keys().cloned().collect(), &copy, &scratch.join("index"))?;
-    let (restored, present) = (Dir::open(&copy)?, Dir::open(&repo.work_tree)?);
+    let restored = Dir::open(&copy)?;
+    let present = Dir::open(&repo.work_tree)?;
     for (path, Entry { mode, .. }) in entries {
         if let (Content::File { digest: theirs, .. }, Content::File { digest: ours, .. }) =
             (Content::at(&restored, &path)?, Content::at(&present, &path)?)

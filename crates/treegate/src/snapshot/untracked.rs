@@ -37,7 +37,8 @@ pub(super) fn untracked(
     inner: InnerRepositories,
     judge: &mut dyn FnMut(&[Found]) -> Result<Vec<bool>>,
 ) -> Result<Untracked> {
-    let (top, mut found) = (Dir::open(root)?, Untracked::default());
+    let top = Dir::open(root)?;
+    let mut found = Untracked::default();
     while !level.is_empty() {
         let is_git = |entry: &mut Found| entry.path.name() == b".git";
         found.repositories.extend(level.extract_if(.., is_git).map(|entry| entry.path.parent()));

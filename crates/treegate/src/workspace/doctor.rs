@@ -54,7 +54,8 @@ words!(
 impl Workspace {
     /// Tries git, the configuration, each sandbox and any cluster for real, and measures the pool.
     pub fn doctor(&self) -> Result<Diagnosis> {
-        let (runtime, mut checks) = (&self.runtime, Vec::new());
+        let runtime = &self.runtime;
+        let mut checks = Vec::new();
         let mut note = |name, if_not: Health, result: Result<String, String>| {
             let status = if result.is_ok() { Health::Ok } else { if_not };
             checks.push(Finding { name, status, detail: result.unwrap_or_else(|problem| problem) });
@@ -145,7 +146,8 @@ impl Workspace {
 
         let pool = runtime.pool(&config)?.usage();
         let pool_bytes = fs::disk_use(&pool.path);
-        let (size, limit) = (bytesize::ByteSize(pool_bytes), config.pool.max_slots);
+        let size = bytesize::ByteSize(pool_bytes);
+        let limit = config.pool.max_slots;
         note(
             "pool",
             Health::Error,

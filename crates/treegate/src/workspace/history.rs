@@ -82,7 +82,8 @@ impl Workspace {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Change> {
         let run = self.show_for(run, crate::Purpose::Work)?.run;
-        let (record, repo) = (group::find(&self.runtime, run.as_str())?, &self.runtime.site.repo);
+        let record = group::find(&self.runtime, run.as_str())?;
+        let repo = &self.runtime.site.repo;
         let trees = if record.report.is_group() {
             group::change_of(&self.runtime.site, &record.report.run)?
         } else {

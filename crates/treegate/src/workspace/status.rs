@@ -63,7 +63,8 @@ impl Workspace {
     /// The runs that are alive in any process, with how far they have come, and the inbox.
     pub fn status(&self) -> Result<Status> {
         let site = &self.runtime.site;
-        let (mut runs, mut changing) = (Vec::new(), Vec::new());
+        let mut runs = Vec::new();
+        let mut changing = Vec::new();
         for (record, mut status) in self.live_records()? {
             // One slot that cannot be read must not hide the other runs.
             if let Ok(Some([base, now])) =
@@ -105,10 +106,12 @@ impl Workspace {
         let site = &self.runtime.site;
         let queues =
             Lane::all(site).into_iter().map(|lane| Queue { lane: &lane, events: &Quiet }.peek());
-        let (queues, mut runs) = (queues.flatten().collect::<Vec<_>>(), Vec::new());
+        let queues = queues.flatten().collect::<Vec<_>>();
+        let mut runs = Vec::new();
         for run in site.unfinished_runs().iter().filter(|run| site.is_alive(run)) {
             let Some(record) = site.history.record(run)? else { continue };
-            let (events, mut report) = (site.history.events(run)?, record.report.clone());
+            let events = site.history.events(run)?;
+            let mut report = record.report.clone();
             let (stage, gate) = catch_up(&mut report, &events);
             let place = queues.iter().find_map(|queue| Some((queue, queue.position(run)?)));
             let status = RunStatus {
@@ -128,7 +131,9 @@ impl Workspace {
 
 /// Gives the `report` of a live run its verdicts so far. Returns its stage, and the gate that it is running.
 fn catch_up(report: &mut Report, events: &[Event]) -> (Stage, Option<String>) {
-    let (mut stage, mut running, mut gates) = (Stage::Freeze, None, Vec::<GateReport>::new());
+    let mut stage = Stage::Freeze;
+    let mut running = None;
+    let mut gates = Vec::<GateReport>::new();
     for event in events {
         match &event.kind {
             EventKind::StageStarted { stage: next } => {

@@ -98,7 +98,8 @@ impl WorktreeExtras {
         if top.stat_path(cache)?.is_some() || top.descend_creating(&cache.parent()).is_err() {
             return Ok(false);
         }
-        let (from, to) = (self.checkout.join(cache.as_path()), root.join(cache.as_path()));
+        let from = self.checkout.join(cache.as_path());
+        let to = root.join(cache.as_path());
         let can_reflink = || {
             let file = fs::list(&from).into_iter().find(|entry| entry.is_file());
             let cloned = file.is_some_and(|file| reflink_copy::reflink(file, &to).is_ok());

@@ -22,7 +22,8 @@ impl Fence<'_> {
     /// installers such as husky then succeed, and the rest of the git dir is as it was. It takes a sandbox that
     /// can mount.
     pub fn add_own_settings(&self, mounts: &mut Mounts) -> Result<()> {
-        let (common, own) = (&self.repo.common_dir, self.tmp.join("git"));
+        let common = &self.repo.common_dir;
+        let own = self.tmp.join("git");
         fs::own_dir(&own.join("hooks"))?;
         std::fs::copy(common.join("config"), own.join("config")).at("copy", common)?;
         for entry in
@@ -49,7 +50,8 @@ impl Fence<'_> {
     }
 
     pub fn mounts(&self) -> Result<Mounts> {
-        let (mut mounts, common) = (Mounts::default(), &self.repo.common_dir);
+        let mut mounts = Mounts::default();
+        let common = &self.repo.common_dir;
         let others = self.repo.worktrees().into_iter().map(|worktree| worktree.root);
         for root in others.filter(|root| !root.starts_with(self.pool)) {
             mounts.set(&root, Access::Read);

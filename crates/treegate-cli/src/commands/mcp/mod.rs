@@ -236,7 +236,8 @@ impl Server {
         request: RequestContext<RoleServer>,
         begin: impl FnOnce(&Workspace, CancelToken) -> treegate::Result<StepContext> + Send + 'static,
     ) -> CallToolResult {
-        let (server, begun_by) = (self.clone(), Some(request.id.clone()));
+        let server = self.clone();
+        let begun_by = Some(request.id.clone());
         let begin = move |cancellation: &Cancellation| {
             let cancel = server.cancel.child();
             cancellation.tie(&cancel);
@@ -255,7 +256,8 @@ impl Server {
             );
             Ok(CallToolResult::structured(answer))
         };
-        let (id, cancelled) = (request.id.clone(), request.ct.clone());
+        let id = request.id.clone();
+        let cancelled = request.ct.clone();
         let result = call(request, || "getting a worktree ready".into(), begin).await;
         if cancelled.is_cancelled() {
             self.end_step_begun_by(&id);

@@ -167,7 +167,8 @@ impl Server {
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
         self.ask(request, move |workspace, _| {
-            let (change, mut patch) = (workspace.change(&run, paths)?, Beginning::default());
+            let change = workspace.change(&run, paths)?;
+            let mut patch = Beginning::default();
             change.write_patch(&mut patch)?;
             Ok(json!({"changes": change.files()?, "patch": String::from_utf8_lossy(&patch.kept), "is_cut": patch.is_cut}))
         })

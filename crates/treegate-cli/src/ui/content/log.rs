@@ -28,7 +28,8 @@ pub struct Log {
 impl Log {
     /// Goes on reading for as long as the run lives.
     pub fn follow(workspace: &Workspace, run: &RunId, output: Output) -> Feed<Self> {
-        let (workspace, run) = (workspace.clone(), run.clone());
+        let workspace = workspace.clone();
+        let run = run.clone();
         Feed::start(move |log, cancel| {
             let output = output.follow(true).cancel_token(cancel.clone());
             let end = workspace.output(run.as_str(), &output, &mut Sink { log, cancel });
@@ -38,10 +39,13 @@ impl Log {
 
     /// The output of a gate that has its verdict. If it `has_failed`, the place is looked for.
     pub fn of_gate(workspace: &Workspace, run: &RunId, gate: &str, has_failed: bool) -> Feed<Self> {
-        let (workspace, run, output) =
-            (workspace.clone(), run.clone(), Output::default().gate(gate));
+        let workspace = workspace.clone();
+        let run = run.clone();
+        let output = Output::default().gate(gate);
         Feed::start(move |log, _| {
-            let (mut bytes, mut lines, mut failure) = (Vec::new(), Lines::default(), None);
+            let mut bytes = Vec::new();
+            let mut lines = Lines::default();
+            let mut failure = None;
             let end = workspace.output(run.as_str(), &output, &mut bytes);
             let wanted = has_failed.then(|| find_failure(&bytes)).flatten();
             for (number, line) in bytes.lines_with_terminator().enumerate() {

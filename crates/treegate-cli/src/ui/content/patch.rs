@@ -60,7 +60,8 @@ pub struct Patch {
 
 impl Patch {
     pub fn read(change: &Change, file: &FileStat) -> treegate::Result<Self> {
-        let (part, mut bytes) = (change.of_file(&file.change)?, Vec::new());
+        let part = change.of_file(&file.change)?;
+        let mut bytes = Vec::new();
         if file.added.is_some() {
             part.write_patch(&mut bytes)?;
         } else {
@@ -74,9 +75,12 @@ impl Patch {
     }
 
     fn parse(path: &Path, patch: &[u8]) -> Self {
-        let (mut lines, mut entries) = (Lines::default(), Vec::<Entry>::new());
+        let mut lines = Lines::default();
+        let mut entries = Vec::<Entry>::new();
         lines.push(patch);
-        let (mut next, mut is_whole, mut last_kind) = (None::<[usize; 2]>, true, None);
+        let mut next = None::<[usize; 2]>;
+        let mut is_whole = true;
+        let mut last_kind = None;
         for source in lines.range() {
             let line = lines.get(source);
             let (kind, number) = match (line.as_bytes()[0], &mut next) {
@@ -142,7 +146,8 @@ impl Content for Patch {
     }
 
     fn line(&mut self, number: usize) -> Row {
-        let (block, parsed) = (number / BLOCK, &self.parsed);
+        let block = number / BLOCK;
+        let parsed = &self.parsed;
         if self.blocks.len() > MAX_BLOCKS {
             // A pane looks at the last lines whenever it is drawn.
             let last = parsed.entries.len() / BLOCK;
@@ -170,14 +175,16 @@ impl Content for Patch {
 impl Parsed {
     /// Without its sign and its newline.
     fn text(&self, index: usize) -> String {
-        let (entry, line) = (&self.entries[index], self.lines.get(self.entries[index].source));
+        let entry = &self.entries[index];
+        let line = self.lines.get(self.entries[index].source);
         let end = if self.is_crlf && entry.number.is_some() { "\r\n" } else { "\n" };
         let line = if let Kind::Note(note) = entry.kind { note } else { &line };
         line.strip_suffix(end).unwrap_or(line)[usize::from(entry.number.is_some())..].to_owned()
     }
 
     fn coloured(&self, index: usize, colours: &mut Colours) -> Row {
-        let (kind, text) = (self.entries[index].kind, self.text(index));
+        let kind = self.entries[index].kind;
+        let text = self.text(index);
         let words = self.partner(index).map(|other| match kind {
             Kind::Removed => changed_words(&text, &self.text(other)).0,
             _ => changed_words(&self.text(other), &text).1,
@@ -256,8 +263,8 @@ mod tests {
         let patch = format!(
             "diff --git a/f b/f\nold mode 100644\n--- a/f\n+++ b/f\n@@ -9,4 +9,4 @@\n same\r\n--- one two\n-crlf\n+-- one six\n+crlf\r\n+{long}\n+++ \x1b[2J\n"
         );
-        let (parsed, mut colours) =
-            (Patch::parse("f".as_ref(), patch.as_bytes()).parsed, Colours::of("f".as_ref()));
+        let parsed = Patch::parse("f".as_ref(), patch.as_bytes()).parsed;
+        let mut colours = Colours::of("f".as_ref());
         let shown = |span: &Span| match span.style.add_modifier.contains(CHOSEN.add_modifier) {
             true => format!("[{span}]"),
             false => span.to_string(),

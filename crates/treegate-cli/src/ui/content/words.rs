@@ -7,13 +7,15 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 /// The ranges of bytes in each. There are none if the lines have little in common.
 pub fn changed_words(old: &str, new: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
-    let (old_words, new_words) = (words(old), words(new));
+    let old_words = words(old);
+    let new_words = words(new);
     let deadline = Some(Instant::now() + Duration::from_millis(50));
     let bytes = |words: &[&[u8]], range: Range<usize>| {
         let length = |count: usize| words[..count].iter().map(|it| it.len()).sum::<usize>();
         Some(length(range.start)..length(range.end)).filter(|it| !it.is_empty())
     };
-    let (mut removed, mut added) = (Vec::new(), Vec::new());
+    let mut removed = Vec::new();
+    let mut added = Vec::new();
     let steps = capture_diff_slices_deadline(Algorithm::Myers, &old_words, &new_words, deadline);
     for step in steps.iter().filter(|it| it.tag() != DiffTag::Equal) {
         removed.extend(bytes(&old_words, step.old_range()));

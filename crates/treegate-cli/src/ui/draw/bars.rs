@@ -55,7 +55,8 @@ pub fn notices(app: &App, width: u16, height: u16) -> Vec<Row> {
             .iter()
             .map(|run| format!("Select the run to compare with {run}, and press v.").into()),
     );
-    let (mut rows, height) = (wrap_all(&lines, width - 2), usize::from(height));
+    let mut rows = wrap_all(&lines, width - 2);
+    let height = usize::from(height);
     if rows.len() > height {
         rows.splice(height / 2 - 1..rows.len() - height.div_ceil(2), [Row::styled("…", DIM)]);
     }
@@ -76,7 +77,8 @@ pub fn foot(canvas: &mut Canvas, area: Rect, app: &App) {
     let offers = offers(app).into_iter().filter(|(action, _)| app.obstacle(*action).is_none());
     let hint = |(action, what): (Action, String)| (action, hint(action.key(), &what));
     let last = [(Action::Help, "keys".into()), (Action::Quit, "quit".into())].map(hint);
-    let (mut used, mut rest) = (last.iter().map(|it| it.1.width()).sum::<usize>(), area);
+    let mut used = last.iter().map(|it| it.1.width()).sum::<usize>();
+    let mut rest = area;
     let fits = |(_, row): &(Action, Row)| {
         used += row.width();
         used <= area.width.into()
@@ -88,7 +90,8 @@ pub fn foot(canvas: &mut Canvas, area: Rect, app: &App) {
 
 /// The most useful come first.
 fn offers(app: &App) -> Vec<(Action, String)> {
-    let (entry, is_comparing) = (app.entry(), app.comparison.is_some());
+    let entry = app.entry();
+    let is_comparing = app.comparison.is_some();
     let ticked = entry.and_then(|it| app.ticks.get(it.id())).map_or(0, |it| it.len());
     let apply =
         if ticked > 0 { format!("apply {}", count(ticked, "file")) } else { "apply".into() };
@@ -142,8 +145,8 @@ fn offers(app: &App) -> Vec<(Action, String)> {
 }
 
 fn dialog_foot(canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
-    let (enter, escape) =
-        (|what| (KeyCode::Enter, hint("Enter", what)), |what| (KeyCode::Esc, hint("Esc", what)));
+    let enter = |what| (KeyCode::Enter, hint("Enter", what));
+    let escape = |what| (KeyCode::Esc, hint("Esc", what));
     let mut rest = area;
     let hints = match dialog {
         Dialog::Help => vec![escape("back")],

@@ -48,8 +48,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, comparison: &mut Comparison) {
 }
 
 fn heading(detail: &Detail, is_active: bool, width: u16) -> Vec<Row> {
-    let (report, files) = (&detail.entry.report, detail.file_list());
-    let (agent, room) = (report.agent.as_ref(), usize::from(width) - 1);
+    let report = &detail.entry.report;
+    let files = detail.file_list();
+    let agent = report.agent.as_ref();
+    let room = usize::from(width) - 1;
     let lines = size(
         files.iter().filter_map(|it| it.added).sum(),
         files.iter().filter_map(|it| it.removed).sum(),

@@ -25,7 +25,8 @@ const MAX_TEXT: usize = 16 << 10;
 const WIDE: u16 = 110;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
-    let (open, can_tick) = (app.tab(), app.obstacle(Action::Tick).is_none());
+    let open = app.tab();
+    let can_tick = app.obstacle(Action::Tick).is_none();
     let Some(detail) = &mut app.detail else { return };
     let [bar, area] = split_top(area, 1);
     canvas.rule(bar);
@@ -49,7 +50,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
             } else {
                 "The worker printed nothing."
             };
-            let (output, own) = (detail.output.as_ref(), &mut detail.panes[open as usize]);
+            let output = detail.output.as_ref();
+            let own = &mut detail.panes[open as usize];
             output.and_then(|it| {
                 log(canvas, area, own, &mut it.get(), nothing, detail.entry.is_running())
             })
@@ -194,7 +196,8 @@ fn file_row(
     }) {
         size.spans.insert(0, Span::styled("review ", YELLOW.bold()));
     }
-    let (boxes, sizes) = (tick.width(), size.width());
+    let boxes = tick.width();
+    let sizes = size.width();
     let room = width.saturating_sub(boxes + usize::from(boxes > 0) + sizes + 4);
     let name = tail(&change_name(&file.change), room);
     columns([
@@ -254,7 +257,8 @@ fn gate(canvas: &mut Canvas, area: Rect, detail: &mut Detail) -> Option<usize> {
     let notes = wrap_all(&reason.into_iter().chain(hints).collect::<Vec<_>>(), area.width - 1);
     let [above, area] = split_top(area, notes.len().min(usize::from(area.height / 2)) as u16);
     canvas.rows(indented(above), notes);
-    let (output, own) = (detail.gate_log.as_ref()?, &mut detail.panes[Tab::Gates as usize]);
+    let output = detail.gate_log.as_ref()?;
+    let own = &mut detail.panes[Tab::Gates as usize];
     match verdict.map(|it| it.status) {
         Some(GateStatus::Skipped) => None,
         Some(GateStatus::Cached) => {

@@ -58,7 +58,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
             canvas.rows(place, [Row::styled(text, BOLD.underlined())]);
             continue;
         };
-        let (run, report) = (entry.id(), &entry.report);
+        let run = entry.id();
+        let report = &entry.report;
         let cells = [
             place_of(entry).to_string().into(),
             Row::styled(run.to_string(), DIM),

@@ -26,7 +26,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     let [heading, area] = split_top(area, 1);
     canvas.rows(heading, [mark(row(HEADING.map(Row::from)), false, area.width).style(DIM)]);
 
-    let (position, list) = (app.list.position().unwrap_or_default(), &mut app.list);
+    let position = app.list.position().unwrap_or_default();
+    let list = &mut app.list;
     list.top = top_for(list.top, position, list.rows.len(), area.height.into());
     for (place, (index, listed)) in area.rows().zip(list.rows.iter().enumerate().skip(list.top)) {
         let shown = match listed {
@@ -94,7 +95,8 @@ fn cells(entry: &Entry, role: Role, overview: &Overview, root: &std::path::Path)
     let mut files = Row::from(report.changes.len().to_string());
     let mut spent = cost([report]);
     if entry.report.is_group() {
-        let (members, tally) = (overview.group_of(entry), report.progress);
+        let members = overview.group_of(entry);
+        let tally = report.progress;
         let size = tally.map_or(format!(" ×{}", members.len()), |it| {
             format!(" {}/{}", it.done, it.done + it.failed + it.held + it.left)
         });
@@ -120,7 +122,8 @@ fn cells(entry: &Entry, role: Role, overview: &Overview, root: &std::path::Path)
 }
 
 pub fn state(entry: &Entry) -> Row {
-    let (text, style) = (line(&entry.state()), outcome_style(entry.report.outcome));
+    let text = line(&entry.state());
+    let style = outcome_style(entry.report.outcome);
     match entry.section {
         Section::Running => Row::styled(text, CYAN),
         Section::History
@@ -133,8 +136,8 @@ pub fn state(entry: &Entry) -> Row {
 }
 
 pub fn gates(entry: &Entry) -> Row {
-    let (gates, is_gating) =
-        (&entry.report.gates, entry.live.as_ref().is_some_and(|it| it.gate.is_some()));
+    let gates = &entry.report.gates;
+    let is_gating = entry.live.as_ref().is_some_and(|it| it.gate.is_some());
     let running = if is_gating { "…" } else { "" };
     let marks = match gates.iter().find(|it| it.failed()).or(gates.first()) {
         Some(worst) if gates.len() + usize::from(is_gating) > MAX_MARKS => {

@@ -380,7 +380,8 @@ mod tests {
 
     #[test]
     fn the_users_logout_or_new_login_is_not_undone() {
-        let (old, new) = (codex("a", "u", "1"), codex("a", "u", "2"));
+        let old = codex("a", "u", "1");
+        let new = codex("a", "u", "2");
         for real in ["{}".into(), codex("b", "v", "9")] {
             assert_eq!(exchanged(&old, &real, &new)[0], real);
         }

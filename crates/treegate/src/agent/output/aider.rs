@@ -84,7 +84,8 @@ fn gives_up(transcript: &mut Transcript, line: &str) -> Option<Said<'static>> {
 
 /// An answer without its edits, each of which is a file's name and then a fenced block.
 fn prose(answer: &str) -> String {
-    let (mut kept, mut is_inside) = (Vec::<&str>::new(), false);
+    let mut kept = Vec::<&str>::new();
+    let mut is_inside = false;
     for line in answer.lines() {
         if line.starts_with("```") {
             kept.pop_if(|name| !is_inside && !name.is_empty() && !name.contains(' '));

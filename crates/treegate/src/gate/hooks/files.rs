@@ -82,7 +82,8 @@ impl HookFiles {
     pub fn of(site: &Site, hooks: &Hooks, extras: &WorktreeExtras) -> Result<Self> {
         let repo = &site.repo;
         let users = without_steps_edits(site, extras.files.as_ref())?;
-        let (mut inside, mut outside) = (Vec::new(), Vec::new());
+        let mut inside = Vec::new();
+        let mut outside = Vec::new();
         match &hooks.folder {
             HooksFolder::InCheckout(path) if !path.is_root() => inside.push(path.clone()),
             HooksFolder::Elsewhere(path) => outside.push(path.clone()),
@@ -214,7 +215,8 @@ impl HookFiles {
 
 /// The checkout's `files`, less what steps have changed or deleted there that is not committed yet.
 fn without_steps_edits(site: &Site, files: Option<&TreeId>) -> Result<TreeId> {
-    let (repo, head) = (&site.repo, site.repo.tree_of(&site.repo.head()?.commit)?);
+    let repo = &site.repo;
+    let head = site.repo.tree_of(&site.repo.head()?.commit)?;
     let Some(files) = files else { return Ok(head) };
     let mut edited: BTreeMap<_, _> =
         repo.diff(Some(&head), files)?.into_iter().map(|it| (it.path, it.new)).collect();

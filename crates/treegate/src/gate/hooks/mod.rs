@@ -100,8 +100,11 @@ fn run_hook(
     call: &Call<'_>,
     lease: &mut Lease,
 ) -> Result<Result<Draft, GateReport>> {
-    let (repo, events, draft) = (&judge.site.repo, judge.preparation.events, call.draft);
-    let (gate, started) = (call.gate(), Instant::now());
+    let repo = &judge.site.repo;
+    let events = judge.preparation.events;
+    let draft = call.draft;
+    let gate = call.gate();
+    let started = Instant::now();
     write_inputs(judge, call, &lease.tmp().join(".hook"))?;
     events.emit(EventKind::GateStarted { name: gate.name.clone() });
     let variables = judge.preparation.variables.to_vec();
@@ -156,7 +159,8 @@ fn run_hook(
 
 /// The files that `run.sh` reads.
 fn write_inputs(judge: &Judge<'_>, call: &Call<'_>, folder: &Path) -> Result<()> {
-    let (repo, draft) = (&judge.site.repo, call.draft);
+    let repo = &judge.site.repo;
+    let draft = call.draft;
     let (hooks_path, in_git_dir): (&[u8], &[u8]) = match &call.hooks.folder {
         HooksFolder::InGitDir(path) => (b".git/hooks", path.as_bytes()),
         HooksFolder::InCheckout(path) if path.is_root() => (b".", b""),
@@ -204,7 +208,8 @@ impl Call<'_> {
 
     /// The hook runs as this gate would.
     fn gate(&self) -> Gate {
-        let (name, file) = (self.hook.to_string(), format!(".git/{}", self.message_file()));
+        let name = self.hook.to_string();
+        let file = format!(".git/{}", self.message_file());
         let source = match self.draft.kind {
             CommitKind::Plain => "message",
             CommitKind::Squash => "squash",

@@ -205,7 +205,8 @@ impl<'a> Checks<'a> {
     }
 
     fn compound(&mut self, compound: &'a CompoundCommand, status: Use) -> bool {
-        let (tested, repeated) = (status.max(Use::Tested), status.max(Use::Dropped));
+        let tested = status.max(Use::Tested);
+        let repeated = status.max(Use::Dropped);
         let parts = match compound {
             CompoundCommand::BraceGroup(group) => vec![(&group.list, status)],
             CompoundCommand::Subshell(subshell) => vec![(&subshell.list, status)],
@@ -227,7 +228,8 @@ impl<'a> Checks<'a> {
             }
             CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => Vec::new(),
         };
-        let (mut may_fail, goes_on) = (false, self.goes_on);
+        let mut may_fail = false;
+        let goes_on = self.goes_on;
         for (list, status) in parts {
             may_fail |= self.list(&Vec::from_iter(&list.0), status, false);
         }

@@ -113,7 +113,8 @@ fn a_closed_pipe_and_a_failure_that_the_line_handles_change_nothing() {
         "(false; true) || exit 0; false",
         "true; kill -9 $$ 2> /dev/null; true",
     ] {
-        let (before, after) = (plain(line), watched(line));
+        let before = plain(line);
+        let after = watched(line);
         assert_eq!((before.0 == 0, before.1), (after.0 == 0, after.1), "{line}");
     }
 }

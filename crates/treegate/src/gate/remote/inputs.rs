@@ -43,8 +43,8 @@ impl Remote<'_> {
         lessons: &Lessons,
         session: &Session<'_>,
     ) -> Result<(Action, Shipment)> {
-        let (repo, has_git) =
-            (&self.site.repo, lessons.uses_git || gates.iter().copied().any(uses_git));
+        let repo = &self.site.repo;
+        let has_git = lessons.uses_git || gates.iter().copied().any(uses_git);
         let whole = repo.tree_of(&self.subject.candidate)?;
         // Git would take what a sparse checkout leaves out for deleted.
         let tree = if has_git { whole } else { self.preparation.visible(repo, &whole)? };

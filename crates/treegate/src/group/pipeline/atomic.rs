@@ -28,7 +28,8 @@ impl PrivateTip {
         id: &RunId,
         earlier: &[Report],
     ) -> Result<Self> {
-        let (site, name) = (&runtime.site, RefName::pipeline(id));
+        let site = &runtime.site;
+        let name = RefName::pipeline(id);
         for report in earlier {
             if let Some(Target::Ref { name: landed_on, start }) =
                 site.history.landing(&report.run)?.map(|it| it.target)
@@ -71,11 +72,12 @@ impl PrivateTip {
             Some(Outcome::Landed) => true,
             outcome => outcome == Some(Outcome::Unchanged) && step.item.is_none(),
         };
-        let (mut selections, mut dropped) = (Vec::new(), Vec::new());
+        let mut selections = Vec::new();
+        let mut dropped = Vec::new();
         for step in report.steps.iter().filter(|it| counts(it)) {
             let wanted = graph.steps.iter().find(|it| it.id == step.id).map(|it| it.gates.clone());
-            let (wanted, gates) =
-                (wanted.unwrap_or_default(), step.report.iter().flat_map(|it| &it.gates));
+            let wanted = wanted.unwrap_or_default();
+            let gates = step.report.iter().flat_map(|it| &it.gates);
             // A gate that was put off until now has not passed over anything.
             let skipped = gates.filter(|it| it.status == GateStatus::Skipped && !wanted.are_at_end);
             let skipped: Vec<_> = skipped.map(|gate| gate.name.clone()).collect();

@@ -138,7 +138,8 @@ impl Each {
     fn schema(types: &mut SchemaGenerator) -> Schema {
         let table = |key: &str, value: Schema| json_schema!({"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": false});
         let list = json_schema!({"type": "array", "items": {"type": ["string", "integer"]}});
-        let (glob, command) = (types.subschema_for::<String>(), types.subschema_for::<Program>());
+        let glob = types.subschema_for::<String>();
+        let command = types.subschema_for::<Program>();
         json_schema!({"anyOf": [list, table("glob", glob), table("command", command)]})
     }
 

@@ -67,7 +67,8 @@ impl Graph {
             }
             step.problem(atomic).map_or(Ok(()), |problem| Err(fault(index, problem)))?;
         }
-        let (mut needs, mut dependants) = (Vec::new(), vec![Vec::new(); steps.len()]);
+        let mut needs = Vec::new();
+        let mut dependants = vec![Vec::new(); steps.len()];
         for (index, step) in steps.iter().enumerate() {
             let find = |need: &String| {
                 let unknown = || {
@@ -133,7 +134,8 @@ impl Graph {
 
     /// The steps that `node` needs, directly or not.
     pub fn before(&self, node: usize) -> BTreeSet<usize> {
-        let (mut all, mut next) = (BTreeSet::new(), vec![node]);
+        let mut all = BTreeSet::new();
+        let mut next = vec![node];
         while let Some(node) = next.pop() {
             next.extend(self.needs[node].iter().filter(|need| all.insert(**need)));
         }

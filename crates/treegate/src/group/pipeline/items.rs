@@ -75,10 +75,8 @@ pub(super) fn work_out(
             "the items of one run have more than 100 kB; make them shorter, or lower `batch`",
         ));
     }
-    let (file, kept) = (
-        runtime.site.pipeline_items(id, &step.file_name()),
-        Kept { each: each.text(), folder: RepoPath::from_path(&runtime.subfolder), items },
-    );
+    let file = runtime.site.pipeline_items(id, &step.file_name());
+    let kept = Kept { each: each.text(), folder: RepoPath::from_path(&runtime.subfolder), items };
     fs::replace_versioned(&file, VERSION, &kept).map(|()| kept.items)
 }
 

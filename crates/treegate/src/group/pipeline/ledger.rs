@@ -47,7 +47,8 @@ struct Node {
 impl<'a> Ledger<'a> {
     /// `portions` gives those of each step.
     pub fn new(pipeline: &'a Pipeline, portions: impl Iterator<Item = Vec<Portion>>) -> Self {
-        let (graph, stop) = (&pipeline.graph, pipeline.template.cancel.child());
+        let graph = &pipeline.graph;
+        let stop = pipeline.template.cancel.child();
         let node = |(node, portions): (usize, Vec<Portion>)| {
             let race =
                 graph.steps[node].race.then(|| Contest::new(Pick::First, Outcome::Landed, &stop));
@@ -58,7 +59,8 @@ impl<'a> Ledger<'a> {
             let unfinished = portions.len();
             Node { portions, current, unfinished, unmet: graph.needs[node].len(), race, landed: 0 }
         };
-        let (nodes, ready) = (portions.enumerate().map(node).collect(), VecDeque::new());
+        let nodes = portions.enumerate().map(node).collect();
+        let ready = VecDeque::new();
         let mut ledger =
             Self { pipeline, nodes, ready, stop, failure: None, failures: 0, is_held: false };
         (0..graph.steps.len()).for_each(|node| ledger.start_if_met(node));
@@ -128,7 +130,8 @@ impl<'a> Ledger<'a> {
     /// Takes note of a portion's end. It returns true if that has let the step's dependants go on.
     pub fn finish(&mut self, id: PortionId) -> bool {
         let graph = &self.pipeline.graph;
-        let (step, node) = (&graph.steps[id.node], &mut self.nodes[id.node]);
+        let step = &graph.steps[id.node];
+        let node = &mut self.nodes[id.node];
         let portion = &node.portions[id.number];
         match portion.outcome().filter(|_| portion.skipped.is_none()) {
             Some(Outcome::Landed) => node.landed += 1,
@@ -136,7 +139,8 @@ impl<'a> Ledger<'a> {
             _ => {}
         }
         node.unfinished -= 1;
-        let (own_failure, is_last) = (portion.failure(), node.unfinished == 0);
+        let own_failure = portion.failure();
+        let is_last = node.unfinished == 0;
         let portions = || self.portions_of(id.node).take(if is_last { usize::MAX } else { 0 });
         let is_excused = step.optional || step.race && portions().any(Portion::has_landed);
         let is_held = portions().any(|portion| portion.outcome() == Some(Outcome::Held));
@@ -186,7 +190,8 @@ impl<'a> Ledger<'a> {
             true => self.why_stopped(),
             false => "a step that it needs did not land".into(),
         };
-        let (mut steps, mut has_landed) = (Vec::new(), false);
+        let mut steps = Vec::new();
+        let mut has_landed = false;
         for (step, mut node) in self.pipeline.graph.steps.iter().zip(self.nodes) {
             let winner = node.portions.iter().position(Portion::has_landed);
             has_landed |= winner.is_some();

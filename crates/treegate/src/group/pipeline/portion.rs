@@ -43,7 +43,8 @@ impl Portion {
             Some(items) => items,
         };
         // An item joins the portion of the run that has done it, or else the last batch that has room.
-        let (mut portions, mut open) = (Vec::<Self>::new(), HashMap::new());
+        let mut portions = Vec::<Self>::new();
+        let mut open = HashMap::new();
         for item in items {
             let position = resumed.position(&step.id, Some(&item));
             let index = *open.entry(position).or_insert_with(|| {

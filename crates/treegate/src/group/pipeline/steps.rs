@@ -212,12 +212,14 @@ impl<'a> Steps<'a> {
 
     /// Once a step is over, the outputs of its runs are joined for those that need it.
     fn finish(&mut self, id: PortionId) -> Result<()> {
-        let (graph, site) = (&self.pipeline.graph, &self.runtime.site);
+        let graph = &self.pipeline.graph;
+        let site = &self.runtime.site;
         if !self.ledger.finish(id) || graph.dependants[id.node].is_empty() {
             return Ok(());
         }
         let path = site.pipeline_output(&self.resumed.id, &graph.steps[id.node].file_name());
-        let (mut joined, mut size) = (std::fs::File::create(&path).at("create", &path)?, 0);
+        let mut joined = std::fs::File::create(&path).at("create", &path)?;
+        let mut size = 0;
         let runs = self
             .ledger
             .portions_of(id.node)

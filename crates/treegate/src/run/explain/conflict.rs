@@ -18,8 +18,8 @@ const MAX_LANDINGS: u32 = 200;
 const MAX_SUSPECTS: usize = 4;
 
 pub(super) fn conflicts(run: &Frozen, change: &Captured) -> Result<Vec<ConflictReport>> {
-    let (repo, tip) =
-        (run.repo(), run.destination.trial_alone(change, run.events(), run.cancel())?.tip);
+    let repo = run.repo();
+    let tip = run.destination.trial_alone(change, run.events(), run.cancel())?.tip;
     let sides = [repo.tree_of(&change.base)?, repo.tree_of(&change.capture)?];
     let Merged { tree, conflicts } =
         repo.merge_with_markers([&sides[0], &tip.tree, &sides[1]], run.id())?;
@@ -46,7 +46,8 @@ fn lost_to(
     [base, capture]: &[TreeId; 2],
     landings: &[Landing],
 ) -> Result<Option<RunId>> {
-    let (repo, paths) = (run.repo(), || conflict.related.iter().chain([&conflict.path]));
+    let repo = run.repo();
+    let paths = || conflict.related.iter().chain([&conflict.path]);
     let entries = |commit: &CommitId| repo.entries(&repo.tree_of(commit)?, paths());
     // Only these paths are taken from the commit, so that each merge is a small one.
     let conflicts_with = |commit: &CommitId| -> Result<bool> {
@@ -54,9 +55,11 @@ fn lost_to(
         let onto = repo.edit(base, paths().map(|path| (path, entries.get(path))))?;
         Ok(repo.merge_trees(base, &onto, capture).is_err())
     };
-    let (in_base, mut suspects) = (repo.entries(base, paths())?, 0);
+    let in_base = repo.entries(base, paths())?;
+    let mut suspects = 0;
     for Landing { run, before, after, .. } in landings {
-        let (old, new) = (entries(before)?, entries(after)?);
+        let old = entries(before)?;
+        let new = entries(after)?;
         if new == in_base || suspects == MAX_SUSPECTS {
             break;
         } else if old != new && conflicts_with(after)? && !conflicts_with(before)? {

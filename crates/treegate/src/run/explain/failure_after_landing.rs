@@ -18,7 +18,9 @@ pub(crate) fn find_clash(
     mark: LandingMark,
     reports: &[GateReport],
 ) -> Result<Option<Cause>> {
-    let (history, repo, to) = (&run.runtime.site.history, run.repo(), &run.destination);
+    let history = &run.runtime.site.history;
+    let repo = run.repo();
+    let to = &run.destination;
     let mut landings = history.landings_since(mark)?;
     let worktree = run.runtime.site.worktree_name();
     landings.retain(|it| it.is_on(&to.target, &worktree) && it.target.mode() == to.target.mode());
@@ -31,14 +33,15 @@ pub(crate) fn find_clash(
     let tip = run.tip(run.cancel())?;
     let Some(judge) = run.slots.judge(&tip, &Quiet, run.cancel())? else { return Ok(None) };
     let judge = Judge { judging: Judging::Other, ..judge };
-    let (base, capture) = (repo.tree_of(&work.base)?, repo.tree_of(&work.capture)?);
+    let base = repo.tree_of(&work.base)?;
+    let capture = repo.tree_of(&work.capture)?;
     let changed: Vec<_> = repo.diff(Some(&base), &capture)?.into_iter().map(|it| it.path).collect();
     let passes_on = |onto: &CommitId| -> Result<bool> {
         let tree = repo.merge_trees(&base, &repo.tree_of(onto)?, &capture)?;
         let parent = std::slice::from_ref(onto);
         let candidate = repo.commit(&tree, parent, "treegate: candidate", Author::Treegate)?;
-        let (subject, plans) =
-            (Subject { candidate, base: onto.clone() }, std::slice::from_ref(&plan));
+        let subject = Subject { candidate, base: onto.clone() };
+        let plans = std::slice::from_ref(&plan);
         let reports = run_plans(&judge, &subject, plans, Some(&changed), &Quiet)?;
         Ok(!reports.iter().any(GateReport::blocks))
     };

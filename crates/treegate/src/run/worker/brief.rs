@@ -41,7 +41,8 @@ fn rules(run: &Frozen) -> String {
     if !gates.is_empty() {
         text += "Your change lands only if these gates pass:\n";
         for gate in gates {
-            let (line, mut notes) = (gate.run.text(), String::new());
+            let line = gate.run.text();
+            let mut notes = String::new();
             let name = if gate.name == line { String::new() } else { format!("{}: ", gate.name) };
             notes.extend(
                 (gate.dir != std::path::Path::new(""))

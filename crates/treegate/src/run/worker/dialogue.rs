@@ -379,7 +379,8 @@ impl Dialogue {
         if let Some(question) = &self.question {
             return question.clone();
         }
-        let (run, feedback) = (&working.run, working.feedback.as_deref());
+        let run = &working.run;
+        let feedback = working.feedback.as_deref();
         let told = self.conversation.as_ref().map_or(0, |it| it.prompts);
         match (self.prompts.get(told..).unwrap_or_default(), feedback) {
             ([], Some(feedback)) if working.attempt > 1 => brief::retry(feedback),
@@ -389,7 +390,8 @@ impl Dialogue {
 
     /// The dialogue once the agent, which was given the conversation `id`, has been `heard`.
     fn after(&self, working: &Working, id: &ConversationId, heard: &Transcript) -> Self {
-        let (run, earlier) = (&working.run, self.conversation.as_ref());
+        let run = &working.run;
+        let earlier = self.conversation.as_ref();
         let (told, before) = earlier.map(|it| (it.prompts, it.usage)).unwrap_or_default();
         let used = if heard.counts_all { heard.usage.since(before) } else { heard.usage };
         let conversation = (heard.has_answered || earlier.is_some()).then(|| Conversation {

@@ -11,7 +11,8 @@ const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 
 /// Puts them in the slot's scratch space, and returns the variables that name them.
 pub(super) fn provide(working: &Working) -> Result<Vec<(String, OsString)>> {
-    let (run, folder) = (&working.run, working.lease().tmp().join(".pipeline"));
+    let run = &working.run;
+    let folder = working.lease().tmp().join(".pipeline");
     let Some(handover) = &run.request.options.handover else { return Ok(Vec::new()) };
     let [items, inputs, output] = ["items", "inputs", "output"].map(|it| folder.join(it));
     fs::remove_all(&folder).and_then(|()| fs::own_dir(&inputs))?;

@@ -37,7 +37,8 @@ impl Watchdog {
 
     /// Warns of what has changed since the start. It cannot tell the worker's doing from the user's.
     pub fn report(&self, run: &Frozen, slot: &Registration) -> Result<()> {
-        let (repo, events) = (run.repo(), run.events());
+        let repo = run.repo();
+        let events = run.events();
         if let Some(before) = &self.settings {
             let mut changed: Vec<_> = before
                 .symmetric_difference(&settings(repo))
