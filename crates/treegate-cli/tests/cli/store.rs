@@ -106,3 +106,69 @@ fn plain_git_reaches_a_run_and_prune_removes_its_objects() {
     assert_eq!(p.sh("git for-each-ref --format='%(refname)'"), "refs/heads/main");
     p.run(&["--gate", "true"], "echo held > c").is("landed");
 }
+
+const LOG: &str = "git log --all --format=%s";
+
+#[test]
+fn a_commit_that_the_user_drops_leaves_with_the_next_command() {
+    for (drop, left) in [
+        ("git commit -q --amend --allow-empty -m clean", "clean\nfirst"),
+        ("git reset -q --hard HEAD~", "first"),
+    ] {
+        let p = Project::new();
+        p.run(&["--land", "none"], "touch c").is("held");
+        p.sh("echo secret > oops; git add oops; git commit -qm oops");
+        let held = p.run(&["--land", "none"], "touch d").is("held");
+        p.sh(&format!("git rm -q oops; {drop}; treegate status; {PRUNE}"));
+        assert_eq!(p.sh(LOG), left);
+        assert_eq!(p.kept(&held, "oops"), "secret");
+    }
+}
+
+#[test]
+fn a_base_whose_ref_a_rewrite_has_moved_blocks_no_prune() {
+    let p = Project::new();
+    p.run(&["--land", "none"], "touch c").is("held");
+    p.sh(&format!(
+        "git commit -q --amend -m rewritten
+        git update-ref $(git for-each-ref --format='%(refname)' refs/treegate-bases) HEAD; {PRUNE}"
+    ));
+    assert!(!p.tg(&["prune", "--older-than", "0s"]).exits(0).stderr.contains("warning"));
+    assert_eq!(p.sh("git for-each-ref --format='%(refname)'"), "refs/heads/main");
+}
+
+#[test]
+fn releasing_a_base_fetches_nothing_and_keeps_a_shallow_history_whole() {
+    for kind in ["--filter=blob:none", "--depth=1 --no-single-branch"] {
+        let mut p = Project::new();
+        p.sh(&format!(
+            "git config uploadpack.allowFilter true; git switch -qc topic
+            for n in 1 2 3; do echo $n >> a; git commit -qam $n; done; git switch -q main
+            git clone -q {kind} file://$REPO $TMP/clone; git -C $TMP/clone switch -q topic"
+        ));
+        p.repo = p.tmp.join("clone");
+        let held = p.run(&["--land", "none"], "touch c").is("held");
+        p.sh("git switch -q main; git branch -qD topic; git branch -qdr origin/topic
+            git config remote.origin.uploadpack 'touch $TMP/fetched; git upload-pack'; treegate status");
+        assert!(!p.has("../fetched"));
+        assert_eq!(p.sh(LOG).contains('3'), kind.contains("depth"));
+        p.sh(PRUNE);
+        let short = held.text("/ref").strip_prefix("refs/").unwrap();
+        p.run(&["--land", "none", "--from", short], "grep 3 a; git log; touch d").is("held");
+    }
+}
+
+#[test]
+fn prune_removes_what_no_run_needs_and_the_repository_can_be_copied() {
+    let p = Project::new();
+    p.sh("echo passing > notes; treegate check --gate true; cp -rL . $TMP/copy");
+    let is_stored = "git store cat-file -e $(echo passing | git hash-object --stdin)";
+    p.sh(&format!("{is_stored}; rm notes; treegate prune; {PRUNE}; ! {is_stored}"));
+}
+
+#[test]
+fn a_branch_that_a_worker_leaves_is_named() {
+    let p = Project::new();
+    let landed = p.run(&[], "git switch -qc mine; touch c").is("landed");
+    assert!(landed.text("/warnings/0").contains("`mine`"));
+}

@@ -87,3 +87,26 @@ fn no_branch_is_moved_that_git_would_refuse_to_move() {
     p.sh("git symbolic-ref refs/heads/alias refs/heads/main");
     p.run(&["--land", "branch", "--branch", "alias"], "touch c").is("error").says("another name");
 }
+
+/// Git removes a branch's file when it packs refs, which can be just as the fence is put up.
+#[test]
+fn a_branch_is_fenced_in_a_way_that_packing_the_refs_cannot_break() {
+    let mut p = Project::new();
+    if !p.has_bubblewrap() {
+        return;
+    }
+    // Bubblewrap would make an empty file in its place, so it must not be the one to mount it.
+    let real = p.sh("command -v bwrap");
+    let stand_in = format!(
+        "#!/bin/sh
+        case \"$*\" in *'--ro-bind-try $REPO/.git/refs/heads/main '*) touch $TMP/was-asked; esac
+        exec {real} \"$@\""
+    );
+    p.write("../bin/bwrap", &p.expand(&stand_in));
+    p.sh("chmod +x $TMP/bin/bwrap");
+    let path = p.sh("echo $TMP/bin:$PATH");
+    p.set("PATH", &path);
+    p.run(&[], "echo 0 > $REPO/.git/refs/heads/main").is("worker_failed");
+    assert!(!p.has("../was-asked") || !p.has_layers());
+    assert_eq!(p.sh("git log --format=%s"), "first");
+}

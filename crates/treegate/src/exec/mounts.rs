@@ -74,6 +74,8 @@ pub(crate) struct Mounts {
     sources: BTreeMap<PathBuf, Source>,
     /// The symlinks that lead to tools, each with its target.
     links: BTreeMap<PathBuf, PathBuf>,
+    /// The read-only files that another program may remove at any moment.
+    fleeting: Vec<PathBuf>,
 }
 
 impl Mounts {
@@ -82,6 +84,19 @@ impl Mounts {
         if let Ok(path) = path.canonicalize() {
             self.rules.insert(path, access);
         }
+    }
+
+    /// Makes a `file` read-only that another program may remove at any moment, as git does when it
+    /// packs a ref. A backend must not make it again to have something to mount on.
+    pub fn protect_fleeting(&mut self, file: &Path) {
+        if let Ok(file) = file.canonicalize() {
+            self.rules.insert(file.clone(), Access::Read);
+            self.fleeting.push(file);
+        }
+    }
+
+    pub fn fleeting(&self) -> &[PathBuf] {
+        &self.fleeting
     }
 
     pub fn set_unless_hidden(&mut self, path: &Path, access: Access) {

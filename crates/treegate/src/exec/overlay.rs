@@ -1,7 +1,8 @@
-//! Mounting overlays for one command, in a mount namespace of its own that ends with it.
+//! Mounting overlays and single files for one command, in a mount namespace of its own that ends with it.
 //!
 //! Bubblewrap can mount them too, but not as `volatile`. Without that option the kernel syncs the
-//! whole file system of the upper folder when the command ends.
+//! whole file system of the upper folder when the command ends. And where a file has just gone,
+//! bubblewrap makes an empty one in its place.
 
 #![allow(unsafe_code, reason = "the mounts must be made between fork and exec")]
 
@@ -83,16 +84,21 @@ impl Overlay {
     }
 }
 
-/// Has `command` start with the `overlays` mounted.
+/// Has `command` start with the `overlays` mounted, and with those of the `files` read-only that are still there.
 #[cfg(target_os = "linux")]
-pub(crate) fn mount_for(command: &mut Command, overlays: &[&Overlay]) -> std::io::Result<()> {
+pub(crate) fn mount_for(
+    command: &mut Command,
+    overlays: &[&Overlay],
+    files: &[PathBuf],
+) -> std::io::Result<()> {
     use std::ffi::{CStr, CString};
     use std::os::unix::process::CommandExt;
 
     use rustix::fs::{Mode, OFlags};
+    use rustix::io::Errno;
     use rustix::mount::{MountFlags, MountPropagationFlags};
 
-    if overlays.is_empty() {
+    if overlays.is_empty() && files.is_empty() {
         return Ok(());
     }
     let text = |path: &Path| CString::new(path.as_os_str().as_encoded_bytes());
@@ -102,6 +108,7 @@ pub(crate) fn mount_for(command: &mut Command, overlays: &[&Overlay]) -> std::io
         let (here, options) = overlay.options();
         mounts.push((text(here)?, text(&overlay.mount_point())?, CString::new(options)?));
     }
+    let files = files.iter().map(|file| text(file)).collect::<Result<Vec<_>, _>>()?;
     let to_itself = |id: u32| format!("{id} {id} 1");
     let maps: [(&CStr, String); 3] = [
         (c"/proc/self/setgroups", "deny".to_owned()),
@@ -137,6 +144,19 @@ pub(crate) fn mount_for(command: &mut Command, overlays: &[&Overlay]) -> std::io
                 options.as_c_str(),
             )?;
         }
+        for file in &files {
+            let file = file.as_c_str();
+            // These are the flags that bubblewrap wants, so it has no need to touch the mount.
+            let flags =
+                MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+            let protected = rustix::mount::mount_bind(file, file)
+                .and_then(|()| rustix::mount::mount_remount(file, flags, c""));
+            match protected {
+                // It has just been removed or replaced, which ends a mount at any later time too.
+                Err(Errno::NOENT | Errno::INVAL) => {}
+                result => result?,
+            }
+        }
         Ok(rustix::process::chdir(c"/")?)
     };
     // SAFETY: the hook only makes system calls on data that was prepared before the fork.
@@ -145,6 +165,14 @@ pub(crate) fn mount_for(command: &mut Command, overlays: &[&Overlay]) -> std::io
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn mount_for(_: &mut Command, overlays: &[&Overlay]) -> std::io::Result<()> {
-    if overlays.is_empty() { Ok(()) } else { Err(std::io::ErrorKind::Unsupported.into()) }
+pub(crate) fn mount_for(
+    _: &mut Command,
+    overlays: &[&Overlay],
+    files: &[PathBuf],
+) -> std::io::Result<()> {
+    if overlays.is_empty() && files.is_empty() {
+        Ok(())
+    } else {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
 }

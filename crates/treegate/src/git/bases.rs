@@ -3,11 +3,13 @@
 //! Each has a ref in the user's repository, unless a later one leads to it. One that the user has
 //! since amended or deleted is copied into the store and loses its ref, so `git log --all` shows nothing for it.
 
+use bstr::ByteSlice;
+
 use super::loose::is_loose_in;
 use super::store::Store;
 use super::{RefName, Repo};
 use crate::error::Result;
-use crate::fs::Lock;
+use crate::fs::{self, Lock};
 use crate::ids::{CommitId, ObjectId};
 
 /// What the user keeps alive anyway, as arguments of `git rev-list`.
@@ -40,34 +42,74 @@ impl Repo {
         if stretch.commits.is_empty() {
             stretch.starts.push(commit.clone());
         }
-        let has_new_base = self.add_bases(&stretch.starts)?;
-        self.copy_to_store(store, self.objects_of(&stretch.commits)?)?;
-        // A ref too many loses nothing.
-        if has_new_base && let Err(error) = self.release_bases(store) {
-            tracing::debug!("no base is released: {error}");
+        self.add_bases(&stretch.starts)?;
+        self.copy_to_store(store, self.objects_of(&stretch.commits)?)
+    }
+
+    /// Releases bases if HEAD has moved since that was last done, and nobody else is doing it.
+    pub fn release_bases_if_due(&self) -> Result<()> {
+        let Some(store) = &self.store else { return Ok(()) };
+        let file = store.dir.join("released-at");
+        let head = self.head()?.commit;
+        if fs::read(&file)?.is_some_and(|it| it == head.as_str().as_bytes()) {
+            return Ok(());
         }
-        Ok(())
+        let Some(_lock) = Lock::try_acquire(&store.lock_file())? else { return Ok(()) };
+        self.release_bases(store)?;
+        fs::replace(&file, head.as_str().as_bytes())
     }
 
     /// Deletes the refs of the bases that the user no longer has. The caller holds the store's lock.
     pub(super) fn release_bases(&self, store: &Store) -> Result<()> {
-        let bases = self.bases()?;
-        let left = self.stretch(&bases, &USERS)?;
-        let mut needed = bases.clone();
-        if left.commits.len() <= MAX_COMMITS {
-            let objects = self.objects_of(&left.commits)?;
-            if objects.len() <= MAX_OBJECTS {
-                self.add_bases(&left.starts)?;
-                self.copy_to_store(store, objects)?;
-                needed.retain(|base| left.commits.iter().all(|(commit, _)| commit != base));
+        // A rewrite of the history can have moved a ref, so its name does not say where it is.
+        let mut bases = Vec::new();
+        for name in self.refs(BASES)? {
+            bases.extend(self.find(&name)?.map(|commit| (name, commit)));
+        }
+        let commits: Vec<_> = bases.iter().map(|(_, commit)| commit.clone()).collect();
+        if commits.is_empty() {
+            return Ok(());
+        }
+        let left = self.stretch(&commits, &USERS)?.commits;
+        let is_left = |base: &CommitId| left.iter().any(|(commit, _)| commit == base);
+
+        let mut needed = Vec::new();
+        let mut starts = Vec::new();
+        for base in commits {
+            let may_go = is_left(&base) && left.len() <= MAX_COMMITS;
+            // One that cannot be copied keeps its ref, and that loses nothing.
+            match may_go.then(|| self.copy_base(store, &base)) {
+                Some(Ok(Some(own))) => starts.extend(own),
+                _ => needed.push(base),
             }
         }
         if needed.len() > SPARE_REFS {
             needed = self.independent(&needed)?;
         }
-        let needless = bases.iter().filter(|base| !needed.contains(base));
+        self.add_bases(&starts)?;
         self.sync_objects()?;
-        self.delete_users_refs(&needless.map(base_ref).collect::<Vec<_>>())
+        bases.retain(|(_, commit)| !needed.contains(commit) && !starts.contains(commit));
+        self.delete_users_refs(&bases.into_iter().map(|(name, _)| name).collect::<Vec<_>>())
+    }
+
+    /// Copies what `base` adds to the user's history, and returns the commits that it builds on
+    /// there. It is `None` if the base has to stay with the user.
+    fn copy_base(&self, store: &Store, base: &CommitId) -> Result<Option<Vec<CommitId>>> {
+        let stretch = self.stretch(std::slice::from_ref(base), &USERS)?;
+        // Without a ref, git would forget that a shallow clone's history ends there.
+        if self.is_shallow() && stretch.commits.iter().any(|(_, parent)| parent.is_none()) {
+            return Ok(None);
+        }
+        // This leaves out what a partial clone has never fetched, and lists each commit before all that it needs.
+        let starts = stretch.starts.iter().map(CommitId::as_str);
+        let except: Vec<_> = ["--topo-order", "--not"].into_iter().chain(starts).collect();
+        let listed = self.walk_objects(std::slice::from_ref(base), &except)?;
+        let objects: Vec<_> = listed.lines().rev().filter_map(ObjectId::parse).collect();
+        if objects.len() > MAX_OBJECTS {
+            return Ok(None);
+        }
+        self.copy_to_store(store, objects)?;
+        Ok(Some(stretch.starts))
     }
 
     /// For when the store has no work left.
@@ -75,21 +117,13 @@ impl Repo {
         self.delete_users_refs(&self.refs(BASES)?)
     }
 
-    fn bases(&self) -> Result<Vec<CommitId>> {
-        let commit = |name: &RefName| ObjectId::parse(name.0.strip_prefix(BASES)?.as_bytes());
-        Ok(self.refs(BASES)?.iter().filter_map(commit).map(CommitId).collect())
-    }
-
-    /// Returns whether any was new.
-    fn add_bases(&self, commits: &[CommitId]) -> Result<bool> {
-        let mut is_any_new = false;
+    fn add_bases(&self, commits: &[CommitId]) -> Result<()> {
         for commit in commits {
             if self.find(&base_ref(commit))?.is_none() {
                 self.keep(&base_ref(commit), commit)?;
-                is_any_new = true;
             }
         }
-        Ok(is_any_new)
+        Ok(())
     }
 }
 

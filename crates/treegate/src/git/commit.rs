@@ -75,7 +75,11 @@ impl Repo {
 
     /// The commit that the user means by `revision`.
     pub fn resolve(&self, revision: &str) -> Result<CommitId> {
-        let is_own = revision.starts_with(super::RefName::OWN);
+        let in_full = format!("refs/{revision}");
+        let is_own = revision.starts_with(super::RefName::OWN)
+            || ["runs/", "saved/", "landed/", "pipelines/"]
+                .iter()
+                .any(|kind| in_full.starts_with(&[super::RefName::OWN, kind].concat()));
         let git = if is_own { self.git_in_store("rev-parse") } else { self.git("rev-parse") };
         let git = git.args(["--verify", "-q", "--end-of-options"]);
         let object = ObjectId::parse(git.arg(revision).ask()?.1.trim_ascii());

@@ -92,7 +92,11 @@ impl Repo {
         let is_sound = |(name, text): &(&str, String)| {
             std::fs::read(dir.join(name)).is_ok_and(|it| it.starts_with(text.as_bytes()))
         };
-        self.store.is_some() && self.files_of_store().iter().all(is_sound)
+        // A link that leads nowhere would make some programs fail that copy the repository.
+        let is_linked = dir.join("shallow").is_symlink();
+        self.store.is_some()
+            && is_linked == self.is_shallow()
+            && self.files_of_store().iter().all(is_sound)
     }
 
     /// HEAD comes last, because with that file it is a repository.
@@ -119,8 +123,10 @@ impl Repo {
                 ["objects/info", "objects/pack", "objects", "refs", ""].map(|it| dir.join(it));
             folders.iter().try_for_each(|folder| fs::own_dir(folder))?;
             fs::remove_file(&dir.join("shallow"))?;
-            std::os::unix::fs::symlink("../../shallow", dir.join("shallow"))
-                .at("write in", &dir)?;
+            if self.is_shallow() {
+                std::os::unix::fs::symlink("../../shallow", dir.join("shallow"))
+                    .at("write in", &dir)?;
+            }
             fs::sync_all(&folders)?;
             for (name, text) in self.files_of_store() {
                 fs::replace_durably(&dir.join(name), text.as_bytes())?;

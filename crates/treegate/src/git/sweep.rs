@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use super::bases::ALL_BASES;
 use super::loose::{loose_file, loose_files};
 use super::{RefName, Repo};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::ids::ObjectId;
 
@@ -19,11 +19,16 @@ impl Repo {
         let Some(store) = &self.store else { return Ok(()) };
         let began = SystemTime::now();
         let _lock = Lock::acquire(&store.lock_file())?;
-        self.release_bases(store)?;
-
         let names = self.refs(RefName::OWN)?;
-        let tips = names.iter().filter_map(|name| store.read_ref(name));
-        let listed = self.walk_objects(&tips.collect::<Vec<_>>(), &["--not", ALL_BASES])?;
+        if names.is_empty() { self.delete_bases() } else { self.release_bases(store) }?;
+
+        let mut tips = Vec::new();
+        for name in &names {
+            let unreadable =
+                || Error::refused(format!("{name} cannot be read; run `treegate doctor`"));
+            tips.push(store.read_ref(name).ok_or_else(unreadable)?);
+        }
+        let listed = self.walk_objects(&tips, &["--not", ALL_BASES])?;
         let needed: HashSet<_> = listed.lines().filter_map(ObjectId::parse).collect();
         let objects = store.objects();
         let needed_files: HashSet<_> = needed.iter().map(|id| loose_file(&objects, id)).collect();
@@ -43,6 +48,6 @@ impl Repo {
                 }
             }
         }
-        if names.is_empty() { self.delete_bases() } else { Ok(()) }
+        Ok(())
     }
 }

@@ -104,6 +104,11 @@ pub(crate) fn prune(runtime: &Runtime, options: Prune) -> Result<Pruned> {
     if let Some(cutoff) = cutoff {
         folders.extend(prune_runs(runtime, cutoff, &mut pruned)?);
     }
+    if !options.dry_run
+        && let Err(error) = runtime.site.sweep_store()
+    {
+        runtime.warn(format!("the work store keeps its objects: {error}"));
+    }
     for folder in folders {
         pruned.bytes_freed += fs::disk_use(&folder);
         if !options.dry_run
@@ -169,9 +174,6 @@ fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Res
         repo.delete_refs(&refs)?;
         site.history.forget(&pruned.runs)?;
         site.history.forget_empty_groups(&unfinished)?;
-        if let Err(error) = site.sweep_store() {
-            runtime.warn(format!("the work store keeps its objects: {error}"));
-        }
     }
     pruned.refs = refs.iter().map(|name| name.as_str().to_owned()).collect();
     let is_old =

@@ -1,4 +1,4 @@
-//! Running a command in a slot. This makes the [`Invocation`] of every gate, fixer, hook, `setup` and worker.
+//! Running a command in a slot. This makes the [`Invocation`] of every gate, fixer, hook, `setup` and worker there.
 
 use std::ffi::OsString;
 use std::io;

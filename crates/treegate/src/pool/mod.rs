@@ -50,7 +50,7 @@ pub(crate) use slot::{Carried, Rebase, Role, SlotState};
 pub(crate) use upkeep::is_slot;
 
 use crate::config::{Config, PoolSettings};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
 use crate::ids::{RunId, short_name};
 use crate::site::Site;
@@ -195,14 +195,13 @@ impl Pool {
             fs::replace(&self.root.join(".gitignore"), b"*\n")?;
             fs::replace_json(&self.root.join("pool.json"), &Label::of(&self.site))?;
         }
-        // A killed run's work is found by this link even after `pool.dir` has changed.
-        let link = self.links().join(short_name(self.top.as_os_str().as_encoded_bytes()));
-        if link.symlink_metadata().is_err() {
-            fs::own_dir(&self.links())?;
-            match std::os::unix::fs::symlink(&self.top, &link) {
-                Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-                result => result.at("create", &link)?,
-            }
+        // A killed run's work is found by this file even after `pool.dir` has changed.
+        let path = self.top.as_os_str().as_encoded_bytes();
+        let file = self.known_pools().join(short_name(path));
+        if fs::read(&file)?.as_deref() != Some(path) {
+            let _lock = Lock::acquire(&self.site.lock_path("pool"))?;
+            fs::own_dir(&self.known_pools())?;
+            fs::replace_durably(&file, path)?;
         }
         Ok(())
     }
@@ -220,8 +219,8 @@ impl Pool {
         self.root.join("conversations").join(run.as_str())
     }
 
-    /// The folder with a symlink to each pool that the repository has had.
-    fn links(&self) -> PathBuf {
+    /// The folder in which a file has the path of each pool that the repository has had.
+    fn known_pools(&self) -> PathBuf {
         self.site.state.join("pools")
     }
 

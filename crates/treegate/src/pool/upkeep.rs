@@ -1,7 +1,9 @@
 //! Looking after the pool: what dead runs left, its size limit, and pools whose repository is gone.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -31,8 +33,10 @@ impl Pool {
     /// lock held. The registrations of all other slots that are not in use are removed on the way.
     pub fn abandoned(&self) -> Result<Vec<Lease>> {
         let own_label = Label::of(&self.site);
+        let path_in =
+            |file| std::fs::read(file).ok().map(|it| PathBuf::from(OsString::from_vec(it)));
         let mut roots: BTreeSet<_> =
-            fs::list(&self.links()).iter().filter_map(|link| link.read_link().ok()).collect();
+            fs::list(&self.known_pools()).into_iter().filter_map(path_in).collect();
         for registration in self.site.repo.linked_worktrees().into_iter().filter(is_slot) {
             let root = registration.root.ancestors().nth(2).unwrap_or(Path::new("")).to_owned();
             registration.remove_empty_index();

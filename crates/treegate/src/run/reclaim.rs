@@ -42,6 +42,10 @@ pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) 
         }
     }
     pool.remove_cold_leftover()?;
+    // A ref too many loses nothing.
+    if let Err(error) = site.repo.release_bases_if_due() {
+        tracing::debug!("no base is released: {error}");
+    }
     dead.iter().try_for_each(|run| close_dead_run(runtime, config, run))?;
     restore_lost_records(runtime).map(drop)
 }

@@ -7,10 +7,12 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use bstr::ByteSlice;
 
 use crate::exec::{Access, Invocation, Isolation, Mounts, Network, Overlay, Source, mount_for};
+use crate::periodic::meanwhile;
 use crate::process::{self, Exit, Supervised, Target};
 
 const ISOLATION: &[&str] = &[
@@ -37,6 +39,7 @@ const ISOLATION: &[&str] = &[
 
 /// Bubblewrap fails to start if any program on the machine removes a mount at that very moment.
 const TRIES: usize = 3;
+const TIDYING: Duration = Duration::from_millis(20);
 /// The folder that it makes in a command's `tmp` once the mounts are in place.
 const STARTED: &str = ".started";
 
@@ -82,7 +85,7 @@ impl Bubblewrap {
         let mut command = process::helper(&self.0);
         command
             .args(["--ro-bind", "/", "/"])
-            .args(mount_options(&mounts))
+            .args(mount_options(&mounts, &[]))
             .arg("--chdir")
             .arg(&lower);
         command.args([
@@ -91,7 +94,7 @@ impl Bubblewrap {
             "-c",
             "PATH=$PATH:/usr/bin:/bin; rmdir folder && mkdir folder",
         ]);
-        let output = mount_overlays(&mut command, &mounts).and_then(|()| command.output());
+        let output = mount_first(&mut command, &mounts, &[]).and_then(|()| command.output());
         match output.map_err(|error| {
             format!("an overlay cannot be mounted in the pool's folder: {error}")
         })? {
@@ -110,21 +113,53 @@ impl Bubblewrap {
     pub(super) fn run(&self, invocation: &Invocation<'_>) -> io::Result<Exit> {
         let tmp = invocation.view.real_tmp();
         let mut tries = 0;
+        let mut fleeting = invocation.mounts.fleeting();
         loop {
             let _ = std::fs::remove_dir(tmp.join(STARTED));
             let clock = invocation.view.outer.join("clock");
             let before = crate::fs::settle(&clock).map_err(io::Error::other)?;
-            let exit = run_with_overlays(self.process(invocation)?, &invocation.mounts)?;
+            let exit = self.run_once(invocation, fleeting);
             // The command can remove the marker, but not the trace of that in `tmp`.
             let started = crate::fs::Stat::of(&tmp).is_none_or(|stat| stat.stamp.changed > before);
             tries += 1;
-            if started || exit != Exit::Code(1) || tries == TRIES {
-                return Ok(exit);
+            match exit {
+                // Some systems let no program but bubblewrap mount.
+                Err(_) if !started && !fleeting.is_empty() => {
+                    fleeting = &[];
+                    tries = 0;
+                }
+                Ok(Exit::Code(1)) if !started && tries < TRIES => {}
+                exit => return exit,
             }
         }
     }
 
-    fn process<'a>(&self, invocation: &Invocation<'a>) -> io::Result<Supervised<'a>> {
+    /// Treegate itself mounts the `own` files. Where that is left to bubblewrap, and a file goes at that
+    /// very moment, the empty one that bubblewrap makes is removed again.
+    fn run_once(&self, invocation: &Invocation<'_>, own: &[PathBuf]) -> io::Result<Exit> {
+        let mounts = &invocation.mounts;
+        let process = self.process(invocation, own)?;
+        let run = || run_with_mounts(process, mounts, own);
+        if own == mounts.fleeting() {
+            return run();
+        }
+        let tidy = || {
+            for file in mounts.fleeting() {
+                if file.metadata().is_ok_and(|it| it.len() == 0) {
+                    let _ = std::fs::remove_file(file);
+                }
+            }
+        };
+        let exit = meanwhile(TIDYING, tidy, run);
+        tidy();
+        exit
+    }
+
+    fn process<'a>(
+        &self,
+        invocation: &Invocation<'a>,
+        own: &[PathBuf],
+    ) -> io::Result<Supervised<'a>> {
         let Invocation { argv, dir, view, isolation, mounts, environment, network, .. } =
             invocation;
         let mut line = vec![OsString::from(&self.0)];
@@ -132,7 +167,7 @@ impl Bubblewrap {
             // With no namespace but that of mounts, terminals, signals and an agent's own sandbox work as outside.
             Isolation::Fenced => {
                 line.extend(["--dev-bind", "/", "/"].map(OsString::from));
-                line.extend(mount_options(mounts));
+                line.extend(mount_options(mounts, own));
                 line.extend(super::ssh::config_mounts(&view.real_tmp()));
                 view.real_tmp()
             }
@@ -173,12 +208,16 @@ fn isolated(mounts: &Mounts) -> Vec<OsString> {
     let masks = host_sockets(mounts)
         .into_iter()
         .flat_map(|it| ["--ro-bind".into(), "/dev/null".into(), it.into()]);
-    ISOLATION.iter().map(OsString::from).chain(mount_options(mounts)).chain(masks).collect()
+    ISOLATION.iter().map(OsString::from).chain(mount_options(mounts, &[])).chain(masks).collect()
 }
 
-/// Runs bubblewrap with the overlays of `mounts` mounted.
-fn run_with_overlays(mut bubblewrap: Supervised<'_>, mounts: &Mounts) -> io::Result<Exit> {
-    mount_overlays(&mut bubblewrap.command, mounts)?;
+/// Runs bubblewrap with the overlays of `mounts` and the `files` mounted.
+fn run_with_mounts(
+    mut bubblewrap: Supervised<'_>,
+    mounts: &Mounts,
+    files: &[PathBuf],
+) -> io::Result<Exit> {
+    mount_first(&mut bubblewrap.command, mounts, files)?;
     let is_over = Arc::new(Mutex::new(false));
     #[cfg(target_os = "linux")]
     if mounts.overlays().next().is_some() {
@@ -194,14 +233,15 @@ fn run_with_overlays(mut bubblewrap: Supervised<'_>, mounts: &Mounts) -> io::Res
     exit
 }
 
-fn mount_overlays(command: &mut Command, mounts: &Mounts) -> io::Result<()> {
-    mount_for(command, &mounts.overlays().map(|(_, it)| it).collect::<Vec<_>>())
+fn mount_first(command: &mut Command, mounts: &Mounts, files: &[PathBuf]) -> io::Result<()> {
+    mount_for(command, &mounts.overlays().map(|(_, it)| it).collect::<Vec<_>>(), files)
 }
 
-fn mount_options(mounts: &Mounts) -> Vec<OsString> {
+/// It leaves out the files that are `mounted` already.
+fn mount_options(mounts: &Mounts, mounted: &[PathBuf]) -> Vec<OsString> {
     let mut args = Vec::<OsString>::new();
     let mut last = Vec::new();
-    for (path, access) in mounts.rules() {
+    for (path, access) in mounts.rules().filter(|(path, _)| mounted.iter().all(|it| it != *path)) {
         let already_hidden =
             path.parent().and_then(|parent| mounts.access(parent)) == Some(Access::Hidden);
         match (access, mounts.source(path)) {

@@ -78,7 +78,7 @@ impl Fence<'_> {
         }
         mounts.set(&self.repo.work_tree, Access::Read);
         for file in self.guarded_branches()?.iter().filter_map(|it| self.repo.loose_file_of(it)) {
-            mounts.set(&file, Access::Read);
+            mounts.protect_fleeting(&file);
         }
         mounts.set(self.pool, Access::Read);
         for path in [&self.own.root, &self.own.git_dir, &self.tmp] {

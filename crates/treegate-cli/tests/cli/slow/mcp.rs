@@ -150,6 +150,8 @@ fn a_client_hears_the_rules_and_cannot_get_past_a_hold() {
     assert_eq!(client.call("submit_step", it.clone()).answer()["error"]["kind"], "rejected");
     p.sh(&format!("rm {path}/stray"));
     assert_eq!(client.call("submit_step", it.clone()).answer()["outcome"], "held");
+    let offered = client.call("read_run", it.clone()).answer()["next"].to_string();
+    assert!(offered.contains("continue_step") && offered.contains("read_diff"), "{offered}");
     let next = client.call("continue_step", it).answer();
     assert_eq!(client.call("submit_step", json!({"run": next["run"]})).answer()["outcome"], "held");
     assert!(!p.has("c"));

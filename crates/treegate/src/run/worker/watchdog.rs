@@ -72,6 +72,11 @@ impl Watchdog {
                     .into(),
             );
         }
+        if let Some(branch) = repo.symbolic_head(&slot.git_dir)? {
+            events.warn(format!(
+                "the worker has left the branch `{branch}` in your repository; it can hold your uncommitted files, so look before you push it"
+            ));
+        }
         for (branch, user, before) in &self.branches {
             let now = repo.find(branch)?;
             // When a branch is renamed, the HEAD of its worktree goes with it.
