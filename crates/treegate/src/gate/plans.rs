@@ -25,7 +25,7 @@ fn remote_runner<'a>(
 
 #[cfg(not(feature = "remote"))]
 fn remote_runner(
-    judge: &Judge<'_>,
+    _: &Judge<'_>,
     _: &Subject,
     _: (&GatePlan, &[bool]),
 ) -> Option<Box<dyn Runner>> {
