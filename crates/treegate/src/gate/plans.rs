@@ -24,11 +24,7 @@ fn remote_runner<'a>(
 }
 
 #[cfg(not(feature = "remote"))]
-fn remote_runner(
-    _: &Judge<'_>,
-    _: &Subject,
-    _: (&GatePlan, &[bool]),
-) -> Option<Box<dyn Runner>> {
+fn remote_runner(_: &Judge<'_>, _: &Subject, _: (&GatePlan, &[bool])) -> Option<Box<dyn Runner>> {
     None
 }
 
