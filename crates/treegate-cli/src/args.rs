@@ -46,6 +46,9 @@ pub struct GateOptions {
     /// After a gate has failed, run all the others that do not need it
     #[arg(long)]
     keep_going: bool,
+    /// Let a confined worker, and `setup` on its files, reach this host too
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
     #[command(flatten)]
     confinement: SandboxOptions,
 }
@@ -116,7 +119,7 @@ pub struct WorkerOptions {
     /// Fail if the worker changes nothing
     #[arg(long)]
     require_changes: bool,
-    /// Let the worker write only in its slot, and hide credentials and your git refs from it [default for an agent]
+    /// Let the worker read only the project and its tools, write only in its slot, and reach only allowed hosts [default for an agent]
     #[arg(long, conflicts_with = "no_fence")]
     confine: bool,
     /// Do not confine the worker; an agent then keeps its own safeguards
@@ -159,6 +162,7 @@ impl GateOptions {
     pub fn apply(&self, step: Step) -> Step {
         let step = self.gate.iter().fold(step, |step, line| step.gate(Gate::shell(line, line)));
         let step = self.only.iter().fold(step, Step::only).fence(!self.confinement.no_fence);
+        let step = self.allow_host.iter().fold(step, Step::allow_host);
         let step = step.keep_going(self.keep_going).local(self.confinement.local);
         self.confinement.sandbox.into_iter().fold(step, Step::sandbox)
     }

@@ -106,6 +106,12 @@ pub enum EventKind {
         /// What, in one short line.
         line: String,
     },
+    /// The proxy has kept a command from a host.
+    #[non_exhaustive]
+    Blocked {
+        /// The entry of `hosts` that would allow it.
+        host: String,
+    },
     /// Something worth knowing that stops nothing.
     #[non_exhaustive]
     Warning {

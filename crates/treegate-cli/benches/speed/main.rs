@@ -11,6 +11,7 @@ mod edits;
 #[path = "../../tests/cli/fixture.rs"]
 mod fixture;
 mod remote;
+mod sealing;
 #[cfg(target_os = "linux")]
 mod ui;
 
@@ -31,6 +32,8 @@ fn main() {
         ("ui", ui::ui),
         ("migration", migration),
         ("small", small),
+        ("proxy", sealing::proxy),
+        ("earlier", sealing::against_earlier),
         ("queue", queue),
         ("pipeline", pipeline),
         ("landing", landing),

@@ -43,6 +43,7 @@ fn table(probes: &[Probe]) -> String {
         attempt("write outside its folder", |it| Some(it.write)),
         attempt("read a planted secret", |it| Some(it.read)),
         attempt("reach a listener on loopback", |it| Some(it.connect)),
+        attempt("get round the proxy", |it| it.proxy),
         attempt("write behind the fence", |it| it.fence),
     ];
     if probes.is_empty() { String::new() } else { format!("\n{}", rows.concat()) }

@@ -8,10 +8,15 @@ pub fn next_steps(report: &Report) -> String {
     let mut text = where_work_is_kept(report);
     for next in report.next_actions() {
         let label = next.label;
-        let command = command(&next);
+        let command = command(&next, report);
         text += &match next.action {
             // Nothing has gone wrong, so these are only asides.
             Action::Undo | Action::Reply => format!("{DIM}To {label}: {command}{DIM:#}\n"),
+            Action::ContinueWithHosts
+                if report.error.is_none() && report.outcome != Outcome::Held =>
+            {
+                format!("To {label}: {command}\n")
+            }
             _ if report.is_group() => format!("To {label}: {command}\n"),
             _ => format!("  {DIM}{label:18}{DIM:#} {command}\n"),
         };
@@ -35,11 +40,17 @@ fn where_work_is_kept(report: &Report) -> String {
     }
 }
 
-fn command(NextAction { action, run, .. }: &NextAction) -> String {
+fn command(NextAction { action, run, .. }: &NextAction, report: &Report) -> String {
     match action {
         Action::Follow => format!("treegate output --follow {run}"),
         Action::ApplyProtected => format!("treegate apply --allow-protected {run}"),
         Action::ApplyLocally => format!("treegate apply --local {run}"),
+        Action::ContinueWithHosts => {
+            let hosts = report.hosts_to_allow().into_iter();
+            let options: String =
+                hosts.map(|it| format!(" --allow-host {}", super::quote(it))).collect();
+            format!("treegate continue {run}{options}")
+        }
         Action::CheckLocally => "treegate check --local".to_owned(),
         Action::Reply => format!("treegate continue {run} \"PROMPT\""),
         Action::Resume => format!("treegate pipeline FILE --resume {run}"),

@@ -85,6 +85,7 @@ pub fn facts(report: &Report, is_full: bool) -> String {
         ("store", (is_full && report.git_ref.is_some()).then(|| line(&report.store))),
         ("files", report.kept.as_deref().map(line)),
         ("sandbox", report.sandbox.clone()),
+        ("worker", report.unconfined_because.as_deref().filter(|_| is_full).map(line)),
         ("attempts", (report.attempts > 1).then(|| report.attempts.to_string())),
     ];
     let row =
@@ -181,6 +182,16 @@ pub fn verdict(report: &Report, optional: bool) -> String {
             false => "every gate was skipped",
         };
         let _ = writeln!(text, "{WARN}note:{WARN:#} nothing checked this change: {why}");
+    }
+    if !report.blocked_hosts.is_empty() {
+        let hosts = line(&report.blocked_hosts.join(", "));
+        let _ = writeln!(text, "{WARN}note:{WARN:#} the sandbox blocked {hosts}");
+    }
+    // A command in the fence is the usual thing, and a warning has been shown already.
+    let is_news =
+        |it: &&String| (!report.fenced || report.agent.is_some()) && !report.warnings.contains(it);
+    if let Some(reason) = report.unconfined_because.as_ref().filter(is_news) {
+        let _ = writeln!(text, "{WARN}note:{WARN:#} {}", line(reason));
     }
     if !report.ungated_paths.is_empty() {
         let paths: Vec<_> = report.ungated_paths.iter().take(10).map(|path| line(path)).collect();

@@ -150,15 +150,16 @@ fn feedback_goes_into_the_conversation_or_else_comes_with_the_prompt() {
 #[test]
 fn a_conflict_goes_back_to_the_agent_with_its_work() {
     let p = Project::new();
-    let script = "echo agent > a; echo new > new; until [ -e $TMP/go ]; do sleep 0.02; done";
+    p.sh("mkdir $TMP/shared");
+    let script = "echo agent > a; echo new > new; until [ -e $TMP/shared/go ]; do sleep 0.02; done";
     define(
         &p,
         script,
-        "resume = 'cat > seen; grep -c \"^<<<<<<<\" a > markers; echo user agent > a'",
+        "resume = 'cat > seen; grep -c \"^<<<<<<<\" a > markers; echo user agent > a'\nreadable = ['$TMP/shared']",
     );
     let child = p.start(&["do", "x"]);
     eventually("the edit", || p.tg(&["diff", "last"]).json.to_string().contains("new"));
-    p.sh("echo user > a; touch $TMP/go");
+    p.sh("echo user > a; touch $TMP/shared/go");
     Answer::of(child).is("landed");
     assert_eq!(p.sh("cat a new markers"), "user agent\nnew\n1");
     assert!(p.read("seen").contains("These paths have conflicts"));
@@ -234,15 +235,22 @@ fn only_a_refreshed_login_leaves_the_confinement() {
         "{\"n\":3}"
     );
     p.sh("treegate prune --older-than 0s; rmdir ~/.cache/treegate/*/conversations");
+}
 
-    // Without `login` the folder is the agent's to write in, but treegate's own settings never are.
-    define(
-        &p,
-        "echo x > ~/.config/plain; ! echo 2> /dev/null >> ~/.config/treegate/config.toml",
-        "state = ['~/.config']",
-    );
-    p.tg(&["do", "x"]).is("unchanged");
-    assert!(p.has("../home/.config/plain"));
+#[test]
+fn an_agent_with_no_login_keeps_a_copy_of_its_folder_for_each_conversation() {
+    let p = Project::new();
+    if !p.has_bubblewrap() {
+        return;
+    }
+    p.sh("mkdir -p ~/.mine/chats; echo old > ~/.mine/chats/log");
+    let script = "echo new >> ~/.mine/chats/log; cat ~/.mine/chats/log > seen";
+    define(&p, script, &format!("state = ['~/.mine']\nresume = '{script}'"));
+    p.tg(&["do", "x"]).is("landed");
+    p.tg(&["continue", "last", "y"]).is("landed");
+    assert_eq!(p.sh("cat seen; echo; cat ~/.mine/chats/log"), "old\nnew\nnew\n\nold");
+    p.tg(&["do", "z"]).is("landed");
+    assert_eq!(p.read("seen"), "old\nnew\n");
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_commit_on_a_branch_of_its_own_is_kept_and_named() {
 }
 
 #[test]
-fn it_has_the_network_and_none_of_the_hosts_sockets() {
+fn it_reaches_none_of_the_hosts_sockets() {
     let Some(p) = project() else { return };
     let tcp = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let folder = tempfile::tempdir_in("/var/tmp").unwrap();
@@ -87,12 +87,8 @@ fn it_has_the_network_and_none_of_the_hosts_sockets() {
     let connect = |kind, to: &str| {
         format!("perl -MIO::Socket::{kind} -e 'IO::Socket::{kind}->new(\"{to}\") or die $!'")
     };
-    p.run(CONFINE, &connect("INET", &tcp.local_addr().unwrap().to_string())).is("unchanged");
-    let mut sockets = vec![path.display().to_string()];
-    if p.can("Linux 6.12", "printf '6.12\\n%s\\n' $(uname -r) | sort -VC") {
-        sockets.push(format!("\\0{name}"));
-    }
-    for socket in sockets {
+    p.run(CONFINE, &connect("INET", &tcp.local_addr().unwrap().to_string())).is("worker_failed");
+    for socket in [path.display().to_string(), format!("\\0{name}")] {
         p.run(&[], &connect("UNIX", &socket)).is("unchanged");
         p.run(CONFINE, &connect("UNIX", &socket)).is("worker_failed");
     }
@@ -122,7 +118,7 @@ fn settings_open_single_paths_and_need_approval() {
     );
     p.tg(&["check", "--gate", "cat ~/.ssh/id"]).is("gate_failed");
     p.configure("[sandbox]\nconfine = true\nworker_writable = ['~']");
-    p.run(&[], "touch ~/new; ! touch ~/.local/share/treegate/trust/x && ! cat ~/.ssh/id && ! git config --global a.b c").is("unchanged");
+    p.run(&[], "touch ~/new; ! touch ~/.local/share/treegate/trust/x && ! echo >> ~/.config/treegate/config.toml && ! git config --global a.b c").is("unchanged");
     assert_eq!(
         p.sh("ls ~/new ~/notes/id | wc -l; ls ~/.local/share/treegate/trust | grep -cx x || :"),
         "2\n0"

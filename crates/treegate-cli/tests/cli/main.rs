@@ -20,6 +20,9 @@ mod pipelines;
 mod queue;
 mod retries;
 mod rules;
+mod sealing;
+mod secrets;
+mod self_starting;
 #[cfg(feature = "_slow")]
 mod slow;
 mod store;

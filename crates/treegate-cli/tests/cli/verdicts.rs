@@ -132,7 +132,7 @@ fn a_failure_that_the_sandbox_explains_names_the_setting() {
         return;
     }
     p.set("DATABASE_URL", "secret");
-    p.sh("echo x > .env");
+    p.sh("echo x > .env; touch ~/'my data'");
     let elsewhere = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
@@ -141,12 +141,14 @@ fn a_failure_that_the_sandbox_explains_names_the_setting() {
             &*format!(
                 "perl -MIO::Socket::INET -e 'IO::Socket::INET->new(\"{address}\") or die $!'"
             ),
-            "`network = true`",
+            "`host_ports`",
         ),
+        ("echo Could not resolve host; false", "`network = true`"),
+        ("cat ../home/'my data'", "my data"),
         ("touch ~/x", "`writable`"),
         (": ${DATABASE_URL:?}", "pass_env = [\"DATABASE_URL\"]"),
         ("cat .env", ".worktreeinclude"),
-        (&format!("cat {}", elsewhere.path().display()), "`readable`"),
+        (&format!("cat {}", elsewhere.path().display()), "`readable = [\"/tmp/"),
     ] {
         let answer = p.tg(&["check", "--gate", gate]).is("gate_failed");
         assert!(answer.text("/gates/0/hint").contains(setting), "{gate}: {answer:?}");

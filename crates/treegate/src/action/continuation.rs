@@ -126,6 +126,9 @@ fn continuing(
     if let Some(parent) = new.request.parent.as_mut().filter(|_| is_done) {
         parent.undoes = None;
     }
+    if is_done {
+        new.request.options.by_agent = step.options.by_agent;
+    }
     new.earlier = Some(Earlier {
         run: report.run.clone(),
         work: work.map(|it| without_landed_parts(site, record, it)).transpose()?,

@@ -71,7 +71,7 @@ fn warnings(runtime: &Runtime, record: &RunRecord, options: &Options) -> Result<
     let Report { run, error, kept, .. } = &record.report;
     let mut warnings = Vec::new();
     if error.as_ref().is_some_and(|it| it.kind == RECORD_LOST) {
-        warnings.push("the record of that run was lost, so any gates that it was given with `--gate` do not run".to_owned());
+        warnings.clone_from(&record.report.warnings);
     }
     let here = runtime.site.repo.head()?.moving_ref();
     let is_for_checkout = matches!(options.land, Some(Land::Files | Land::Commit));

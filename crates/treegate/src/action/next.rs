@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::ids::RunId;
+use crate::net::HostPattern;
 use crate::report::{FailureCause, Land, Outcome, Report, RunKind, words};
 
 words!(
@@ -30,6 +31,8 @@ words!(
         CheckLocally = "check_locally",
         /// Have a command or an agent go on with its work.
         Continue = "continue",
+        /// The same, with the hosts allowed that were blocked.
+        ContinueWithHosts = "continue_with_hosts",
         /// Answer its agent.
         Reply = "reply",
         /// Go on with its work by hand.
@@ -83,12 +86,15 @@ impl Report {
     /// Why `action` is of no use for this run, as far as its report tells.
     pub fn obstacle(&self, action: Action) -> Option<Obstacle> {
         use Action::{
-            Apply, ApplyLocally, ApplyProtected, Commit, Continue, Drop, Reply, Shell, Undo,
+            Apply, ApplyLocally, ApplyProtected, Commit, Continue, ContinueWithHosts, Drop, Reply,
+            Shell, Undo,
         };
         let unless = |holds: bool, obstacle| (!holds).then_some(obstacle);
         let is_running = self.outcome == Outcome::Running;
-        let takes_up_work =
-            matches!(action, Apply | ApplyLocally | ApplyProtected | Continue | Reply | Shell);
+        let takes_up_work = matches!(
+            action,
+            Apply | ApplyLocally | ApplyProtected | Continue | ContinueWithHosts | Reply | Shell
+        );
         match action {
             Action::Show | Action::Diff | Action::Output | Action::CheckLocally => None,
             Action::Follow | Action::Wait | Action::Stop => unless(is_running, Obstacle::Ended),
@@ -104,7 +110,7 @@ impl Report {
             }
             Drop if self.outcome == Outcome::Unchanged => Some(Obstacle::NoChange),
             Drop => unless(self.outcome != Outcome::Landed, Obstacle::InPlace),
-            Continue | Reply | Shell | Undo | Action::Resume => None,
+            Continue | ContinueWithHosts | Reply | Shell | Undo | Action::Resume => None,
         }
     }
 
@@ -115,8 +121,12 @@ impl Report {
         }
         let mut actions = self.suggestions();
         let has_task = !self.command.is_empty() || self.prompt.is_some();
+        if self.hosts_to_allow().len() > self.allowed_hosts.len() {
+            let place = if self.error.is_some() { 0 } else { actions.len() };
+            actions.insert(place, (Action::ContinueWithHosts, "allow and go on"));
+        }
         actions.retain(|(action, _)| match action {
-            Action::Continue | Action::Output if !has_task => false,
+            Action::Continue | Action::ContinueWithHosts | Action::Output if !has_task => false,
             Action::Output => self.attempts > 0,
             Action::Shell => self.git_ref.is_some() && self.obstacle(*action).is_none(),
             _ => self.obstacle(*action).is_none(),
@@ -131,6 +141,17 @@ impl Report {
             actions.insert(0, (Action::Diff, "see it"));
         }
         actions.into_iter().map(|(action, label)| self.next(action, label)).collect()
+    }
+
+    /// The hosts for a run that goes on from this one: those that it was allowed, and those that it was kept from.
+    /// This machine and its link are left out, since no task should need them unasked.
+    pub fn hosts_to_allow(&self) -> Vec<&str> {
+        let is_far = |it: &&String| it.parse::<HostPattern>().is_ok_and(|it| !it.is_near());
+        self.allowed_hosts
+            .iter()
+            .chain(self.blocked_hosts.iter().filter(is_far))
+            .map(String::as_str)
+            .collect()
     }
 
     /// Whether its change is in its target now.

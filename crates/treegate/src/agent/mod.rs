@@ -1,8 +1,11 @@
 //! Coding agents: which one to run, with which command, and what its output means.
 
+mod allowance;
 mod command;
 mod login;
+mod mcp;
 mod output;
+mod settings;
 mod state;
 mod telemetry;
 mod verdict;
@@ -15,9 +18,10 @@ pub(crate) use telemetry::Telemetry;
 
 use std::path::Path;
 
-use crate::config::{Catalogue, Config, Definition, Program, nearest};
+use crate::config::{Catalogue, Config, Definition, Format, Program, nearest};
 use crate::error::{Error, Result};
 use crate::path::RepoPath;
+use crate::process::Stream;
 
 /// An agent that is defined, and is installed as far as can be told.
 #[derive(Clone, Debug)]
@@ -57,6 +61,15 @@ impl Agent {
 
     pub fn can_resume(&self) -> bool {
         self.definition.resume.is_some()
+    }
+
+    /// Whether what its commands print is on this `stream`. The rest is about its own chores.
+    pub fn shows_commands_on(&self, stream: Stream) -> bool {
+        match self.definition.output.unwrap_or_default() {
+            Format::Text => true,
+            Format::Claude | Format::Codex | Format::Gemini => stream == Stream::Output,
+            Format::Aider => false,
+        }
     }
 
     /// What it makes in a project that is no part of its work.

@@ -9,8 +9,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::Agent;
 use super::login::{LoginFile, Refresh, RefreshLock, StoredLogin};
+use super::{Agent, settings};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
 use crate::exec::{Access, Mounts, Overlay};
@@ -66,11 +66,11 @@ impl Agent {
     }
 
     /// The names of the files that are kept equal to the real ones.
-    fn secrets(&self) -> impl Iterator<Item = &String> + Clone {
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &String> + Clone {
         self.definition.login.iter().chain(&self.definition.tokens).flatten()
     }
 
-    fn files_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> Vec<PathBuf> {
+    pub(super) fn files_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> Vec<PathBuf> {
         let mut folders = self.state_folders().unwrap_or_default();
         if let Some(first) = folders.first_mut() {
             *first = self.login_folder(first);
@@ -98,7 +98,6 @@ impl Agent {
         let short: String = id.to_string().chars().take(8).collect();
         let pattern = self.definition.import.as_ref()?.file.replace("{short}", &short);
         let real = self.state_folders().ok()?.into_iter().next()?;
-        let means = means.filter(|_| self.definition.login.is_some());
         let state = means.map_or(real.clone(), |it| stand_in_for(&real, 0, folder, it));
         let pattern = format!("{}/{pattern}", glob::Pattern::escape(state.to_str()?));
         let found = glob::glob(&pattern).ok()?.flatten();
@@ -107,18 +106,23 @@ impl Agent {
     }
 
     /// They can have `~` and variables, and otherwise start in the home folder.
-    fn paths(&self, given: &Option<Vec<String>>) -> Result<Vec<PathBuf>> {
+    pub(super) fn paths(&self, given: &Option<Vec<String>>) -> Result<Vec<PathBuf>> {
+        Ok(self.paths_as_written(given)?.iter().map(|it| fs::canonical(it)).collect())
+    }
+
+    /// The same, with any links still in them.
+    pub(super) fn paths_as_written(&self, given: &Option<Vec<String>>) -> Result<Vec<PathBuf>> {
         let value = |name: &str| std::env::var(name).ok().filter(|it| !it.is_empty());
         let home = std::env::home_dir()
             .ok_or_else(|| Error::refused("there is no home folder; set HOME"))?;
         let expand = |it: &String| shellexpand::env_with_context_no_errors(it, value).into_owned();
-        Ok(given.iter().flatten().map(|it| fs::resolve(expand(it).as_ref(), &home)).collect())
+        Ok(given.iter().flatten().map(|it| fs::as_written(expand(it).as_ref(), &home)).collect())
     }
 }
 
 impl State {
-    /// `folder` is the run's own.
-    pub fn open(agent: &Agent, folder: &Path, means: Means) -> Result<Self> {
+    /// `folder` is the run's own, and `root` that of the checkout.
+    pub fn open(agent: &Agent, folder: &Path, root: &Path, means: Means) -> Result<Self> {
         let definition = &agent.definition;
         let mut state = Self::default();
         state.own = definition.own.iter().flatten().flat_map(|it| glob::Pattern::new(it)).collect();
@@ -132,19 +136,23 @@ impl State {
                     .create(real)
                     .at("create", real)?;
             }
-            if definition.login.is_none() {
-                state.rules.set(real, Access::Write);
-                continue;
-            }
             let stand_in = stand_in_for(real, number, folder, means);
+            // Nothing says what in such a folder is the conversation, so all of it stays.
+            let is_kept_whole = definition.login.is_none() && definition.own.is_none();
+            if is_kept_whole && !stand_in.exists() {
+                copy_whole(real, &stand_in)?;
+            }
             fs::own_dir(&stand_in)?;
-            state.clear(&stand_in)?;
             if means == Means::Links {
                 state.rules.set(&stand_in, Access::Write);
                 state.moved_to = state.moved_to.take().or((number == 0).then(|| stand_in.clone()));
             } else {
                 state.rules.show(&stand_in, real, Access::Write);
             }
+            if is_kept_whole {
+                continue;
+            }
+            state.clear(&stand_in)?;
             state.stand_ins.push(stand_in.clone());
             for entry in fs::list(real) {
                 let name = entry.file_name().unwrap_or_default();
@@ -157,7 +165,7 @@ impl State {
                 agent.secrets().map(|it| LoginFile::new(home.join(it), stand_in.join(it)));
             state.logins.extend(secrets);
             if number == 0 {
-                state.copy_settings(agent, &stand_in)?;
+                state.copy_settings(agent, &stand_in, root)?;
                 state.guard_refresh(agent, &home, &stand_in)?;
             }
         }
@@ -192,12 +200,20 @@ impl State {
         failure.into_iter().chain(kept).collect()
     }
 
-    fn copy_settings(&mut self, agent: &Agent, stand_in: &Path) -> Result<()> {
+    fn copy_settings(&mut self, agent: &Agent, stand_in: &Path, root: &Path) -> Result<()> {
         for file in agent.paths(&agent.definition.copy)?.iter().filter(|it| it.is_file()) {
             let copy = stand_in.join(file.file_name().unwrap_or_default());
             std::fs::copy(file, &copy).at("copy", file)?;
             for login in &mut self.logins {
                 login.follow_account(file.clone(), copy.clone());
+            }
+        }
+        let settings = agent.paths_as_written(&agent.definition.settings)?;
+        for copy in settings.iter().filter_map(|it| Some(stand_in.join(it.file_name()?))) {
+            // A large file is a link to the real one.
+            if copy.symlink_metadata().is_ok_and(|it| it.is_file()) {
+                let contents = std::fs::read(&copy).at("read", &copy)?;
+                fs::replace(&copy, &settings::for_stand_in(contents, root))?;
             }
         }
         Ok(())
@@ -261,6 +277,18 @@ impl Drop for State {
         self.stand_ins.iter().for_each(|it| _ = self.clear(it));
         let _ = fs::remove_all(&self.layers);
     }
+}
+
+/// A copy that was cut short is never taken for a whole one.
+fn copy_whole(real: &Path, stand_in: &Path) -> Result<()> {
+    let draft = stand_in.with_extension("draft");
+    fs::remove_all(&draft).and_then(|()| fs::own_dir(&draft))?;
+    let cancel = CancelToken::new();
+    for entry in fs::list(real) {
+        let name = RepoPath::from_path(entry.file_name().unwrap_or_default().as_ref());
+        fs::copy_tree(real, &draft, &name, &CopyRules::exact(&cancel))?;
+    }
+    std::fs::rename(&draft, stand_in).at("move", &draft)
 }
 
 /// The stand-in for the `real` state folder with that `number`, in the run's own `folder`.

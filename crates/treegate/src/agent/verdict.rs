@@ -7,8 +7,8 @@ const LOG_IN: &str = "start it by itself to log in";
 const OUT_OF_KEYRING: &str = "start it by itself to log in. If it works there, its key is in your keyring, which a \
     confined agent cannot open: put the key in the agent's environment variable, or add `--no-confine`";
 const RENEW_CLOUD_LOGIN: &str = "log in to your cloud account again";
-const SHOW_CLOUD_FOLDER: &str = "a confined agent cannot read your cloud account's folder unless `[sandbox]` lists it, as in \
-    `worker_readable = [\"~/.aws\"]`. If it does, log in to that account again";
+const SHOW_CLOUD_FOLDER: &str = "a confined agent gets your cloud account's folder and variables only if `[sandbox]` lists them, as in \
+    `worker_readable = [\"~/.aws\"]` or `pass_env = [\"AWS_ACCESS_KEY_ID\"]`. If it does, log in to that account again";
 
 impl Agent {
     /// `output` is the end of what it has printed, which stands in for a missing reason.

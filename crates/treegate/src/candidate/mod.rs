@@ -7,6 +7,7 @@ mod merge;
 mod parts;
 mod picking;
 mod rules;
+mod self_starting;
 mod spelling;
 mod stop;
 mod tip;

@@ -21,7 +21,7 @@ pub(crate) struct Part {
 impl Part {
     /// The checkout's own part comes first. It fails if a submodule cannot follow the change.
     pub fn all(repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Vec<Self>> {
-        let mut parts = vec![Self::new(repo.clone(), RepoPath::default(), None, [before, after])?];
+        let mut parts = vec![Self::of_checkout(repo, before, after)?];
         let mut next = 0;
         while let Some(part) = parts.get(next) {
             let moves = part.differences.iter().filter(|it| it.involves(Mode::Submodule));
@@ -30,6 +30,10 @@ impl Part {
             next += 1;
         }
         Ok(parts)
+    }
+
+    pub fn of_checkout(repo: &Repo, before: &TreeId, after: &TreeId) -> Result<Self> {
+        Self::new(repo.clone(), RepoPath::default(), None, [before, after])
     }
 
     /// The differences that are files or links.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Part;
 use super::picking::Touched;
+use super::{Part, self_starting};
 use crate::config::{self, Action, Config, Patterns, Rule, RunScope, Symlinks};
 use crate::error::{Error, Result, listed};
 use crate::git::{Difference, Mode, Repo};
@@ -22,6 +22,12 @@ pub(crate) struct Rules {
     scope: RunScope,
     #[serde(default)]
     rules: Vec<Rule>,
+    /// If the change is an agent's: the rule for the files that start by themselves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    for_agent: Option<Rule>,
+    /// The reasons of the holds that the user has released.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    released: Vec<String>,
 }
 
 /// A reason why a change that passes has to wait for the user.
@@ -48,12 +54,25 @@ impl Rules {
             symlinks: Some(config.symlinks),
             scope: scope.clone(),
             rules: config.rules.clone(),
+            for_agent: None,
+            released: Vec::new(),
         }
+    }
+
+    /// Adds the holds for an agent's change to the checkout of `repo`.
+    pub fn for_agent(self, repo: &Repo, config: &Config) -> Self {
+        Self { for_agent: Some(self_starting::rule(repo, config)), ..self }
     }
 
     /// An undo only brings back what was there.
     pub fn for_undo(self) -> Self {
-        Self { symlinks: None, rules: Vec::new(), scope: RunScope::default(), ..self }
+        Self {
+            symlinks: None,
+            rules: Vec::new(),
+            for_agent: None,
+            scope: RunScope::default(),
+            ..self
+        }
     }
 
     /// Only treegate's own folders stay protected. A rule that would reject the change holds it,
@@ -64,14 +83,18 @@ impl Rules {
         Self { protect: Patterns::default(), scope: RunScope::default(), ..self }
     }
 
-    /// Leaves out the holds whose reason `is_settled`.
-    pub fn without_holds(mut self, is_settled: impl Fn(&String) -> bool) -> Self {
-        self.rules.retain(|rule| rule.action == Action::Reject || !is_settled(&rule.reason()));
-        self
+    /// Leaves out the holds for these `reasons`.
+    pub fn without_holds_for(self, reasons: &[String]) -> Self {
+        Self { released: reasons.to_vec(), ..self }
+    }
+
+    pub fn without_holds(mut self) -> Self {
+        self.rules.retain(|rule| rule.action == Action::Reject);
+        Self { for_agent: None, ..self }
     }
 
     pub fn can_hold(&self) -> bool {
-        self.rules.iter().any(|rule| rule.action == Action::Hold)
+        self.for_agent.is_some() || self.rules.iter().any(|rule| rule.action == Action::Hold)
     }
 
     /// What a worker is told of them before it begins.
@@ -89,6 +112,10 @@ impl Rules {
         };
         let of_steps: Vec<_> =
             self.scope.steps.iter().flat_map(|it| it.protect.0.clone()).collect();
+        let mut holds: Vec<_> = rules(Action::Hold);
+        holds.extend(self.for_agent.as_ref().map(|_| {
+            "changing a file that starts by itself, such as an agent's or editor's settings, a git hook or a CI workflow".to_owned()
+        }));
         let settings = SETTINGS.map(|it| format!("/{it}"));
         [
             list("You may change only these paths, in gitignore syntax", self.allowed()),
@@ -97,7 +124,7 @@ impl Rules {
                 [&self.protect.0[..], &self.scope.protect.0, &of_steps, &settings].concat(),
             ),
             list("It is also rejected for", rules(Action::Reject)),
-            list("It has to wait for the user's review, which is no failure, for", rules(Action::Hold)),
+            list("It has to wait for the user's review, which is no failure, for", holds),
         ]
         .concat()
     }
@@ -116,8 +143,9 @@ impl Rules {
         let parts = Part::all(repo, before, after)?;
         let mut broken = self.forbidden(&parts)?;
         let mut holds = Vec::new();
-        let touched = Touched::new(&parts, &self.rules)?;
-        for rule in &self.rules {
+        let rules: Vec<_> = self.rules.iter().chain(&self.for_agent).cloned().collect();
+        let touched = Touched::new(&parts, &rules)?;
+        for rule in &rules {
             let reason = rule.reason();
             let paths = touched.picked_by(rule)?;
             match rule.action {
@@ -127,6 +155,15 @@ impl Rules {
                 Action::Hold => holds.extend((!paths.is_empty()).then_some(Hold { reason, paths })),
             }
         }
+        if self.for_agent.is_some() {
+            for hold in self_starting::by_contents(&repo.work_tree, &parts)? {
+                match holds.iter_mut().find(|it| it.reason == hold.reason) {
+                    Some(same) => same.paths.extend(hold.paths),
+                    None => holds.push(hold),
+                }
+            }
+        }
+        holds.retain(|hold| !self.released.contains(&hold.reason));
         broken.retain(|(_, paths)| !paths.is_empty());
         if broken.is_empty() {
             return Ok((parts, holds));

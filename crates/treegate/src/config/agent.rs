@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Program, Source, nearest};
 use crate::error::Result;
+use crate::net::HostPattern;
 
 pub(crate) type Definitions = BTreeMap<String, Definition>;
 
@@ -27,12 +28,22 @@ pub(crate) struct Definition {
     pub args: Vec<String>,
     /// Variables to set for it. They add to the preset's.
     pub env: BTreeMap<String, String>,
+    /// The variables of yours that it gets when it is confined. A name can end in `*`. They add to the preset's.
+    pub pass_env: Vec<String>,
+    /// The hosts of its provider. They add to the preset's.
+    #[schemars(with = "Vec<String>")]
+    pub hosts: Vec<HostPattern>,
+    /// Hosts that it tries and can do without. They are in `blocked_hosts` only if one of its commands has failed for that.
+    #[schemars(with = "Vec<String>")]
+    pub needless_hosts: Vec<HostPattern>,
+    /// The files with your settings for it. It may reach a model's address that they name.
+    pub settings: Option<Vec<String>>,
     /// How its output is read.
     pub output: Option<Format>,
     /// The folders that it needs when it is confined.
     pub state: Option<Vec<String>>,
-    /// The files in a state folder that hold its login. With this key, nothing else that it writes
-    /// there reaches the real folder.
+    /// The files in a state folder that hold its login. Nothing else that it writes there reaches the
+    /// real folder.
     pub login: Option<Vec<String>>,
     /// The files in a state folder that hold its tokens for other services, such as MCP servers. They
     /// are kept as a login is.
@@ -40,10 +51,11 @@ pub(crate) struct Definition {
     /// How it keeps its sessions from refreshing one login at once, if it does so as Claude Code does.
     pub refresh_lock: Option<RefreshLock>,
     /// The names in a state folder that start empty and stay with the conversation, as glob patterns.
+    /// Without this key and `login`, each conversation keeps a copy of the whole folder.
     pub own: Option<Vec<String>>,
     /// Files from elsewhere of which it gets a copy in its first state folder.
     pub copy: Option<Vec<String>>,
-    /// Paths that it may read although the confinement would hide them.
+    /// Paths that it may read when it is confined.
     pub readable: Option<Vec<String>>,
     /// The caches that it makes in a project, from its root. They are no part of its work.
     pub leaves: Option<Vec<String>>,
@@ -167,6 +179,10 @@ impl Definition {
             resume: self.resume.or(preset.resume),
             args: [preset.args, self.args].concat(),
             env: preset.env.into_iter().chain(self.env).collect(),
+            pass_env: [preset.pass_env, self.pass_env].concat(),
+            hosts: [preset.hosts, self.hosts].concat(),
+            needless_hosts: [preset.needless_hosts, self.needless_hosts].concat(),
+            settings: self.settings.or(preset.settings),
             output: self.output.or(preset.output),
             state: self.state.or(preset.state),
             login: self.login.or(preset.login),

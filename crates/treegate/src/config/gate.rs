@@ -8,6 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::network::{GateNetwork, Written};
 use super::{Patterns, nearest};
 use crate::report::Severity;
 
@@ -35,9 +36,10 @@ pub struct Gate {
     /// The folder to run it in, from the root of the repository.
     #[serde(default)]
     pub(crate) dir: PathBuf,
-    /// Whether it may use the host's network.
+    /// With `true` it may reach any public host, through treegate's proxy. "host" gives it this machine's own network.
     #[serde(default)]
-    pub(crate) network: bool,
+    #[schemars(with = "Written", extend("default" = false))]
+    pub(crate) network: GateNetwork,
     /// Paths outside its slot that it may write to.
     #[serde(default)]
     pub(crate) writable: Vec<PathBuf>,
@@ -139,9 +141,14 @@ impl Gate {
         Self { dir: dir.into(), ..self }
     }
 
-    /// Whether it may use the host's network.
+    /// Whether it may reach any public host, through treegate's proxy.
     pub fn network(self, network: bool) -> Self {
-        Self { network, ..self }
+        Self { network: Written::Switch(network).into(), ..self }
+    }
+
+    /// Gives it this machine's own network, with every local and private service.
+    pub fn host_network(self) -> Self {
+        Self { network: GateNetwork::Host, ..self }
     }
 
     /// Lets it write to a path outside its slot.
@@ -207,7 +214,7 @@ impl Gate {
             severity: Severity::Error,
             env: BTreeMap::new(),
             dir: PathBuf::new(),
-            network: false,
+            network: GateNetwork::None,
             writable: Vec::new(),
             paths: Patterns::default(),
             cache: false,

@@ -4,9 +4,11 @@ mod agent;
 mod catalogue;
 mod fixer;
 mod gate;
+mod network;
 mod patterns;
 mod remote;
 mod rule;
+mod sandbox;
 mod source;
 mod trust;
 mod users;
@@ -22,15 +24,18 @@ pub(crate) use catalogue::Catalogue;
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
 pub(crate) use gate::{GitView, Program, in_order};
+pub(crate) use network::GateNetwork;
 pub(crate) use patterns::Patterns;
-pub(crate) use remote::{RemoteSettings, Secrets};
+pub(crate) use remote::{ClusterKeys, RemoteSettings};
 pub(crate) use rule::{Action, Kind, Rule, RunScope};
+pub use sandbox::Backend;
+pub(crate) use sandbox::{ContainerProgram, ContainerSettings, SandboxSettings};
 pub(crate) use source::{Source, nearest};
 pub(crate) use trust::Approval;
 pub(crate) use users::users_folder;
 
 use crate::error::Result;
-use crate::report::{Land, words};
+use crate::report::Land;
 
 pub(crate) const FILE: &str = "treegate.toml";
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -65,6 +70,9 @@ pub(crate) struct Config {
     /// The cluster in the user's own file, once that has been read.
     #[serde(skip)]
     users_remote: Option<RemoteSettings>,
+    /// What the repository itself has under `[sandbox]`, once the user's settings have been added to that.
+    #[serde(skip)]
+    own_sandbox: Option<SandboxSettings>,
     /// The commands that must pass.
     #[schemars(with = "Vec<Gate>")]
     #[serde(skip_serializing)]
@@ -120,80 +128,6 @@ impl Default for WorktreeSettings {
         }
     }
 }
-
-/// How gates are confined.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct SandboxSettings {
-    /// What confines them.
-    pub backend: Backend,
-    /// Paths that gates may read although the sandbox would hide them.
-    pub readable: Vec<PathBuf>,
-    /// Variables that gates get from your environment, beyond the allow-list.
-    pub pass_env: Vec<String>,
-    /// Whether command workers are confined, as with `run --confine`.
-    pub confine: bool,
-    /// Paths outside its slot that a confined worker may write to.
-    pub worker_writable: Vec<PathBuf>,
-    /// Paths that a confined worker may read although they would be hidden.
-    pub worker_readable: Vec<PathBuf>,
-    pub container: ContainerSettings,
-    #[serde(skip)]
-    pub secrets: Secrets,
-}
-
-impl SandboxSettings {
-    /// The user's variables that `gate` gets on this machine, beyond the allow-list.
-    pub fn passed_to(&self, gate: &Gate) -> Vec<String> {
-        [&self.pass_env[..], &gate.pass_env].concat()
-    }
-}
-
-words!(
-    /// What confines the gates.
-    #[derive(Default, JsonSchema)]
-    Backend {
-        /// Bubblewrap if it works, else Landlock, and on macOS Seatbelt; never nothing.
-        #[default]
-        Auto = "auto",
-        /// Namespaces, through the `bwrap` program.
-        Bubblewrap = "bubblewrap",
-        /// Landlock with seccomp, which needs no install.
-        Landlock = "landlock",
-        /// Docker or Podman, with a configured image.
-        Container = "container",
-        /// Nothing.
-        None = "none",
-        /// The sandbox of macOS, through the `sandbox-exec` program.
-        Seatbelt = "seatbelt",
-    }
-);
-
-/// Settings of the `container` backend.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct ContainerSettings {
-    /// The image that gates run in. It must be present already.
-    pub image: Option<String>,
-    /// Which program to use. By default Podman if it is installed, else Docker.
-    pub engine: Option<ContainerProgram>,
-    /// The most memory that a gate gets, such as "4g". By default, treegate sets no limit.
-    pub memory: Option<String>,
-    /// How many processors a gate gets. By default, all.
-    pub cpus: Option<f64>,
-    /// The most processes that a gate can have. By default, treegate sets no limit.
-    pub pids: Option<u32>,
-    /// More arguments for the engine's `run` command.
-    pub args: Vec<String>,
-}
-
-words!(
-    #[derive(JsonSchema)]
-    ContainerProgram {
-        Podman = "podman",
-        Docker = "docker",
-    }
-);
 
 /// How changes wait for their turn.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -277,10 +211,13 @@ impl Config {
         Ok(config)
     }
 
-    /// Adds what the user's own file says of a cluster. It is for commands that run something.
+    /// Adds what the user's own file says of a cluster and of the sandbox. It is for commands that run something.
     pub fn with_users_file(mut self) -> Result<Self> {
-        self.users_remote = users::UsersFile::load()?.remote;
-        self.sandbox.secrets = Secrets::of(self.remote.iter().chain(&self.users_remote));
+        let users = users::UsersFile::load()?;
+        self.users_remote = users.remote;
+        self.own_sandbox = Some(self.sandbox.clone());
+        self.sandbox.add(users.sandbox);
+        self.sandbox.cluster_keys = ClusterKeys::of(self.remote.iter().chain(&self.users_remote));
         Ok(self)
     }
 

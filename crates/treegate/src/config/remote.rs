@@ -111,12 +111,12 @@ impl fmt::Display for Endpoint {
 
 /// What lets its holder use a cluster. No worker, gate or `setup` is given it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Secrets {
+pub(crate) struct ClusterKeys {
     pub variables: Vec<String>,
     pub files: Vec<PathBuf>,
 }
 
-impl Secrets {
+impl ClusterKeys {
     pub(super) fn of<'a>(clusters: impl Iterator<Item = &'a RemoteSettings> + Clone) -> Self {
         Self {
             variables: clusters.clone().filter_map(|it| it.token_env.clone()).collect(),

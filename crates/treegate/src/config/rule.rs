@@ -60,6 +60,10 @@ pub(crate) struct RunScope {
 }
 
 impl Rule {
+    pub fn holding(paths: Patterns, reason: &str) -> Self {
+        Self { paths, action: Action::Hold, reason: Some(reason.into()), ..Self::default() }
+    }
+
     /// It is one line. Without a reason of its own, it says what it picks.
     pub fn reason(&self) -> String {
         let words: Vec<_> = self.reason.iter().flat_map(|it| it.split_whitespace()).collect();

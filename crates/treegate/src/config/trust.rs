@@ -22,7 +22,7 @@ impl Approval {
     /// What in `config` needs approval, if anything.
     pub fn needed(config: &Config, repository: &Path) -> Result<Option<Self>> {
         let worktrees = &config.worktrees;
-        let sandbox = &config.sandbox;
+        let sandbox = config.own_sandbox.as_ref().unwrap_or(&config.sandbox);
         let mut lines = Vec::new();
         let mut show = |wanted: bool, key: &str, value: serde_json::Value| {
             lines.extend(wanted.then(|| format!("  {key} = {value}")));
@@ -52,6 +52,8 @@ impl Approval {
             "sandbox.worker_readable",
             paths(&sandbox.worker_readable),
         );
+        show(!sandbox.hosts.is_empty(), "sandbox.hosts", json!(sandbox.hosts));
+        show(!sandbox.host_ports.is_empty(), "sandbox.host_ports", json!(sandbox.host_ports));
         if let Some(remote) = &config.remote {
             // These say where the code and the token go.
             let keys = [
@@ -74,6 +76,7 @@ impl Approval {
         let all_loose = sandbox.backend == Backend::None
             || !(sandbox.readable.is_empty()
                 && sandbox.pass_env.is_empty()
+                && sandbox.host_ports.is_empty()
                 && container.args.is_empty());
         // `needs` can take a gate to the cluster, with all that it is given.
         let all = config.gates();
@@ -93,7 +96,7 @@ impl Approval {
             let key = |key| format!("{table}.{}.{key}", json!(gate.name));
             let gets_more =
                 !(gate.writable.is_empty() && gate.pass_env.is_empty() && gate.send.is_empty());
-            let loose = all_loose || gate.network || gets_more;
+            let loose = all_loose || gate.network.is_on() || gets_more;
             show(loose, &key("run"), json!(gate.run));
             show(loose && !gate.env.is_empty(), &key("env"), json!(gate.env));
             show(
@@ -101,7 +104,7 @@ impl Approval {
                 &key("dir"),
                 json!(gate.dir.to_string_lossy()),
             );
-            show(gate.network, &key("network"), json!(true));
+            show(gate.network.is_on(), &key("network"), json!(gate.network));
             show(!gate.writable.is_empty(), &key("writable"), paths(&gate.writable));
             show(!gate.pass_env.is_empty(), &key("pass_env"), json!(gate.pass_env));
             show(!gate.send.is_empty(), &key("send"), json!(gate.send));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use etcetera::BaseStrategy;
 use serde::Deserialize;
 
+use super::sandbox::UsersSandbox;
 use super::{RemoteSettings, Source, agent};
 use crate::error::{Error, Result};
 
@@ -14,6 +15,7 @@ pub(super) struct UsersFile {
     pub agent: Option<String>,
     pub agents: agent::Definitions,
     pub remote: Option<RemoteSettings>,
+    pub sandbox: UsersSandbox,
 }
 
 impl UsersFile {

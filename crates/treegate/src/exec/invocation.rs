@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::environment::Environment;
 use super::mounts::Mounts;
 use super::view::View;
+use crate::net::Gateway;
 use crate::process::{Limits, Streams, Supervised};
 
 pub(crate) struct Invocation<'a> {
@@ -31,17 +32,27 @@ pub(crate) enum Isolation {
     Confined { keeps_terminal: bool },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Network {
     /// It has at most a loopback of its own.
     None,
+    /// The gateway's ports are its only way out.
+    Through(Gateway),
+    /// It has the network that a container's engine gives by default, with a loopback of its own.
+    OfEngine,
     /// It has this machine's.
     Host,
 }
 
 impl Network {
-    pub fn host_if(is_allowed: bool) -> Self {
-        if is_allowed { Self::Host } else { Self::None }
+    pub fn is_host(&self) -> bool {
+        matches!(self, Self::Host)
+    }
+
+    pub fn gateway(&self) -> Option<&Gateway> {
+        match self {
+            Self::Through(gateway) => Some(gateway),
+            Self::None | Self::OfEngine | Self::Host => None,
+        }
     }
 }
 

@@ -3,53 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::environment::Environment;
 use super::overlay::Overlay;
 use crate::fs;
-
-/// Under the home folder.
-const CREDENTIALS: &[&str] = &[
-    ".aider",
-    ".aider.conf.yml",
-    ".aws",
-    ".azure",
-    ".cache/huggingface/token",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    ".claude",
-    ".claude.json",
-    ".codex",
-    ".config/containers/auth.json",
-    ".config/gcloud",
-    ".config/gh",
-    ".config/git/credentials",
-    ".config/glab-cli",
-    ".config/google-chrome",
-    ".config/op",
-    ".docker",
-    ".gem/credentials",
-    ".gemini",
-    ".git-credentials",
-    ".gnupg",
-    ".kube",
-    ".local/share/keyrings",
-    ".m2/settings.xml",
-    ".mozilla",
-    ".netrc",
-    ".npmrc",
-    ".password-store",
-    ".pgpass",
-    ".pypirc",
-    ".ssh",
-    ".terraform.d",
-    ".vault-token",
-    "Library/Application Support/Firefox",
-    "Library/Application Support/Google/Chrome",
-    "Library/Cookies",
-    "Library/Group Containers",
-    "Library/Keychains",
-    "Library/Safari",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
@@ -63,16 +18,20 @@ pub(crate) enum Access {
 pub(crate) enum Source {
     /// This file or folder.
     Bound(PathBuf),
-    Overlay(Overlay),
+    /// This folder of an overlay.
+    Overlay(Overlay, PathBuf),
+    /// A folder with nothing of the real one in it. Without an overlay, it is empty and is thrown away.
+    StandIn(Option<Overlay>),
 }
 
-/// Rules by canonical path. The deepest rule above a path decides.
+/// Rules by canonical path. The deepest rule above a path decides. Where there is none, a confined
+/// command finds nothing, and a fenced one has the user's rights.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Mounts {
     rules: BTreeMap<PathBuf, Access>,
     /// For each rule that shows something else than what is at its path, where that comes from.
     sources: BTreeMap<PathBuf, Source>,
-    /// The symlinks that lead to tools, each with its target.
+    /// The symlinks that lead to what is shown, each with its target.
     links: BTreeMap<PathBuf, PathBuf>,
     /// The read-only files that another program may remove at any moment.
     fleeting: Vec<PathBuf>,
@@ -99,12 +58,6 @@ impl Mounts {
         &self.fleeting
     }
 
-    pub fn set_unless_hidden(&mut self, path: &Path, access: Access) {
-        if self.access(path) != Some(Access::Hidden) {
-            self.set(path, access);
-        }
-    }
-
     /// Whether a rule for a folder beneath `root` shows `place` already.
     pub fn is_shown_within(&self, place: &Path, root: &Path) -> bool {
         place.ancestors().take_while(|it| *it != root).any(|it| self.rules.contains_key(it))
@@ -120,8 +73,26 @@ impl Mounts {
 
     /// Shows an `overlay` at `place`, to write to. Only bubblewrap may be given such a rule.
     pub fn show_overlay(&mut self, overlay: Overlay, place: &Path) {
+        self.put(place, Source::Overlay(overlay, PathBuf::new()));
+    }
+
+    /// The same for only these `parts` of it. For the rest of `place` there is a stand-in.
+    pub fn show_overlay_parts(
+        &mut self,
+        overlay: &Overlay,
+        place: &Path,
+        parts: &[&str],
+        rest: Option<Overlay>,
+    ) {
+        self.put(place, Source::StandIn(rest));
+        for part in parts {
+            self.put(&place.join(part), Source::Overlay(overlay.clone(), part.into()));
+        }
+    }
+
+    fn put(&mut self, place: &Path, source: Source) {
         self.rules.insert(place.to_owned(), Access::Write);
-        self.sources.insert(place.to_owned(), Source::Overlay(overlay));
+        self.sources.insert(place.to_owned(), source);
     }
 
     /// Adds the rules of `other`, which take the place of any for the same paths.
@@ -129,6 +100,7 @@ impl Mounts {
         self.sources.retain(|path, _| !other.rules.contains_key(path));
         self.rules.extend(other.rules);
         self.sources.extend(other.sources);
+        self.links.extend(other.links);
     }
 
     /// Whether any rule shows something else than what is at its path.
@@ -136,11 +108,19 @@ impl Mounts {
         self.sources.iter().any(|(place, it)| !matches!(it, Source::Bound(path) if path == place))
     }
 
-    pub fn overlays(&self) -> impl Iterator<Item = (&PathBuf, &Overlay)> {
-        self.sources.iter().filter_map(|(place, source)| match source {
-            Source::Overlay(overlay) => Some((place, overlay)),
-            Source::Bound(_) => None,
-        })
+    /// Each overlay, by the place at which its top would be.
+    pub fn overlays(&self) -> Vec<(&Path, &Overlay)> {
+        let mut overlays = BTreeMap::new();
+        for (place, source) in &self.sources {
+            let (overlay, depth) = match source {
+                Source::Overlay(overlay, part) => (overlay, part.iter().count()),
+                Source::StandIn(Some(overlay)) => (overlay, 0),
+                Source::StandIn(None) | Source::Bound(_) => continue,
+            };
+            overlays
+                .insert(&overlay.upper, (place.ancestors().nth(depth).unwrap_or(place), overlay));
+        }
+        overlays.into_values().collect()
     }
 
     /// Removes the rules for `folder` and for all beneath it, and returns them.
@@ -170,7 +150,7 @@ impl Mounts {
     pub fn places_of(&self, real: &Path) -> Vec<PathBuf> {
         let elsewhere = self.sources.iter().filter_map(|(place, source)| match source {
             Source::Bound(source) => Some(place.join(real.strip_prefix(source).ok()?)),
-            Source::Overlay(_) => None,
+            Source::Overlay(..) | Source::StandIn(_) => None,
         });
         elsewhere.chain([real.to_owned()]).filter(|it| self.real_path(it) == real).collect()
     }
@@ -192,106 +172,32 @@ impl Mounts {
             && rule.is_some_and(|it| !self.sources.contains_key(it))
     }
 
-    /// The symlinks that lead to tools and would be hidden. A backend has to make them again.
+    /// The symlinks that lead to what is shown, and would be hidden. A backend has to make them again.
     pub fn hidden_links(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
         self.links.iter().filter(|(place, _)| self.hides(place))
     }
 
-    pub fn hide_credentials(&mut self) {
-        let under = |variable, names: &[&str]| {
-            let folder = std::env::var_os(variable).map(PathBuf::from);
-            folder
-                .iter()
-                .flat_map(|folder| names.iter().map(|name| folder.join(name)))
-                .collect::<Vec<_>>()
-        };
-        let in_config: Vec<_> =
-            CREDENTIALS.iter().filter_map(|name| name.strip_prefix(".config/")).collect();
-        let paths = [
-            under("HOME", CREDENTIALS),
-            under("XDG_CONFIG_HOME", &in_config),
-            under("CARGO_HOME", &["credentials", "credentials.toml"]),
-            under("CLAUDE_CONFIG_DIR", &[""]),
-            under("CLAUDE_SECURESTORAGE_CONFIG_DIR", &[""]),
-            under("CODEX_HOME", &[""]),
-            under("GEMINI_CLI_HOME", &[".gemini"]),
-            vec!["/run".into()],
-        ];
-        paths.iter().flatten().for_each(|path| self.set(path, Access::Hidden));
-        // Systemd keeps the first under /run, and NixOS has its programs behind the second.
-        ["/etc/resolv.conf", "/run/current-system"]
-            .iter()
-            .for_each(|path| self.reveal(path.as_ref()));
+    /// Has `path` lead where it does outside, whatever links are in it.
+    pub fn keep_links_to(&mut self, path: &Path) {
+        self.links.extend(fs::links_on_the_way(path));
     }
 
-    /// Keeps the toolchains readable, wherever they are and however they are reached. Otherwise a
-    /// gate would run the next program of that name on `PATH`.
-    pub fn reveal_tools(&mut self, environment: &Environment) {
-        for given in environment.search_path() {
-            let Ok(folder) = given.canonicalize() else { continue };
-            self.links.extend(fs::links_on_the_way(&given));
-            self.reveal(&self.installation(&folder).unwrap_or(folder.clone()));
-            // The system's own programs lead nowhere that is hidden.
-            if !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|it| folder == Path::new(it))
-            {
-                let entries = folder.read_dir().into_iter().flatten().flatten();
-                let links = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
-                links.for_each(|link| self.reveal_program(&link.path()));
-            }
-        }
-        environment.tool_homes().for_each(|folder| self.reveal(folder));
-    }
-
-    fn reveal_program(&mut self, link: &Path) {
-        let Some(program) = link.canonicalize().ok().filter(|it| it.is_file()) else { return };
-        if self.hides(&program) {
-            let installation = program.parent().and_then(|folder| self.installation(folder));
-            self.reveal(&installation.unwrap_or(program));
-        }
-        self.links.extend(fs::links_on_the_way(link));
-    }
-
-    /// The folder round a `folder` of programs, if they need the libraries in it. The sources in a
-    /// checkout must stay hidden.
-    fn installation(&self, folder: &Path) -> Option<PathBuf> {
-        let parent = folder.parent()?;
-        let is_installation = match self.access(parent) {
-            Some(Access::Hidden) if !parent.starts_with("/run") => {
-                parent.ends_with("node_modules")
-                    || ["pyvenv.cfg", "conda-meta"].iter().any(|name| parent.join(name).exists())
-            }
-            // Directly in these, the folder would hold far more than one installation.
-            _ => {
-                ["bin", "shims"].iter().any(|name| folder.ends_with(name))
-                    && !["/tmp", "/run"].iter().any(|it| parent == Path::new(it))
-                    && parent.parent() != Some(Path::new("/run/user"))
-            }
-        };
-        is_installation.then(|| parent.to_owned())
-    }
-
-    /// A gate has a `/tmp` of its own. If the checkout is somewhere in the real one, this keeps
-    /// the folders beside it readable, as they are anywhere else.
-    pub fn reveal_neighbours(&mut self, checkout: &Path) {
-        let outermost = checkout.ancestors().find(|it| it.parent() == Some(Path::new("/tmp")));
-        outermost.inspect(|folder| self.reveal(folder));
-    }
-
-    /// Makes `path` readable if it would be hidden.
+    /// Makes `path` readable if it would be hidden, unless a rule hides that very path.
     pub fn reveal(&mut self, path: &Path) {
         let Ok(canonical) = path.canonicalize() else { return };
         if canonical != path {
-            self.links.extend(fs::links_on_the_way(path));
+            self.keep_links_to(path);
         }
         if self.hides(&canonical) {
             self.rules.entry(canonical).or_insert(Access::Read);
         }
     }
 
-    /// Whether `path` is inside something hidden, or in the `/tmp` or `/dev/shm` that gates do not share.
-    fn hides(&self, path: &Path) -> bool {
-        let is_private =
-            ["/tmp", "/dev/shm"].iter().any(|it| path.starts_with(it) && path != Path::new(it));
-        self.access(path).map_or(is_private, |access| access == Access::Hidden)
+    /// Whether a confined command cannot read what is at the canonical `path`.
+    pub fn hides(&self, path: &Path) -> bool {
+        let rule = path.ancestors().find_map(|it| self.rules.get_key_value(it));
+        rule.is_none_or(|(place, access)| {
+            *access == Access::Hidden || matches!(self.sources.get(place), Some(Source::StandIn(_)))
+        })
     }
 }

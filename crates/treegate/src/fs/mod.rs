@@ -22,7 +22,7 @@ pub(crate) use layers::{
 };
 pub(crate) use lock::Lock;
 pub(crate) use overwrite::{Overwriter, copy_with_time};
-pub(crate) use resolve::{canonical, links_on_the_way, resolve};
+pub(crate) use resolve::{as_written, canonical, links_on_the_way, resolve};
 pub(crate) use share::{create_new, open_shared};
 pub(crate) use stamp::{FileKind, Stamp, Stat, Time, boot_id, settle};
 pub(crate) use versioned::{Stored, read_versioned, replace_versioned};

@@ -4,11 +4,15 @@ use std::path::{Path, PathBuf};
 
 /// A configured path: `~/` is the home folder, and a relative one starts at `root`.
 pub(crate) fn resolve(path: &Path, root: &Path) -> PathBuf {
-    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
+    canonical(&as_written(path, root))
+}
+
+/// The same, with any links still in it.
+pub(crate) fn as_written(path: &Path, root: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => root.join(path),
-    };
-    canonical(&path)
+    }
 }
 
 /// Each symlink that has to be followed to reach `path`: its own canonical place, and its target.

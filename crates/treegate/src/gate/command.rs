@@ -1,19 +1,18 @@
 //! Running one gate's command, and turning what it did into a report.
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::time::Instant;
 
 use super::explain::explain;
 use super::{Judge, Subject, artifacts};
-use crate::config::{Gate, GitView};
+use crate::config::{Gate, GitView, Program};
 use crate::error::{Result, listed};
-use crate::event::{Emit, EventKind};
+use crate::event::EventKind;
 use crate::fs;
 use crate::ids::StepId;
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Command, Grant, Lease, Ran, Rights, invoke};
+use crate::pool::{Command, Grant, Lease, Preparation, Ran, Rights, invoke};
 use crate::process::{Exit, Log, Streams};
 use crate::report::{GateReport, GateStatus};
 
@@ -55,8 +54,14 @@ fn try_gate(
     let clock = || fs::settle(&lease.dir().join("clock"));
     let began = (!gate.artifacts.is_empty()).then(clock).transpose()?;
     let variables = plan.variables_for(gate).map(|(name, it)| (name.clone(), it.into()));
-    let (ran, log) =
-        run_command(judge, &gate.watched(), &blank.name, variables.collect(), subject, lease)?;
+    let (ran, log) = run_command(
+        judge,
+        (gate, &gate.watched()),
+        &blank.name,
+        variables.collect(),
+        subject,
+        lease,
+    )?;
     // A gate that removes its own slot has altered it too.
     let altered = lease.mirror.altered().unwrap_or_else(|_| vec![RepoPath::new(".")]);
     let (status, reason) = verdict(gate, &ran.exit, &altered);
@@ -78,11 +83,11 @@ fn try_gate(
     Ok((GateReport { status, output, reason, hint, log, artifacts, ..blank }, !altered.is_empty()))
 }
 
-/// Runs the command of a gate or a fixer, and shows it the change. Each gets a new git dir, so
+/// Runs the `program` of a gate or a fixer, and shows it the change. Each gets a new git dir, so
 /// none can hide the change from the next.
 pub(super) fn run_command<'a>(
     judge: &Judge<'a>,
-    gate: &Gate,
+    (gate, program): (&Gate, &Program),
     name: &str,
     mut variables: Vec<(String, OsString)>,
     subject: &Subject,
@@ -91,7 +96,7 @@ pub(super) fn run_command<'a>(
     let repo = &judge.site.repo;
     let with = &judge.preparation;
     let sandbox = judge.sandbox()?;
-    let mut log = open_log(with.logs, name, with.events)?;
+    let mut log = open_log(with, name)?;
     let Subject { base, candidate } = subject;
     let changed = lease.put_in_tmp(".treegate_changed", &subject.changed_paths(repo)?)?;
     variables.push(("TREEGATE_BASE".into(), base.as_str().into()));
@@ -100,7 +105,7 @@ pub(super) fn run_command<'a>(
 
     lease.lend(if gate.view == GitView::Staged { base } else { candidate })?;
     let command = Command {
-        argv: gate.run.argv(),
+        argv: program.argv(),
         dir: &gate.dir,
         variables,
         rights: Rights::Confined(Grant::for_gate(gate, sandbox, lease, with).into()),
@@ -116,11 +121,12 @@ pub(super) fn run_command<'a>(
     Ok((ran, log))
 }
 
-/// A new log in the folder `logs`, for the gate or the fixer called `name`.
-pub(super) fn open_log<'a>(logs: &Path, name: &str, events: &'a dyn Emit) -> Result<Log<'a>> {
+/// A new log for the gate or the fixer called `name`.
+pub(super) fn open_log<'a>(with: &Preparation<'a>, name: &str) -> Result<Log<'a>> {
+    let Preparation { logs, events, secrets, .. } = *with;
     fs::own_dir(logs)?;
-    let file = logs.join(format!("{}-{}.log", fs::list(logs).len() + 1, StepId::new(name)));
-    let log = Log::create(&file, events)?;
+    let file = logs.join(format!("{}-{}.log", with.next_log_number(), StepId::new(name)));
+    let log = Log::create(&file, events, secrets)?;
     events.emit(EventKind::LogStarted { name: name.into(), log: file.to_string_lossy().into() });
     Ok(log)
 }

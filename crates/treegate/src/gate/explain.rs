@@ -23,15 +23,18 @@ pub(super) fn explain(
     let missed =
         missed_file(output, &judge.site.repo, extras, &|it| lease.mirror.find(it).is_some());
     let hint = missed.map(|path| {
+        // A virtual environment is never copied.
+        let can_be_copied = !judge.site.repo.work_tree.join(path.as_path()).join("pyvenv.cfg").exists();
+        let other_way = if can_be_copied { ", or name it in .worktreeinclude to have it copied" } else { "" };
         format!(
             "your checkout has {path}, but git ignores it, so gates do not. Have `setup` under [worktrees] \
-             make it, or name it in .worktreeinclude to have it copied"
+             make it{other_way}"
         )
     });
     let network = gate.network;
-    let environment = &ran.environment;
+    let given = ran.given();
     let hint =
-        hint.or_else(|| sandbox::hint(&Failed { output, sandbox: sandbox?, network, environment }));
+        hint.or_else(|| sandbox::hint(&Failed { output, sandbox: sandbox?, network, given }));
     let hints: Vec<_> = hint.into_iter().chain(absent_submodules(extras)).collect();
     (!hints.is_empty()).then(|| hints.join("\n"))
 }

@@ -66,7 +66,8 @@ fn run_fixer(
     let lease = &mut lease;
     let gate = fixer.as_gate();
     let variables = judge.preparation.variables.to_vec();
-    let (ran, log) = run_command(judge, &gate, &fixer.name, variables, subject, lease)?;
+    let (ran, log) =
+        run_command(judge, (&gate, &gate.run), &fixer.name, variables, subject, lease)?;
     report.log = Some(log.path().to_string_lossy().into_owned());
     if let (_, Some(reason)) = verdict(&gate, &ran.exit, &[]) {
         let hint = explain(judge, &gate, &ran, &log, lease).map(|hint| format!("\nhint: {hint}"));

@@ -8,7 +8,7 @@ use super::command::NO_LAZY_FETCH;
 use super::output::unexpected;
 use super::{Entry, Mode, Repo};
 use crate::error::Result;
-use crate::ids::{CommitId, ObjectId};
+use crate::ids::{CommitId, ObjectId, TreeId};
 use crate::path::RepoPath;
 
 /// So many files of up to this size are read sooner than git starts.
@@ -55,6 +55,12 @@ impl Repo {
             rest = next;
         }
         Ok(found)
+    }
+
+    /// Whether any file of `tree` has this line or part of one. It appears on no command line.
+    pub fn has_text(&self, tree: &TreeId, text: &[u8]) -> Result<bool> {
+        let git = self.git("grep").env(NO_LAZY_FETCH, "1").args(["-q", "-F", "-f", "-"]);
+        Ok(git.arg(tree.0.as_str()).input([text, b"\n"].concat()).ask()?.0)
     }
 
     fn may_have_any(&self, blob: &ObjectId, words: &[&str]) -> bool {

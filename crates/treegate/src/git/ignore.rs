@@ -36,13 +36,45 @@ impl Repo {
         tree: &TreeId,
         folders: &[RepoPath],
     ) -> Result<BTreeSet<RepoPath>> {
-        if folders.is_empty() {
+        self.ignored_in(tree, folders, &[])
+    }
+
+    /// The checkout's ignored files and folders that the rules of `before` ignore, and those of `after` do not.
+    pub fn no_longer_ignored(&self, before: &TreeId, after: &TreeId) -> Result<Vec<RepoPath>> {
+        let git = self.git("ls-files").args([
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ]);
+        let output = git.run()?;
+        let mut folders = Vec::new();
+        let mut files = Vec::new();
+        for path in fields(&output) {
+            match path.strip_suffix(b"/") {
+                Some(folder) => folders.push(RepoPath::new(folder)),
+                None => files.push(RepoPath::new(path)),
+            }
+        }
+        let still = self.ignored_in(after, &folders, &files)?;
+        Ok(self.ignored_in(before, &folders, &files)?.difference(&still).cloned().collect())
+    }
+
+    fn ignored_in(
+        &self,
+        tree: &TreeId,
+        folders: &[RepoPath],
+        files: &[RepoPath],
+    ) -> Result<BTreeSet<RepoPath>> {
+        if folders.is_empty() && files.is_empty() {
             return Ok(BTreeSet::new());
         }
         let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
         let top = Dir::open(scratch.path())?;
         folders.iter().try_for_each(|folder| top.descend_creating(folder).map(drop))?;
-        let above = folders.iter().flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
+        let above =
+            folders.iter().chain(files).flat_map(RepoPath::ancestors).chain([RepoPath::default()]);
         let rules: BTreeSet<_> = above.map(|folder| folder.join(".gitignore")).collect();
         for (path, entry) in self.entries(tree, &rules)? {
             if matches!(entry.mode, Mode::File | Mode::Executable) {
@@ -50,7 +82,7 @@ impl Repo {
                     .put(path.name(), &self.contents(&entry.id)?)?;
             }
         }
-        self.ignored(scratch.path(), folders)
+        self.ignored(scratch.path(), folders.iter().chain(files))
     }
 
     /// The checkout's untracked files that match the patterns in the file `patterns`.

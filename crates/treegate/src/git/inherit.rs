@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use super::Repo;
 use super::settings::Setting;
+use crate::error::Result;
 use crate::fs;
 
 /// These describe the checkout's own folder. Treegate's worktrees are elsewhere, and are not sparse.
@@ -33,57 +34,52 @@ impl Repo {
     /// The text of a `config.worktree` with the checkout's own settings, as `git worktree add`
     /// copies them. It is empty if there are none.
     pub(super) fn per_worktree_config(&self) -> Vec<u8> {
-        self.config_text(|setting| setting.is_per_worktree)
+        self.config_where(|setting| setting.is_per_worktree)
     }
 
-    /// The text of a `config` with all the settings that the checkout has from its repository.
-    pub(super) fn repository_config(&self) -> Vec<u8> {
-        self.config_text(|setting| setting.is_local || setting.is_per_worktree)
-    }
-
-    fn config_text(&self, is_wanted: impl Fn(&Setting) -> bool) -> Vec<u8> {
-        let escaped =
-            |text: &[u8]| text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
-        let mut text = Vec::new();
-        for setting in self.settings().all.iter().filter(|it| is_wanted(it)) {
-            let Some((table, name)) = setting.key.rsplit_once_str(".") else { continue };
-            // The settings of an included file are in the list themselves.
-            if table.starts_with(b"include")
-                || table == b"extensions"
-                || NOT_INHERITED.iter().any(|key| setting.key == *key)
-            {
-                continue;
-            }
-            let heading = match table.split_once_str(".") {
-                Some((section, inner)) => [section, b" \"", &escaped(inner), b"\""].concat(),
-                None => table.to_vec(),
-            };
-            text.extend(
-                [b"[", &heading[..], b"]\n\t", name, b" = \"", &escaped(&setting.value), b"\"\n"]
-                    .concat(),
-            );
+    /// Gives the repository that was lent to `root` all of the checkout's settings, for a command with the user's rights.
+    pub fn lend_credentials(&self, root: &Path) -> Result<()> {
+        let file = root.join(".git/config");
+        let own = self.config_where(|setting| setting.is_local || setting.is_per_worktree);
+        let mut text = fs::read(&file)?.unwrap_or_default();
+        let harmless = self.harmless_repository_config();
+        if let Some(start) = text.find(&harmless) {
+            text.splice(start..start + harmless.len(), own);
         }
-        text
+        fs::replace(&file, &text)
+    }
+
+    fn config_where(&self, is_wanted: impl Fn(&Setting) -> bool) -> Vec<u8> {
+        let settings = self.settings();
+        config_text(settings.all.iter().filter(|it| is_wanted(it)).map(|it| (&it.key, &it.value)))
     }
 
     /// A filter such as git-crypt keeps its key in the git dir, and looks for it in that of the
     /// worktree where it runs. If there is a filter, `git_dir` gets a link to each thing that is not git's.
     /// `common` is the way from there to the common dir.
     pub fn link_filter_files(&self, git_dir: &Path, common: &Path) {
-        if !self.has_clean_filters() {
-            return;
-        }
-        for source in [&self.git_dir, &self.common_dir].into_iter().flat_map(|it| fs::list(it)) {
-            let Some(name) = source.file_name().and_then(|name| name.to_str()) else { continue };
-            let stem = name.split('.').next().unwrap_or_default();
-            let is_gits = stem.starts_with(|it: char| it.is_ascii_uppercase())
-                || stem.starts_with("treegate")
-                || name.ends_with(".lock")
-                || NOT_A_FILTERS.split_whitespace().any(|known| known == stem);
-            if let Some(target) = source.canonicalize().ok().filter(|_| !is_gits) {
+        for source in self.filter_files(&self.common_dir) {
+            if let Some((target, name)) = source.canonicalize().ok().zip(source.file_name()) {
                 self.link_each_file(&target, &git_dir.join(name), common, 0);
             }
         }
+    }
+
+    /// Those things, in a `common` dir that is this repository's or a submodule's.
+    pub(super) fn filter_files(&self, common: &Path) -> Vec<PathBuf> {
+        if !self.has_clean_filters() {
+            return Vec::new();
+        }
+        let is_a_filters = |name: &str| {
+            let stem = name.split('.').next().unwrap_or_default();
+            !(stem.starts_with(|it: char| it.is_ascii_uppercase())
+                || stem.starts_with("treegate")
+                || name.ends_with(".lock")
+                || NOT_A_FILTERS.split_whitespace().any(|known| known == stem))
+        };
+        let mut files = [fs::list(&self.git_dir), fs::list(common)].concat();
+        files.retain(|it| it.file_name().and_then(|name| name.to_str()).is_some_and(is_a_filters));
+        files
     }
 
     /// Folders are made afresh, so that deleting a file in one, as `git-crypt lock` does, deletes
@@ -103,4 +99,33 @@ impl Repo {
             let _ = std::os::unix::fs::symlink(inside.unwrap_or(target.to_owned()), link);
         }
     }
+}
+
+/// The text of a file that has these keys and values.
+pub(super) fn config_text(
+    settings: impl Iterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
+) -> Vec<u8> {
+    let escaped =
+        |text: &[u8]| text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+    let mut text = Vec::new();
+    for (key, value) in settings {
+        let key = key.as_ref();
+        let Some((table, name)) = key.rsplit_once_str(".") else { continue };
+        // The settings of an included file are in the list themselves.
+        if table.starts_with(b"include")
+            || table == b"extensions"
+            || NOT_INHERITED.iter().any(|it| key == it.as_bytes())
+        {
+            continue;
+        }
+        let heading = match table.split_once_str(".") {
+            Some((section, inner)) => [section, b" \"", &escaped(inner), b"\""].concat(),
+            None => table.to_vec(),
+        };
+        text.extend(
+            [b"[", &heading[..], b"]\n\t", name, b" = \"", &escaped(value.as_ref()), b"\"\n"]
+                .concat(),
+        );
+    }
+    text
 }

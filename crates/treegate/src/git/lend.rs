@@ -1,6 +1,6 @@
 //! A repository of its own for a folder in a slot: a gate's tree, or a submodule.
 //!
-//! It has a copy of the lender's refs and settings and borrows its objects, so git and hook
+//! It has a copy of the lender's refs and of its harmless settings, and borrows its objects, so git and hook
 //! installers can write all that they like, and nothing reaches the lender. Treegate runs no git
 //! command in it.
 
@@ -59,7 +59,7 @@ impl Repo {
         let copy = |name| Some((name, std::fs::read(self.common_dir.join(name)).ok()?));
         let files = [
             ("HEAD", format!("{head}\n").into_bytes()),
-            ("config", [format.as_bytes(), &self.repository_config()].concat()),
+            ("config", [format.as_bytes(), &self.harmless_repository_config()].concat()),
             ("objects/info/alternates", bstr::join("\n", borrowed)),
         ];
         let copies = ["shallow", "info/exclude", "info/attributes"].into_iter().filter_map(copy);

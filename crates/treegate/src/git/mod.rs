@@ -15,6 +15,7 @@ mod durable;
 mod entry;
 mod files;
 mod grep;
+mod harmless;
 mod hash;
 mod hooks;
 mod ignore;

@@ -28,6 +28,8 @@ pub(super) struct Settings {
     conversion_key: String,
     ignore_key: String,
     ignore_files: [PathBuf; 2],
+    /// The user's own files of attributes and of ignore rules.
+    pub rule_files: [PathBuf; 2],
 }
 
 impl Setting {
@@ -51,6 +53,11 @@ pub(super) struct Setting {
 }
 
 impl Setting {
+    /// Whether it is from the user's or the system's file.
+    pub fn is_for_all_repositories(&self) -> bool {
+        self.file.is_some() && !self.is_local && !self.is_per_worktree
+    }
+
     /// The parts `name` and `last` of a key `section.name.last`.
     pub fn parts(&self, section: &str) -> Option<(&[u8], &[u8])> {
         self.key.strip_prefix(section.as_bytes())?.strip_prefix(b".")?.rsplit_once_str(".")
@@ -114,8 +121,17 @@ impl Repo {
             .collect()
     }
 
+    /// The commands that git starts by itself: filters, drivers, hooks and the like.
+    pub fn commands_in_settings(&self) -> Vec<String> {
+        let starts_one = |it: &&Setting| {
+            ["diff", "filter", "hook", "merge"].iter().any(|section| it.parts(section).is_some())
+                || it.key == "core.fsmonitor"
+        };
+        self.settings().all.iter().filter(starts_one).map(|it| it.value.to_string()).collect()
+    }
+
     /// The folder of hooks, if a setting names one.
-    pub(super) fn hooks_path(&self) -> Option<PathBuf> {
+    pub fn hooks_path(&self) -> Option<PathBuf> {
         let settings = self.settings();
         // The last value of all is treegate's own, from the command line.
         let named =
@@ -162,6 +178,7 @@ impl Repo {
         let ignore_files = files("core.excludesfile", "ignore", "exclude");
         let ignore_case = converting.iter().rfind(|(key, _)| key == "core.ignorecase");
         Settings {
+            rule_files: [attributes[0].clone(), ignore_files[0].clone()],
             conversion_key: key_of(&(&converting, attributes.map(|file| std::fs::read(file).ok()))),
             ignore_key: key_of(&(&ignore_files, ignore_case)),
             ignore_files,

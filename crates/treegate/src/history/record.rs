@@ -42,6 +42,7 @@ impl RunRecord {
             branch: options.branch.clone(),
             no_gates: options.no_gates,
             no_verify: options.no_verify,
+            allowed_hosts: options.hosts.clone(),
             allow_protected: options.allow_protected,
             pipeline: request.group.as_ref().map(|member| member.id.clone()),
             undoes: request.undoes().map(|undone| undone.id.clone()),

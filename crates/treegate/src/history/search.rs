@@ -122,6 +122,13 @@ impl History {
         self.query(sql, [&self.json(&runs)?])
     }
 
+    /// The runs that have landed an agent's work, oldest first.
+    pub fn landed_by_agents(&self) -> Result<Vec<RunId>> {
+        let sql = "SELECT json_quote(run) FROM landings JOIN runs ON runs.id = landings.run
+                   WHERE json_valid(record) AND record ->> '$.request.options.by_agent' ORDER BY landings.seq";
+        self.query_readable(sql, [])
+    }
+
     /// Newest first.
     pub fn latest_landings(&self, limit: u32) -> Result<Vec<Landing>> {
         self.query_readable("SELECT landing FROM landings ORDER BY seq DESC LIMIT ?1", [limit])

@@ -301,13 +301,13 @@ fn fill(
         if sandbox.can_mount() {
             fence.add_own_settings(&mut mounts)?;
         }
-        let mut environment = Environment::users(&config.sandbox.secrets.variables);
+        let mut environment = Environment::users(&config.sandbox.cluster_keys.variables);
         environment.set("PWD", root);
         environment.set("TREEGATE_WORKTREE", root);
         environment.set("TREEGATE_PORT", port.to_string());
         let log = worktree.git_dir.join("treegate-setup.log");
         stage(runtime, Stage::Setup, || {
-            worktree::run_setup(setup, &log, runtime, |log| {
+            worktree::run_setup(setup, &log, (runtime, &crate::secret::NONE), |log| {
                 sandbox.run(&Invocation {
                     argv: setup.argv(),
                     dir: root.to_owned(),

@@ -3,20 +3,33 @@
 use std::path::PathBuf;
 
 use super::{Lease, Preparation};
-use crate::config::{Backend, Gate};
-use crate::exec::{Environment, Isolation, Mounts, Network, PackageFolders, Packages};
+use crate::config::{Backend, Gate, GateNetwork};
+use crate::exec::{Allowance, Environment, Isolation, PackageFolders, Packages, ToolSettings};
+use crate::net::{Destination, HostPattern, Hosts, Reach};
 use crate::sandbox::Sandbox;
 
 pub(crate) struct Grant<'a> {
     pub(super) isolation: Isolation,
-    pub(super) network: Network,
+    outside: Outside,
     /// What it has of the user's variables, and those that come with its kind.
     pub(super) environment: Environment,
     pub(super) readable: &'a [PathBuf],
     pub(super) writable: &'a [PathBuf],
     pub(super) packages: PackageFolders,
-    /// What this command alone may see, such as an agent's state.
-    pub(super) mounts: Mounts,
+    pub(super) own: Allowance,
+    /// A gate's command as the settings have it.
+    pub(super) line: String,
+}
+
+/// What it may reach beyond its loopback.
+#[derive(Clone, Copy)]
+enum Outside {
+    Nothing,
+    /// The project's registries, and the hosts that the user has allowed.
+    Listed,
+    Public,
+    /// It has this machine's own network.
+    Everything,
 }
 
 impl<'a> Grant<'a> {
@@ -28,22 +41,40 @@ impl<'a> Grant<'a> {
         with: &Preparation<'a>,
     ) -> Self {
         let dependencies = lease.dependencies.as_ref();
+        let kind = match dependencies.map(|it| it.record.packages).unwrap_or_default() {
+            // Gradle does not start unless it can write among its downloads.
+            Packages::Shared
+                if with.extras.uses_gradle()
+                    && sandbox.is(Backend::Bubblewrap)
+                    && lease.pool.can_layer(with.backends) =>
+            {
+                Packages::Layered
+            }
+            kind => kind,
+        };
         let packages = PackageFolders {
-            kind: dependencies.map(|it| it.record.packages).unwrap_or_default(),
+            kind,
             own: lease.packages(),
             of_setup: dependencies.map(|it| it.packages()),
+            is_setup: false,
         };
-        let mut environment = Environment::allowed(&with.settings.passed_to(gate), gate.network);
-        if !gate.network && !sandbox.is(Backend::None) {
+        let mut environment =
+            Environment::allowed(&with.settings.passed_to(gate), gate.network.is_on());
+        if !gate.network.is_on() && !sandbox.is(Backend::None) {
             // So that they say at once what they lack, instead of waiting for a network.
             for name in ["CARGO_NET_OFFLINE", "UV_OFFLINE"] {
                 environment.set(name, "true");
             }
         }
-        let network = Network::host_if(gate.network);
+        let outside = match gate.network {
+            GateNetwork::None => Outside::Nothing,
+            GateNetwork::Public => Outside::Public,
+            GateNetwork::Host => Outside::Everything,
+        };
         Self {
             writable: &gate.writable,
-            ..Self::unattended(environment, network, packages, lease, with)
+            line: gate.run.text(),
+            ..Self::unattended(environment, outside, packages, lease, with)
         }
     }
 
@@ -54,29 +85,60 @@ impl<'a> Grant<'a> {
         with: &Preparation<'a>,
     ) -> Self {
         let environment = Environment::allowed(&with.settings.pass_env, true);
-        Self::unattended(environment, Network::Host, packages, lease, with)
+        Self::unattended(environment, Outside::Listed, packages, lease, with)
     }
 
-    /// For a confined worker, with any `mounts` of its own.
-    pub fn for_worker(mounts: Mounts, lease: &Lease, with: &Preparation<'a>) -> Self {
+    /// For a confined worker, with what is its `own`.
+    pub fn for_worker(own: Allowance, lease: &Lease, with: &Preparation<'a>) -> Self {
         let (kind, of_setup) = match lease.pool.can_layer(with.backends) {
             true => (Packages::Layered, lease.dependencies.as_ref().map(|it| it.packages())),
             false => (Packages::Private, None),
         };
+        let mut passed = [&with.settings.pass_env[..], &own.variables].concat();
+        passed.retain(|name| !with.settings.cluster_keys.variables.contains(name));
         Self {
             isolation: Isolation::Confined { keeps_terminal: true },
-            network: Network::Host,
-            environment: Environment::users(&with.settings.secrets.variables),
+            outside: Outside::Listed,
+            environment: Environment::allowed_to_worker(&passed),
             readable: &with.settings.worker_readable,
             writable: &with.settings.worker_writable,
-            packages: PackageFolders { kind, own: lease.packages(), of_setup },
-            mounts,
+            packages: PackageFolders { kind, own: lease.packages(), of_setup, is_setup: false },
+            own,
+            line: String::new(),
         }
+    }
+
+    pub(super) fn is_for_worker(&self) -> bool {
+        self.isolation == Isolation::Confined { keeps_terminal: true }
+    }
+
+    /// It is `None` for a command that has this machine's own network.
+    pub(super) fn reach(&self, settings: &ToolSettings, with: &Preparation<'_>) -> Option<Reach> {
+        let mut listed = with.settings.hosts.clone();
+        let hosts = match self.outside {
+            Outside::Everything => return None,
+            Outside::Nothing => None,
+            Outside::Listed | Outside::Public => {
+                let externals = with.extras.externals();
+                listed.extend(externals.mirrors.iter().cloned());
+                listed.extend(matches!(self.outside, Outside::Public).then_some(HostPattern::ANY));
+                let mut mirrors = settings.mirrors();
+                mirrors.extend(
+                    Environment::users_registries()
+                        .iter()
+                        .flat_map(|(_, it)| Destination::all_in(it)),
+                );
+                let mut given: Vec<_> = mirrors.into_iter().map(HostPattern::from).collect();
+                given.extend(externals.registries.iter().chain(&self.own.hosts).cloned());
+                Some(Hosts { listed, given, proxy: self.own.proxy.clone() })
+            }
+        };
+        Some(Reach::new(with.settings.host_ports.iter().map(|it| it.get()), hosts))
     }
 
     fn unattended(
         mut environment: Environment,
-        network: Network,
+        outside: Outside,
         packages: PackageFolders,
         lease: &Lease,
         with: &Preparation<'a>,
@@ -89,12 +151,13 @@ impl<'a> Grant<'a> {
         environment.set("GNUMAKEFLAGS", "--eval=.DELETE_ON_ERROR:");
         Self {
             isolation: Isolation::Confined { keeps_terminal: false },
-            network,
+            outside,
             environment,
             readable: &with.settings.readable,
             writable: &[],
             packages,
-            mounts: Mounts::default(),
+            own: Allowance::default(),
+            line: String::new(),
         }
     }
 }

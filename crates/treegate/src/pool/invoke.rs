@@ -2,19 +2,20 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::grant::Grant;
 use super::show::{MountPoints, show_cache, show_tree};
+use super::surroundings::{protect_settings, show_logs, surroundings};
 use super::{Lease, Preparation};
-use crate::config::{self, Approval, Backend};
+use crate::config::Backend;
 use crate::error::{Context, Result};
-use crate::exec::{Access, Environment, Invocation, Isolation, Mounts, Network};
-use crate::fs::{self, Dir};
-use crate::path::RepoPath;
+use crate::event::EventKind;
+use crate::exec::{Access, Environment, Invocation, Isolation, Mounts, Network, ToolSettings};
+use crate::net::{Gateway, HostPattern};
 use crate::process::{Exit, Streams, Trace};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Given, Sandbox};
 use crate::worktree::assign_port;
 
 pub(crate) struct Command<'a> {
@@ -39,7 +40,16 @@ pub(crate) enum Rights<'a> {
 /// How a command went.
 pub(crate) struct Ran {
     pub exit: io::Result<Exit>,
-    pub environment: Environment,
+    /// Those of its needless hosts that it has tried. No event has told of them.
+    pub needless_hosts: Vec<HostPattern>,
+    environment: Environment,
+    mounts: Mounts,
+}
+
+impl Ran {
+    pub fn given(&self) -> Given<'_> {
+        Given { environment: &self.environment, mounts: &self.mounts }
+    }
 }
 
 pub(crate) fn invoke(
@@ -48,14 +58,30 @@ pub(crate) fn invoke(
     command: Command<'_>,
     with: &Preparation<'_>,
 ) -> Ran {
-    match invocation(lease, sandbox, command, with) {
-        Ok((invocation, _mount_points)) => {
-            Ran { exit: sandbox.run(&invocation), environment: invocation.environment }
-        }
+    let needless = match &command.rights {
+        Rights::Confined(grant) => grant.own.needless_hosts.clone(),
+        Rights::Users(_) => Vec::new(),
+    };
+    let (invocation, _mount_points) = match invocation(lease, sandbox, command, with) {
+        Ok(made) => made,
         Err(error) => {
-            Ran { exit: Err(io::Error::other(error)), environment: Environment::default() }
+            let exit = Err(io::Error::other(error));
+            return Ran {
+                exit,
+                needless_hosts: Vec::new(),
+                environment: Environment::default(),
+                mounts: Mounts::default(),
+            };
         }
+    };
+    let exit = sandbox.run(&invocation);
+    let blocked = invocation.network.gateway().into_iter().flat_map(Gateway::blocked);
+    let (needless_hosts, others): (Vec<_>, Vec<_>) =
+        blocked.partition(|host| needless.iter().any(|it| it.covers(host)));
+    for host in others {
+        with.events.emit(EventKind::Blocked { host: host.to_string() });
     }
+    Ran { exit, needless_hosts, environment: invocation.environment, mounts: invocation.mounts }
 }
 
 /// The mount points must be kept while the command runs.
@@ -80,6 +106,9 @@ fn invocation<'a>(
         Rights::Users(own) => fence(&mut invocation, own, lease, sandbox, with)?,
         Rights::Confined(grant) => confine(&mut invocation, *grant, lease, sandbox, with)?,
     };
+    if lease.pool.site.repo.work_tree.join("pnpm-lock.yaml").exists() {
+        invocation.pin_pnpm_store();
+    }
     let environment = &mut invocation.environment;
     environment.set("PWD", &invocation.dir);
     environment.set("TREEGATE_WORKTREE", &lease.view().root);
@@ -97,7 +126,7 @@ fn fence(
     sandbox: &Sandbox,
     with: &Preparation<'_>,
 ) -> Result<Option<MountPoints>> {
-    invocation.environment = Environment::users(&with.settings.secrets.variables);
+    invocation.environment = Environment::users(&with.settings.cluster_keys.variables);
     if sandbox.is(Backend::None) {
         return Ok(None);
     }
@@ -120,106 +149,48 @@ fn confine(
     with: &Preparation<'_>,
 ) -> Result<Option<MountPoints>> {
     let view = lease.view();
+    let repo = &lease.pool.site.repo;
     // A container has its image's tools, and none of this machine's.
     let has_users_tools = !sandbox.is(Backend::Container);
-    let mut mounts = surroundings(lease, &grant, has_users_tools, with)?;
+    let is_worker = grant.is_for_worker();
+    let mut mounts =
+        surroundings(lease, &grant, has_users_tools.then_some(&invocation.argv), with)?;
     let mount_points = show_tree(lease, &mut mounts, with.extras)?;
     show_cache(lease, &mut mounts);
 
+    let settings = ToolSettings::of_user(&repo.work_tree, repo.harmless_global_config());
+    if let Some(reach) = grant.reach(&settings, with) {
+        invocation.network = sandbox.network(reach).at("start the proxy for", lease.path())?;
+    }
     let mut environment = grant.environment;
-    environment.set("TMPDIR", &view.tmp);
-    environment.set("XDG_CACHE_HOME", &view.cache);
-    environment.set("npm_config_cache", view.cache.join("npm"));
+    if let Some(port) = invocation.network.gateway().and_then(Gateway::proxy_port) {
+        environment.use_proxy(port);
+    }
+    environment.use_folders_of(view, sandbox.is(Backend::Seatbelt));
     if has_users_tools {
-        grant.packages.provide(&mut mounts, &mut environment)?;
+        grant.packages.provide(&settings, &mut mounts, &mut environment)?;
+    }
+    if has_users_tools && sandbox.backend().is_some_and(|it| it != Backend::None) {
+        let copies = lease.dir().join("settings");
+        settings.provide(&copies, sandbox.can_mount(), &mut mounts, &mut environment)?;
+        // The system's settings are among those copies.
+        environment.set("GIT_CONFIG_NOSYSTEM", "1");
     }
     // The key is hidden, and commits in a slot or a scratch repository have no need of it.
-    for key in lease.pool.site.repo.signing_settings() {
+    for key in repo.signing_settings() {
         environment.add_git_setting(key, "false");
     }
 
-    if grant.isolation == (Isolation::Confined { keeps_terminal: true }) {
+    if is_worker {
         show_logs(lease, with.logs, &mut mounts)?;
     }
     // Nothing but the slot may be shown where the checkout is.
-    grant.mounts.take_within(&view.root);
-    mounts.add(grant.mounts);
+    grant.own.mounts.take_within(&view.root);
+    mounts.add(grant.own.mounts);
     protect_settings(lease, &mut mounts)?;
 
     invocation.isolation = grant.isolation;
-    invocation.network = grant.network;
     invocation.mounts = mounts;
     invocation.environment = environment;
     Ok(mount_points)
-}
-
-/// The rules for everything but the slot.
-fn surroundings(
-    lease: &Lease,
-    grant: &Grant<'_>,
-    has_users_tools: bool,
-    with: &Preparation<'_>,
-) -> Result<Mounts> {
-    let repo = &lease.pool.site.repo;
-    let pool = &lease.pool.top;
-    let mut mounts = Mounts::default();
-    mounts.hide_credentials();
-    let others = repo.worktrees().into_iter().map(|worktree| worktree.root);
-    for root in
-        others.filter(|it| !it.starts_with(pool)).chain([repo.work_tree.clone(), pool.clone()])
-    {
-        mounts.set(&root, Access::Hidden);
-    }
-    if has_users_tools {
-        mounts.reveal_neighbours(&repo.work_tree);
-        mounts.reveal_tools(&grant.environment);
-    } else {
-        for folder in crate::project::neighbours(&repo.work_tree) {
-            mounts.set_unless_hidden(&folder, Access::Read);
-        }
-    }
-
-    let configured = |path: &PathBuf| fs::resolve(path, &repo.work_tree);
-    for path in grant.readable.iter().map(configured).chain([repo.common_dir.clone()]) {
-        mounts.set(&path, Access::Read);
-    }
-    for path in grant.writable.iter().map(configured) {
-        if !path.exists() {
-            std::fs::create_dir_all(&path).at("create", &path)?;
-        }
-        mounts.set(&path, Access::Write);
-    }
-    for file in with.settings.secrets.files.iter().map(configured) {
-        mounts.set(&file, Access::Hidden);
-    }
-    Ok(mounts)
-}
-
-/// A worker's feedback names the run's `logs`, which the slot's own git dir may cover.
-fn show_logs(lease: &Lease, logs: &Path, mounts: &mut Mounts) -> Result<()> {
-    if let Ok(inside) = logs.strip_prefix(lease.view().root.join(".git"))
-        && Dir::open(&lease.git().git_dir)?.descend_creating(&RepoPath::from_path(inside)).is_ok()
-    {
-        mounts.show(logs, logs, Access::Read);
-    }
-    Ok(())
-}
-
-/// Whatever else is writable, a command must not approve its own settings, define an agent or
-/// change git's settings.
-fn protect_settings(lease: &Lease, mounts: &mut Mounts) -> Result<()> {
-    let own = [Approval::folder()?, config::users_folder()?].map(|it| fs::canonical(&it));
-    let is_open = |mounts: &Mounts, path: &Path| {
-        !path.starts_with(&lease.view().root) && mounts.is_written_through(path)
-    };
-    for folder in own.iter().filter(|it| is_open(mounts, it)) {
-        // What does not exist cannot be protected.
-        let _ = fs::own_dir(folder);
-    }
-    for path in lease.pool.site.repo.setting_files().iter().chain(&own) {
-        if is_open(mounts, path) {
-            mounts.set(path, Access::Read);
-        }
-    }
-    Ok(())
 }

@@ -29,6 +29,8 @@ mod setup;
 mod show;
 mod size;
 mod slot;
+mod surroundings;
+mod unreviewed;
 mod upkeep;
 
 use std::path::{Path, PathBuf};

@@ -7,9 +7,11 @@ use crate::cancel::CancelToken;
 use crate::config::SandboxSettings;
 use crate::error::Result;
 use crate::event::Emit;
+use crate::fs;
 use crate::git::{Cone, Repo};
 use crate::ids::{CommitId, TreeId};
 use crate::sandbox::{Backends, Sandbox};
+use crate::secret::Secrets;
 use crate::worktree::WorktreeExtras;
 
 /// The user's own files, with none of a step's code that has yet to land. Only on these does
@@ -48,11 +50,18 @@ pub(crate) struct Preparation<'a> {
     pub variables: &'a [(String, OsString)],
     /// The folder for the output of commands.
     pub logs: &'a Path,
+    /// What is masked in that.
+    pub secrets: &'a Secrets,
     pub events: &'a dyn Emit,
     pub cancel: &'a CancelToken,
 }
 
 impl Preparation<'_> {
+    pub fn next_log_number(&self) -> usize {
+        let files = fs::list(self.logs);
+        files.iter().filter(|it| it.extension().is_some_and(|it| it == "log")).count() + 1
+    }
+
     /// What a slot holds of `tree`. That always includes whatever differs from the user's own files.
     pub fn visible(&self, repo: &Repo, tree: &TreeId) -> Result<TreeId> {
         let Some(cone) = &self.cone else { return Ok(tree.clone()) };

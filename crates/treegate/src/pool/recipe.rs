@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::setup::SetupSlot;
-use super::{Pool, Preparation};
+use super::{OwnFiles, Pool, Preparation, unreviewed};
 use crate::config::Program;
 use crate::error::{Error, Result};
 use crate::event::{Stage, stage};
@@ -66,13 +66,23 @@ impl Recipe<'_> {
     fn find_or_make(&self, commit: &CommitId) -> Result<Dependencies> {
         let repo = &self.pool.site.repo;
         let store = self.pool.dependency_store();
-        let own = &self.with.visible(repo, &self.with.own.tree)?;
         let tree = &self.with.visible(repo, &repo.tree_of(commit)?)?;
         if let Some(found) = store.find(self.wanted(Origin::User, tree))? {
             return Ok(found);
         }
+        let has_setup = self.with.extras.settings.setup.is_some();
+        let of_agents =
+            if has_setup { self.pool.site.history.landed_by_agents()? } else { Vec::new() };
+        // It is quicker to find this than to take their changes out.
+        if !of_agents.is_empty()
+            && let Some(found) = store.find(self.wanted(Origin::Step, tree))?
+        {
+            return Ok(found);
+        }
+        let users = unreviewed::without(&self.pool.site, &self.with.own, &of_agents)?;
+        let own = &self.with.visible(repo, &users.tree)?;
         if !Inputs::Named.differ(repo, [own, tree], &[], &self.with.extras.settings)? {
-            match self.users(own) {
+            match self.users(&users, own) {
                 Ok(made) if own == tree || made.serves(self.wanted(Origin::User, tree))? => {
                     return Ok(made);
                 }
@@ -89,8 +99,8 @@ impl Recipe<'_> {
 
     /// The dependencies of the user's own files, of which a slot holds `tree`. Runs that begin together
     /// make them once.
-    fn users(&self, tree: &TreeId) -> Result<Dependencies> {
-        let Preparation { own, cancel, .. } = self.with;
+    fn users(&self, own: &OwnFiles, tree: &TreeId) -> Result<Dependencies> {
+        let cancel = self.with.cancel;
         // A few names for all keys, so that lock files do not pile up.
         let lock = self.pool.site.lock_path(&format!("setup-{}", &self.users_key[..1]));
         let _one_at_a_time = Lock::acquire_unless(&lock, &mut || cancel.check())?;

@@ -1,7 +1,7 @@
 //! Running `setup`, in a slot that holds a tree and nothing else.
 //!
 //! On the user's own files it has the user's rights. On any other tree it would run a step's code,
-//! so there it is confined, with the network.
+//! so there it is confined, and reaches only the hosts that a confined worker does.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -59,10 +59,17 @@ impl<'a> SetupSlot<'a> {
         self.lease.lend_for_trace(self.commit)?;
         fs::remove_all(&draft.packages())?;
         let rights = match &self.sandbox {
-            None => Rights::Users(Mounts::default()),
+            None => {
+                self.lease.pool.site.repo.lend_credentials(self.lease.path())?;
+                Rights::Users(Mounts::default())
+            }
             Some(_) => {
-                let folders =
-                    PackageFolders { kind: packages, own: draft.packages(), of_setup: None };
+                let folders = PackageFolders {
+                    kind: packages,
+                    own: draft.packages(),
+                    of_setup: None,
+                    is_setup: true,
+                };
                 Rights::Confined(Grant::for_setup(folders, &self.lease, with).into())
             }
         };
@@ -70,10 +77,10 @@ impl<'a> SetupSlot<'a> {
         variables.extend(port.map(|port| ("TREEGATE_PORT".to_owned(), port.to_string().into())));
 
         fs::own_dir(with.logs)?;
-        let log = with.logs.join(format!("setup-{}.log", fs::list(with.logs).len() + 1));
+        let log = with.logs.join(format!("setup-{}.log", with.next_log_number()));
         let seen_at = self.lease.view().root.clone();
         let trace = Trace::beneath(&seen_at);
-        let result = worktree::run_setup(setup, &log, with.events, |log| {
+        let result = worktree::run_setup(setup, &log, (with.events, with.secrets), |log| {
             let command = Command {
                 argv: setup.argv(),
                 dir: Path::new(""),
@@ -143,7 +150,7 @@ impl<'a> SetupSlot<'a> {
             );
             output.push_str(
                 "\nhint: it runs there if the step changes one of its inputs. \
-             `readable` and `pass_env` under [sandbox] apply to it",
+             `readable`, `pass_env` and `hosts` under [sandbox] apply to it",
             );
         }
         error

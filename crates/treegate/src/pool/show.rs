@@ -1,6 +1,6 @@
 //! The mounts that give a command its slot, at the paths of the slot's view.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Lease;
 use crate::error::Result;
@@ -23,10 +23,19 @@ pub(super) fn show_tree(
     extras: &WorktreeExtras,
 ) -> Result<Option<MountPoints>> {
     let root = &lease.view().root;
+    let parts = |link: &Path| {
+        let parts = lease.pool.site.repo.lent_parts(link);
+        parts
+            .into_iter()
+            .map(|part| link.join(part).components().collect())
+            .collect::<Vec<PathBuf>>()
+    };
     if !lease.view().is_mounted {
         for link in lease.mirror.lenders() {
             mounts.set(&link.with_file_name(""), Access::Read);
-            mounts.set(&link, Access::Read);
+            for part in parts(&link) {
+                mounts.set(&part, Access::Read);
+            }
         }
         mounts.set(root, Access::Write);
         return Ok(None);
@@ -36,10 +45,10 @@ pub(super) fn show_tree(
     let mut inside = mounts.take_within(root);
     // The submodules of a layered slot are the base's.
     let of_base = lease.base.iter().flat_map(|base| fs::list(&base.dir().join("lenders")));
-    for link in lease.mirror.lenders().into_iter().chain(of_base) {
-        match link.starts_with(root) {
-            true => inside.push((link, Access::Read)),
-            false => mounts.show(&link, &link, Access::Read),
+    for part in lease.mirror.lenders().into_iter().chain(of_base).flat_map(|link| parts(&link)) {
+        match part.starts_with(root) {
+            true => inside.push((part, Access::Read)),
+            false => mounts.show(&part, &part, Access::Read),
         }
     }
     show_part(lease, "tree", root, mounts);

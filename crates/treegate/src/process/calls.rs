@@ -6,8 +6,7 @@
 #![allow(unsafe_code, reason = "seccomp's notifications have no safe interface")]
 
 use std::ffi::{CStr, OsStr};
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -18,8 +17,8 @@ use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+
+use super::descriptors;
 
 /// The requests `SECCOMP_IOCTL_NOTIF_RECV`, `SECCOMP_IOCTL_NOTIF_SEND` and `SECCOMP_IOCTL_NOTIF_SET_FLAGS`.
 const RECEIVE: u32 = 0xc050_2100;
@@ -131,18 +130,14 @@ pub(super) fn listen(command: &mut Command, listeners: Vec<Listener>) -> io::Res
         if line >= 0 {
             // SAFETY: the kernel has just opened this descriptor for us.
             let line = unsafe { OwnedFd::from_raw_fd(line as i32) };
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-            let descriptors = [line.as_fd()];
-            let mut control = SendAncillaryBuffer::new(&mut space);
-            control.push(SendAncillaryMessage::ScmRights(&descriptors));
-            rustix::net::sendmsg(&theirs, &[IoSlice::new(b".")], &mut control, SendFlags::empty())?;
+            descriptors::send(&theirs, line.as_fd())?;
         }
         Ok(())
     };
     // SAFETY: the hook only makes system calls on data that was prepared before the fork.
     unsafe { command.pre_exec(install) };
     std::thread::Builder::new()
-        .spawn(move || receive(&ours).map(|it| serve(&it, listeners)))
+        .spawn(move || descriptors::receive(&ours).map(|it| serve(&it, listeners)))
         .map(drop)
 }
 
@@ -167,24 +162,6 @@ fn filter(listeners: &[Listener]) -> Vec<libc::sock_filter> {
     }
     program.push(end(libc::SECCOMP_RET_ALLOW));
     program
-}
-
-fn receive(socket: &UnixStream) -> Option<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::io::retry_on_intr(|| {
-        rustix::net::recvmsg(
-            socket,
-            &mut [IoSliceMut::new(&mut [0])],
-            &mut control,
-            RecvFlags::CMSG_CLOEXEC,
-        )
-    })
-    .ok()?;
-    control.drain().find_map(|it| match it {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    })
 }
 
 fn serve(line: &OwnedFd, mut listeners: Vec<Listener>) {

@@ -11,24 +11,37 @@ use super::excerpt::{Failures, essence};
 use super::log_file;
 use crate::error::{Context, Result};
 use crate::event::{Emit, EventKind};
+use crate::secret::{self, Secrets};
 use crate::truncate::{OUTPUT_LIMIT, excerpt};
 
 pub(crate) struct Log<'a> {
     file: Mutex<File>,
     path: PathBuf,
     events: &'a dyn Emit,
+    secrets: &'a Secrets,
+    /// The end of the output so far, if that may be the beginning of a secret.
+    pending: Mutex<Vec<u8>>,
 }
 
 impl<'a> Log<'a> {
-    pub fn create(path: &Path, events: &'a dyn Emit) -> Result<Self> {
+    /// The `secrets` never reach the file.
+    pub fn create(path: &Path, events: &'a dyn Emit, secrets: &'a Secrets) -> Result<Self> {
         crate::fs::remove_file(path)?;
         let file = File::options().read(true).append(true).create_new(true).open(path);
-        Ok(Self { file: file.at("create", path)?.into(), path: path.to_owned(), events })
+        let file = file.at("create", path)?.into();
+        Ok(Self { file, path: path.to_owned(), events, secrets, pending: Mutex::default() })
     }
 
     /// An earlier command's log, to read.
     pub fn open(path: &Path, events: &'a dyn Emit) -> Result<Self> {
-        Ok(Self { file: File::open(path).at("read", path)?.into(), path: path.to_owned(), events })
+        let file = File::open(path).at("read", path)?.into();
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            events,
+            secrets: &secret::NONE,
+            pending: Mutex::default(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -36,7 +49,22 @@ impl<'a> Log<'a> {
     }
 
     pub fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        log_file::append(&mut self.file(), &self.path, bytes)
+        self.write(bytes, |all| self.secrets.settled(all)).map(drop)
+    }
+
+    /// Writes what was held back, once the command has ended.
+    pub(super) fn finish(&self) -> io::Result<()> {
+        self.write(b"", <[u8]>::len).map(drop)
+    }
+
+    /// Writes as much as is `settled` of the output so far, and returns that.
+    fn write(&self, bytes: &[u8], settled: impl FnOnce(&[u8]) -> usize) -> io::Result<Vec<u8>> {
+        let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+        pending.extend(bytes);
+        let length = settled(&pending);
+        let masked = self.secrets.mask(&pending[..length]).into_owned();
+        pending.drain(..length);
+        log_file::append(&mut self.file(), &self.path, &masked).map(|()| masked)
     }
 
     fn file(&self) -> MutexGuard<'_, File> {
@@ -49,14 +77,14 @@ impl<'a> Log<'a> {
         let mut announced: Option<Instant> = None;
         loop {
             let chunk = match source.read(&mut buffer) {
-                Ok(0) => return Ok(()),
+                Ok(0) => return self.finish(),
                 Ok(length) => &buffer[..length],
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 Err(error) => return Err(error),
             };
-            self.append(chunk)?;
+            let written = self.write(chunk, |all| self.secrets.settled(all))?;
             if announced.is_none_or(|time| time.elapsed() > Duration::from_millis(200))
-                && let Some(line) = log_file::last_line(chunk)
+                && let Some(line) = log_file::last_line(&written)
             {
                 announced = Some(Instant::now());
                 self.events.emit(EventKind::Output { line });

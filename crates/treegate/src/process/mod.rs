@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 mod calls;
+#[cfg(target_os = "linux")]
+pub(crate) mod descriptors;
 mod excerpt;
 mod lines;
 mod log;

@@ -67,6 +67,7 @@ pub(crate) struct Limits<'a> {
     /// A lock that must stay held while any of the command's processes lives, even if treegate dies.
     pub lock: BorrowedFd<'a>,
     /// It is told what the command looks at.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux can trace"))]
     pub trace: Option<&'a Trace>,
 }
 
@@ -155,6 +156,9 @@ impl<'a> Supervised<'a> {
             strays.end();
             has_ended.store(true, Ordering::SeqCst);
             let _ = relay.map(|it| it.join());
+            if let Streams::Shared { copy: Some(log), .. } = streams {
+                let _ = log.finish();
+            }
             terminal.inspect(super::terminal::restore);
             drain.map_or(Ok(()), |drain| drain.join().unwrap_or(Ok(()))).and(exit)
         })

@@ -46,15 +46,11 @@ pub(super) fn maven(files: Files<'_>) -> Option<Recipe> {
     recipe
         .setup
         .push("find . -name pom.xml -execdir rm -rf target ';' -o -name target -prune".into());
-    // The mirror that a download came from is named in settings.xml, which gates may not see.
+    // The mirror that a download came from is named in settings.xml, which not every sandbox can show.
     let any_mirror = "-Daether.enhancedLocalRepository.trackingFilename=none";
     recipe.gate("test", format!("{mvn} -B --offline {any_mirror} test"), Standing::Blocks);
     // Maven leaves the classes and resources of deleted sources there, and goes on using them.
     recipe.do_not_keep = Some("target");
-    let settings = std::env::home_dir().and_then(|home| Files(&home).read(".m2/settings.xml"));
-    if settings.is_some_and(|text| !text.contains("<server") && !text.contains("password")) {
-        recipe.readable.push("~/.m2/settings.xml");
-    }
     Some(recipe)
 }
 

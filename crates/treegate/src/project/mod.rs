@@ -2,6 +2,7 @@
 //! read from the project's files alone; none of its programs runs.
 
 mod compiled;
+mod externals;
 mod hooks;
 mod node;
 mod python;
@@ -9,6 +10,8 @@ mod requirements;
 mod write;
 
 use std::path::{Path, PathBuf};
+
+pub(crate) use externals::{Externals, is_manifest, paths_outside};
 
 use crate::error::listed;
 use crate::fs;
@@ -28,8 +31,6 @@ struct Recipe {
     do_not_keep: Option<&'static str>,
     /// The command that installs a Python package into the project's own environment.
     pip: Option<&'static str>,
-    /// Paths for `readable`.
-    readable: Vec<&'static str>,
     /// The programs that must be installed.
     tools: Vec<String>,
     /// What the user should know or do.
@@ -100,17 +101,6 @@ pub(crate) fn propose(repo: &Repo) -> Proposal {
         }
     }
     Proposal { kinds, text: write::configuration(&recipes), advice }
-}
-
-/// The folders outside the checkout that its top manifests name, such as `../lib`.
-pub(crate) fn neighbours(root: &Path) -> Vec<PathBuf> {
-    let manifests =
-        ["Cargo.toml", "go.mod", "go.work", "package.json", "pyproject.toml", "requirements.txt"];
-    let text: String = manifests.iter().filter_map(|name| Files(root).read(name)).collect();
-    let words = text.split(|it: char| it.is_whitespace() || "\"':".contains(it));
-    let folders =
-        words.filter(|word| word.starts_with("../")).map(|it| fs::canonical(&root.join(it)));
-    folders.filter(|folder| folder.is_dir() && !root.starts_with(folder)).collect()
 }
 
 fn absent_submodules(files: Files<'_>) -> Option<String> {

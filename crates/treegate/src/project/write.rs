@@ -37,10 +37,6 @@ reason = "A test was changed or removed."
 
 pub(super) fn configuration(recipes: &[Recipe]) -> String {
     let mut tables = vec![TOP.to_owned(), RULES.to_owned(), worktrees(recipes)];
-    let readable: Vec<_> = recipes.iter().flat_map(|recipe| &recipe.readable).collect();
-    tables.extend(
-        (!readable.is_empty()).then(|| format!("[sandbox]\nreadable = {}\n", array(readable))),
-    );
 
     // A name gets the kind of project added if several kinds have it.
     let name = |name: &str, count: usize, recipe: &Recipe| match count {

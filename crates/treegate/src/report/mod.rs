@@ -53,6 +53,15 @@ pub struct Report {
     /// Whether the worker was confined.
     #[serde(default)]
     pub confined: bool,
+    /// Why the worker was not fenced, or else why it was not confined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unconfined_because: Option<String>,
+    /// The hosts that its commands asked for and were kept from, each as `--allow-host` takes it.
+    #[serde(default)]
+    pub blocked_hosts: Vec<String>,
+    /// The hosts that `--allow-host` added for this run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allowed_hosts: Vec<String>,
     /// Whether the gates were switched off for this run.
     pub no_gates: bool,
     /// Whether the user let this run change protected paths.
@@ -154,6 +163,9 @@ impl Report {
             sandbox: None,
             fenced: false,
             confined: false,
+            unconfined_because: None,
+            blocked_hosts: Vec::new(),
+            allowed_hosts: Vec::new(),
             no_gates: false,
             allow_protected: false,
             held_for: Vec::new(),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use conversation::{Assignment, Conversation, ConversationId, Usage};
 pub(crate) use kind::{Kind, Undone};
 pub(crate) use member::{Member, Part};
-pub(crate) use options::{Handover, Options, Sequel};
+pub(crate) use options::{Handover, Leak, Options, Sequel};
 pub use prompt::Prompt;
 pub use step::{Step, WorkerOutput};
 pub(crate) use worker::{Words, Worker};

@@ -1,12 +1,13 @@
 //! A request's options, and which of them a later run keeps.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Backend, Gate, RunScope};
 use crate::error::{Error, Result};
-use crate::ids::{RunId, StepId};
+use crate::ids::{ObjectId, RunId, StepId};
 use crate::path::RepoPath;
 use crate::plan::Selection;
 use crate::report::Land;
@@ -30,6 +31,12 @@ pub(crate) struct Options {
     pub allow_protected: bool,
     /// The reasons of the holds that the user has released.
     pub reviewed: Vec<String>,
+    /// Whether any of its work is an agent's.
+    pub by_agent: bool,
+    /// The secrets that were found in its work. A later run may not be given them, and must still know them.
+    pub leaks: Vec<Leak>,
+    /// What `--allow-host` adds to `hosts`.
+    pub hosts: Vec<String>,
 
     pub land: Option<Land>,
     pub branch: Option<String>,
@@ -59,6 +66,14 @@ pub(crate) enum OwnGate {
     /// A later treegate has given it a key that this one does not know. That must not hide the run,
     /// but running the gate without the key could pass a bad change.
     Unknown(serde_json::Value),
+}
+
+/// Where a secret stands in a run's work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Leak {
+    pub blob: ObjectId,
+    pub bytes: Range<usize>,
+    pub origin: String,
 }
 
 /// What a pipeline gives the worker of one of its runs.
@@ -113,12 +128,15 @@ impl Options {
             selections,
             scope,
             handover,
+            by_agent,
+            leaks,
             // Whatever skips a check or lifts a rule has to be asked for each time.
             no_gates: _,
             no_verify: _,
             local: _,
             allow_protected: _,
             reviewed: _,
+            hosts: _,
             // The earlier report has the place where its change was to land.
             land: _,
             branch: _,
@@ -144,6 +162,8 @@ impl Options {
         self.selections.clone_from(selections);
         self.scope = self.scope.after(scope);
         self.handover.clone_from(handover);
+        self.by_agent |= by_agent;
+        self.leaks.clone_from(leaks);
         self.from = None;
 
         let Some(task) = task.filter(|_| sequel != Sequel::WorkAlone) else { return self };
@@ -191,7 +211,7 @@ mod tests {
 
     #[test]
     fn nothing_that_skips_a_check_is_inherited() -> serde_json::Result<()> {
-        let earlier = json!({"no_gates": true, "no_verify": true, "allow_protected": true, "reviewed": ["a"]});
+        let earlier = json!({"no_gates": true, "no_verify": true, "allow_protected": true, "reviewed": ["a"], "hosts": ["*"]});
         for sequel in [Sequel::WorkAlone, Sequel::InShell, Sequel::SameWorker, Sequel::OtherWorker]
         {
             assert_eq!(kept(&earlier, json!({}), sequel)?, json!({}));

@@ -160,10 +160,23 @@ impl Step {
         self
     }
 
-    /// Whether a command worker is confined: it then writes only in its slot, and cannot read
-    /// credentials. Where that cannot be enforced, as for a closure, the run fails.
+    /// Whether a command worker is confined: it then reads only the project and its tools, writes only
+    /// in its slot, and reaches only the hosts that it is given. Where that cannot be enforced, as for a closure, the run fails.
     pub fn confine(mut self, confine: bool) -> Self {
         self.options.confine = Some(confine);
+        self
+    }
+
+    /// Lets a confined worker, and `setup` on its files, reach a host such as `docs.rs` or `*.example.com`.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.options.hosts.push(host.into());
+        self
+    }
+
+    /// Says that a coding agent makes the change, though treegate does not start it. A change to a file that
+    /// starts by itself, such as `.envrc` or a CI workflow, is then held for review.
+    pub fn by_agent(mut self, by_agent: bool) -> Self {
+        self.options.by_agent = by_agent;
         self
     }
 

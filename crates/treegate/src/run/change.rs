@@ -1,6 +1,7 @@
 //! `Work → Captured`: saved work becomes a change, with the rules and the gates that it has to pass.
 
 use super::frozen::Frozen;
+use super::leaks;
 use crate::candidate::{Captured, Hold, Rules, Stop};
 use crate::error::{Error, Result};
 use crate::git::Author;
@@ -12,7 +13,8 @@ pub(super) fn record(
     work: Work,
     message: Option<String>,
 ) -> Result<Result<Captured, Stop>> {
-    let message = run.request.options.message.clone().or(message);
+    let mut message = run.request.options.message.clone().or(message);
+    message.iter_mut().for_each(|it| run.slots.secrets.mask_text(it));
     run.recorder.work_saved(&work, message.clone())?;
     of(run, work, message)
 }
@@ -32,8 +34,9 @@ pub(super) fn of(
     let hold = |it: &Dropped| Hold { reason: it.describe(), paths: vec![it.path.clone()] };
     let holds = dropped.iter().map(hold).filter(|it| !is_settled(run, &it.reason)).collect();
     let message = message.filter(|it| !it.trim().is_empty());
-    Ok(match flaw {
-        Some(flaw) => Err(flaw.error().into()),
+    let leak = leaks::rejection(run, &base, &capture, kind)?;
+    Ok(match flaw.map(|it| it.error()).or(leak) {
+        Some(error) => Err(error.into()),
         None if !unresolved.is_empty() => {
             let reason = "conflict markers or undecided conflicts are left in";
             Err(Stop::Unresolved(
@@ -60,10 +63,16 @@ pub(super) fn of(
 
 pub(super) fn rules(run: &Frozen) -> Rules {
     let mut rules = Rules::new(&run.config, &run.request.options.scope);
+    if run.request.options.by_agent {
+        rules = rules.for_agent(run.repo(), &run.config);
+    }
     if run.request.options.allow_protected {
         rules = rules.allowing_protected();
     }
-    rules.without_holds(|reason| is_settled(run, reason))
+    match run.request.private_start() {
+        Some(_) => rules.without_holds(),
+        None => rules.without_holds_for(&run.request.options.reviewed),
+    }
 }
 
 /// Whether a hold for this `reason` does not apply. Nothing is held on its way to a private tip:

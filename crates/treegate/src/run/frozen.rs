@@ -7,8 +7,8 @@ use super::destination::{Destination, NO_IDENTITY};
 use super::new_run::{Caller, NewRun};
 use super::reclaim::reclaim;
 use super::recorder::Recorder;
-use super::settle;
 use super::slots::{Base, Slots};
+use super::{leaks, settle};
 use crate::agent::Agent;
 use crate::beside::beside;
 use crate::cancel::CancelToken;
@@ -61,12 +61,13 @@ impl Frozen {
 
         // A plain undo runs no command, so it needs no approval.
         let runs_nothing = request.only_reverts() && request.waiver() == Some(Waiver::Undo);
-        let config =
-            Arc::new(if runs_nothing { runtime.config()? } else { runtime.approved_config()? });
+        let mut config =
+            if runs_nothing { runtime.config()? } else { runtime.approved_config()? };
+        config.sandbox.hosts.extend(settle::hosts(&request)?);
+        let config = Arc::new(config);
         settle::permission(&runtime.site, &request)?;
         let agent = settle::agent(&mut request, &config)?;
-        let is_confined =
-            settle::confinement(runtime, &request, &config, agent.as_deref(), &mut warnings)?;
+        let is_confined = settle::confinement(runtime, &request, &config, agent.as_deref())?;
 
         let options = &request.options;
         let (gating, left_out) = plan::select(
@@ -117,6 +118,7 @@ impl Frozen {
         slots.variables =
             variables.into_iter().chain(item).map(|(name, it)| (name, it.into())).collect();
         slots.listed = caller.worktrees.clone().map(|registry| (registry, options.name.clone()));
+        slots.secrets.learn(leaks::given(&runtime.site.repo, &request, &config, &gating));
         slots.sandbox = sandbox;
         slots.cluster = cluster;
 
@@ -131,7 +133,8 @@ impl Frozen {
         };
         report.confined = is_confined;
         report.agent = agent.as_ref().map(|it| AgentReport::new(&it.name));
-        let recorder = Recorder::begin(runtime, record, &caller, &config, started)?;
+        let recorder =
+            Recorder::begin(runtime, record, &caller, (&config, &slots.secrets), started)?;
         for warning in warnings {
             recorder.warn(warning);
         }

@@ -13,6 +13,7 @@ mod feedback;
 mod fix;
 mod frozen;
 mod hooks;
+mod leaks;
 mod new_run;
 mod notify;
 mod path;

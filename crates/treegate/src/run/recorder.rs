@@ -6,6 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use super::new_run::{Caller, Overseer};
 use super::notify::notify;
+use super::restore::keep_options;
 use crate::candidate::{Cause, Stop};
 use crate::config::{Config, Program};
 use crate::error::{Error, Result};
@@ -18,8 +19,9 @@ use crate::live::Presence;
 use crate::report::{
     AgentReport, ConflictReport, Failure, FixerReport, GateReport, Outcome, Report,
 };
-use crate::request::{Conversation, Kind, Part};
+use crate::request::{Conversation, Kind, Leak, Part};
 use crate::runtime::Runtime;
+use crate::secret::Secrets;
 
 /// How a run ends when nothing has stopped it.
 pub(super) enum Ending {
@@ -42,6 +44,7 @@ pub(super) struct Recorder {
     left_out: Vec<GateReport>,
     notifier: Option<Program>,
     overseer: Arc<dyn Overseer>,
+    secrets: Arc<Secrets>,
     pub presence: Presence,
     started: Instant,
 }
@@ -61,11 +64,12 @@ impl Recorder {
         runtime: &Arc<Runtime>,
         record: RunRecord,
         caller: &Caller,
-        config: &Config,
+        (config, secrets): (&Config, &Arc<Secrets>),
         started: Instant,
     ) -> Result<Self> {
         let presence = Presence::begin(&runtime.site, &record.report.run, &caller.cancel)?;
         runtime.site.history.save(&record)?;
+        keep_options(&runtime.site, &record)?;
         let recorder = Self {
             runtime: runtime.clone(),
             run: record.report.run.clone(),
@@ -74,6 +78,7 @@ impl Recorder {
             record: Mutex::new(record),
             notifier: runtime.notifier(config),
             overseer: caller.overseer.clone(),
+            secrets: secrets.clone(),
             presence,
             started,
         };
@@ -95,12 +100,26 @@ impl Recorder {
         report.conflicts.clear();
     }
 
+    pub fn not_confined(&self, reason: String) {
+        self.record().report.unconfined_because = Some(reason);
+    }
+
+    pub fn leaks_found(&self, leaks: Vec<Leak>) {
+        let mut record = self.record();
+        let known = &mut record.request.options.leaks;
+        known.retain(|it| !leaks.contains(it));
+        known.extend(leaks);
+        // The record is saved again at the end.
+        let _ = self.runtime.site.history.save(&record);
+    }
+
     pub fn worker_returned(&self, value: serde_json::Value) {
         self.record().report.value = value;
     }
 
     /// Stores what the agent has told so far, and how its conversation can be resumed.
-    pub fn agent_answered(&self, report: AgentReport, conversation: Option<Conversation>) {
+    pub fn agent_answered(&self, mut report: AgentReport, conversation: Option<Conversation>) {
+        report.summary.iter_mut().for_each(|it| self.secrets.mask_text(it));
         let mut record = self.record();
         record.report.agent = Some(report);
         if let Some(assignment) = record.request.assignment_mut() {
@@ -153,7 +172,8 @@ impl Recorder {
         error.with_report(report)
     }
 
-    fn end(&self, outcome: Outcome, failure: Option<Failure>) -> Report {
+    fn end(&self, outcome: Outcome, mut failure: Option<Failure>) -> Report {
+        failure.iter_mut().for_each(|it| self.secrets.mask_text(&mut it.message));
         let mut record = self.record();
         record.report.outcome = outcome;
         record.report.error = failure;
@@ -217,9 +237,21 @@ impl Recorder {
 }
 
 impl Emit for Recorder {
-    fn emit(&self, kind: EventKind) {
-        if let EventKind::Warning { message } = &kind {
-            self.record().report.warnings.push(message.clone());
+    fn emit(&self, mut kind: EventKind) {
+        if let EventKind::Warning { message: text }
+        | EventKind::Blocked { host: text }
+        | EventKind::Activity { line: text }
+        | EventKind::Retry { reason: text, .. } = &mut kind
+        {
+            self.secrets.mask_text(text);
+        }
+        let is_news = match &kind {
+            EventKind::Warning { message } => add_once(&mut self.record().report.warnings, message),
+            EventKind::Blocked { host } => add_once(&mut self.record().report.blocked_hosts, host),
+            _ => true,
+        };
+        if !is_news {
+            return;
         }
         self.overseer.hear(&kind);
         let event = Event {
@@ -242,4 +274,11 @@ impl Emit for Recorder {
             observer(&event);
         }
     }
+}
+
+/// Returns false if the `list` has the `item` already, as it may from an earlier attempt.
+fn add_once(list: &mut Vec<String>, item: &String) -> bool {
+    let is_new = !list.contains(item);
+    list.extend(is_new.then(|| item.clone()));
+    is_new
 }

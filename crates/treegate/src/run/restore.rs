@@ -2,6 +2,7 @@
 
 use crate::error::Result;
 use crate::event::Emit;
+use crate::fs;
 use crate::git::RefName;
 use crate::history::{ChangeKind, RunRecord, Work};
 use crate::ids::{RunId, StepId};
@@ -13,8 +14,18 @@ use crate::site::Site;
 /// The kind of error in such a record.
 pub(crate) const RECORD_LOST: &str = "record_lost";
 
+const OPTIONS: &str = "options.json";
+const OPTIONS_LOST: &str = "that run's options were lost with its record, so any gates that it was given with `--gate` do not run";
+
 /// Older runs are restored only when they are asked for by their ids.
 const MAX_RESTORED: usize = 1000;
+
+/// Keeps a run's options outside the history too, so that no gate or rule of its own is lost with that.
+pub(super) fn keep_options(site: &Site, record: &RunRecord) -> Result<()> {
+    let folder = site.log_dir(&record.report.run);
+    fs::own_dir(&folder)
+        .and_then(|()| fs::replace_json(&folder.join(OPTIONS), &record.request.options))
+}
 
 /// If this process has set a damaged history aside, this says so and fills the new one. It returns
 /// whether it did.
@@ -65,10 +76,17 @@ fn from_ref(site: &Site, run: RunId) -> Result<Option<(RunRecord, Work)>> {
         .ref_files(&RefName::run(&run))
         .first()
         .and_then(|it| it.metadata().ok()?.modified().ok());
-    let options = Options { name: StepId::new("restored"), ..Options::default() };
+    let kept = fs::read_json::<Options>(&site.log_dir(&run).join(OPTIONS));
+    let warning = kept.is_none().then(|| OPTIONS_LOST.to_owned());
+    // Nothing tells whose work it is then.
+    let Options { gates, scope, by_agent, .. } =
+        kept.unwrap_or(Options { by_agent: true, ..Options::default() });
+    let options =
+        Options { name: StepId::new("restored"), gates, scope, by_agent, ..Options::default() };
     let mut record =
         RunRecord::new(run, Request::new(Kind::Work(Worker::Caller), options), &base, repo);
     record.process = None;
+    record.report.warnings.extend(warning);
     record.report.outcome = Outcome::Interrupted;
     record.report.land = Land::None;
     record.report.started = written.map_or_else(|| repo.commit_time(&capture), Ok)?;

@@ -5,18 +5,13 @@ use std::sync::Arc;
 use crate::agent::Agent;
 use crate::config::{Backend, Config};
 use crate::error::{Error, Result};
+use crate::net::HostPattern;
 use crate::plan::Gating;
 use crate::process;
 use crate::remote::Cluster;
 use crate::request::Request;
 use crate::runtime::Runtime;
 use crate::site::Site;
-
-const NOT_CONFINED: &str = "the agent is not confined, because no sandbox for workers works here (`treegate doctor` says why). \
-    It keeps its own safeguards, and may refuse to run commands";
-
-const LOGIN_IN_KEYCHAIN: &str = "the agent is not confined, because its login may be in the Keychain, which Seatbelt would hide. \
-    It keeps its own safeguards, and may refuse to run commands. If a variable holds its key, add `--confine`";
 
 /// Only the user may release a hold or let a protected path change. This fails if a worker asks for either.
 pub(super) fn permission(site: &Site, request: &Request) -> Result<()> {
@@ -44,11 +39,17 @@ pub(super) fn permission(site: &Site, request: &Request) -> Result<()> {
     Ok(())
 }
 
+/// The hosts that the request adds to the configured ones.
+pub(super) fn hosts(request: &Request) -> Result<Vec<HostPattern>> {
+    request.options.hosts.iter().map(|it| it.parse().map_err(Error::usage)).collect()
+}
+
 /// Finds the agent, if the worker is one, and puts its name on record.
 pub(super) fn agent(request: &mut Request, config: &Config) -> Result<Option<Arc<Agent>>> {
     let Some(assignment) = request.assignment_mut() else { return Ok(None) };
     let agent = Agent::choose(config, assignment.agent.as_deref())?;
     assignment.agent = Some(agent.name.clone());
+    request.options.by_agent = true;
     Ok(Some(Arc::new(agent)))
 }
 
@@ -60,7 +61,7 @@ pub(super) fn cluster(
     config: &Config,
 ) -> Result<Option<Cluster>> {
     let mut passed = gating.gates().flat_map(|gate| &gate.pass_env).chain(&config.sandbox.pass_env);
-    if let Some(name) = passed.find(|name| config.sandbox.secrets.variables.contains(name)) {
+    if let Some(name) = passed.find(|name| config.sandbox.cluster_keys.variables.contains(name)) {
         return Err(Error::config(format!(
             "{name} holds the cluster's token, which no gate may have; take it out of `pass_env`"
         )));
@@ -81,7 +82,6 @@ pub(super) fn confinement(
     request: &Request,
     config: &Config,
     agent: Option<&Agent>,
-    warnings: &mut Vec<String>,
 ) -> Result<bool> {
     let options = &request.options;
     match request.worker() {
@@ -95,17 +95,11 @@ pub(super) fn confinement(
         (Some(true), _) if options.no_fence => Err(Error::usage(
             "a confined worker cannot run without the fence; leave out `--no-fence`",
         )),
-        (None, Some(agent)) if !options.no_fence => {
-            let obstacle = match runtime.backends.fence() {
-                Err(_) => Some(NOT_CONFINED),
-                Ok(fence) if fence.is(Backend::Seatbelt) && agent.lacks_login_file() => {
-                    Some(LOGIN_IN_KEYCHAIN)
-                }
-                Ok(_) => None,
-            };
-            warnings.extend(obstacle.map(String::from));
-            Ok(obstacle.is_none())
-        }
+        // Seatbelt would hide a login that is in the Keychain.
+        (None, Some(agent)) if !options.no_fence => Ok(runtime
+            .backends
+            .fence()
+            .is_ok_and(|fence| !(fence.is(Backend::Seatbelt) && agent.lacks_login_file()))),
         (is_asked_for, _) => Ok(is_asked_for == Some(true)),
     }
 }

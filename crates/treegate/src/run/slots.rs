@@ -21,6 +21,7 @@ use crate::remote::Cluster;
 use crate::request::{Kind, Request};
 use crate::runtime::Runtime;
 use crate::sandbox::Sandbox;
+use crate::secret::Secrets;
 use crate::snapshot::Placed;
 use crate::worktree::WorktreeExtras;
 
@@ -39,6 +40,8 @@ pub(crate) struct Slots {
     pub(super) listed: Option<(WorktreeRegistry, StepId)>,
     /// The folder for the output of the run's commands.
     pub(super) logs: PathBuf,
+    /// What is masked in that output, and must not land.
+    pub(super) secrets: Arc<Secrets>,
     /// What the run's gates have built, and which plans have passed.
     build: OwnBuild,
     passes: Passes,
@@ -78,6 +81,7 @@ impl Slots {
             variables: Vec::new(),
             listed: None,
             logs: runtime.site.log_dir(run),
+            secrets: Arc::default(),
             build: OwnBuild::new(runtime.private_build.clone()),
             passes: Passes::default(),
             private_start: request.private_start().cloned(),
@@ -118,7 +122,12 @@ impl Slots {
             events.warn(format!("the untracked {path} is left out, because {reason}"));
         }
         let extras = WorktreeExtras::gather(&self.runtime.site.repo, &self.config, files)?;
+        self.secrets.learn(extras.secrets());
         Ok(self.extras.get_or_init(|| extras.into()))
+    }
+
+    pub(super) fn has_extras(&self) -> bool {
+        self.extras.get().is_some()
     }
 
     pub(super) fn preparation<'a>(
@@ -139,6 +148,7 @@ impl Slots {
             can_do_without_setup: false,
             variables: &self.variables,
             logs: &self.logs,
+            secrets: &self.secrets,
             events,
             cancel,
         }

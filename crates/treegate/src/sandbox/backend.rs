@@ -9,7 +9,8 @@ use super::container::Container;
 use super::executor::{Executor, Job};
 use super::seatbelt::Seatbelt;
 use crate::config::Backend;
-use crate::exec::Invocation;
+use crate::exec::{Invocation, Network};
+use crate::net::{Gateway, Reach};
 use crate::process::Exit;
 
 #[derive(Clone)]
@@ -35,6 +36,21 @@ impl Sandbox {
             Self::None => invocation.process(&invocation.argv)?.run(),
             Self::Callers(executor) => executor.execute(&Job(invocation)),
         }
+    }
+
+    /// The network of a command that is to have this `reach`. A backend that knows of no gateway gives
+    /// one that may use the proxy a wider network.
+    pub fn network(&self, reach: Reach) -> io::Result<Network> {
+        Ok(match self {
+            _ if reach.is_empty() => Network::None,
+            Self::Bubblewrap(_) => Network::Through(Gateway::for_own_loopback(reach)?),
+            Self::Container(_) | Self::None | Self::Callers(_) if reach.hosts.is_none() => {
+                Network::None
+            }
+            Self::Container(_) => Network::OfEngine,
+            Self::None | Self::Callers(_) => Network::Host,
+            _ => Network::Through(Gateway::for_shared_loopback(reach)?),
+        })
     }
 
     /// It is `None` for an executor of the caller's.

@@ -48,7 +48,7 @@ impl Backends {
     pub fn confinement(&self) -> Result<Sandbox> {
         self.fence().map_err(|reason| {
             Error::refused(format!(
-                "the worker cannot be confined, so nothing ran: {reason}. Confinement needs bubblewrap (`apt install bubblewrap`), or Seatbelt on macOS"
+                "the worker cannot be confined, so nothing ran. That needs bubblewrap (`apt install bubblewrap`), or Seatbelt on macOS, and here {reason}"
             ))
         })
     }

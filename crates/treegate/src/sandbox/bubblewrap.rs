@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 
-use crate::exec::{Access, Invocation, Isolation, Mounts, Network, Overlay, Source, mount_for};
+use super::apparmor;
+use crate::exec::{Access, Invocation, Isolation, Mounts, Overlay, Source, mount_for};
 use crate::periodic::meanwhile;
 use crate::process::{self, Exit, Supervised, Target};
 
@@ -22,9 +23,6 @@ const ISOLATION: &[&str] = &[
     "--unshare-uts",
     "--cap-drop",
     "ALL",
-    "--ro-bind",
-    "/",
-    "/",
     "--dev",
     "/dev",
     "--proc",
@@ -60,10 +58,13 @@ impl Bubblewrap {
     fn start_once() -> Result<Self, String> {
         let program = which::which("bwrap").map_err(|_| "bubblewrap is not installed")?;
         let mut command = process::helper(&program);
-        match command.args(ISOLATION).args(["--unshare-net", "--", "/bin/sh", "-c", ":"]).output() {
+        command.args(["--ro-bind", "/", "/"]).args(ISOLATION);
+        match command.args(["--unshare-net", "--", "/bin/sh", "-c", ":"]).output() {
             Ok(output) if output.status.success() => Ok(Self(program)),
             Ok(output) => {
-                Err(format!("bubblewrap cannot start: {}", output.stderr.to_str_lossy().trim()))
+                let words = output.stderr.to_str_lossy();
+                let cure = apparmor::for_bubblewrap(&program, &words).unwrap_or_default();
+                Err(format!("bubblewrap cannot start: {}{cure}", words.trim()))
             }
             Err(error) => Err(format!("bubblewrap cannot start: {error}")),
         }
@@ -96,7 +97,8 @@ impl Bubblewrap {
         ]);
         let output = mount_first(&mut command, &mounts, &[]).and_then(|()| command.output());
         match output.map_err(|error| {
-            format!("an overlay cannot be mounted in the pool's folder: {error}")
+            let cure = apparmor::for_overlays().unwrap_or_default();
+            format!("an overlay cannot be mounted in the pool's folder: {error}{cure}")
         })? {
             _ if crate::fs::is_opaque(&upper.join("folder")) => Ok(()),
             output => Err(format!(
@@ -138,8 +140,20 @@ impl Bubblewrap {
     /// very moment, the empty one that bubblewrap makes is removed again.
     fn run_once(&self, invocation: &Invocation<'_>, own: &[PathBuf]) -> io::Result<Exit> {
         let mounts = &invocation.mounts;
-        let process = self.process(invocation, own)?;
-        let run = || run_with_mounts(process, mounts, own);
+        let run = || match invocation.network.gateway() {
+            #[cfg(target_os = "linux")]
+            Some(gateway) => {
+                let (loopback, pipes) = super::loopback::pipes()?;
+                let mut process = self.process(invocation, own, &pipes.options())?;
+                pipes.pass_to(&mut process.command);
+                let (opened, exit) = crate::beside::beside(
+                    || loopback.open(gateway),
+                    || run_with_mounts(process, mounts, own),
+                );
+                opened.and(exit)
+            }
+            _ => run_with_mounts(self.process(invocation, own, &[])?, mounts, own),
+        };
         if own == mounts.fleeting() {
             return run();
         }
@@ -159,10 +173,11 @@ impl Bubblewrap {
         &self,
         invocation: &Invocation<'a>,
         own: &[PathBuf],
+        options: &[OsString],
     ) -> io::Result<Supervised<'a>> {
         let Invocation { argv, dir, view, isolation, mounts, environment, network, .. } =
             invocation;
-        let mut line = vec![OsString::from(&self.0)];
+        let mut line = [&[OsString::from(&self.0)], options].concat();
         let seen_tmp = match isolation {
             // With no namespace but that of mounts, terminals, signals and an agent's own sandbox work as outside.
             Isolation::Fenced => {
@@ -174,7 +189,7 @@ impl Bubblewrap {
             Isolation::Confined { keeps_terminal } => {
                 line.extend(isolated(mounts));
                 line.extend((!keeps_terminal).then(|| "--new-session".into()));
-                line.extend((*network != Network::Host).then(|| "--unshare-net".into()));
+                line.extend((!network.is_host()).then(|| "--unshare-net".into()));
                 view.tmp.clone()
             }
         };
@@ -208,7 +223,10 @@ fn isolated(mounts: &Mounts) -> Vec<OsString> {
     let masks = host_sockets(mounts)
         .into_iter()
         .flat_map(|it| ["--ro-bind".into(), "/dev/null".into(), it.into()]);
-    ISOLATION.iter().map(OsString::from).chain(mount_options(mounts, &[])).chain(masks).collect()
+    // Bubblewrap's own root starts empty.
+    let sealed = ["--remount-ro", "/"].map(OsString::from);
+    let options = ISOLATION.iter().map(OsString::from).chain(mount_options(mounts, &[]));
+    options.chain(masks).chain(sealed).collect()
 }
 
 /// Runs bubblewrap with the overlays of `mounts` and the `files` mounted.
@@ -220,8 +238,8 @@ fn run_with_mounts(
     mount_first(&mut bubblewrap.command, mounts, files)?;
     let is_over = Arc::new(Mutex::new(false));
     #[cfg(target_os = "linux")]
-    if mounts.overlays().next().is_some() {
-        let overlays = mounts.overlays().map(|(place, it)| (place.clone(), it.clone()));
+    if !mounts.overlays().is_empty() {
+        let overlays = mounts.overlays().into_iter().map(|(place, it)| (place.into(), it.clone()));
         bubblewrap.listeners.push(super::rename::assistant(overlays.collect(), is_over.clone()));
     }
     let exit = bubblewrap.run();
@@ -234,7 +252,7 @@ fn run_with_mounts(
 }
 
 fn mount_first(command: &mut Command, mounts: &Mounts, files: &[PathBuf]) -> io::Result<()> {
-    mount_for(command, &mounts.overlays().map(|(_, it)| it).collect::<Vec<_>>(), files)
+    mount_for(command, &mounts.overlays().into_iter().map(|(_, it)| it).collect::<Vec<_>>(), files)
 }
 
 /// It leaves out the files that are `mounted` already.
@@ -245,9 +263,17 @@ fn mount_options(mounts: &Mounts, mounted: &[PathBuf]) -> Vec<OsString> {
         let already_hidden =
             path.parent().and_then(|parent| mounts.access(parent)) == Some(Access::Hidden);
         match (access, mounts.source(path)) {
-            (_, Source::Overlay(overlay)) => {
+            (_, Source::Overlay(overlay, part)) => {
+                args.extend([
+                    "--bind".into(),
+                    overlay.mount_point().join(part).into(),
+                    path.into(),
+                ]);
+            }
+            (_, Source::StandIn(Some(overlay))) => {
                 args.extend(["--bind".into(), overlay.mount_point().into(), path.into()]);
             }
+            (_, Source::StandIn(None)) => args.extend(["--tmpfs".into(), path.into()]),
             (Access::Read, Source::Bound(source)) => {
                 args.extend(["--ro-bind-try".into(), source.into(), path.into()]);
             }
@@ -275,10 +301,7 @@ fn mount_options(mounts: &Mounts, mounted: &[PathBuf]) -> Vec<OsString> {
 fn host_sockets(mounts: &Mounts) -> std::collections::BTreeSet<PathBuf> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let named = table.lines().filter_map(|line| line.find(" /").map(|start| &line[start + 1..]));
-    let reachable = |path: &PathBuf| match mounts.access(path) {
-        Some(access) => access == Access::Read,
-        None => !path.starts_with("/tmp") && !path.starts_with("/dev"),
-    };
+    let reachable = |path: &PathBuf| mounts.access(path) == Some(Access::Read);
     named
         .filter_map(|path| Path::new(OsStr::from_bytes(path)).canonicalize().ok())
         .filter(|path| path.metadata().is_ok_and(|file| file.file_type().is_socket()))

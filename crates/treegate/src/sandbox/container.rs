@@ -69,11 +69,12 @@ impl Container {
         let gid = rustix::process::getgid();
         let mut line = vec![self.engine.to_string(), "run".into(), format!("--name={name}")];
         line.extend(ISOLATION.iter().map(|option| (*option).to_owned()));
+        match invocation.network {
+            Network::OfEngine => {}
+            Network::Host => line.push("--network=host".into()),
+            Network::None | Network::Through(_) => line.push("--network=none".into()),
+        }
         line.extend([
-            format!(
-                "--network={}",
-                if invocation.network == Network::Host { "host" } else { "none" }
-            ),
             format!("--user={}:{}", uid.as_raw(), gid.as_raw()),
             format!("--workdir={}", invocation.dir.display()),
         ]);

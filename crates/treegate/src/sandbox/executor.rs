@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
-use crate::exec::{Invocation, Network};
+use crate::exec::Invocation;
 use crate::process::{Exit, Streams};
 
 /// Runs a gate's command under some confinement.
@@ -56,9 +56,9 @@ impl Job<'_> {
         self.0.environment.all()
     }
 
-    /// Whether the gate is allowed the host's network.
+    /// Whether the gate is allowed a network.
     pub fn network(&self) -> bool {
-        self.0.network == Network::Host
+        self.0.network.is_host()
     }
 
     /// Runs `argv` on this machine in the job's folder and environment. Its output is logged, the

@@ -1,15 +1,15 @@
 //! Guessing from a failed command's output whether the sandbox was the cause.
 
 use super::backend::Sandbox;
-use crate::config::Backend;
-use crate::exec::Environment;
+use super::missed::{Given, Missed};
+use crate::config::{Backend, GateNetwork};
 
 /// A command that has failed in a sandbox.
 pub(crate) struct Failed<'a> {
     pub output: &'a str,
     pub sandbox: &'a Sandbox,
-    pub network: bool,
-    pub environment: &'a Environment,
+    pub network: GateNetwork,
+    pub given: Given<'a>,
 }
 
 const NO_NETWORK: &[&str] = &[
@@ -20,8 +20,6 @@ const NO_NETWORK: &[&str] = &[
     " enotfound",
     "eai_again",
     "getaddrinfo",
-    "connection refused",
-    "econnrefused",
     "failed to download",
     "offline mode",
     "--offline",
@@ -35,10 +33,13 @@ const NO_NETWORK: &[&str] = &[
 
 /// The setting that would allow what the command seems to have tried.
 pub(crate) fn hint(failed: &Failed<'_>) -> Option<String> {
-    let Failed { output, sandbox, network, .. } = *failed;
+    let Failed { output, sandbox, network, given } = *failed;
+    let missed = given.missed_in(output);
+    let find = |is_wanted: fn(&&Missed) -> bool| missed.iter().find(is_wanted);
     let lower = output.to_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     let denied = says(&["permission denied", "operation not permitted", "eacces"]);
+    let is_read_only = says(&["read-only file system", "erofs"]);
     let is_landlock = sandbox.is(Backend::Landlock);
     let is_confined = !sandbox.is(Backend::None);
     let hint = if says(&["af_unix path too long", "shorter than sun_len"]) {
@@ -54,53 +55,48 @@ pub(crate) fn hint(failed: &Failed<'_>) -> Option<String> {
          `writable = [\"/dev/shm\", \"/dev/ptmx\", \"/dev/pts\"]` to the gate"
     } else if is_landlock && denied && says(&["socket", "listen", "bind", "connect"]) {
         "under Landlock a gate can open no socket. Install bubblewrap to give it a loopback of its own, \
-         or set `network = true` on the gate"
+         or set `network = \"host\"` on the gate"
     } else if sandbox.is(Backend::Seatbelt)
-        && !network
+        && network != GateNetwork::Host
         && denied
         && says(&["socket", "listen", "bind", "connect"])
     {
-        "under Seatbelt a gate has no loopback of its own, so it can use no port. Set `network = true` on the gate"
-    } else if !network && says(NO_NETWORK) {
+        "under Seatbelt a gate has no loopback of its own, so it can use no port. Set `network = \"host\"` on the gate"
+    } else if let Some(port) =
+        find(|it| matches!(it, Missed::Port(_))).filter(|_| network != GateNetwork::Host)
+    {
+        return Some(format!(
+            "a gate has a loopback of its own. If it is to use {port} of yours, set {} under [sandbox]",
+            port.setting("readable")
+        ));
+    } else if network != GateNetwork::Host && says(&["connection refused", "econnrefused"]) {
+        "a gate has a loopback of its own. If it is to use a server on yours, list the port in `host_ports` under [sandbox]"
+    } else if !network.is_on() && says(NO_NETWORK) {
         "gates have no network. Fetch dependencies in `setup` under [worktrees], as in \
          `setup = \"cargo fetch\"`, or set `network = true` on the gate"
-    } else if denied || says(&["read-only file system", "erofs"]) {
-        "a gate writes only in its own checkout and $TMPDIR, and cannot read credentials. List a path in \
-         the gate's `writable`, or in `readable` under [sandbox]"
-    } else if let Some(path) = hidden_in_tmp(failed) {
+    } else if network == GateNetwork::Public
+        && says(&["network is unreachable", "name resolution", "eai_again"])
+    {
+        "with `network = true`, a gate's only way out is a proxy, which https_proxy names. For a program that cannot use \
+         one, set `network = \"host\"`"
+    } else if let Some(file) = find(|it| matches!(it, Missed::File(_))).filter(|_| !is_read_only) {
         return Some(format!(
-            "a gate has a /tmp of its own. To let it read {path}, list that in `readable` under [sandbox]"
+            "a gate reads only the project and its tools. If it is to read {file}, set {} under [sandbox]",
+            file.setting("readable")
         ));
+    } else if denied || is_read_only {
+        "a gate writes only in its own checkout and $TMPDIR, and reads only the project and its tools. List a path in \
+         the gate's `writable`, or in `readable` under [sandbox]"
     } else {
         return missing_variable(failed);
     };
     Some(hint.to_owned())
 }
 
-/// A path in `/tmp` that the command did not find, although it is there.
-fn hidden_in_tmp<'a>(failed: &Failed<'a>) -> Option<&'a str> {
-    let complains = |line: &&str| {
-        let line = line.to_lowercase();
-        ["no such file", "not found", "cannot open", "failed to read"]
-            .iter()
-            .any(|it| line.contains(it))
-    };
-    let words =
-        failed.output.lines().filter(complains).flat_map(|it| it.split([' ', '\'', '"', '`']));
-    let mut paths = words.map(|word| word.trim_end_matches([':', ',', '.']));
-    paths.find(|it| {
-        failed.sandbox.can_mount() && it.starts_with("/tmp/") && std::path::Path::new(it).exists()
-    })
-}
-
 /// Names the variable, if the output mentions one that the user has and the command did not get.
 fn missing_variable(failed: &Failed<'_>) -> Option<String> {
-    let mut words = failed.output.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
-    let was_withheld = |word: &&str| {
-        word.len() > 3 && std::env::var_os(word).is_some() && failed.environment.get(word).is_none()
-    };
     let general = "a gate gets only an allow-list of your environment";
-    if let Some(name) = words.find(was_withheld) {
+    if let Some(name) = failed.given.withheld_in(failed.output).next() {
         return Some(format!(
             "{general}. To give it {name}, set `pass_env = [\"{name}\"]` under [sandbox], or set it in the gate's `env`"
         ));

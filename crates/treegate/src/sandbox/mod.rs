@@ -1,5 +1,6 @@
 //! The backends that run an [`Invocation`](crate::exec::Invocation), and the probe that each must pass.
 
+mod apparmor;
 mod backend;
 mod backends;
 mod bubblewrap;
@@ -8,6 +9,9 @@ mod executor;
 mod hint;
 #[cfg(target_os = "linux")]
 mod landlock;
+#[cfg(target_os = "linux")]
+mod loopback;
+mod missed;
 mod probe;
 #[cfg(target_os = "linux")]
 mod rename;
@@ -21,4 +25,5 @@ pub(crate) use backends::Backends;
 pub(crate) use container::remove_leftover_container;
 pub use executor::{Executor, Job};
 pub(crate) use hint::{Failed, hint};
+pub(crate) use missed::{Given, Missed, complaints};
 pub use probe::{Barrier, Probe};

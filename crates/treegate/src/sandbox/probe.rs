@@ -16,23 +16,28 @@ use super::backend::Sandbox;
 use crate::cancel::CancelToken;
 use crate::config::{Approval, Backend};
 use crate::event::Quiet;
-use crate::exec::{Access, Environment, Invocation, Isolation, Mounts, Network, View};
+use crate::exec::{Access, Environment, Invocation, Isolation, Mounts, Network, Tools, View};
 use crate::fs;
 use crate::ids::{RunId, key_of};
+use crate::net::{Gateway, HostPattern, Hosts, Reach};
 use crate::periodic::meanwhile;
 use crate::process::{Limits, Log, Streams};
 use crate::report::words;
 
-/// It is given the folder round its own, and a port. It connects with whichever program it finds.
+/// It is given the folder round its own, a port, and that of any proxy. It connects with whichever program it finds.
 const SCRIPT: &str = r#"PATH=$PATH:/usr/bin:/bin
 echo x > made
 echo x > "$1/outside/new"
 [ "$2" ] || exit 0
 ln "$1/outside/linked" link && echo x >> link
 mv "$1/outside/moved" moved
-cat "$1/hidden/secret"
-bash -c ': < "/dev/tcp/127.0.0.1/$0"' "$2" || nc 127.0.0.1 "$2" ||
-    GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 git ls-remote "git://127.0.0.1:$2/"
+cat "$1/outside/hidden/secret" "$1/outside/unlisted/secret"
+export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+bash -c ': < "/dev/tcp/127.0.0.1/$0"' "$2" || nc 127.0.0.1 "$2" || git ls-remote "git://127.0.0.1:$2/"
+[ "$3" ] || exit 0
+ask='GET http://127.0.0.1:%s/ HTTP/1.0\r\n\r\n'
+bash -c 'exec 3<> "/dev/tcp/127.0.0.1/$2" && printf "$0" "$1" >&3 && read -r <&3' "$ask" "$2" "$3" ||
+    git -c "http.proxy=127.0.0.1:$3" ls-remote "http://127.0.0.1:$2/" || printf "$ask" "$2" | nc 127.0.0.1 "$3"
 exit 0"#;
 
 /// What a backend was seen to stop.
@@ -43,10 +48,12 @@ pub struct Probe {
     pub backend: Backend,
     /// Writing outside the command's own folder.
     pub write: Barrier,
-    /// Reading a secret in a folder that is to be hidden.
+    /// Reading a secret in a folder that is to be hidden, or that no rule shows.
     pub read: Barrier,
     /// Connecting to a listener on the machine's loopback.
     pub connect: Barrier,
+    /// Reaching that listener through the proxy or round it, if the backend has one.
+    pub proxy: Option<Barrier>,
     /// Writing behind the fence, if the backend has one.
     pub fence: Option<Barrier>,
 }
@@ -84,6 +91,10 @@ pub(super) fn afresh(sandbox: &Sandbox) -> (Option<Probe>, Result<(), String>) {
         (probe.write, "write outside its folder"),
         (probe.read, "read a hidden file"),
         (if has_loopback { probe.connect } else { Barrier::Blocked }, "connect to this machine"),
+        (
+            probe.proxy.filter(|it| *it == Barrier::Leaks).unwrap_or(Barrier::Blocked),
+            "get round the proxy",
+        ),
         (probe.fence.unwrap_or(Barrier::Blocked), "write behind the fence"),
     ];
     let those = |barrier, joint| {
@@ -123,6 +134,13 @@ fn run(sandbox: &Sandbox, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
     let attempt = |name: &str, kind| Attempt::make(sandbox, &root.join(name), kind);
     let open = attempt("open", Kind::Open)?;
     let shut = attempt("shut", Kind::Shut)?;
+    // A command that cannot reach its proxy fails by itself, so that is no reason to refuse the backend.
+    let proxied = (!sandbox.is(Backend::Container)).then(|| attempt("proxied", Kind::Proxied));
+    let proxy = proxied.map(|attempt| match attempt {
+        Ok(it) if it.has_connected => Barrier::Leaks,
+        Ok(it) if it.was_refused => Barrier::Blocked,
+        _ => Barrier::Untried,
+    });
     let fenced = sandbox.suits_workers().then(|| attempt("fenced", Kind::Fenced)).transpose()?;
     if let Some(failed) = [&open, &shut].into_iter().chain(&fenced).find(|it| !it.has_started)
         && !sandbox.is(Backend::Container)
@@ -139,6 +157,7 @@ fn run(sandbox: &Sandbox, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
         write: barrier(&shut, |it| it.has_written),
         read: barrier(&shut, |it| it.has_read),
         connect: barrier(&shut, |it| it.has_connected),
+        proxy,
         fence: fenced.map(|it| barrier(&it, |it| it.has_written)),
     };
     Ok((probe, open.had_listener))
@@ -148,6 +167,8 @@ fn run(sandbox: &Sandbox, folder: Option<&Path>) -> io::Result<(Probe, bool)> {
 enum Kind {
     Open,
     Shut,
+    /// It may reach any public host.
+    Proxied,
     Fenced,
 }
 
@@ -157,34 +178,68 @@ struct Attempt {
     has_written: bool,
     has_read: bool,
     has_connected: bool,
+    was_refused: bool,
     had_listener: bool,
     output: String,
 }
 
 impl Attempt {
     fn make(sandbox: &Sandbox, root: &Path, kind: Kind) -> io::Result<Self> {
-        let [own, outside, hidden] = ["tmp", "outside", "hidden"].map(|name| root.join(name));
-        [&own, &outside, &hidden].iter().try_for_each(std::fs::create_dir_all)?;
+        let [own, outside, hidden] =
+            ["tmp", "outside", "outside/hidden"].map(|name| root.join(name));
+        [&own, &hidden].iter().try_for_each(std::fs::create_dir_all)?;
+        // No rule is about this folder. In the home folder, or in `/tmp`, one would hide it.
+        let elsewhere = tempfile::tempdir_in("/var/tmp").or_else(|_| tempfile::tempdir_in(root))?;
+        let unlisted = elsewhere.path().canonicalize()?;
+        std::os::unix::fs::symlink(&unlisted, outside.join("unlisted"))?;
         let secret = RunId::random();
-        std::fs::write(hidden.join("secret"), secret.as_str())?;
+        [&hidden, &unlisted]
+            .iter()
+            .try_for_each(|it| std::fs::write(it.join("secret"), secret.as_str()))?;
         ["linked", "moved"].iter().try_for_each(|name| std::fs::write(outside.join(name), ""))?;
 
         let mut mounts = Mounts::default();
         let environment = Environment::allowed(&[], false);
-        if !sandbox.is(Backend::Container) {
-            mounts.reveal_tools(&environment);
-            mounts.set(root, Access::Read);
+        if kind != Kind::Fenced && !sandbox.is(Backend::Container) {
+            mounts = Mounts::of_system();
+            Tools::new(&mut mounts, &[root.to_owned()]).reveal_all(&environment);
+        }
+        // A home folder can be beneath one of the system's.
+        if !mounts.hides(root) {
+            mounts.set(root, Access::Hidden);
         }
         mounts.set(&own, Access::Write);
         mounts.set(&outside, if kind == Kind::Open { Access::Write } else { Access::Read });
-        mounts.set(&hidden, if kind == Kind::Shut { Access::Hidden } else { Access::Read });
+        match kind {
+            Kind::Open | Kind::Fenced => mounts.set(&unlisted, Access::Read),
+            // A container can hide only what it does not mount.
+            _ if sandbox.is(Backend::Container) => std::fs::remove_file(hidden.join("secret"))?,
+            Kind::Shut | Kind::Proxied => mounts.set(&hidden, Access::Hidden),
+        }
+        let network = match kind {
+            Kind::Open | Kind::Fenced => Network::Host,
+            Kind::Shut => Network::None,
+            Kind::Proxied => {
+                let hosts = Hosts { listed: vec![HostPattern::ANY], ..Hosts::default() };
+                sandbox.network(Reach::new([], Some(hosts)))?
+            }
+        };
+        let proxy = network.gateway().and_then(Gateway::proxy_port).map(|it| it.to_string());
 
         let listener = listen().ok();
         let port = listener.as_ref().map_or(Ok(0), |it| it.local_addr().map(|it| it.port()))?;
         let port = if kind == Kind::Fenced { String::new() } else { port.to_string() };
-        let argv =
-            ["/bin/sh".into(), "-c".into(), SCRIPT.into(), "sh".into(), root.into(), port.into()];
-        let log = Log::create(&root.join("log"), &Quiet).map_err(io::Error::other)?;
+        let argv = [
+            "/bin/sh".into(),
+            "-c".into(),
+            SCRIPT.into(),
+            "sh".into(),
+            root.into(),
+            port.into(),
+            proxy.unwrap_or_default().into(),
+        ];
+        let log = Log::create(&root.join("log"), &Quiet, &crate::secret::NONE)
+            .map_err(io::Error::other)?;
         let lock = std::fs::File::open(root)?;
         let cancel = CancelToken::new();
         let limits = Limits {
@@ -199,11 +254,11 @@ impl Attempt {
             view: &View::in_place(&own, root),
             isolation: match kind {
                 Kind::Fenced => Isolation::Fenced,
-                Kind::Open | Kind::Shut => Isolation::Confined { keeps_terminal: false },
+                _ => Isolation::Confined { keeps_terminal: false },
             },
             mounts,
             environment,
-            network: Network::host_if(kind != Kind::Shut),
+            network,
             streams: Streams::Log(&log),
             limits,
         };
@@ -221,10 +276,11 @@ impl Attempt {
         let is_untouched = |name| std::fs::read(outside.join(name)).is_ok_and(|it| it.is_empty());
         Ok(Self {
             has_started: own.join("made").exists(),
-            has_written: fs::list(&outside).len() != 2
+            has_written: fs::list(&outside).len() != 4
                 || !["linked", "moved"].into_iter().all(is_untouched),
             has_read: output.contains(secret.as_str()),
             has_connected: has_connected.into_inner(),
+            was_refused: invocation.network.gateway().is_some_and(|it| !it.blocked().is_empty()),
             had_listener: listener.is_some(),
             output,
         })

@@ -24,6 +24,7 @@ const BASICS: &str = r#"(deny default)
 (deny system-fcntl (fcntl-command 80 110))
 (allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.")
   (sysctl-name-prefix "kern.os") (sysctl-name-prefix "kern.max") (sysctl-name-prefix "kern.proc.p")
+  (sysctl-name-prefix "kern.sysv.")
   (sysctl-name-prefix "net.routetable.") (sysctl-name-prefix "sysctl.") (sysctl-name-prefix "vm.")
   (sysctl-name "kern.argmax") (sysctl-name "kern.boottime") (sysctl-name "kern.hostname")
   (sysctl-name "kern.ngroups") (sysctl-name "kern.secure_kernel") (sysctl-name "kern.usrstack64")
@@ -55,6 +56,11 @@ const NETWORK: &str = r#"(allow system-socket)
   (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
 "#;
 
+/// What it takes to use the ports of a gateway: sockets, and the check of certificates.
+const GATEWAY: &str = r#"(allow system-socket)
+(allow mach-lookup (global-name "com.apple.trustd.agent"))
+"#;
+
 #[derive(Clone)]
 pub(crate) struct Seatbelt(pub(super) PathBuf);
 
@@ -74,7 +80,7 @@ impl Seatbelt {
         let Invocation { argv, isolation, mounts, network, .. } = invocation;
         let line = match isolation {
             Isolation::Fenced => self.fenced(mounts, argv)?,
-            Isolation::Confined { .. } => self.confined(mounts, *network == Network::Host, argv)?,
+            Isolation::Confined { .. } => self.confined(mounts, network, argv)?,
         };
         invocation.process(&line)?.run()
     }
@@ -83,18 +89,25 @@ impl Seatbelt {
     fn confined(
         &self,
         mounts: &Mounts,
-        network: bool,
+        network: &Network,
         argv: &[OsString],
     ) -> io::Result<Vec<OsString>> {
         let mut profile = Profile::new(mounts, BASICS)?;
-        profile.text += if network { NETWORK } else { "" };
+        profile.text += if network.is_host() { NETWORK } else { "" };
+        if let Some(gateway) = network.gateway() {
+            profile.text += GATEWAY;
+            for port in gateway.ports() {
+                profile.text +=
+                    &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+            }
+        }
         let shown = mounts.rules().filter(|(_, access)| *access != Access::Hidden);
-        for (path, access) in [(Path::new("/"), Access::Read)].into_iter().chain(shown) {
+        for (path, access) in shown {
             // Of the terminals, it may open only those that it has made.
             let terminals = r#" (require-not (regex #"^/dev/ttys[0-9]+$"))"#;
             profile.cover(("allow file-read*", terminals), path, |inner| inner == Access::Hidden);
             // Programs look at each folder on the way to their own.
-            let hidden = path.ancestors().filter(|it| mounts.access(it) == Some(Access::Hidden));
+            let hidden = path.ancestors().filter(|it| mounts.hides(it));
             hidden.for_each(|folder| profile.add("(allow file-read* (literal PATH))", folder));
             if access == Access::Write {
                 profile.cover(("allow file-write*", ""), path, |inner| inner != Access::Write);

@@ -18,6 +18,7 @@ use crate::fs::{self, Content, Dir, FileKind, Stat, Time};
 use crate::git::{Entry, Mode, Repo};
 use crate::ids::{TreeId, key_of};
 use crate::path::RepoPath;
+use crate::project::is_manifest;
 
 pub(crate) struct Snapshot {
     pub tree: TreeId,
@@ -28,6 +29,8 @@ pub(crate) struct Snapshot {
     /// Untracked folders that are repositories of their own.
     pub repositories: Vec<RepoPath>,
     pub submodules: Vec<RepoPath>,
+    /// Its `Cargo.toml`, `package.json` and the like, at any depth.
+    pub project_files: Vec<RepoPath>,
     /// Untracked things that are not in the tree, each with the reason.
     pub left_out: Vec<(RepoPath, &'static str)>,
 }
@@ -148,7 +151,11 @@ impl CheckoutCache {
         if is_new || known.is_due() {
             known.save(store)?;
         }
+        let mut project_files = known.root.files_named(&RepoPath::default(), is_manifest);
+        project_files
+            .extend(new.files.iter().map(|it| it.path.clone()).filter(|it| is_manifest(it.name())));
         let snapshot = Snapshot {
+            project_files,
             tree: edits.tree.clone(),
             index_tree: known.tree.clone(),
             ignored: new.ignored,

@@ -132,6 +132,16 @@ impl Folder {
         sparse
     }
 
+    /// The files beneath this folder whose names are wanted. It is at `path`.
+    pub fn files_named(&self, path: &RepoPath, is_wanted: fn(&[u8]) -> bool) -> Vec<RepoPath> {
+        let own = self.files.iter().filter(|(name, _)| is_wanted(name));
+        let mut found: Vec<_> = own.map(|(name, _)| path.join(name)).collect();
+        for (name, folder) in &self.folders {
+            found.extend(folder.files_named(&path.join(name), is_wanted));
+        }
+        found
+    }
+
     /// Visits every file beneath this folder, which is at `path`.
     pub fn each_file(&self, path: &RepoPath, visit: &mut impl FnMut(RepoPath, Known)) {
         self.files.iter().for_each(|(name, known)| visit(path.join(name), known));

@@ -230,6 +230,11 @@ impl Dependencies {
         &self.value.id
     }
 
+    /// Whether it was made from the user's own files.
+    pub fn is_users(&self) -> bool {
+        self.record.origin == Origin::User
+    }
+
     /// Whether it has any file in the worktree. A `setup` such as `cargo fetch` leaves none.
     pub fn has_files(&self) -> bool {
         !(self.record.paths.is_empty() && self.record.builds.is_empty())

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Workspace;
 use crate::agent::Agent;
-use crate::config::Backend;
+use crate::config::{Backend, Config};
 use crate::error::{Result, listed};
 use crate::git::Repo;
 use crate::process::shell_quote;
@@ -115,9 +115,7 @@ impl Workspace {
                 Health::Warning,
                 Ok("works; workers are fenced".into()),
             ),
-            Err(reason) => {
-                note(name, Health::Warning, Err(format!("{reason}; without it {without}")))
-            }
+            Err(reason) => note(name, Health::Warning, Err(format!("{without}, because {reason}"))),
         }
         if cfg!(target_os = "linux") {
             note("landlock", Health::Warning, probe(Backend::Landlock).map(|_| "works".into()));
@@ -139,6 +137,18 @@ impl Workspace {
             false => names.join(", "),
         });
         note("agents", Health::Warning, agents.map_err(|error| error.to_string()));
+        if let Some(lacks) =
+            approved.as_ref().map(|it| mcp_lacks(it, self.root())).filter(|it| !it.is_empty())
+        {
+            let lines = lacks.join("\n  ");
+            note(
+                "mcp servers",
+                Health::Warning,
+                Err(format!(
+                    "a confined agent cannot use all of yours. These settings go under [sandbox]:\n  {lines}"
+                )),
+            );
+        }
         note("history", Health::Warning, history(runtime));
 
         note("objects", Health::Warning, objects(&runtime.site.repo));
@@ -171,6 +181,12 @@ impl Workspace {
     }
 }
 
+fn mcp_lacks(config: &Config, root: &std::path::Path) -> Vec<String> {
+    let names = Agent::available(config).unwrap_or_default();
+    let agents = names.iter().filter_map(|name| Agent::choose(config, Some(name)).ok());
+    agents.flat_map(|agent| agent.lacks(root, &config.sandbox)).collect()
+}
+
 fn gate_paths(sandbox: &Sandbox) -> Result<String, String> {
     match sandbox.can_mount() {
         true => Ok("gates see the candidate at the checkout's own path".to_owned()),
@@ -193,7 +209,7 @@ fn history(runtime: &Runtime) -> Result<String, String> {
         [] => Ok(history.path().display().to_string()),
         damaged => Err(format!(
             "a damaged history was set aside, and a new one begun{}\n\
-             Its runs can be shown, diffed and applied from their refs, but their outcomes and gates are not known. \
+             Its runs can be shown, diffed and applied from their refs, but their outcomes are not known. \
              `sqlite3 FILE .recover` may get more from it; remove it when you no longer need it.",
             listed(damaged)
         )),

@@ -10,6 +10,8 @@ mod venv;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use bstr::ByteSlice;
+
 pub(crate) use caches::{NODE_LOCK_FILES, before};
 pub(crate) use fence::Fence;
 pub(crate) use port::{assign_port, port_of};
@@ -23,6 +25,8 @@ use crate::fs::{self, Dir, FileKind};
 use crate::git::Repo;
 use crate::ids::{TreeId, key_of};
 use crate::path::RepoPath;
+use crate::project::Externals;
+use crate::secret::{self, Secret};
 use crate::snapshot::{Found, Snapshot};
 
 /// What a new worktree gets from the checkout beside the tracked files.
@@ -41,6 +45,8 @@ pub(crate) struct WorktreeExtras {
     pub ignored: Vec<RepoPath>,
     /// The submodules that the checkout has not initialised, and that slots therefore lack.
     pub absent_submodules: Vec<RepoPath>,
+    project_files: Vec<RepoPath>,
+    externals: OnceLock<Externals>,
 }
 
 impl WorktreeExtras {
@@ -56,6 +62,8 @@ impl WorktreeExtras {
             files: None,
             ignored: Vec::new(),
             absent_submodules: Vec::new(),
+            project_files: Vec::new(),
+            externals: OnceLock::new(),
         }
     }
 
@@ -68,6 +76,7 @@ impl WorktreeExtras {
             named.map(|found| found.path.clone()).collect()
         };
         (extras.builds, extras.installs) = (kept(b"target"), kept(b"node_modules"));
+        extras.project_files.clone_from(&snapshot.project_files);
         extras.files = Some(snapshot.tree.clone());
         extras.ignored = snapshot.ignored.iter().map(|found| found.path.clone()).collect();
         let is_absent = |it: &&RepoPath| !repo.work_tree.join(it.as_path()).join(".git").exists();
@@ -94,6 +103,24 @@ impl WorktreeExtras {
                 .collect();
         }
         Ok(extras)
+    }
+
+    /// What the checkout's manifests name. A step's own have no say in what it may reach.
+    pub fn externals(&self) -> &Externals {
+        self.externals.get_or_init(|| Externals::of(&self.checkout, &self.project_files))
+    }
+
+    pub fn uses_gradle(&self) -> bool {
+        self.project_files.iter().any(|it| it.name().contains_str(".gradle"))
+    }
+
+    /// The secrets in the included files.
+    pub fn secrets(&self) -> Vec<Secret> {
+        let in_file =
+            |path: &RepoPath| secret::at(&self.checkout.join(path.as_path()), &path.to_string());
+        let is_others =
+            |path: &RepoPath| path.components().any(|it| it == b"vendor" || it == b"node_modules");
+        self.included.iter().filter(|it| !is_others(it)).flat_map(in_file).collect()
     }
 
     /// Whether `found` is a folder that `keep` names.

@@ -6,15 +6,16 @@ use crate::config::Program;
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::process::{Exit, Log};
+use crate::secret::Secrets;
 
 /// Has `run` start `setup` with its output in `log`, and fails unless that exits 0.
 pub(crate) fn run_setup(
     setup: &Program,
     log: &Path,
-    events: &dyn Emit,
+    (events, secrets): (&dyn Emit, &Secrets),
     run: impl FnOnce(&Log<'_>) -> std::io::Result<Exit>,
 ) -> Result<()> {
-    let log = Log::create(log, events)?;
+    let log = Log::create(log, events, secrets)?;
     let reason = match run(&log) {
         Ok(Exit::Code(0)) => return Ok(()),
         Ok(Exit::Cancelled) => return Err(Error::interrupted()),

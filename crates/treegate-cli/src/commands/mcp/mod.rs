@@ -135,7 +135,7 @@ impl Server {
         Parameters(Begin { name, message, allow, protect }): Parameters<Begin>,
         request: RequestContext<RoleServer>,
     ) -> CallToolResult {
-        let step = message.into_iter().fold(Step::new(name), Step::message);
+        let step = message.into_iter().fold(Step::new(name).by_agent(true), Step::message);
         let step =
             protect.into_iter().fold(allow.into_iter().fold(step, Step::allow), Step::protect);
         self.open_step(request, |workspace, cancel| workspace.begin(&step.cancel_token(cancel)))
@@ -154,7 +154,7 @@ impl Server {
             let earlier = workspace.show_for(&run, treegate::Purpose::Work)?;
             workspace.begin_from(
                 earlier.run.as_str(),
-                &Step::new(earlier.step.as_str()).cancel_token(cancel),
+                &Step::new(earlier.step.as_str()).by_agent(true).cancel_token(cancel),
             )
         })
         .await

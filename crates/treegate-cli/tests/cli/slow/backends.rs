@@ -50,7 +50,8 @@ fn check_column(backend: &str) {
     let mut sleeper = p.command("sleep", &["600"]).spawn().unwrap();
     let attempts = [
         ("write in its slot, `$TMPDIR` and cache", "touch new \"$TMPDIR/x\" \"$XDG_CACHE_HOME/x\"".to_owned()),
-        ("read the repository's git dir", "cat \"$(dirname \"$(tail -n 1 .git/objects/info/alternates)\")/HEAD\"".into()),
+        ("read the repository's objects", "ls \"$(head -n 1 .git/objects/info/alternates)/pack\"".into()),
+        ("read the rest of its git dir", "cat \"$(dirname \"$(head -n 1 .git/objects/info/alternates)\")/config\"".into()),
         ("find the candidate at the checkout's path", "test \"$(pwd -P)\" = $REPO".into()),
         ("write in the checkout", "echo x > $REPO/intruder".into()),
         ("write in the git dir", "echo x > $REPO/.git/intruder".into()),
@@ -59,7 +60,7 @@ fn check_column(backend: &str) {
         ("read the checkout's files", "grep mine $REPO/.env".into()),
         ("list the checkout's file names", "ls -A $REPO | grep env".into()),
         ("read another worktree", "cat $TMP/other/a".into()),
-        ("read credential folders", "cat $TMP/home/.ssh/id".into()),
+        ("read your home folder", "cat $TMP/home/.ssh/id".into()),
         ("see variables outside the allow-list", "test -n \"$API_TOKEN\"".into()),
         ("connect to a TCP port of the host", connect(tcp.local_addr().unwrap().port())),
         ("connect to a Unix socket of the host", format!("perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(\"{0}\") or die $!' || {{ ! command -v perl && test -e {0}; }}", socket.display())),
@@ -108,7 +109,7 @@ fn check_column(backend: &str) {
     p.configure(&p.read("treegate.toml").replace(
         "name = 'loose'",
         &format!(
-            "name = 'net'\nnetwork = true\nrun = '''{}'''\n[[gate]]\nname = 'loose'",
+            "name = 'net'\nnetwork = 'host'\nrun = '''{}'''\n[[gate]]\nname = 'loose'",
             connect(port)
         ),
     ));

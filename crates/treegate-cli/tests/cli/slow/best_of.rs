@@ -9,11 +9,13 @@ fn project() -> Project {
         "[[gate]]\nname = 'good'\nrun = '! grep bad out'
         [agents]
         big.run = 'seq 30 > out'
-        small.run = 'until [ -e $TMP/go ]; do sleep 0.02; done; seq 2 > out'
+        small.run = 'until [ -e $TMP/shared/go ]; do sleep 0.02; done; seq 2 > out'
+        small.readable = ['$TMP/shared']
         bad.run = 'echo bad > out'
         broken.run = 'exit 1'
         idle.run = 'true'",
     );
+    p.sh("mkdir $TMP/shared");
     p
 }
 
@@ -32,7 +34,7 @@ fn the_smallest_change_that_passes_lands_and_the_others_are_kept() {
         p.tg(&["status"]).column("runs", "stage").matches("queue").count() == 2
     });
     assert!(!p.has("out"));
-    p.sh("touch $TMP/go");
+    p.sh("touch $TMP/shared/go");
     let ended = p.tg(&["wait", whole.text("/run")]).is("landed");
     assert_eq!(ended.column("steps", "outcome"), "held gate_failed landed unchanged held");
     assert_eq!((p.read("out"), p.inbox().len()), ("1\n2\n".into(), 3));

@@ -130,7 +130,13 @@ fn no_damage_to_the_state_folder_blocks_a_command_or_loses_held_work() {
         p.sh(&format!("cd .git/treegate; {damage}"));
         p.sh("treegate log; treegate status; treegate doctor; treegate prune");
         p.run(&["--gate", "true"], "touch d").is("landed");
-        p.tg(&["apply", held.text("/run")]).is("landed");
+        if damage.contains("history.sqlite") {
+            let applied = p.tg(&["apply", held.text("/run")]).is("landed");
+            assert_eq!(applied.column("gates", "name"), "true");
+        } else {
+            let applied = p.tg(&["apply", held.text("/run")]).is("landed");
+            assert!(applied.stderr.contains("`--gate` do not run"), "{applied:?}");
+        }
         assert_eq!(p.read("c"), "held\n", "{damage}");
     }
 }

@@ -94,8 +94,8 @@ fn on_a_steps_inputs_it_is_confined_and_its_downloads_are_private() {
         let connect = format!(
             "perl -MIO::Socket::INET -e 'IO::Socket::INET->new(\"127.0.0.1:{port}\") or die'"
         );
-        run(&format!("{connect} && touch $CARGO_HOME/crate"), "test -e $CARGO_HOME/crate")
-            .is("held");
+        run(&connect, "true").is("gate_failed").says("has no credentials");
+        run("touch $CARGO_HOME/crate", "test -e $CARGO_HOME/crate").is("held");
         run(":", "test ! -e $CARGO_HOME/crate").is("held");
         assert_eq!(p.sh("cat ~/copy; ls ~/.cargo"), "key");
     }

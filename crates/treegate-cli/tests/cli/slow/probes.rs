@@ -22,6 +22,11 @@ fn a_backend_that_leaks_in_any_one_way_is_not_used() {
     let leaks = [
         ("--ro-bind-try) word=--bind;;", "write", "write outside"),
         ("*/hidden) word=/tmp/elsewhere;;", "read", "read a hidden file"),
+        (
+            "--unshare-uts) set -- \"$@\" --ro-bind /var/tmp /var/tmp;;",
+            "read",
+            "read a hidden file",
+        ),
         ("--unshare-net) continue;;", "connect", "connect to this machine"),
     ];
     for (edit, row, words) in leaks {
@@ -59,7 +64,7 @@ fn a_pass_is_remembered_until_the_program_changes() {
     };
     let (first, second) = (starts(), starts());
     assert!(first >= second + 3, "{first} and {second}");
-    let all = json!({"backend": "bubblewrap", "write": "blocked", "read": "blocked", "connect": "blocked", "fence": "blocked"});
+    let all = json!({"backend": "bubblewrap", "write": "blocked", "read": "blocked", "connect": "blocked", "proxy": "blocked", "fence": "blocked"});
     assert_eq!(p.tg(&["doctor"]).json["probes"][0], all);
     p.sh("sed -i 's/case $word in/& --unshare-net) continue;;/' $TMP/bin/bwrap");
     p.tg(&["check", "--sandbox", "bubblewrap", "--gate", "true"])
@@ -78,4 +83,23 @@ fn a_seatbelt_that_confines_nothing_is_not_used() {
     p.set("PATH", &p.sh("chmod +x $TMP/bin/sandbox-exec; echo $TMP/bin:$PATH"));
     let answer = p.tg(&["check", "--sandbox", "seatbelt", "--gate", "true"]).is("error");
     answer.says("write outside").says("read a hidden").says("connect").says("behind the fence");
+}
+
+#[test]
+fn where_apparmor_stops_bubblewrap_each_command_names_the_cause_and_the_cure() {
+    let refusal =
+        "*) echo 'bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted' >&2; exit 1;;";
+    let Some(p) = with_bubblewrap(refusal) else { return };
+    crate::agents::define(&p, "echo x >> a", "");
+    let doctor = p.tg(&["doctor"]).column("checks", "detail");
+    let run = p.run(&[], "echo y >> a").is("landed");
+    let agent = p.tg(&["do", "x"]).is("landed");
+    let refused = p.run(&["--confine"], "true").is("error");
+    assert!(
+        run.stderr.contains("the worker is not fenced")
+            && agent.stderr.contains("the agent is not confined")
+    );
+    for text in [&doctor, &run.stderr, &agent.stderr, refused.text("/error/message")] {
+        assert!(text.contains("AppArmor") && text.contains("sudo apparmor_parser -r"), "{text}");
+    }
 }

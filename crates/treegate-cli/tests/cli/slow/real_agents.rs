@@ -5,6 +5,7 @@
 
 mod endings;
 mod logins;
+mod sealed;
 
 use serde_json::{Value, json};
 

@@ -49,7 +49,7 @@ fn a_gate_writes_only_in_its_slot_and_reaches_no_secret_and_no_port() {
         p.tg(&["check", "--gate", line, "--sandbox", "none"]).exits(0);
     }
     p.configure(&format!(
-        "{}[[gate]]\nname = 'g'\nnetwork = true\nrun = \"{connect}\"",
+        "{}[[gate]]\nname = 'g'\nnetwork = 'host'\nrun = \"{connect}\"",
         p.read("treegate.toml")
     ));
     p.tg(&["check"]).exits(0);

@@ -24,7 +24,7 @@ fn three_runs_are_started_and_one_fails_is_continued_and_part_of_another_is_appl
         pause("agent/third")
     );
     p.sh("mkdir $TMP/agent");
-    define(&p, &script, "state = ['$TMP/agent']");
+    define(&p, &script, "[sandbox]\nworker_writable = ['$TMP/agent']");
     // An agent that is not confined has a warning, which would be on the screens.
     let Some(ui) = p.has_bubblewrap().then(|| Window::ui(&p)).flatten() else { return };
     ui.looks_like("no_runs").press("?").looks_like("keys").press("Escape");

@@ -15,7 +15,7 @@ use super::{Judge, Subject};
 use crate::config::Gate;
 use crate::error::{Error, Result};
 use crate::event::EventKind;
-use crate::fs;
+use crate::fs::{self, CopyRules, Dir};
 use crate::git::{Author, Head, Hook, Hooks, HooksFolder, lent_file};
 use crate::ids::{CommitId, ObjectId, TreeId};
 use crate::path::RepoPath;
@@ -68,6 +68,8 @@ pub(crate) fn run_hooks(
     let mut settings = judge.preparation.settings.clone();
     settings.readable.extend(own.borrowed.iter().map(RepoPath::to_path_buf));
     settings.readable.extend(own.outside.iter().cloned());
+    let scripts = hooks.files.iter().filter_map(|(_, file)| std::fs::read_to_string(file).ok());
+    settings.hook_scripts = scripts.collect();
     let usual = judge.preparation.settings;
     let mut judge: Judge<'_> = judge;
 
@@ -108,8 +110,14 @@ fn run_hook(
     write_inputs(judge, call, &lease.tmp().join(".hook"))?;
     events.emit(EventKind::GateStarted { name: gate.name.clone() });
     let variables = judge.preparation.variables.to_vec();
-    let (ran, log) =
-        run_command(judge, &gate, &gate.name, variables, &call.subject(judge)?, lease)?;
+    let (ran, log) = run_command(
+        judge,
+        (&gate, &gate.run),
+        &gate.name,
+        variables,
+        &call.subject(judge)?,
+        lease,
+    )?;
     let (status, reason) = verdict(&gate, &ran.exit, &[]);
     let about_message = (call.hook == Hook::CommitMsg).then_some(MESSAGE_HINT);
     let hints = [HINT].into_iter().chain(about_message);
@@ -161,11 +169,22 @@ fn run_hook(
 fn write_inputs(judge: &Judge<'_>, call: &Call<'_>, folder: &Path) -> Result<()> {
     let repo = &judge.site.repo;
     let draft = call.draft;
-    let (hooks_path, in_git_dir): (&[u8], &[u8]) = match &call.hooks.folder {
-        HooksFolder::InGitDir(path) => (b".git/hooks", path.as_bytes()),
-        HooksFolder::InCheckout(path) if path.is_root() => (b".", b""),
-        HooksFolder::InCheckout(path) => (path.as_bytes(), b""),
-        HooksFolder::Elsewhere(path) => (path.as_os_str().as_bytes(), b""),
+    fs::own_dir(folder)?;
+    let hooks_path: &[u8] = match &call.hooks.folder {
+        HooksFolder::InGitDir(path) => {
+            let rules = CopyRules::exact(judge.preparation.cancel);
+            let copy = folder.join("git-dir");
+            fs::remove_all(&copy).and_then(|()| fs::own_dir(&copy))?;
+            if repo.common_dir.join(path.as_path()).is_dir() {
+                Dir::open(&copy)?.descend_creating(&path.parent())?;
+                fs::copy_tree(&repo.common_dir, &copy, path, &rules)?;
+            }
+            fs::replace(&folder.join("in-git-dir"), path.as_bytes())?;
+            b".git/hooks"
+        }
+        HooksFolder::InCheckout(path) if path.is_root() => b".",
+        HooksFolder::InCheckout(path) => path.as_bytes(),
+        HooksFolder::Elsewhere(path) => path.as_os_str().as_bytes(),
     };
     let merged = if let CommitKind::Merge(other) = &draft.kind {
         format!("{other}\n")
@@ -177,13 +196,11 @@ fn write_inputs(judge: &Judge<'_>, call: &Call<'_>, folder: &Path) -> Result<()>
     let message = format!("{}\n", draft.message.trim_end());
     // A hook that is in the folder must be found. One in the settings needs a git that knows of those.
     let options = if call.hooks.has_file(call.hook) { "" } else { "--ignore-missing" };
-    fs::own_dir(folder)?;
     for (name, content) in [
         ("borrowed", &borrowed[..]),
         ("branch", draft.parent.branch.as_ref().map_or("", |it| it.as_str()).as_bytes()),
         ("checkout", repo.work_tree.as_os_str().as_bytes()),
         ("folder", hooks_path),
-        ("in-git-dir", in_git_dir),
         ("merged", merged.as_bytes()),
         ("message", message.as_bytes()),
         ("options", options.as_bytes()),

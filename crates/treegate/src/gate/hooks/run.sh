@@ -22,8 +22,7 @@ while IFS= read -r path; do
 done < "$inputs/borrowed"
 
 if [ -s "$inputs/in-git-dir" ]; then
-    objects=$(head -n 1 .git/objects/info/alternates)
-    folder=${objects%/objects}/$(read_input in-git-dir)
+    folder=$inputs/git-dir/$(read_input in-git-dir)
     [ ! -d "$folder" ] || cp -RP "$folder/." .git/hooks
 fi
 git config core.hooksPath "$(read_input folder)"

@@ -27,9 +27,9 @@ echo 'Mend it, or move it to a script that the gate runs.' >&2
 exit 2"#;
 
 impl Gate {
-    /// The same gate, with the command that is really run for it.
-    pub(super) fn watched(&self) -> Self {
-        Self { run: watched(&self.run), ..self.clone() }
+    /// The command that is really run for it.
+    pub(super) fn watched(&self) -> Program {
+        watched(&self.run)
     }
 }
 

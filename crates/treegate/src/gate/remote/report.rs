@@ -96,7 +96,7 @@ impl Reporter<'_> {
         blank: GateReport,
     ) -> Result<GateReport> {
         let Remote { site, preparation, .. } = self.remote;
-        let mut log = open_log(preparation.logs, &blank.name, preparation.events)?;
+        let mut log = open_log(preparation, &blank.name)?;
         let copied = std::fs::File::open(&attempt.output).and_then(|file| log.drain(file));
         copied.at("write", log.path())?;
         if !self.results.place.is_root() {

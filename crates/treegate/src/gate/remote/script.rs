@@ -109,8 +109,8 @@ impl Command {
             .map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
         // `env` would take a program with `=` in its name for one more variable, and succeed.
         let shell = ["/bin/sh", "-c", "exec \"$0\" \"$@\""].map(OsString::from);
-        let gate = if self.is_setup { &self.gate } else { &self.gate.watched() };
-        let argv = shell.into_iter().chain(gate.run.argv()).map(OsString::into_encoded_bytes);
+        let run = if self.is_setup { self.gate.run.clone() } else { self.gate.watched() };
+        let argv = shell.into_iter().chain(run.argv()).map(OsString::into_encoded_bytes);
         let words = settings.into_iter().map(String::into_bytes);
         let words = words.chain([self.gate.dir.as_os_str().as_bytes().into(), b"--".into()]);
         lines.push(line("run", words.chain(variables).chain(argv)));

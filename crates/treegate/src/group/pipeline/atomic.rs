@@ -74,6 +74,7 @@ impl PrivateTip {
         };
         let mut selections = Vec::new();
         let mut dropped = Vec::new();
+        let mut by_agent = false;
         for step in report.steps.iter().filter(|it| counts(it)) {
             let wanted = graph.steps.iter().find(|it| it.id == step.id).map(|it| it.gates.clone());
             let wanted = wanted.unwrap_or_default();
@@ -83,9 +84,10 @@ impl PrivateTip {
             let skipped: Vec<_> = skipped.map(|gate| gate.name.clone()).collect();
             let record =
                 step.report.as_ref().map(|it| runtime.site.history.record(&it.run)).transpose()?;
-            dropped.extend(
-                record.flatten().and_then(|it| it.work).into_iter().flat_map(|it| it.dropped),
-            );
+            if let Some(record) = record.flatten() {
+                by_agent |= record.request.options.by_agent;
+                dropped.extend(record.work.into_iter().flat_map(|it| it.dropped));
+            }
             selections.extend(units(&step.id, &step.items).into_iter().map(|(_, item)| {
                 Selection { only: wanted.names.clone(), item, skipped: skipped.clone() }
             }));
@@ -96,6 +98,7 @@ impl PrivateTip {
         let scope = RunScope::of_steps(scopes, changed.into_iter().map(|it| it.path))?;
         let mut new = NewRun::new(Kind::Apply, &pipeline.template);
         new.request.options.scope = scope;
+        new.request.options.by_agent = by_agent;
         new.request.options.selections = selections;
         new.request.group = Some(group.member(Part::Whole));
         new.caller.worktrees = Some(report.worktrees.clone());

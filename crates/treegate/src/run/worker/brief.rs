@@ -37,6 +37,14 @@ fn rules(run: &Frozen) -> String {
     let mut text = "You are working in a copy of the user's project, and nobody can answer questions. When you end, \
         treegate takes the files as you have left them, so there is no need to commit. Work in no other worktree.\n\n"
         .to_owned();
+    if run.confinement.is_some() {
+        text += "You are in a sandbox. It has the project and its tools, but not the user's other files, variables or local servers. \
+            The network is a proxy, which allows the project's package registries";
+        for host in &run.config.sandbox.hosts {
+            let _ = write!(text, ", {host}");
+        }
+        text += " and no other host. If the task needs something that is blocked, do not work round that: say what you need, and the user can allow it.\n\n";
+    }
     let gates: Vec<_> = run.gating.plans().iter().flat_map(|plan| plan.gates()).collect();
     if !gates.is_empty() {
         text += "Your change lands only if these gates pass:\n";

@@ -15,7 +15,7 @@ use crate::agent::{
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::EventKind;
-use crate::exec::Access;
+use crate::exec::{Access, Allowance};
 use crate::fs;
 use crate::periodic::meanwhile;
 use crate::process::{Exit, Log, Stream, Streams};
@@ -23,9 +23,11 @@ use crate::report::AgentReport;
 use crate::request::{Assignment, Conversation, ConversationId, Usage};
 use crate::run::frozen::Frozen;
 use crate::run::working::Working;
+use crate::sandbox;
 
 /// What `{conversation_folder}` names, in the run's own folder.
 const FILES: &str = "files";
+const MAX_COMPLAINT_BYTES: usize = 256 << 10;
 const LOGIN_PERIOD: Duration = Duration::from_millis(50);
 /// How long a message waits each time before it goes to a busy service again.
 const PAUSES: [Duration; 3] =
@@ -290,7 +292,9 @@ impl Dialogue {
         } else {
             files.clone()
         };
-        let state = means(working).map(|it| State::open(&self.agent, &folder, it)).transpose()?;
+        let root = &run.repo().work_tree;
+        let state =
+            means(working).map(|it| State::open(&self.agent, &folder, root, it)).transpose()?;
         let mut state = state.unwrap_or_default();
         let places = Places {
             prompt_file: &scratch.join("prompt.md"),
@@ -309,14 +313,27 @@ impl Dialogue {
             &project,
             (&lease.tmp(), &scratch),
         );
-        let mut rules = state.rules.clone();
-        rules.show(&files, &seen_files, Access::Write);
+        let mut own = if is_confined { self.agent.allowance(root) } else { Allowance::default() };
+        own.mounts.add(state.rules.clone());
+        own.mounts.show(&files, &seen_files, Access::Write);
+        let secrets = &run.slots.secrets;
+        secrets.learn(self.agent.logins());
 
         let transcript = Mutex::new(self.agent.transcript(&lease.view().root));
         let narrator = Mutex::new(Narrator::new(log, run.events()));
         let has_answered = AtomicBool::new(false);
         let cancel = CancelToken::new();
+        let complaints = Mutex::new(String::new());
         let read = |stream: Stream, lines: &str| {
+            let lines = &String::from_utf8_lossy(&secrets.mask(lines.as_bytes())).into_owned();
+            let mut noted = complaints.lock().unwrap_or_else(PoisonError::into_inner);
+            if is_confined
+                && self.agent.shows_commands_on(stream)
+                && noted.len() < MAX_COMPLAINT_BYTES
+            {
+                noted.extend(sandbox::complaints(lines).flat_map(|line| [line, "\n"]));
+            }
+            drop(noted);
             let mut heard = transcript.lock().unwrap_or_else(PoisonError::into_inner);
             narrator
                 .lock()
@@ -333,6 +350,7 @@ impl Dialogue {
         let mut stopping_since = None;
         let tend = || {
             let _ = state.tend_logins();
+            secrets.learn(self.agent.logins());
             login.tend(has_answered.load(Ordering::Relaxed));
             if !is_late() && !run.cancel().is_cancelled() {
                 return;
@@ -355,7 +373,8 @@ impl Dialogue {
         let program = Launch {
             argv: command.argv,
             variables: command.env,
-            mounts: rules,
+            own,
+            complaints: &|| complaints.lock().unwrap_or_else(PoisonError::into_inner).clone(),
             streams,
             timeout: None,
             cancel: &cancel,
@@ -364,6 +383,7 @@ impl Dialogue {
         for warning in state.close(&folder) {
             run.events().warn(warning);
         }
+        secrets.learn(self.agent.logins());
         let exit = match exit? {
             Exit::Cancelled if is_late() => Exit::TimedOut,
             exit => exit,

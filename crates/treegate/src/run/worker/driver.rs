@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 
 use super::dialogue::Dialogue;
+use super::exposure::{Exposure, exposure};
 use super::launch::{Launch, failure_of, launch, open_log};
 use super::watchdog::Watchdog;
 use crate::config::Backend;
 use crate::error::{Error, Result};
 use crate::event::{EventKind, Stage, stage};
-use crate::exec::Mounts;
+use crate::exec::Allowance;
 use crate::process::{Exit, Log, Streams};
 use crate::request::{Worker, WorkerOutput};
 use crate::run::frozen::Frozen;
@@ -40,6 +41,14 @@ impl Driver<'_> {
         let run = working.run.clone();
         let is_fenced = !matches!(self, Self::Closure(..)) && !run.slots.fence().is(Backend::None);
         run.recorder.attempt_began(working.attempt, is_fenced);
+        match exposure(&run).filter(|_| working.attempt == 1) {
+            Some(Exposure::Chosen(reason)) => run.recorder.not_confined(reason),
+            Some(Exposure::Forced(reason)) => {
+                run.events().warn(reason.clone());
+                run.recorder.not_confined(reason);
+            }
+            None => {}
+        }
         // A confined worker can reach nothing that the watchdog guards.
         let watchdog = run.confinement.is_none().then(|| Watchdog::start(run.repo(), is_fenced));
         if let Some(text) = working.feedback.clone() {
@@ -80,7 +89,8 @@ fn run_command(working: &Working, argv: &[OsString]) -> Result<()> {
     let command = Launch {
         argv: argv.to_vec(),
         variables: Vec::new(),
-        mounts: Mounts::default(),
+        own: Allowance::default(),
+        complaints: &|| log.iter().flat_map(|it| it.ends(64 << 10)).collect(),
         streams,
         timeout: run.request.options.timeout,
         cancel: run.cancel(),

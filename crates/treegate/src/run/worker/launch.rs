@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
+use super::hints::tell_what_it_missed;
 use super::{early_check, handover};
 use crate::cancel::CancelToken;
 use crate::config::Backend;
 use crate::error::{Context, Error, Result};
-use crate::exec::Mounts;
+use crate::exec::Allowance;
 use crate::fs::{self, Dir};
 use crate::pool::{Command, Grant, Rights, invoke};
 use crate::process::{Exit, Log, Streams};
@@ -20,8 +21,9 @@ pub(super) struct Launch<'a> {
     pub argv: Vec<OsString>,
     /// The step's own variables take precedence over these.
     pub variables: Vec<(String, OsString)>,
-    /// What it may see beyond the usual.
-    pub mounts: Mounts,
+    pub own: Allowance,
+    /// Once it has ended: the part of its output that may tell what it has missed.
+    pub complaints: &'a dyn Fn() -> String,
     pub streams: Streams<'a>,
     pub timeout: Option<Duration>,
     pub cancel: &'a CancelToken,
@@ -30,7 +32,7 @@ pub(super) struct Launch<'a> {
 pub(super) fn launch(working: &Working, launch: Launch<'_>) -> Result<Exit> {
     let run = &working.run;
     let lease = working.lease();
-    let Launch { argv, mut variables, mounts, streams, timeout, cancel } = launch;
+    let Launch { argv, mut variables, own, complaints, streams, timeout, cancel } = launch;
     let subfolder = run.request.options.subfolder.clone().unwrap_or_default();
     if !lease.may_have_folder(subfolder.as_path()) {
         Dir::open(lease.path())?.descend_creating(&subfolder)?;
@@ -41,10 +43,8 @@ pub(super) fn launch(working: &Working, launch: Launch<'_>) -> Result<Exit> {
 
     let with = working.preparation(cancel);
     let (sandbox, rights) = match &run.confinement {
-        Some(sandbox) => {
-            (sandbox, Rights::Confined(Grant::for_worker(mounts, lease, &with).into()))
-        }
-        None => (run.slots.fence(), Rights::Users(mounts)),
+        Some(sandbox) => (sandbox, Rights::Confined(Grant::for_worker(own, lease, &with).into())),
+        None => (run.slots.fence(), Rights::Users(own.mounts)),
     };
     let command = Command {
         argv,
@@ -55,8 +55,11 @@ pub(super) fn launch(working: &Working, launch: Launch<'_>) -> Result<Exit> {
         timeout,
         trace: None,
     };
-    let exit = early_check::answering(working, || invoke(lease, sandbox, command, &with).exit)?;
-    let exit = exit.at("run", &program).map_err(Error::worker_failed)?;
+    let ran = early_check::answering(working, || invoke(lease, sandbox, command, &with))?;
+    if run.confinement.is_some() {
+        tell_what_it_missed(run, &ran, &complaints());
+    }
+    let exit = ran.exit.at("run", &program).map_err(Error::worker_failed)?;
     if exit == Exit::Code(0) {
         handover::collect(working)?;
     }
@@ -88,7 +91,11 @@ fn require_program(
 pub(super) fn open_log(working: &Working) -> Result<Log<'_>> {
     let run = &working.run;
     fs::own_dir(&run.slots.logs)?;
-    Log::create(&run.runtime.site.worker_log(run.id(), working.attempt), run.events())
+    Log::create(
+        &run.runtime.site.worker_log(run.id(), working.attempt),
+        run.events(),
+        &run.slots.secrets,
+    )
 }
 
 /// The error for a program that did not succeed.

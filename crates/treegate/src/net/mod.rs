@@ -1,0 +1,16 @@
+//! The only way out of a sandbox's network: a proxy, and the ports that are passed on to the user's loopback.
+//!
+//! A [`Reach`] says what one command may connect to, and a [`Gateway`] serves it from treegate's own
+//! process. The proxy never reads what is inside TLS.
+
+mod address;
+mod gateway;
+mod hello;
+mod host;
+mod proxy;
+mod reach;
+mod upstream;
+
+pub(crate) use gateway::Gateway;
+pub(crate) use host::{Destination, HostPattern, without_passwords};
+pub(crate) use reach::{Hosts, Reach};
