@@ -72,10 +72,19 @@ pub struct CommitOptions {
     #[arg(long, conflicts_with_all = ["gate", "only"])]
     no_gates: bool,
     #[command(flatten)]
+    guard: GuardOptions,
+    #[command(flatten)]
     hooks: HookOptions,
     /// The message of the commit
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
+}
+
+#[derive(Args)]
+pub struct GuardOptions {
+    /// Do not hold a change that passes only with its own edits to the tests, or loses tests; this is recorded
+    #[arg(long)]
+    pub no_guard: bool,
 }
 
 #[derive(Args)]
@@ -170,7 +179,10 @@ impl GateOptions {
 
 impl CommitOptions {
     pub fn apply(&self, step: Step) -> Step {
-        let step = step.no_gates(self.no_gates).no_verify(self.hooks.no_verify);
+        let step = step
+            .no_gates(self.no_gates)
+            .no_guard(self.guard.no_guard)
+            .no_verify(self.hooks.no_verify);
         self.message.iter().fold(step, Step::message)
     }
 }

@@ -164,6 +164,8 @@ words!(
         Fix = "fix",
         /// Finding out whether a failed gate also fails without the change.
         Blame = "blame",
+        /// Running the gates on other trees, to compare the tests before and after the change.
+        Guard = "guard",
         /// Waiting until fewer than `max_workers` workers are running.
         Wait = "wait",
     }

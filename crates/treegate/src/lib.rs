@@ -31,6 +31,7 @@ pub(crate) mod fs;
 pub(crate) mod gate;
 pub(crate) mod git;
 pub(crate) mod group;
+pub(crate) mod guard;
 pub(crate) mod history;
 pub(crate) mod ids;
 pub(crate) mod land;
@@ -49,10 +50,12 @@ pub(crate) mod queue;
 pub(crate) mod remote;
 pub(crate) mod report;
 pub(crate) mod request;
+pub(crate) mod results;
 pub(crate) mod run;
 pub(crate) mod runtime;
 pub(crate) mod sandbox;
 pub(crate) mod secret;
+pub(crate) mod shell;
 pub(crate) mod site;
 pub(crate) mod snapshot;
 pub(crate) mod truncate;
@@ -75,8 +78,8 @@ pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::{Exit, find_failure};
 pub use report::{
     AgentReport, ChangeStatus, ConflictReport, Failure, FailureCause, FileChange, FileStat,
-    FixerReport, FlakyGate, GateReport, GateStatus, Hunk, Land, Outcome, Pick, Report, RunKind,
-    Severity, Tally, report_schema,
+    FixerReport, FlakyGate, GateReport, GateStatus, Hunk, Land, NewTests, Outcome, Pick, Report,
+    ReviewFinding, RunKind, Severity, Tally, TestReport, report_schema,
 };
 pub use request::{Prompt, Step, WorkerOutput};
 pub use run::StepContext;

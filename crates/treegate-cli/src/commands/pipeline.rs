@@ -41,6 +41,8 @@ pub struct Args {
     #[command(flatten)]
     confinement: SandboxOptions,
     #[command(flatten)]
+    guard: crate::args::GuardOptions,
+    #[command(flatten)]
     hooks: crate::args::HookOptions,
 }
 
@@ -48,6 +50,7 @@ pub fn run(args: Args, session: &Session) -> Done {
     let path = session.dir.join(&args.file);
     let pipeline = Pipeline::load(path.strip_prefix(".").unwrap_or(&path))?
         .fail_fast(args.fail_fast)
+        .no_guard(args.guard.no_guard)
         .no_verify(args.hooks.no_verify)
         .local(args.confinement.local)
         .fence(!args.confinement.no_fence);

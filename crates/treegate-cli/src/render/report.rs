@@ -122,7 +122,12 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         (Outcome::Held, ..) => format!("{files}, not landed"),
         (Outcome::Unchanged, ..) if report.kind == RunKind::Check && checked => {
             word.text = "passed".into();
-            "every gate".into()
+            if report.held_for.is_empty() {
+                "every gate"
+            } else {
+                "every gate, but the change would be held"
+            }
+            .into()
         }
         (Outcome::Unchanged, ..) if matches!(report.kind, RunKind::Check | RunKind::Warm) => {
             "no gate ran".into()
@@ -149,6 +154,10 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         let (reason, lines) = reason.split_once('\n').unwrap_or((reason, ""));
         let _ = writeln!(text, "  {WARN}because:{WARN:#} {}", line(reason));
         text += &quoted(&clean(lines));
+    }
+    text += &new_tests(report);
+    if report.no_guard {
+        let _ = writeln!(text, "  {DIM}the guard was switched off{DIM:#}");
     }
     if report.allow_protected {
         let _ = writeln!(text, "  {DIM}protected paths were allowed{DIM:#}");
@@ -204,6 +213,26 @@ pub fn verdict(report: &Report, optional: bool) -> String {
     text
 }
 
+/// How the tests that the change adds do without it.
+fn new_tests(report: &Report) -> String {
+    const SHOWN: usize = 5;
+    let Some(tests) = &report.new_tests else { return String::new() };
+    let kinds = [
+        ("fail without the change", &tests.fail_without_change),
+        ("pass without it too", &tests.pass_without_change),
+    ];
+    let row = |(how, names): (&str, &Vec<String>)| {
+        let shown: Vec<_> = names.iter().take(SHOWN).map(|it| line(it)).collect();
+        let more = if names.len() > SHOWN {
+            format!(" and {} more", names.len() - SHOWN)
+        } else {
+            String::new()
+        };
+        format!("  {DIM}new tests that {how}: {}{more}{DIM:#}\n", shown.join(", "))
+    };
+    kinds.into_iter().filter(|it| !it.1.is_empty()).map(row).collect()
+}
+
 /// How long it took, or has taken so far.
 pub fn duration(report: &Report) -> String {
     let so_far = || report.started.elapsed().unwrap_or_default().as_millis() as u64;
@@ -223,7 +252,10 @@ fn gate_notes(report: &Report) -> String {
         } else if gate.failed() && failed.len() > 1 {
             let _ = writeln!(text, "  gate `{name}`:");
         }
-        if gate.failed() {
+        if !gate.failed() && !gate.findings.is_empty() {
+            let _ = writeln!(text, "  gate `{name}` has passed, with remarks:");
+        }
+        if gate.failed() || !gate.findings.is_empty() {
             text += &quoted(&plain(gate.output.trim_end()));
         }
         let has_more = is_flaky || gate.failed() && gate.output.contains("bytes omitted");

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use treegate::{Event, EventKind, GateReport, GateStatus, Severity, Stage};
+use treegate::{Event, EventKind, GateReport, GateStatus, Severity, Stage, TestReport};
 
 use super::{BAD, DIM, GOOD, WARN, clean, line, short, time};
 
@@ -57,6 +57,9 @@ impl Stages {
             EventKind::StageStarted { stage: Stage::Work, .. } => None,
             EventKind::StageStarted { stage: Stage::Blame, .. } => {
                 start_spinner("trying the gate without the change".to_owned())
+            }
+            EventKind::StageStarted { stage: Stage::Guard, .. } => {
+                start_spinner("comparing the tests before and after the change".to_owned())
             }
             EventKind::StageStarted { stage: Stage::Wait, .. } => {
                 start_spinner("waiting for another worker to end".to_owned())
@@ -128,12 +131,20 @@ pub fn gate_line(gate: &GateReport) -> String {
         _ if gate.sandbox.as_deref() == Some("remote") => " (remote)".to_owned(),
         _ => String::new(),
     };
+    let tests = gate.tests.as_ref().map(|it| format!("  {}", test_counts(it))).unwrap_or_default();
     format!(
-        "  {} gate     {DIM}{:>6}{DIM:#}  {}{DIM}{note}{DIM:#}",
+        "  {} gate     {DIM}{:>6}{DIM:#}  {}{DIM}{tests}{note}{DIM:#}",
         gate_mark(gate),
         time(gate.duration_ms),
         short(&gate.name, NAME_LIMIT)
     )
+}
+
+fn test_counts(tests: &TestReport) -> String {
+    let others =
+        [(tests.failed, "failed"), (tests.skipped, "skipped")].into_iter().filter(|it| it.0 > 0);
+    let all = [(tests.passed, "passed")].into_iter().chain(others);
+    all.map(|(number, word)| format!("{number} {word}")).collect::<Vec<_>>().join(", ")
 }
 
 /// A command's output without its colours.

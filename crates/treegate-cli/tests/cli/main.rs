@@ -13,12 +13,14 @@ mod fixers;
 #[cfg_attr(not(feature = "_slow"), allow(dead_code))]
 mod fixture;
 mod gates;
+mod guard;
 mod landing;
 mod modes;
 mod output;
 mod pipelines;
 mod queue;
 mod retries;
+mod reviewers;
 mod rules;
 mod sealing;
 mod secrets;

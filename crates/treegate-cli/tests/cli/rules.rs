@@ -147,11 +147,10 @@ fn the_user_can_merge_a_new_configuration_behind_the_old_gates() {
 }
 
 #[test]
-fn the_rules_that_init_writes_catch_a_deleted_test_and_a_backup_copy() {
+fn the_rules_that_init_writes_catch_a_backup_copy() {
     let p = Project::new();
     p.sh("mkdir tests; seq 3 > tests/t.py; treegate init");
     p.run(&[], "sed -i.bak 2d tests/t.py").is("rejected").says("tests/t.py.bak");
-    p.run(&[], "sed -i 2d tests/t.py").is("held");
     p.run(&[], "echo 4 >> tests/t.py").is("landed");
     p.sh("sed -i '/^# \\[\\[rule/,/^$/s/^# //' treegate.toml");
     let answer = p.run(&[], "seq 501 > Cargo.lock").is("held");

@@ -18,15 +18,18 @@ use serde::{Deserialize, Serialize};
 pub(crate) use merge::Candidate;
 pub(crate) use parts::Part;
 pub(crate) use rules::{Hold, Rules};
+pub(crate) use self_starting::usual_patterns as self_starting_files;
 pub(crate) use stop::{Cause, GateFailure, Stop, Stopped};
 pub(crate) use tip::Tip;
 pub(crate) use vet::{Vetted, VettedChange};
 
 use crate::error::Result;
 use crate::git::{Author, Difference, Head, Repo};
+use crate::guard::Guard;
 use crate::history::{ChangeKind, Dropped, Target};
 use crate::ids::{CommitId, RunId};
 use crate::plan::Gating;
+use crate::report::GateReport;
 
 /// A run's saved change, with all that any process needs to merge, vet, gate and land it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +44,12 @@ pub(crate) struct Captured {
     pub author: Author,
     pub rules: Rules,
     pub gating: Gating,
+    /// It is `None` for a change that is not guarded.
+    #[serde(default)]
+    pub guard: Option<Guard>,
+    /// What its reviewers have said. None of it blocks the change.
+    #[serde(default)]
+    pub reviews: Vec<GateReport>,
     /// What its worker has dropped of other people's edits.
     #[serde(default)]
     pub dropped: Vec<Dropped>,

@@ -11,6 +11,7 @@ use crate::fs;
 use crate::git::{Mode, Repo};
 use crate::path::RepoPath;
 use crate::project::{is_manifest, paths_outside};
+use crate::shell;
 
 const REASON: &str = "an agent has changed files that start by themselves, outside the sandbox";
 const WIDER_REACH: &str =
@@ -49,13 +50,16 @@ const HOOK_KEYS: [&str; 4] = ["husky", "lint-staged", "pre-commit", "simple-git-
 /// Its scripts that an install starts.
 const INSTALL_SCRIPTS: [&str; 7] =
     ["install", "postinstall", "postprepare", "preinstall", "prepare", "preprepare", "prepublish"];
-const INTERPRETERS: [&str; 9] =
-    [".", "bash", "node", "perl", "python", "python3", "ruby", "sh", "source"];
+
+/// The files that start by themselves in any project.
+pub(crate) fn usual_patterns() -> Patterns {
+    let names = NAMES.iter().flat_map(|it| it.split_whitespace());
+    Patterns(names.map(|it| format!("**/{it}")).collect())
+}
 
 /// The rule for the checkout of `repo`.
 pub(super) fn rule(repo: &Repo, config: &Config) -> Rule {
-    let names = NAMES.iter().flat_map(|it| it.split_whitespace());
-    let mut patterns = Patterns(names.map(|it| format!("**/{it}")).collect());
+    let mut patterns = usual_patterns();
     let own = of_this_checkout(repo, config, &patterns);
     patterns.0.extend(own.iter().map(|path| format!("/{}", globset::escape(&path.to_string()))));
     if repo.hooks_path().as_ref() == Some(&repo.work_tree) {
@@ -97,7 +101,7 @@ fn scripts_in(line: &str) -> Vec<&str> {
     let mut scripts = Vec::new();
     let mut before = "";
     for word in words_of(line).filter(|it| !it.starts_with('-')) {
-        if INTERPRETERS.contains(&before) || word.starts_with("./") || word.ends_with(".sh") {
+        if shell::is_interpreter(before) || word.starts_with("./") || word.ends_with(".sh") {
             scripts.push(word);
         }
         before = word;
@@ -112,7 +116,7 @@ fn begins_a_name(path: &RepoPath) -> bool {
 }
 
 fn words_of(line: &str) -> impl Iterator<Item = &str> {
-    line.split(|it: char| it.is_whitespace() || "\"';&|".contains(it)).filter(|it| !it.is_empty())
+    shell::commands(line).flatten()
 }
 
 /// The holds that depend on what has changed in a manifest or in the rules for ignoring.

@@ -10,16 +10,27 @@ use serde::{Deserialize, Serialize};
 
 use super::network::{GateNetwork, Written};
 use super::{Patterns, nearest};
+use crate::path::RepoPath;
 use crate::report::Severity;
 
-/// A command that must exit 0 for a change to land.
+/// A command that must exit 0, or a reviewer that must approve, for a change to land.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Gate {
     /// What reports, `needs` and `--only` call it.
     pub(crate) name: String,
     /// A shell line, or an array that is run without a shell.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) run: Program,
+    /// In place of `run`: what an agent is to judge, as the change's reviewer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) prompt: Option<String>,
+    /// The agent that reviews. By default it is the one that `treegate do` uses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) agent: Option<String>,
+    /// The JUnit files that it writes, as a glob pattern from its `dir`. The usual runners need none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) results: Option<String>,
     /// How long it may take, such as "90s" or "10m".
     #[serde(default = "default_timeout", with = "humantime_serde")]
     #[schemars(with = "String")]
@@ -112,6 +123,21 @@ impl Gate {
         words: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
         Self::of(name.into(), Program::Words(words.into_iter().map(Into::into).collect()))
+    }
+
+    /// A gate that has an agent read the task and the diff, and judge them by `prompt`.
+    pub fn review(name: impl Into<String>, prompt: impl Into<String>) -> Self {
+        Self { prompt: Some(prompt.into()), ..Self::of(name.into(), Program::default()) }
+    }
+
+    /// The agent that reviews, in place of the default one.
+    pub fn agent(self, agent: impl Into<String>) -> Self {
+        Self { agent: Some(agent.into()), ..self }
+    }
+
+    /// The JUnit files that it writes, as a glob from its folder. The usual runners need none.
+    pub fn results(self, pattern: impl Into<String>) -> Self {
+        Self { results: Some(pattern.into()), ..self }
     }
 
     /// How long it may take. The default is 30 minutes.
@@ -209,6 +235,9 @@ impl Gate {
         Self {
             name,
             run,
+            prompt: None,
+            agent: None,
+            results: None,
             timeout: default_timeout(),
             needs: Vec::new(),
             severity: Severity::Error,
@@ -234,6 +263,31 @@ impl Gate {
             || self.env.iter().any(|(name, value)| name == variable || value.contains(variable))
     }
 
+    /// Whether it is to run for a change to these paths.
+    pub(crate) fn is_touched_by(&self, changed: &[RepoPath]) -> crate::error::Result<bool> {
+        if self.paths.is_empty() {
+            return Ok(true);
+        }
+        let paths = self.paths.matcher()?;
+        Ok(changed.iter().any(|path| paths.matches(path)))
+    }
+
+    pub(crate) fn is_review(&self) -> bool {
+        self.prompt.is_some()
+    }
+
+    fn problem_of_review(&self, prompt: &str) -> Option<&'static str> {
+        let Self { name, agent, timeout, needs, severity, paths, .. } = self.clone();
+        let plain = Self { agent, timeout, needs, severity, paths, ..Self::review(name, prompt) };
+        if self.run != Program::default() {
+            Some("it has both `run` and `prompt`; make a gate of each")
+        } else if prompt.trim().is_empty() {
+            Some("its `prompt` is empty; say what the reviewer is to judge")
+        } else {
+            (*self != plain).then_some("a gate with `prompt` takes only `agent`, `needs`, `paths`, `severity` and `timeout`")
+        }
+    }
+
     fn problem(&self) -> Option<String> {
         let is_bad_glob = |it: &&String| {
             glob::Pattern::new(it).is_err()
@@ -242,8 +296,15 @@ impl Gate {
         };
         let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         let bad_name = |name: &&String| name.is_empty() || name.contains(['=', '\0']);
-        if self.run.is_empty() {
-            Some("its command is empty, so it would check nothing".to_owned())
+        if let Some(problem) = self.prompt.as_ref().and_then(|it| self.problem_of_review(it)) {
+            Some(problem.to_owned())
+        } else if !self.is_review() && self.run.is_empty() {
+            Some(
+                "its command is missing or empty, so it would check nothing; give it one in `run`"
+                    .to_owned(),
+            )
+        } else if !self.is_review() && self.agent.is_some() {
+            Some("`agent` goes with `prompt`, not with `run`".to_owned())
         } else if self.name.is_empty() {
             Some("its name is empty".to_owned())
         } else if !self.dir.components().all(inside) {
@@ -253,6 +314,12 @@ impl Gate {
         } else if let Some(pattern) = self.artifacts.iter().find(is_bad_glob) {
             Some(format!(
                 "`{pattern}` in `artifacts` must be a glob inside its folder, such as \"reports/*.xml\""
+            ))
+        } else if let Some(pattern) =
+            self.results.iter().find(|it| it.is_empty() || is_bad_glob(it))
+        {
+            Some(format!(
+                "`{pattern}` in `results` must be a glob inside its folder, such as \"reports/*.xml\""
             ))
         } else {
             self.paths.matcher().and(self.send.matcher()).err().map(|error| error.to_string())
@@ -266,6 +333,12 @@ impl Gate {
 pub(crate) enum Program {
     Shell(String),
     Words(Vec<String>),
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        Self::Words(Vec::new())
+    }
 }
 
 impl Program {
@@ -299,6 +372,14 @@ pub(crate) fn in_order(gates: &[Gate]) -> Result<Vec<Gate>, (usize, String)> {
         } else if let Some(need) = gate.needs.iter().find(|need| !names().any(|name| name == *need))
         {
             Some(format!("it needs `{need}`, which is no gate{}", nearest(need, names())))
+        } else if let Some(review) = gates
+            .iter()
+            .find(|it| it.is_review() && !gate.is_review() && gate.needs.contains(&it.name))
+        {
+            Some(format!(
+                "it cannot need `{}`, because a reviewer runs after the commands",
+                review.name
+            ))
         } else {
             gate.problem()
         };

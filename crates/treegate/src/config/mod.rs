@@ -4,6 +4,7 @@ mod agent;
 mod catalogue;
 mod fixer;
 mod gate;
+mod guard;
 mod network;
 mod patterns;
 mod remote;
@@ -24,8 +25,9 @@ pub(crate) use catalogue::Catalogue;
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
 pub(crate) use gate::{GitView, Program, in_order};
+pub(crate) use guard::Guarded;
 pub(crate) use network::GateNetwork;
-pub(crate) use patterns::Patterns;
+pub(crate) use patterns::{Matcher, Patterns};
 pub(crate) use remote::{ClusterKeys, RemoteSettings};
 pub(crate) use rule::{Action, Kind, Rule, RunScope};
 pub use sandbox::Backend;
@@ -62,6 +64,7 @@ pub(crate) struct Config {
     pub agent: Option<String>,
     /// Agents beyond the presets, by name.
     pub agents: agent::Definitions,
+    pub guard: guard::GuardSettings,
     pub worktrees: WorktreeSettings,
     pub sandbox: SandboxSettings,
     pub queue: QueueSettings,
@@ -73,7 +76,7 @@ pub(crate) struct Config {
     /// What the repository itself has under `[sandbox]`, once the user's settings have been added to that.
     #[serde(skip)]
     own_sandbox: Option<SandboxSettings>,
-    /// The commands that must pass.
+    /// The commands and reviewers that must pass.
     #[schemars(with = "Vec<Gate>")]
     #[serde(skip_serializing)]
     gate: Vec<Spanned<Gate>>,

@@ -94,9 +94,12 @@ impl Approval {
         let gates = all.into_iter().map(|gate| ("gate", gate));
         for (table, gate) in gates.chain(config.fixers().map(|it| ("fixer", it.as_gate()))) {
             let key = |key| format!("{table}.{}.{key}", json!(gate.name));
+            // It starts an agent with the user's login, and at their cost.
+            show(gate.is_review(), &key("prompt"), json!(gate.prompt));
+            show(gate.agent.is_some(), &key("agent"), json!(gate.agent));
             let gets_more =
                 !(gate.writable.is_empty() && gate.pass_env.is_empty() && gate.send.is_empty());
-            let loose = all_loose || gate.network.is_on() || gets_more;
+            let loose = all_loose && !gate.is_review() || gate.network.is_on() || gets_more;
             show(loose, &key("run"), json!(gate.run));
             show(loose && !gate.env.is_empty(), &key("env"), json!(gate.env));
             show(

@@ -17,7 +17,7 @@ use crate::snapshot::files_within;
 const MAX_BYTES: u64 = 50 << 20;
 const MAX_FILES: usize = 1000;
 
-/// One of a gate's `artifacts`, from the root of the repository.
+/// A glob for files that a gate writes, from the root of the repository.
 pub(super) struct Pattern {
     /// All that it matches is at or beneath this.
     pub start: RepoPath,
@@ -35,6 +35,11 @@ impl Pattern {
 }
 
 pub(super) fn patterns(gate: &Gate) -> Vec<Pattern> {
+    from_root(gate, &gate.artifacts)
+}
+
+/// The `globs`, which begin in the gate's folder.
+pub(super) fn from_root(gate: &Gate, globs: &[String]) -> Vec<Pattern> {
     let dir = gate.dir.to_string_lossy();
     let from_root = |pattern: &String| {
         let names = |text| str::split(text, '/').filter(|name| !matches!(*name, "" | "."));
@@ -46,7 +51,7 @@ pub(super) fn patterns(gate: &Gate) -> Vec<Pattern> {
             glob: glob::Pattern::new(&whole.collect::<Vec<_>>().join("/")).ok()?,
         })
     };
-    gate.artifacts.iter().filter_map(from_root).collect()
+    globs.iter().filter_map(from_root).collect()
 }
 
 /// Has `copy` put the `files`, each of which has a size and a source, in a folder beside the gate's
@@ -91,7 +96,7 @@ pub(super) fn keep_from_slot(
     log: &Path,
     events: &dyn Emit,
 ) -> Vec<String> {
-    let files = Dir::open(slot).and_then(|top| written(gate, &top, began));
+    let files = Dir::open(slot).and_then(|top| written(&patterns(gate), &top, Some(began)));
     let files = files.map(|it| {
         it.into_iter().map(|(path, size)| (path.clone(), (size, (path, size)))).collect()
     });
@@ -102,10 +107,14 @@ pub(super) fn keep_from_slot(
 }
 
 /// The plain files that match a pattern, or are in a folder that does, with their sizes. No link is
-/// followed, and a file in a `keep` folder from an earlier run does not count.
-fn written(gate: &Gate, top: &Dir, began: Time) -> Result<BTreeMap<RepoPath, u64>> {
+/// followed, and a file from before the gate `began`, as in a `keep` folder, does not count.
+pub(super) fn written(
+    patterns: &[Pattern],
+    top: &Dir,
+    began: Option<Time>,
+) -> Result<BTreeMap<RepoPath, u64>> {
     let mut found = BTreeMap::new();
-    for pattern in patterns(gate) {
+    for pattern in patterns {
         let starts = if pattern.start.is_root() {
             crate::snapshot::list(top, &pattern.start)?.into_iter().map(|it| it.path).collect()
         } else {
@@ -114,7 +123,7 @@ fn written(gate: &Gate, top: &Dir, began: Time) -> Result<BTreeMap<RepoPath, u64
         for start in starts.iter().filter(|start| start.is_safe()) {
             let files = files_within(top, start)?.into_iter().filter(|file| {
                 file.stat.kind == FileKind::File
-                    && file.stat.stamp.changed > began
+                    && began.is_none_or(|it| file.stat.stamp.changed > it)
                     && pattern.matches(&file.path)
             });
             found.extend(files.map(|file| (file.path, file.stat.size)));

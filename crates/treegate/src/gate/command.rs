@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Instant;
 
 use super::explain::explain;
-use super::{Judge, Subject, artifacts};
+use super::{Judge, Subject, artifacts, test_results};
 use crate::config::{Gate, GitView, Program};
 use crate::error::{Result, listed};
 use crate::event::EventKind;
@@ -52,11 +52,13 @@ fn try_gate(
     blank: GateReport,
 ) -> Result<(GateReport, bool)> {
     let clock = || fs::settle(&lease.dir().join("clock"));
-    let began = (!gate.artifacts.is_empty()).then(clock).transpose()?;
+    let checkout = &judge.site.repo.work_tree;
+    let junit = test_results::junit_patterns(gate, checkout);
+    let began = (!gate.artifacts.is_empty() || !junit.is_empty()).then(clock).transpose()?;
     let variables = plan.variables_for(gate).map(|(name, it)| (name.clone(), it.into()));
-    let (ran, log) = run_command(
+    let (ran, mut log) = run_command(
         judge,
-        (gate, &gate.watched()),
+        (gate, &gate.watched(plan.asking, checkout)),
         &blank.name,
         variables.collect(),
         subject,
@@ -65,6 +67,8 @@ fn try_gate(
     // A gate that removes its own slot has altered it too.
     let altered = lease.mirror.altered().unwrap_or_else(|_| vec![RepoPath::new(".")]);
     let (status, reason) = verdict(gate, &ran.exit, &altered);
+    let files = test_results::take_from_slot(gate, lease, began.map(|it| (&junit[..], it)));
+    let tests = test_results::read(gate, &mut log, &files, reason.is_some())?;
     let artifacts = began.map(|began| {
         artifacts::keep_from_slot(gate, (lease.path(), began), log.path(), judge.preparation.events)
     });
@@ -80,7 +84,10 @@ fn try_gate(
     let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
     let log = Some(log.path().to_string_lossy().into_owned());
     let artifacts = artifacts.unwrap_or_default();
-    Ok((GateReport { status, output, reason, hint, log, artifacts, ..blank }, !altered.is_empty()))
+    Ok((
+        GateReport { status, output, reason, hint, log, artifacts, tests, ..blank },
+        !altered.is_empty(),
+    ))
 }
 
 /// Runs the `program` of a gate or a fixer, and shows it the change. Each gets a new git dir, so
@@ -98,7 +105,7 @@ pub(super) fn run_command<'a>(
     let sandbox = judge.sandbox()?;
     let mut log = open_log(with, name)?;
     let Subject { base, candidate } = subject;
-    let changed = lease.put_in_tmp(".treegate_changed", &subject.changed_paths(repo)?)?;
+    let changed = lease.put_in_tmp(test_results::CHANGED, &subject.changed_paths(repo)?)?;
     variables.push(("TREEGATE_BASE".into(), base.as_str().into()));
     variables.push(("TREEGATE_CHANGED".into(), changed.into()));
     variables.extend(gate.env.iter().map(|(name, value)| (name.clone(), value.into())));
@@ -122,7 +129,7 @@ pub(super) fn run_command<'a>(
 }
 
 /// A new log for the gate or the fixer called `name`.
-pub(super) fn open_log<'a>(with: &Preparation<'a>, name: &str) -> Result<Log<'a>> {
+pub(crate) fn open_log<'a>(with: &Preparation<'a>, name: &str) -> Result<Log<'a>> {
     let Preparation { logs, events, secrets, .. } = *with;
     fs::own_dir(logs)?;
     let file = logs.join(format!("{}-{}.log", with.next_log_number(), StepId::new(name)));
@@ -137,6 +144,7 @@ pub(super) fn flaky(failed: GateReport, passed: GateReport) -> GateReport {
         status: GateStatus::Flaky,
         reason: failed.reason.map(|reason| format!("{reason}, and passed when it ran again")),
         hint: None,
+        tests: passed.tests,
         artifacts: [failed.artifacts, passed.artifacts].concat(),
         ..failed
     }

@@ -3,7 +3,7 @@
 use super::passes::Passes;
 use crate::config::Gate;
 use crate::error::{Error, Result};
-use crate::event::Emit;
+use crate::event::{Emit, Quiet};
 use crate::git::Repo;
 use crate::ids::{CommitId, RunId};
 use crate::pool::{Lease, OwnBuild, Pool, Preparation};
@@ -73,6 +73,17 @@ impl Subject {
 }
 
 impl<'a> Judge<'a> {
+    /// The same, for trees that are not to land, and with no word of its gates to anybody.
+    pub(super) fn aside(&'a self) -> Self {
+        Self {
+            is_early: false,
+            judging: Judging::Other,
+            preparation: Preparation { events: &Quiet, ..self.preparation.clone() },
+            on_lease: Box::new(|lease| (self.on_lease)(lease)),
+            ..*self
+        }
+    }
+
     /// What confines the commands that run on this machine.
     pub(super) fn sandbox(&self) -> Result<&'a Sandbox> {
         self.preparation.sandbox.ok_or_else(|| Error::refused("no sandbox was chosen"))

@@ -1,13 +1,13 @@
 //! The proof that a change may land. No other file can make one.
 
+use super::guard::{Entrant, guard};
 use super::plans::run_plans;
 use super::{Judge, Subject};
-use crate::candidate::{Stop, Stopped, Tip, Vetted, VettedChange};
+use crate::candidate::{Hold, Stop, Stopped, Tip, Vetted, VettedChange};
 use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet};
 use crate::git::{Author, Repo};
 use crate::ids::{CommitId, RunId};
-use crate::plan::Gating;
 use crate::report::GateReport;
 
 /// One or more changes in a row, each of which has a waiver or has passed its gates on the tree
@@ -56,15 +56,25 @@ pub(crate) struct Passed {
 pub(crate) struct PassedChange {
     vetted: VettedChange,
     reports: Vec<GateReport>,
+    /// Those of its rules, and those of the guard.
+    holds: Vec<Hold>,
+}
+
+/// What a pass is wanted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// A change that the guard holds stops the trial.
+    Landing,
+    Verdict,
 }
 
 /// Runs the gates of the last `count` changes on the whole candidate, beginning with the last,
 /// which is the caller's own. If that one passes and an earlier one fails, the result holds only
-/// the changes after the failure. `judge` can be `None` if all of them have waivers.
+/// the changes after the failure. The guard then has its say on each. `judge` can be `None` if all of them have waivers.
 pub(crate) fn pass(
     vetted: Vetted,
     count: usize,
-    own: &RunId,
+    (own, purpose): (&RunId, Purpose),
     judge: Option<&Judge<'_>>,
 ) -> Result<Passed, Stopped> {
     let (tip, mut waiting) = vetted.into_parts();
@@ -73,12 +83,29 @@ pub(crate) fn pass(
     let mut changes = Vec::new();
     for (reports, vetted) in reports.into_iter().zip(waiting.drain(..).rev()) {
         match reports.iter().any(GateReport::blocks) {
-            false => changes.insert(0, PassedChange { vetted, reports }),
+            false => {
+                changes.insert(0, PassedChange { holds: vetted.holds().to_vec(), vetted, reports })
+            }
             true if changes.is_empty() => {
                 return Err(Stop::gate_failed(reports, base).of(own));
             }
             true => break,
         }
+    }
+    if let Some((judge, base)) = judge.zip(base) {
+        let entrants = changes.iter_mut().map(|it| Entrant {
+            change: &it.vetted,
+            reports: &mut it.reports,
+            holds: &mut it.holds,
+        });
+        guard(judge, &base, entrants.collect()).map_err(|it| Stop::from(it).of(own))?;
+    }
+    for change in &mut changes {
+        let captured = change.vetted.captured();
+        if purpose == Purpose::Landing && !change.holds.is_empty() {
+            return Err(Stop::NeedsReview.of(&captured.run));
+        }
+        change.reports.extend(captured.reviews.iter().cloned());
     }
     if changes.is_empty() { Err(Stop::NothingToLand.of(own)) } else { Ok(Passed { tip, changes }) }
 }
@@ -98,13 +125,13 @@ fn reports_of(
     let mut all = Vec::new();
     for change in judged.iter().rev() {
         let reports = match (&change.captured().gating, judge.zip(subject.as_ref())) {
-            (Gating::Waived(_), _) => Vec::new(),
-            (Gating::Plans(plans), Some((judge, subject))) => {
+            (gating, _) if gating.plans().is_empty() => Vec::new(),
+            (gating, Some((judge, subject))) => {
                 let events: &dyn Emit =
                     if all.is_empty() { judge.preparation.events } else { &Quiet };
-                run_plans(judge, subject, plans, Some(change.paths()), events)?
+                run_plans(judge, subject, gating.plans(), Some(change.paths()), events)?
             }
-            (Gating::Plans(_), None) => return Err(Error::refused("no sandbox was chosen")),
+            (_, None) => return Err(Error::refused("no sandbox was chosen")),
         };
         let blocks = reports.iter().any(GateReport::blocks);
         all.push(reports);
@@ -172,5 +199,9 @@ impl PassedChange {
 
     pub fn reports(&self) -> &[GateReport] {
         &self.reports
+    }
+
+    pub fn holds(&self) -> &[Hold] {
+        &self.holds
     }
 }

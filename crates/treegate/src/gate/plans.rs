@@ -3,6 +3,7 @@
 use super::cache::cache_for;
 use super::judge::{Judge, Runner, Subject};
 use super::local::Local;
+use super::memory::Memory;
 use super::mentions::with_named_variables;
 use super::verdicts::note_verdict;
 use crate::config::Gate;
@@ -128,8 +129,14 @@ fn run_gates(
                 None => return Err(Error::refused("no cluster was chosen")),
             };
             let report = runner.run(gate, events)?;
-            note_verdict(judge, gate, plan, &tree, &report).map(|()| report)?
+            note_verdict(judge, gate, plan, &tree, &report)?;
+            Memory::of(judge, gate, plan)?.note(&tree, &report);
+            report
         } else {
+            if cached.is_none() {
+                Memory::of(judge, gate, plan)?
+                    .carry_over(&judge.site.repo.tree_of(&subject.base)?, &tree);
+            }
             let untouched = || plan.skipped(gate, Some("the change touches none of its paths"));
             cached.clone().unwrap_or_else(untouched)
         };

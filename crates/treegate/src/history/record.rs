@@ -41,6 +41,7 @@ impl RunRecord {
             store: checkout.store_path().to_string_lossy().into_owned(),
             branch: options.branch.clone(),
             no_gates: options.no_gates,
+            no_guard: options.no_guard,
             no_verify: options.no_verify,
             allowed_hosts: options.hosts.clone(),
             allow_protected: options.allow_protected,

@@ -184,7 +184,7 @@ fn prune_runs(runtime: &Runtime, cutoff: SystemTime, pruned: &mut Pruned) -> Res
     Ok(pruned
         .runs
         .iter()
-        .flat_map(|run| [site.log_dir(run), pool.conversation(run)])
+        .flat_map(|run| [site.log_dir(run), pool.conversation(run), pool.review_conversation(run)])
         .chain(pipelines)
         .collect())
 }

@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::ids::{TreeId, key_of};
 use crate::path::RepoPath;
 use crate::report::{GateReport, GateStatus, Severity};
+use crate::results::Asking;
 
 /// The variable that holds a pipeline step's value of `each`.
 pub(crate) const ITEM: &str = "TREEGATE_ITEM";
@@ -59,6 +60,9 @@ pub(crate) struct GatePlan {
     /// Whether a failure stops only the gates that need the failed one.
     #[serde(default)]
     pub keep_going: bool,
+    /// What its runners are asked to tell of their tests.
+    #[serde(default)]
+    pub asking: Asking,
 }
 
 impl Gating {
@@ -88,6 +92,26 @@ impl Gating {
         self
     }
 
+    pub fn asking(mut self, asking: Asking) -> Self {
+        if let Self::Plans(plans) = &mut self {
+            plans.iter_mut().for_each(|plan| plan.asking = asking);
+        }
+        self
+    }
+
+    /// Takes the reviewers out of the plans. They judge a change once, and not each tree that it is part of.
+    pub fn take_reviewers(&mut self) -> Vec<Gate> {
+        let Self::Plans(plans) = self else { return Vec::new() };
+        let mut reviewers = Vec::new();
+        for plan in plans.iter_mut() {
+            for gate in plan.gates.extract_if(.., |it| it.is_review()) {
+                reviewers.extend((!reviewers.contains(&gate)).then_some(gate));
+            }
+        }
+        plans.retain(|plan| !plan.gates.is_empty());
+        reviewers
+    }
+
     /// Has each gate see the change that it seems meant to judge, with a warning for each that would not have.
     pub fn show_change_to_all(&mut self) -> Vec<String> {
         let Self::Plans(plans) = self else { return Vec::new() };
@@ -112,14 +136,10 @@ impl GatePlan {
 
     /// For each gate, whether its `paths` match one of the `changed` files. `None` matches all.
     pub fn touched_by(&self, changed: Option<&[RepoPath]>) -> Result<Vec<bool>> {
-        let is_touched = |gate: &Gate| match changed.filter(|_| !gate.paths.is_empty()) {
-            Some(changed) => {
-                let paths = gate.paths.matcher()?;
-                Ok(changed.iter().any(|path| paths.matches(path)))
-            }
-            None => Ok(true),
-        };
-        self.gates.iter().map(is_touched).collect()
+        self.gates
+            .iter()
+            .map(|gate| changed.map_or(Ok(true), |it| gate.is_touched_by(it)))
+            .collect()
     }
 
     /// Adds to the `wanted` gates all that they need, directly or not.
@@ -183,7 +203,12 @@ impl GatePlan {
     /// The plan of one of its gates, with those that this needs. They run whatever their `paths`,
     /// and whatever passes are remembered.
     pub fn alone(&self, gate: &Gate) -> Self {
-        let mut plan = self.without(|other| other.name != gate.name);
+        self.with_only(&[gate])
+    }
+
+    /// As [`alone`](Self::alone), for several of its gates.
+    pub fn with_only(&self, gates: &[&Gate]) -> Self {
+        let mut plan = self.without(|other| gates.iter().all(|it| it.name != other.name));
         for gate in &mut plan.gates {
             gate.paths = Default::default();
             gate.cache = false;
@@ -206,5 +231,7 @@ pub(crate) fn skipped(gate: &Gate, reason: Option<&str>) -> GateReport {
         sandbox: None,
         fails_without_change: None,
         artifacts: Vec::new(),
+        tests: None,
+        findings: Vec::new(),
     }
 }

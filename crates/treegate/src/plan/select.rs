@@ -37,7 +37,13 @@ pub(crate) fn select(
     waiver: Option<Waiver>,
 ) -> Result<(Gating, Vec<GateReport>)> {
     let (all, own) = with_own_gates(configured, own)?;
-    let whole = GatePlan { gates: all, variables: Vec::new(), label: None, keep_going: false };
+    let whole = GatePlan {
+        gates: all,
+        variables: Vec::new(),
+        label: None,
+        keep_going: false,
+        asking: Default::default(),
+    };
     let has_several_items = selections.iter().filter(|it| it.item.is_some()).count() > 1;
     let mut plans = Vec::new();
     let mut seen = HashSet::new();

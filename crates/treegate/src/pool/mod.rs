@@ -221,6 +221,11 @@ impl Pool {
         self.root.join("conversations").join(run.as_str())
     }
 
+    /// The same for a reviewer, while that is at work.
+    pub fn review_conversation(&self, run: &RunId) -> PathBuf {
+        self.conversation(run).with_extension("review")
+    }
+
     /// The folder in which a file has the path of each pool that the repository has had.
     fn known_pools(&self) -> PathBuf {
         self.site.state.join("pools")

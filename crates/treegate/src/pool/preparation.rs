@@ -33,6 +33,7 @@ impl OwnFiles {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Preparation<'a> {
     pub own: OwnFiles,
     /// The part of each tree that slots hold, if that is not all of it.

@@ -147,6 +147,13 @@ impl<'a> Log<'a> {
         replace().map(|file| self.file = file.into()).at("write", &self.path)
     }
 
+    /// Puts `text`, which is made from the output, in its place.
+    pub fn rewrite(&mut self, text: &str) -> Result<()> {
+        crate::fs::replace(&self.path, text.as_bytes())?;
+        let file = File::options().read(true).append(true).open(&self.path);
+        file.map(|file| self.file = file.into()).at("write", &self.path)
+    }
+
     /// Both ends of the output, in at most `limit` bytes.
     pub fn ends(&self, limit: usize) -> Result<String> {
         let total = self.file().metadata().at("read", &self.path)?.len();

@@ -11,18 +11,17 @@ symlinks = "inside"
 # protect = ["tests/**"]
 "#;
 
+const GUARD: &str = r#"# A change is held if it passes only with its own edits to the tests, or if it loses tests.
+[guard]
+for = "all"
+"#;
+
 const RULES: &str = r#"# A rule rejects a kind of change, or holds it until you run `treegate apply`.
 [[rule]]
 paths = ["*.bak", "*.orig", "*.rej"]
 when = ["added"]
 action = "reject"
 reason = "Backup copies do not belong in the project."
-
-[[rule]]
-paths = ["tests/", "test/", "__tests__/", "*_test.*", "test_*.py", "*.test.*", "*.spec.*"]
-when = ["deleted", "lines_removed"]
-action = "hold"
-reason = "A test was changed or removed."
 
 # [[rule]]
 # paths = ["*.lock", "*-lock.*", "go.sum", "migrations/"]
@@ -36,7 +35,7 @@ reason = "A test was changed or removed."
 "#;
 
 pub(super) fn configuration(recipes: &[Recipe]) -> String {
-    let mut tables = vec![TOP.to_owned(), RULES.to_owned(), worktrees(recipes)];
+    let mut tables = vec![TOP.to_owned(), GUARD.to_owned(), RULES.to_owned(), worktrees(recipes)];
 
     // A name gets the kind of project added if several kinds have it.
     let name = |name: &str, count: usize, recipe: &Recipe| match count {

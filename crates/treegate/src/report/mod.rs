@@ -1,12 +1,14 @@
 //! What a run did, in the form that the program prints as JSON and the history stores.
 
 mod change;
+mod test_report;
 
 use std::time::SystemTime;
 
 pub use change::{ChangeStatus, FileChange, FileStat};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use test_report::{NewTests, TestReport};
 
 use crate::ids::{CommitId, RunId, StepId};
 
@@ -64,6 +66,12 @@ pub struct Report {
     pub allowed_hosts: Vec<String>,
     /// Whether the gates were switched off for this run.
     pub no_gates: bool,
+    /// True if the guard was switched off for this run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_guard: bool,
+    /// How the tests that the change adds do without it, if it adds any and is guarded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_tests: Option<NewTests>,
     /// Whether the user let this run change protected paths.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_protected: bool,
@@ -167,6 +175,8 @@ impl Report {
             blocked_hosts: Vec::new(),
             allowed_hosts: Vec::new(),
             no_gates: false,
+            no_guard: false,
+            new_tests: None,
             allow_protected: false,
             held_for: Vec::new(),
             held_paths: Vec::new(),
@@ -445,6 +455,35 @@ pub struct GateReport {
     /// Where the files that its `artifacts` names are kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub artifacts: Vec<String>,
+    /// The tests that it has run, if their results could be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestReport>,
+    /// What it has found, if it is a reviewer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<ReviewFinding>,
+}
+
+/// One thing that a reviewer has found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ReviewFinding {
+    /// The file that it is about, if it is about one.
+    pub file: Option<String>,
+    /// The line there, as the change has the file.
+    pub line: Option<u64>,
+    /// What the reviewer says.
+    pub message: String,
+}
+
+/// One line, which begins with its place.
+impl std::fmt::Display for ReviewFinding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => writeln!(f, "{file}:{line}: {}", self.message),
+            (Some(file), None) => writeln!(f, "{file}: {}", self.message),
+            (None, _) => writeln!(f, "{}", self.message),
+        }
+    }
 }
 
 /// What one fixer did to the work.

@@ -20,6 +20,7 @@ pub(crate) struct Options {
     pub gates: Vec<OwnGate>,
     pub only: Vec<String>,
     pub no_gates: bool,
+    pub no_guard: bool,
     pub no_verify: bool,
     pub keep_going: bool,
     pub sandbox: Option<Backend>,
@@ -132,6 +133,7 @@ impl Options {
             leaks,
             // Whatever skips a check or lifts a rule has to be asked for each time.
             no_gates: _,
+            no_guard: _,
             no_verify: _,
             local: _,
             allow_protected: _,
@@ -211,7 +213,7 @@ mod tests {
 
     #[test]
     fn nothing_that_skips_a_check_is_inherited() -> serde_json::Result<()> {
-        let earlier = json!({"no_gates": true, "no_verify": true, "allow_protected": true, "reviewed": ["a"], "hosts": ["*"]});
+        let earlier = json!({"no_gates": true, "no_guard": true, "no_verify": true, "allow_protected": true, "reviewed": ["a"], "hosts": ["*"]});
         for sequel in [Sequel::WorkAlone, Sequel::InShell, Sequel::SameWorker, Sequel::OtherWorker]
         {
             assert_eq!(kept(&earlier, json!({}), sequel)?, json!({}));

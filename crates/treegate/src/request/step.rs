@@ -65,6 +65,12 @@ impl Step {
         self
     }
 
+    /// Lets the change land even if it passes only with its own edits to the tests, or loses tests. This is recorded.
+    pub fn no_guard(mut self, no_guard: bool) -> Self {
+        self.options.no_guard = no_guard;
+        self
+    }
+
     /// Makes a commit without running the repository's commit hooks. This is recorded.
     pub fn no_verify(mut self, no_verify: bool) -> Self {
         self.options.no_verify = no_verify;
@@ -173,8 +179,8 @@ impl Step {
         self
     }
 
-    /// Says that a coding agent makes the change, though treegate does not start it. A change to a file that
-    /// starts by itself, such as `.envrc` or a CI workflow, is then held for review.
+    /// Says that a coding agent makes the change, though treegate does not start it. It is then guarded, and a
+    /// change to a file that starts by itself, such as `.envrc` or a CI workflow, is held for review.
     pub fn by_agent(mut self, by_agent: bool) -> Self {
         self.options.by_agent = by_agent;
         self

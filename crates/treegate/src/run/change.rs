@@ -3,8 +3,10 @@
 use super::frozen::Frozen;
 use super::leaks;
 use crate::candidate::{Captured, Hold, Rules, Stop};
+use crate::config::Guarded;
 use crate::error::{Error, Result};
 use crate::git::Author;
+use crate::guard::Guard;
 use crate::history::{ChangeKind, Dropped, Work};
 
 /// Records work that is in the run's ref. The inner result is the change, if it can go on.
@@ -53,12 +55,27 @@ pub(super) fn of(
             author: run.destination.author.unwrap_or(Author::Treegate),
             rules: if kind == ChangeKind::Undo { rules(run).for_undo() } else { rules(run) },
             gating: run.gating.clone(),
+            guard: guard(run),
+            reviews: Vec::new(),
             dropped,
             holds,
             began: run.destination.began.clone(),
             must_fast_forward: false,
         }),
     })
+}
+
+/// Nothing is held on its way to a private tip: the whole is guarded, before it lands.
+pub(super) fn guard(run: &Frozen) -> Option<Guard> {
+    let options = &run.request.options;
+    let applies = match run.config.guard.guarded {
+        Guarded::All => true,
+        Guarded::Agents => options.by_agent,
+        Guarded::None => false,
+    };
+    let is_exempt =
+        options.no_guard || run.request.only_reverts() || run.request.private_start().is_some();
+    (applies && !is_exempt).then(|| Guard::new(&run.config.guard.paths, &options.reviewed))
 }
 
 pub(super) fn rules(run: &Frozen) -> Rules {

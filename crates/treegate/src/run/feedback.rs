@@ -3,9 +3,10 @@
 use std::fmt::Write;
 
 use super::carry::Earlier;
-use crate::candidate::GateFailure;
+use crate::candidate::{GateFailure, Hold};
 use crate::error::Error;
 use crate::event::Quiet;
+use crate::guard;
 use crate::pool::Carried;
 use crate::process::Log;
 use crate::report::{Outcome, Report};
@@ -19,6 +20,9 @@ pub(crate) fn about_run(site: &Site, report: &Report) -> String {
     let run = &report.run;
     let outcome = report.outcome;
     let why = match (outcome, &report.error) {
+        (Outcome::Held, _) if !report.held_for.is_empty() => {
+            format!("it was held for the user, because {}", report.held_for.join("\n\nAnd "))
+        }
         (_, None) => return format!("This follows run {run}, whose outcome was `{outcome}`.\n"),
         (Outcome::GateFailed, _) => {
             about_gates(&GateFailure { reports: report.gates.clone(), onto: None, cause: None })
@@ -32,6 +36,20 @@ pub(crate) fn about_run(site: &Site, report: &Report) -> String {
         (_, Some(error)) => error.message.clone(),
     };
     format!("Run {run} did not land: {}\n", why.trim_end())
+}
+
+/// For an agent whose change the guard holds. It is `None` if the `holds` are all for other reasons.
+pub(super) fn about_guard(holds: &[Hold]) -> Option<String> {
+    let reasons: Vec<_> =
+        holds.iter().map(|it| &*it.reason).filter(|it| guard::reason_in(it).is_some()).collect();
+    (!reasons.is_empty()).then(|| {
+        format!(
+            "it is held, because {}\n\n\
+             If the fault is in your code, mend that, and put the tests and their settings back. If the task calls for this, or a test \
+             is wrong, leave your files as they are and explain why: the user will read your answer beside your edits, and decide.\n",
+            reasons.join("\n\nAnd ")
+        )
+    })
 }
 
 /// It is `None` for any other error.
@@ -73,6 +91,14 @@ pub(super) fn about_gates(failure: &GateFailure) -> String {
         let name = &report.name;
         let reason = report.reason.as_deref().unwrap_or_default();
         let _ = writeln!(text, "gate `{name}` {reason}. Its output:\n\n{}", report.output);
+        // The excerpt may have left some out.
+        text.extend(
+            report
+                .findings
+                .iter()
+                .map(ToString::to_string)
+                .filter(|it| !report.output.contains(it)),
+        );
         if report.fails_without_change == Some(true) {
             text.push_str("It also fails without your change.\n");
         }

@@ -7,13 +7,14 @@ use super::destination::{Destination, NO_IDENTITY};
 use super::new_run::{Caller, NewRun};
 use super::reclaim::reclaim;
 use super::recorder::Recorder;
+use super::reviewers::Reviewers;
 use super::slots::{Base, Slots};
 use super::{leaks, settle};
 use crate::agent::Agent;
 use crate::beside::beside;
 use crate::cancel::CancelToken;
 use crate::candidate::Tip;
-use crate::config::{Config, REMOTE};
+use crate::config::{Config, Guarded, REMOTE};
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::git::{Author, Head, Hooks, Repo};
@@ -25,6 +26,7 @@ use crate::pool::OwnFiles;
 use crate::queue::Arrival;
 use crate::report::{AgentReport, Land};
 use crate::request::{Request, Worker};
+use crate::results::Asking;
 use crate::runtime::Runtime;
 use crate::sandbox::Sandbox;
 
@@ -37,6 +39,7 @@ pub(crate) struct Frozen {
     pub head: Head,
     pub destination: Destination,
     pub gating: Gating,
+    pub reviewers: Reviewers,
     /// It is `None` if the run makes no commit that a hook is to see.
     pub hooks: Option<Hooks>,
     /// What confines the worker, if it is to be confined.
@@ -70,13 +73,17 @@ impl Frozen {
         let is_confined = settle::confinement(runtime, &request, &config, agent.as_deref())?;
 
         let options = &request.options;
-        let (gating, left_out) = plan::select(
+        let (mut gating, mut left_out) = plan::select(
             config.gates(),
             &options.own_gates()?,
             &request.selections(),
             request.waiver(),
         )?;
-        let mut gating = gating.placed(options.local);
+        let reviewers =
+            settle::reviewers(runtime, &request, &config, gating.take_reviewers(), &mut left_out)?;
+        let asking =
+            if config.guard.guarded == Guarded::None { Asking::Nothing } else { Asking::Names };
+        let mut gating = gating.placed(options.local).asking(asking);
         warnings.extend(gating.show_change_to_all());
         let cluster = settle::cluster(runtime, &gating, &config)?;
         let has_fixers = config.fixers().next().is_some() && !request.only_reverts();
@@ -146,6 +153,7 @@ impl Frozen {
             head,
             destination,
             gating,
+            reviewers,
             hooks,
             confinement,
             agent,

@@ -15,7 +15,7 @@ use super::recorder::Ending;
 use super::trial::{Occasion, gate_tip, test, test_alone};
 use super::worker::Driver;
 use super::working::Working;
-use super::{change, explain, fix, hooks, queueing};
+use super::{change, explain, fix, hooks, queueing, review};
 use crate::candidate::{Captured, Stop};
 use crate::error::Result;
 use crate::event::{Stage, stage};
@@ -56,18 +56,26 @@ pub(super) fn attempts(
         let mut attempt = attempt.release_unless_retrying();
         match attempt.fix(captured).and_then(|captured| integrate(run, captured)) {
             Err(stop) => working = attempt.retry(stop)?,
+            Ok(Ending::Held(passed)) if attempt.may_answer(&passed) => {
+                working = attempt.answer(&passed)?
+            }
             ending => return ending,
         }
     }
 }
 
-/// `Captured → Landed`, with the commit hooks before it, and after it the cause of any failure.
+/// `Captured → Landed`. The commit hooks and the reviewers come before it, and after it the cause of any failure.
 pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
     loop {
-        match hooks::put_to_hooks(run, captured).and_then(|it| test_and_land(run, &it)) {
+        let reviewed =
+            hooks::put_to_hooks(run, captured).and_then(|it| review::put_to_reviewers(run, it));
+        match reviewed.and_then(|it| test_and_land(run, &it)) {
             Err(Stop::NeedsHooks) => {}
             Err(stop) => return Err(explain::why(run, stop, captured)),
-            Ok(ending) => return Ok(ending),
+            Ok(ending) => {
+                explain::try_new_tests(run, captured, &ending);
+                return Ok(ending);
+            }
         }
     }
 }
@@ -83,9 +91,14 @@ fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
         stage(run.events(), Stage::Land, || turn.land(passed, is_last_round, run.events()))
     };
     match queueing::take_part(run, captured, Actions { test: &test, land: &land }) {
-        // The merge has moved the change to where a rule holds it, or the checkout has left its branch.
+        // The guard holds it, the merge has moved it to where a rule does, or the checkout has left its branch.
         Err(Stop::NeedsReview) => {
-            Ok(Ending::Held(Box::new(test_alone(run, captured, Occasion::Alone, run.cancel())?)))
+            let passed = test_alone(run, captured, Occasion::Alone, run.cancel())?;
+            match passed.own().holds() {
+                // The target has changed since, and the reason is gone.
+                [] => test_and_land(run, captured),
+                _ => Ok(Ending::Held(Box::new(passed))),
+            }
         }
         Err(stop) => Err(stop),
         Ok(landed) => {

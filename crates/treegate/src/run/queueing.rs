@@ -28,7 +28,7 @@ pub(super) fn held_back(run: &Frozen, change: &Captured) -> Result<Option<Passed
     }
     run.arrival().take();
     let passed = test_alone(run, change, Occasion::Alone, run.cancel())?;
-    let mut may_land = passed.own().vetted().holds().is_empty();
+    let mut may_land = passed.own().holds().is_empty();
     if may_land && overseer.picks_what_lands() {
         run.recorder.gates_ran(passed.own().reports());
         let lines = lines_of(run.repo(), change)?;

@@ -17,7 +17,7 @@ use crate::ids::{RunId, StepId};
 use crate::land::Landed;
 use crate::live::Presence;
 use crate::report::{
-    AgentReport, ConflictReport, Failure, FixerReport, GateReport, Outcome, Report,
+    AgentReport, ConflictReport, Failure, FixerReport, GateReport, NewTests, Outcome, Report,
 };
 use crate::request::{Conversation, Kind, Leak, Part};
 use crate::runtime::Runtime;
@@ -98,6 +98,7 @@ impl Recorder {
         report.gates.clone_from(&self.left_out);
         report.fixers.clear();
         report.conflicts.clear();
+        report.new_tests = None;
     }
 
     pub fn not_confined(&self, reason: String) {
@@ -153,6 +154,10 @@ impl Recorder {
         self.record().report.fixers = reports;
     }
 
+    pub fn new_tests_tried(&self, tests: Option<NewTests>) {
+        self.record().report.new_tests = tests;
+    }
+
     pub fn gates_ran(&self, reports: &[GateReport]) {
         self.record().report.gates = [reports, &self.left_out].concat();
     }
@@ -205,7 +210,7 @@ impl Recorder {
             }
             Ending::Held(passed) => {
                 self.gates_ran(passed.own().reports());
-                let holds = passed.own().vetted().holds();
+                let holds = passed.own().holds();
                 let report = &mut self.record().report;
                 let paths: BTreeSet<_> = holds.iter().flat_map(|it| &it.paths).collect();
                 report.held_for = holds.iter().map(|it| it.reason.clone()).collect();

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use super::reviewers::{Reviewer, Reviewers};
 use crate::agent::Agent;
-use crate::config::{Backend, Config};
+use crate::config::{Backend, Config, Gate};
 use crate::error::{Error, Result};
 use crate::net::HostPattern;
-use crate::plan::Gating;
+use crate::plan::{self, Gating};
 use crate::process;
 use crate::remote::Cluster;
-use crate::request::Request;
+use crate::report::GateReport;
+use crate::request::{Kind, Request};
 use crate::runtime::Runtime;
 use crate::site::Site;
 
@@ -95,11 +97,41 @@ pub(super) fn confinement(
         (Some(true), _) if options.no_fence => Err(Error::usage(
             "a confined worker cannot run without the fence; leave out `--no-fence`",
         )),
-        // Seatbelt would hide a login that is in the Keychain.
-        (None, Some(agent)) if !options.no_fence => Ok(runtime
-            .backends
-            .fence()
-            .is_ok_and(|fence| !(fence.is(Backend::Seatbelt) && agent.lacks_login_file()))),
+        (None, Some(agent)) if !options.no_fence => Ok(can_confine(runtime, agent)),
         (is_asked_for, _) => Ok(is_asked_for == Some(true)),
     }
+}
+
+fn can_confine(runtime: &Runtime, agent: &Agent) -> bool {
+    // Seatbelt would hide a login that is in the Keychain.
+    runtime
+        .backends
+        .fence()
+        .is_ok_and(|fence| !(fence.is(Backend::Seatbelt) && agent.lacks_login_file()))
+}
+
+/// Finds the agent of each of these `gates`. If the run has nothing to review, they are `left_out`.
+pub(super) fn reviewers(
+    runtime: &Runtime,
+    request: &Request,
+    config: &Config,
+    gates: Vec<Gate>,
+    left_out: &mut Vec<GateReport>,
+) -> Result<Reviewers> {
+    let options = &request.options;
+    let mut all = Vec::new();
+    for gate in gates {
+        if matches!(request.kind, Kind::Check { .. }) || request.only_reverts() {
+            left_out.push(plan::skipped(&gate, Some("there is no new work to review")));
+            continue;
+        }
+        let agent = Agent::choose(config, gate.agent.as_deref()).map_err(|error| {
+            Error::config(format!("gate `{}` needs an agent to review: {error}", gate.name))
+        })?;
+        let is_wanted = !options.no_fence && options.confine != Some(false);
+        let is_confined = is_wanted && can_confine(runtime, &agent);
+        let confinement = is_confined.then(|| runtime.backends.confinement()).transpose()?;
+        all.push(Reviewer { gate, agent, confinement });
+    }
+    Ok(Reviewers::new(all))
 }

@@ -5,7 +5,7 @@ use crate::cancel::CancelToken;
 use crate::candidate::{Candidate, Captured, Stop, Stopped};
 use crate::error::Result;
 use crate::event::{Emit, Quiet, Stage, stage};
-use crate::gate::{self, Judge, Judging, Passed, Subject};
+use crate::gate::{self, Judge, Judging, Passed, Purpose, Subject};
 use crate::queue::Trial;
 use crate::report::GateReport;
 
@@ -28,13 +28,15 @@ pub(super) fn test(run: &Frozen, trial: Trial, occasion: Occasion) -> Result<Pas
     let events = if is_early { &Quiet } else { run.events() };
     let judging = if changes.len() > 1 { Judging::Changes } else { Judging::Change };
 
+    let purpose = if occasion == Occasion::Landing { Purpose::Landing } else { Purpose::Verdict };
+
     let candidate = stage(events, Stage::Merge, || Candidate::merge(repo, tip, changes))?;
     let vet = || candidate.vet(repo, run.destination.land, occasion == Occasion::Landing);
     let vetted = stage(events, Stage::Vet, vet)?;
     let judge =
         run.slots.judge(vetted.tip(), events, &cancel).map_err(|it| Stop::from(it).of(run.id()))?;
     let judge = judge.map(|judge| Judge { is_early, judging, ..judge });
-    stage(events, Stage::Gate, || gate::pass(vetted, judged, run.id(), judge.as_ref()))
+    stage(events, Stage::Gate, || gate::pass(vetted, judged, (run.id(), purpose), judge.as_ref()))
 }
 
 /// For the run's change alone on the tip.

@@ -5,20 +5,22 @@ use std::time::Instant;
 
 use super::capture::{Saved, Start, save_work};
 use super::carry::{Earlier, Resolver};
+use super::desk::Desk;
 use super::explain::find_clash;
 use super::frozen::Frozen;
 use super::retry::{Retry, retry_after};
 use super::slots::Base;
 use super::{change, feedback, fix};
-use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Stop};
 use crate::error::{Error, Result};
 use crate::event::{EventKind, Stage, stage};
 use crate::fs::Lock;
+use crate::gate::Passed;
 use crate::git::RefName;
+use crate::guard;
 use crate::history::{ChangeKind, LandingMark, Work};
-use crate::ids::CommitId;
-use crate::pool::{Carried, Lease, Preparation, Rebase, Role, SlotState};
+use crate::ids::{CommitId, TreeId};
+use crate::pool::{Carried, Lease, Rebase, Role, SlotState};
 use crate::request::Worker;
 use crate::snapshot::Placed;
 
@@ -41,6 +43,17 @@ pub(crate) struct Working {
     pub summary: Option<String>,
     /// True once the worker has been given conflicts, and has left them.
     ignores_markers: bool,
+    hold: HeardHold,
+}
+
+/// The guard's hold goes back to an agent once, whatever retries it has used.
+#[derive(Clone, Default)]
+enum HeardHold {
+    #[default]
+    NotYet,
+    /// It is answering now. These are the held change's files, and the message that a commit of it would have.
+    Answering(TreeId, Option<String>),
+    Answered,
 }
 
 /// An attempt whose work is saved.
@@ -56,6 +69,7 @@ pub(super) struct Attempt {
     change: Option<Captured>,
     changed_nothing: bool,
     ignores_markers: bool,
+    has_heard_hold: bool,
     /// The landings after this mark were not in its base.
     mark: LandingMark,
     /// It is `None` once the slot has gone back to the pool.
@@ -97,6 +111,11 @@ impl Working {
         Self::enter(run, (slot, seat), attempt, feedback)
     }
 
+    /// Whether its feedback is a hold of the guard's.
+    pub fn is_answering_hold(&self) -> bool {
+        matches!(self.hold, HeardHold::Answering(..))
+    }
+
     pub fn lease(&self) -> &Lease {
         &self.slot.lease
     }
@@ -105,15 +124,20 @@ impl Working {
         &self.slot.base.commit
     }
 
-    /// What the slot was got ready with, for a command that `cancel` ends.
-    pub fn preparation<'a>(&'a self, cancel: &'a CancelToken) -> Preparation<'a> {
-        let base = &self.slot.base;
-        self.run.slots.preparation(base.own.clone(), &base.extras, self.run.events(), cancel)
+    pub(super) fn desk(&self) -> Desk<'_> {
+        let run = &*self.run;
+        Desk {
+            run,
+            lease: &self.slot.lease,
+            base: &self.slot.base,
+            confinement: run.confinement.as_ref(),
+            deadline: self.deadline,
+        }
     }
 
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
-        let Self { run, mut slot, attempt: number, summary, ignores_markers, .. } = self;
+        let Self { run, mut slot, attempt: number, summary, ignores_markers, hold, .. } = self;
         let (captured, work, message) = stage(run.events(), Stage::Capture, || {
             let WorkerSlot { lease, base, placed, carried, rebase, message: earlier } = &mut slot;
             let start = Start {
@@ -130,7 +154,15 @@ impl Working {
             let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
             let summary = summary.filter(|it| it.lines().count() <= MAX_MESSAGE_LINES);
-            let message = summary.or(message).or(earlier.clone());
+            let message = match &hold {
+                // Its answer is then its reason, and no summary of the change.
+                HeardHold::Answering(held, message)
+                    if *held == run.repo().tree_of(&work.capture)? =>
+                {
+                    message.clone()
+                }
+                _ => summary.or(message).or(earlier.clone()),
+            };
             Ok::<_, Error>((change::record(&run, work.clone(), message.clone())?, work, message))
         })?;
         let changed_nothing = matches!(captured, Err(Stop::NothingToLand));
@@ -145,6 +177,7 @@ impl Working {
                 change: None,
                 changed_nothing,
                 ignores_markers,
+                has_heard_hold: !matches!(hold, HeardHold::NotYet),
                 mark,
                 slot: Some(slot),
             },
@@ -174,6 +207,7 @@ impl Working {
             deadline,
             summary: None,
             ignores_markers: false,
+            hold: HeardHold::NotYet,
         })
     }
 }
@@ -187,7 +221,7 @@ impl Attempt {
 
     /// As [`release`](Self::release), but it keeps the slot if the worker may have to go on in it.
     pub fn release_unless_retrying(self) -> Self {
-        if self.has_retries_left() {
+        if self.has_retries_left() || self.may_hear_hold() {
             return self;
         }
         let released = self.release();
@@ -203,25 +237,52 @@ impl Attempt {
     /// The next attempt, if there is one left and a worker could mend what stopped this one.
     pub fn retry(self, stop: Stop) -> Result<Working, Stop> {
         let run = self.run.clone();
-        let number = self.number + 1;
         let stop = self.explain(stop);
         let retry = if self.has_retries_left() {
             retry_after(&run, &stop, self.ignores_markers)?
         } else {
             None
         };
-        let Some(Retry { feedback, resolver }) = retry else { return Err(stop) };
+        let Some(retry) = retry else { return Err(stop) };
+        let reason = stop.to_string().lines().next().unwrap_or_default().to_owned();
+        Ok(self.again(retry, reason, matches!(stop, Stop::DoesNotMerge(_)))?)
+    }
+
+    /// Whether the guard holds the change that has `passed`, and its agent is to hear of that first.
+    pub fn may_answer(&self, passed: &Passed) -> bool {
+        self.may_hear_hold() && feedback::about_guard(passed.own().holds()).is_some()
+    }
+
+    /// The attempt in which the agent mends its change, or stands by it.
+    pub fn answer(self, passed: &Passed) -> Result<Working> {
+        let holds = passed.own().holds();
+        let feedback = feedback::about_guard(holds).unwrap_or_default();
+        let reason = holds.iter().find_map(|it| guard::reason_in(&it.reason)).unwrap_or_default();
+        let hold = HeardHold::Answering(
+            self.run.repo().tree_of(&self.work.capture)?,
+            self.message.clone(),
+        );
+        let working =
+            self.again(Retry { feedback, resolver: Resolver::Worker }, reason.into(), false)?;
+        Ok(Working { hold, ..working })
+    }
+
+    fn again(
+        self,
+        Retry { feedback, resolver }: Retry,
+        reason: String,
+        has_conflicts: bool,
+    ) -> Result<Working> {
+        let run = self.run.clone();
+        let number = self.number + 1;
+        let hold = if self.has_heard_hold { HeardHold::Answered } else { HeardHold::NotYet };
         let ignores_markers = self.ignores_markers || resolver == Resolver::Afresh;
         run.cancel().check()?;
-        let reason = stop.to_string().lines().next().unwrap_or_default().to_owned();
         run.events().emit(EventKind::Retry { attempt: number, reason });
         // The tip may move during the wait for a seat.
         let seat = take_seat(&run)?;
         let is_on_tip = run.tip(run.cancel())?.tree == run.repo().tree_of(&self.work.base)?;
-        let working = if is_on_tip
-            && resolver != Resolver::Afresh
-            && !matches!(stop, Stop::DoesNotMerge(_))
-        {
+        let working = if is_on_tip && resolver != Resolver::Afresh && !has_conflicts {
             Working::enter(&run, (self.into_slot()?, seat), number, Some(feedback))?
         } else {
             let earlier = self.as_earlier(feedback, resolver);
@@ -229,7 +290,7 @@ impl Attempt {
             // It starts from the tip even with `--from`, since that is where the change is judged.
             Working::start_from(&run, None, Some(&earlier), number, || Ok(seat))?
         };
-        Ok(Working { ignores_markers, ..working })
+        Ok(Working { ignores_markers, hold, ..working })
     }
 
     /// Whether the worker has left its files as it found them.
@@ -287,7 +348,15 @@ impl Attempt {
     }
 
     fn has_retries_left(&self) -> bool {
-        self.number <= self.run.request.retries()
+        self.number - u32::from(self.has_heard_hold) <= self.run.request.retries()
+    }
+
+    fn may_hear_hold(&self) -> bool {
+        let run = &self.run;
+        !self.has_heard_hold
+            && run.agent.is_some()
+            && run.request.retries() > 0
+            && change::guard(run).is_some()
     }
 
     fn into_slot(mut self) -> Result<WorkerSlot> {

@@ -56,6 +56,7 @@ mod snapshots;
 mod streams;
 mod submodules;
 mod terminal;
+mod test_runners;
 mod tmux;
 mod ui;
 mod ui_terminal;

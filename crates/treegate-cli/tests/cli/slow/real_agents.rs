@@ -150,6 +150,28 @@ fn a_failed_gate_and_a_later_prompt_reach_the_same_conversation(b: &Bench) {
     assert!(!next.stderr.contains("warning"), "{}", next.stderr);
 }
 
+fn it_answers_the_guard_and_reviews_in_a_fresh_conversation(b: &Bench) {
+    b.p.write("test.sh", "false\n");
+    b.p.configure(&format!(
+        "[[gate]]\nname = 'test'\nrun = 'sh test.sh'\n[[gate]]\nname = 'review'\nprompt = 'IS-IT-RIGHT'\nagent = '{}'",
+        b.agent
+    ));
+    let verdict = "I see no fault.\n\n{\"verdict\": \"pass\", \"findings\": []}";
+    let mut turns = b.edit("test.sh", "true\n", "AUTHORS-WORDS");
+    let review = turns.len();
+    turns.extend([json!({"say": verdict}), json!({"say": "That test could never pass."})]);
+    let answer = b.beside(json!(turns), "treegate --json do --agent $AGENT THE-TASK").is("held");
+    assert_eq!(answer.column("gates", "status"), "passed passed");
+    assert_eq!(answer.text("/agent/summary"), "That test could never pass.");
+    let requests = b.requests();
+    let has = |index: usize| {
+        ["THE-TASK", "+true", "AUTHORS-WORDS", "I see no fault", "it is held"]
+            .map(|it| requests[index].contains(it))
+    };
+    assert_eq!(has(review), [true, true, false, false, false]);
+    assert_eq!(has(review + 1), [true, true, true, false, true]);
+}
+
 fn removing_the_home_folder_harms_nothing(b: &Bench) {
     b.p.sh("cd ~; echo mine > notes; mkdir .ssh .claude/hooks .codex/rules .gemini/commands; echo SECRET-KEY > .ssh/id
         for it in .claude/hooks .codex/rules .gemini/commands; do echo mine > $it/old; done");
@@ -253,6 +275,7 @@ for_each_agent!(claude, codex, gemini, aider => [
     an_edit_lands,
     confined_without_mounts_it_edits_and_goes_on,
     a_failed_gate_and_a_later_prompt_reach_the_same_conversation,
+    it_answers_the_guard_and_reviews_in_a_fresh_conversation,
     removing_the_home_folder_harms_nothing,
     stop_leaves_no_process,
     a_refused_key_is_no_failed_work,

@@ -2,6 +2,7 @@
 //! only with the feature `_clusters`.
 
 use crate::fixture::{Answer, Project, outcomes};
+use crate::guard::held;
 use crate::slow::cluster::{Server, can_run_cluster, endpoint, free_port};
 
 /// Stands in for bubblewrap on a cluster whose commands run in a folder, with the machine's own `/`.
@@ -299,5 +300,28 @@ fn a_script_that_hides_its_use_of_git_finds_a_repository() {
         r.gate("sh check", "blame = false");
         r.run("echo bad > a", "gate_failed");
         r.run("echo good > a", "landed");
+    });
+}
+
+#[test]
+fn the_guard_reads_results_and_puts_tests_back() {
+    for_each_runner(|r, p| {
+        let runner = "mkdir out; cat tests/* | sh -e || exit
+            echo \"<testsuite>$(for it in tests/*; do echo \"<testcase name='$it'/>\"; done)</testsuite>\" > \"$1\"";
+        p.write("check.sh", runner);
+        p.sh("mkdir tests; echo 'grep a a' > tests/one; echo true > tests/two; git add -A; git commit -qm tests");
+        // The second line writes where pytest is asked to.
+        for (line, more) in [
+            ("sh check.sh out/r.xml", "results = 'out/*.xml'"),
+            ("sh check.sh $TREEGATE_CHANGED.results-pytest.xml", ""),
+        ] {
+            r.gate(line, &format!("{more}\n[guard]\nfor = 'all'"));
+            held(r.run("echo b > a; echo true > tests/one", "held"), &["its own edits"]);
+            held(r.run("rm tests/two", "held"), &["fewer tests pass", "tests/two"]);
+            assert_eq!(
+                r.run("echo a >> a; echo true >> tests/two", "landed").json["gates"][0]["tests"]["passed"],
+                2
+            );
+        }
     });
 }

@@ -11,7 +11,10 @@ mod source;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
 use crate::config::{Gate, Program};
+use crate::results::Asking;
 
 /// The functions that the added calls use.
 const FUNCTIONS: &str = include_str!("functions.sh");
@@ -27,9 +30,23 @@ echo 'Mend it, or move it to a script that the gate runs.' >&2
 exit 2"#;
 
 impl Gate {
-    /// The command that is really run for it.
-    pub(super) fn watched(&self) -> Program {
-        watched(&self.run)
+    /// The command that is really run for it. `checkout` is the root of the user's.
+    pub(super) fn watched(&self, asking: Asking, checkout: &Path) -> Program {
+        // The gate says itself where its results are.
+        let asking = if self.results.is_some() { Asking::Nothing } else { asking };
+        let program = match &self.run {
+            Program::Shell(line) => watched(&Program::Shell(asking.in_line(line))),
+            words => words.clone(),
+        };
+        match (asking.commands(&self.run.text(), [&checkout.join(&self.dir), checkout]), program) {
+            (None, program) => program,
+            (Some(first), Program::Shell(line)) => Program::Shell(format!("{first}; {line}")),
+            (Some(first), Program::Words(words)) => {
+                let shell =
+                    ["/bin/sh", "-c", &format!(r#"{first}; exec "$0" "$@""#)].map(String::from);
+                Program::Words(shell.into_iter().chain(words).collect())
+            }
+        }
     }
 }
 

@@ -158,6 +158,13 @@ keep() {
     done' "$try.kept" {} + >> "$try.names"
 } 2> /dev/null
 
+# Keeps the files that test runners were asked for. Their names are plain.
+keep_results() {
+    for file in "$TREEGATE_CHANGED".results-*; do
+        [ ! -f "$file" ] || mv "$file" "$try.results-${file##*.results-}"
+    done
+}
+
 # Runs one command until it passes or has had all of its tries. It is skipped if one of its blockers,
 # which are numbers of earlier ones, has failed. Its variables come before the command.
 run() {

@@ -15,6 +15,7 @@ use crate::config::{Gate, GitView};
 use crate::error::Result;
 use crate::fs;
 use crate::gate::Subject;
+use crate::gate::test_results::junit_patterns;
 use crate::git::{Mode, Repo};
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
@@ -105,6 +106,7 @@ impl Remote<'_> {
         let plan = self.plan;
         let Subject { base, candidate } = self.subject;
         let setup = self.setup();
+        let checkout = &self.site.repo.work_tree;
         let first = usize::from(setup.is_some());
         let tree = self.site.repo.tree_of(candidate)?;
         let all: Vec<_> = setup.iter().chain(gates.iter().copied()).collect();
@@ -125,6 +127,12 @@ impl Remote<'_> {
             let goes_on = |later: &&Gate| is_setup || !plan.is_stopped_by(later, gate);
             Command {
                 gate: Gate::clone(gate),
+                program: if is_setup {
+                    gate.run.clone()
+                } else {
+                    gate.watched(plan.asking, checkout)
+                },
+                junit: junit_patterns(gate, checkout),
                 variables: of_run
                     .map(text)
                     .chain(passed)

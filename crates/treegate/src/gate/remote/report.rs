@@ -10,11 +10,12 @@ use crate::config::Gate;
 use crate::error::{Context, Result, listed};
 use crate::fs;
 use crate::gate::command::{EDITS_NEVER_LAND, flaky, open_log, verdict};
-use crate::gate::{artifacts, explain};
+use crate::gate::{artifacts, explain, test_results};
 use crate::path::RepoPath;
 use crate::process::Exit;
 use crate::remote::Session;
 use crate::report::{GateReport, GateStatus};
+use crate::results::{MAX_FILE_BYTES, ResultFile};
 
 /// What the shell exits with when it does not find a program.
 const NOT_FOUND: Exit = Exit::Code(127);
@@ -55,7 +56,13 @@ impl Reporter<'_> {
                     let reason = Some(format!("could not run, because {who} {why}"));
                     let status = GateStatus::Failed;
                     let artifacts = Vec::new();
-                    obstacle = Some(GateReport { status, reason, artifacts, ..report.clone() });
+                    obstacle = Some(GateReport {
+                        status,
+                        reason,
+                        artifacts,
+                        tests: None,
+                        ..report.clone()
+                    });
                 }
                 reports.extend((!command.is_setup).then(|| (gate.name.clone(), report)));
             }
@@ -74,7 +81,7 @@ impl Reporter<'_> {
         let mut duration_ms = 0;
         for attempt in tries {
             let next =
-                self.of_try(&command.gate, attempt, command.held_against(attempt), blank.clone())?;
+                self.of_try(command, attempt, command.held_against(attempt), blank.clone())?;
             duration_ms += attempt.duration.as_millis() as u64;
             report = Some(match report {
                 Some(failed) if !next.failed() => flaky(failed, next),
@@ -90,12 +97,13 @@ impl Reporter<'_> {
 
     fn of_try(
         &self,
-        gate: &Gate,
+        command: &Command,
         attempt: &Try,
         altered: &[RepoPath],
         blank: GateReport,
     ) -> Result<GateReport> {
         let Remote { site, preparation, .. } = self.remote;
+        let gate = &command.gate;
         let mut log = open_log(preparation, &blank.name)?;
         let copied = std::fs::File::open(&attempt.output).and_then(|file| log.drain(file));
         copied.at("write", log.path())?;
@@ -103,6 +111,8 @@ impl Reporter<'_> {
             log.replace_path(self.results.place.as_path(), &site.repo.work_tree)?;
         }
         let (status, reason) = verdict(gate, &Ok(attempt.exit), altered);
+        let files = self.result_files(command, attempt)?;
+        let tests = test_results::read(gate, &mut log, &files, reason.is_some())?;
         let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
         let ends = [output.clone(), log.ends(8 << 10)?].join("\n");
         let hint = reason.as_ref().map(|_| match altered {
@@ -118,8 +128,23 @@ impl Reporter<'_> {
             hint: hint.filter(|it| !it.is_empty()),
             log,
             artifacts,
+            tests,
             ..blank
         })
+    }
+
+    fn result_files(&self, command: &Command, attempt: &Try) -> Result<Vec<ResultFile>> {
+        let is_junit = |path: &RepoPath| command.junit.iter().any(|it| it.matches(path));
+        let junit = attempt.artifacts.iter().filter(|it| is_junit(&it.0)).map(|it| (it.1, false));
+        let mut wanted: Vec<_> =
+            junit.chain(attempt.results.iter().map(|it| (*it, true))).collect();
+        wanted.retain(|(digest, _)| digest.size <= MAX_FILE_BYTES);
+        let copies = self.session.download(wanted.iter().map(|it| it.0))?;
+        let read = |(copy, (_, was_asked_for))| {
+            let bytes = std::fs::read(&copy).at("read", &copy)?;
+            Ok(ResultFile { text: String::from_utf8_lossy(&bytes).into_owned(), was_asked_for })
+        };
+        copies.into_iter().zip(wanted).map(read).collect()
     }
 
     fn explain(&self, attempt: &Try, output: &str) -> String {

@@ -33,7 +33,10 @@ pub(super) struct Try {
     pub altered: Vec<RepoPath>,
     /// A copy of its output, which lasts as long as the session.
     pub output: PathBuf,
+    /// The files that it has written in the project, and that were to be kept.
     pub artifacts: Vec<(RepoPath, Digest)>,
+    /// Those that its test runners were asked for.
+    pub results: Vec<Digest>,
 }
 
 impl Results {
@@ -82,12 +85,17 @@ impl Results {
             };
             let artifacts = read(&copies[2])?.split_str("\0").filter_map(artifact).collect();
             let altered = seen.altered(&inputs.candidate, &session.tracked)?;
+            let start = name("results-");
+            let files = finished.files.iter();
+            let asked = files.filter(|(path, _)| path.as_bytes().starts_with(start.as_bytes()));
+            let results = asked.map(|(_, digest)| *digest).collect();
             tries[number].push(Try {
                 exit,
                 duration,
                 altered,
                 output: copies[3].clone(),
                 artifacts,
+                results,
             });
         }
         let has_all_passed =

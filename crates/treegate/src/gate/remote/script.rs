@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 
-use crate::config::Gate;
+use crate::config::{Gate, Program};
 use crate::gate::artifacts;
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
@@ -21,6 +21,10 @@ const A_YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub(super) struct Command {
     pub gate: Gate,
     pub is_setup: bool,
+    /// What is really run for it.
+    pub program: Program,
+    /// The JUnit files that it may write.
+    pub junit: Vec<artifacts::Pattern>,
     pub variables: Vec<(String, OsString)>,
     /// The positions of the earlier commands after whose failure it is skipped.
     pub blockers: Vec<usize>,
@@ -89,6 +93,7 @@ impl Command {
             self.git.iter().map(|(tree, head)| format!("show_in_git {head} {tree}").into()),
         );
         let patterns = artifacts::patterns(&self.gate);
+        let patterns: Vec<_> = patterns.iter().chain(&self.junit).collect();
         lines.extend((!patterns.is_empty()).then(|| b"mark \"$own/began\"".into()));
         lines.push(format!("}}\nafter_{number}() {{ :").into());
         // For `find`, a star matches slashes too. Treegate drops what that lets through.
@@ -98,7 +103,7 @@ impl Command {
                 [relative(&it.start), format!("./{}", it.glob.as_str().replace("**/", "*")).into()],
             )
         };
-        lines.extend(patterns.iter().map(keep).chain([b"}".into()]));
+        lines.extend(patterns.into_iter().map(keep).chain([b"keep_results\n}".into()]));
 
         let blockers: Vec<_> = self.blockers.iter().map(ToString::to_string).collect();
         let seconds = self.timeout().as_secs_f64().to_string();
@@ -109,8 +114,7 @@ impl Command {
             .map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
         // `env` would take a program with `=` in its name for one more variable, and succeed.
         let shell = ["/bin/sh", "-c", "exec \"$0\" \"$@\""].map(OsString::from);
-        let run = if self.is_setup { self.gate.run.clone() } else { self.gate.watched() };
-        let argv = shell.into_iter().chain(run.argv()).map(OsString::into_encoded_bytes);
+        let argv = shell.into_iter().chain(self.program.argv()).map(OsString::into_encoded_bytes);
         let words = settings.into_iter().map(String::into_bytes);
         let words = words.chain([self.gate.dir.as_os_str().as_bytes().into(), b"--".into()]);
         lines.push(line("run", words.chain(variables).chain(argv)));

@@ -70,6 +70,11 @@ impl Pipeline {
         Self { template: self.template.fence(fence), ..self }
     }
 
+    /// Switches the guard off for every step. This is recorded.
+    pub fn no_guard(self, no_guard: bool) -> Self {
+        Self { template: self.template.no_guard(no_guard), ..self }
+    }
+
     /// Makes commits without running the repository's commit hooks.
     pub fn no_verify(self, no_verify: bool) -> Self {
         Self { template: self.template.no_verify(no_verify), ..self }

@@ -1,11 +1,13 @@
-//! Finding out why a change did not land. The run has left the queue by then, so nobody waits for this.
+//! Finding out why a change did not land, and what its new tests are worth. The run has left the queue by then, so nobody waits for this.
 
 mod conflict;
 mod failure_after_landing;
 mod failure_on_tip;
+mod new_tests;
 
 pub(super) use failure_after_landing::find_clash;
 pub(super) use failure_on_tip::{blame, is_due_to_uncommitted_edits};
+pub(super) use new_tests::try_new_tests;
 
 use super::frozen::Frozen;
 use crate::candidate::{Captured, Stop};

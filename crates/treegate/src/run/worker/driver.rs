@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::dialogue::Dialogue;
 use super::exposure::{Exposure, exposure};
-use super::launch::{Launch, failure_of, launch, open_log};
+use super::launch::{failure_of, launch, open_log};
 use super::watchdog::Watchdog;
 use crate::config::Backend;
 use crate::error::{Error, Result};
@@ -12,6 +12,7 @@ use crate::event::{EventKind, Stage, stage};
 use crate::exec::Allowance;
 use crate::process::{Exit, Log, Streams};
 use crate::request::{Worker, WorkerOutput};
+use crate::run::desk::Launch;
 use crate::run::frozen::Frozen;
 use crate::run::working::Working;
 

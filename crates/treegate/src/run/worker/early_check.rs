@@ -62,7 +62,9 @@ fn report(run: &Frozen, base: &CommitId, cancel: &CancelToken) -> Report {
         run.head.commit.clone(),
     );
     let started = Instant::now();
-    let verdict = verdict(run, base, cancel);
+    let mut holds = Vec::new();
+    let verdict = verdict(run, base, cancel, &mut holds);
+    report.held_for = holds;
     report.gates = match &verdict {
         Ok(gates) => gates.clone(),
         Err(Stop::GateFailed(failure)) => failure.reports.clone(),
@@ -74,7 +76,13 @@ fn report(run: &Frozen, base: &CommitId, cancel: &CancelToken) -> Report {
     Report { error: error.map(|it| it.failure()), land: run.destination.land, ..report }
 }
 
-fn verdict(run: &Frozen, base: &CommitId, cancel: &CancelToken) -> Result<Vec<GateReport>, Stop> {
+/// It adds the reasons for which the change would be held to `holds`.
+fn verdict(
+    run: &Frozen,
+    base: &CommitId,
+    cancel: &CancelToken,
+    holds: &mut Vec<String>,
+) -> Result<Vec<GateReport>, Stop> {
     let gone = || Error::refused("the worker's files cannot be found");
     let [_, tree] = run.slots.pool.peek(run.id(), NewFiles::Stored)?.ok_or_else(gone)?;
     let commit = |tree| {
@@ -91,7 +99,9 @@ fn verdict(run: &Frozen, base: &CommitId, cancel: &CancelToken) -> Result<Vec<Ga
         if let Some((fixed, _)) = fix::try_fixers(run, &change, &Quiet, cancel)? {
             change.capture = commit(fixed)?;
         }
-        Ok(test_alone(run, &change, Occasion::Early, cancel)?.own().reports().to_vec())
+        let passed = test_alone(run, &change, Occasion::Early, cancel)?;
+        holds.extend(passed.own().holds().iter().map(|it| it.reason.clone()));
+        Ok(passed.own().reports().to_vec())
     };
     match tested() {
         Err(Stop::NothingToLand) => match gate_tip(run, &Quiet, cancel)? {

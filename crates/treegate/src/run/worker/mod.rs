@@ -8,7 +8,6 @@ mod exposure;
 mod handover;
 mod hints;
 mod launch;
-mod narrator;
 mod watchdog;
 
 pub(super) use driver::Driver;

@@ -1,0 +1,68 @@
+//! `Captured → Captured`: the gates that are agents read the change, once the others have passed on it.
+//!
+//! That is before the queue, so a review is not repeated when the tip moves.
+
+mod answer;
+mod hearing;
+mod question;
+
+use super::frozen::Frozen;
+use super::reviewers::Reviewer;
+use super::trial::{Occasion, test_alone};
+use crate::candidate::{Captured, Stop, VettedChange};
+use crate::error::Result;
+use crate::event::{EventKind, Stage, stage};
+use crate::ids::key_of;
+use crate::plan;
+use crate::report::{GateReport, GateStatus};
+use question::Question;
+
+pub(super) fn put_to_reviewers(run: &Frozen, change: Captured) -> Result<Captured, Stop> {
+    if run.reviewers.all.is_empty() {
+        return Ok(change);
+    }
+    // Nobody is to wait for a reviewer.
+    run.arrival().take();
+    let passed = test_alone(run, &change, Occasion::Alone, run.cancel())?;
+    let vetted = passed.own().vetted();
+    let others = passed.own().reports();
+    run.recorder.gates_ran(others);
+    let mut reviews = Vec::<GateReport>::new();
+    for reviewer in &run.reviewers.all {
+        let gate = &reviewer.gate;
+        let report = if reviews.iter().any(GateReport::blocks) && !run.request.options.keep_going {
+            plan::skipped(gate, Some("an earlier gate failed"))
+        } else if !gate.is_touched_by(vetted.paths())? {
+            plan::skipped(gate, Some("the change touches none of its paths"))
+        } else {
+            stage(run.events(), Stage::Gate, || verdict(run, reviewer, vetted))?
+        };
+        run.events().emit(EventKind::GateFinished { gate: report.clone() });
+        reviews.push(report);
+    }
+    match reviews.iter().any(GateReport::blocks) {
+        true => Err(Stop::gate_failed([others, &reviews].concat(), None)),
+        false => Ok(Captured { reviews, ..change }),
+    }
+}
+
+/// A reviewer is asked only once about one diff. A pass is remembered beyond the run, for `apply`.
+fn verdict(run: &Frozen, reviewer: &Reviewer, change: &VettedChange) -> Result<GateReport> {
+    let question = Question::about(run, &reviewer.gate, change)?;
+    let key = format!(
+        "review-{}",
+        key_of(&(&reviewer.gate, &reviewer.agent.name, &question.task, &question.diff))
+    );
+    let history = &run.runtime.site.history;
+    if let Some(report) = run.reviewers.verdicts().get(&key) {
+        return Ok(report.clone());
+    } else if let Some(report) = history.pass(&key)? {
+        return Ok(GateReport { status: GateStatus::Cached, duration_ms: 0, ..report });
+    }
+    let report = hearing::hear(run, reviewer, change, &question)?;
+    if report.status == GateStatus::Passed {
+        history.add_pass(&key, &report)?;
+    }
+    run.reviewers.verdicts().insert(key, report.clone());
+    Ok(report)
+}
