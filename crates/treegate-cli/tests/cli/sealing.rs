@@ -186,3 +186,22 @@ fn a_tool_that_is_not_on_the_path_is_found_by_what_names_it() {
     define(&p, "sh -c : && $HOME/own/agent > c", "");
     p.tg(&["do", "x"]).is("landed");
 }
+
+#[test]
+fn ignored_files_that_a_removal_has_saved_are_not_among_gits_objects() {
+    let Some(p) = project() else { return };
+    p.sh("cd $(treegate new side); echo HIDDEN > .env; echo also > b.log");
+    let saved = p.tg(&["rm", "--force", "side"]).exits(0).text("/saved").to_owned();
+    let script = "{ git cat-file --batch-all-objects --batch | grep -c HIDDEN || git status -s; }";
+    assert_eq!(outputs(&p, script), ["0\n?? out", "0"]);
+    assert_eq!(
+        p.sh(&format!("git store fsck --no-dangling; git store show {saved}:.env")),
+        "HIDDEN"
+    );
+
+    let same =
+        p.run(&["--confine", "--gate", "git show HEAD:c", "--land", "none"], "echo also > c");
+    assert_eq!(same.is("held").text("/gates/0/output"), "also\n");
+    p.sh("treegate prune --older-than 0s");
+    assert_eq!(p.sh("find .git/treegate/work.git/objects/private -type f"), "");
+}

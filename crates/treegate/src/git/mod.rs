@@ -35,6 +35,7 @@ mod output;
 mod overruled;
 mod partial;
 mod patch;
+mod private;
 mod programs;
 mod refs;
 mod settings;
@@ -68,6 +69,7 @@ pub(crate) use lines::Lines;
 pub(crate) use overruled::Versions;
 pub(crate) use refs::{Head, RefName};
 pub(crate) use sparse::Cone;
+pub(crate) use store::PRIVATE_OBJECTS;
 pub(crate) use worktrees::Registration;
 
 use crate::error::{Error, Result};

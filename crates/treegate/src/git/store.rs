@@ -21,6 +21,9 @@ use crate::ids::{CommitId, ObjectId, short_name};
 /// From the git common dir.
 const PLACE: &str = "treegate/work.git";
 
+/// The folder in `objects` that [`private`](super::private) is about.
+pub(crate) const PRIVATE_OBJECTS: &str = "private";
+
 /// Git's own tidying would drop each object that the user's repository has too, even if only for now.
 const SETTINGS: &str = "[core]\nbare = true\n[extensions]\npreciousObjects = true\n\
     [gc]\nauto = 0\n[maintenance]\nauto = false\n";
@@ -101,9 +104,11 @@ impl Repo {
 
     /// HEAD comes last, because with that file it is a repository.
     fn files_of_store(&self) -> [(&'static str, String); 3] {
+        let has_private = self.store_path().join("objects").join(PRIVATE_OBJECTS).exists();
+        let private = if has_private { format!("{PRIVATE_OBJECTS}\n") } else { String::new() };
         [
             // The link is relative, so that the repository can be moved or copied.
-            ("objects/info/alternates", "../../../objects\n".into()),
+            ("objects/info/alternates", format!("../../../objects\n{private}")),
             ("config", [self.hash.least_config(), SETTINGS].concat()),
             ("HEAD", "ref: refs/heads/none\n".into()),
         ]

@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 
 use super::bases::ALL_BASES;
 use super::loose::{loose_file, loose_files};
+use super::store::PRIVATE_OBJECTS;
 use super::{RefName, Repo};
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
@@ -31,14 +32,16 @@ impl Repo {
         let listed = self.walk_objects(&tips, &["--not", ALL_BASES])?;
         let needed: HashSet<_> = listed.lines().filter_map(ObjectId::parse).collect();
         let objects = store.objects();
-        let needed_files: HashSet<_> = needed.iter().map(|id| loose_file(&objects, id)).collect();
 
         // A command that is no run may be writing objects at this moment.
         let is_old =
             |file: &Path| file.metadata().and_then(|it| it.modified()).is_ok_and(|it| it < began);
-        for file in loose_files(&objects) {
-            if !needed_files.contains(&file) && is_old(&file) {
-                fs::remove_file(&file)?;
+        for objects in [objects.join(PRIVATE_OBJECTS), objects] {
+            let needed: HashSet<_> = needed.iter().map(|id| loose_file(&objects, id)).collect();
+            for file in loose_files(&objects) {
+                if !needed.contains(&file) && is_old(&file) {
+                    fs::remove_file(&file)?;
+                }
             }
         }
         for (index, packed) in store.packs(self.hash)? {

@@ -9,7 +9,7 @@ use super::inspect::trunk;
 use super::lasting_worktrees;
 use super::lock_names;
 use super::unsaved::check_removal;
-use super::unsaved::commit_unsaved;
+use super::unsaved::save;
 use super::worktree_lock_path;
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
@@ -115,21 +115,21 @@ pub(super) fn remove(
     if let Some(commit) = &commit {
         let orphaned =
             !merged && (delete.is_some() || branch.is_none() && !repo.is_on_a_branch(commit)?);
-        let work = unsaved.as_ref().map(|unsaved| commit_unsaved(unsaved, commit)).transpose()?;
-        // A commit of its own even for a bare tip, since `prune` goes by its date.
-        let tip = || {
-            repo.commit(
+        let name = RefName::saved(&RunId::random());
+        if let Some(unsaved) = &unsaved {
+            save(unsaved, commit, &name)?;
+        } else if orphaned {
+            // A commit of its own even for a bare tip, since `prune` goes by its date.
+            let parent = std::slice::from_ref(commit);
+            let tip = repo.commit(
                 &repo.tree_of(commit)?,
-                std::slice::from_ref(commit),
+                parent,
                 "treegate: a removed branch",
                 Author::Treegate,
-            )
-        };
-        if let Some(work) = work.map(Ok).or_else(|| orphaned.then(tip)).transpose()? {
-            let name = RefName::saved(&RunId::random());
-            repo.keep(&name, &work)?;
-            saved = Some(name.as_str().to_owned());
+            )?;
+            repo.keep(&name, &tip)?;
         }
+        saved = (unsaved.is_some() || orphaned).then(|| name.as_str().to_owned());
     }
     // The folder goes first: a registration without one is merely stale.
     worktree::discard(&worktree.root, &runtime.site.state.join("trash"))?;

@@ -9,9 +9,9 @@ use super::inspect::running_in;
 use crate::config::Config;
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, FileKind};
-use crate::git::{Author, Registration, Repo};
+use crate::git::{Author, RefName, Registration, Repo};
 use crate::history::Target;
-use crate::ids::CommitId;
+use crate::ids::{CommitId, TreeId};
 use crate::land::Lane;
 use crate::path::RepoPath;
 use crate::runtime::Runtime;
@@ -188,18 +188,25 @@ fn precious_ignored(
     Ok((precious, repositories.into_iter().collect()))
 }
 
-/// The files as a commit on `head`, with the index as a second parent where that differs.
-pub(super) fn commit_unsaved(unsaved: &Unsaved, head: &CommitId) -> Result<CommitId> {
+/// Saves the files to the ref `name`, as a commit on `head`.
+pub(super) fn save(unsaved: &Unsaved, head: &CommitId, name: &RefName) -> Result<()> {
     let Unsaved { repo, files, ignored, .. } = unsaved;
-    let stored = repo.store_files(
-        &repo.work_tree,
-        &files.tree,
-        ignored,
-        &repo.git_dir.join("treegate-index"),
-    )?;
-    let tree = repo.with_entries(&files.tree, &stored)?;
+    repo.saving_privately(|| {
+        let index = repo.git_dir.join("treegate-index");
+        let stored = repo.store_files(&repo.work_tree, &files.tree, ignored, &index)?;
+        let tree = repo.with_entries(&files.tree, &stored)?;
+        repo.keep(name, &commit(unsaved, &tree, head)?).map(|()| stored)
+    })
+}
+
+/// The index is a second parent where that differs.
+fn commit(
+    Unsaved { repo, files, .. }: &Unsaved,
+    tree: &TreeId,
+    head: &CommitId,
+) -> Result<CommitId> {
     let mut parents = vec![head.clone()];
-    if files.index_tree != repo.tree_of(head)? && files.index_tree != tree {
+    if files.index_tree != repo.tree_of(head)? && files.index_tree != *tree {
         parents.push(repo.commit(
             &files.index_tree,
             &parents,
@@ -208,7 +215,7 @@ pub(super) fn commit_unsaved(unsaved: &Unsaved, head: &CommitId) -> Result<Commi
         )?);
     }
     repo.commit(
-        &tree,
+        tree,
         &parents,
         &format!("treegate: the files of {}", repo.work_tree.display()),
         Author::Treegate,

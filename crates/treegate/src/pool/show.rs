@@ -6,6 +6,7 @@ use super::Lease;
 use crate::error::Result;
 use crate::exec::{Access, Mounts, Overlay};
 use crate::fs::{self, Dir, FileKind};
+use crate::git::PRIVATE_OBJECTS;
 use crate::path::RepoPath;
 use crate::worktree::WorktreeExtras;
 
@@ -35,6 +36,7 @@ pub(super) fn show_tree(
             mounts.set(&link.with_file_name(""), Access::Read);
             for part in parts(&link) {
                 mounts.set(&part, Access::Read);
+                private_in(&part).inspect(|it| mounts.set(it, Access::Hidden));
             }
         }
         mounts.set(root, Access::Write);
@@ -45,7 +47,9 @@ pub(super) fn show_tree(
     let mut inside = mounts.take_within(root);
     // The submodules of a layered slot are the base's.
     let of_base = lease.base.iter().flat_map(|base| fs::list(&base.dir().join("lenders")));
+    let mut private = Vec::new();
     for part in lease.mirror.lenders().into_iter().chain(of_base).flat_map(|link| parts(&link)) {
+        private.extend(private_in(&part));
         match part.starts_with(root) {
             true => inside.push((part, Access::Read)),
             false => mounts.show(&part, &part, Access::Read),
@@ -65,7 +69,18 @@ pub(super) fn show_tree(
             mounts.show(&place, &place, access);
         }
     }
+    // Git would complain of a folder that is not there.
+    let empty = lease.dir().join("empty");
+    for place in private {
+        fs::own_dir(&empty)?;
+        mounts.show(&empty, &place, Access::Read);
+    }
     Ok(Some(points))
+}
+
+/// The folder of private objects, if a `part` of a lender has one.
+fn private_in(part: &Path) -> Option<PathBuf> {
+    Some(part.join(PRIVATE_OBJECTS)).filter(|it| it.exists())
 }
 
 /// Gives a command its `tmp` and its cache folder.
