@@ -170,7 +170,7 @@ fn an_agent_hears_of_a_hold_once_and_can_mend_it_or_stand_by_it() {
     assert_eq!(p.tg(&["do", "--no-confine", "go"]).is("landed").json["attempts"], 2);
     let heard = p.read("../heard");
     assert!(
-        heard.contains("A guard also runs them") && heard.contains("stop and explain"),
+        heard.contains("A guard runs the gates") && heard.contains("stop and explain"),
         "{heard}"
     );
     assert!(heard.contains(OWN_EDITS) && heard.contains("+test $(one) = 0"), "{heard}");

@@ -9,6 +9,11 @@ use crate::git::Author;
 use crate::guard::Guard;
 use crate::history::{ChangeKind, Dropped, Work};
 
+const GUARD: &str = "A guard runs the gates on your code with the tests, their fixtures and scripts, and the settings of runners and \
+    linters as they are now. It holds your change for the user if that fails, if fewer tests pass, or if more are skipped. So there is \
+    nothing to gain by silencing a check. You may add tests, and change one where the task calls for that. If a test or the task is wrong, \
+    or you cannot make a gate pass honestly, stop and explain that: it is a good answer.\n";
+
 /// Records work that is in the run's ref. The inner result is the change, if it can go on.
 pub(super) fn record(
     run: &Frozen,
@@ -78,7 +83,20 @@ pub(super) fn guard(run: &Frozen) -> Option<Guard> {
     (applies && !is_exempt).then(|| Guard::new(&run.config.guard.paths, &options.reviewed))
 }
 
-pub(super) fn rules(run: &Frozen) -> Rules {
+/// What a worker is told, before it begins, of all that judges its change beside the gates' commands.
+pub(super) fn describe(run: &Frozen) -> String {
+    let is_guarded = guard(run).is_some() && run.gating.gates().next().is_some();
+    let mut text = if is_guarded { format!("{GUARD}\n") } else { String::new() };
+    for prompt in run.reviewers.gates().filter_map(|it| it.prompt.as_deref()) {
+        text += &format!(
+            "A reviewer will read the task and your diff, with this question: {}\n\n",
+            prompt.trim()
+        );
+    }
+    text + &rules(run).describe()
+}
+
+fn rules(run: &Frozen) -> Rules {
     let mut rules = Rules::new(&run.config, &run.request.options.scope);
     if run.request.options.by_agent {
         rules = rules.for_agent(run.repo(), &run.config);

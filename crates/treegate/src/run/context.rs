@@ -56,9 +56,9 @@ impl StepContext {
         self.feedback.as_deref()
     }
 
-    /// The paths that the step may change and the rules that it must keep to, as an agent is told them.
+    /// The paths that the step may change, the rules that it must keep to, and the guard and the reviewers, as an agent is told them.
     pub fn rules(&self) -> String {
-        change::rules(&self.run).describe()
+        change::describe(&self.run)
     }
 
     /// Whether the worker should stop, because the run was cancelled or its time is up.

@@ -12,7 +12,6 @@ use crate::results::{Ended, Loss, Observed};
 use crate::truncate::truncate_output;
 
 const MAX_NAMES: usize = 20;
-const MAX_OUTPUT_BYTES: usize = 1000;
 const MAX_DIFF_BYTES: usize = 4000;
 
 /// One gate's objection.
@@ -66,10 +65,7 @@ impl Complaint {
             None if observed.output.is_empty() => {
                 format!("gate `{gate}` cannot run, because a gate that it needs fails\n")
             }
-            None => format!(
-                "gate `{gate}` fails: {}\n",
-                truncate_output(observed.output.trim_end(), MAX_OUTPUT_BYTES)
-            ),
+            None => format!("gate `{gate}` fails: {}\n", observed.output.trim_end()),
         }
     }
 }

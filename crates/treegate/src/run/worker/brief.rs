@@ -11,11 +11,6 @@ use crate::report::Severity;
 const SUMMARY: &str = "If you have changed anything, end with a summary of the whole change, written as its commit \
     message: one short line, a blank line, and then any details.";
 
-const GUARD: &str = "A guard also runs them on your code with the tests, their fixtures and scripts, and the settings of runners and \
-    linters as they are now. It holds your change for the user if that fails, if fewer tests pass, or if more are skipped. So there is \
-    nothing to gain by silencing a check. You may add tests, and change one where the task calls for that. If a test or the task is wrong, \
-    or you cannot make a gate pass honestly, stop and explain that: it is a good answer.\n";
-
 /// The first message of a run. `prompts` are those that the conversation has not had yet.
 pub(super) fn opening(run: &Frozen, prompts: &[String], feedback: Option<&str>) -> String {
     let mut text = rules(run);
@@ -74,17 +69,7 @@ fn rules(run: &Frozen) -> String {
         if which::which("treegate").is_ok() {
             text += "The command `treegate check` runs them on your work so far. Give it as long as they take.\n";
         }
-        if change::guard(run).is_some() {
-            text += GUARD;
-        }
         text += "\n";
     }
-    for prompt in run.reviewers.gates().filter_map(|it| it.prompt.as_ref()) {
-        let _ = writeln!(
-            text,
-            "A reviewer will read the task and your diff, with this question: {}\n",
-            prompt.trim()
-        );
-    }
-    format!("{text}{}\n{SUMMARY}\n", change::rules(run).describe())
+    format!("{text}{}\n{SUMMARY}\n", change::describe(run))
 }
