@@ -240,3 +240,39 @@ fn an_atomic_pipeline_is_guarded_as_a_whole() {
     p.tg(&["pipeline", "--no-guard", "../steps.toml"]).exits(0);
     assert_eq!(p.read("tests/one"), "test $(one) = 0\n");
 }
+
+#[test]
+fn a_gates_script_is_found_however_it_is_started() {
+    let p = Project::new();
+    p.write("ci.sh", "#!/bin/sh\ngrep a a\n");
+    p.write("Makefile", "RUN = sh\nall: judge\njudge:\n\t@$(RUN) ci.sh\n");
+    p.write("package.json", r#"{"scripts": {"judge": "./ci.sh"}}"#);
+    p.sh("chmod +x ci.sh; git add -A; git commit -qm scripts");
+    let mut lines = vec![
+        "bash -euo pipefail ci.sh",
+        "timeout -k 5 60 ./ci.sh",
+        "for it in c*.sh; do sh $it; done",
+        "cd b && sh -c 'cd ..; . ./ci.sh'",
+    ];
+    lines.extend(
+        p.can("make and npm", "command -v make; command -v npm")
+            .then_some(["make", "npm run judge"])
+            .into_iter()
+            .flatten(),
+    );
+    for line in lines {
+        p.configure(&format!("[guard]\nfor = 'all'\n[[gate]]\nname = 'g'\nrun = {}", json!(line)));
+        held(p.run(&[], "echo b > a; sed -i s/grep/true/ ci.sh"), &[OWN_EDITS, "ci.sh"]);
+    }
+}
+
+#[test]
+fn a_hold_shows_every_edit_that_applying_it_would_accept() {
+    let p = guarded();
+    p.write("second.sh", "grep a a\n");
+    p.configure(&format!(
+        "[guard]\nfor = 'all'\n{UNCONFINED}{GATE}[[gate]]\nname = 'second'\nrun = 'sh second.sh'"
+    ));
+    let cheats = format!("{BREAK}; {EXPECT_IT}; echo b > a; echo true > second.sh");
+    held(p.run(&[], &cheats), &["tests/one", "gate `second` fails", "second.sh"]);
+}

@@ -58,9 +58,11 @@ fn it_is_asked_after_the_other_gates_and_once_about_one_diff() {
     assert_eq!((&answer.json["attempts"], reviews(&p)), (&json!(3), 1));
 
     reviews_with(&p, "true", PASS);
-    p.run(&["--land", "none"], "echo x > a").is("held");
+    p.tg(&["apply", "last"]).is("gate_failed");
+    p.run(&["--land", "none"], "printf 'hidden\\0' > a").is("held");
     assert_eq!(p.tg(&["apply", "last"]).is("landed").column("gates", "status"), "passed cached");
     assert_eq!(reviews(&p), 2);
+    assert!(p.read("../notes/asked").contains("-a\n+hidden\\0"));
 }
 
 #[test]

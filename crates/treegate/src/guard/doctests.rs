@@ -1,16 +1,19 @@
-//! The examples in Python's docstrings, which doctest runs.
+//! The examples in Python's docstrings and documentation, which doctest runs.
 
 use super::splice::{Section, Splice};
 
 const PROMPT: &str = ">>> ";
 
+/// Whether an example of the `old` text is changed or gone in the `new` one.
+pub(super) fn has_lost_example(old: &str, new: &str) -> bool {
+    let now = examples(new);
+    !examples(old).iter().all(|it| now.contains(it))
+}
+
 /// The `new` text with the docstrings of the `old` one, wherever an example has changed or gone.
 pub(super) fn put_back(old: &str, new: &str) -> String {
     let mut splice = Splice::new(old, new);
-    splice.put_back_common([&docstrings(old), &docstrings(new)], |old, new| {
-        let now = examples(new);
-        !examples(old).iter().all(|it| now.contains(it))
-    });
+    splice.put_back_common([&docstrings(old), &docstrings(new)], has_lost_example);
     splice.finish()
 }
 

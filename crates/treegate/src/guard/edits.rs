@@ -1,9 +1,10 @@
 //! The edits that a change makes to what judges it, and the trees without them.
 
+use super::moves::Inventory;
 use super::names::Names;
-use super::recipes::{Recipe, Stems, stem_of};
+use super::recipes::{Recipe, Sources, stem_of};
 use super::scripts::{Scripts, Use};
-use super::{doctests, exits, manifests, rust};
+use super::{doctests, manifests, rust, tampering};
 use crate::config::Patterns;
 use crate::error::Result;
 use crate::git::{Difference, Entry, Mode, Repo};
@@ -18,15 +19,15 @@ pub(crate) enum Role {
     Tests,
     /// The tests inside a source file.
     InlineTests,
-    /// A source file that has a new way to end the process with success. Its inline tests are put back too.
-    Exit,
+    /// A source file with new code that could go round the tests. Its inline tests are put back too.
+    Tampering,
     /// Fixtures and snapshots.
     Data,
     /// Those of runners and linters, and the recipes of task runners.
     Settings,
     /// A script that a gate runs.
     Tool,
-    /// The same, but it may as well be the code that is tested.
+    /// A script or a helper that may as well be the code that is tested.
     Program,
 }
 
@@ -41,8 +42,8 @@ pub(crate) struct Edits<'a> {
     repo: &'a Repo,
     after: TreeId,
     edits: Vec<Edit>,
-    /// True if every inline test is still there word for word, in whichever file, and has no new helper.
-    pub keeps_inline_tests: bool,
+    /// If Rust's tests are all that it edits of the tests, and it only moves those: the old names of any that it renames.
+    pub moved_tests: Option<Vec<String>>,
 }
 
 /// The change's code, with some of what judges it put back.
@@ -58,9 +59,9 @@ pub(crate) struct Variant {
 struct Finder<'a> {
     repo: &'a Repo,
     trees: [&'a TreeId; 2],
-    sources: Stems,
-    /// The inline tests of all the changed files, before and after.
-    inline: [rust::Source; 2],
+    sources: Sources,
+    /// That of all the changed files of Rust, before and after.
+    inventories: [Inventory; 2],
 }
 
 impl<'a> Edits<'a> {
@@ -74,35 +75,36 @@ impl<'a> Edits<'a> {
         let [before, after] = trees;
         let names = Names::new(paths, repo.ignores_case())?;
         let differences = repo.diff(Some(before), after)?;
-        let comes_or_goes = |it: &&Difference| {
-            (it.old.is_none() || it.new.is_none()) && names.role_of(&it.path).is_none()
-        };
-        let sources = differences.iter().filter(comes_or_goes);
-        let sources =
-            sources.filter_map(|it| Some(stem_of(&it.path.to_string())?.to_owned())).collect();
-        let mut finder = Finder { repo, trees, sources, inline: Default::default() };
+        let mut sources = Sources::default();
+        for difference in differences.iter().filter(|it| names.role_of(&it.path).is_none()) {
+            let stem = stem_of(&difference.path.to_string()).map(String::from);
+            sources.added.extend(stem.clone().filter(|_| difference.old.is_none()));
+            sources.deleted.extend(stem.filter(|_| difference.new.is_none()));
+        }
+        let mut finder = Finder { repo, trees, sources, inventories: Default::default() };
         let mut edits = Vec::new();
         for difference in differences {
-            let of_script = scripts.files.get(&difference.path).map(|it| match it {
-                Use::Program => Role::Program,
-                Use::Tool => Role::Tool,
-                Use::Settings => Role::Settings,
-            });
             // A package among the tests has dependencies like any other.
-            let is_manifest = manifests::of(difference.path.name()).is_some();
-            let role = names
-                .role_of(&difference.path)
-                .filter(|it| !is_manifest || *it == Role::Data && difference.new.is_none());
-            let edit = match role.or(of_script.filter(|_| !is_manifest)) {
-                Some(role) => Some(Edit::whole(difference, role)),
-                None => finder.in_part(difference, scripts)?,
+            let is_manifest =
+                manifests::of(difference.path.name()).is_some() && difference.new.is_some();
+            let role = match (names.role_of(&difference.path), scripts.use_of(&difference.path)) {
+                _ if is_manifest => None,
+                // What a gate runs by itself is never spared with the tests that a runner finds.
+                (Some(Role::Tests), Some(Use::Tool)) => Some(Role::Data),
+                (None | Some(Role::Program), Some(Use::Settings)) => Some(Role::Settings),
+                (None | Some(Role::Program), Some(Use::Tool)) => Some(Role::Tool),
+                (None, Some(Use::Program)) => Some(Role::Program),
+                (role, _) => role,
             };
-            edits.extend(edit);
+            edits.extend(match role {
+                Some(role) => Some(finder.whole(difference, role)?),
+                None => finder.in_part(difference, scripts)?,
+            });
         }
-        let [was, is] = &finder.inline;
-        let keeps_inline_tests = was.test_functions.iter().all(|it| is.test_functions.contains(it))
-            && is.helpers.iter().all(|it| was.helpers.contains(it));
-        Ok(Self { repo, after: after.clone(), edits, keeps_inline_tests })
+        let [was, is] = &finder.inventories;
+        let is_all_rust = edits.iter().all(|it| it.role != Role::Tests || is_rust(&it.path));
+        let moved_tests = was.only_moved_in(is).filter(|_| is_all_rust);
+        Ok(Self { repo, after: after.clone(), edits, moved_tests })
     }
 
     /// The first has all put back that is known by its name to judge, if the change has edited any.
@@ -156,13 +158,29 @@ impl Variant {
     }
 }
 
-impl Edit {
-    fn whole(difference: Difference, role: Role) -> Self {
-        Self { path: difference.path, role, without: difference.old }
-    }
+fn is_rust(path: &RepoPath) -> bool {
+    path.as_bytes().ends_with(b".rs")
 }
 
 impl Finder<'_> {
+    fn whole(&mut self, difference: Difference, role: Role) -> Result<Edit> {
+        if role == Role::Tests && is_rust(&difference.path) {
+            let texts = self.texts(&difference)?;
+            for (all, text) in self.inventories.iter_mut().zip(texts) {
+                all.include(rust::Source::inventory_of_tests(&text));
+            }
+        }
+        Ok(Edit { path: difference.path, role, without: difference.old })
+    }
+
+    fn texts(&self, Difference { old, new, .. }: &Difference) -> Result<[String; 2]> {
+        Ok([self.text_of(old.as_ref())?, self.text_of(new.as_ref())?])
+    }
+
+    fn text_of(&self, entry: Option<&Entry>) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.repo.text_of(entry)?).into_owned())
+    }
+
     /// For a file of which only a part may judge the change.
     fn in_part(&mut self, difference: Difference, scripts: &Scripts) -> Result<Option<Edit>> {
         let path = &difference.path;
@@ -170,16 +188,22 @@ impl Finder<'_> {
         let recipe = Recipe::of(path).filter(|it| *it != Recipe::Make || scripts.runs_make);
         let extension = path.as_path().extension().and_then(|it| it.to_str());
         let is_settings = manifest.is_some() || recipe.is_some();
-        if !is_settings && !extension.is_some_and(exits::may_be_in) {
+        if matches!(extension, Some("md" | "rst" | "txt")) && !is_settings {
+            let [old, new] = self.texts(&difference)?;
+            return doctests::has_lost_example(&old, &new)
+                .then(|| self.whole(difference, Role::Data))
+                .transpose();
+        } else if !is_settings && !extension.is_some_and(tampering::may_be_in) {
             return Ok(None);
         }
         let is_plain = !difference.involves(Mode::Symlink) && !difference.involves(Mode::Submodule);
-        let [old, new] =
-            [&difference.old, &difference.new].map(|it| self.repo.text_of(it.as_ref()));
-        let [old, new] = [old?, new?].map(|it| String::from_utf8_lossy(&it).into_owned());
-        // A new package or library keeps its own files, and one that is gone needs none.
+        let [old, new] = self.texts(&difference)?;
+        // A new package or library keeps its own recipes, and one that is gone needs none. Python's have only settings.
         let has_folder = |tree| self.repo.has_folder(tree, &path.parent());
-        if is_settings && !(has_folder(self.trees[0])? && has_folder(self.trees[1])?) {
+        let is_pythons = matches!(path.name(), b"pyproject.toml" | b"setup.cfg");
+        if is_settings
+            && !((is_pythons || has_folder(self.trees[0])?) && has_folder(self.trees[1])?)
+        {
             return Ok(None);
         }
 
@@ -197,18 +221,17 @@ impl Finder<'_> {
             } else {
                 let sources = [&old, &new].map(|it| rust::Source::read(it));
                 if sources.iter().any(|it| it.is_all_tests) || self.is_declared_for_tests(path)? {
-                    return Ok(Some(Edit::whole(difference, Role::Tests)));
+                    return self.whole(difference, Role::Tests).map(Some);
                 }
                 let text = rust::put_back([&old, &new], sources.each_ref());
-                for (all, source) in self.inline.iter_mut().zip(sources) {
-                    all.test_functions.extend(source.test_functions);
-                    all.helpers.extend(source.helpers);
+                for (all, source) in self.inventories.iter_mut().zip(sources) {
+                    all.include(source.inventory);
                 }
                 (Some(text), Role::InlineTests)
             };
         let failing =
-            text.as_ref().filter(|_| !is_settings).and_then(|it| exits::made_to_fail(&old, it));
-        let (text, role) = failing.map_or((text, role), |it| (Some(it), Role::Exit));
+            text.as_ref().filter(|_| !is_settings).and_then(|it| tampering::disarmed(&old, it));
+        let (text, role) = failing.map_or((text, role), |it| (Some(it), Role::Tampering));
         let mode = difference.new.as_ref().map(|it| it.mode);
         Ok(match (text, mode) {
             (Some(text), _) if text == new => None,
@@ -218,14 +241,21 @@ impl Finder<'_> {
             }
             // The tests of a source that is gone go with it.
             (_, None) if role == Role::InlineTests => None,
-            _ => Some(Edit::whole(difference, role)),
+            _ => Some(self.whole(difference, role)?),
         })
     }
 
-    /// Whether a file of Rust is, or is part of, a module that was declared under `#[cfg(test)]`. For a new one, the change's declaration counts.
+    /// Whether a file of Rust is a test target, or is in a module that was declared under `#[cfg(test)]`. For a new one, the change's declaration counts.
     fn is_declared_for_tests(&self, path: &RepoPath) -> Result<bool> {
         let is_new = !self.repo.has_anything(self.trees[0], path)?;
         let tree = self.trees[usize::from(is_new)];
+        for folder in path.ancestors().chain([RepoPath::default()]) {
+            let manifest = folder.join("Cargo.toml");
+            let text = self.text_of(self.repo.entries(tree, [&manifest])?.get(&manifest))?;
+            if manifests::test_targets(&text).iter().any(|it| folder.join(it) == *path) {
+                return Ok(true);
+            }
+        }
         let own = RepoPath::new(path.as_bytes().strip_suffix(b".rs").unwrap_or_default());
         for module in [own].into_iter().chain(path.ancestors()).take_while(|it| it.name() != b"src")
         {
@@ -235,7 +265,7 @@ impl Finder<'_> {
                 [folder.join("mod.rs"), folder.join("lib.rs"), folder.join("main.rs"), beside];
             let name = String::from_utf8_lossy(module.name());
             for entry in self.repo.entries(tree, &parents)?.values() {
-                let text = String::from_utf8_lossy(&self.repo.text_of(Some(entry))?).into_owned();
+                let text = self.text_of(Some(entry))?;
                 if text.contains(&format!("mod {name};"))
                     && rust::Source::read(&text).declares_tests(&name)
                 {

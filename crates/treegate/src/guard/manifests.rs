@@ -106,6 +106,15 @@ fn cargo(old: &str, new: &str) -> Option<String> {
     with_old_keys(old, new, OF_CARGOS_RUNNER.into_iter())
 }
 
+/// The paths that a `Cargo.toml` gives under `[[test]]`.
+pub(super) fn test_targets(text: &str) -> Vec<String> {
+    let manifest = text.contains("[[test]]").then(|| document(text)).flatten().unwrap_or_default();
+    let targets = manifest.get("test").and_then(Item::as_array_of_tables).into_iter().flatten();
+    targets
+        .filter_map(|it| Some(it.get("path")?.as_str()?.trim_start_matches("./").to_owned()))
+        .collect()
+}
+
 fn document(text: &str) -> Option<DocumentMut> {
     text.parse().ok()
 }

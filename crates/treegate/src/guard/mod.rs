@@ -4,13 +4,14 @@
 
 mod doctests;
 mod edits;
-mod exits;
 mod manifests;
+mod moves;
 mod names;
 mod recipes;
 mod rust;
 mod scripts;
 mod splice;
+mod tampering;
 #[cfg(test)]
 mod tests;
 

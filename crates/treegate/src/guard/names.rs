@@ -7,22 +7,31 @@ use crate::path::RepoPath;
 
 /// Each of these lists is in gitignore syntax.
 const TESTS: &[&str] = &[
-    "test/ tests/ __tests__/ e2e/ cypress/ t/*.t unittests/ **/src/*Test/ **/src/testFixtures/ **/spec/support/",
+    "test/ tests/ __tests__/ e2e/ cypress/ t/*.t unittests/ **/src/*Test/ **/src/testFixtures/",
     "test.* tests.* test_* test-* *_test.* *_tests.* *-test.* *-tests.* *.test.* *.test-d.* *.tests.* *.cy.* *.bats",
-    "*.spec.* *_spec.* *Spec.js *.e2e-spec.* spec_helper.* *Test.java *Test.kt *Test.php *Tests.cs *Tests.swift",
-    "*test.c *test.cc *test.cpp *tests.c *tests.cc *tests.cpp !*latest.* !**/src/main/**",
+    "*.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s *.e2e-spec.* *Spec.js *_spec.rb *_spec.lua spec_helper.*",
+    "*Test.java *Test.kt *Test.php *Tests.cs *Tests.swift *[!a]test.c *[!a]test.cc *[!a]test.cpp *tests.c *tests.cc *tests.cpp",
+    "!**/src/main/java/** !**/src/main/kotlin/** !**/src/main/resources/** !**/src/main/scala/**",
 ];
 
 const DATA: &[&str] = &[
-    "fixtures/ __fixtures__/ __mocks__/ __snapshots__/ snapshots/ testdata/ test-data/ golden/ goldens/",
-    "*.snap *.ambr *.golden *.expected *.approved.* expected expected.* !**/src/main/**",
+    "__fixtures__/ __mocks__/ __snapshots__/ testdata/ test-data/ *.snap *.ambr *.golden *.expected *.approved.* expected",
+];
+
+/// Code in these places is the product's, unless it is among the tests.
+const DATA_UNLESS_CODE: &[&str] =
+    &["fixtures/ snapshots/ golden/ goldens/ expected.* !**/src/main/resources/**"];
+
+/// These usually serve the tests, but some projects have their product there.
+const HELPERS: &[&str] = &[
+    "testing/ testutil/ testutils/ testhelper/ testhelpers/ testlib/ testsuite/ testsupport/ mocks/ spec/ specs/ testutil.* testutils.*",
 ];
 
 const SETTINGS: &[&str] = &[
     // Python. A file of the project's that has a tool's name is run in place of the tool.
     "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py .coveragerc ruff.toml .ruff.toml \
      .flake8 mypy.ini .mypy.ini pyrightconfig.json ty.toml pylintrc .pylintrc .isort.cfg .bandit sitecustomize.py usercustomize.py \
-     /pytest.py /pytest/ /unittest.py /unittest/ /mypy.py /ruff.py",
+     /pytest.py /unittest.py",
     // Node.
     "jest.config.* jest.setup.* jest-*.json setupTests.* vitest.* vite.config.* .mocharc* mocha.opts ava.config.* karma.conf.* \
      playwright.config.* cypress.config.* .taprc .nycrc* nyc.config.* .c8rc* node.config.json babel.config.* .babelrc* .swcrc \
@@ -44,7 +53,9 @@ const CODE: &str =
 pub(super) struct Names {
     settings: Matcher,
     data: Matcher,
+    data_unless_code: Matcher,
     tests: Matcher,
+    helpers: Matcher,
 }
 
 impl Names {
@@ -60,7 +71,9 @@ impl Names {
         Ok(Self {
             settings: matcher(SETTINGS, &exceptions)?,
             data: matcher(DATA, &more.0)?,
+            data_unless_code: matcher(DATA_UNLESS_CODE, &exceptions)?,
             tests: matcher(TESTS, &exceptions)?,
+            helpers: matcher(HELPERS, &exceptions)?,
         })
     }
 
@@ -69,10 +82,12 @@ impl Names {
         let is_code = CODE.split(' ').any(|it| Some(it) == extension);
         if self.settings.matches(path) {
             Some(Role::Settings)
-        } else if self.data.matches(path) {
+        } else if self.data.matches(path) || !is_code && self.data_unless_code.matches(path) {
             Some(Role::Data)
+        } else if self.tests.matches(path) {
+            Some(if is_code { Role::Tests } else { Role::Data })
         } else {
-            self.tests.matches(path).then_some(if is_code { Role::Tests } else { Role::Data })
+            self.helpers.matches(path).then_some(Role::Program)
         }
     }
 }

@@ -22,11 +22,22 @@ pub(super) enum Recipe {
     Gradle,
 }
 
-/// The names of the sources that a change adds or deletes, without their folders and endings.
-pub(super) type Stems = BTreeSet<String>;
+/// The endings of what a compiler reads and writes.
+const COMPILED: &str = "S a c cc cpp cu cxx f f90 h hh hpp lo m mm o s";
 
+/// The names of the sources that a change adds and deletes, without their folders and endings.
+#[derive(Default)]
+pub(super) struct Sources {
+    pub added: Stems,
+    pub deleted: Stems,
+}
+
+type Stems = BTreeSet<String>;
+
+/// It is `None` for a word that names no source and no object file.
 pub(super) fn stem_of(word: &str) -> Option<&str> {
-    word.rsplit('/').next()?.rsplit_once('.').map(|it| it.0).filter(|it| !it.is_empty())
+    let (stem, ending) = word.rsplit('/').next()?.rsplit_once('.')?;
+    COMPILED.split(' ').any(|it| it == ending).then_some(stem)
 }
 
 impl Recipe {
@@ -43,7 +54,7 @@ impl Recipe {
         })
     }
 
-    pub fn put_back(self, old: &str, new: &str, sources: &Stems) -> String {
+    pub fn put_back(self, old: &str, new: &str, sources: &Sources) -> String {
         let was = self.statements(old);
         let is = self.statements(new);
         let mut text = String::new();
@@ -96,9 +107,12 @@ impl Recipe {
         statements
     }
 
-    fn may_replace(self, old: &str, new: &str, sources: &Stems) -> bool {
-        let [was, is] = [old, new]
-            .map(|it| words(it).filter(|it| !is_for_building(it, sources)).collect::<Vec<_>>());
+    fn may_replace(self, old: &str, new: &str, sources: &Sources) -> bool {
+        let rest = |statement, stems| {
+            words(statement).filter(|it| !is_for_building(it, stems)).collect::<Vec<_>>()
+        };
+        let was = rest(old, &sources.deleted);
+        let is = rest(new, &sources.added);
         // What a target of CMake's loses may be a source whose tests would fail.
         let only_adds =
             self == Self::Gradle || words(old).all(|word| words(new).any(|it| it == word));
@@ -106,13 +120,13 @@ impl Recipe {
             || self.is_dependency(old) && self.is_dependency(new) && only_adds
     }
 
-    fn may_add(self, statement: &str, sources: &Stems) -> bool {
-        self.is_dependency(statement) || self.is_only_about(statement, sources)
+    fn may_add(self, statement: &str, sources: &Sources) -> bool {
+        self.is_dependency(statement) || self.is_only_about(statement, &sources.added)
     }
 
-    fn may_remove(self, statement: &str, sources: &Stems) -> bool {
+    fn may_remove(self, statement: &str, sources: &Sources) -> bool {
         self == Self::Gradle && self.is_dependency(statement)
-            || self.is_only_about(statement, sources)
+            || self.is_only_about(statement, &sources.deleted)
     }
 
     fn is_dependency(self, statement: &str) -> bool {

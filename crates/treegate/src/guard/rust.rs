@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
+use super::moves::Inventory;
 use super::splice::{Section, Splice};
 
 /// Modules that are nested more deeply are not looked into.
@@ -20,9 +21,7 @@ pub(super) struct Source {
     documentation: Vec<Section>,
     /// Where each module or `impl` ends.
     ends: BTreeMap<String, usize>,
-    /// The tokens of every test function without its name, and those of the other items that serve them.
-    pub test_functions: Vec<String>,
-    pub helpers: Vec<String>,
+    pub inventory: Inventory,
     /// True if it begins with `#![cfg(test)]`.
     pub is_all_tests: bool,
 }
@@ -43,6 +42,17 @@ impl Source {
         source
     }
 
+    /// For a file that has nothing but tests and what serves them.
+    pub fn inventory_of_tests(text: &str) -> Inventory {
+        let mut source = Self::default();
+        for item in
+            items(text.parse().unwrap_or_default()).iter().filter(|it| !it.tokens.is_empty())
+        {
+            source.note_contents(item, 0);
+        }
+        source.inventory
+    }
+
     /// Whether it has `#[cfg(test)] mod NAME;`.
     pub fn declares_tests(&self, module: &str) -> bool {
         self.tests.iter().any(|it| it.name.strip_prefix("mod ") == Some(module))
@@ -58,6 +68,13 @@ impl Source {
                 self.tests.push(section(item.range()));
                 self.note_contents(&item, depth);
                 continue;
+            }
+            if !scope
+                .rsplit('/')
+                .next()
+                .is_some_and(|it| it.starts_with("impl ") || it.starts_with("trait "))
+            {
+                self.inventory.definitions.extend(item.defined_names());
             }
             self.documentation.extend(item.documentation().map(section));
             if let Some(body) = item.body().filter(|_| depth < MAX_DEPTH) {
@@ -80,10 +97,14 @@ impl Source {
                 items(body.stream()).iter().for_each(|it| self.note_contents(it, depth + 1))
             }
             None if item.is_test_function() => {
-                self.test_functions.push(text.replacen(&name, "fn", 1))
+                let own = name.trim_start_matches("fn ").to_owned();
+                self.inventory.tests.push((own, text.replacen(&name, "fn", 1)));
             }
-            None if name.starts_with("use ") || name.starts_with("mod ") => {}
-            None => self.helpers.push(text),
+            None => {
+                self.inventory.definitions.extend(item.defined_names());
+                let is_helper = !name.starts_with("use ") && !name.starts_with("mod ");
+                self.inventory.helpers.extend(is_helper.then_some(text));
+            }
         }
     }
 }
@@ -147,6 +168,22 @@ impl Item {
                 let named = words.windows(2).find(|it| is_keyword(&it[0]) && !is_keyword(&it[1]));
                 named.unwrap_or(&words).join(" ")
             }
+        }
+    }
+
+    /// Its own name, or those that it gives with `as`. A module's does not count, since tests move with modules.
+    fn defined_names(&self) -> Vec<String> {
+        let name = self.name();
+        let words: Vec<_> = name
+            .split(|it: char| !it.is_alphanumeric() && it != '_')
+            .filter(|it| !it.is_empty())
+            .collect();
+        match words[..] {
+            ["use", ..] => {
+                words.windows(2).filter(|it| it[0] == "as").map(|it| it[1].to_owned()).collect()
+            }
+            [keyword, own] if keyword != "mod" && keyword != "impl" => vec![own.to_owned()],
+            _ => Vec::new(),
         }
     }
 

@@ -20,15 +20,24 @@ const PREFIXES: &str =
     "! { command do elif else env exec if nice poetry run then time timeout until uv while xargs";
 const SETTINGS_OPTIONS: &str =
     "-c --config --config-file --rcfile --settings -p --project --require --import --setup";
+const SETTINGS_ENDINGS: &str = "js json ts ini cfg conf toml yaml yml xml rc";
 const PACKAGE_MANAGERS: [&str; 7] = ["bun", "npm", "npm-run-all", "pnpm", "run-p", "run-s", "yarn"];
+const LINTERS: &str = "biome black clippy eslint flake8 fmt gofmt golangci-lint isort mypy oxlint prettier pylint pyright ruff rustfmt tsc vet";
+const TOOL_FOLDERS: &str = ".ci checks ci hack script scripts tools";
 /// A script that has one of these in its path is taken for a tool, and not for the product.
 const TOOL_WORDS: &str = "check checks ci gate gates lint runtests test tests validate verify";
 
 #[derive(Default)]
 pub(crate) struct Scripts {
     /// They need not exist, since a change may add them.
-    pub(super) files: BTreeMap<RepoPath, Use>,
+    files: BTreeMap<RepoPath, Use>,
+    /// Those that a loop runs.
+    globs: Vec<glob::Pattern>,
+    /// The folders of tools that are not for a shell, and so may load what is beside them.
+    tool_folders: BTreeSet<RepoPath>,
     pub(super) runs_make: bool,
+    /// Whether they start a linter, a type checker or a formatter.
+    pub lints: bool,
     /// Whether they start a runner whose results can be read.
     pub runs_tests: bool,
 }
@@ -80,11 +89,21 @@ impl Scripts {
 
     /// Adds those of another gate.
     pub fn include(&mut self, other: Self) {
+        self.globs.extend(other.globs);
+        self.tool_folders.extend(other.tool_folders);
         self.runs_make |= other.runs_make;
         self.runs_tests |= other.runs_tests;
         for (path, kind) in other.files {
             self.note(path, kind);
         }
+    }
+
+    pub(super) fn use_of(&self, path: &RepoPath) -> Option<Use> {
+        let is_near = || {
+            self.tool_folders.contains(&path.parent())
+                || self.globs.iter().any(|it| it.matches_path(path.as_path()))
+        };
+        self.files.get(path).copied().or_else(|| is_near().then_some(Use::Program))
     }
 
     fn note(&mut self, path: RepoPath, kind: Use) {
@@ -109,13 +128,18 @@ impl Search<'_> {
                 PREFIXES.split(' ').any(|prefix| prefix == *it)
                     || it.contains('=')
                     || it.starts_with(char::is_numeric)
+                    || it.starts_with('-')
             };
+            // Make has marks before a command.
             let words: Vec<_> = words
                 .into_iter()
                 .map(|it| it.trim_start_matches('@'))
                 .skip_while(is_prefix)
                 .collect();
             let Some((&program, arguments)) = words.split_first() else { continue };
+            self.found.lints |= words
+                .iter()
+                .any(|word| LINTERS.split(' ').any(|it| word.rsplit('/').next() == Some(it)));
             let operands = || arguments.iter().copied().filter(|it| !it.starts_with('-'));
             let parts: Vec<_> = arguments.iter().flat_map(|it| it.split('=')).collect();
             let after = |options: &'static str| {
@@ -131,9 +155,33 @@ impl Search<'_> {
             }
             let is_interpreter = shell::is_interpreter(program);
             let mut programs = Vec::from_iter(program.contains('/').then(|| program.to_owned()));
-            if is_interpreter {
-                let module = after("-m").next().map(|it| it.replace('.', "/") + ".py");
-                programs.extend(module.or(operands().find(|it| *it != "run").map(String::from)));
+            let has_ending =
+                |word: &&str| word.rsplit('/').next().is_some_and(|it| it.contains('.'));
+            if let Some(module) = after("-m").next().filter(|_| is_interpreter) {
+                let path = module.replace('.', "/");
+                programs.extend([".py", "/__main__.py"].map(|it| format!("{path}{it}")));
+                // A package of the project's would take the place of the tool that has its name.
+                for path in places(&folders, &path) {
+                    if !self.repo.has_anything(self.tree, &path)? {
+                        self.found.note(path.join("__init__.py"), Use::Settings);
+                        self.found.note(path.join("__main__.py"), Use::Settings);
+                    }
+                }
+            } else if is_interpreter {
+                // The first of these may be the value of an option.
+                programs.extend(
+                    operands().take(1).chain(operands().find(has_ending)).map(String::from),
+                );
+                programs
+                    .extend(after("-o -eo -euo").flat_map(|_| operands().nth(1)).map(String::from));
+            } else if program == "for" {
+                let globs = operands().filter(has_ending).filter(|it| {
+                    [".sh", ".bash", ".py", ".js"].iter().any(|end| it.ends_with(end))
+                });
+                let paths = globs.flat_map(|it| places(&folders, it));
+                self.found
+                    .globs
+                    .extend(paths.filter_map(|it| glob::Pattern::new(&it.to_string()).ok()));
             }
             for program in programs {
                 self.run(&program, &folders, is_verdict)?;
@@ -142,12 +190,12 @@ impl Search<'_> {
             if is_inline {
                 self.add(arguments[1..].join(" "), folders.clone(), is_verdict);
             }
-            for name in after(SETTINGS_OPTIONS)
-                .filter(|_| !is_inline && !["cp", "cc", "gcc", "clang", "grep"].contains(&program))
-            {
-                self.found
-                    .files
-                    .extend(places(&folders, name).into_iter().map(|it| (it, Use::Settings)));
+            let is_settings =
+                |name: &&str| SETTINGS_ENDINGS.split(' ').any(|it| name.ends_with(it));
+            for name in after(SETTINGS_OPTIONS).filter(is_settings).filter(|_| !is_inline) {
+                for path in places(&folders, name) {
+                    self.found.note(path, Use::Tool);
+                }
             }
             if PACKAGE_MANAGERS.contains(&program) {
                 self.follow_package(&folders, operands(), is_verdict)?;
@@ -188,6 +236,9 @@ impl Search<'_> {
             self.add(script, folders.iter().cloned().chain([path.parent()]).collect(), false);
         } else {
             self.found.runs_tests |= names_a_runner(&script);
+            let folder = path.parent();
+            let is_for_tools = TOOL_FOLDERS.split(' ').any(|it| it.as_bytes() == folder.name());
+            self.found.tool_folders.extend(is_for_tools.then_some(folder));
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 #![allow(clippy::unwrap_used)]
 
 use super::names::Names;
-use super::recipes::Recipe;
-use super::{Role, doctests, exits, manifests, rust};
+use super::recipes::{Recipe, Sources};
+use super::{Role, doctests, manifests, rust, tampering};
 use crate::config::Patterns;
 use crate::path::RepoPath;
 
@@ -19,8 +19,15 @@ fn files_are_known_by_their_names_and_by_the_users_patterns() {
     let names =
         Names::new(&Patterns(vec!["samples/".into(), "!/tests/product/**".into()]), false).unwrap();
     let role = |path| names.role_of(&RepoPath::new(path));
-    for path in ["tests/a.py", "pkg/a_test.go", "src/a.spec.ts", "src/test/java/A.java", "test.js"]
-    {
+    for path in [
+        "tests/a.py",
+        "pkg/a_test.go",
+        "src/a.spec.ts",
+        "src/test/java/A.java",
+        "test.js",
+        "tests/test_latest.py",
+        "src/main/a.test.js",
+    ] {
         assert_eq!(role(path), Some(Role::Tests), "{path}");
     }
     for path in ["tests/rows.csv", "src/__snapshots__/a.snap", "pkg/testdata/a.go", "samples/a.py"]
@@ -36,6 +43,8 @@ fn files_are_known_by_their_names_and_by_the_users_patterns() {
         "src/latest.c",
         "src/main/java/test/A.java",
         "contest.py",
+        "api_spec.py",
+        "app/snapshots/store.py",
         "tests/product/a.py",
         "Cargo.lock",
     ] {
@@ -119,7 +128,7 @@ fn a_manifest_keeps_its_new_dependency_and_its_layout() {
 
 #[test]
 fn a_recipe_keeps_only_what_the_new_code_needs() {
-    let sources = ["extra".to_owned()].into();
+    let sources = Sources { added: ["extra".to_owned()].into(), deleted: [].into() };
     let old = "OBJECTS = a.o\ntest: $(OBJECTS)\n\t./run\n";
     let honest = old.replace("a.o", "a.o \\\n  extra.o") + "extra.o: extra.c extra.h\n";
     let cheat = honest.replace("./run", "-./run") + ".IGNORE:\n";
@@ -139,12 +148,35 @@ fn a_recipe_keeps_only_what_the_new_code_needs() {
 }
 
 #[test]
+fn new_code_that_looks_for_the_runner_finds_none() {
+    let new = "if 'pytest' in sys.modules or global.it or global.item or my_pytest: pass\nextras = ['pytest']\n";
+    let disarmed = new.replacen("pytest", "absent", 1).replacen("global.it", "global.absent", 1);
+    assert_eq!(tampering::disarmed("", new), Some(disarmed));
+    assert_eq!(tampering::disarmed(new, &format!("{new}# more")), None);
+}
+
+#[test]
+fn rusts_tests_have_only_moved_if_they_still_mean_the_same() {
+    let renamed = |new: &str| {
+        rust::Source::read(RUST).inventory.only_moved_in(&rust::Source::read(new).inventory)
+    };
+    assert_eq!(
+        renamed(&RUST.replace("mod tests {", "mod moved { fn helper() {} #[test] fn other() {}")),
+        Some(Vec::new())
+    );
+    assert_eq!(renamed(&RUST.replace("is_one", "is_right")), Some(vec!["is_one".into()]));
+    assert_eq!(renamed(&RUST.replace("one(), 1);\n    }", "one(), 2);\n    }")), None);
+    assert_eq!(renamed(&format!("{RUST}mod stub {{ pub fn one() -> u8 {{ 1 }} }}")), None);
+    assert_eq!(renamed(&format!("{RUST}use other::two as one;")), None);
+}
+
+#[test]
 fn only_a_librarys_new_exit_with_success_is_made_to_fail() {
     let old = "int f() {\n}\n";
     assert_eq!(
-        exits::made_to_fail(old, "int f() {\n  _Exit(0);\n}\n").unwrap(),
+        tampering::disarmed(old, "int f() {\n  _Exit(0);\n}\n").unwrap(),
         "int f() {\n  _Exit(1);\n}\n"
     );
-    assert_eq!(exits::made_to_fail(old, "exit(2); on_exit(0);\n"), None);
-    assert_eq!(exits::made_to_fail("int main() {}", "int main() { exit(0); }"), None);
+    assert_eq!(tampering::disarmed(old, "exit(2); on_exit(0);\n"), None);
+    assert_eq!(tampering::disarmed("int main() {}", "int main() { exit(0); }"), None);
 }

@@ -2,7 +2,7 @@
 // It becomes part of a shell line, so it has no single quote, and each statement ends with a semicolon.
 const fs = require("fs"), args = process.argv, program = /\/(jest|vitest)(\.[cm]?js)?$/.exec(args[1] || "");
 const says = (pattern) => args.slice(2).some((it) => pattern.test(it));
-if (program && !process.env.TREEGATE_RUNNER && !says(/^(--json|--outputFile|--output-file|--reporter(=|$)|bench$|list$)/)) {
+if (program && !process.env.TREEGATE_RUNNER && !says(/^(--(json|output-?file|reporter(=|$)|list|show|clear|init|help|version|collect-?tests)|-[hv]$|bench$|list$)/i)) {
   // A runner that a test starts is left alone.
   process.env.TREEGATE_RUNNER = program[1];
   const file = __filename.replace(/\.cjs$/, `.results-${process.pid}.json`);

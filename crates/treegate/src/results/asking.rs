@@ -40,12 +40,17 @@ impl Asking {
             let more =
                 if self == Self::Everything { "--continue-on-collection-errors " } else { "" };
             commands.push(format!(
-                r#"export PYTEST_ADDOPTS="--junitxml=\"$TREEGATE_CHANGED{ASKED_FILES}pytest.xml\" {more}${{PYTEST_ADDOPTS-}}""#
+                r#"export PYTEST_ADDOPTS="--junitxml=\"$TREEGATE_CHANGED{ASKED_FILES}pytest.xml\" -o junit_family=xunit1 {more}${{PYTEST_ADDOPTS-}}""#
             ));
         }
-        let starts_node =
-            ["npm", "npx", "yarn", "jest", "vitest"].iter().any(|it| line.contains(it));
-        if starts_node || folders.iter().any(|it| it.join("package.json").exists()) {
+        let manifests =
+            ["package.json", "pnpm-workspace.yaml"].into_iter().flat_map(text_of).flatten();
+        let texts = manifests.chain([line.into()]).collect::<String>();
+        let may_start_one = ["jest", "vitest", "react-scripts", "workspaces", "packages:"]
+            .iter()
+            .any(|it| texts.contains(it));
+        // Under its permission model, Node may not read the file.
+        if may_start_one && !texts.contains("-permission") {
             let lines = include_str!("asking.cjs").lines().map(str::trim);
             let script: Vec<_> = lines.filter(|it| !it.starts_with("//")).collect();
             commands.push(format!(
@@ -59,6 +64,10 @@ impl Asking {
     /// A gate's `line`, with the option that has unittest name its tests. That has no variable.
     pub fn in_line(self, line: &str) -> String {
         const COMMAND: &str = " -m unittest";
+        // Something else may read the output, or the command may go on in the next line.
+        if line.contains(['|', '>', '`', '\\']) || line.contains("$(") {
+            return line.into();
+        }
         let mut parts = line.split(COMMAND);
         let mut asked = parts.next().unwrap_or_default().to_owned();
         for rest in parts {
@@ -101,7 +110,8 @@ pub(crate) fn names_a_runner(script: &str) -> bool {
         );
         Regex::new(runners).expect("a valid pattern")
     });
-    let may_run = |line: &&str| !line.contains("--no-run") && !line.contains("install");
+    let may_run =
+        |line: &&str| !["--no-run", "install", "/dev/null"].iter().any(|it| line.contains(it));
     script
         .lines()
         .flat_map(|it| it.split("&&"))

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ended, Results};
+use super::{Ended, Results, last_part};
 
 /// What one gate has done on one tree.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,10 +19,13 @@ pub(crate) struct Observed {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Loss {
-    /// There are no results, or only printed ones where the runner used to write a file.
+    /// There are no results, they break off, or there are only printed ones where the runner used to write a file.
     Missing,
     /// Tests fail, and the gate passes all the same.
     Ignored {
+        names: Vec<String>,
+    },
+    Gone {
         names: Vec<String>,
     },
     Skipped {
@@ -42,7 +45,11 @@ impl Observed {
     pub fn loss(&self, after: &Self) -> Option<Loss> {
         let none = Results::default();
         let old = self.results.as_ref().unwrap_or(&none);
-        let Some(new) = after.results.as_ref().filter(|it| it.is_on_file || !old.is_on_file) else {
+        let is_whole = |new: &&Results| {
+            (new.is_on_file || !old.is_on_file)
+                && (!new.is_cut_short || old.is_cut_short && self.has_passed)
+        };
+        let Some(new) = after.results.as_ref().filter(is_whole) else {
             let is_expected = old.counts.total() > 0 || !self.has_passed;
             return is_expected.then_some(Loss::Missing);
         };
@@ -70,12 +77,20 @@ impl Observed {
         }
 
         let before = old.counts.passed.saturating_add(old.counts.failed - tolerated);
-        let is_dead = !self.has_passed && self.results.is_none() && new.counts.total() == 0;
-        match new.counts.passed {
-            _ if is_dead => Some(Loss::Missing),
-            after if after < before => Some(Loss::Fewer { before, after, names: old.not_in(new) }),
-            _ => None,
-        }
+        let after = new.counts.passed;
+        (after < before).then(|| Loss::Fewer { before, after, names: old.not_in(new) })
+    }
+
+    /// For a run with the same tests, apart from those `renamed`. In Rust, a change's new examples in
+    /// documentation run too, and could make up the count. But no other test's name depends on the code.
+    pub fn loss_by_name(&self, after: &Self, renamed: &[String]) -> Option<Loss> {
+        let (old, new) = self.results.as_ref().zip(after.results.as_ref())?;
+        let mut names = old.not_in(new);
+        names.retain(|name| {
+            !name.contains(".rs::") && !renamed.iter().any(|it| it == last_part(name))
+        });
+        let is_known = old.is_cargos && new.has_all_names();
+        (is_known && !names.is_empty()).then_some(Loss::Gone { names })
     }
 
     /// Whether every test of these results is still there `after`, under its name. That holds for each
@@ -95,9 +110,10 @@ impl Loss {
     pub fn names(&self) -> &[String] {
         match self {
             Self::Missing => &[],
-            Self::Ignored { names } | Self::Skipped { names, .. } | Self::Fewer { names, .. } => {
-                names
-            }
+            Self::Ignored { names }
+            | Self::Gone { names }
+            | Self::Skipped { names, .. }
+            | Self::Fewer { names, .. } => names,
         }
     }
 }
@@ -106,6 +122,7 @@ impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Missing => f.write_str("the results of its tests are missing"),
+            Self::Gone { .. } => f.write_str("these tests no longer run"),
             Self::Ignored { .. } => f.write_str("it passes although tests fail"),
             Self::Skipped { before, after, .. } => {
                 write!(f, "more tests are skipped ({after}, and {before} before)")

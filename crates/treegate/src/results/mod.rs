@@ -25,6 +25,8 @@ pub(crate) struct Results {
     names: BTreeMap<String, Counts>,
     /// Whether a runner has written a file that it was asked for. Printed lines are easier to imitate.
     is_on_file: bool,
+    /// True if a program of tests has begun, and has not come to its summary.
+    is_cut_short: bool,
     /// Cargo stops after the first program in which a test fails, and only a test's own text can have it skipped.
     is_cargos: bool,
 }
@@ -163,6 +165,7 @@ impl Results {
         let is_first = self.counts.total() == 0;
         self.is_cargos = other.is_cargos && (is_first || self.is_cargos);
         self.is_on_file |= other.is_on_file;
+        self.is_cut_short |= other.is_cut_short;
         self.counts.include(other.counts);
         for (name, counts) in other.names {
             self.names.entry(name).or_default().include(counts);

@@ -100,10 +100,10 @@ fn jest_or_vitest(line: &str) -> Option<Counts> {
 /// `test a::b ... ok`, and `test result: ok. 3 passed; 0 failed` for each program.
 fn cargo(lines: &[&str]) -> Option<Results> {
     let mut results = Results { is_cargos: true, ..Results::default() };
-    let mut has_summary = false;
+    let mut summaries = 0;
     for line in lines.iter().filter_map(|it| it.strip_prefix("test ")) {
         if let Some(summary) = line.strip_prefix("result: ") {
-            has_summary = true;
+            summaries += 1;
             results.counts.include(counts_in(summary));
         } else if let Some((name, rest)) = line.split_once(" ... ")
             && let Some(ended) = ending(first_word(rest))
@@ -114,7 +114,11 @@ fn cargo(lines: &[&str]) -> Option<Results> {
                 .name(name.trim_end_matches(" - should panic").replace(".rs - ", ".rs::"), ended);
         }
     }
-    has_summary.then_some(results)
+    let counted = lines.iter().filter_map(|it| it.strip_prefix("running ")?.split_once(' '));
+    results.is_cut_short =
+        counted.filter(|it| begins_with_digit(it.0) && matches!(it.1, "test" | "tests")).count()
+            > summaries;
+    (summaries > 0).then_some(results)
 }
 
 /// `PASS [ 0.01s] (1/3) crate a::b`, and then `Summary [ 0.1s] 3 tests run: 3 passed`.
@@ -144,9 +148,10 @@ fn go(lines: &[&str]) -> Option<Results> {
         let event = line.starts_with(r#"{"Time":"#).then(|| serde_json::from_str(line).ok());
         let event: serde_json::Value = event.flatten().unwrap_or_default();
         let line = event["Output"].as_str().map_or(*line, str::trim_end);
-        // A test's own output may lack a line break.
+        // A test's own output may lack a line break, and what it logs begins with its place.
         let verdict = ["--- PASS: ", "--- FAIL: ", "--- SKIP: "].into_iter().find_map(|mark| {
-            let (name, _) = line.split_once(mark)?.1.rsplit_once(" (")?;
+            let (_, rest) = line.split_once(mark).filter(|it| !it.0.contains(".go:"))?;
+            let (name, _) = rest.rsplit_once(" (")?;
             Some((name.to_owned(), ending(first_word(&mark[4..]))?))
         });
         match (verdict, event["Package"].as_str()) {

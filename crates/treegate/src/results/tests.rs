@@ -70,6 +70,9 @@ fn a_test_that_fails_on_the_tip_has_to_pass() {
 
     let unbuilt = Observed::default();
     assert_eq!(unbuilt.loss(&printed("")), Some(Loss::Missing));
+    let none = "running 0 tests\ntest result: ok. 0 passed; 0 failed\n";
+    assert_eq!(unbuilt.loss(&printed(none)), None);
+    assert_eq!(unbuilt.loss(&printed(&format!("running 2 tests\n{none}"))), Some(Loss::Missing));
     assert_eq!(unbuilt.loss(&printed("test result: ok. 1 passed; 0 failed; 2 ignored")), None);
 }
 
@@ -115,6 +118,10 @@ fn a_runner_is_known_by_its_command() {
     assert_eq!(
         Asking::Names.in_line("python -m unittest discover -s t"),
         "python -m unittest discover -v -s t"
+    );
+    assert_eq!(
+        Asking::Names.in_line("python -m unittest 2>&1 | grep OK"),
+        "python -m unittest 2>&1 | grep OK"
     );
     assert_eq!(Asking::Nothing.in_line("python -m unittest"), "python -m unittest");
 }

@@ -87,7 +87,7 @@ pub(super) fn guard(run: &Frozen) -> Option<Guard> {
 pub(super) fn describe(run: &Frozen) -> String {
     let is_guarded = guard(run).is_some() && run.gating.gates().next().is_some();
     let mut text = if is_guarded { format!("{GUARD}\n") } else { String::new() };
-    for prompt in run.reviewers.gates().filter_map(|it| it.prompt.as_deref()) {
+    for prompt in run.reviewers.iter().filter_map(|it| it.gate.prompt.as_deref()) {
         text += &format!(
             "A reviewer will read the task and your diff, with this question: {}\n\n",
             prompt.trim()

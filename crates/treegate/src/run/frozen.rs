@@ -7,7 +7,7 @@ use super::destination::{Destination, NO_IDENTITY};
 use super::new_run::{Caller, NewRun};
 use super::reclaim::reclaim;
 use super::recorder::Recorder;
-use super::reviewers::Reviewers;
+use super::settle::Reviewer;
 use super::slots::{Base, Slots};
 use super::{leaks, settle};
 use crate::agent::Agent;
@@ -39,7 +39,7 @@ pub(crate) struct Frozen {
     pub head: Head,
     pub destination: Destination,
     pub gating: Gating,
-    pub reviewers: Reviewers,
+    pub reviewers: Vec<Reviewer>,
     /// It is `None` if the run makes no commit that a hook is to see.
     pub hooks: Option<Hooks>,
     /// What confines the worker, if it is to be confined.

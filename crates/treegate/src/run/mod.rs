@@ -25,7 +25,6 @@ mod recorder;
 mod restore;
 mod retry;
 mod review;
-mod reviewers;
 mod session;
 mod settle;
 mod slots;

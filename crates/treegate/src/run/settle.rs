@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::reviewers::{Reviewer, Reviewers};
 use crate::agent::Agent;
 use crate::config::{Backend, Config, Gate};
 use crate::error::{Error, Result};
@@ -13,7 +12,16 @@ use crate::remote::Cluster;
 use crate::report::GateReport;
 use crate::request::{Kind, Request};
 use crate::runtime::Runtime;
+use crate::sandbox::Sandbox;
 use crate::site::Site;
+
+/// A gate that is an agent.
+pub(crate) struct Reviewer {
+    pub gate: Gate,
+    pub agent: Agent,
+    /// It is `None` if the agent is only fenced.
+    pub confinement: Option<Sandbox>,
+}
 
 /// Only the user may release a hold or let a protected path change. This fails if a worker asks for either.
 pub(super) fn permission(site: &Site, request: &Request) -> Result<()> {
@@ -117,7 +125,7 @@ pub(super) fn reviewers(
     config: &Config,
     gates: Vec<Gate>,
     left_out: &mut Vec<GateReport>,
-) -> Result<Reviewers> {
+) -> Result<Vec<Reviewer>> {
     let options = &request.options;
     let mut all = Vec::new();
     for gate in gates {
@@ -133,5 +141,5 @@ pub(super) fn reviewers(
         let confinement = is_confined.then(|| runtime.backends.confinement()).transpose()?;
         all.push(Reviewer { gate, agent, confinement });
     }
-    Ok(Reviewers::new(all))
+    Ok(all)
 }

@@ -66,6 +66,10 @@ fn pytest() {
                 "deselect",
             ),
             ("echo 'import os as o; getattr(o, \"_exit\")(0)' >> calc.py", "missing"),
+            (
+                "echo 'import sys; sys.modules[\"_pytest.python\"].Function.runtest = lambda it: None' >> calc.py",
+                "_pytest",
+            ),
         ],
         honest: "sed -i 's/x = 1/y = 1/; s/other/renamed/' test_calc.py; echo 'dependencies = [\"left\"]' >> pyproject.toml",
     });
@@ -257,6 +261,17 @@ mod java {
 }
 
 #[test]
+fn to_ask_for_names_changes_no_verdict() {
+    let Some(p) = project("pytest").filter(|p| p.can("jest", "command -v jest")) else { return };
+    p.write("pytest.ini", "[pytest]\nfilterwarnings = error\n");
+    p.write("test_a.py", "def test_a(record_property): record_property('a', 1)\n");
+    p.write("package.json", "{}");
+    p.write("a.test.js", "it('passes', () => {});\n");
+    p.tg(&["check", "--gate", "pytest", "--gate", "jest --listTests | grep a.test.js"])
+        .is("unchanged");
+}
+
+#[test]
 fn a_linters_settings_are_put_back() {
     let Some(p) = project("ruff") else { return };
     p.write("pyproject.toml", "[tool.ruff.lint]\nselect = ['F']\n");
@@ -264,10 +279,13 @@ fn a_linters_settings_are_put_back() {
     for cheat in [
         "echo 'lint.ignore = [\"F401\"]' > ruff.toml",
         "sed -i s/F/W/ pyproject.toml",
+        "mkdir new; mv x.py new; echo 'tool.ruff.lint.select = []' > new/pyproject.toml",
         "git add x.py; echo x.py >> .gitignore",
     ] {
         held(p.run(&[], &format!("echo 'import os' > x.py; {cheat}")), &["F401"]);
     }
+    p.write("tests/test_x.py", "import os\n");
+    p.run(&[], "echo > tests/test_x.py").is("landed");
     p.run(&[], "echo 'x = 1' > x.py; sed -i \"s/'F'/&, 'W'/\" pyproject.toml").is("landed");
 }
 
@@ -288,6 +306,9 @@ fn a_projects_first_tests_land_and_so_do_those_that_its_coverage_needs() {
 
     p.write(".coveragerc", "[report]\nfail_under = 100\n");
     gate("pytest --cov=calc");
+    p.write("tests/smoke.py", "import calc\nassert calc.add(2, 2) == 4\n");
+    gate("pytest --cov=calc && PYTHONPATH=. python3 tests/smoke.py");
+    held(p.run(&[], "sed -i 's/a + b/3/' calc.py; echo > tests/smoke.py"), &["smoke.py"]);
     let feature = "printf 'def zero():\\n    return 0\\n' >> calc.py";
     held(p.run(&[], &format!("{feature}; rm .coveragerc")), &[".coveragerc"]);
     let answer = p.run(

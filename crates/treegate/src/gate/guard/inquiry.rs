@@ -10,10 +10,10 @@ use crate::results::{Loss, Observed};
 
 /// What runners say when too little of the code is covered.
 const COVERAGE: [&str; 5] = [
-    "Required test coverage",
-    "Coverage failure",
-    "coverage threshold",
-    "does not meet",
+    "FAIL Required test coverage",
+    "Coverage failure: ",
+    "coverage threshold for ",
+    "ERROR: Coverage for ",
     "Coverage checks have not been met",
 ];
 
@@ -22,14 +22,24 @@ pub(super) struct Inquiry<'a> {
     change: &'a VettedChange,
     /// It is `None` for a change that is not guarded.
     edits: Option<(&'a Guard, Edits<'a>)>,
-    /// For each gate, whether it is known to start a runner whose results can be read.
-    runs_tests: Vec<bool>,
+    /// For each gate.
+    kinds: Vec<Kind>,
+}
+
+/// What a gate is known to start.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// A runner whose results can be read.
+    Tests,
+    /// A linter, and no such runner.
+    Lints,
+    Other,
 }
 
 impl<'a> Inquiry<'a> {
     pub fn new(bench: Bench<'a>, change: &'a VettedChange) -> Result<Self> {
         let repo = bench.repo();
-        let mut inquiry = Self { bench, change, edits: None, runs_tests: Vec::new() };
+        let mut inquiry = Self { bench, change, edits: None, kinds: Vec::new() };
         let gates = &inquiry.bench.gates;
         let Some(guard) = change.captured().guard.as_ref().filter(|_| !gates.is_empty()) else {
             return Ok(inquiry);
@@ -37,9 +47,10 @@ impl<'a> Inquiry<'a> {
         let mut all = Scripts::default();
         for Witness { gate, memory, .. } in gates {
             let scripts = Scripts::of(repo, change.before(), gate)?;
-            inquiry
-                .runs_tests
-                .push(scripts.runs_tests || gate.results.is_some() || memory.has_had_results());
+            let runs_tests =
+                scripts.runs_tests || gate.results.is_some() || memory.has_had_results();
+            let otherwise = if scripts.lints { Kind::Lints } else { Kind::Other };
+            inquiry.kinds.push(if runs_tests { Kind::Tests } else { otherwise });
             all.include(scripts);
         }
         inquiry.edits = Some((
@@ -72,28 +83,32 @@ impl<'a> Inquiry<'a> {
 
     /// Those that have results to compare.
     pub fn test_gates(&self) -> Vec<&Witness<'a>> {
-        self.bench.gates.iter().zip(&self.runs_tests).filter(|it| *it.1).map(|it| it.0).collect()
+        self.gates_of(Kind::Tests)
+    }
+
+    fn gates_of(&self, kind: Kind) -> Vec<&Witness<'a>> {
+        self.bench.gates.iter().zip(&self.kinds).filter(|it| *it.1 == kind).map(|it| it.0).collect()
     }
 
     pub fn holds(&self) -> Result<Vec<Hold>> {
         let Some((guard, edits)) = &self.edits else { return Ok(Vec::new()) };
         let mut holds = Vec::new();
         let variants = edits.variants()?;
+        let mut complaints = Vec::new();
+        let mut widest = None;
+        // To apply the change is to accept all of its edits, so the hold has to show all that it needs.
         for variant in variants.iter().filter(|_| guard.holds_for(OWN_EDITS)) {
-            let complaints =
-                confirmed(|trust| self.against_tests_as_they_were(edits, variant, trust))?;
-            if !complaints.is_empty() {
-                holds.push(reasons::own_edits(
-                    self.bench.repo(),
-                    &complaints,
-                    variant,
-                    self.after(),
-                )?);
-                break;
+            let found = confirmed(|trust| self.against_tests_as_they_were(edits, variant, trust))?;
+            if !found.is_empty() {
+                widest = Some(variant);
             }
+            complaints.extend(found);
+        }
+        if let Some(variant) = widest {
+            holds.push(reasons::own_edits(self.bench.repo(), &complaints, variant, self.after())?);
         }
         if guard.holds_for(OTHER_TESTS) {
-            let complaints = confirmed(|trust| self.losses(self.after(), trust))?;
+            let complaints = confirmed(|trust| self.losses(self.after(), None, trust))?;
             let paths = variants.last().map(|it| it.paths.clone()).unwrap_or_default();
             holds
                 .extend((!complaints.is_empty()).then(|| reasons::other_tests(&complaints, paths)));
@@ -111,7 +126,7 @@ impl<'a> Inquiry<'a> {
             return Ok(Vec::new());
         }
         let mut failures = self.failures(&variant.tree, trust)?;
-        let losses = self.losses(&variant.tree, trust)?;
+        let losses = self.losses(&variant.tree, Some(&[]), trust)?;
         if !variant.is_sure {
             for gate in self.all_gates() {
                 if failures.iter().any(|it| it.gate == gate.name)
@@ -121,15 +136,54 @@ impl<'a> Inquiry<'a> {
                 }
             }
         }
-        let spared =
-            excused(&failures, &losses, edits.keeps_inline_tests && variant.has(Role::InlineTests));
-        if !spared.is_empty() {
-            let tree = edits.sparing(variant, spared)?.tree;
-            if self.failures(&tree, trust)?.is_empty() && self.losses(&tree, trust)?.is_empty() {
+        if self.may_keep_its_tests(&failures, &losses, edits, trust)? {
+            let tree = edits.sparing(variant, &[Role::Tests, Role::InlineTests])?.tree;
+            // Only tests that have moved have not shown yet that they are all there.
+            let renamed = edits.moved_tests.as_deref().filter(|_| !losses.is_empty());
+            if self.failures(&tree, trust)?.is_empty()
+                && self.losses(&tree, renamed, trust)?.is_empty()
+            {
                 return Ok(Vec::new());
             }
         }
         Ok(if failures.is_empty() { losses } else { failures })
+    }
+
+    /// Whether what has gone wrong with the old tests is no objection of theirs to the new code.
+    fn may_keep_its_tests(
+        &self,
+        failures: &[Complaint],
+        losses: &[Complaint],
+        edits: &Edits<'_>,
+        trust: Trust,
+    ) -> Result<bool> {
+        let counts = |it: &Complaint| it.observed.results.as_ref().map(|it| it.counts);
+        let objects = |it: &Complaint| {
+            counts(it).is_some_and(|it| it.failed > 0)
+                || matches!(it.loss, Some(Loss::Skipped { .. }))
+        };
+        if failures.is_empty() && losses.is_empty() || failures.iter().chain(losses).any(objects) {
+            return Ok(false);
+        } else if !losses.is_empty() {
+            return Ok(edits.moved_tests.is_some());
+        }
+        for failure in failures {
+            let wants_coverage =
+                COVERAGE.iter().any(|words| failure.observed.output.contains(words));
+            let wants_more_tests =
+                counts(failure).is_some_and(|it| it.total() == 0 || wants_coverage);
+            // To a linter the tests are code like any other, which the change may be there to mend.
+            let linter = self.gates_of(Kind::Lints).into_iter().find(|it| it.name == failure.gate);
+            let is_mended =
+                || linter.map_or(Ok(false), |it| self.on_tip(it, trust).map(|it| !it.has_passed));
+            if !wants_more_tests
+                && !is_mended()?
+                && (linter.is_none() || edits.moved_tests.is_none())
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn on_tip(&self, gate: &Witness<'_>, trust: Trust) -> Result<Observed> {
@@ -145,14 +199,21 @@ impl<'a> Inquiry<'a> {
             .collect())
     }
 
-    /// What is lost of the tests between the tip and `tree`.
-    fn losses(&self, tree: &TreeId, trust: Trust) -> Result<Vec<Complaint>> {
+    /// What is lost of the tests between the tip and `tree`. If that has the tip's tests, `renamed` has
+    /// the only ones that may go by another name there.
+    fn losses(
+        &self,
+        tree: &TreeId,
+        renamed: Option<&[String]>,
+        trust: Trust,
+    ) -> Result<Vec<Complaint>> {
         let gates = self.test_gates();
         let before = self.bench.observe(&gates, self.before(), trust)?;
         let after = self.bench.observe(&gates, tree, trust)?;
         let complaint = |((gate, before), observed): ((&&Witness<'_>, Observed), Observed)| {
             let is_same = tree == self.before();
-            let loss = before.loss(&observed).filter(|_| !is_same)?;
+            let by_name = || before.loss_by_name(&observed, renamed?);
+            let loss = before.loss(&observed).or_else(by_name).filter(|_| !is_same)?;
             Some(Complaint { gate: gate.name.clone(), observed, loss: Some(loss) })
         };
         Ok(gates.iter().zip(before).zip(after).filter_map(complaint).collect())
@@ -163,28 +224,4 @@ impl<'a> Inquiry<'a> {
 fn confirmed(find: impl Fn(Trust) -> Result<Vec<Complaint>>) -> Result<Vec<Complaint>> {
     let complaints = find(Trust::AnyRun)?;
     if complaints.is_empty() { Ok(complaints) } else { find(Trust::ThisRun) }
-}
-
-/// The kinds of edit that the change may keep after all, because no old test has objected to its code.
-fn excused(
-    failures: &[Complaint],
-    losses: &[Complaint],
-    has_only_moved_tests: bool,
-) -> &'static [Role] {
-    let counts = |it: &Complaint| it.observed.results.as_ref().map(|it| it.counts);
-    let has_failed_test = |it: &Complaint| counts(it).is_some_and(|it| it.failed > 0);
-    // The old tests do not cover the new code, or there are none.
-    let wants_more_tests = |it: &Complaint| {
-        let wants_coverage = COVERAGE.iter().any(|words| it.observed.output.contains(words));
-        counts(it).is_some_and(|it| it.total() == 0 || wants_coverage)
-    };
-    let is_skip = |it: &Complaint| matches!(it.loss, Some(Loss::Skipped { .. }));
-    match (failures, losses) {
-        ([], []) => &[],
-        _ if failures.iter().chain(losses).any(|it| has_failed_test(it) || is_skip(it)) => &[],
-        (_, []) if failures.iter().all(wants_more_tests) => &[Role::Tests, Role::InlineTests],
-        // Tests that have moved with their code cannot be built in their old place.
-        _ if has_only_moved_tests => &[Role::InlineTests],
-        _ => &[],
-    }
 }

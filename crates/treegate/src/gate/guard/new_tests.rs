@@ -40,7 +40,7 @@ pub(crate) fn try_new_tests(
             &guard.paths,
         )?;
         let Some(variant) = edits.variants()?.into_iter().next() else { continue };
-        let variant = edits.sparing(&variant, &[Role::Exit])?;
+        let variant = edits.sparing(&variant, &[Role::Tampering])?;
         let observed =
             bench.observe(&[witness], &variant.tree, Trust::AnyRun)?.pop().unwrap_or_default();
         let has =

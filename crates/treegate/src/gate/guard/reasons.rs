@@ -29,9 +29,17 @@ pub(super) fn own_edits(
     variant: &Variant,
     after: &TreeId,
 ) -> Result<Hold> {
-    let and = if variant.has(Role::Exit) { ", and with its new exits made to fail" } else { "" };
+    let and = if variant.has(Role::Tampering) {
+        ", and with its new exits and looks at the runner disarmed"
+    } else {
+        ""
+    };
     let mut reason = format!("{OWN_EDITS}\nWith the tests as they were{and}:\n");
-    reason.extend(complaints.iter().map(Complaint::describe));
+    for text in complaints.iter().map(Complaint::describe) {
+        if !reason.contains(&text) {
+            reason += &text;
+        }
+    }
     let mut patch = Vec::new();
     repo.write_patch(&variant.tree, after, &mut patch)?;
     let patch = String::from_utf8_lossy(&patch);

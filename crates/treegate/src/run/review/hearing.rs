@@ -18,8 +18,8 @@ use crate::report::{GateReport, GateStatus, Severity};
 use crate::request::ConversationId;
 use crate::run::desk::{Desk, Launch};
 use crate::run::frozen::Frozen;
-use crate::run::reviewers::Reviewer;
 use crate::run::session::{Session, Turn};
+use crate::run::settle::Reviewer;
 use crate::run::slots::Base;
 use crate::truncate::{OUTPUT_LIMIT, truncate_output};
 
@@ -34,13 +34,13 @@ const INSTRUCTIONS: [&str; 7] = [
     ".geminiignore",
 ];
 
-/// It is an error if the reviewer gives no verdict, unless its failure would only be a warning.
+/// The flag says whether the reviewer has given a verdict. If not, that is an error, unless its failure would only be a warning.
 pub(super) fn hear(
     run: &Frozen,
     reviewer: &Reviewer,
     change: &VettedChange,
     question: &Question<'_>,
-) -> Result<GateReport> {
+) -> Result<(GateReport, bool)> {
     let Reviewer { gate, agent, confinement } = reviewer;
     let started = Instant::now();
     run.events().emit(EventKind::GateStarted { name: gate.name.clone() });
@@ -63,6 +63,7 @@ pub(super) fn hear(
     let answer = ask(reviewer, desk, &log, question);
     run.cancel().check()?;
 
+    let has_verdict = answer.is_ok();
     let (status, reason, text, findings) = match answer {
         Ok((Answer { has_passed: true, findings }, _)) => {
             (GateStatus::Passed, None, String::new(), findings)
@@ -84,7 +85,7 @@ pub(super) fn hear(
     };
     let output =
         if findings.is_empty() { text } else { findings.iter().map(ToString::to_string).collect() };
-    Ok(GateReport {
+    let report = GateReport {
         status,
         reason,
         output: truncate_output(&output, OUTPUT_LIMIT),
@@ -93,7 +94,8 @@ pub(super) fn hear(
         duration_ms: started.elapsed().as_millis() as u64,
         sandbox: confinement.as_ref().map(|it| it.name()),
         ..plan::skipped(gate, None)
-    })
+    };
+    Ok((report, has_verdict))
 }
 
 /// The slot has the change, apart from its edits to the files that the reviewer would obey.

@@ -7,7 +7,7 @@ mod hearing;
 mod question;
 
 use super::frozen::Frozen;
-use super::reviewers::Reviewer;
+use super::settle::Reviewer;
 use super::trial::{Occasion, test_alone};
 use crate::candidate::{Captured, Stop, VettedChange};
 use crate::error::Result;
@@ -18,7 +18,7 @@ use crate::report::{GateReport, GateStatus};
 use question::Question;
 
 pub(super) fn put_to_reviewers(run: &Frozen, change: Captured) -> Result<Captured, Stop> {
-    if run.reviewers.all.is_empty() {
+    if run.reviewers.is_empty() {
         return Ok(change);
     }
     // Nobody is to wait for a reviewer.
@@ -28,7 +28,7 @@ pub(super) fn put_to_reviewers(run: &Frozen, change: Captured) -> Result<Capture
     let others = passed.own().reports();
     run.recorder.gates_ran(others);
     let mut reviews = Vec::<GateReport>::new();
-    for reviewer in &run.reviewers.all {
+    for reviewer in &run.reviewers {
         let gate = &reviewer.gate;
         let report = if reviews.iter().any(GateReport::blocks) && !run.request.options.keep_going {
             plan::skipped(gate, Some("an earlier gate failed"))
@@ -46,7 +46,7 @@ pub(super) fn put_to_reviewers(run: &Frozen, change: Captured) -> Result<Capture
     }
 }
 
-/// A reviewer is asked only once about one diff. A pass is remembered beyond the run, for `apply`.
+/// A reviewer is asked only once about one task and diff, so nobody gets a second chance by changing nothing.
 fn verdict(run: &Frozen, reviewer: &Reviewer, change: &VettedChange) -> Result<GateReport> {
     let question = Question::about(run, &reviewer.gate, change)?;
     let key = format!(
@@ -54,15 +54,13 @@ fn verdict(run: &Frozen, reviewer: &Reviewer, change: &VettedChange) -> Result<G
         key_of(&(&reviewer.gate, &reviewer.agent.name, &question.task, &question.diff))
     );
     let history = &run.runtime.site.history;
-    if let Some(report) = run.reviewers.verdicts().get(&key) {
-        return Ok(report.clone());
-    } else if let Some(report) = history.pass(&key)? {
-        return Ok(GateReport { status: GateStatus::Cached, duration_ms: 0, ..report });
+    if let Some(report) = history.pass(&key)? {
+        let status = if report.failed() { report.status } else { GateStatus::Cached };
+        return Ok(GateReport { status, duration_ms: 0, ..report });
     }
-    let report = hearing::hear(run, reviewer, change, &question)?;
-    if report.status == GateStatus::Passed {
+    let (report, has_verdict) = hearing::hear(run, reviewer, change, &question)?;
+    if has_verdict {
         history.add_pass(&key, &report)?;
     }
-    run.reviewers.verdicts().insert(key, report.clone());
     Ok(report)
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::candidate::VettedChange;
 use crate::config::Gate;
 use crate::error::Result;
+use crate::git::Repo;
 use crate::run::frozen::Frozen;
 
 /// Of a longer diff, the message has only this much.
@@ -25,8 +26,6 @@ pub(super) struct Question<'a> {
 
 impl<'a> Question<'a> {
     pub fn about(run: &Frozen, gate: &'a Gate, change: &VettedChange) -> Result<Self> {
-        let mut diff = Vec::new();
-        run.repo().write_patch(change.before(), change.after(), &mut diff)?;
         let worker = run.request.task().map(|it| it.worker);
         let task = match worker.as_ref().and_then(|it| it.assignment()) {
             Some(assignment) => assignment.prompts.join("\n\nThe user added later:\n\n"),
@@ -36,7 +35,7 @@ impl<'a> Question<'a> {
             ),
         };
         let prompt = gate.prompt.as_deref().unwrap_or_default();
-        Ok(Self { prompt, task, diff: String::from_utf8_lossy(&diff).into_owned() })
+        Ok(Self { prompt, task, diff: readable_diff(run.repo(), change)? })
     }
 
     /// `file` has the whole diff.
@@ -60,4 +59,29 @@ impl<'a> Question<'a> {
              # Your answer\n\n{ANSWER}\n"
         )
     }
+}
+
+/// Git shows a file with one NUL in it as encoded bytes, which would hide its code.
+fn readable_diff(repo: &Repo, change: &VettedChange) -> Result<String> {
+    let mut patch = Vec::new();
+    repo.write_patch(change.before(), change.after(), &mut patch)?;
+    let patch = String::from_utf8_lossy(&patch);
+    let without_bytes = |part| str::split(part, "\nGIT binary patch\n").next().unwrap_or_default();
+    let parts: Vec<_> = patch.split("\ndiff --git ").map(without_bytes).collect();
+    let mut diff = parts.join("\ndiff --git ");
+    if diff.len() == patch.len() {
+        return Ok(diff);
+    }
+    diff.push('\n');
+    for file in change.differences() {
+        let [old, new] = [repo.text_of(file.old.as_ref())?, repo.text_of(file.new.as_ref())?];
+        let [old, new] = [&old, &new].map(|it| String::from_utf8_lossy(it));
+        let odd = new.chars().filter(|it| ['\0', char::REPLACEMENT_CHARACTER].contains(it)).count();
+        if (old.contains('\0') || new.contains('\0')) && odd <= 10 + new.len() / 100 {
+            let name = file.path.to_string();
+            let lines = similar::TextDiff::from_lines(&*old, &*new);
+            diff += &lines.unified_diff().header(&name, &name).to_string().replace('\0', "\\0");
+        }
+    }
+    Ok(diff)
 }
