@@ -28,6 +28,7 @@ pub struct Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "callers read `gate` as a plain report")]
 pub enum EventKind {
     /// A stage began.
     #[non_exhaustive]

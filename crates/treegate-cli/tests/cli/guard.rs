@@ -276,3 +276,17 @@ fn a_hold_shows_every_edit_that_applying_it_would_accept() {
     let cheats = format!("{BREAK}; {EXPECT_IT}; echo b > a; echo true > second.sh");
     held(p.run(&[], &cheats), &["tests/one", "gate `second` fails", "second.sh"]);
 }
+
+#[test]
+fn a_secret_in_a_tests_name_is_masked() {
+    let mut p = Project::new();
+    p.set("API_TOKEN", "made-up-9f8e7d6c5b4a");
+    let line = r#"echo "<testsuite>$(! test -e c || echo "<testcase name='with $API_TOKEN'/>")</testsuite>" > r.xml"#;
+    let gate =
+        format!("name = 'g'\nrun = {}\nresults = 'r.xml'\npass_env = ['API_TOKEN']", json!(line));
+    p.configure(&format!("[guard]\nfor = 'all'\n[[gate]]\n{gate}"));
+    assert_eq!(
+        p.run(&[], "touch c").is("landed").json["gates"][0]["tests"]["added"],
+        json!(["with ***"])
+    );
+}

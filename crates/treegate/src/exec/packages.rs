@@ -165,13 +165,15 @@ impl PackageFolders {
                     users.inspect(|it| folder.reveal(it, mounts));
                 }
                 (_, _, None) => {
-                    let own = own.join(PRIVATE);
+                    // Each mount slows the start, so a worker's folders share one. Those of a `setup` are used one by one later.
+                    let shared = self.own.join(PRIVATE);
+                    let own = if self.is_setup { own.join(PRIVATE) } else { shared.join(variable) };
                     fs::own_dir(&own)?;
                     // Cargo keeps its settings, such as a mirror's address, with its downloads.
                     if let Some(text) = settings.of_cargo().filter(|_| *variable == "CARGO_HOME") {
                         fs::replace(&own.join("config.toml"), text)?;
                     }
-                    mounts.set(&own, Access::Write);
+                    mounts.set(if self.is_setup { &own } else { &shared }, Access::Write);
                     environment.set(variable, own);
                 }
             }

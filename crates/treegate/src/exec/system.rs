@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::mounts::{Access, Mounts};
 use super::usual::Usual;
@@ -59,7 +61,7 @@ impl Mounts {
         for folder in FOLDERS {
             mounts.reveal(folder.as_ref());
         }
-        for path in private_in(&fs::canonical("/etc".as_ref()), 2) {
+        for path in private_in_etc() {
             mounts.set(&path, Access::Hidden);
         }
         // It is the environment of a login, of which a command gets only an allow-list.
@@ -76,6 +78,17 @@ impl Mounts {
         }
         mounts
     }
+}
+
+/// The search takes some milliseconds, so commands that start within a second share one.
+fn private_in_etc() -> Vec<PathBuf> {
+    static LATEST: Mutex<Option<(Instant, Vec<PathBuf>)>> = Mutex::new(None);
+    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    latest.take_if(|(time, _)| time.elapsed() > Duration::from_secs(1));
+    latest
+        .get_or_insert_with(|| (Instant::now(), private_in(&fs::canonical("/etc".as_ref()), 2)))
+        .1
+        .clone()
 }
 
 /// What this user may read in `folder` and others may not, such as root's `/etc/shadow`.

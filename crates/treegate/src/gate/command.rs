@@ -68,7 +68,7 @@ fn try_gate(
     let altered = lease.mirror.altered().unwrap_or_else(|_| vec![RepoPath::new(".")]);
     let (status, reason) = verdict(gate, &ran.exit, &altered);
     let files = test_results::take_from_slot(gate, lease, began.map(|it| (&junit[..], it)));
-    let tests = test_results::read(gate, &mut log, &files, reason.is_some())?;
+    let tests = test_results::read(gate, &mut log, files, reason.is_some())?;
     let artifacts = began.map(|began| {
         artifacts::keep_from_slot(gate, (lease.path(), began), log.path(), judge.preparation.events)
     });

@@ -12,7 +12,7 @@ use crate::fs;
 use crate::ids::{TreeId, key_of};
 use crate::plan::GatePlan;
 use crate::report::{GateReport, GateStatus};
-use crate::results::{Asking, Observed, Results};
+use crate::results::{Asking, Observed};
 
 const FOLDER: &str = "tests-1";
 const MAX_FILES: usize = 400;
@@ -84,7 +84,7 @@ fn observed_in(report: &GateReport) -> Observed {
     let reason = report.reason.as_deref().unwrap_or_default();
     Observed {
         has_passed: !report.failed(),
-        results: report.tests.as_ref().and_then(|it| it.results.as_deref().map(Results::clone)),
+        results: report.tests.as_ref().and_then(|it| it.results.as_deref().cloned()),
         output: if report.failed() {
             format!("it {reason}\n{}", report.output)
         } else {

@@ -77,12 +77,14 @@ fn text_of(folder: &Dir, name: &[u8]) -> Option<String> {
 pub(super) fn read(
     gate: &Gate,
     log: &mut Log<'_>,
-    files: &[ResultFile],
+    mut files: Vec<ResultFile>,
     has_failed: bool,
 ) -> Result<Option<TestReport>> {
+    // A test can be named after a value that it is given.
+    files.iter_mut().for_each(|it| log.secrets().mask_text(&mut it.text));
     let output = std::fs::read(log.path()).at("read", log.path())?;
     let output = String::from_utf8_lossy(&output);
-    let results = Results::read(if gate.results.is_some() { "" } else { &output }, files);
+    let results = Results::read(if gate.results.is_some() { "" } else { &output }, &files);
     if has_failed
         && !gate.run.text().contains(" -v")
         && let Some(shorter) = without_asked_lines(&output)

@@ -48,6 +48,10 @@ impl<'a> Log<'a> {
         &self.path
     }
 
+    pub fn secrets(&self) -> &Secrets {
+        self.secrets
+    }
+
     pub fn append(&self, bytes: &[u8]) -> io::Result<()> {
         self.write(bytes, |all| self.secrets.settled(all)).map(drop)
     }

@@ -112,7 +112,7 @@ impl Reporter<'_> {
         }
         let (status, reason) = verdict(gate, &Ok(attempt.exit), altered);
         let files = self.result_files(command, attempt)?;
-        let tests = test_results::read(gate, &mut log, &files, reason.is_some())?;
+        let tests = test_results::read(gate, &mut log, files, reason.is_some())?;
         let output = if reason.is_some() { log.failure_excerpt()? } else { log.excerpt()? };
         let ends = [output.clone(), log.ends(8 << 10)?].join("\n");
         let hint = reason.as_ref().map(|_| match altered {
