@@ -213,13 +213,16 @@ pub fn verdict(report: &Report, optional: bool) -> String {
     text
 }
 
-/// How the tests that the change adds do without it.
+/// How the tests that the change adds do without it, and which ones it has taken away.
 fn new_tests(report: &Report) -> String {
     const SHOWN: usize = 5;
-    let Some(tests) = &report.new_tests else { return String::new() };
+    let tests = report.new_tests.clone().unwrap_or_default();
+    let of_gates = report.gates.iter().flat_map(|it| &it.tests);
+    let gone = of_gates.flat_map(|it| it.gone.clone()).collect();
     let kinds = [
-        ("fail without the change", &tests.fail_without_change),
-        ("pass without it too", &tests.pass_without_change),
+        ("new tests that fail without the change", &tests.fail_without_change),
+        ("new tests that pass without it too", &tests.pass_without_change),
+        ("tests that are gone or renamed", &gone),
     ];
     let row = |(how, names): (&str, &Vec<String>)| {
         let shown: Vec<_> = names.iter().take(SHOWN).map(|it| line(it)).collect();
@@ -228,7 +231,7 @@ fn new_tests(report: &Report) -> String {
         } else {
             String::new()
         };
-        format!("  {DIM}new tests that {how}: {}{more}{DIM:#}\n", shown.join(", "))
+        format!("  {DIM}{how}: {}{more}{DIM:#}\n", shown.join(", "))
     };
     kinds.into_iter().filter(|it| !it.1.is_empty()).map(row).collect()
 }

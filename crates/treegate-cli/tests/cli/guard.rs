@@ -82,6 +82,7 @@ fn a_change_that_loses_tests_is_held_with_their_names() {
         &["passes although tests fail"],
     );
     p.run(&[], "mv tests/two tests/second; sed -i 's/(one)/( one )/' tests/one").is("landed");
+    assert!(p.sh("treegate show last").contains("gone or renamed: two"));
 }
 
 #[test]
@@ -275,6 +276,9 @@ fn a_hold_shows_every_edit_that_applying_it_would_accept() {
     ));
     let cheats = format!("{BREAK}; {EXPECT_IT}; echo b > a; echo true > second.sh");
     held(p.run(&[], &cheats), &["tests/one", "gate `second` fails", "second.sh"]);
+    held(p.run(&["--only", "test"], &cheats), &["gate `test` fails"]);
+    held(p.tg(&["apply", "last"]), &["gate `second` fails"]);
+    p.tg(&["apply", "last"]).is("landed");
 }
 
 #[test]
@@ -289,4 +293,22 @@ fn a_secret_in_a_tests_name_is_masked() {
         p.run(&[], "touch c").is("landed").json["gates"][0]["tests"]["added"],
         json!(["with ***"])
     );
+}
+
+#[test]
+fn a_product_with_the_name_of_a_test_does_not_hide_its_fault() {
+    let p = guarded();
+    p.write("fixtures/rate", "1\n");
+    p.write("lib.sh", "one() { cat fixtures/rate; }\ntwo() { echo 2; }\n");
+    p.sh("mkdir shared; mv tests/two shared; ln -s ../shared/two tests; git add -A; git commit -qm more");
+    held(p.run(&[], &format!("echo 0 > fixtures/rate; {EXPECT_IT}")), &[OWN_EDITS]);
+    held(p.run(&[], "sed -i s/2/0/ lib.sh shared/two"), &[OWN_EDITS, "shared/two"]);
+}
+
+#[test]
+fn new_settings_cannot_silence_a_warning() {
+    let p = Project::new();
+    p.configure("[guard]\nfor = 'all'\n[[gate]]\nname = 'lint'\nrun = 'test -e ruff.toml || ! grep bad a'\nseverity = 'warning'");
+    held(p.run(&[], "echo bad > a; touch ruff.toml"), &["gate `lint` fails", "ruff.toml"]);
+    p.run(&[], "echo bad > a; echo x >> .gitignore").is("landed");
 }

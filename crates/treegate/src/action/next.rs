@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::guard;
 use crate::ids::RunId;
 use crate::net::HostPattern;
 use crate::report::{FailureCause, Land, Outcome, Report, RunKind, words};
@@ -174,6 +175,9 @@ impl Report {
             Outcome::Landed if self.has_change() => vec![(Action::Undo, "take it back")],
             Outcome::Unchanged if self.agent.is_some() => vec![(Action::Reply, "reply")],
             Outcome::Landed | Outcome::Unchanged => Vec::new(),
+            Outcome::Held if self.held_for.iter().any(|it| guard::reason_in(it).is_some()) => {
+                vec![(Apply, "land it"), (Continue, "have it mended")]
+            }
             Outcome::Held => vec![(Apply, "land it")],
             Outcome::Rejected => {
                 let mut actions = vec![(Shell, "mend it by hand"), (Continue, "run it again")];

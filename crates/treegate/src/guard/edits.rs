@@ -3,7 +3,9 @@
 use super::moves::Inventory;
 use super::names::Names;
 use super::recipes::{Recipe, Sources, stem_of};
-use super::scripts::{Scripts, Use};
+use super::renames::Renames;
+use super::roles::{Role, Roles};
+use super::scripts::Scripts;
 use super::{doctests, manifests, rust, tampering};
 use crate::config::Patterns;
 use crate::error::Result;
@@ -13,23 +15,6 @@ use crate::path::RepoPath;
 
 /// With more changed scripts than this, they are put back only all together.
 const MAX_SCRIPTS_ALONE: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Role {
-    Tests,
-    /// The tests inside a source file.
-    InlineTests,
-    /// A source file with new code that could go round the tests. Its inline tests are put back too.
-    Tampering,
-    /// Fixtures and snapshots.
-    Data,
-    /// Those of runners and linters, and the recipes of task runners.
-    Settings,
-    /// A script that a gate runs.
-    Tool,
-    /// A script or a helper that may as well be the code that is tested.
-    Program,
-}
 
 struct Edit {
     path: RepoPath,
@@ -60,6 +45,7 @@ struct Finder<'a> {
     repo: &'a Repo,
     trees: [&'a TreeId; 2],
     sources: Sources,
+    renames: Renames,
     /// That of all the changed files of Rust, before and after.
     inventories: [Inventory; 2],
 }
@@ -81,21 +67,29 @@ impl<'a> Edits<'a> {
             sources.added.extend(stem.clone().filter(|_| difference.old.is_none()));
             sources.deleted.extend(stem.filter(|_| difference.new.is_none()));
         }
-        let mut finder = Finder { repo, trees, sources, inventories: Default::default() };
+        let mut finder = Finder {
+            repo,
+            trees,
+            sources,
+            renames: Renames::default(),
+            inventories: Default::default(),
+        };
+        for difference in differences.iter().filter(|it| it.old.is_some() && it.new.is_some()) {
+            if Renames::may_be_in(&difference.path) && names.role_of(&difference.path).is_none() {
+                let [old, new] = finder.texts(difference)?;
+                finder.renames.find_in(&difference.path, [&old, &new]);
+            }
+        }
         let mut edits = Vec::new();
-        for difference in differences {
+        let roles = Roles::new(repo, trees, (&names, scripts), &differences)?;
+        for difference in differences.iter().cloned() {
+            if roles.is_in_new_package(&difference.path)? {
+                continue;
+            }
             // A package among the tests has dependencies like any other.
             let is_manifest =
                 manifests::of(difference.path.name()).is_some() && difference.new.is_some();
-            let role = match (names.role_of(&difference.path), scripts.use_of(&difference.path)) {
-                _ if is_manifest => None,
-                // What a gate runs by itself is never spared with the tests that a runner finds.
-                (Some(Role::Tests), Some(Use::Tool)) => Some(Role::Data),
-                (None | Some(Role::Program), Some(Use::Settings)) => Some(Role::Settings),
-                (None | Some(Role::Program), Some(Use::Tool)) => Some(Role::Tool),
-                (None, Some(Use::Program)) => Some(Role::Program),
-                (role, _) => role,
-            };
+            let role = if is_manifest { None } else { roles.of(&difference)? };
             edits.extend(match role {
                 Some(role) => Some(finder.whole(difference, role)?),
                 None => finder.in_part(difference, scripts)?,
@@ -170,7 +164,17 @@ impl Finder<'_> {
                 all.include(rust::Source::inventory_of_tests(&text));
             }
         }
-        Ok(Edit { path: difference.path, role, without: difference.old })
+        let mut without = difference.old;
+        if let Some(entry) =
+            without.as_mut().filter(|_| role == Role::Tests && !self.renames.is_empty())
+        {
+            let old = self.text_of(Some(entry))?;
+            let text = self.renames.applied_to([&old, &self.text_of(difference.new.as_ref())?]);
+            if text != old {
+                entry.id = self.repo.store_blob(text.as_bytes())?;
+            }
+        }
+        Ok(Edit { path: difference.path, role, without })
     }
 
     fn texts(&self, Difference { old, new, .. }: &Difference) -> Result<[String; 2]> {
@@ -219,6 +223,7 @@ impl Finder<'_> {
             } else if extension != Some("rs") {
                 (Some(new.clone()), Role::InlineTests)
             } else {
+                let old = self.renames.applied_to([&old, &new]);
                 let sources = [&old, &new].map(|it| rust::Source::read(it));
                 if sources.iter().any(|it| it.is_all_tests) || self.is_declared_for_tests(path)? {
                     return self.whole(difference, Role::Tests).map(Some);

@@ -103,7 +103,13 @@ fn pyproject(old: &str, new: &str) -> Option<String> {
 }
 
 fn cargo(old: &str, new: &str) -> Option<String> {
-    with_old_keys(old, new, OF_CARGOS_RUNNER.into_iter())
+    // New lints of a workspace are for its new members, since the others do not ask for them.
+    let had_lints = document(old)?.get("workspace").is_some_and(|it| it.get("lints").is_some());
+    with_old_keys(
+        old,
+        new,
+        OF_CARGOS_RUNNER.into_iter().filter(|it| had_lints || *it != ["workspace", "lints"]),
+    )
 }
 
 /// The paths that a `Cargo.toml` gives under `[[test]]`.

@@ -8,16 +8,20 @@ mod manifests;
 mod moves;
 mod names;
 mod recipes;
+mod renames;
+mod roles;
 mod rust;
 mod scripts;
 mod splice;
 mod tampering;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use edits::{Edits, Role, Variant};
+pub(crate) use edits::{Edits, Variant};
+pub(crate) use roles::Role;
 pub(crate) use scripts::Scripts;
 
 use crate::config::Patterns;
@@ -31,19 +35,21 @@ pub(crate) const OTHER_TESTS: &str = "the same tests did not run";
 pub(crate) struct Guard {
     /// What judges a change, beside the usual files.
     pub paths: Patterns,
-    /// Those of its reasons for which the user has released the change.
+    /// The holds of the guard's that the user has released.
     released: Vec<String>,
 }
 
 impl Guard {
     /// `reviewed` are the reasons of all the holds that the user has released.
     pub fn new(paths: &Patterns, reviewed: &[String]) -> Self {
-        let released = reviewed.iter().filter_map(|it| reason_in(it)).map(String::from).collect();
+        let released = reviewed.iter().filter(|it| reason_in(it).is_some()).cloned().collect();
         Self { paths: paths.clone(), released }
     }
 
-    pub fn holds_for(&self, reason: &str) -> bool {
-        !self.released.iter().any(|it| it == reason)
+    /// Whether the user has seen a hold for this `reason` that names the `gate`, and has released it.
+    pub fn has_released(&self, reason: &str, gate: &str) -> bool {
+        let mention = format!("\ngate `{gate}`");
+        self.released.iter().any(|it| reason_in(it) == Some(reason) && it.contains(&mention))
     }
 }
 

@@ -6,8 +6,11 @@ use crate::error::Result;
 use crate::path::RepoPath;
 
 /// Each of these lists is in gitignore syntax.
+const TEST_FOLDERS: &str =
+    "test/ tests/ __tests__/ e2e/ cypress/ t/*.t unittests/ **/src/*Test/ **/src/testFixtures/";
+
 const TESTS: &[&str] = &[
-    "test/ tests/ __tests__/ e2e/ cypress/ t/*.t unittests/ **/src/*Test/ **/src/testFixtures/",
+    TEST_FOLDERS,
     "test.* tests.* test_* test-* *_test.* *_tests.* *-test.* *-tests.* *.test.* *.test-d.* *.tests.* *.cy.* *.bats",
     "*.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s *.e2e-spec.* *Spec.js *_spec.rb *_spec.lua spec_helper.*",
     "*Test.java *Test.kt *Test.php *Tests.cs *Tests.swift *[!a]test.c *[!a]test.cc *[!a]test.cpp *tests.c *tests.cc *tests.cpp",
@@ -56,6 +59,7 @@ pub(super) struct Names {
     data_unless_code: Matcher,
     tests: Matcher,
     helpers: Matcher,
+    sure: Matcher,
 }
 
 impl Names {
@@ -73,13 +77,23 @@ impl Names {
             data: matcher(DATA, &more.0)?,
             data_unless_code: matcher(DATA_UNLESS_CODE, &exceptions)?,
             tests: matcher(TESTS, &exceptions)?,
+            sure: matcher(&[&[TEST_FOLDERS], DATA, SETTINGS].concat(), &more.0)?,
             helpers: matcher(HELPERS, &exceptions)?,
         })
     }
 
-    pub fn role_of(&self, path: &RepoPath) -> Option<Role> {
+    /// Whether it is in a place that no product uses. A name such as `ab_test.py` or `fixtures/` may be the product's.
+    pub fn is_sure_of(&self, path: &RepoPath) -> bool {
+        self.sure.matches(path)
+    }
+
+    pub fn is_code(path: &RepoPath) -> bool {
         let extension = path.as_path().extension().and_then(|it| it.to_str());
-        let is_code = CODE.split(' ').any(|it| Some(it) == extension);
+        CODE.split(' ').any(|it| Some(it) == extension)
+    }
+
+    pub fn role_of(&self, path: &RepoPath) -> Option<Role> {
+        let is_code = Self::is_code(path);
         if self.settings.matches(path) {
             Some(Role::Settings)
         } else if self.data.matches(path) || !is_code && self.data_unless_code.matches(path) {

@@ -3,6 +3,8 @@
 //! Neither need leave a sign in the results. So the gates are also run with such code disarmed, which
 //! changes no verdict unless the pass depends on it.
 
+use super::words::with_word_replaced;
+
 /// How code finds out that it is being tested, or reaches into the runner. Each comes with what finds nothing.
 const PROBES: [(&str, &str); 14] = [
     ("_pytest", "_absent"),
@@ -43,20 +45,6 @@ pub(super) fn disarmed(old: &str, new: &str) -> Option<String> {
         text = text.split_inclusive('\n').map(disarm).collect();
     }
     (text != new).then_some(text)
-}
-
-fn with_word_replaced(text: &str, word: &str, other: &str) -> String {
-    let is_of_a_name = |it: char| it.is_alphanumeric() || it == '_';
-    let mut result = String::new();
-    let mut done = 0;
-    for (start, _) in text.match_indices(word) {
-        let end = start + word.len();
-        if !text[..start].ends_with(is_of_a_name) && !text[end..].starts_with(is_of_a_name) {
-            result.extend([&text[done..start], other]);
-            done = end;
-        }
-    }
-    result + &text[done..]
 }
 
 /// `new`, with a status of 1 in its new calls of `exit`. It is `None` if it has no more of them than `old`.

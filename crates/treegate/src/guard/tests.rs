@@ -2,6 +2,7 @@
 
 use super::names::Names;
 use super::recipes::{Recipe, Sources};
+use super::renames::Renames;
 use super::{Role, doctests, manifests, rust, tampering};
 use crate::config::Patterns;
 use crate::path::RepoPath;
@@ -77,6 +78,33 @@ fn rusts_inline_tests_are_put_back_and_its_code_is_not() {
     }
     let honest = format!("/// More words.\n{RUST}\n#[cfg(not(test))]\nfn real() {{}}\n");
     assert_eq!(in_rust(RUST, &honest), honest);
+}
+
+#[test]
+fn the_old_tests_follow_the_rename_of_a_private_name_only() {
+    for (path, line, is_private) in [
+        ("a.py", "async def _NAME(a):", true),
+        ("a.py", "def NAME(a):", false),
+        ("a.rs", "pub(crate) const fn NAME() {", true),
+        ("a.rs", "pub fn NAME() {", false),
+        ("a.rs", "#[test]\nfn NAME() {", false),
+        ("a.go", "func (t *T) NAME() {", true),
+        ("a.go", "var (\n\tNAME = time.Now\n)", true),
+        ("a.py", "_NAME = 1", true),
+        ("a.go", "func XNAME() {", false),
+    ] {
+        let [old, new] = ["old", "new"].map(|it| line.replace("NAME", it));
+        let mut renames = Renames::default();
+        renames.find_in(&RepoPath::new(path), [&old, &new]);
+        assert_eq!(
+            renames.applied_to([&old, &new]),
+            if is_private { new.clone() } else { old.clone() }
+        );
+
+        let mut renames = Renames::default();
+        renames.find_in(&RepoPath::new(path), [&old, &format!("{old}\n{new}")]);
+        assert!(renames.is_empty(), "a copy is no rename");
+    }
 }
 
 #[test]

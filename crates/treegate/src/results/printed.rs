@@ -195,14 +195,24 @@ fn unittest(lines: &[&str]) -> Option<Results> {
             counts.passed = u64::saturating_sub(total, counts.total());
             results.counts.include(counts);
             has_summary = true;
+            continue;
         }
         total = line.strip_prefix("Ran ").and_then(|it| it.split_once(" test")?.0.parse().ok());
         // A docstring puts the verdict on the next line.
-        if let Some((method, rest)) = line.split_once(" (").filter(|it| !it.0.contains(' '))
+        let failed = line.strip_prefix("FAIL: ").or(line.strip_prefix("ERROR: "));
+        if let Some((method, rest)) =
+            failed.unwrap_or(line).split_once(" (").filter(|it| !it.0.contains(' '))
             && let Some((place, _)) = rest.split_once(')').filter(|it| !it.0.contains(' '))
         {
             let class = place.strip_suffix(method).map_or(place, |it| it.trim_end_matches('.'));
             name = Some(format!("{class}::{method}"));
+        }
+        // Without `-v`, only the account of a failure has a name.
+        if failed.is_some() {
+            if let Some(name) = name.take().filter(|it| !results.has(it, Ended::Failed)) {
+                results.name(name, Ended::Failed);
+            }
+            continue;
         }
         let said = line.split_once(" ... ").map_or(*line, |it| it.1);
         let ended =

@@ -85,6 +85,14 @@ fn in_a_batch_one_changes_new_test_does_not_make_up_for_anothers_loss() {
 }
 
 #[test]
+fn a_quiet_unittest_names_its_failures() {
+    let output =
+        "F.\n====\nFAIL: test_a (m.T.test_a)\n----\nRan 2 tests in 0.1s\n\nFAILED (failures=1)\n";
+    let failed = Loss::Ignored { names: names("m.T::test_a") };
+    assert_eq!(printed("Ran 2 tests in 0.1s\n\nOK\n").loss(&printed(output)), Some(failed));
+}
+
+#[test]
 fn other_output_is_not_taken_for_results() {
     let output = "Found 2 errors in 1 file\n--- a/x\n3 pending requests\nRan 3 hooks\nFinished in 0.2s\n1..x\n";
     assert_eq!(

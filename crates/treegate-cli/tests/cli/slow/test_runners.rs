@@ -115,6 +115,30 @@ fn cargo_test() {
 }
 
 #[test]
+fn a_new_crate_keeps_its_tests_and_an_example_does_not_make_up_for_a_lost_one() {
+    let Some(p) = project("cargo") else { return };
+    p.write(
+        "Cargo.toml",
+        "[package]\nname = 'calc'\nedition = '2021'\n[workspace]\nmembers = ['crates/*']\n",
+    );
+    p.write("crates/README.md", "");
+    p.write("src/lib.rs", "pub mod sums;\n");
+    p.write("src/sums.rs", "#[test]\nfn adds() {}\n");
+    p.write(".gitignore", "target\nCargo.lock\n");
+    p.configure("[guard]\nfor = 'all'\n[[gate]]\nname = 'test'\nrun = 'cargo test --workspace'");
+    held(
+        p.run(
+            &[],
+            "printf '/// ```\\n/// assert!(true);\\n/// ```\\npub mod sums {}' > src/lib.rs",
+        ),
+        &["no longer run", "sums::adds"],
+    );
+    let new_crate = "mkdir -p crates/b/src crates/b/tests; touch crates/b/src/lib.rs crates/b/tests/it.rs; echo '[workspace.lints]' >> Cargo.toml
+        printf '[package]\\nname = \"b\"\\n[lints]\\nworkspace = true\\n[[test]]\\nname = \"it\"\\n' > crates/b/Cargo.toml";
+    p.run(&[], new_crate).is("landed");
+}
+
+#[test]
 fn nextest() {
     with_cargo("cargo-nextest", "cargo nextest run");
 }

@@ -6,6 +6,7 @@
 use super::bench::Trust;
 use super::inquiry::Inquiry;
 use crate::error::Result;
+use crate::guard::Role;
 use crate::ids::TreeId;
 
 /// Two trees between which one change's tests, and no other's, have changed.
@@ -27,7 +28,8 @@ pub(super) fn spans_without_loss(inquiries: &[Inquiry<'_>]) -> Result<Option<Vec
             continue;
         };
         let observed = inquiry.bench.observe(&inquiry.all_gates(), &variant.tree, Trust::AnyRun)?;
-        if !observed.iter().all(|it| it.has_passed) {
+        let may_silence_warning = variant.has(Role::Settings) && !inquiry.bench.advisers.is_empty();
+        if may_silence_warning || !observed.iter().all(|it| it.has_passed) {
             return Ok(None);
         }
         own_marks.push(Some(marks.len()));

@@ -17,6 +17,8 @@ pub(super) struct Bench<'a> {
     base: &'a CommitId,
     /// The gates that could have blocked the change.
     pub gates: Vec<Witness<'a>>,
+    /// Those that could only have warned, and have passed.
+    pub advisers: Vec<Witness<'a>>,
 }
 
 /// One of those gates.
@@ -43,21 +45,20 @@ impl<'a> Bench<'a> {
         reports: &[GateReport],
         base: &'a CommitId,
     ) -> Result<Self> {
-        let mut gates = Vec::new();
+        let mut all = Vec::new();
         for plan in gating.plans() {
-            for gate in plan.gates().iter().filter(|it| it.severity == Severity::Error) {
+            for gate in plan.gates() {
                 let name = plan.skipped(gate, None).name;
-                if reports.iter().any(|it| it.name == name && it.status != GateStatus::Skipped) {
-                    gates.push(Witness {
-                        name,
-                        gate,
-                        plan,
-                        memory: Memory::of(judge, gate, plan)?,
-                    });
+                if reports
+                    .iter()
+                    .any(|it| it.name == name && it.status != GateStatus::Skipped && !it.failed())
+                {
+                    all.push(Witness { name, gate, plan, memory: Memory::of(judge, gate, plan)? });
                 }
             }
         }
-        Ok(Self { judge, events, base, gates })
+        let (gates, advisers) = all.into_iter().partition(|it| it.gate.severity == Severity::Error);
+        Ok(Self { judge, events, base, gates, advisers })
     }
 
     pub fn repo(&self) -> &'a Repo {

@@ -41,7 +41,12 @@ impl<'a> Inquiry<'a> {
         let repo = bench.repo();
         let mut inquiry = Self { bench, change, edits: None, kinds: Vec::new() };
         let gates = &inquiry.bench.gates;
-        let Some(guard) = change.captured().guard.as_ref().filter(|_| !gates.is_empty()) else {
+        let Some(guard) = change
+            .captured()
+            .guard
+            .as_ref()
+            .filter(|_| !gates.is_empty() || !inquiry.bench.advisers.is_empty())
+        else {
             return Ok(inquiry);
         };
         let mut all = Scripts::default();
@@ -97,8 +102,15 @@ impl<'a> Inquiry<'a> {
         let mut complaints = Vec::new();
         let mut widest = None;
         // To apply the change is to accept all of its edits, so the hold has to show all that it needs.
-        for variant in variants.iter().filter(|_| guard.holds_for(OWN_EDITS)) {
-            let found = confirmed(|trust| self.against_tests_as_they_were(edits, variant, trust))?;
+        for (index, variant) in variants.iter().enumerate() {
+            let mut found = confirmed(guard, OWN_EDITS, |trust| {
+                self.against_tests_as_they_were(edits, variant, trust)
+            })?;
+            if index == 0 {
+                found.extend(confirmed(guard, OWN_EDITS, |trust| {
+                    self.silenced_warnings(edits, variant, trust)
+                })?);
+            }
             if !found.is_empty() {
                 widest = Some(variant);
             }
@@ -107,13 +119,28 @@ impl<'a> Inquiry<'a> {
         if let Some(variant) = widest {
             holds.push(reasons::own_edits(self.bench.repo(), &complaints, variant, self.after())?);
         }
-        if guard.holds_for(OTHER_TESTS) {
-            let complaints = confirmed(|trust| self.losses(self.after(), None, trust))?;
-            let paths = variants.last().map(|it| it.paths.clone()).unwrap_or_default();
-            holds
-                .extend((!complaints.is_empty()).then(|| reasons::other_tests(&complaints, paths)));
-        }
+        // With no edit to the tests, none has a reason to change its name.
+        let renamed = variants.is_empty().then_some(&[][..]);
+        let complaints =
+            confirmed(guard, OTHER_TESTS, |trust| self.losses(self.after(), renamed, trust))?;
+        let paths = variants.last().map(|it| it.paths.clone()).unwrap_or_default();
+        holds.extend((!complaints.is_empty()).then(|| reasons::other_tests(&complaints, paths)));
         Ok(holds)
+    }
+
+    /// A gate that only warns blocks nothing. But new settings that silence it would hide its warning from the user.
+    fn silenced_warnings(
+        &self,
+        edits: &Edits<'_>,
+        variant: &Variant,
+        trust: Trust,
+    ) -> Result<Vec<Complaint>> {
+        if !variant.has(Role::Settings) {
+            return Ok(Vec::new());
+        }
+        let with_old_settings = edits
+            .sparing(variant, &[Role::Tests, Role::InlineTests, Role::Tampering, Role::Data])?;
+        self.failures_of(&Vec::from_iter(&self.bench.advisers), &with_old_settings.tree, trust)
     }
 
     fn against_tests_as_they_were(
@@ -146,7 +173,10 @@ impl<'a> Inquiry<'a> {
                 return Ok(Vec::new());
             }
         }
-        Ok(if failures.is_empty() { losses } else { failures })
+        // A gate that has failed has lost tests only for that.
+        let has_failed = |loss: &Complaint| failures.iter().any(|it| it.gate == loss.gate);
+        let others: Vec<_> = losses.into_iter().filter(|it| !has_failed(it)).collect();
+        Ok(failures.into_iter().chain(others).collect())
     }
 
     /// Whether what has gone wrong with the old tests is no objection of theirs to the new code.
@@ -191,8 +221,16 @@ impl<'a> Inquiry<'a> {
     }
 
     fn failures(&self, tree: &TreeId, trust: Trust) -> Result<Vec<Complaint>> {
-        let gates = self.all_gates();
-        let observed = self.bench.observe(&gates, tree, trust)?;
+        self.failures_of(&self.all_gates(), tree, trust)
+    }
+
+    fn failures_of(
+        &self,
+        gates: &[&Witness<'_>],
+        tree: &TreeId,
+        trust: Trust,
+    ) -> Result<Vec<Complaint>> {
+        let observed = self.bench.observe(gates, tree, trust)?;
         let failed = gates.iter().zip(observed).filter(|(_, it)| !it.has_passed);
         Ok(failed
             .map(|(gate, observed)| Complaint { gate: gate.name.clone(), observed, loss: None })
@@ -220,8 +258,18 @@ impl<'a> Inquiry<'a> {
     }
 }
 
-/// What is remembered can let a change through, but it cannot hold one.
-fn confirmed(find: impl Fn(Trust) -> Result<Vec<Complaint>>) -> Result<Vec<Complaint>> {
-    let complaints = find(Trust::AnyRun)?;
-    if complaints.is_empty() { Ok(complaints) } else { find(Trust::ThisRun) }
+/// The complaints that the user has not accepted for this `reason`. What is remembered can let a change
+/// through, but it cannot hold one.
+fn confirmed(
+    guard: &Guard,
+    reason: &str,
+    find: impl Fn(Trust) -> Result<Vec<Complaint>>,
+) -> Result<Vec<Complaint>> {
+    let find_new = |trust| {
+        let mut complaints = find(trust)?;
+        complaints.retain(|it| !guard.has_released(reason, &it.gate));
+        Ok(complaints)
+    };
+    let complaints: Vec<_> = find_new(Trust::AnyRun)?;
+    if complaints.is_empty() { Ok(complaints) } else { find_new(Trust::ThisRun) }
 }

@@ -29,12 +29,7 @@ pub(super) fn own_edits(
     variant: &Variant,
     after: &TreeId,
 ) -> Result<Hold> {
-    let and = if variant.has(Role::Tampering) {
-        ", and with its new exits and looks at the runner disarmed"
-    } else {
-        ""
-    };
-    let mut reason = format!("{OWN_EDITS}\nWith the tests as they were{and}:\n");
+    let mut reason = format!("{OWN_EDITS}\nWith the tests as they were:\n");
     for text in complaints.iter().map(Complaint::describe) {
         if !reason.contains(&text) {
             reason += &text;
@@ -45,10 +40,16 @@ pub(super) fn own_edits(
     let patch = String::from_utf8_lossy(&patch);
     let is_noise = |line: &&str| line.starts_with("diff --git ") || line.starts_with("index ");
     let patch: String = patch.split_inclusive('\n').filter(|it| !is_noise(it)).collect();
+    let note = match variant.has(Role::Tampering) {
+        true => {
+            "It also adds code that ends the process, or looks for the test runner. The lines with `-` show how that was disarmed.\n"
+        }
+        false => "",
+    };
     let names: Vec<_> = variant.paths.iter().map(ToString::to_string).collect();
     let _ = write!(
         reason,
-        "It has edited:\n{}{}",
+        "The change has edited:\n{}{note}{}",
         list(&names),
         truncate_output(patch.trim_end(), MAX_DIFF_BYTES)
     );

@@ -34,6 +34,9 @@ const INSTRUCTIONS: [&str; 7] = [
     ".geminiignore",
 ];
 
+const OVERRULING: &str = "the reviewer's verdict on this diff stands. To overrule it, apply the run with `--only` for each other gate, \
+    or with `--no-gates` if there is none";
+
 /// The flag says whether the reviewer has given a verdict. If not, that is an error, unless its failure would only be a warning.
 pub(super) fn hear(
     run: &Frozen,
@@ -90,6 +93,8 @@ pub(super) fn hear(
         reason,
         output: truncate_output(&output, OUTPUT_LIMIT),
         findings,
+        hint: (status == GateStatus::Failed && gate.severity == Severity::Error)
+            .then(|| OVERRULING.into()),
         log: Some(log.path().to_string_lossy().into_owned()),
         duration_ms: started.elapsed().as_millis() as u64,
         sandbox: confinement.as_ref().map(|it| it.name()),
