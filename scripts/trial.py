@@ -1,5 +1,7 @@
 """A fresh checkout of one of the open-source projects in projects.toml, for the scripts beside this."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
@@ -9,6 +11,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from collections.abc import Iterable
 from pathlib import Path
 
 import tomllib
@@ -33,7 +36,7 @@ COMMIT = """git init -q -b main && git config user.name Example &&
     git add -Af && git commit -q -m 'Import the release'"""
 
 
-def download(project, work):
+def download(project: dict, work: Path) -> Path:
     archive = work / "archives" / project["url"].rsplit("/", 1)[1]
     if not archive.exists():
         archive.parent.mkdir(exist_ok=True)
@@ -48,13 +51,13 @@ def download(project, work):
 class Trial:
     """A trial has a fresh checkout of one project, its logs, and its row of the table."""
 
-    def __init__(self, project, work):
+    def __init__(self, project: dict, work: Path) -> None:
         self.project, self.work = project, work
         self.folder = work / project["name"]
         self.checkout = self.folder / "checkout"
         self.row = {"project": project["name"], **project}
 
-    def run(self, stage, *command):
+    def run(self, stage: str, *command: str | Path) -> tuple[int, bytes]:
         """Runs a command in the checkout, and returns its exit code and standard output."""
         env = dict(os.environ, XDG_DATA_HOME=str(self.folder / "data"),
                    XDG_CACHE_HOME=str(self.work / "cache"))
@@ -76,10 +79,10 @@ class Trial:
         self.row[f"{stage} (s)"] = f"{time.monotonic() - start:.1f}"
         return child.returncode, printed
 
-    def shell(self, stage, line):
+    def shell(self, stage: str, line: str) -> bool:
         return self.run(stage, "sh", "-c", line)[0] == 0
 
-    def passes_by_hand(self):
+    def passes_by_hand(self) -> bool:
         tools, ignores = ECOSYSTEMS[self.project["ecosystem"]]
         if missing := [tool for tool in tools.split() if not shutil.which(tool)]:
             raise OSError(f"{', '.join(missing)} not installed")
@@ -110,5 +113,5 @@ class Trial:
             return code, {"outcome": f"exit {code}"}
 
 
-def print_row(cells):
+def print_row(cells: Iterable[str]) -> None:
     print("|", " | ".join(cells), "|", flush=True)
