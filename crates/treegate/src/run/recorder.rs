@@ -24,7 +24,7 @@ use crate::runtime::Runtime;
 use crate::secret::Secrets;
 
 /// How a run ends when nothing has stopped it.
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Landed(Landed),
     /// The change has passed, and is not to land.
     Held(Box<Passed>),

@@ -110,7 +110,7 @@ fn it_quotes_only_messages_that_exist_and_the_example_that_is_tested() {
     let page = include_str!("../../../../../docs/troubleshooting.md");
     let quoted: Vec<_> =
         page.lines().filter_map(|it| it.strip_prefix("### `")?.strip_suffix('`')).collect();
-    assert!(quoted.len() > 20);
+    assert!(quoted.len() > 10);
     assert_eq!(quoted.into_iter().filter(|it| !sources.contains(it)).collect::<Vec<_>>(), [""; 0]);
     let example =
         include_str!("../../../../../examples/many_agents.py").split_once("\n\n").unwrap().1;

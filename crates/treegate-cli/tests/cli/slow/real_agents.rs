@@ -161,7 +161,7 @@ fn it_answers_the_guard_and_reviews_in_a_fresh_conversation(b: &Bench) {
     let review = turns.len();
     turns.extend([json!({"say": verdict}), json!({"say": "That test could never pass."})]);
     let answer = b.beside(json!(turns), "treegate --json do --agent $AGENT THE-TASK").is("held");
-    assert_eq!(answer.column("gates", "status"), "passed passed");
+    assert_eq!(answer.column("gates", "status"), "passed cached", "one diff has one review");
     assert_eq!(answer.text("/agent/summary"), "That test could never pass.");
     let requests = b.requests();
     let has = |index: usize| {

@@ -8,7 +8,7 @@ use crate::run::frozen::Frozen;
 use crate::run::recorder::Ending;
 
 /// This is only information, so nothing that goes wrong here changes how the run ends.
-pub(in crate::run) fn try_new_tests(run: &Frozen, change: &Captured, ending: &Ending) {
+pub(crate) fn try_new_tests(run: &Frozen, change: &Captured, ending: &Ending) {
     match find(run, change, ending) {
         Ok(tests) => run.recorder.new_tests_tried(tests),
         Err(_) if run.cancel().is_cancelled() => {}
