@@ -58,7 +58,10 @@ impl<'a> Memory<'a> {
 
     /// For a gate that has not run, since nothing of its own differs between the trees.
     pub fn carry_over(&self, from: &TreeId, to: &TreeId) {
-        if let Some(observed) = self.recall(from) {
+        // In a batch, it may have run there for another change.
+        if self.recall(to).is_none()
+            && let Some(observed) = self.recall(from)
+        {
             self.store(to.0.as_str(), &observed);
         }
     }
