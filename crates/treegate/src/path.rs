@@ -65,6 +65,11 @@ impl RepoPath {
         self.0.rsplit_once_str("/").map_or(self.as_bytes(), |(_, name)| name)
     }
 
+    /// The end of its name, after the last dot.
+    pub fn extension(&self) -> Option<&str> {
+        self.as_path().extension().and_then(OsStr::to_str)
+    }
+
     pub fn parent(&self) -> Self {
         self.0.rsplit_once_str("/").map_or_else(Self::default, |(parent, _)| Self::new(parent))
     }

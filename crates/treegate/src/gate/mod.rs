@@ -26,7 +26,7 @@ pub(crate) use fix::fix;
 pub(crate) use guard::try_new_tests;
 pub(crate) use hooks::{CommitKind, Draft, run_hooks};
 pub(crate) use judge::{Judge, Judging, Subject};
-pub(crate) use passed::{Passed, PassedChange, Purpose, pass};
+pub(crate) use passed::{Passed, PassedChange, WantedFor, pass};
 pub(crate) use passes::Passes;
 pub(crate) use plans::run_plans;
 pub(crate) use without_change::{WithoutChange, without_change};

@@ -62,7 +62,7 @@ pub(crate) struct PassedChange {
 
 /// What a pass is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub(crate) enum WantedFor {
     /// A change that the guard holds stops the trial.
     Landing,
     Verdict,
@@ -74,7 +74,7 @@ pub(crate) enum Purpose {
 pub(crate) fn pass(
     vetted: Vetted,
     count: usize,
-    (own, purpose): (&RunId, Purpose),
+    (own, purpose): (&RunId, WantedFor),
     judge: Option<&Judge<'_>>,
 ) -> Result<Passed, Stopped> {
     let (tip, mut waiting) = vetted.into_parts();
@@ -102,7 +102,7 @@ pub(crate) fn pass(
     }
     for change in &mut changes {
         let captured = change.vetted.captured();
-        if purpose == Purpose::Landing && !change.holds.is_empty() {
+        if purpose == WantedFor::Landing && !change.holds.is_empty() {
             return Err(Stop::NeedsReview.of(&captured.run));
         }
         change.reports.extend(captured.reviews.iter().cloned());

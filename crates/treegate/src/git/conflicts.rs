@@ -175,6 +175,11 @@ impl Repo {
             _ => Ok(Vec::new()),
         }
     }
+
+    /// As [`text_of`](Self::text_of), with any bytes that are no UTF-8 replaced.
+    pub fn string_of(&self, entry: Option<&Entry>) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.text_of(entry)?).into_owned())
+    }
 }
 
 /// Where a file and a folder meet, git moves the file aside to `NAME~COMMIT`. This gives the name.

@@ -168,8 +168,9 @@ impl Finder<'_> {
         if let Some(entry) =
             without.as_mut().filter(|_| role == Role::Tests && !self.renames.is_empty())
         {
-            let old = self.text_of(Some(entry))?;
-            let text = self.renames.applied_to([&old, &self.text_of(difference.new.as_ref())?]);
+            let old = self.repo.string_of(Some(entry))?;
+            let text =
+                self.renames.applied_to([&old, &self.repo.string_of(difference.new.as_ref())?]);
             if text != old {
                 entry.id = self.repo.store_blob(text.as_bytes())?;
             }
@@ -178,11 +179,7 @@ impl Finder<'_> {
     }
 
     fn texts(&self, Difference { old, new, .. }: &Difference) -> Result<[String; 2]> {
-        Ok([self.text_of(old.as_ref())?, self.text_of(new.as_ref())?])
-    }
-
-    fn text_of(&self, entry: Option<&Entry>) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.repo.text_of(entry)?).into_owned())
+        Ok([self.repo.string_of(old.as_ref())?, self.repo.string_of(new.as_ref())?])
     }
 
     /// For a file of which only a part may judge the change.
@@ -190,7 +187,7 @@ impl Finder<'_> {
         let path = &difference.path;
         let manifest = manifests::of(path.name());
         let recipe = Recipe::of(path).filter(|it| *it != Recipe::Make || scripts.runs_make);
-        let extension = path.as_path().extension().and_then(|it| it.to_str());
+        let extension = path.extension();
         let is_settings = manifest.is_some() || recipe.is_some();
         if matches!(extension, Some("md" | "rst" | "txt")) && !is_settings {
             let [old, new] = self.texts(&difference)?;
@@ -256,7 +253,7 @@ impl Finder<'_> {
         let tree = self.trees[usize::from(is_new)];
         for folder in path.ancestors().chain([RepoPath::default()]) {
             let manifest = folder.join("Cargo.toml");
-            let text = self.text_of(self.repo.entries(tree, [&manifest])?.get(&manifest))?;
+            let text = self.repo.string_of(self.repo.entries(tree, [&manifest])?.get(&manifest))?;
             if manifests::test_targets(&text).iter().any(|it| folder.join(it) == *path) {
                 return Ok(true);
             }
@@ -270,7 +267,7 @@ impl Finder<'_> {
                 [folder.join("mod.rs"), folder.join("lib.rs"), folder.join("main.rs"), beside];
             let name = String::from_utf8_lossy(module.name());
             for entry in self.repo.entries(tree, &parents)?.values() {
-                let text = self.text_of(Some(entry))?;
+                let text = self.repo.string_of(Some(entry))?;
                 if text.contains(&format!("mod {name};"))
                     && rust::Source::read(&text).declares_tests(&name)
                 {

@@ -88,7 +88,7 @@ impl Names {
     }
 
     pub fn is_code(path: &RepoPath) -> bool {
-        let extension = path.as_path().extension().and_then(|it| it.to_str());
+        let extension = path.extension();
         CODE.split(' ').any(|it| Some(it) == extension)
     }
 

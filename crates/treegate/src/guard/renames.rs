@@ -14,12 +14,13 @@ pub(super) struct Renames(Vec<(String, String)>);
 
 impl Renames {
     pub fn may_be_in(path: &RepoPath) -> bool {
-        ["py", "rs", "go", "js", "ts"].contains(&extension_of(path))
+        ["py", "rs", "go", "js", "ts"].contains(&path.extension().unwrap_or_default())
     }
 
     /// Adds each name whose definition is the same under another, and of which the file has no trace left.
     pub fn find_in(&mut self, path: &RepoPath, [old, new]: [&str; 2]) {
-        let [was, is] = [old, new].map(|it| private_definitions(it, extension_of(path)));
+        let [was, is] =
+            [old, new].map(|it| private_definitions(it, path.extension().unwrap_or_default()));
         let names =
             |all: &[(&str, String)]| all.iter().map(|it| it.0.to_owned()).collect::<HashSet<_>>();
         let [old_names, new_names] = [names(&was), names(&is)];
@@ -43,10 +44,6 @@ impl Renames {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
-}
-
-fn extension_of(path: &RepoPath) -> &str {
-    path.as_path().extension().and_then(|it| it.to_str()).unwrap_or_default()
 }
 
 /// Each name, with the rest of the line that defines it.

@@ -4,7 +4,7 @@ use super::names::Names;
 use super::scripts::{Scripts, Use};
 use super::words::has_word;
 use crate::error::Result;
-use crate::git::{Difference, Entry, Mode, Repo};
+use crate::git::{Difference, Mode, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
 
@@ -92,7 +92,7 @@ impl<'a> Roles<'a> {
 
     /// Whether it belongs to a package that the change adds. That has no old tests, and cannot be built without its own.
     pub fn is_in_new_package(&self, path: &RepoPath) -> Result<bool> {
-        let extension = path.as_path().extension().and_then(|it| it.to_str());
+        let extension = path.extension();
         for (manifest, _) in
             PACKAGES.iter().filter(|it| it.1.split(' ').any(|it| Some(it) == extension))
         {
@@ -118,7 +118,7 @@ impl<'a> Roles<'a> {
                 (true, _) => None,
             });
         };
-        let text = self.text_of(Some(old))?.to_lowercase();
+        let text = self.repo.string_of(Some(old))?.to_lowercase();
         let is_test = role == Role::Tests && SIGNS_OF_TESTS.iter().any(|it| text.contains(it));
         Ok(Some(if is_test { role } else { Role::Tool }))
     }
@@ -131,16 +131,12 @@ impl<'a> Roles<'a> {
         for other in
             self.differences.iter().filter(is_code).filter(|_| !path.as_bytes().ends_with(b".rs"))
         {
-            if has_word(&self.text_of(other.new.as_ref())?, &stem)
-                && !has_word(&self.text_of(other.old.as_ref())?, &stem)
+            if has_word(&self.repo.string_of(other.new.as_ref())?, &stem)
+                && !has_word(&self.repo.string_of(other.old.as_ref())?, &stem)
             {
                 return Ok(true);
             }
         }
         Ok(false)
-    }
-
-    fn text_of(&self, entry: Option<&Entry>) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.repo.text_of(entry)?).into_owned())
     }
 }

@@ -227,7 +227,7 @@ impl Search<'_> {
             return Ok(());
         }
         let script = self.text_at(&path)?;
-        let extension = path.as_path().extension().and_then(|it| it.to_str());
+        let extension = path.extension();
         let is_for_shell = match script.lines().next().filter(|it| it.starts_with("#!")) {
             Some(line) => line.split([' ', '/']).any(|it| it.trim_end().ends_with("sh")),
             None => matches!(extension, None | Some("sh" | "bash" | "yml")),
@@ -331,7 +331,7 @@ impl Search<'_> {
 
     fn text_at(&self, path: &RepoPath) -> Result<String> {
         let entries = self.repo.entries(self.tree, [path])?;
-        Ok(String::from_utf8_lossy(&self.repo.text_of(entries.get(path))?).into_owned())
+        self.repo.string_of(entries.get(path))
     }
 }
 

@@ -5,7 +5,7 @@ use crate::cancel::CancelToken;
 use crate::candidate::{Candidate, Captured, Stop, Stopped};
 use crate::error::Result;
 use crate::event::{Emit, Quiet, Stage, stage};
-use crate::gate::{self, Judge, Judging, Passed, Purpose, Subject};
+use crate::gate::{self, Judge, Judging, Passed, Subject, WantedFor};
 use crate::queue::Trial;
 use crate::report::GateReport;
 
@@ -28,7 +28,8 @@ pub(super) fn test(run: &Frozen, trial: Trial, occasion: Occasion) -> Result<Pas
     let events = if is_early { &Quiet } else { run.events() };
     let judging = if changes.len() > 1 { Judging::Changes } else { Judging::Change };
 
-    let purpose = if occasion == Occasion::Landing { Purpose::Landing } else { Purpose::Verdict };
+    let purpose =
+        if occasion == Occasion::Landing { WantedFor::Landing } else { WantedFor::Verdict };
 
     let candidate = stage(events, Stage::Merge, || Candidate::merge(repo, tip, changes))?;
     let vet = || candidate.vet(repo, run.destination.land, occasion == Occasion::Landing);
