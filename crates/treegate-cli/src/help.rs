@@ -29,6 +29,7 @@ const TASKS: &[(&str, &[&str])] = &[
             "continue last 'also cover the empty input'",
             "show last",
             "diff last --stat",
+            "exec last -- npm run dev",
             "shell last",
             "apply last -- src/parser.rs",
             "drop last",

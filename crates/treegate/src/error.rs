@@ -94,6 +94,16 @@ errors! {
         /// Both ends of its output.
         output: String,
     }
+    /// One of the project's services did not start. That is no verdict on the change.
+    #[error("service `{service}` did not start: {reason}{output}")]
+    ServiceFailed = "service_failed" {
+        /// Its name.
+        service: String,
+        /// What it did instead.
+        reason: String,
+        /// What its log says, after a line break.
+        output: String,
+    }
     /// An agent's service did not accept its login.
     #[error("agent `{agent}` is not logged in, or its key was refused; {cure}\n{message}")]
     AgentLogin = "agent_login" {

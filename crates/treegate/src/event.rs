@@ -113,6 +113,14 @@ pub enum EventKind {
         /// The entry of `hosts` that would allow it.
         host: String,
     },
+    /// A port of the command that `exec` runs is on the user's loopback.
+    #[non_exhaustive]
+    Listening {
+        /// The port, as the command knows it.
+        port: u16,
+        /// Where the user finds it, such as `localhost:3001`.
+        address: String,
+    },
     /// Something worth knowing that stops nothing.
     #[non_exhaustive]
     Warning {
@@ -169,6 +177,8 @@ words!(
         Guard = "guard",
         /// Waiting until fewer than `max_workers` workers are running.
         Wait = "wait",
+        /// Making generated files again, such as lock files.
+        Generate = "generate",
     }
 );
 

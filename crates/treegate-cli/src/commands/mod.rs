@@ -9,6 +9,7 @@ mod diff;
 mod do_prompt;
 mod doctor;
 mod drop_runs;
+mod exec;
 mod hook;
 mod init;
 mod list;
@@ -84,6 +85,8 @@ commands! {
     Continue => continue_run,
     /// Go on from a run's work by hand, in your shell
     Shell => shell,
+    /// Run a command on a copy of a run's work, with its ports on your loopback
+    Exec => exec,
     /// Gate and land the work of an earlier run, or part of it
     Apply => apply,
     /// Take runs off the list of those that await a decision

@@ -47,8 +47,7 @@ impl Stages {
             return;
         }
         spinner.take().inspect(ProgressBar::finish_and_clear);
-        let is_routine =
-            matches!(event.kind, EventKind::StageFinished { stage, .. } if stage != Stage::Setup);
+        let is_routine = matches!(event.kind, EventKind::StageFinished { stage, .. } if !matches!(stage, Stage::Setup | Stage::Generate));
         if let Some(text) = describe(&event.kind).filter(|_| self.is_verbose || !is_routine) {
             super::say(&format!("{text}\n"));
         }

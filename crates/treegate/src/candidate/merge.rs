@@ -1,6 +1,6 @@
 //! Merging changes onto the tip.
 
-use super::{Captured, Stop, Stopped, Tip};
+use super::{Captured, Contested, Stop, Stopped, Tip};
 use crate::error::Error;
 use crate::git::Repo;
 use crate::history::{ChangeKind, Target};
@@ -39,7 +39,7 @@ fn merge_one(repo: &Repo, tip: &Tip, onto: &TreeId, change: &Captured) -> Result
         ChangeKind::Merge { .. } if tip.target != Target::Files => {
             repo.merge_commits(&tip.head.commit, capture)
         }
-        _ => repo.merge_trees(&repo.tree_of(base)?, onto, &repo.tree_of(capture)?),
+        _ => merge_files(repo, change, [&repo.tree_of(base)?, onto, &repo.tree_of(capture)?]),
     };
     let tree = merged.map_err(|error| match error {
         Error::Conflict { .. } => Stop::DoesNotMerge(Box::new(error)),
@@ -51,4 +51,15 @@ fn merge_one(repo: &Repo, tip: &Tip, onto: &TreeId, change: &Captured) -> Result
         )
     };
     if tree == *onto && !adds_commits()? { Err(Stop::NothingToLand) } else { Ok(tree) }
+}
+
+/// A generated file that both sides have edited is a conflict, which the change's own run resolves.
+fn merge_files(repo: &Repo, change: &Captured, trees: [&TreeId; 3]) -> Result<TreeId, Error> {
+    let [base, onto, capture] = trees;
+    let Some(contested) = Contested::find(repo, &change.generated, trees)? else {
+        return repo.merge_trees(base, onto, capture);
+    };
+    // Any other conflict comes first, since it needs a worker.
+    repo.merge_trees(base, onto, &contested.without)?;
+    Err(Error::conflict("both sides have changed these generated files", &contested.paths))
 }

@@ -3,6 +3,7 @@
 //! A candidate can hold the changes of several runs, each on top of the one before. The last is
 //! that of the run which made the candidate.
 
+mod generated;
 mod merge;
 mod parts;
 mod picking;
@@ -15,6 +16,7 @@ mod vet;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use generated::Contested;
 pub(crate) use merge::Candidate;
 pub(crate) use parts::Part;
 pub(crate) use rules::{Hold, Rules};
@@ -23,6 +25,7 @@ pub(crate) use stop::{Cause, GateFailure, Stop, Stopped};
 pub(crate) use tip::Tip;
 pub(crate) use vet::{Vetted, VettedChange};
 
+use crate::config::Patterns;
 use crate::error::Result;
 use crate::git::{Author, Difference, Head, Repo};
 use crate::guard::Guard;
@@ -44,6 +47,9 @@ pub(crate) struct Captured {
     pub author: Author,
     pub rules: Rules,
     pub gating: Gating,
+    /// The files that are made again in place of being merged.
+    #[serde(default)]
+    pub generated: Patterns,
     /// It is `None` for a change that is not guarded.
     #[serde(default)]
     pub guard: Option<Guard>,

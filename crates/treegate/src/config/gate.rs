@@ -57,6 +57,13 @@ pub struct Gate {
     /// Skip it when the change touches none of these, in gitignore syntax.
     #[serde(default)]
     pub(crate) paths: Patterns,
+    /// The folder of the package that it judges. It then also runs for a change to what that depends on now,
+    /// to the graph between packages, or to a path that no package has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) package: Option<PathBuf>,
+    /// The services that it gets. By default, all of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) services: Option<Vec<String>>,
     /// Whether a pass is remembered for the same tree and definition.
     #[serde(default)]
     pub(crate) cache: bool,
@@ -188,6 +195,11 @@ impl Gate {
         Self { paths: Patterns(patterns.into_iter().map(Into::into).collect()), ..self }
     }
 
+    /// Gives it only these of the configured services. By default it gets all of them.
+    pub fn services(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { services: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
     /// Whether a pass is remembered for the same tree and definition.
     pub fn cache(self, cache: bool) -> Self {
         Self { cache, ..self }
@@ -246,6 +258,8 @@ impl Gate {
             network: GateNetwork::None,
             writable: Vec::new(),
             paths: Patterns::default(),
+            package: None,
+            services: None,
             cache: false,
             retries: 0,
             blame: true,
@@ -272,6 +286,16 @@ impl Gate {
         Ok(changed.iter().any(|path| paths.matches(path)))
     }
 
+    pub(crate) fn run_for_any_change(&mut self) {
+        self.paths = Patterns::default();
+        self.package = None;
+    }
+
+    pub(crate) fn package_folder(&self) -> Option<RepoPath> {
+        let names = self.package.as_ref()?.components().filter(|it| *it != Component::CurDir);
+        Some(RepoPath::from_path(&names.collect::<PathBuf>()))
+    }
+
     pub(crate) fn is_review(&self) -> bool {
         self.prompt.is_some()
     }
@@ -288,7 +312,7 @@ impl Gate {
         }
     }
 
-    fn problem(&self) -> Option<String> {
+    pub(super) fn problem(&self) -> Option<String> {
         let is_bad_glob = |it: &&String| {
             glob::Pattern::new(it).is_err()
                 || it.starts_with('/')
@@ -309,6 +333,8 @@ impl Gate {
             Some("its name is empty".to_owned())
         } else if !self.dir.components().all(inside) {
             Some("`dir` must be a relative path inside the repository".to_owned())
+        } else if !self.package.iter().flat_map(|it| it.components()).all(inside) {
+            Some("`package` must be a relative path inside the repository".to_owned())
         } else if let Some(name) = self.env.keys().chain(&self.pass_env).find(bad_name) {
             Some(format!("`{name}` cannot be the name of a variable"))
         } else if let Some(pattern) = self.artifacts.iter().find(is_bad_glob) {

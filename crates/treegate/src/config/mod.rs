@@ -4,12 +4,15 @@ mod agent;
 mod catalogue;
 mod fixer;
 mod gate;
+mod generated;
 mod guard;
 mod network;
 mod patterns;
 mod remote;
 mod rule;
 mod sandbox;
+mod service;
+mod service_presets;
 mod source;
 mod trust;
 mod users;
@@ -25,6 +28,7 @@ pub(crate) use catalogue::Catalogue;
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;
 pub(crate) use gate::{GitView, Program, in_order};
+pub(crate) use generated::Generated;
 pub(crate) use guard::Guarded;
 pub(crate) use network::GateNetwork;
 pub(crate) use patterns::{Matcher, Patterns};
@@ -32,6 +36,8 @@ pub(crate) use remote::{ClusterKeys, RemoteSettings};
 pub(crate) use rule::{Action, Kind, Rule, RunScope};
 pub use sandbox::Backend;
 pub(crate) use sandbox::{ContainerProgram, ContainerSettings, SandboxSettings};
+pub(crate) use service::{Server, Service};
+pub(crate) use service_presets::{Like, Preset};
 pub(crate) use source::{Source, nearest};
 pub(crate) use trust::Approval;
 pub(crate) use users::users_folder;
@@ -84,6 +90,11 @@ pub(crate) struct Config {
     #[schemars(with = "Vec<Fixer>")]
     #[serde(skip_serializing)]
     fixer: Vec<Spanned<Fixer>>,
+    /// The servers, such as databases, that each gate, confined worker and `exec` gets afresh.
+    #[serde(rename = "service")]
+    pub services: Vec<Service>,
+    /// The files, such as lock files, that a command makes from others.
+    pub generated: Vec<Generated>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -122,6 +133,8 @@ impl Default for WorktreeSettings {
             ".mypy_cache",
             "__pycache__",
             ".next/cache",
+            ".turbo",
+            ".nx",
         ];
         Self {
             dir: ".worktrees".into(),
@@ -207,11 +220,30 @@ impl Config {
             let problem = problem.replacen("gate", "fixer", 1).replace("each gate", "each fixer");
             return Err(source.error_at(config.fixer[index].span(), &problem));
         }
+        config.check_services(source)?;
+        for (index, generated) in config.generated.iter().enumerate() {
+            if let Some(problem) = generated.problem() {
+                return Err(source.error_in_table("[[generated]]", index, &problem));
+            }
+        }
         if config.worktrees.dir.components().all(|part| part == std::path::Component::CurDir) {
             return Err(source
                 .error_near("dir", "`worktrees.dir` must name a folder, such as \".worktrees\""));
         }
         Ok(config)
+    }
+
+    fn check_services(&self, source: &Source) -> Result<()> {
+        for (index, service) in self.services.iter().enumerate() {
+            if let Some(problem) = service.problem(&self.services[..index]) {
+                return Err(source.error_in_table("[[service]]", index, &problem));
+            }
+        }
+        for gate in &self.gate {
+            let services = gate.get_ref().services_among(&self.services);
+            services.map_err(|problem| source.error_at(gate.span(), &problem))?;
+        }
+        Ok(())
     }
 
     /// Adds what the user's own file says of a cluster and of the sandbox. It is for commands that run something.
@@ -231,6 +263,11 @@ impl Config {
 
     pub fn fixers(&self) -> impl Iterator<Item = &Fixer> {
         self.fixer.iter().map(Spanned::get_ref)
+    }
+
+    /// The `paths` of all the `[[generated]]` tables.
+    pub fn generated_paths(&self) -> Patterns {
+        Patterns(self.generated.iter().flat_map(|it| it.paths.0.clone()).collect())
     }
 
     pub fn gates(&self) -> Vec<Gate> {

@@ -81,6 +81,14 @@ impl Source {
         self.error_at_text(&format!("{key} ="), problem)
     }
 
+    /// An error at one of the tables with this `heading`, which are counted from 0.
+    pub fn error_in_table(&self, heading: &str, index: usize, problem: &str) -> Error {
+        let begins_line = |start: &usize| *start == 0 || self.text[..*start].ends_with('\n');
+        let mut starts = self.text.match_indices(heading).map(|it| it.0).filter(begins_line);
+        let start = starts.nth(index).unwrap_or_default();
+        self.error_at(start..start, problem)
+    }
+
     /// An error at the first line that has `text`.
     pub fn error_at_text(&self, text: &str, problem: &str) -> Error {
         let start = self.text.find(text).unwrap_or_default();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use super::{Backend, Config};
+use super::{Backend, Config, Server};
 use crate::error::{Error, Result};
 use crate::fs;
 use crate::ids::key_of;
@@ -78,6 +78,28 @@ impl Approval {
                 && sandbox.pass_env.is_empty()
                 && sandbox.host_ports.is_empty()
                 && container.args.is_empty());
+        for service in &config.services {
+            let key = |key| format!("service.{}.{key}", json!(service.name));
+            match service.server() {
+                Some(Server::Image(image)) => {
+                    show(true, &key("image"), json!(image));
+                    show(!service.env.is_empty(), &key("env"), json!(service.env));
+                }
+                Some(Server::Command(run)) => show(all_loose, &key("run"), json!(run)),
+                Some(Server::Installed(_)) | None => {}
+            }
+            show(all_loose && service.ready().is_some(), &key("ready"), json!(service.ready()));
+        }
+        // These reach the registries.
+        for generated in &config.generated {
+            let key = |key| format!("generated.{}.{key}", json!(generated.paths));
+            show(true, &key("run"), json!(generated.run));
+            show(
+                generated.dir != Path::new(""),
+                &key("dir"),
+                json!(generated.dir.to_string_lossy()),
+            );
+        }
         // `needs` can take a gate to the cluster, with all that it is given.
         let all = config.gates();
         let has_secrets = all.iter().any(|it| !(it.pass_env.is_empty() && it.send.is_empty()));

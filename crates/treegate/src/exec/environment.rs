@@ -248,6 +248,14 @@ impl Environment {
         self.own.insert(name.into(), value.into());
     }
 
+    /// Puts `folder` at the start of `PATH`.
+    pub fn search_first(&mut self, folder: &Path) {
+        let rest = self.get("PATH").into_iter().flat_map(std::env::split_paths);
+        if let Ok(path) = std::env::join_paths([folder.to_owned()].into_iter().chain(rest)) {
+            self.set("PATH", path);
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<&OsString> {
         self.own.get(OsStr::new(name)).or(self.host.get(OsStr::new(name)))
     }

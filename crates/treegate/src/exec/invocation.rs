@@ -30,6 +30,15 @@ pub(crate) enum Isolation {
     Fenced,
     /// It can do only what its mounts allow. A worker keeps the user's terminal, and a gate has none.
     Confined { keeps_terminal: bool },
+    /// It is confined as a gate is, and knows itself as the user `nobody`.
+    Service,
+}
+
+impl Isolation {
+    /// Whether it is confined, and has the user's terminal.
+    pub fn keeps_terminal(self) -> bool {
+        self == Self::Confined { keeps_terminal: true }
+    }
 }
 
 pub(crate) enum Network {

@@ -21,13 +21,21 @@ pub(super) struct PlanCache<'a> {
 
 /// A plan's key, joined with all else that bears on the verdict of one of its gates.
 pub(super) fn key_here(judge: &Judge<'_>, gate: &Gate, plan_key: &str) -> Result<String> {
-    let Preparation { settings, extras, .. } = judge.preparation;
+    let Preparation { settings, services, extras, .. } = judge.preparation;
     let environment = Environment::allowed(&settings.passed_to(gate), gate.network.is_on());
     let place = match judge.cluster.filter(|_| gate.remote) {
         Some(cluster) => key_of(&cluster.settings),
         None => judge.sandbox()?.name(),
     };
-    Ok(key_of(&(plan_key, &gate.name, place, settings, environment, extras.fingerprint()?)))
+    Ok(key_of(&(
+        plan_key,
+        &gate.name,
+        place,
+        settings,
+        services,
+        environment,
+        extras.fingerprint()?,
+    )))
 }
 
 pub(super) fn cache_for<'a>(

@@ -6,13 +6,13 @@ use std::time::Instant;
 use super::explain::explain;
 use super::{Judge, Subject, artifacts, test_results};
 use crate::config::{Gate, GitView, Program};
-use crate::error::{Result, listed};
+use crate::error::{Error, Result, listed};
 use crate::event::EventKind;
 use crate::fs;
 use crate::ids::StepId;
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
-use crate::pool::{Command, Grant, Lease, Preparation, Ran, Rights, invoke};
+use crate::pool::{Command, Grant, Lease, Preparation, Ran, Rights, Services, invoke};
 use crate::process::{Exit, Log, Streams};
 use crate::report::{GateReport, GateStatus};
 
@@ -20,23 +20,33 @@ pub(super) const EDITS_NEVER_LAND: &str = "a gate's edits never land. Have the s
      files, or add a [[fixer]] that does";
 
 /// Fills in `blank`, which is the gate's report before it has run.
+///
+/// `services` are those of the gates that it needs, which it goes on with. Its own are added to them.
 pub(super) fn run_gate(
     judge: &Judge<'_>,
-    gate: &Gate,
-    plan: &GatePlan,
+    (gate, plan): (&Gate, &GatePlan),
     subject: &Subject,
-    lease: &mut Lease,
+    (lease, services): (&mut Lease, &mut Services),
     blank: GateReport,
 ) -> Result<GateReport> {
     let started = Instant::now();
-    let (mut report, mut has_altered) = try_gate(judge, gate, plan, subject, lease, blank.clone())?;
+    let with = &judge.preparation;
+    let wanted = gate.services_among(with.services).map_err(Error::usage)?;
+    let inherited = services.clone();
+    let mut try_once = || {
+        services.clone_from(&inherited);
+        let own = Services::start(&wanted, &inherited, (lease, judge.sandbox()?), with)?;
+        services.add(&own);
+        try_gate(judge, (gate, plan), subject, (lease, &own), blank.clone())
+    };
+    let (mut report, mut has_altered) = try_once()?;
     for _ in 0..gate.retries {
         // A gate that has changed the files may have learned from them how to pass.
         if !report.failed() || has_altered {
             break;
         }
         let next;
-        (next, has_altered) = try_gate(judge, gate, plan, subject, lease, blank.clone())?;
+        (next, has_altered) = try_once()?;
         report = if next.failed() { next } else { flaky(report, next) };
     }
     Ok(GateReport { duration_ms: started.elapsed().as_millis() as u64, ..report })
@@ -45,10 +55,9 @@ pub(super) fn run_gate(
 /// Runs the gate once. The second result tells whether it changed files that it was to judge.
 fn try_gate(
     judge: &Judge<'_>,
-    gate: &Gate,
-    plan: &GatePlan,
+    (gate, plan): (&Gate, &GatePlan),
     subject: &Subject,
-    lease: &mut Lease,
+    (lease, services): (&mut Lease, &Services),
     blank: GateReport,
 ) -> Result<(GateReport, bool)> {
     let clock = || fs::settle(&lease.dir().join("clock"));
@@ -62,7 +71,7 @@ fn try_gate(
         &blank.name,
         variables.collect(),
         subject,
-        lease,
+        (lease, services),
     )?;
     // A gate that removes its own slot has altered it too.
     let altered = lease.mirror.altered().unwrap_or_else(|_| vec![RepoPath::new(".")]);
@@ -98,7 +107,7 @@ pub(super) fn run_command<'a>(
     name: &str,
     mut variables: Vec<(String, OsString)>,
     subject: &Subject,
-    lease: &mut Lease,
+    (lease, services): (&mut Lease, &Services),
 ) -> Result<(Ran, Log<'a>)> {
     let repo = &judge.site.repo;
     let with = &judge.preparation;
@@ -115,7 +124,9 @@ pub(super) fn run_command<'a>(
         argv: program.argv(),
         dir: &gate.dir,
         variables,
-        rights: Rights::Confined(Grant::for_gate(gate, sandbox, lease, with).into()),
+        rights: Rights::Confined(
+            Grant::for_gate(gate, sandbox, lease, with).using(services).into(),
+        ),
         streams: Streams::Log(&log),
         timeout: Some(gate.timeout),
         trace: None,

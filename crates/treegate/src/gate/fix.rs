@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::git::{Author, Mode};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
-use crate::pool::Start;
+use crate::pool::{Services, Start};
 use crate::report::FixerReport;
 
 /// Runs the fixers in turn on the change from `base` to `capture`. Returns the tree with
@@ -66,8 +66,14 @@ fn run_fixer(
     let lease = &mut lease;
     let gate = fixer.as_gate();
     let variables = judge.preparation.variables.to_vec();
-    let (ran, log) =
-        run_command(judge, (&gate, &gate.run), &fixer.name, variables, subject, lease)?;
+    let (ran, log) = run_command(
+        judge,
+        (&gate, &gate.run),
+        &fixer.name,
+        variables,
+        subject,
+        (lease, &Services::default()),
+    )?;
     report.log = Some(log.path().to_string_lossy().into_owned());
     if let (_, Some(reason)) = verdict(&gate, &ran.exit, &[]) {
         let hint = explain(judge, &gate, &ran, &log, lease).map(|hint| format!("\nhint: {hint}"));

@@ -12,7 +12,7 @@ use crate::fs::Lock;
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
 use crate::pool::{
-    Judged, Lease, Preparation, Role, SlotState, Start, missed_output, release_with_build,
+    Judged, Lease, Preparation, Role, Services, SlotState, Start, missed_output, release_with_build,
 };
 use crate::report::{GateReport, GateStatus};
 use crate::snapshot::Placed;
@@ -23,6 +23,8 @@ pub(super) struct Local<'a> {
     judge: &'a Judge<'a>,
     subject: &'a Subject,
     plan: &'a GatePlan,
+    /// Those of each gate that a later one needs, by its name. They end before the slot is given back.
+    services: Vec<(String, Services)>,
     /// It is leased when the first gate runs.
     lease: Option<Lease>,
     outside: Option<Outside>,
@@ -81,6 +83,7 @@ impl<'a> Local<'a> {
             judge,
             subject,
             plan,
+            services: Vec::new(),
             lease: None,
             outside: None,
             stands: true,
@@ -115,6 +118,7 @@ impl<'a> Local<'a> {
     /// Gives up the slot and the core, as when the rest is up to a cluster. What the gates that gave
     /// these `reports` have built is kept.
     pub fn step_aside(&mut self, reports: &[GateReport]) -> Result<()> {
+        self.services.clear();
         let has_passed = !reports.iter().any(GateReport::blocks);
         // What such a gate was building is half-written.
         let was_cut_short = reports.iter().any(|it| it.status == GateStatus::TimedOut);
@@ -182,16 +186,23 @@ impl Runner for Local<'_> {
         if let Some(failure) = self.setup_failure.clone() {
             return Ok(GateReport { name: blank.name, severity: blank.severity, ..failure });
         }
+        let mut services = Services::default();
+        for (_, earlier) in self.services.iter().filter(|(name, _)| gate.needs.contains(name)) {
+            services.add(earlier);
+        }
         match self.lease() {
             Ok(lease) => {
                 events.emit(EventKind::GateStarted { name: blank.name.clone() });
-                let report = run_gate(judge, gate, plan, subject, lease, blank)?;
+                let report = run_gate(judge, (gate, plan), subject, (lease, &mut services), blank)?;
                 if report.status == GateStatus::Failed
                     && report.blocks()
                     && let Some(path) = missed_output(lease, &report.output)
                 {
                     self.missed = Some(path);
                     self.stands = false;
+                }
+                if plan.gates().iter().any(|it| it.needs.contains(&gate.name)) {
+                    self.services.push((gate.name.clone(), services));
                 }
                 Ok(report)
             }

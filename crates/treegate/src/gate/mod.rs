@@ -1,5 +1,6 @@
 //! Verdicts: `Vetted → Passed`. The gates run in a slot that no worker has written to.
 
+mod affected;
 mod artifacts;
 mod cache;
 mod command;

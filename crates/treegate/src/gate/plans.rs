@@ -1,5 +1,6 @@
 //! Running gate plans on one tree: which gates run, in which order, and by which runner.
 
+use super::affected::affected;
 use super::cache::cache_for;
 use super::judge::{Judge, Runner, Subject};
 use super::local::Local;
@@ -59,7 +60,7 @@ fn run_plan(
     changed: Option<&[RepoPath]>,
     events: &dyn Emit,
 ) -> Result<Vec<GateReport>> {
-    let touched = plan.touched_by(changed)?;
+    let touched = affected(judge, subject, plan, changed)?;
     let repo = &judge.site.repo;
     let tree = repo.tree_of(&subject.candidate)?;
     let base = repo.tree_of(&subject.base)?;

@@ -1,17 +1,22 @@
 //! What one command may connect to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::address::{Realm, realm_here};
 use super::host::{Destination, Host, HostPattern};
+use super::inside::{Entrance, Route};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Reach {
     /// The ports of the user's loopback that appear on its own.
     pub ports: BTreeSet<u16>,
     /// It is `None` if the command gets no proxy.
     pub hosts: Option<Hosts>,
+    /// The ports of its services. These never lead to the user's loopback.
+    pub services: BTreeMap<u16, Route>,
+    /// It is opened to the command's own loopback.
+    pub entrance: Option<Entrance>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -28,11 +33,14 @@ impl Reach {
     /// A port of the user's loopback that is among the `hosts` counts as one of the `ports`.
     pub fn new(ports: impl IntoIterator<Item = u16>, hosts: Option<Hosts>) -> Self {
         let local = hosts.iter().flat_map(Hosts::all).filter_map(HostPattern::local_port);
-        Self { ports: ports.into_iter().chain(local).collect(), hosts }
+        Self { ports: ports.into_iter().chain(local).collect(), hosts, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ports.is_empty() && self.hosts.is_none()
+        self.ports.is_empty()
+            && self.hosts.is_none()
+            && self.services.is_empty()
+            && self.entrance.is_none()
     }
 }
 

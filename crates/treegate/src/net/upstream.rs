@@ -8,6 +8,7 @@ use hyper::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::Intercept;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tower_service::Service;
 
@@ -90,7 +91,7 @@ fn of_users_proxy(error: impl std::fmt::Display) -> io::Error {
 }
 
 /// Passes bytes both ways until both sides have closed, or one has failed.
-pub(super) async fn relay(mut client: TcpStream, mut server: TcpStream) {
+pub(super) async fn relay(mut client: TcpStream, mut server: impl AsyncRead + AsyncWrite + Unpin) {
     let size = BUFFER_BYTES;
     let _ = tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, size, size).await;
 }

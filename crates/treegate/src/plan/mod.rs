@@ -12,9 +12,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use select::{Selection, select};
 
 use crate::config::Gate;
-use crate::error::Result;
 use crate::ids::{TreeId, key_of};
-use crate::path::RepoPath;
 use crate::report::{GateReport, GateStatus, Severity};
 use crate::results::Asking;
 
@@ -134,14 +132,6 @@ impl GatePlan {
         &self.gates
     }
 
-    /// For each gate, whether its `paths` match one of the `changed` files. `None` matches all.
-    pub fn touched_by(&self, changed: Option<&[RepoPath]>) -> Result<Vec<bool>> {
-        self.gates
-            .iter()
-            .map(|gate| changed.map_or(Ok(true), |it| gate.is_touched_by(it)))
-            .collect()
-    }
-
     /// Adds to the `wanted` gates all that they need, directly or not.
     pub fn with_needed(&self, mut wanted: Vec<bool>) -> Vec<bool> {
         for (index, gate) in self.gates.iter().enumerate().rev() {
@@ -196,7 +186,7 @@ impl GatePlan {
     pub fn up_to(&self, last: &str) -> Option<Self> {
         let mut plan = self.clone();
         plan.gates.truncate(self.gates.iter().position(|gate| gate.name == last)? + 1);
-        plan.gates.last_mut()?.paths = Default::default();
+        plan.gates.last_mut()?.run_for_any_change();
         Some(plan)
     }
 
@@ -210,7 +200,7 @@ impl GatePlan {
     pub fn with_only(&self, gates: &[&Gate]) -> Self {
         let mut plan = self.without(|other| gates.iter().all(|it| it.name != other.name));
         for gate in &mut plan.gates {
-            gate.paths = Default::default();
+            gate.run_for_any_change();
             gate.cache = false;
         }
         plan

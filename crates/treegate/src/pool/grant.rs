@@ -1,11 +1,16 @@
 //! What each kind of confined command is given beside its slot.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use super::{Lease, Preparation};
+use super::{Lease, Preparation, Services};
 use crate::config::{Backend, Gate, GateNetwork};
-use crate::exec::{Allowance, Environment, Isolation, PackageFolders, Packages, ToolSettings};
-use crate::net::{Destination, HostPattern, Hosts, Reach};
+use crate::exec::{
+    Allowance, Environment, Isolation, PackageFolders, Packages, ToolSettings, View,
+};
+use crate::fs;
+use crate::net::{Destination, Entrance, HostPattern, Hosts, Reach, Route};
 use crate::sandbox::Sandbox;
 
 pub(crate) struct Grant<'a> {
@@ -19,6 +24,19 @@ pub(crate) struct Grant<'a> {
     pub(super) own: Allowance,
     /// A gate's command as the settings have it.
     pub(super) line: String,
+    pub(super) files: Files<'a>,
+    /// The ports of its services.
+    pub(super) routes: BTreeMap<u16, Route>,
+    entrance: Option<Entrance>,
+}
+
+/// What it finds at the checkout's path. A service has a view of its own, so that it shares no folder with a job.
+#[derive(Clone, Copy)]
+pub(super) enum Files<'a> {
+    Slot,
+    /// The slot's files. What it writes there is dropped.
+    Copy(&'a View),
+    None(&'a View),
 }
 
 /// What it may reach beyond its loopback.
@@ -78,6 +96,39 @@ impl<'a> Grant<'a> {
         }
     }
 
+    /// For a service, which is given what a gate is. A preset's scripts find the `installed` server's programs.
+    pub(super) fn for_service(
+        (files, line): (Files<'a>, String),
+        installed: Option<&Path>,
+        sandbox: &Sandbox,
+        lease: &Lease,
+        with: &Preparation<'a>,
+    ) -> Self {
+        static PLAIN: LazyLock<Gate> = LazyLock::new(|| Gate::shell("", ""));
+        let mut grant = Self::for_gate(&PLAIN, sandbox, lease, with);
+        if let Files::Copy(view) | Files::None(view) = files {
+            grant.packages.own = view.outer.join("packages");
+        }
+        // A link on `PATH` may lead to one of the server's programs alone.
+        if let Some(folder) = installed.map(fs::canonical).as_deref().and_then(Path::parent) {
+            grant.environment.search_first(folder);
+        }
+        Self { isolation: Isolation::Service, files, line, ..grant }
+    }
+
+    /// Gives it these `services`, with their variables.
+    pub fn using(mut self, services: &Services) -> Self {
+        for (name, value) in services.variables() {
+            self.environment.set(name, value);
+        }
+        Self { routes: services.routes(), ..self }
+    }
+
+    /// Has the `entrance` lead to its loopback.
+    pub fn entered_by(self, entrance: &Entrance) -> Self {
+        Self { entrance: Some(entrance.clone()), ..self }
+    }
+
     /// For `setup` on a step's files. What it downloads goes to `packages`.
     pub(super) fn for_setup(
         packages: PackageFolders,
@@ -105,11 +156,14 @@ impl<'a> Grant<'a> {
             packages: PackageFolders { kind, own: lease.packages(), of_setup, is_setup: false },
             own,
             line: String::new(),
+            files: Files::Slot,
+            routes: BTreeMap::new(),
+            entrance: None,
         }
     }
 
     pub(super) fn is_for_worker(&self) -> bool {
-        self.isolation == Isolation::Confined { keeps_terminal: true }
+        self.isolation.keeps_terminal()
     }
 
     /// It is `None` for a command that has this machine's own network.
@@ -133,7 +187,11 @@ impl<'a> Grant<'a> {
                 Some(Hosts { listed, given, proxy: self.own.proxy.clone() })
             }
         };
-        Some(Reach::new(with.settings.host_ports.iter().map(|it| it.get()), hosts))
+        // A service gets none, since it may have to listen at that very port itself.
+        let ports = with.settings.host_ports.iter().map(|it| it.get());
+        let ports = ports.filter(|_| self.isolation != Isolation::Service);
+        let services = self.routes.clone();
+        Some(Reach { services, entrance: self.entrance.clone(), ..Reach::new(ports, hosts) })
     }
 
     fn unattended(
@@ -158,6 +216,9 @@ impl<'a> Grant<'a> {
             packages,
             own: Allowance::default(),
             line: String::new(),
+            files: Files::Slot,
+            routes: BTreeMap::new(),
+            entrance: None,
         }
     }
 }

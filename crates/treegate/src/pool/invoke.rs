@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use super::grant::Grant;
-use super::show::{MountPoints, show_cache, show_tree};
+use super::grant::{Files, Grant};
+use super::show::{MountPoints, show_cache, show_copy, show_scratch, show_tree};
 use super::surroundings::{protect_settings, show_logs, surroundings};
 use super::{Lease, Preparation};
 use crate::config::Backend;
@@ -44,11 +44,12 @@ pub(crate) struct Ran {
     pub needless_hosts: Vec<HostPattern>,
     environment: Environment,
     mounts: Mounts,
+    served: Vec<u16>,
 }
 
 impl Ran {
     pub fn given(&self) -> Given<'_> {
-        Given { environment: &self.environment, mounts: &self.mounts }
+        Given { environment: &self.environment, mounts: &self.mounts, served: &self.served }
     }
 }
 
@@ -71,6 +72,7 @@ pub(crate) fn invoke(
                 needless_hosts: Vec::new(),
                 environment: Environment::default(),
                 mounts: Mounts::default(),
+                served: Vec::new(),
             };
         }
     };
@@ -81,11 +83,18 @@ pub(crate) fn invoke(
     for host in others {
         with.events.emit(EventKind::Blocked { host: host.to_string() });
     }
-    Ran { exit, needless_hosts, environment: invocation.environment, mounts: invocation.mounts }
+    let served = invocation.network.gateway().map(Gateway::ports).unwrap_or_default();
+    Ran {
+        exit,
+        needless_hosts,
+        environment: invocation.environment,
+        mounts: invocation.mounts,
+        served,
+    }
 }
 
 /// The mount points must be kept while the command runs.
-fn invocation<'a>(
+pub(super) fn invocation<'a>(
     lease: &'a Lease,
     sandbox: &Sandbox,
     command: Command<'a>,
@@ -106,7 +115,7 @@ fn invocation<'a>(
         Rights::Users(own) => fence(&mut invocation, own, lease, sandbox, with)?,
         Rights::Confined(grant) => confine(&mut invocation, *grant, lease, sandbox, with)?,
     };
-    if lease.pool.site.repo.work_tree.join("pnpm-lock.yaml").exists() {
+    if with.extras.uses_pnpm() {
         invocation.pin_pnpm_store();
     }
     let environment = &mut invocation.environment;
@@ -155,8 +164,21 @@ fn confine(
     let is_worker = grant.is_for_worker();
     let mut mounts =
         surroundings(lease, &grant, has_users_tools.then_some(&invocation.argv), with)?;
-    let mount_points = show_tree(lease, &mut mounts, with.extras)?;
-    show_cache(lease, &mut mounts);
+    let mut mount_points = None;
+    match grant.files {
+        Files::Slot => {
+            mount_points = show_tree(lease, &mut mounts, with.extras)?;
+            show_cache(lease, &mut mounts);
+        }
+        Files::Copy(own) => {
+            show_copy(lease, own, lease.pool.can_layer(with.backends), &mut mounts);
+            show_scratch(own, &mut mounts);
+        }
+        Files::None(own) => {
+            invocation.dir.clone_from(&own.tmp);
+            show_scratch(own, &mut mounts);
+        }
+    }
 
     let settings = ToolSettings::of_user(&repo.work_tree, repo.harmless_global_config());
     if let Some(reach) = grant.reach(&settings, with) {

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::cancel::CancelToken;
-use crate::config::SandboxSettings;
+use crate::config::{SandboxSettings, Service};
 use crate::error::Result;
 use crate::event::Emit;
 use crate::fs;
@@ -40,6 +41,7 @@ pub(crate) struct Preparation<'a> {
     pub cone: Option<Cone>,
     pub extras: &'a WorktreeExtras,
     pub settings: &'a SandboxSettings,
+    pub services: &'a [Service],
     /// What confines the gates, if any are to run.
     pub sandbox: Option<&'a Sandbox>,
     /// The rest is for `setup`.
@@ -52,7 +54,7 @@ pub(crate) struct Preparation<'a> {
     /// The folder for the output of commands.
     pub logs: &'a Path,
     /// What is masked in that.
-    pub secrets: &'a Secrets,
+    pub secrets: &'a Arc<Secrets>,
     pub events: &'a dyn Emit,
     pub cancel: &'a CancelToken,
 }

@@ -16,6 +16,7 @@ use crate::fs::{self, Dir, FileKind};
 use crate::ids::{CommitId, RunId};
 use crate::path::RepoPath;
 use crate::process::{Streams, Trace};
+use crate::project::{is_lock_file, is_manifest};
 use crate::sandbox::Sandbox;
 use crate::snapshot::list;
 use crate::warm::{Draft, Inputs, Made, Origin};
@@ -94,12 +95,40 @@ impl<'a> SetupSlot<'a> {
         });
         result.map_err(|error| self.explained(error))?;
 
+        if let Some(path) = self.stale_lock_file()? {
+            return Err(Error::SetupFailed {
+                command: setup.text(),
+                reason: format!("rewrites {path}, which the change has left out of date"),
+                output: format!(
+                    "Update {path} together with the manifest. A [[generated]] table in treegate.toml does that for every change"
+                ),
+                report: None,
+            });
+        }
+
         let paths = self.take_result(&draft.files())?;
         let seen = trace.finish();
         let has_read_tags =
             seen.as_ref().is_some_and(|it| it.listed.contains(&RepoPath::new(".git/refs")));
         let inputs = Inputs::of(seen, (&draft.files(), &paths), self.origin, with.extras);
         Ok(Made { paths, inputs, has_read_tags, seen_at, packages })
+    }
+
+    /// A lock file that `setup` has had to rewrite, because a step has edited a manifest and not that.
+    fn stale_lock_file(&mut self) -> Result<Option<RepoPath>> {
+        let repo = self.lease.pool.site.repo.clone();
+        if self.origin == Origin::User {
+            return Ok(None);
+        }
+        let edits = repo.diff(Some(&self.with.own.tree), &repo.tree_of(self.commit)?)?;
+        let is_stale = |lock: &RepoPath| {
+            let is_its_manifest =
+                |path: &RepoPath| is_manifest(path.name()) && path.is_within(&lock.parent());
+            is_lock_file(lock)
+                && edits.iter().any(|it| is_its_manifest(&it.path))
+                && edits.iter().all(|it| it.path != *lock)
+        };
+        Ok(self.lease.mirror.altered()?.into_iter().find(is_stale))
     }
 
     /// Moves all that `setup` has added to the slot into the folder `to`. Its edits to the tree's own
@@ -159,7 +188,7 @@ impl<'a> SetupSlot<'a> {
 
 /// What confines `setup` on a step's files. A container has none of this machine's installers, so
 /// then it is another backend.
-fn sandbox_for_setup(with: &Preparation<'_>) -> Option<Sandbox> {
+pub(super) fn sandbox_for_setup(with: &Preparation<'_>) -> Option<Sandbox> {
     let Preparation { sandbox, settings, backends, events, .. } = *with;
     match sandbox.map_or(Some(settings.backend), Sandbox::backend) {
         Some(Backend::None) => None,

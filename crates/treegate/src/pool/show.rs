@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Lease;
 use crate::error::Result;
-use crate::exec::{Access, Mounts, Overlay};
+use crate::exec::{Access, Mounts, Overlay, View};
 use crate::fs::{self, Dir, FileKind};
 use crate::git::PRIVATE_OBJECTS;
 use crate::path::RepoPath;
@@ -93,6 +93,25 @@ pub(super) fn show_cache(lease: &Lease, mounts: &mut Mounts) {
         mounts.set(&view.tmp, Access::Write);
         mounts.set(&view.cache, Access::Write);
     }
+}
+
+/// Gives a service the slot's files. What it writes goes to its `own` folder, and where that would take an overlay
+/// that cannot be had, it can only read.
+pub(super) fn show_copy(lease: &Lease, own: &View, can_layer: bool, mounts: &mut Mounts) {
+    mounts.take_within(&own.root);
+    if !can_layer {
+        return mounts.show(lease.path(), &own.root, Access::Read);
+    }
+    let beneath = lease.base.iter().flat_map(|_| lease.mirror.lower_layers());
+    let lower = [lease.path().to_owned()].into_iter().chain(beneath).collect();
+    let upper = own.outer.join("tree");
+    mounts.show_overlay(Overlay { lower, upper, scratch: own.outer.join("tree-mount") }, &own.root);
+}
+
+/// Gives a service a `tmp` and a cache folder of its `own`.
+pub(super) fn show_scratch(own: &View, mounts: &mut Mounts) {
+    mounts.show(&own.real_tmp(), &own.tmp, Access::Write);
+    mounts.show(&own.outer.join("cache"), &own.cache, Access::Write);
 }
 
 /// Shows the slot's `tree` or its `cache` at `place`, with any layers beneath it.

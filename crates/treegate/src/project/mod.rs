@@ -3,7 +3,9 @@
 
 mod compiled;
 mod externals;
+mod graph;
 mod hooks;
+mod locks;
 mod node;
 mod python;
 mod requirements;
@@ -12,6 +14,8 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub(crate) use externals::{Externals, is_manifest, paths_outside};
+pub(crate) use graph::Graph;
+pub(crate) use locks::{install_command, is_lock_file};
 
 use crate::error::listed;
 use crate::fs;

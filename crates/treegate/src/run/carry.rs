@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::frozen::Frozen;
+use super::generate;
+use crate::candidate::Contested;
 use crate::error::Result;
 use crate::git::{Author, Conflict, Merged, Repo, UNCOMMITTED};
 use crate::history::Work;
 use crate::ids::{CommitId, RunId, TreeId};
+use crate::path::RepoPath;
 use crate::pool::{Carried, Rebase};
 
 /// What an attempt goes on from.
@@ -35,13 +39,49 @@ pub(crate) enum Resolver {
     Afresh,
 }
 
+/// Earlier work, as a worker finds it on today's base.
+#[derive(Default)]
+pub(super) struct Brought {
+    pub carried: Option<Carried>,
+    pub rebase: Option<Rebase>,
+    /// The generated files that both sides had edited. They start from the base's version.
+    pub remade: Vec<RepoPath>,
+}
+
 impl Earlier {
-    pub(super) fn rebase(&self) -> Option<Rebase> {
+    /// A generated file gets no markers. It is made again, at once if nothing else is in conflict.
+    pub(super) fn bring_to(&self, run: &Frozen, base: &CommitId) -> Result<Brought> {
+        let repo = run.repo();
+        let mut earlier = self.clone();
+        let mut remade = Vec::new();
+        if let Some(work) = &mut earlier.work {
+            let [old, tip, own] = [&work.base, base, &work.capture].map(|it| repo.tree_of(it));
+            let generated = run.config.generated_paths();
+            if let Some(contested) = Contested::find(repo, &generated, [&old?, &tip?, &own?])? {
+                work.capture = generate::commit_on(run, &work.base, &contested.without)?;
+                remade = contested.paths;
+            }
+        }
+        let mut carried = earlier.onto(repo, base)?;
+        if let Some(Carried { commit, conflicts, .. }) = &mut carried
+            && conflicts.is_empty()
+            && !remade.is_empty()
+        {
+            let watch = (run.events(), run.cancel());
+            match generate::remake(run, (base, &repo.tree_of(commit)?), &remade, watch)? {
+                Ok(made) => *commit = generate::commit_on(run, base, &made.tree)?,
+                Err(failure) => run.events().warn(generate::describe(&failure)),
+            }
+        }
+        Ok(Brought { carried, rebase: earlier.rebase(), remade })
+    }
+
+    fn rebase(&self) -> Option<Rebase> {
         let Work { base, capture, dropped, .. } = self.work.clone()?;
         Some(Rebase { base, capture, dropped, is_by_hand: self.resolver == Resolver::User })
     }
 
-    pub(super) fn onto(&self, repo: &Repo, base: &CommitId) -> Result<Option<Carried>> {
+    fn onto(&self, repo: &Repo, base: &CommitId) -> Result<Option<Carried>> {
         let Some(work) = self.work.as_ref().filter(|_| self.resolver != Resolver::Afresh) else {
             return Ok(None);
         };

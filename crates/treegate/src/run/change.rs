@@ -3,7 +3,7 @@
 use super::frozen::Frozen;
 use super::leaks;
 use crate::candidate::{Captured, Hold, Rules, Stop};
-use crate::config::Guarded;
+use crate::config::{Guarded, Patterns};
 use crate::error::{Error, Result};
 use crate::git::Author;
 use crate::guard::Guard;
@@ -60,6 +60,11 @@ pub(super) fn of(
             author: run.destination.author.unwrap_or(Author::Treegate),
             rules: if kind == ChangeKind::Undo { rules(run).for_undo() } else { rules(run) },
             gating: run.gating.clone(),
+            // A plain undo runs no command, and a branch's own commits stay as they are.
+            generated: match kind {
+                ChangeKind::Work => run.config.generated_paths(),
+                _ => Patterns::default(),
+            },
             guard: guard(run),
             reviews: Vec::new(),
             dropped,

@@ -10,7 +10,7 @@ use super::path::integrate;
 use super::recorder::Ending;
 use super::trial::{Occasion, gate_tip, test_alone};
 use super::working::Working;
-use super::{change, explain, fix};
+use super::{change, explain, fix, generate};
 use crate::cancel::CancelToken;
 use crate::candidate::Stop;
 use crate::error::{Error, Result};
@@ -80,7 +80,8 @@ impl StepContext {
         let resumed = saved.and_then(|(captured, attempt)| Ok((captured, attempt.resume()?)));
         let (captured, working) = resumed.map_err(|error| run.recorder.fail(error))?;
         self.working = Some(working);
-        let fixed = captured.and_then(|it| fix::fix(&run, it, &cancel));
+        let fixed = captured.and_then(|it| fix::fix(&run, it, &[], &cancel));
+        let fixed = fixed.and_then(|it| generate::as_on_tip(&run, it, (run.events(), &cancel)));
         let tested = fixed.and_then(|it| test_alone(&run, &it, Occasion::Alone, &cancel));
         match tested.map_err(|stop| explain::blame(&run, stop, &cancel)) {
             Ok(passed) => Ok(passed.own().reports().to_vec()),

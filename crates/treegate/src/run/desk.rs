@@ -11,7 +11,7 @@ use crate::config::Backend;
 use crate::error::{Error, Result};
 use crate::exec::Allowance;
 use crate::fs::Dir;
-use crate::pool::{Command, Grant, Lease, Ran, Rights, invoke};
+use crate::pool::{Command, Grant, Lease, Ran, Rights, Services, invoke};
 use crate::process::Streams;
 use crate::sandbox::Sandbox;
 use crate::worktree::python_variables;
@@ -24,6 +24,8 @@ pub(super) struct Desk<'a> {
     /// It is `None` for a program that is only fenced.
     pub confinement: Option<&'a Sandbox>,
     pub deadline: Option<Instant>,
+    /// What a confined program finds on its loopback.
+    pub services: &'a Services,
 }
 
 /// What a command or an agent says about one start of its program.
@@ -59,9 +61,10 @@ impl Desk<'_> {
 
         let with = run.slots.preparation(base.own.clone(), &base.extras, run.events(), cancel);
         let (sandbox, rights) = match self.confinement {
-            Some(sandbox) => {
-                (sandbox, Rights::Confined(Grant::for_worker(own, lease, &with).into()))
-            }
+            Some(sandbox) => (
+                sandbox,
+                Rights::Confined(Grant::for_worker(own, lease, &with).using(self.services).into()),
+            ),
             None => (run.slots.fence(), Rights::Users(own.mounts)),
         };
         let command = Command {

@@ -7,6 +7,7 @@ use crate::candidate::{GateFailure, Hold};
 use crate::error::Error;
 use crate::event::Quiet;
 use crate::guard;
+use crate::path::RepoPath;
 use crate::pool::Carried;
 use crate::process::Log;
 use crate::report::{Outcome, Report};
@@ -64,12 +65,22 @@ pub(super) fn about_rejection(error: &Error) -> Option<String> {
 }
 
 /// What the worker finds in its files.
-pub(super) fn about_carried(earlier: &Earlier, carried: Option<&Carried>) -> String {
+pub(super) fn about_carried(
+    earlier: &Earlier,
+    carried: Option<&Carried>,
+    remade: &[RepoPath],
+) -> String {
     let Some(Carried { conflicts, .. }) = carried else { return String::new() };
     let run = &earlier.run;
     let mut text = format!(
         "\nThe work of run {run} is here, merged onto the latest files. `git diff HEAD` shows it.\n"
     );
+    for path in remade {
+        let _ = writeln!(
+            text,
+            "{path} is generated, and is made again from the latest files. If you had updated something in it alone, do that once more."
+        );
+    }
     if !conflicts.is_empty() {
         text += "These paths have conflicts:\n\n";
         for conflict in conflicts {

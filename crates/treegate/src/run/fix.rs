@@ -1,56 +1,74 @@
-//! `Captured → Captured`: the fixers' edits join the change.
+//! `Captured → Captured`: the generated files and the fixers' edits join the change.
 
 use super::capture::commit_at_ref;
 use super::change;
 use super::frozen::Frozen;
+use super::generate::{self, Remade, Watch};
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Stop};
-use crate::error::Result;
-use crate::event::{Emit, Stage, stage};
+use crate::event::{Stage, stage};
 use crate::gate;
 use crate::history::{ChangeKind, Work};
-use crate::ids::TreeId;
-use crate::report::FixerReport;
+use crate::path::RepoPath;
 
-pub(super) fn fix(run: &Frozen, change: Captured, cancel: &CancelToken) -> Result<Captured, Stop> {
-    let Some((tree, reports)) = try_fixers(run, &change, run.events(), cancel)? else {
-        return Ok(change);
-    };
-    let repo = run.repo();
-    let Captured { base, capture, message, dropped, .. } = change;
-    run.recorder.fixers_ran(reports);
-    // The worker's own version stays reachable as the second parent.
-    let fixed = match repo.tree_of(&capture)? == tree {
-        true => capture,
-        false => commit_at_ref(repo, run.id(), &tree, &[base.clone(), capture])?,
-    };
-    change::record(
-        run,
-        Work { is_fixed: true, dropped, ..Work::new(base, fixed, ChangeKind::Work) },
-        Some(message),
-    )?
+/// The `stale` generated files are made again whatever the change edits.
+pub(super) fn fix(
+    run: &Frozen,
+    change: Captured,
+    stale: &[RepoPath],
+    cancel: &CancelToken,
+) -> Result<Captured, Stop> {
+    match try_fixers(run, &change, stale, (run.events(), cancel))? {
+        Some(fixed) => record(run, &change, fixed),
+        None => Ok(change),
+    }
 }
 
-/// The tree with the fixers' edits, and their reports. It is `None` if no fixer is to run.
+/// The change that takes the place of `earlier`. The version before stays reachable as the second parent.
+pub(super) fn record(run: &Frozen, earlier: &Captured, remade: Remade) -> Result<Captured, Stop> {
+    let repo = run.repo();
+    let Remade { base, tree, reports } = remade;
+    run.recorder.fixers_ran(reports);
+    let capture = match base == earlier.base && repo.tree_of(&earlier.capture)? == tree {
+        true => earlier.capture.clone(),
+        false => commit_at_ref(repo, run.id(), &tree, &[base.clone(), earlier.capture.clone()])?,
+    };
+    let dropped = earlier.dropped.clone();
+    let work = Work { is_fixed: true, dropped, ..Work::new(base, capture, earlier.kind) };
+    change::record(run, work, Some(earlier.message.clone()))?
+}
+
+/// It is `None` if no command has run.
 pub(super) fn try_fixers(
     run: &Frozen,
     change: &Captured,
-    events: &dyn Emit,
-    cancel: &CancelToken,
-) -> Result<Option<(TreeId, Vec<FixerReport>)>> {
-    // A fixer runs the step's code, so a change that the vetting will reject gets none.
+    stale: &[RepoPath],
+    (events, cancel): Watch<'_>,
+) -> Result<Option<Remade>, Stop> {
+    let has_fixers = run.config.fixers().next().is_some();
+    // These run the step's code, so a change that the vetting will reject gets none.
     if change.kind != ChangeKind::Work
-        || run.config.fixers().next().is_none()
+        || !has_fixers && run.config.generated.is_empty()
         || !change.keeps_to_rules(run.repo())?
     {
         return Ok(None);
     }
+    // A fixer needs `setup`, which needs the lock files.
+    let mut fixed = generate::freshen(run, change, stale, (events, cancel))?;
+    if !has_fixers {
+        return Ok(Some(fixed).filter(|it| !it.reports.is_empty()));
+    }
     // Nobody is to wait for a formatter.
     run.arrival().take();
     let tip = run.tip(cancel)?;
-    let Some(judge) = run.slots.judge(&tip, events, cancel)? else { return Ok(None) };
-    stage(events, Stage::Fix, || {
-        gate::fix(&judge, run.config.fixers(), &change.base, &change.capture)
-    })
-    .map(Some)
+    let Some(judge) = run.slots.judge(&tip, events, cancel)? else { return Ok(Some(fixed)) };
+    let start = match fixed.reports.is_empty() {
+        true => change.capture.clone(),
+        false => generate::commit_on(run, &change.base, &fixed.tree)?,
+    };
+    let (tree, reports) =
+        stage(events, Stage::Fix, || gate::fix(&judge, run.config.fixers(), &change.base, &start))?;
+    fixed.tree = tree;
+    fixed.reports.extend(reports);
+    Ok(Some(fixed))
 }

@@ -30,6 +30,9 @@ use crate::results::Asking;
 use crate::runtime::Runtime;
 use crate::sandbox::Sandbox;
 
+const NO_SERVICES: &str =
+    "an agent that is not confined gets no services, and reaches your own servers at their ports";
+
 pub(crate) struct Frozen {
     pub runtime: Arc<Runtime>,
     pub request: Request,
@@ -71,6 +74,10 @@ impl Frozen {
         settle::permission(&runtime.site, &request)?;
         let agent = settle::agent(&mut request, &config)?;
         let is_confined = settle::confinement(runtime, &request, &config, agent.as_deref())?;
+
+        if agent.is_some() && !is_confined && !config.services.is_empty() {
+            warnings.push(NO_SERVICES.into());
+        }
 
         let options = &request.options;
         let (mut gating, mut left_out) = plan::select(

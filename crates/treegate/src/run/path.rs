@@ -15,7 +15,7 @@ use super::recorder::Ending;
 use super::trial::{Occasion, gate_tip, test, test_alone};
 use super::worker::Driver;
 use super::working::Working;
-use super::{change, explain, fix, hooks, queueing, review};
+use super::{change, explain, fix, generate, hooks, queueing, review};
 use crate::candidate::{Captured, Stop};
 use crate::error::Result;
 use crate::event::{Stage, stage};
@@ -66,18 +66,32 @@ pub(super) fn attempts(
 
 /// `Captured → Landed`. The commit hooks and the reviewers come before it, and after it the cause of any failure.
 pub(super) fn integrate(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
+    let mut change = on_tip_if_need_be(run, captured)?.unwrap_or_else(|| captured.clone());
     loop {
         let reviewed =
-            hooks::put_to_hooks(run, captured).and_then(|it| review::put_to_reviewers(run, it));
+            hooks::put_to_hooks(run, &change).and_then(|it| review::put_to_reviewers(run, it));
         match reviewed.and_then(|it| test_and_land(run, &it)) {
             Err(Stop::NeedsHooks) => {}
-            Err(stop) => return Err(explain::why(run, stop, captured)),
+            // This repeats only for as long as other changes to the same generated files go on landing.
+            Err(stop @ Stop::DoesNotMerge(_)) => match on_tip_if_need_be(run, &change)? {
+                Some(moved) => change = moved,
+                None => return Err(explain::why(run, stop, &change)),
+            },
+            Err(stop) => return Err(explain::why(run, stop, &change)),
             Ok(ending) => {
-                explain::try_new_tests(run, captured, &ending);
+                explain::tell_of_new_packages(run, &change, &ending);
+                explain::try_new_tests(run, &change, &ending);
                 return Ok(ending);
             }
         }
     }
+}
+
+/// The change moves onto the tip if its generated files have to be made again there.
+fn on_tip_if_need_be(run: &Frozen, change: &Captured) -> Result<Option<Captured>, Stop> {
+    let moved = generate::onto_tip(run, change, (run.events(), run.cancel()));
+    let moved = moved.map_err(|stop| explain::why(run, stop, change))?;
+    moved.map(|it| fix::record(run, change, it)).transpose()
 }
 
 /// The queue decides when to test, on top of which changes, and when to land.
@@ -123,7 +137,7 @@ pub(crate) fn land_work(
         let is_fixed = work.is_fixed;
         let mut captured = change::record(&run, work, message)??;
         if !is_fixed {
-            captured = fix::fix(&run, captured, run.cancel())?;
+            captured = fix::fix(&run, captured, &[], run.cancel())?;
         }
         integrate(&run, &captured)
     };

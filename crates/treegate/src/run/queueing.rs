@@ -67,7 +67,7 @@ fn member(run: &Frozen, change: &Captured) -> Member {
     let class = key_of(&(
         (mode, change.author, git_variables, run.runtime.site.history.path()),
         (run.slots.sandbox.as_ref().map(Sandbox::name), cluster, run.request.options.no_fence),
-        (&config.sandbox, &config.worktrees, &config.pool, environment),
+        (&config.sandbox, &config.services, &config.worktrees, &config.pool, environment),
         (change.began.as_ref().map(|it| &it.branch), (!config.queue.batch).then_some(run.id())),
     ));
     let longest_gate = change.gating.gates().map(|gate| gate.timeout.as_millis()).max();

@@ -17,7 +17,6 @@ use crate::land::Lane;
 use crate::pool::{Lease, SlotState};
 use crate::report::{Outcome, Report};
 use crate::runtime::Runtime;
-use crate::sandbox::remove_leftover_container;
 
 pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) -> Result<()> {
     let site = &runtime.site;
@@ -52,7 +51,7 @@ pub(crate) fn reclaim(runtime: &Runtime, config: &Config, cancel: &CancelToken) 
 
 fn reclaim_slot(runtime: &Runtime, mut lease: Lease) -> Result<()> {
     let site = &runtime.site;
-    if !remove_leftover_container(lease.dir()) {
+    if !lease.remove_leftovers() {
         // The container may still be writing there, so no gate may have that slot again.
         runtime.warn(
             "the container of a killed run could not be removed; its name begins with `treegate-`"

@@ -151,7 +151,9 @@ impl Recorder {
     }
 
     pub fn fixers_ran(&self, reports: Vec<FixerReport>) {
-        self.record().report.fixers = reports;
+        let known = &mut self.record().report.fixers;
+        known.retain(|old| reports.iter().all(|new| new.name != old.name));
+        known.extend(reports);
     }
 
     pub fn new_tests_tried(&self, tests: Option<NewTests>) {

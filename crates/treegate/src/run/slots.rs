@@ -6,16 +6,16 @@ use std::sync::{Arc, OnceLock};
 
 use crate::cancel::CancelToken;
 use crate::candidate::Tip;
-use crate::config::{Backend, Config};
-use crate::error::Result;
+use crate::config::{Backend, Config, Server, Service};
+use crate::error::{Error, Result};
 use crate::event::{Emit, Quiet, Stage, stage};
 use crate::gate::{Judge, Judging, Passes};
 use crate::history::{LandingMark, Target};
 use crate::ids::{CommitId, RunId, StepId};
 use crate::land::Landed;
 use crate::pool::{
-    Carried, ColdPool, Lease, OwnBuild, OwnFiles, Pool, Preparation, Role, Start, WorktreeEntry,
-    WorktreeRegistry,
+    Carried, ColdPool, Lease, OwnBuild, OwnFiles, Pool, Preparation, Role, Services, Start,
+    WorktreeEntry, WorktreeRegistry,
 };
 use crate::remote::Cluster;
 use crate::request::{Kind, Request};
@@ -142,6 +142,7 @@ impl Slots {
             cone: self.config.pool.sparse.then(|| self.runtime.site.repo.cone()).flatten(),
             extras,
             settings: &self.config.sandbox,
+            services: &self.config.services,
             sandbox: self.sandbox.as_ref(),
             backends: &self.runtime.backends,
             fence: if extras.settings.setup.is_some() { self.fence() } else { &Sandbox::None },
@@ -177,6 +178,33 @@ impl Slots {
         })?;
         self.list(&lease);
         Ok((lease, placed))
+    }
+
+    /// Starts the project's services, for a confined worker or for `exec`. A worker that `may_mend` earlier work
+    /// does without those that run the project's own code, if one of them fails.
+    pub(super) fn start_services(
+        &self,
+        place: (&Lease, &Sandbox),
+        base: &Base,
+        may_mend: bool,
+        (events, cancel): (&dyn Emit, &CancelToken),
+    ) -> Result<Services> {
+        let with = self.preparation(base.own.clone(), &base.extras, events, cancel);
+        let mut wanted: Vec<_> = self.config.services.iter().collect();
+        let is_command = |it: &Service| matches!(it.server(), Some(Server::Command(_)));
+        match Services::start(&wanted, &Services::default(), place, &with) {
+            Err(error @ Error::ServiceFailed { .. })
+                if may_mend && wanted.iter().any(|it| is_command(it)) =>
+            {
+                wanted.retain(|it| !is_command(it));
+                let others = Services::start(&wanted, &Services::default(), place, &with)?;
+                events.warn(format!(
+                    "the worker starts without the services that have `run`, because {error}"
+                ));
+                Ok(others)
+            }
+            result => result,
+        }
     }
 
     /// Leases `workers` worker slots and a gate slot at once, and brings them to the base.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::capture::{Saved, Start, save_work};
-use super::carry::{Earlier, Resolver};
+use super::carry::{Brought, Earlier, Resolver};
 use super::desk::Desk;
 use super::explain::find_clash;
 use super::frozen::Frozen;
@@ -20,7 +20,8 @@ use crate::git::RefName;
 use crate::guard;
 use crate::history::{ChangeKind, LandingMark, Work};
 use crate::ids::{CommitId, TreeId};
-use crate::pool::{Carried, Lease, Rebase, Role, SlotState};
+use crate::path::RepoPath;
+use crate::pool::{Carried, Lease, Rebase, Role, Services, SlotState};
 use crate::request::Worker;
 use crate::snapshot::Placed;
 
@@ -31,6 +32,8 @@ const MAX_MESSAGE_LINES: usize = 100;
 #[must_use]
 pub(crate) struct Working {
     pub run: Arc<Frozen>,
+    /// Those of this attempt. They end before the slot is given back.
+    services: Services,
     slot: WorkerSlot,
     /// Counts the worker towards `max_workers`.
     _seat: Option<Lock>,
@@ -72,6 +75,8 @@ pub(super) struct Attempt {
     has_heard_hold: bool,
     /// The landings after this mark were not in its base.
     mark: LandingMark,
+    /// The generated files that have to be made again.
+    stale: Vec<RepoPath>,
     /// It is `None` once the slot has gone back to the pool.
     slot: Option<WorkerSlot>,
 }
@@ -83,6 +88,8 @@ struct WorkerSlot {
     placed: Placed,
     carried: Option<Carried>,
     rebase: Option<Rebase>,
+    /// The generated files that it has as the tip does, and not as the carried work had them.
+    remade: Vec<RepoPath>,
     /// The message that a commit of the carried work would have had.
     message: Option<String>,
 }
@@ -106,8 +113,9 @@ impl Working {
         take_seat: impl FnOnce() -> Result<Option<Lock>>,
     ) -> Result<Self> {
         let (slot, seat) = WorkerSlot::lease(run, from, earlier, take_seat)?;
-        let feedback = earlier
-            .map(|it| it.reason.clone() + &feedback::about_carried(it, slot.carried.as_ref()));
+        let feedback = earlier.map(|it| {
+            it.reason.clone() + &feedback::about_carried(it, slot.carried.as_ref(), &slot.remade)
+        });
         Self::enter(run, (slot, seat), attempt, feedback)
     }
 
@@ -132,14 +140,17 @@ impl Working {
             base: &self.slot.base,
             confinement: run.confinement.as_ref(),
             deadline: self.deadline,
+            services: &self.services,
         }
     }
 
     /// Saves the slot's files to the run's ref. The first result is the change, if it can go on.
     pub fn capture(self) -> Result<(Result<Captured, Stop>, Attempt)> {
         let Self { run, mut slot, attempt: number, summary, ignores_markers, hold, .. } = self;
+        drop(self.services);
         let (captured, work, message) = stage(run.events(), Stage::Capture, || {
-            let WorkerSlot { lease, base, placed, carried, rebase, message: earlier } = &mut slot;
+            let WorkerSlot { lease, base, placed, carried, rebase, message: earlier, .. } =
+                &mut slot;
             let start = Start {
                 base: &base.commit,
                 placed,
@@ -167,6 +178,7 @@ impl Working {
         })?;
         let changed_nothing = matches!(captured, Err(Stop::NothingToLand));
         let mark = slot.base.mark;
+        let stale = slot.remade.clone();
         Ok((
             captured,
             Attempt {
@@ -179,6 +191,7 @@ impl Working {
                 ignores_markers,
                 has_heard_hold: !matches!(hold, HeardHold::NotYet),
                 mark,
+                stale,
                 slot: Some(slot),
             },
         ))
@@ -190,6 +203,14 @@ impl Working {
         attempt: u32,
         feedback: Option<String>,
     ) -> Result<Self> {
+        let services = match &run.confinement {
+            Some(sandbox) => {
+                let may_mend = attempt > 1 || slot.carried.is_some();
+                let watch = (run.events(), run.cancel());
+                run.slots.start_services((&slot.lease, sandbox), &slot.base, may_mend, watch)?
+            }
+            None => Services::default(),
+        };
         slot.lease.enter(SlotState::Working {
             run: run.id().clone(),
             base: slot.base.commit.clone(),
@@ -200,6 +221,7 @@ impl Working {
         let deadline = run.request.options.timeout.and_then(|it| Instant::now().checked_add(it));
         Ok(Self {
             run: run.clone(),
+            services,
             slot,
             _seat,
             attempt,
@@ -231,7 +253,7 @@ impl Attempt {
 
     /// Has the fixers tidy the `captured` change.
     pub fn fix(&mut self, captured: Result<Captured, Stop>) -> Result<&Captured, Stop> {
-        Ok(self.change.insert(fix::fix(&self.run, captured?, self.run.cancel())?))
+        Ok(self.change.insert(fix::fix(&self.run, captured?, &self.stale, self.run.cancel())?))
     }
 
     /// The next attempt, if there is one left and a worker could mend what stopped this one.
@@ -386,11 +408,9 @@ impl WorkerSlot {
         earlier: Option<&Earlier>,
         take_seat: impl FnOnce() -> Result<Option<Lock>>,
     ) -> Result<(Self, Option<Lock>)> {
-        let (base, carried) = stage(run.events(), Stage::Base, || {
-            let base = run.base(from)?;
-            let carried = earlier.map(|it| it.onto(run.repo(), &base.commit)).transpose()?;
-            Ok::<_, Error>((base, carried.flatten()))
-        })?;
+        let base = stage(run.events(), Stage::Base, || run.base(from))?;
+        let brought = earlier.map(|it| it.bring_to(run, &base.commit)).transpose()?;
+        let Brought { carried, rebase, remade } = brought.unwrap_or_default();
         let seat = take_seat()?;
         let role = if run.confinement.is_some() { Role::Confined } else { Role::Work };
         let (lease, mut placed) = stage(run.events(), Stage::Lease, || {
@@ -401,8 +421,7 @@ impl WorkerSlot {
         lease.open_to_worker(&base.commit, carried.as_ref())?;
         let message =
             earlier.filter(|it| it.resolver != Resolver::Afresh).and_then(|it| it.message.clone());
-        let rebase = earlier.and_then(Earlier::rebase);
-        Ok((Self { lease, base, placed, carried, rebase, message }, seat))
+        Ok((Self { lease, base, placed, carried, rebase, remade, message }, seat))
     }
 }
 

@@ -35,6 +35,9 @@ const ISOLATION: &[&str] = &[
     "/proc/sys",
 ];
 
+/// PostgreSQL and others refuse to run as root, and as a user whom `/etc/passwd` does not name.
+const AS_NOBODY: [&str; 5] = ["--unshare-user", "--uid", "65534", "--gid", "65534"];
+
 /// Bubblewrap fails to start if any program on the machine removes a mount at that very moment.
 const TRIES: usize = 3;
 const TIDYING: Duration = Duration::from_millis(20);
@@ -186,9 +189,12 @@ impl Bubblewrap {
                 line.extend(super::ssh::config_mounts(&view.real_tmp()));
                 view.real_tmp()
             }
-            Isolation::Confined { keeps_terminal } => {
+            Isolation::Confined { .. } | Isolation::Service => {
                 line.extend(isolated(mounts));
-                line.extend((!keeps_terminal).then(|| "--new-session".into()));
+                line.extend((!isolation.keeps_terminal()).then(|| "--new-session".into()));
+                if *isolation == Isolation::Service {
+                    line.extend(AS_NOBODY.iter().map(OsString::from));
+                }
                 line.extend((!network.is_host()).then(|| "--unshare-net".into()));
                 view.tmp.clone()
             }
@@ -209,7 +215,7 @@ impl Bubblewrap {
         for (name, _) in for_loader() {
             process.command.env_remove(name);
         }
-        if *isolation == (Isolation::Confined { keeps_terminal: true }) {
+        if isolation.keeps_terminal() {
             process.target = Target::Namespace;
             #[cfg(target_os = "linux")]
             super::shield::apply(&mut process.command)?;

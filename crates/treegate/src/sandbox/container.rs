@@ -39,11 +39,7 @@ impl Container {
             .image
             .clone()
             .ok_or("the container backend needs `image` under [sandbox.container]")?;
-        let installed = |engine: &ContainerProgram| which::which(engine.to_string()).is_ok();
-        let engine = settings
-            .engine
-            .or([ContainerProgram::Podman, ContainerProgram::Docker].into_iter().find(installed));
-        let engine = engine.ok_or("neither podman nor docker is installed")?;
+        let engine = engine_of(settings)?;
         let inspect =
             process::helper(engine.to_string()).args(["image", "inspect", "--", &image]).output();
         match inspect.map_err(|error| format!("{engine} cannot start: {error}"))? {
@@ -131,9 +127,7 @@ impl Container {
     }
 
     pub fn run(&self, invocation: &Invocation<'_>) -> io::Result<Exit> {
-        let name = format!("treegate-{}", RunId::random());
-        fs::replace_json(&invocation.view.outer.join(MARKER), &(self.engine, &name))
-            .map_err(io::Error::other)?;
+        let name = mark_container(self.engine, &invocation.view.outer)?;
         // The engine needs the user's own environment to find its daemon and its storage.
         let file = invocation.view.outer.join("container.env");
         let exit = self.variables(invocation, &file).and_then(|variables| {
@@ -153,6 +147,19 @@ impl Container {
             ))),
         }
     }
+}
+
+pub(super) fn engine_of(settings: &ContainerSettings) -> Result<ContainerProgram, &'static str> {
+    let installed = |engine: &ContainerProgram| which::which(engine.to_string()).is_ok();
+    let first = || [ContainerProgram::Podman, ContainerProgram::Docker].into_iter().find(installed);
+    settings.engine.or_else(first).ok_or("neither podman nor docker is installed")
+}
+
+/// Notes in the `folder` of a slot or a service that a container is about to be made, and returns its name.
+pub(super) fn mark_container(engine: ContainerProgram, folder: &Path) -> io::Result<String> {
+    let name = format!("treegate-{}", RunId::random());
+    fs::replace_json(&folder.join(MARKER), &(engine, &name)).map_err(io::Error::other)?;
+    Ok(name)
 }
 
 /// Ends and removes the container that last used the slot, since a container can outlive the

@@ -45,6 +45,11 @@ pub(crate) fn hint(failed: &Failed<'_>) -> Option<String> {
     let hint = if says(&["af_unix path too long", "shorter than sun_len"]) {
         "the gate's $TMPDIR is too long for the name of a socket. Install bubblewrap, which gives it a \
          short one, or set `dir` under [pool] to a shorter path"
+    } else if let Some(hint) = distrust_hint(output) {
+        hint
+    } else if says(&["invalid cross-device link", "cross-device link not permitted"]) {
+        "$TMPDIR and the project are different mounts here, so a file cannot be renamed or linked from one to the other. \
+         Move it with a call that copies, such as `shutil.move`, or begin the gate with `export TMPDIR=$(mktemp -d -p .)`"
     } else if !is_confined {
         return missing_variable(failed);
     } else if says(&["failed to sign the data"]) {
@@ -62,15 +67,21 @@ pub(crate) fn hint(failed: &Failed<'_>) -> Option<String> {
         && says(&["socket", "listen", "bind", "connect"])
     {
         "under Seatbelt a gate has no loopback of its own, so it can use no port. Set `network = \"host\"` on the gate"
+    } else if let Some(Missed::Database(like)) =
+        find(|it| matches!(it, Missed::Database(_))).filter(|_| network != GateNetwork::Host)
+    {
+        return Some(format!("a gate cannot reach your own database. {}", like.proposal()));
     } else if let Some(port) =
         find(|it| matches!(it, Missed::Port(_))).filter(|_| network != GateNetwork::Host)
     {
         return Some(format!(
-            "a gate has a loopback of its own. If it is to use {port} of yours, set {} under [sandbox]",
+            "a gate has a loopback of its own. To give it a server at {port}, add a [[service]] to treegate.toml. If it is to use \
+             yours, set {} under [sandbox]",
             port.setting("readable")
         ));
     } else if network != GateNetwork::Host && says(&["connection refused", "econnrefused"]) {
-        "a gate has a loopback of its own. If it is to use a server on yours, list the port in `host_ports` under [sandbox]"
+        "a gate has a loopback of its own. To give it a server there, add a [[service]] to treegate.toml. If it is to use \
+         one of yours, list the port in `host_ports` under [sandbox]"
     } else if !network.is_on() && says(NO_NETWORK) {
         "gates have no network. Fetch dependencies in `setup` under [worktrees], as in \
          `setup = \"cargo fetch\"`, or set `network = true` on the gate"
@@ -91,6 +102,20 @@ pub(crate) fn hint(failed: &Failed<'_>) -> Option<String> {
         return missing_variable(failed);
     };
     Some(hint.to_owned())
+}
+
+/// The cure, if mise or direnv has refused the project's settings. Each trusts them only at the path that the user has approved.
+pub(crate) fn distrust_hint(output: &str) -> Option<&'static str> {
+    if output.contains("mise trust") {
+        Some(
+            "mise trusts its settings only in your own checkout. Begin the command with `mise trust &&`",
+        )
+    } else {
+        output.contains("direnv allow").then_some(
+            "direnv trusts .envrc only in your own checkout. Begin the command with \
+             `export XDG_DATA_HOME=$(mktemp -d) && direnv allow &&`",
+        )
+    }
 }
 
 /// Names the variable, if the output mentions one that the user has and the command did not get.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::config::Like;
 use crate::exec::{Environment, Mounts};
 use crate::fs;
 
@@ -29,7 +30,17 @@ const LACKS_A_VARIABLE: &[&str] = &[
     "undefined",
     "unset",
 ];
-const LACKS_A_SERVER: &[&str] = &["connection refused", "econnrefused", "failed to connect"];
+const LACKS_A_SERVER: &[&str] = &[
+    "can't connect",
+    "can't reach",
+    "cannot assign requested address",
+    "connect call failed",
+    "connection refused",
+    "connection to server",
+    "could not connect",
+    "econnrefused",
+    "failed to connect",
+];
 const LACKS_A_HOST: &[&str] = &["403", "blocked", "blocks"];
 
 /// What a command had.
@@ -37,6 +48,8 @@ const LACKS_A_HOST: &[&str] = &["403", "blocked", "blocks"];
 pub(crate) struct Given<'a> {
     pub environment: &'a Environment,
     pub mounts: &'a Mounts,
+    /// The ports at which it had a service, or one of the user's servers.
+    pub served: &'a [u16],
 }
 
 #[derive(PartialEq)]
@@ -45,6 +58,8 @@ pub(crate) enum Missed {
     Variable(String),
     /// Nothing tells whether the user has a server there.
     Port(u16),
+    /// A server that one of the presets for services could stand for.
+    Database(Like),
 }
 
 /// The lines of `output` that may tell of such a thing. In JSON, a line can end in the two characters `\n`.
@@ -75,7 +90,9 @@ impl Given<'_> {
                 found.extend(self.withheld_in(line).map(|it| Missed::Variable(it.into())));
             }
             if says(&lower, LACKS_A_SERVER) {
-                found.extend(local_port(&lower).map(Missed::Port));
+                let port = local_port(&lower);
+                let database = self.database_in(&lower, port).map(Missed::Database);
+                found.extend(database.or(port.map(Missed::Port)));
             }
             for missed in found {
                 if !all.contains(&missed) {
@@ -92,6 +109,20 @@ impl Given<'_> {
         words.filter(|it| {
             it.len() > 3 && std::env::var_os(it).is_some() && self.environment.get(it).is_none()
         })
+    }
+
+    /// The kind of database that a `line` about a failed connection names, unless the command was given one.
+    fn database_in(&self, line: &str, port: Option<u16>) -> Option<Like> {
+        let is_named = |like: &Like| {
+            let usual = like.preset().port;
+            let signs = match like {
+                Like::Postgres => ["postgres", "pgsql", "psycopg"].as_slice(),
+                Like::Redis => &["redis"],
+                Like::Mysql => &["mysql", "mariadb"],
+            };
+            port.map_or(says(line, signs) || line.contains(&usual.to_string()), |it| it == usual)
+        };
+        Like::ALL.into_iter().find(is_named).filter(|it| !self.served.contains(&it.preset().port))
     }
 
     fn hidden_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
@@ -125,6 +156,7 @@ impl Missed {
                 format!("`{readable} = [{}]`", toml::Value::from(path.to_string_lossy().as_ref()))
             }
             Self::Variable(name) => format!("`pass_env = [\"{name}\"]`"),
+            Self::Database(like) => Self::Port(like.preset().port).setting(readable),
             Self::Port(port) => format!("`host_ports = [{port}]`"),
         }
     }
@@ -135,6 +167,7 @@ impl fmt::Display for Missed {
         match self {
             Self::File(path) => write!(f, "{}", path.display()),
             Self::Variable(name) => write!(f, "the variable {name}"),
+            Self::Database(like) => Self::Port(like.preset().port).fmt(f),
             Self::Port(port) => write!(f, "port {port}"),
         }
     }

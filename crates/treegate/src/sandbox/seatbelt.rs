@@ -80,7 +80,9 @@ impl Seatbelt {
         let Invocation { argv, isolation, mounts, network, .. } = invocation;
         let line = match isolation {
             Isolation::Fenced => self.fenced(mounts, argv)?,
-            Isolation::Confined { .. } => self.confined(mounts, network, argv)?,
+            Isolation::Confined { .. } | Isolation::Service => {
+                self.confined(mounts, network, argv)?
+            }
         };
         invocation.process(&line)?.run()
     }

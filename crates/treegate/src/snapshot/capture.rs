@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::ignores::Ignores;
-use super::untracked::{InnerRepositories, MAX_FILE_BYTES, among, files_within, list, untracked};
+use super::untracked::{
+    InnerRepositories, MAX_FILE_BYTES, among, files_within, leave_out_caches, list, untracked,
+};
 use super::{Found, Mirror};
 use crate::error::{Error, Result, listed};
 use crate::fs::{self, Content, Dir, Time};
@@ -92,6 +94,11 @@ impl Mirror {
             new.files.extend(stat.map(|stat| Found { path: path.clone(), stat }));
         }
         new.files.retain(|file| !placed.holds(file));
+        let caches = leave_out_caches(&mut new.files, (&self.repo, &base), &self.root)?;
+        self.warnings.extend(caches.iter().map(|folder| {
+            format!("the new folder {folder} is left out, because its CACHEDIR.TAG says that it is a cache")
+        }));
+        new.repositories.retain(|repository| !repository.is_within_any(&caches));
         new.repositories
             .retain(|repository| !placed.paths.iter().any(|path| repository.is_within(path)));
         self.refuse("these cannot be read", new.unreadable.iter())?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::scan::{FolderModes, scan};
-use super::untracked::{InnerRepositories, MAX_FILE_BYTES, untracked};
+use super::untracked::{InnerRepositories, MAX_FILE_BYTES, leave_out_caches, untracked};
 use super::{Mirror, Placed};
 use crate::error::{Context, Error, Result};
 use crate::fs::{self, Dir, FileKind};
@@ -60,6 +60,7 @@ impl Mirror {
         };
         let mut new =
             untracked(&self.root, found.others, InnerRepositories::Enter, &mut judge)?.files;
+        leave_out_caches(&mut new, (&self.repo, &tree), &self.root)?;
         new.retain(|it| !placed.holds(it) && it.path.is_safe() && it.stat.size <= MAX_FILE_BYTES);
 
         let mut edits: BTreeMap<_, _> = found.missing.iter().map(|it| (it.clone(), None)).collect();

@@ -1,16 +1,21 @@
 //! Opening up what a scan did not know, down to the files that git does not ignore.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::io::Read;
 use std::path::Path;
 
 use super::Found;
 use crate::error::{Error, Result};
 use crate::fs::{Dir, FileKind};
+use crate::git::Repo;
+use crate::ids::TreeId;
 use crate::path::RepoPath;
 
 /// A new file above this size is not stored in the repository.
 pub(super) const MAX_FILE_BYTES: u64 = 2 << 30;
 const MAX_FILES: usize = 500_000;
+/// How a `CACHEDIR.TAG` begins.
+const CACHE_SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
 #[derive(Debug, Default)]
 pub(super) struct Untracked {
@@ -75,6 +80,31 @@ pub(super) fn untracked(
         }
     }
     Ok(found)
+}
+
+/// Takes out of the new `files` all that is in a folder which calls itself a cache, and which `tree` lacks. Returns those folders.
+pub(super) fn leave_out_caches(
+    files: &mut Vec<Found>,
+    (repo, tree): (&Repo, &TreeId),
+    root: &Path,
+) -> Result<BTreeSet<RepoPath>> {
+    let top = Dir::open(root)?;
+    let mut caches = BTreeSet::new();
+    for tag in files
+        .iter()
+        .filter(|it| it.path.name() == b"CACHEDIR.TAG" && it.stat.kind == FileKind::File)
+    {
+        let folder = tag.path.parent();
+        let mut start = [0; CACHE_SIGNATURE.len()];
+        let file = top.descend(&folder)?.and_then(|it| it.open_file(tag.path.name()).ok());
+        let is_tag = file.is_some_and(|mut it| it.read_exact(&mut start).is_ok())
+            && start == CACHE_SIGNATURE;
+        if is_tag && !folder.is_root() && !repo.has_anything(tree, &folder)? {
+            caches.insert(folder);
+        }
+    }
+    files.retain(|it| !it.path.is_within_any(&caches));
+    Ok(caches)
 }
 
 /// Whether `path` is one of the outermost `ignored` things, or lies beneath one.

@@ -5,12 +5,15 @@ use std::path::Path;
 
 use super::Workspace;
 use crate::action::{self, Purpose};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group;
 use crate::history::RunRecord;
+use crate::observe;
+use crate::process::Exit;
 use crate::report::Report;
 use crate::request::{Prompt, Step, Words};
 use crate::run::{self, StepContext};
+use crate::snapshot::NewFiles;
 
 impl Workspace {
     /// As [`show`](Self::show), but `last` is the latest run that can serve the `purpose`.
@@ -89,6 +92,26 @@ impl Workspace {
         let new =
             action::continuing_by_caller(&self.runtime, &self.find(run, Purpose::Work)?, step)?;
         StepContext::open(&self.runtime, new)
+    }
+
+    /// Runs `command` on a copy of a run's work, live or ended, with its dependencies, warm builds and services. It is
+    /// confined as an agent is, and nothing of it lands. The ports that it opens, and these `ports`, appear on the
+    /// user's loopback, and an [event](crate::EventKind::Listening) tells of each. Of `step`, only the cancel
+    /// token, the output, the variables and the allowed hosts count.
+    pub fn exec(
+        &self,
+        run: &str,
+        step: &Step,
+        ports: &[u16],
+        command: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Exit> {
+        let argv = Words::new(command)?.argv();
+        let record = self.find(run, Purpose::Work)?;
+        let no_work =
+            || Error::refused(format!("run {} has no work to look at", record.report.run));
+        let [_, tree] =
+            observe::files_so_far(&self.runtime, &record, NewFiles::Stored)?.ok_or_else(no_work)?;
+        run::preview(&self.runtime, run::Preview { tree, argv, ports, step })
     }
 
     /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.

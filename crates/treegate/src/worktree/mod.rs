@@ -45,7 +45,8 @@ pub(crate) struct WorktreeExtras {
     pub ignored: Vec<RepoPath>,
     /// The submodules that the checkout has not initialised, and that slots therefore lack.
     pub absent_submodules: Vec<RepoPath>,
-    project_files: Vec<RepoPath>,
+    /// The checkout's manifests.
+    pub project_files: Vec<RepoPath>,
     externals: OnceLock<Externals>,
 }
 
@@ -108,6 +109,13 @@ impl WorktreeExtras {
     /// What the checkout's manifests name. A step's own have no say in what it may reach.
     pub fn externals(&self) -> &Externals {
         self.externals.get_or_init(|| Externals::of(&self.checkout, &self.project_files))
+    }
+
+    pub fn uses_pnpm(&self) -> bool {
+        let has_lock = |it: &RepoPath| {
+            self.checkout.join(it.parent().join("pnpm-lock.yaml").as_path()).exists()
+        };
+        self.project_files.iter().filter(|it| it.name() == b"package.json").any(has_lock)
     }
 
     pub fn uses_gradle(&self) -> bool {

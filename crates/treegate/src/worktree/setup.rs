@@ -6,6 +6,7 @@ use crate::config::Program;
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::process::{Exit, Log};
+use crate::sandbox::distrust_hint;
 use crate::secret::Secrets;
 
 /// Has `run` start `setup` with its output in `log`, and fails unless that exits 0.
@@ -22,10 +23,9 @@ pub(crate) fn run_setup(
         Ok(exit) => exit.to_string(),
         Err(error) => format!("could not start: {error}"),
     };
-    let output = format!(
-        "{}\nAll of its output is in {}",
-        log.failure_excerpt()?.trim_end(),
-        log.path().display()
-    );
+    let excerpt = log.failure_excerpt()?;
+    let mut output =
+        format!("{}\nAll of its output is in {}", excerpt.trim_end(), log.path().display());
+    output.extend(distrust_hint(&excerpt).map(|hint| format!("\nhint: {hint}")));
     Err(Error::SetupFailed { command: setup.text(), reason, output, report: None })
 }

@@ -20,7 +20,7 @@ use crate::git::{Author, Head, Hook, Hooks, HooksFolder, lent_file};
 use crate::ids::{CommitId, ObjectId, TreeId};
 use crate::path::RepoPath;
 use crate::plan;
-use crate::pool::{Lease, Start};
+use crate::pool::{Lease, Services, Start};
 use crate::report::GateReport;
 
 /// The variables with which people switch off some of their hooks.
@@ -116,7 +116,7 @@ fn run_hook(
         &gate.name,
         variables,
         &call.subject(judge)?,
-        lease,
+        (lease, &Services::default()),
     )?;
     let (status, reason) = verdict(&gate, &ran.exit, &[]);
     let about_message = (call.hook == Hook::CommitMsg).then_some(MESSAGE_HINT);

@@ -3,10 +3,12 @@
 mod conflict;
 mod failure_after_landing;
 mod failure_on_tip;
+mod new_packages;
 mod new_tests;
 
 pub(super) use failure_after_landing::find_clash;
 pub(super) use failure_on_tip::{blame, is_due_to_uncommitted_edits};
+pub(super) use new_packages::tell_of_new_packages;
 pub(super) use new_tests::try_new_tests;
 
 use super::frozen::Frozen;

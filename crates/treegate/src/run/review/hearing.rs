@@ -12,7 +12,7 @@ use crate::fs;
 use crate::gate::open_log;
 use crate::git::Author;
 use crate::plan;
-use crate::pool::{Carried, Lease, Role, SlotState};
+use crate::pool::{Carried, Lease, Role, Services, SlotState};
 use crate::process::{Exit, Log};
 use crate::report::{GateReport, GateStatus, Severity};
 use crate::request::ConversationId;
@@ -60,6 +60,7 @@ pub(super) fn hear(
         base: &base,
         confinement: confinement.as_ref(),
         deadline: started.checked_add(gate.timeout),
+        services: &Services::default(),
     };
     let with = run.slots.preparation(base.own.clone(), &base.extras, run.events(), run.cancel());
     let log = open_log(&with, &gate.name)?;

@@ -50,6 +50,15 @@ fn rules(run: &Frozen) -> String {
         }
         text += " and no other host. If the task needs something that is blocked, do not work round that: say what you need, and the user can allow it.\n\n";
     }
+    if run.confinement.is_some() && !run.config.services.is_empty() {
+        text += "These servers run for you alone. They start empty, for each gate too, and again whenever treegate sends you feedback:\n";
+        for service in &run.config.services {
+            let given = Vec::from_iter(service.given_variables().into_keys()).join(", ");
+            let given = if given.is_empty() { given } else { format!(" (see {given})") };
+            let _ = writeln!(text, "- {}, at localhost:{}{given}", service.name, service.port());
+        }
+        text += "\n";
+    }
     let gates: Vec<_> = run.gating.plans().iter().flat_map(|plan| plan.gates()).collect();
     if !gates.is_empty() {
         text += "Your change lands only if these gates pass:\n";

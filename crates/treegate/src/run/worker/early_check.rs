@@ -9,7 +9,7 @@ use crate::candidate::Stop;
 use crate::error::{Error, Result};
 use crate::event::Quiet;
 use crate::fs;
-use crate::git::{Author, Repo};
+use crate::git::Repo;
 use crate::history::{ChangeKind, Work};
 use crate::ids::CommitId;
 use crate::live::{self, Mailbox, Message};
@@ -19,7 +19,7 @@ use crate::report::{GateReport, Outcome, Report, RunKind};
 use crate::run::frozen::Frozen;
 use crate::run::trial::{Occasion, gate_tip, test_alone};
 use crate::run::working::Working;
-use crate::run::{change, fix};
+use crate::run::{change, fix, generate};
 use crate::snapshot::NewFiles;
 
 /// It names the worker's mailbox, which is this folder of its `tmp`.
@@ -85,20 +85,14 @@ fn verdict(
 ) -> Result<Vec<GateReport>, Stop> {
     let gone = || Error::refused("the worker's files cannot be found");
     let [_, tree] = run.slots.pool.peek(run.id(), NewFiles::Stored)?.ok_or_else(gone)?;
-    let commit = |tree| {
-        run.repo().commit(
-            &tree,
-            std::slice::from_ref(base),
-            "treegate: the work so far",
-            Author::Treegate,
-        )
-    };
+    let commit = |tree| generate::commit_on(run, base, &tree);
     let tested = || {
         let mut change =
             change::of(run, Work::new(base.clone(), commit(tree)?, ChangeKind::Work), None)??;
-        if let Some((fixed, _)) = fix::try_fixers(run, &change, &Quiet, cancel)? {
-            change.capture = commit(fixed)?;
+        if let Some(fixed) = fix::try_fixers(run, &change, &[], (&Quiet, cancel))? {
+            change.capture = commit(fixed.tree)?;
         }
+        let change = generate::as_on_tip(run, change, (&Quiet, cancel))?;
         let passed = test_alone(run, &change, Occasion::Early, cancel)?;
         holds.extend(passed.own().holds().iter().map(|it| it.reason.clone()));
         Ok(passed.own().reports().to_vec())

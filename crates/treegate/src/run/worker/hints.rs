@@ -20,6 +20,11 @@ pub(super) fn tell_what_it_missed(run: &Frozen, ran: &Ran, complaints: &str) {
     let mut missed = ran.given().missed_in(complaints);
     missed.retain(|it| has_failed || !matches!(it, Missed::Port(_)));
     for missed in missed.iter().take(MAX_HINTS) {
+        if let Missed::Database(like) = missed {
+            run.events()
+                .warn(format!("the worker cannot reach your own database. {}", like.proposal()));
+            continue;
+        }
         run.events().warn(format!(
             "the sandbox has kept {missed} from the worker. If it should have that, set {} under [sandbox], and then: treegate continue {}",
             missed.setting("worker_readable"),

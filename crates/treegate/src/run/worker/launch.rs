@@ -9,6 +9,7 @@ use crate::fs;
 use crate::process::{Exit, Log};
 use crate::run::desk::Launch;
 use crate::run::working::Working;
+use crate::sandbox::distrust_hint;
 
 pub(super) fn launch(working: &Working, launch: Launch<'_>) -> Result<Exit> {
     let run = &working.run;
@@ -18,6 +19,11 @@ pub(super) fn launch(working: &Working, launch: Launch<'_>) -> Result<Exit> {
     let ran = early_check::answering(working, || working.desk().start(launch, variables))??;
     if run.confinement.is_some() {
         tell_what_it_missed(run, &ran, &complaints());
+    }
+    if !matches!(ran.exit, Ok(Exit::Code(0)))
+        && let Some(hint) = distrust_hint(&complaints())
+    {
+        run.events().warn(hint.into());
     }
     let exit = ran.exit.at("run", &program).map_err(Error::worker_failed)?;
     if exit == Exit::Code(0) {

@@ -1,0 +1,181 @@
+//! Keeping generated files right. Their command runs when a change edits what they are made from, and when
+//! the change and the tip have both edited them.
+
+use super::frozen::Frozen;
+use crate::cancel::CancelToken;
+use crate::candidate::{Captured, Contested, Stop};
+use crate::config::Generated;
+use crate::error::{Error, Result};
+use crate::event::{Emit, EventKind, Stage, stage};
+use crate::gate::open_log;
+use crate::git::Author;
+use crate::ids::{CommitId, TreeId};
+use crate::path::RepoPath;
+use crate::plan;
+use crate::pool::Preparation;
+use crate::project::is_manifest;
+use crate::report::{FixerReport, GateReport, GateStatus};
+
+/// A change whose generated files have been made again.
+pub(super) struct Remade {
+    pub base: CommitId,
+    pub tree: TreeId,
+    pub reports: Vec<FixerReport>,
+}
+
+/// Who hears of the commands, and what stops them.
+pub(super) type Watch<'a> = (&'a dyn Emit, &'a CancelToken);
+
+/// Runs each command whose inputs differ between `base` and `tree`, or that makes one of the `stale` files. The
+/// inner error is the report of one that has failed.
+pub(super) fn remake(
+    run: &Frozen,
+    (base, tree): (&CommitId, &TreeId),
+    stale: &[RepoPath],
+    (events, cancel): Watch<'_>,
+) -> Result<Result<Remade, Box<GateReport>>> {
+    let repo = run.repo();
+    let mut remade = Remade { base: base.clone(), tree: tree.clone(), reports: Vec::new() };
+    for generated in &run.config.generated {
+        let paths = generated.paths.matcher()?;
+        if !stale.iter().any(|it| paths.matches(it))
+            && !edits_inputs(run, generated, [&repo.tree_of(base)?, &remade.tree])?
+        {
+            continue;
+        }
+        // Nobody is to wait for a package manager.
+        run.arrival().take();
+        let tip = run.tip(cancel)?;
+        let extras = run.slots.extras(&tip, events, cancel)?;
+        let with = run.slots.preparation(run.slots.own_files(&tip)?, extras, events, cancel);
+        let with = Preparation { fence: run.slots.fence(), ..with };
+        let name = generated.name();
+        let log = open_log(&with, &name)?;
+        let commit = commit_on(run, base, &remade.tree)?;
+        let made = stage(events, Stage::Generate, || {
+            run.slots.pool.generate((run.id(), &commit), generated, &log, &with)
+        })?;
+        let file = Some(log.path().to_string_lossy().into_owned());
+        match made {
+            Ok(tree) => {
+                let changes = repo.changes(&remade.tree, &tree)?;
+                remade.reports.push(FixerReport { name, changes, reason: None, log: file });
+                remade.tree = tree;
+            }
+            Err(reason) => {
+                return Ok(Err(Box::new(GateReport {
+                    status: GateStatus::Failed,
+                    output: log.failure_excerpt()?,
+                    log: file,
+                    ..plan::skipped(&generated.as_gate(), Some(&reason))
+                })));
+            }
+        }
+    }
+    Ok(Ok(remade))
+}
+
+/// The `change` on its own base, with its generated files made from its manifests. If that cannot be done, it has
+/// failed as if at a gate.
+pub(super) fn freshen(
+    run: &Frozen,
+    change: &Captured,
+    stale: &[RepoPath],
+    watch: Watch<'_>,
+) -> Result<Remade, Stop> {
+    let tree = run.repo().tree_of(&change.capture)?;
+    match remake(run, (&change.base, &tree), stale, watch)? {
+        Ok(remade) => Ok(remade),
+        Err(failure) if run.request.options.no_gates => {
+            watch.0.warn(describe(&failure));
+            Ok(Remade { base: change.base.clone(), tree, reports: Vec::new() })
+        }
+        Err(failure) => {
+            watch.0.emit(EventKind::GateFinished { gate: (*failure).clone() });
+            Err(Stop::gate_failed(vec![*failure], None))
+        }
+    }
+}
+
+/// The `change` on top of the tip, if both have edited a generated file and nothing else is in conflict.
+pub(super) fn onto_tip(
+    run: &Frozen,
+    change: &Captured,
+    watch: Watch<'_>,
+) -> Result<Option<Remade>, Stop> {
+    let repo = run.repo();
+    if change.generated.is_empty() {
+        return Ok(None);
+    }
+    let matcher = change.generated.matcher()?;
+    if !change.differences(repo)?.iter().any(|it| matcher.matches(&it.path))
+        || !change.keeps_to_rules(repo)?
+    {
+        return Ok(None);
+    }
+    let tip = run.base(None)?.commit;
+    let old = &repo.tree_of(&change.base)?;
+    let other = &repo.tree_of(&tip)?;
+    let own = &repo.tree_of(&change.capture)?;
+    let Some(Contested { paths, without }) =
+        Contested::find(repo, &change.generated, [old, other, own])?
+    else {
+        return Ok(None);
+    };
+    let merged = match repo.merge_trees(old, other, &without) {
+        Err(Error::Conflict { .. }) => return Ok(None),
+        merged => merged?,
+    };
+    let conflict = |why: String| {
+        let reason = format!("{why}\nBoth sides have changed these generated files");
+        Stop::DoesNotMerge(Error::conflict(reason, &paths).into())
+    };
+    let remade =
+        remake(run, (&tip, &merged), &paths, watch)?.map_err(|it| conflict(describe(&it)))?;
+
+    // An update of a locked version, say, follows from no manifest.
+    let is_as_on_tip = repo.entries(&remade.tree, &paths)? == repo.entries(other, &paths)?;
+    let mut has_cause = false;
+    for generated in &run.config.generated {
+        has_cause |= edits_inputs(run, generated, [old, own])?;
+    }
+    if is_as_on_tip && !has_cause {
+        return Err(conflict(
+            "the change's own edits would be lost if the files were made again.".into(),
+        ));
+    }
+    Ok(Some(remade))
+}
+
+/// The same for a verdict on work that goes on. Nothing is recorded.
+pub(super) fn as_on_tip(
+    run: &Frozen,
+    change: Captured,
+    watch: Watch<'_>,
+) -> Result<Captured, Stop> {
+    let Some(Remade { base, tree, .. }) = onto_tip(run, &change, watch)? else { return Ok(change) };
+    Ok(Captured { capture: commit_on(run, &base, &tree)?, base, ..change })
+}
+
+pub(super) fn commit_on(run: &Frozen, base: &CommitId, tree: &TreeId) -> Result<CommitId> {
+    run.repo().commit(
+        tree,
+        std::slice::from_ref(base),
+        "treegate: the work so far",
+        Author::Treegate,
+    )
+}
+
+pub(super) fn describe(GateReport { name, reason, output, .. }: &GateReport) -> String {
+    format!("`{name}` {}:\n{}", reason.as_deref().unwrap_or_default(), output.trim_end())
+}
+
+/// Whether the second tree has other inputs for the command than the first.
+fn edits_inputs(run: &Frozen, generated: &Generated, [old, new]: [&TreeId; 2]) -> Result<bool> {
+    let from = generated.from.matcher()?;
+    let is_input = |path: &RepoPath| match generated.from.is_empty() {
+        true => is_manifest(path.name()),
+        false => from.matches(path),
+    };
+    Ok(run.repo().diff(Some(old), new)?.iter().any(|it| is_input(&it.path)))
+}
