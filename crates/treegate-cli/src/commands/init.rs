@@ -1,5 +1,7 @@
 //! `treegate init`
 
+use treegate::Workspace;
+
 use crate::failure::Done;
 use crate::render::{DIM, WARN, clean, line};
 use crate::session::Session;
@@ -40,6 +42,9 @@ pub fn run(args: Args, session: &Session) -> Done {
     if args.claude && workspace.root().join("treegate.toml").exists() {
         return session.print(&serde_json::json!({"claude_settings": settings}), || hooks);
     }
+    if workspace.root().join("treegate.toml").symlink_metadata().is_ok() {
+        return show_additions(&workspace, session);
+    }
     let (path, kinds) = workspace.init()?;
     let written: String = clean(&std::fs::read_to_string(&path)?)
         .lines()
@@ -47,8 +52,7 @@ pub fn run(args: Args, session: &Session) -> Done {
         .collect();
     let advice = workspace.advice();
     let offers = session.can_ask() && !kinds.is_empty();
-    let notes: String =
-        advice.iter().map(|it| format!("{WARN}note:{WARN:#} {}\n", clean(it))).collect();
+    let notes = notes(&advice);
     let next = match kinds.join(", ") {
         found if found.is_empty() => {
             "No test command was recognised, so add your gate to the file.".to_owned()
@@ -72,4 +76,24 @@ pub fn run(args: Args, session: &Session) -> Done {
         true => super::check::run(Default::default(), session),
         false => Ok(done),
     }
+}
+
+/// The tables have no margin, so that they can be pasted.
+fn show_additions(workspace: &Workspace, session: &Session) -> Done {
+    let additions = workspace.additions()?;
+    let advice = workspace.advice();
+    let path = workspace.root().join("treegate.toml");
+    let text = || match additions.is_empty() {
+        true => "treegate.toml exists already, and has all that `init` would write.\n".to_owned(),
+        false => format!(
+            "treegate.toml exists already, and is left as it is. It lacks these:\n\n{}\n",
+            clean(&additions)
+        ),
+    };
+    let json = serde_json::json!({"path": path.to_string_lossy(), "additions": additions, "advice": advice});
+    session.print(&json, || text() + &notes(&advice))
+}
+
+fn notes(advice: &[String]) -> String {
+    advice.iter().map(|it| format!("{WARN}note:{WARN:#} {}\n", clean(it))).collect()
 }

@@ -50,6 +50,14 @@ impl Like {
         )
     }
 
+    /// The `DATABASE_URL` of such a server that has these variables.
+    pub(crate) fn url_for(self, env: &BTreeMap<String, String>, port: u16) -> String {
+        let mut variables = env.clone();
+        variables.insert("PORT".into(), port.to_string());
+        self.preset().add_defaults(&mut variables);
+        self.preset().given(&variables).remove("DATABASE_URL").unwrap_or_default()
+    }
+
     pub(crate) fn preset(self) -> &'static Preset {
         #[allow(clippy::expect_used, reason = "the file is constant, and a test reads it")]
         static PRESETS: LazyLock<BTreeMap<String, Preset>> =

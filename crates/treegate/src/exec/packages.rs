@@ -54,6 +54,7 @@ const FOLDERS: &[Folder] = &[
         Holds::Irreplaceable,
     ),
     folder("npm_config_cache", Usual::Home(".npm"), &["_cacache", "_npx"], Holds::Downloads),
+    folder("BUN_INSTALL_CACHE_DIR", Usual::Home(".bun/install/cache"), &[], Holds::Downloads),
     folder("PIP_CACHE_DIR", Usual::Cache("pip"), &[], Holds::Downloads),
     folder("UV_CACHE_DIR", Usual::Cache("uv"), &[], Holds::Downloads),
     folder("YARN_CACHE_FOLDER", Usual::Cache("yarn"), &[], Holds::Packages),

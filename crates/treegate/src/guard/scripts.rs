@@ -71,6 +71,20 @@ struct Search<'a> {
 
 impl Scripts {
     pub fn of(repo: &Repo, tree: &TreeId, gate: &Gate) -> Result<Self> {
+        Self::of_line(repo, tree, (gate.run.text(), &gate.dir), true)
+    }
+
+    /// Those of a service's command. It may be a stand-in for the tests, or the product itself.
+    pub fn of_service(repo: &Repo, tree: &TreeId, line: String) -> Result<Self> {
+        Self::of_line(repo, tree, (line, Path::new("")), false)
+    }
+
+    fn of_line(
+        repo: &Repo,
+        tree: &TreeId,
+        (line, dir): (String, &Path),
+        is_verdict: bool,
+    ) -> Result<Self> {
         let mut search = Search {
             repo,
             tree,
@@ -78,8 +92,8 @@ impl Scripts {
             pending: VecDeque::new(),
             followed: BTreeSet::new(),
         };
-        let start = resolve(&RepoPath::default(), &gate.dir.to_string_lossy());
-        search.add(gate.run.text(), start.into_iter().collect(), true);
+        let start = resolve(&RepoPath::default(), &dir.to_string_lossy());
+        search.add(line, start.into_iter().collect(), is_verdict);
         for _ in 0..MAX_TEXTS {
             let Some(text) = search.pending.pop_front() else { break };
             search.read(text)?;

@@ -124,8 +124,13 @@ pub(crate) fn create_worktree(
     };
     let registration = registration(runtime, &pending);
     match fill(runtime, &config, &pending, options, &lock) {
-        Ok(()) => fs::remove_file(&pending_file(runtime, &pending.name))
-            .and(describe(runtime, &registration)),
+        Ok(()) => {
+            for hint in worktree::trust_hints(&registration.root) {
+                runtime.warn(hint);
+            }
+            fs::remove_file(&pending_file(runtime, &pending.name))
+                .and(describe(runtime, &registration))
+        }
         Err(error) => {
             lock_names(runtime).and_then(|_names| undo_creation(runtime, &pending)).and(Err(error))
         }

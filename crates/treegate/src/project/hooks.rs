@@ -1,12 +1,14 @@
 //! The managers of git hooks. Their checks read the index, so their gates have `view = "staged"`.
 
+use super::files::Files;
 use super::node::Package;
-use super::python::ACTIVATE;
-use super::{Check, Files, Recipe, Standing};
-use crate::git::Repo;
+use super::recipe::{Check, Recipe, Standing};
+use crate::path::RepoPath;
+
+const ACTIVATE: &str = ". .venv/bin/activate";
 
 /// `pip` installs into the project's Python environment, if it has one.
-pub(super) fn find(files: Files<'_>, repo: &Repo, pip: Option<&str>) -> Vec<Recipe> {
+pub(super) fn find(files: &Files<'_>, pip: Option<&str>) -> Vec<Recipe> {
     let package = Package::read(files);
     let depends_on = |name| package.as_ref().is_some_and(|it| it.depends_on(name));
     let from_package = |name: &'static str, arguments: &str| {
@@ -20,13 +22,14 @@ pub(super) fn find(files: Files<'_>, repo: &Repo, pip: Option<&str>) -> Vec<Reci
     let lint_staged = has_lint_staged.then(|| from_package("lint-staged", ""));
     let has_lefthook = files.has_any(&["lefthook.", ".lefthook."]);
     let lefthook = has_lefthook.then(|| from_package("lefthook", " run pre-commit"));
-    [pre_commit(files, repo, pip), lint_staged, lefthook].into_iter().flatten().collect()
+    [pre_commit(files, pip), lint_staged, lefthook].into_iter().flatten().collect()
 }
 
-fn pre_commit(files: Files<'_>, repo: &Repo, pip: Option<&str>) -> Option<Recipe> {
+fn pre_commit(files: &Files<'_>, pip: Option<&str>) -> Option<Recipe> {
     let text = files.read(".pre-commit-config.yaml")?;
     let downloads = text.lines().any(|line| line.contains("repo:") && line.contains('/'));
-    let is_in_use = Files(&repo.common_dir).mentions("hooks/pre-commit", "pre_commit");
+    let hook = std::fs::read_to_string(files.repo.common_dir.join("hooks/pre-commit"));
+    let is_in_use = hook.is_ok_and(|it| it.contains("pre_commit"));
     if downloads && !is_in_use {
         let reason =
             "you have not installed these hooks; add `pre-commit install-hooks` to `setup` too";
@@ -45,7 +48,10 @@ fn pre_commit(files: Files<'_>, repo: &Repo, pip: Option<&str>) -> Option<Recipe
 fn staged(name: &'static str, run: String, standing: Standing) -> Recipe {
     Recipe {
         kind: name,
-        gates: vec![Check { name, run, is_staged: true, standing }],
+        gates: vec![Check {
+            is_staged: true,
+            ..Check::new(name, &RepoPath::default(), run, standing)
+        }],
         ..Recipe::default()
     }
 }

@@ -1,15 +1,36 @@
-//! Projects with a `package.json`.
+//! Packages and workspaces with a `package.json`.
 
 use serde_json::Value;
 
-use super::{Files, Formatter, Recipe, Standing, fetched_on_first_use, is_installed};
+use super::files::{Files, scalars};
+use super::node_gates::{self, Manager};
+use super::recipe::{Formatter, LockFile, Recipe, fetched_on_first_use, is_installed};
+use super::survey::{Ecosystem, Workspace};
+
+pub(super) const NODE: Ecosystem =
+    Ecosystem { manifests: &["package.json", "pnpm-workspace.yaml"], members, recipe };
+
+/// Each lock file with its package manager.
+const LOCK_FILES: [(&str, &str); 6] = [
+    ("pnpm-lock.yaml", "pnpm"),
+    ("bun.lock", "bun"),
+    ("bun.lockb", "bun"),
+    ("yarn.lock", "yarn"),
+    ("package-lock.json", "npm"),
+    ("npm-shrinkwrap.json", "npm"),
+];
 
 /// A project's `package.json`.
+#[derive(Default)]
 pub(super) struct Package(Value);
 
 impl Package {
-    pub fn read(files: Files<'_>) -> Option<Self> {
+    pub fn read(files: &Files<'_>) -> Option<Self> {
         serde_json::from_str(&files.read("package.json")?).ok().map(Self)
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.0["name"].as_str()
     }
 
     pub fn has_key(&self, key: &str) -> bool {
@@ -21,123 +42,95 @@ impl Package {
     }
 
     /// The major version that it asks for of a tool in `devDependencies`.
-    fn major_version(&self, name: &str) -> Option<u32> {
+    pub fn major_version(&self, name: &str) -> Option<u32> {
         let range = self.0["devDependencies"][name].as_str()?;
         range.trim_start_matches(['^', '~']).split('.').next()?.parse().ok()
     }
 
-    fn script(&self, name: &str) -> Option<&str> {
+    pub fn script(&self, name: &str) -> Option<&str> {
         self.0["scripts"][name].as_str()
     }
 
+    pub fn script_names(&self) -> impl Iterator<Item = &str> {
+        self.0["scripts"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+    }
+
+    pub fn scripts_mention(&self, program: &str) -> bool {
+        self.0["scripts"].to_string().contains(program)
+    }
+
     /// Whether `test` runs the script called `name`, or the `program`, already.
-    fn test_runs(&self, name: &str, program: &str) -> bool {
+    pub fn test_runs(&self, name: &str, program: &str) -> bool {
         let lines = ["pretest", "test", "posttest"].iter().filter_map(|it| self.script(it));
-        let called = lines.flat_map(str::split_whitespace);
-        called.into_iter().any(|word| word == name || word == program)
+        lines.flat_map(str::split_whitespace).any(|word| word == name || word == program)
+    }
+
+    /// Whether other packages import something of it that a build has to make.
+    pub fn exports_a_build(&self, files: &Files<'_>) -> bool {
+        let entries =
+            ["main", "module", "types", "exports"].map(|key| self.0[key].to_string()).concat();
+        let mut paths =
+            entries.split('"').map(|it| it.trim_start_matches("./")).filter(|it| it.contains('/'));
+        self.script("build").is_some() && paths.any(|it| !it.starts_with("..") && files.ignores(it))
     }
 }
 
-pub(super) fn find(files: Files<'_>) -> Option<Recipe> {
-    let package = Package::read(files)?;
-    let pinned = package.0["packageManager"].as_str().and_then(|it| it.split('@').next());
-    let uses = |name, lock| pinned == Some(name) || pinned.is_none() && files.has(lock);
-    let (kind, install) = if uses("pnpm", "pnpm-lock.yaml") {
-        ("pnpm", if files.has("pnpm-lock.yaml") { "install --frozen-lockfile" } else { "install" })
-    } else if uses("yarn", "yarn.lock") {
-        (
-            "yarn",
-            if files.has(".yarnrc.yml") {
-                "install --immutable"
-            } else {
-                "install --frozen-lockfile"
-            },
-        )
-    } else if files.has("package-lock.json") || files.has("npm-shrinkwrap.json") {
-        ("npm", "ci")
-    } else {
-        ("npm", "install --no-package-lock")
-    };
-    let through_corepack = pinned.is_some() && !is_installed(kind) && is_installed("corepack");
-    let manager = if through_corepack { format!("corepack {kind}") } else { kind.to_owned() };
-    let inputs = ["package.json", "pnpm-workspace.yaml", ".npmrc"];
+fn members(files: &Files<'_>) -> Vec<String> {
+    let package = Package::read(files).unwrap_or_default();
+    let lists = [
+        &package.0["workspaces"],
+        &package.0["workspaces"]["packages"],
+        &files.yaml("pnpm-workspace.yaml")["packages"],
+    ];
+    lists.into_iter().flat_map(scalars).collect()
+}
+
+fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
+    let files = &workspace.files;
+    let package =
+        Package::read(files).or_else(|| files.has("pnpm-workspace.yaml").then(Package::default))?;
+    let pinned = package.0["packageManager"].as_str().and_then(|it| it.split_once('@'));
+    let of_files = LOCK_FILES.iter().find(|it| files.has(it.0)).map(|it| it.1);
+    let named =
+        pinned.map(|it| it.0).or(of_files).or(files.has("pnpm-workspace.yaml").then_some("pnpm"));
+    let kind = LOCK_FILES.iter().map(|it| it.1).find(|it| Some(*it) == named).unwrap_or("npm");
+    let lock = LOCK_FILES.iter().find(|it| it.1 == kind && files.shares(it.0)).map(|it| it.0);
+    let is_berry =
+        kind == "yarn" && (files.has(".yarnrc.yml") || files.mentions("yarn.lock", "__metadata:"));
+
+    let through_corepack =
+        pinned.is_some() && kind != "bun" && !is_installed(kind) && is_installed("corepack");
+    let program = if through_corepack { format!("corepack {kind}") } else { kind.to_owned() };
+    let inputs = ["package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc.yml", "bunfig.toml"];
     let inputs = inputs.into_iter().filter(|name| files.has(name)).collect::<Vec<_>>();
-    let mut recipe = Recipe::new(kind, if through_corepack { "corepack" } else { kind }, &inputs);
-    recipe.setup.push(format!("{manager} {install}"));
-    if pinned.is_some_and(|name| name != "npm") {
+    let mut recipe =
+        Recipe::new(kind, &files.folder, if through_corepack { "corepack" } else { kind }, &inputs);
+    let (install, update) = match kind {
+        "npm" => ("ci", "install --package-lock-only --ignore-scripts"),
+        "yarn" if is_berry => {
+            ("install --immutable", "install --no-immutable --mode=update-lockfile")
+        }
+        "yarn" => ("install --frozen-lockfile", "install --ignore-scripts"),
+        _ => ("install --frozen-lockfile", "install --lockfile-only --ignore-scripts"),
+    };
+    let without_lock = if kind == "npm" { "install --no-package-lock" } else { "install" };
+    recipe.setup.push(format!("{program} {}", if lock.is_some() { install } else { without_lock }));
+    let from = &["package.json", "pnpm-workspace.yaml"][..1 + usize::from(kind == "pnpm")];
+    recipe.lock = lock.map(|name| LockFile { name, run: format!("{program} {update}"), from });
+    if pinned.is_some() && ["pnpm", "yarn"].contains(&kind) {
         recipe.advice.push(fetched_on_first_use(&format!("the {kind} that package.json names")));
     }
 
-    let linter = (
-        ["lint"].as_slice(),
-        "eslint",
-        "eslint .",
-        files.has_any(&["eslint.config.", ".eslintrc"]),
-    );
-    let names = ["typecheck", "type-check", "check-types", "types"];
-    let checker = (names.as_slice(), "typescript", "tsc --noEmit", files.has("tsconfig.json"));
-    for (gate, (scripts, dependency, line, is_configured)) in [("lint", linter), ("types", checker)]
-    {
-        let program = line.split(' ').next().unwrap_or_default();
-        match scripts.iter().find_map(|name| Some((*name, package.script(name)?))) {
-            Some((name, _)) if package.test_runs(name, program) => {}
-            Some((name, script)) => {
-                recipe.gate(gate, format!("{manager} run {name}"), standing(files, script))
-            }
-            None if is_configured
-                && package.depends_on(dependency)
-                && !package.test_runs("", program) =>
-            {
-                let is_in_a_script = package.0["scripts"].to_string().contains(program);
-                let standing = Standing::blocks_if(!is_in_a_script);
-                recipe.gate(gate, format!("node_modules/.bin/{line}"), standing);
-            }
-            None => {}
-        }
-    }
-    // `npm init` writes a test script that always fails.
-    if package.script("test").is_some_and(|script| !script.contains("no test specified")) {
-        // Old versions of the coverage tool nyc can only write in the home folder.
-        let has_old_nyc = package.major_version("nyc").is_some_and(|major| major < 12);
-        let home = if has_old_nyc { "export HOME=$TMPDIR && " } else { "" };
-        recipe.gate("test", format!("{home}{}", test_line(&package, &manager)), Standing::Blocks);
-    }
+    let manager = Manager { kind, program, has_bin_folder: !is_berry, root: &package };
+    recipe.gates = node_gates::of_workspace(workspace, &manager);
     let has_prettier = package.has_key("prettier")
         || files.has_any(&[".prettierrc", "prettier.config."])
-        || package.0["scripts"].to_string().contains("prettier");
-    let run = if package.depends_on("prettier") && has_prettier {
-        Some("node_modules/.bin/prettier --write .")
+        || package.scripts_mention("prettier");
+    let line = if package.depends_on("prettier") && has_prettier {
+        Some("prettier --write .")
     } else {
-        package.depends_on("@biomejs/biome").then_some("node_modules/.bin/biome format --write .")
+        package.depends_on("@biomejs/biome").then_some("biome format --write .")
     };
-    recipe.fixer = run.map(|run| Formatter { run: run.into(), paths: &[] });
+    recipe.fixer = line.map(|line| Formatter { run: manager.exec(line, true), paths: &[] });
     Some(recipe)
-}
-
-/// An audit after the tests asks the registry, and judges the dependencies and not the change.
-fn test_line(package: &Package, manager: &str) -> String {
-    let audits =
-        |script: &str| script.split_whitespace().any(|word| word == "aud" || word == "audit");
-    match (
-        package.script("posttest").is_some_and(audits) && manager == "npm",
-        package.script("pretest"),
-    ) {
-        (false, _) => format!("{manager} test"),
-        (true, Some(_)) => "npm run pretest && npm test --ignore-scripts".to_owned(),
-        (true, None) => "npm test --ignore-scripts".to_owned(),
-    }
-}
-
-/// A script that rewrites files cannot be a gate, and one that names a missing folder is out of use.
-fn standing(files: Files<'_>, script: &str) -> Standing {
-    let mut words = script.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
-    let is_missing = |word: &str| {
-        let is_name = |it: &str| it.chars().all(|it| it.is_alphanumeric() || it == '_');
-        word.split_once('/').is_some_and(|(folder, _)| is_name(folder) && !files.has(folder))
-    };
-    match words.find(|word| ["--fix", "--write"].contains(word) || is_missing(word)) {
-        Some(flag) if flag.starts_with('-') => Standing::Warns,
-        Some(_) => Standing::Off("its script names a folder that is not there"),
-        None => Standing::Blocks,
-    }
 }

@@ -1,65 +1,129 @@
 //! Python projects. `setup` makes a `.venv` of their own, since the checkout's may be out of date,
 //! elsewhere or missing.
 
+use std::collections::BTreeSet;
+
 use toml::Table;
 
-use super::requirements::{List, ListedIn, at, wanted};
-use super::{Files, Formatter, Recipe, Standing};
+use super::ci;
+use super::files::{Files, strings};
+use super::python_gates::{self, Runner, Tool, configured_tools, has_tests};
+use super::recipe::{Check, Formatter, LockFile, Recipe, Standing};
+use super::requirements::{List, ListedIn, at, basic, wanted};
+use super::survey::{Ecosystem, Workspace};
 use crate::process::shell_quote;
 
-pub(super) const ACTIVATE: &str = ". .venv/bin/activate";
+pub(super) const PYTHON: Ecosystem = Ecosystem {
+    manifests: &["pyproject.toml", "setup.py", "requirements", "manage.py"],
+    members,
+    recipe,
+};
 
-/// A linter, type checker or formatter that the project has settings for.
-struct Tool {
-    package: &'static str,
-    /// The gate's name and line, and whether the project says which files to check.
-    gate: Option<(&'static str, String, bool)>,
+const ACTIVATE: &str = ". .venv/bin/activate";
+
+/// A workspace's root, or one of its members.
+struct Package<'a> {
+    files: &'a Files<'a>,
+    project: Table,
+    tools: Vec<Tool>,
+    /// Those that `setup` installs for it, beyond the `basic` one.
+    lists: Vec<List>,
+    basic: List,
 }
 
-pub(super) fn find(files: Files<'_>) -> Option<Recipe> {
-    let project: Table =
-        files.read("pyproject.toml").and_then(|it| it.parse().ok()).unwrap_or_default();
-    let tools = configured_tools(files, &project);
-    let packages: Vec<_> = tools.iter().map(|tool| tool.package).chain(["pytest"]).collect();
-    let lists = wanted(files, &project, &packages);
-    let is_poetry = files.has("poetry.lock") || at(&project, &["tool", "poetry"]).is_some();
-    let (mut recipe, pip) = if files.has("uv.lock") {
-        (uv(&lists), "uv pip install -q --python .venv")
-    } else if is_poetry {
-        (poetry(&lists), ".venv/bin/pip install -q")
-    } else {
-        (pip(files, &project, &lists)?, ".venv/bin/pip install -q")
-    };
+fn members(files: &Files<'_>) -> Vec<String> {
+    let project = files.toml("pyproject.toml");
+    let list = |key| strings(at(&project, &["tool", "uv", "workspace"]).and_then(|it| it.get(key)));
+    list("members").into_iter().chain(list("exclude").iter().map(|it| format!("!{it}"))).collect()
+}
 
+impl<'a> Package<'a> {
+    fn at(files: &'a Files<'a>) -> Self {
+        let project = files.toml("pyproject.toml");
+        let tools = configured_tools(files, &project);
+        let names: Vec<_> = tools.iter().map(|tool| tool.package).chain(["pytest"]).collect();
+        Self {
+            files,
+            lists: wanted(files, &project, &names),
+            basic: basic(files, &project),
+            tools,
+            project,
+        }
+    }
+
+    fn all_lists(&self) -> impl Iterator<Item = &List> {
+        self.lists.iter().chain([&self.basic])
+    }
+}
+
+fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
+    let files = &workspace.files;
+    let packages: Vec<_> = [files].into_iter().chain(&workspace.members).map(Package::at).collect();
+    let Package { project, lists, .. } = &packages[0];
+    let is_poetry = files.has("poetry.lock") || at(project, &["tool", "poetry"]).is_some();
+    let (mut recipe, pip) = if files.has("uv.lock") || packages.len() > 1 {
+        (uv(&packages), "uv pip install -q --python .venv")
+    } else if is_poetry {
+        (poetry(files, lists), ".venv/bin/pip install -q")
+    } else {
+        (pip(files, project, lists)?, ".venv/bin/pip install -q")
+    };
     recipe.pip = Some(pip);
-    let is_declared = |package| lists.iter().any(|list| list.names(package));
-    let hooks = files.read(".pre-commit-config.yaml").unwrap_or_default();
+
+    let all_lists = || packages.iter().flat_map(Package::all_lists);
+    let is_declared = |name: &str| all_lists().any(|list| list.names(name));
+    let hooks = files.root().read(".pre-commit-config.yaml").unwrap_or_default();
+    let mut needed = Vec::new();
+    let members: Vec<_> = workspace.members.iter().map(|it| it.folder.clone()).collect();
+    let mut tested = Vec::new();
+    for Package { files: own, tools, .. } in &packages {
+        let is_root = own.folder == files.folder;
+        for Tool { package, gate } in tools {
+            needed.push(*package);
+            let Some((name, line, has_targets)) = gate else { continue };
+            let is_pinned = is_declared(package) && recipe.lock.is_some()
+                || all_lists().any(|list| list.pins(package))
+                || *package == "ruff" && version_in_hooks(&hooks, package).is_some();
+            let run = files.seen_from(&own.folder, ".venv/bin/") + line;
+            recipe.gates.push(Check::new(
+                name,
+                &own.folder,
+                run,
+                Standing::blocks_if(is_pinned && *has_targets),
+            ));
+        }
+        let others = if is_root { &members[..] } else { &[] };
+        let runner = Runner::of(own, is_declared("pytest"));
+        // A project that is nothing else gets the gate even before it has a test.
+        let is_all =
+            own.folder.is_root() && members.is_empty() && workspace.survey.folders().len() == 1;
+        if is_all || runner != Runner::Pytest || has_tests(own, others) {
+            needed.extend((runner == Runner::Pytest).then_some("pytest"));
+            let is_installed = |name: &str| is_declared(name) || needed.contains(&name);
+            recipe.gates.push(python_gates::test((workspace, own), &runner, others, &is_installed));
+            tested.push(own.folder.clone());
+        }
+    }
+    if !members.is_empty() {
+        needed.push("pytest");
+        let has_tests = r#"test -e "$folder/pyproject.toml" && test -d "$folder/tests""#;
+        let test = format!(r#"({ACTIVATE} && cd "$folder" && python -m pytest)"#);
+        recipe.gates.push(workspace.gate_for_new_packages(&tested, has_tests, &test));
+    }
+
     let requirement = |package: &&str| match version_in_hooks(&hooks, package) {
         Some(version) => format!("{package}=={version}"),
         None => (*package).to_owned(),
     };
-    let undeclared: Vec<_> =
-        packages.iter().filter(|it| !is_declared(it)).map(requirement).collect();
-    recipe
-        .setup
-        .extend((!undeclared.is_empty()).then(|| format!("{pip} {}", undeclared.join(" "))));
-    for Tool { package, gate } in &tools {
-        let Some((name, line, has_targets)) = gate else { continue };
-        let is_locked = files.has("uv.lock") || files.has("poetry.lock");
-        let is_pinned = is_declared(package) && is_locked
-            || lists.iter().any(|list| list.pins(package))
-            || *package == "ruff" && version_in_hooks(&hooks, package).is_some();
-        recipe.gate(
-            name,
-            format!(".venv/bin/{line}"),
-            Standing::blocks_if(is_pinned && *has_targets),
-        );
-    }
-    recipe.gate("test", format!("{ACTIVATE} && python -m pytest"), Standing::Blocks);
+    let undeclared: BTreeSet<_> =
+        needed.iter().filter(|it| !is_declared(it)).map(requirement).collect();
+    recipe.setup.extend(
+        (!undeclared.is_empty()).then(|| format!("{pip} {}", Vec::from_iter(undeclared).join(" "))),
+    );
     let formats_with_ruff = hooks.contains("ruff-format")
-        || at(&project, &["tool", "ruff", "format"]).is_some()
-        || files.ci_mentions("ruff format");
-    let run = match (packages.contains(&"black"), packages.contains(&"ruff") && formats_with_ruff) {
+        || at(project, &["tool", "ruff", "format"]).is_some()
+        || ci::mentions(&files.root(), "ruff format");
+    let run = match (needed.contains(&"black"), needed.contains(&"ruff") && formats_with_ruff) {
         (_, true) => Some(".venv/bin/ruff format ."),
         (has_black, _) => has_black.then_some(".venv/bin/black -q ."),
     };
@@ -67,41 +131,61 @@ pub(super) fn find(files: Files<'_>) -> Option<Recipe> {
     Some(recipe)
 }
 
-fn uv(lists: &[List]) -> Recipe {
+fn uv(packages: &[Package<'_>]) -> Recipe {
+    let Package { files, lists, .. } = &packages[0];
     let option = |list: &List| match &list.place {
         ListedIn::Extra(name) => Some(format!(" --extra {name}")),
         ListedIn::Group(name) if name != "dev" => Some(format!(" --group {name}")),
         _ => None,
     };
-    let mut recipe = Recipe::new("uv", "uv", &["pyproject.toml", "uv.lock", ".python-version"]);
-    recipe.setup.push(format!("uv sync{}", lists.iter().filter_map(option).collect::<String>()));
+    let mut recipe =
+        Recipe::new("uv", &files.folder, "uv", &["pyproject.toml", "uv.lock", ".python-version"]);
+    let options: BTreeSet<_> =
+        packages.iter().flat_map(|it| &it.lists).filter_map(option).collect();
+    let all = if packages.len() > 1 { " --all-packages" } else { "" };
+    recipe.setup.push(format!("uv sync{all}{}", String::from_iter(options)));
+    recipe.lock = lock_file(files, "uv.lock", "uv lock");
     install_lists(&mut recipe, "uv pip install -q --python .venv", lists, |it| {
         matches!(it, ListedIn::Tox)
     });
     recipe
 }
 
-fn poetry(lists: &[List]) -> Recipe {
+fn poetry(files: &Files<'_>, lists: &[List]) -> Recipe {
     let option = |list: &List| match &list.place {
         ListedIn::Extra(name) => Some(format!(" --extras {name}")),
         ListedIn::Group(name) | ListedIn::PoetryGroup(name) => Some(format!(" --with {name}")),
         _ => None,
     };
-    let mut recipe = Recipe::new("Poetry", "poetry", &["pyproject.toml", "poetry.lock"]);
+    let mut recipe =
+        Recipe::new("Poetry", &files.folder, "poetry", &["pyproject.toml", "poetry.lock"]);
+    // Before version 2, Poetry updates every package unless it is told not to.
+    recipe.lock = lock_file(
+        files,
+        "poetry.lock",
+        "poetry lock -n --no-update 2> /dev/null || poetry lock -n",
+    );
     let options: String = lists.iter().filter_map(option).collect();
     recipe.setup.push(format!("python3 -m venv .venv && {ACTIVATE} && poetry install -n{options}"));
     install_lists(&mut recipe, ".venv/bin/pip install -q", lists, |it| matches!(it, ListedIn::Tox));
     recipe
 }
 
-fn pip(files: Files<'_>, project: &Table, lists: &[List]) -> Option<Recipe> {
+fn lock_file(files: &Files<'_>, name: &'static str, run: &str) -> Option<LockFile> {
+    files.shares(name).then(|| LockFile { name, run: run.into(), from: &["pyproject.toml"] })
+}
+
+fn pip(files: &Files<'_>, project: &Table, lists: &[List]) -> Option<Recipe> {
+    // An application of Django's is run where it is, and often cannot be built.
+    let is_application = files.has("manage.py") && files.has_any(&["requirements"]);
     let is_package = files.has("setup.py")
-        || ["project", "build-system"].iter().any(|it| project.contains_key(*it));
+        || project.contains_key("build-system")
+        || project.contains_key("project") && !is_application;
     let has_list = files.has("requirements.txt")
         || lists.iter().any(|it| matches!(it.place, ListedIn::File(_)));
     (is_package || has_list).then_some(())?;
     let inputs = ["pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt"];
-    let mut recipe = Recipe::new("pip", "python3", &inputs);
+    let mut recipe = Recipe::new("pip", &files.folder, "python3", &inputs);
     let pip = ".venv/bin/pip install -q";
     recipe.setup.push("python3 -m venv .venv".into());
     // The pinned lists come first, so that the package's own loose requirements are met by them.
@@ -135,41 +219,6 @@ fn install_lists(
             recipe.setup.push(format!("{pip} -- {}", entries.join(" ")));
         }
     }
-}
-
-fn configured_tools(files: Files<'_>, project: &Table) -> Vec<Tool> {
-    let table = |name| at(project, &["tool", name]);
-    let in_ini =
-        |section: &str| ["setup.cfg", "tox.ini"].iter().any(|file| files.mentions(file, section));
-    let mut tools = Vec::new();
-    let mut add = |package, gate| tools.push(Tool { package, gate });
-    if table("ruff").is_some() || files.has_any(&["ruff.toml", ".ruff.toml"]) {
-        add("ruff", Some(("lint", "ruff check --no-fix .".into(), true)));
-    } else if files.has(".flake8") || in_ini("[flake8]") {
-        add("flake8", Some(("lint", "flake8 --extend-exclude .venv".into(), true)));
-    }
-    if table("mypy").is_some() || files.has_any(&["mypy.ini", ".mypy.ini"]) || in_ini("[mypy]") {
-        let has_targets = ["files", "packages", "modules"].iter().any(|key| {
-            table("mypy").is_some_and(|it| it.contains_key(*key))
-                || ["mypy.ini", ".mypy.ini"]
-                    .iter()
-                    .any(|file| files.mentions(file, &format!("\n{key} =")))
-        });
-        let guess = if has_targets {
-            ""
-        } else if files.has("src") {
-            " src"
-        } else {
-            " ."
-        };
-        add("mypy", Some(("types", format!("mypy{guess}"), guess != " .")));
-    } else if table("pyright").is_some() || files.has("pyrightconfig.json") {
-        add("pyright", Some(("types", "pyright --pythonpath .venv/bin/python".into(), false)));
-    }
-    if table("black").is_some() || files.mentions(".pre-commit-config.yaml", "id: black") {
-        add("black", None);
-    }
-    tools
 }
 
 /// The version of `package` that the project's pre-commit hooks use.

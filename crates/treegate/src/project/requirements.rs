@@ -2,11 +2,11 @@
 
 use toml::{Table, Value};
 
-use super::Files;
+use super::files::{Files, strings};
 
 const FOR_TESTS: &[&str] = &["test", "tests", "testing"];
 const FOR_CHECKS: &[&str] = &["lint", "linting", "typing", "types", "mypy"];
-const FOR_ALL_WORK: &[&str] = &["dev", "develop", "development"];
+const FOR_ALL_WORK: &[&str] = &["dev", "develop", "development", "local"];
 
 /// One list of requirements.
 pub(super) struct List {
@@ -46,7 +46,7 @@ impl List {
 
 /// The lists to install. One for development in general, which can be large, is among them only
 /// if it has one of the `tools` that the others lack, or if there is no list for the tests.
-pub(super) fn wanted(files: Files<'_>, project: &Table, tools: &[&str]) -> Vec<List> {
+pub(super) fn wanted(files: &Files<'_>, project: &Table, tools: &[&str]) -> Vec<List> {
     let is_for = |purposes: &[&str], list: &List| purposes.contains(&list.purpose.as_str());
     let (mut chosen, others): (Vec<_>, Vec<_>) = all(files, project)
         .into_iter()
@@ -72,11 +72,23 @@ pub(super) fn wanted(files: Files<'_>, project: &Table, tools: &[&str]) -> Vec<L
     chosen
 }
 
+/// What the package needs in order to run at all.
+pub(super) fn basic(files: &Files<'_>, project: &Table) -> List {
+    let mut entries = strings(at(project, &["project"]).and_then(|it| it.get("dependencies")));
+    entries.extend(
+        at(project, &["tool", "poetry", "dependencies"]).into_iter().flat_map(Table::keys).cloned(),
+    );
+    for name in ["requirements.txt", "requirements/base.txt"] {
+        entries.extend(files.read(name).unwrap_or_default().lines().map(|it| it.trim().to_owned()));
+    }
+    List { place: ListedIn::File("requirements.txt".into()), purpose: String::new(), entries }
+}
+
 pub(super) fn at<'a>(project: &'a Table, path: &[&str]) -> Option<&'a Table> {
     path.iter().try_fold(project, |table, key| table.get(*key)?.as_table())
 }
 
-fn all(files: Files<'_>, project: &Table) -> Vec<List> {
+fn all(files: &Files<'_>, project: &Table) -> Vec<List> {
     let mut lists = Vec::new();
     let mut add = |place, purpose: &str, entries| {
         lists.push(List { place, purpose: purpose.into(), entries })

@@ -22,7 +22,7 @@ pub use status::{Revision, RunStatus, Status};
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};
 use crate::group::{self, BestOf, BestOfReport, Pipeline, PipelineReport, PlannedStep};
-use crate::project::{self, Proposal};
+use crate::project;
 use crate::report::{Land, Report};
 use crate::request::{Kind, Prompt, Step, Words, Worker};
 use crate::run::{self, NewRun, StepContext};
@@ -165,7 +165,8 @@ impl Workspace {
     /// it. Returns its path and those kinds.
     pub fn init(&self) -> Result<(PathBuf, Vec<String>)> {
         let path = self.root().join(config::FILE);
-        let Proposal { kinds, text, .. } = project::propose(&self.runtime.site.repo);
+        let proposal = project::propose(&self.runtime.site.repo);
+        let text = proposal.text();
         match std::fs::File::create_new(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
                 return Err(Error::refused(format!(
@@ -178,7 +179,12 @@ impl Workspace {
         config::Approval::needed(&self.runtime.config()?, &self.runtime.site.repo.common_dir)?
             .map(|it| it.give())
             .transpose()?;
-        Ok((path, kinds))
+        Ok((path, proposal.kinds))
+    }
+
+    /// The tables that [`init`](Self::init) would write, and that the checkout's `treegate.toml` lacks. Nothing is written.
+    pub fn additions(&self) -> Result<String> {
+        Ok(project::propose(&self.runtime.site.repo).additions_to(&self.runtime.config()?))
     }
 
     /// What could keep the project's usual gates from passing here, such as a missing tool or a

@@ -5,6 +5,7 @@ mod fence;
 mod port;
 mod setup;
 mod trash;
+mod trust;
 mod venv;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ pub(crate) use fence::Fence;
 pub(crate) use port::{assign_port, port_of};
 pub(crate) use setup::run_setup;
 pub(crate) use trash::discard;
+pub(crate) use trust::trust_hints;
 pub(crate) use venv::python_variables;
 
 use crate::config::{Config, INCLUDE_FILE, WorktreeSettings};

@@ -1,6 +1,6 @@
 //! Running a change's gates on other trees, or recalling what they did there.
 
-use crate::config::Gate;
+use crate::config::{Gate, Service};
 use crate::error::Result;
 use crate::event::{Emit, Quiet, Stage, stage};
 use crate::gate::memory::Memory;
@@ -63,6 +63,10 @@ impl<'a> Bench<'a> {
 
     pub fn repo(&self) -> &'a Repo {
         &self.judge.site.repo
+    }
+
+    pub fn services(&self) -> &'a [Service] {
+        self.judge.preparation.services
     }
 
     /// What each of the `gates` does on `tree`. One that cannot run there has failed, with no results.

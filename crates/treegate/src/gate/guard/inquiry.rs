@@ -3,6 +3,7 @@
 use super::bench::{Bench, Trust, Witness};
 use super::reasons::{self, Complaint};
 use crate::candidate::{Hold, VettedChange};
+use crate::config::Server;
 use crate::error::Result;
 use crate::guard::{Edits, Guard, OTHER_TESTS, OWN_EDITS, Role, Scripts, Variant};
 use crate::ids::TreeId;
@@ -57,6 +58,11 @@ impl<'a> Inquiry<'a> {
             let otherwise = if scripts.lints { Kind::Lints } else { Kind::Other };
             inquiry.kinds.push(if runs_tests { Kind::Tests } else { otherwise });
             all.include(scripts);
+            for service in gate.services_among(inquiry.bench.services()).unwrap_or_default() {
+                if let Some(Server::Command(run)) = service.server() {
+                    all.include(Scripts::of_service(repo, change.before(), run.text())?);
+                }
+            }
         }
         inquiry.edits = Some((
             guard,

@@ -1,0 +1,111 @@
+//! The test command that a project's CI or its task runner has for a package.
+
+use std::collections::BTreeMap;
+
+use super::ci::{Job, Line};
+use super::files::Files;
+use super::reading::Reading;
+use super::recipe::{Check, is_installed};
+use super::survey::Survey;
+use super::tasks::{self, RUNNERS};
+
+/// CI's settings for these tools are about CI, and not about the project.
+const FOR_TOOLS: &[&str] = &[
+    "ACTIONS_",
+    "CARGO_",
+    "FORCE_COLOR",
+    "GH_",
+    "GITHUB_",
+    "GO",
+    "GRADLE_",
+    "MAVEN_",
+    "NODE_OPTIONS",
+    "NPM_",
+    "PATH",
+    "PIP_",
+    "POETRY_",
+    "RUST",
+    "UV_",
+];
+
+/// How to tell one language's tests from another's, and what its `setup` provides.
+pub(super) struct Toolbox<'a> {
+    /// A command that runs its tests has one of these words.
+    pub runners: &'a [&'a str],
+    /// Whether `setup` installs a program or a plugin. It is `None` for one that is not the language's own business.
+    pub provides: &'a dyn Fn(&str) -> Option<bool>,
+    /// True if the usual command runs all the tests, so that several lines in CI are only variants of it.
+    pub has_one_way: bool,
+}
+
+/// What stands in for the usual command.
+#[derive(Default)]
+pub(super) struct OwnCommand {
+    pub run: Option<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+impl OwnCommand {
+    /// CI's comes first, since that has to pass on a fresh machine.
+    pub fn find(survey: &Survey<'_>, files: &Files<'_>, toolbox: &Toolbox<'_>) -> Self {
+        let mut of_jobs = survey.jobs.iter().filter_map(|job| of_job(job, files, toolbox));
+        let first = of_jobs.next();
+        let has_command = |it: &Self| it.run.is_some();
+        let own = first.as_ref().is_some_and(has_command);
+        let found =
+            if own { first } else { of_jobs.find(has_command).or(first) }.unwrap_or_default();
+        Self { run: found.run.or_else(|| of_task_runner(files, toolbox)), ..found }
+    }
+
+    /// Gives the `gate` this command, after the `prefix`, and these variables.
+    pub fn apply(self, mut gate: Check, prefix: &str) -> Check {
+        gate.env.extend(self.env);
+        gate.run = [prefix, &self.run.unwrap_or(gate.run)].concat();
+        gate
+    }
+}
+
+/// It is `None` if the job does not test this package.
+fn of_job(job: &Job, files: &Files<'_>, toolbox: &Toolbox<'_>) -> Option<OwnCommand> {
+    let lines = job.lines.iter().filter(|it| it.dir == files.folder);
+    let mut lines: Vec<_> = lines.map(|line| (line, Reading::of(files, &line.text))).collect();
+    let is_test = |(_, reading): &(&Line, Reading)| toolbox.runs_tests(reading);
+    lines.truncate(lines.iter().rposition(is_test)? + 1);
+    lines.retain(|it| is_test(it) || it.1.prepares || it.0.text.starts_with("export "));
+
+    let is_usable = |(line, reading): &(&Line, Reading)| line.is_plain && toolbox.can_run(reading);
+    let has_variants = toolbox.has_one_way && lines.iter().filter(|it| is_test(it)).count() > 1;
+    let is_whole = lines.iter().all(is_usable) && !has_variants;
+    let texts: Vec<_> = lines.iter().map(|(line, _)| line.text.as_str()).collect();
+    let mut env: BTreeMap<_, _> = lines.iter().flat_map(|(line, _)| line.env.clone()).collect();
+    let is_wanted = is_whole || !job.services.is_empty();
+    env.retain(|name, _| {
+        is_wanted && !FOR_TOOLS.iter().any(|it| name.starts_with(it) && !name.starts_with("GOOGLE"))
+    });
+    Some(OwnCommand { run: is_whole.then(|| texts.join(" && ")), env })
+}
+
+fn of_task_runner(files: &Files<'_>, toolbox: &Toolbox<'_>) -> Option<String> {
+    let lines = RUNNERS
+        .iter()
+        .filter(|it| tasks::find(files, it, "test").is_some())
+        .map(|it| format!("{it} test"));
+    lines.into_iter().find(|line| {
+        let reading = Reading::of(files, line);
+        toolbox.runs_tests(&reading) && toolbox.can_run(&reading)
+    })
+}
+
+impl Toolbox<'_> {
+    fn runs_tests(&self, reading: &Reading) -> bool {
+        let mut words = reading.tests.iter().flat_map(|it| it.split([' ', '/']));
+        words.any(|word| self.runners.contains(&word))
+    }
+
+    fn can_run(&self, reading: &Reading) -> bool {
+        let is_there =
+            |program: &String| (self.provides)(program).unwrap_or_else(|| is_installed(program));
+        let is_own = !reading.delegates && !reading.is_unclear;
+        is_own && reading.objection().is_none() && reading.programs.iter().all(is_there)
+    }
+}
