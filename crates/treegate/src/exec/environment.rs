@@ -225,6 +225,15 @@ impl Environment {
         self.set("JAVA_TOOL_OPTIONS", java);
     }
 
+    /// Has programs reach these hosts without the proxy, if they have one.
+    pub fn keep_from_proxy(&mut self, hosts: &[&str]) {
+        for name in ["NO_PROXY", "no_proxy"] {
+            if let Some(value) = self.own.get_mut(OsStr::new(name)) {
+                value.push(format!(",{}", hosts.join(",")));
+            }
+        }
+    }
+
     /// All of the user's variables, except the `secret` ones and those that are about another command.
     pub fn users(secret: &[String]) -> Self {
         let is_left_out = |name: &OsString| {

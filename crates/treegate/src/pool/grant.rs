@@ -1,16 +1,16 @@
 //! What each kind of confined command is given beside its slot.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use super::service::Address;
 use super::{Lease, Preparation, Services};
 use crate::config::{Backend, Gate, GateNetwork};
 use crate::exec::{
     Allowance, Environment, Isolation, PackageFolders, Packages, ToolSettings, View,
 };
 use crate::fs;
-use crate::net::{Destination, Entrance, HostPattern, Hosts, Reach, Route};
+use crate::net::{Destination, Entrance, HostPattern, Hosts, Reach};
 use crate::sandbox::Sandbox;
 
 pub(crate) struct Grant<'a> {
@@ -25,8 +25,7 @@ pub(crate) struct Grant<'a> {
     /// A gate's command as the settings have it.
     pub(super) line: String,
     pub(super) files: Files<'a>,
-    /// The ports of its services.
-    pub(super) routes: BTreeMap<u16, Route>,
+    pub(super) services: Vec<Address>,
     entrance: Option<Entrance>,
 }
 
@@ -121,7 +120,7 @@ impl<'a> Grant<'a> {
         for (name, value) in services.variables() {
             self.environment.set(name, value);
         }
-        Self { routes: services.routes(), ..self }
+        Self { services: services.addresses(), ..self }
     }
 
     /// Has the `entrance` lead to its loopback.
@@ -157,7 +156,7 @@ impl<'a> Grant<'a> {
             own,
             line: String::new(),
             files: Files::Slot,
-            routes: BTreeMap::new(),
+            services: Vec::new(),
             entrance: None,
         }
     }
@@ -190,7 +189,7 @@ impl<'a> Grant<'a> {
         // A service gets none, since it may have to listen at that very port itself.
         let ports = with.settings.host_ports.iter().map(|it| it.get());
         let ports = ports.filter(|_| self.isolation != Isolation::Service);
-        let services = self.routes.clone();
+        let services = self.services.iter().map(|it| (it.port, it.route.clone())).collect();
         Some(Reach { services, entrance: self.entrance.clone(), ..Reach::new(ports, hosts) })
     }
 
@@ -217,7 +216,7 @@ impl<'a> Grant<'a> {
             own: Allowance::default(),
             line: String::new(),
             files: Files::Slot,
-            routes: BTreeMap::new(),
+            services: Vec::new(),
             entrance: None,
         }
     }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::grant::{Files, Grant};
+use super::service::provide_names;
 use super::show::{MountPoints, show_cache, show_copy, show_scratch, show_tree};
 use super::surroundings::{protect_settings, show_logs, surroundings};
 use super::{Lease, Preparation};
@@ -188,6 +189,7 @@ fn confine(
     if let Some(port) = invocation.network.gateway().and_then(Gateway::proxy_port) {
         environment.use_proxy(port);
     }
+    provide_names(&grant.services, &lease.dir().join("settings"), &mut mounts, &mut environment)?;
     environment.use_folders_of(view, sandbox.is(Backend::Seatbelt));
     if has_users_tools {
         grant.packages.provide(&settings, &mut mounts, &mut environment)?;

@@ -80,7 +80,7 @@ fn github(root: &Files<'_>, workflow: &Value) -> Vec<Job> {
             let env = [workflow, job, step].iter().flat_map(|it| variables(&it["env"])).collect();
             let is_plain = step["if"].is_null() && step["continue-on-error"].is_null();
             if let Some((script, dir)) = step["run"].as_str().zip(root.within(dir)) {
-                lines.extend(lines_of(script, dir, on_loopback(env, &services), is_plain));
+                lines.extend(lines_of(script, dir, env, is_plain));
             }
         }
         jobs.push(Job { name: name.clone(), lines, services });
@@ -113,7 +113,7 @@ fn gitlab(root: &Files<'_>) -> Vec<Job> {
             inherited("before_script").into_iter().chain([&job["script"]]).flat_map(scalars);
         let script = script.collect::<Vec<_>>().join("\n");
         let is_plain = job["when"] != "manual" && job["allow_failure"] != true;
-        let lines = lines_of(&script, root.clone(), on_loopback(env, &services), is_plain);
+        let lines = lines_of(&script, root.clone(), env, is_plain);
         jobs.extend((!job["script"].is_null()).then(|| Job {
             name: name.clone(),
             lines,
@@ -126,9 +126,10 @@ fn gitlab(root: &Files<'_>) -> Vec<Job> {
 fn lines_of(
     script: &str,
     mut dir: Files<'_>,
-    env: BTreeMap<String, String>,
+    mut env: BTreeMap<String, String>,
     is_plain: bool,
 ) -> Vec<Line> {
+    env.retain(|_, value| !value.contains('$'));
     let script = script.replace("\\\n", " ").replace("${{ github.sha }}", "HEAD");
     let texts = script.lines().flat_map(|it| it.split(" && ")).map(str::trim);
     let texts: Vec<_> = texts.filter(|it| !it.is_empty() && !it.starts_with('#')).collect();
@@ -164,28 +165,6 @@ pub(super) fn variables(value: &Value) -> BTreeMap<String, String> {
         .into_iter()
         .filter_map(|it| it.split_once('=').map(|(a, b)| (a.into(), b.into())));
     of_table.chain(of_list).filter(|(_, value): &(String, String)| !value.contains("${{")).collect()
-}
-
-/// A job in a container knows its services by their names, and a gate finds them on its loopback.
-fn on_loopback(
-    mut env: BTreeMap<String, String>,
-    services: &[Container],
-) -> BTreeMap<String, String> {
-    env.retain(|_, value| !value.contains('$'));
-    for Container { name: host, .. } in services {
-        for (name, value) in &mut env {
-            if value == host && (name.contains("HOST") || name.ends_with("SERVER")) {
-                *value = "localhost".into();
-            }
-            let Some((scheme, rest)) = value.split_once("://") else { continue };
-            let start = rest.split('/').next().and_then(|it| it.rfind('@')).map_or(0, |it| it + 1);
-            let after = rest[start..].strip_prefix(host.as_str());
-            if let Some(after) = after.filter(|it| it.is_empty() || it.starts_with([':', '/'])) {
-                *value = format!("{scheme}://{}localhost{after}", &rest[..start]);
-            }
-        }
-    }
-    env
 }
 
 /// A service as GitHub and compose files both write it.

@@ -112,7 +112,18 @@ pub(super) fn of_workspace(workspace: &Workspace<'_>, manager: &Manager<'_>) -> 
     let known = members.iter().filter(|it| it.package.script("test").is_some());
     let known: Vec<_> = known.map(|it| it.files.folder.clone()).collect();
     let has_tests = r#"grep -s '"test" *:' "$folder/package.json" | grep -qv 'no test specified'"#;
-    let test = format!(r#"(cd "$folder" && {})"#, manager.run("test"));
+    // The gates that build may have been skipped.
+    let mut in_order = built.clone();
+    in_order.sort_by_key(|it| graph.reached_from(&it.files.folder).len());
+    let build = |it: &&Member<'_>| {
+        format!(
+            "(cd {} && {}) && ",
+            word(&format!("./{}", workspace.way_to(&it.files.folder))),
+            manager.run("build")
+        )
+    };
+    let builds: String = in_order.iter().map(build).collect();
+    let test = format!(r#"{builds}(cd "$folder" && {})"#, manager.run("test"));
     gates.push(workspace.gate_for_new_packages(&known, has_tests, &test));
     gates
 }

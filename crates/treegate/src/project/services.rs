@@ -178,7 +178,6 @@ fn of_compose(files: &Files<'_>) -> Vec<Container> {
     let is_built = |it: &&Value| !it["build"].is_null();
     let needed: String =
         merged.values().filter(is_built).map(|it| it["depends_on"].to_string()).collect();
-    let has_application = merged.values().any(|it| is_built(&it));
     let mut all = Vec::new();
     for (name, service) in &merged {
         let of_files = scalars(&service["env_file"])
@@ -191,9 +190,7 @@ fn of_compose(files: &Files<'_>) -> Vec<Container> {
             service["image"] = like_of(name).map(|_| name.as_str()).into();
         }
         let is_wanted = |it: &Container| {
-            like_of(&it.image).is_some()
-                || !has_application
-                || needed.contains(&format!("\"{name}\""))
+            like_of(&it.image).is_some() || needed.contains(&format!("\"{name}\""))
         };
         all.extend(container(name, &service, env).filter(is_wanted));
     }

@@ -7,13 +7,13 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
-use super::FOLDER;
+use super::{Address, FOLDER};
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::Quiet;
 use crate::exec::{Invocation, View};
 use crate::ids::RunId;
-use crate::net::{Entrance, Route};
+use crate::net::Entrance;
 use crate::pool::grant::{Files, Grant};
 use crate::pool::invoke::{Command, Rights, invocation};
 use crate::pool::{Lease, Preparation};
@@ -34,7 +34,7 @@ pub(super) struct Script<'a> {
     /// The server that a preset's script is about. Such a script has no use for the project's files.
     pub installed: Option<&'a Path>,
     /// What it finds on its loopback.
-    pub routes: BTreeMap<u16, Route>,
+    pub services: Vec<Address>,
     pub log: &'a Path,
 }
 
@@ -77,7 +77,7 @@ impl Background {
         let files =
             if script.installed.is_some() { Files::None(&view) } else { Files::Copy(&view) };
         let mut grant = Grant::for_service((files, line), script.installed, sandbox, lease, with);
-        grant.routes = script.routes;
+        grant.services = script.services;
         let variables = script.variables.iter().map(|(name, it)| (name.clone(), it.into()));
         let command = Command {
             argv: script.argv,

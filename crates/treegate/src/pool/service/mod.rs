@@ -5,11 +5,13 @@
 
 mod background;
 mod data;
+mod names;
 mod start;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(super) use names::provide_names;
 use start::Running;
 
 use super::{Lease, Preparation};
@@ -24,6 +26,13 @@ const FOLDER: &str = "services";
 
 #[derive(Clone, Default)]
 pub(crate) struct Services(Vec<Arc<Running>>);
+
+/// Where a job finds one service.
+pub(crate) struct Address {
+    pub name: String,
+    pub port: u16,
+    pub route: Route,
+}
 
 impl Services {
     /// Returns once the `wanted` services are ready. Those among the `inherited` ones are not started again.
@@ -65,8 +74,8 @@ impl Services {
         }
     }
 
-    pub(super) fn routes(&self) -> BTreeMap<u16, Route> {
-        self.0.iter().map(|it| (it.service.port(), it.route())).collect()
+    pub(super) fn addresses(&self) -> Vec<Address> {
+        self.0.iter().map(|it| it.address()).collect()
     }
 
     /// Where two services give the same variable, that of the first counts.

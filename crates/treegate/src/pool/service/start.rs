@@ -1,12 +1,11 @@
 //! Starting one service, and waiting until it is ready.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Services;
 use super::background::{Background, Scratch, Script};
+use super::{Address, Services};
 use crate::config::{Preset, Server, Service};
 use crate::error::{Error, Result};
 use crate::event::Quiet;
@@ -55,9 +54,9 @@ impl Running {
         let log = with.logs.join(format!("{}-service-{name}.log", with.next_log_number()));
         let variables = &service.variables();
         let of_preset = |script, program| {
-            let routes = BTreeMap::new();
+            let services = Vec::new();
             let argv = shell(script);
-            let script = Script { argv, variables, installed: Some(program), routes, log: &log };
+            let script = Script { argv, variables, installed: Some(program), services, log: &log };
             Background::start(script, &scratch, place, with)
         };
         let mut installed = None;
@@ -84,12 +83,12 @@ impl Running {
             Some(Server::Command(run)) => {
                 let mut all = earlier.variables();
                 all.extend(variables.clone());
-                let routes = earlier.routes();
+                let services = earlier.addresses();
                 let script = Script {
                     argv: run.argv(),
                     variables: &all,
                     installed: None,
-                    routes,
+                    services,
                     log: &log,
                 };
                 Process::Sandboxed(Background::start(script, &scratch, place, with)?)
@@ -117,8 +116,9 @@ impl Running {
         Ok(Self { service, entrance, process, _scratch: scratch, installed, log, began })
     }
 
-    pub fn route(&self) -> Route {
-        Route { entrance: self.entrance.clone(), port: self.service.own_port() }
+    pub fn address(&self) -> Address {
+        let route = Route { entrance: self.entrance.clone(), port: self.service.own_port() };
+        Address { name: self.service.name.clone(), port: self.service.port(), route }
     }
 
     /// Waits until its port is open, and then until its `ready` command succeeds.
@@ -143,8 +143,8 @@ impl Running {
 
         let scratch = Scratch::new(place.0)?;
         let log = &scratch.path.join("ready.log");
-        let routes = BTreeMap::from([(self.service.port(), self.route())]);
-        let script = Script { argv, variables: &variables, installed, routes, log };
+        let services = vec![self.address()];
+        let script = Script { argv, variables: &variables, installed, services, log };
         let mut test = Background::start(script, &scratch, place, with)?;
         loop {
             match test.ending() {
