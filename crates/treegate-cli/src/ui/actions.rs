@@ -71,6 +71,10 @@ impl App {
                 };
                 self.open_form(Order::Continue(run), format!("Continue {name}"), hint);
             }
+            Action::Exec => {
+                let hint = "A command, such as `npm run dev`. It runs on a copy, and nothing lands.";
+                self.open_form(Order::Exec(run), format!("Try {name}"), hint);
+            }
             Action::Commit => {
                 let hint = "The message. With none, each run has its own.";
                 self.open_form(
@@ -114,6 +118,22 @@ impl App {
             }
             _ => {}
         }
+    }
+
+    /// Acts on a form that is filled in. One that needs a text and has none stays open.
+    pub fn submit(&mut self, form: Form) -> Option<Request> {
+        let text = form.text();
+        match &form.order {
+            Order::New { .. } | Order::Exec(_) if text.trim().is_empty() => {
+                self.dialog = Some(Dialog::Form(form));
+            }
+            Order::Exec(_) => {
+                let visit = Visit::Exec(form.order.words(&text), self.home_of(&form.order));
+                return Some(Request::Visit(visit));
+            }
+            _ => self.send(form.order, text),
+        }
+        None
     }
 
     fn open_form(&mut self, order: Order, title: String, hint: &str) {

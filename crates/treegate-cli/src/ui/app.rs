@@ -173,18 +173,22 @@ impl App {
         self.list.arrange(&self.overview);
     }
 
-    pub fn send(&mut self, order: Order, text: String) {
-        let root = self.workspace.root();
-        let now = SystemTime::now();
+    /// The folder in which the command for `order` starts.
+    pub fn home_of(&self, order: &Order) -> PathBuf {
         let entry = order.runs().first().and_then(|run| self.overview.get(run));
-        let dir = entry.map_or(self.dir.as_path(), |it| it.home(root));
+        entry.map_or(self.dir.as_path(), |it| it.home(self.workspace.root())).to_owned()
+    }
+
+    pub fn send(&mut self, order: Order, text: String) {
+        let now = SystemTime::now();
+        let dir = self.home_of(&order);
         self.awaited = match &order {
             Order::New { .. } => Some(Awaited::Reply(now)),
             Order::Continue(run) | Order::Apply(run, _) => Some(Awaited::Child(run.clone(), now)),
             _ => None,
         };
         self.notices.clear();
-        self.pending.push(order.send(dir, text, now));
+        self.pending.push(order.send(&dir, text, now));
     }
 
     /// The text that was typed and has gone nowhere.

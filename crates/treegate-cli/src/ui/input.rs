@@ -65,6 +65,9 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Request> {
             let text = Some(form.text()).filter(|it| !it.trim().is_empty());
             app.drafts.extend(text.map(|text| (form.order, text)));
         }
+        Some(Dialog::Form(form)) if key.code == KeyCode::Enter && key.modifiers.is_empty() => {
+            return app.submit(form);
+        }
         Some(Dialog::Form(form)) => fill_in(app, form, key),
         Some(Dialog::Filter(_)) if is_cancel => app.list.set_filter(String::new(), &app.overview),
         Some(Dialog::Filter(_)) if key.code == KeyCode::Enter || is_control(key, 'j') => {}
@@ -86,12 +89,6 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Request> {
 
 fn fill_in(app: &mut App, mut form: Form, key: KeyEvent) {
     match (key.code, &mut form.order) {
-        (KeyCode::Enter, _) if key.modifiers.is_empty() => {
-            let text = form.text();
-            if !(text.trim().is_empty() && matches!(form.order, Order::New { .. })) {
-                return app.send(form.order, text);
-            }
-        }
         (KeyCode::Tab, Order::New { attempts }) => *attempts = *attempts % MAX_ATTEMPTS + 1,
         _ if is_control(key, 'j') => form.editor.insert_newline(),
         // As in a shell.

@@ -31,6 +31,7 @@ pub enum Action {
     New,
     Continue,
     Shell,
+    Exec,
     Stop,
     Apply,
     Commit,
@@ -79,6 +80,7 @@ pub const GROUPS: [(&str, &[Binding]); 2] = {
         "n", "give an agent a new prompt": Char('n') => New;
         "c", "continue the run with a prompt": Char('c') => Continue;
         "!", "continue it in your shell": Char('!') => Shell;
+        "x", "try it with a command": Char('x') => Exec;
         "s", "stop it, and keep its work": Char('s') => Stop;
         "Space", "tick a file in the diff": Char(' ') => Tick;
         "a", "apply it, or the ticked files": Char('a') => Apply;

@@ -13,7 +13,7 @@ impl App {
     /// Why `action` cannot be done now, and what to do instead. The library has the last word.
     pub fn obstacle(&self, action: Action) -> Option<&'static str> {
         use Action::{
-            Apply, Back, Commit, Continue, Drop, Editor, Filter, Fold, Help, Item, Move, New, Quit,
+            Apply, Back, Commit, Continue, Drop, Editor, Exec, Filter, Fold, Help, Item, Move, New, Quit,
             Scroll, Shell, Show, Stop, Tick, Undo,
         };
         let unless = |holds: bool, why| (!holds).then_some(why);
@@ -78,6 +78,7 @@ impl App {
                         && self.overview.group_of(entry).iter().any(|it| it.report.is_in_place()),
                 "Nothing of it is in place to be undone.",
             ),
+            Exec => unless(!report.is_group(), explain(Obstacle::Group)),
             Fold => {
                 unless(!self.overview.group_of(entry).is_empty(), "It is no part of a pipeline.")
             }

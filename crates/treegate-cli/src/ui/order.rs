@@ -1,4 +1,4 @@
-//! Whatever changes a run. Each is one command of treegate, in a process that outlives the screen.
+//! Whatever is asked of a run. Each is one command of treegate. One that changes a run has a process that outlives the screen.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,8 @@ pub enum Order {
         attempts: usize,
     },
     Continue(RunId),
+    /// It gets the terminal.
+    Exec(RunId),
     Stop(RunId),
     /// With no paths, it is all of the work.
     Apply(RunId, Vec<PathBuf>),
@@ -45,7 +47,7 @@ impl Order {
     pub fn runs(&self) -> &[RunId] {
         match self {
             Self::New { .. } => &[],
-            Self::Continue(run) | Self::Stop(run) | Self::Apply(run, _) | Self::Undo(run) => {
+            Self::Continue(run) | Self::Exec(run) | Self::Stop(run) | Self::Apply(run, _) | Self::Undo(run) => {
                 std::slice::from_ref(run)
             }
             Self::Commit(runs) | Self::Drop(runs) => runs,
@@ -62,6 +64,7 @@ impl Order {
         let verb = match self {
             Self::New { .. } => return "Starting a run…".into(),
             Self::Continue(_) => "Continuing",
+            Self::Exec(_) => "Trying",
             Self::Stop(_) => "Stopping",
             Self::Apply(..) => "Applying",
             Self::Commit(_) => "Committing",
@@ -90,7 +93,7 @@ impl Order {
         Pending { order: self, text, sent, reply }
     }
 
-    fn words(&self, text: &str) -> Vec<OsString> {
+    pub fn words(&self, text: &str) -> Vec<OsString> {
         let is_blank = text.trim().is_empty();
         let own = String::from;
         let (command, options) = match self {
@@ -100,6 +103,7 @@ impl Order {
             }
             Self::Continue(_) if is_blank => ("continue", vec![own("--detach")]),
             Self::Continue(_) => ("continue", vec![own("--detach"), own("-")]),
+            Self::Exec(_) => ("exec", ["--", "sh", "-c", text].map(own).into()),
             Self::Stop(_) => ("stop", vec![]),
             Self::Apply(..) => ("apply", vec![own("--")]),
             Self::Commit(_) if is_blank => ("commit", vec![]),

@@ -1,5 +1,6 @@
 //! The user's pager, editor and shell. Each gets the terminal until it ends.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -30,6 +31,8 @@ pub enum UsersProgram {
 pub enum Visit {
     /// `treegate shell`, in this checkout.
     Run(RunId, PathBuf),
+    /// The words of a `treegate exec`, and its checkout.
+    Exec(Vec<OsString>, PathBuf),
     /// The program starts in a folder of the user's. An editor opens it.
     Folder(UsersProgram, PathBuf),
     /// The editor on a file of the user's.
@@ -102,6 +105,8 @@ impl Programs {
         let status = command.status()?;
         let is_unread = match visit {
             Visit::Run(..) => !status.success(),
+            // Ctrl-C is the usual end of a server, and the user is at the keys then.
+            Visit::Exec(..) => status.code() != Some(130),
             _ => program == UsersProgram::Pager && started.elapsed() < AT_ONCE,
         };
         if let Some(failure) = program.failure(status) {
@@ -119,6 +124,11 @@ impl Programs {
             Visit::Run(run, checkout) => {
                 let mut command = own_program()?;
                 command.arg("-C").arg(checkout).args(["shell", run.as_str()]);
+                (UsersProgram::Shell, command)
+            }
+            Visit::Exec(words, checkout) => {
+                let mut command = own_program()?;
+                command.arg("-C").arg(checkout).args(words);
                 (UsersProgram::Shell, command)
             }
             Visit::Folder(program, folder) => (

@@ -83,7 +83,9 @@ pub(super) fn test(
         },
     };
     if workspace.survey.has_database && files.has("alembic.ini") && is_installed("alembic") {
-        run.insert_str(0, "alembic upgrade head && ");
+        // As a module it finds the project's own code, but a folder of that name would hide it.
+        let python = if files.has("alembic/__init__.py") { "" } else { "python -m " };
+        run.insert_str(0, &format!("{python}alembic upgrade head && "));
     }
     let provides = |program: &str| {
         let is_there = is_installed(program)

@@ -138,6 +138,7 @@ fn offers(app: &App) -> Vec<(Action, String)> {
             "filter",
         ),
         (Action::Fold, is_in_list, "fold"),
+        (Action::Exec, true, "try"),
         (Action::Pager, true, "pager"),
         (Action::Editor, true, "editor"),
     ];
