@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used, dead_code)]
 
+mod applications;
 #[path = "../../tests/cli/slow/cluster.rs"]
 mod cluster;
 mod edits;
@@ -39,6 +40,8 @@ fn main() {
         ("landing", landing),
         ("rust", edits::rust),
         ("python", edits::python),
+        ("services", applications::services),
+        ("workspace", applications::workspace),
         ("layers", layers),
         ("large", large),
     ];

@@ -72,7 +72,8 @@ impl App {
                 self.open_form(Order::Continue(run), format!("Continue {name}"), hint);
             }
             Action::Exec => {
-                let hint = "A command, such as `npm run dev`. It runs on a copy, and nothing lands.";
+                let hint =
+                    "A command, such as `npm run dev`. It runs on a copy, and nothing lands.";
                 self.open_form(Order::Exec(run), format!("Try {name}"), hint);
             }
             Action::Commit => {

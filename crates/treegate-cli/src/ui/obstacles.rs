@@ -13,8 +13,8 @@ impl App {
     /// Why `action` cannot be done now, and what to do instead. The library has the last word.
     pub fn obstacle(&self, action: Action) -> Option<&'static str> {
         use Action::{
-            Apply, Back, Commit, Continue, Drop, Editor, Exec, Filter, Fold, Help, Item, Move, New, Quit,
-            Scroll, Shell, Show, Stop, Tick, Undo,
+            Apply, Back, Commit, Continue, Drop, Editor, Exec, Filter, Fold, Help, Item, Move, New,
+            Quit, Scroll, Shell, Show, Stop, Tick, Undo,
         };
         let unless = |holds: bool, why| (!holds).then_some(why);
         let entry = match (action, self.entry()) {

@@ -47,9 +47,11 @@ impl Order {
     pub fn runs(&self) -> &[RunId] {
         match self {
             Self::New { .. } => &[],
-            Self::Continue(run) | Self::Exec(run) | Self::Stop(run) | Self::Apply(run, _) | Self::Undo(run) => {
-                std::slice::from_ref(run)
-            }
+            Self::Continue(run)
+            | Self::Exec(run)
+            | Self::Stop(run)
+            | Self::Apply(run, _)
+            | Self::Undo(run) => std::slice::from_ref(run),
             Self::Commit(runs) | Self::Drop(runs) => runs,
         }
     }

@@ -129,6 +129,16 @@ impl Project {
         text
     }
 
+    /// The same as a user who is not root. The files are that user's from then on.
+    #[track_caller]
+    pub fn as_ordinary_user(&self, script: &str) -> String {
+        std::fs::write(self.tmp.join("script"), script).unwrap();
+        self.sh("if [ $(id -u) != 0 ]; then exec sh -e $TMP/script; fi
+            mkdir $TMP/bin; cp \"$(command -v treegate)\" $TMP/bin; chown -R 65534:65534 $TMP/.
+            PATH=$TMP/bin:$(dirname \"$(command -v git)\"):/usr/bin:/bin setpriv --reuid 65534 --regid 65534 --clear-groups \\
+                env -u CARGO_HOME -u RUSTUP_HOME -u PYENV_ROOT sh -e $TMP/script")
+    }
+
     /// The library on this repository, with the pool that the program uses.
     pub fn workspace(&self) -> treegate::Workspace {
         let builder = treegate::Workspace::builder(&self.repo).trusted(true);

@@ -13,6 +13,7 @@ mod fixers;
 #[cfg_attr(not(feature = "_slow"), allow(dead_code))]
 mod fixture;
 mod gates;
+mod generated;
 mod guard;
 mod landing;
 mod modes;

@@ -71,18 +71,31 @@ fn of_job(job: &Job, files: &Files<'_>, toolbox: &Toolbox<'_>) -> Option<OwnComm
     let mut lines: Vec<_> = lines.map(|line| (line, Reading::of(files, &line.text))).collect();
     let is_test = |(_, reading): &(&Line, Reading)| toolbox.runs_tests(reading);
     lines.truncate(lines.iter().rposition(is_test)? + 1);
-    lines.retain(|it| is_test(it) || it.1.prepares || it.0.text.starts_with("export "));
+    let sets_up = |line: &Line| line.text.starts_with("export ") || new_folders(line).is_some();
+    lines.retain(|it| is_test(it) || it.1.prepares || sets_up(it.0));
 
     let is_usable = |(line, reading): &(&Line, Reading)| line.is_plain && toolbox.can_run(reading);
     let has_variants = toolbox.has_one_way && lines.iter().filter(|it| is_test(it)).count() > 1;
     let is_whole = lines.iter().all(is_usable) && !has_variants;
-    let texts: Vec<_> = lines.iter().map(|(line, _)| line.text.as_str()).collect();
+    let text =
+        |line: &Line| new_folders(line).map_or(line.text.clone(), |it| format!("mkdir -p {it}"));
+    let texts: Vec<_> = lines.iter().map(|(line, _)| text(line)).collect();
     let mut env: BTreeMap<_, _> = lines.iter().flat_map(|(line, _)| line.env.clone()).collect();
     let is_wanted = is_whole || !job.services.is_empty();
     env.retain(|name, _| {
         is_wanted && !FOR_TOOLS.iter().any(|it| name.starts_with(it) && !name.starts_with("GOOGLE"))
     });
     Some(OwnCommand { run: is_whole.then(|| texts.join(" && ")), env })
+}
+
+/// The folders inside the project that the `line` makes. Tests often need one that git ignores.
+fn new_folders(line: &Line) -> Option<&str> {
+    let folders = line.text.strip_prefix("mkdir ")?.trim_start_matches("-p ");
+    let is_inside = |it: &str| {
+        it.starts_with(char::is_alphanumeric)
+            && it.chars().all(|it| it.is_alphanumeric() || "/_-.".contains(it))
+    };
+    folders.split(' ').all(is_inside).then_some(folders)
 }
 
 fn of_task_runner(files: &Files<'_>, toolbox: &Toolbox<'_>) -> Option<String> {

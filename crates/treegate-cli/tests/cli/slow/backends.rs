@@ -6,7 +6,24 @@ use std::os::unix::net::UnixListener;
 use crate::fixture::{Answer, Project, eventually, is_running, pause, signal};
 
 const COLUMNS: [&str; 4] = ["bubblewrap", "landlock", "container", "none"];
-const IMAGE: &str = "localhost/treegate-test";
+pub const IMAGE: &str = "localhost/treegate-test";
+/// With these, Podman works inside another container too.
+pub const ENGINE_ARGS: &str =
+    "['--runtime', 'runc', '--ulimit', 'nofile=1024:1024', '--ulimit', 'nproc=1024:1024']";
+
+/// Makes [`IMAGE`], which has busybox.
+pub fn has_image(p: &Project) -> bool {
+    p.can(
+        "podman, runc and busybox-static",
+        &format!(
+            "command -v runc; exec 9> {}/image.lock; flock 9; podman image exists {IMAGE} && exit
+            mkdir -p $TMP/image/bin; cp /bin/busybox $TMP/image/bin; cd $TMP/image/bin
+            for name in $(./busybox --list); do [ -e $name ] || ln -s busybox $name; done
+            tar -C .. -c . | podman import - {IMAGE}",
+            env!("CARGO_TARGET_TMPDIR")
+        ),
+    )
+}
 
 fn project(backend: &str, more: &str) -> Option<Project> {
     // Outside /tmp, which some backends replace whole.
@@ -16,19 +33,10 @@ fn project(backend: &str, more: &str) -> Option<Project> {
     let usable = match backend {
         "bubblewrap" => p.has_bubblewrap(),
         "landlock" => p.can("Landlock", "treegate check --sandbox landlock --gate true"),
-        "container" => p.can(
-            "podman, runc and busybox-static",
-            &format!(
-            "command -v runc; exec 9> {}/image.lock; flock 9; podman image exists {IMAGE} && exit
-            mkdir -p $TMP/image/bin; cp /bin/busybox $TMP/image/bin; cd $TMP/image/bin
-            for name in $(./busybox --list); do [ -e $name ] || ln -s busybox $name; done
-            tar -C .. -c . | podman import - {IMAGE}", env!("CARGO_TARGET_TMPDIR")),
-        ),
+        "container" => has_image(&p),
         _ => true,
     };
-    let args =
-        "['--runtime', 'runc', '--ulimit', 'nofile=1024:1024', '--ulimit', 'nproc=1024:1024']";
-    p.configure(&format!("[sandbox]\nbackend = '{backend}'\n[sandbox.container]\nimage = '{IMAGE}'\nargs = {args}\n{more}"));
+    p.configure(&format!("[sandbox]\nbackend = '{backend}'\n[sandbox.container]\nimage = '{IMAGE}'\nargs = {ENGINE_ARGS}\n{more}"));
     usable.then_some(p)
 }
 

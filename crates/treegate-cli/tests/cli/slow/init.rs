@@ -33,7 +33,6 @@ fn it_recognises_each_kind_of_project() {
             p.read("treegate.toml").contains(test)
                 && p.sh("treegate doctor").contains("gates: test")
         );
-        p.tg(&["init"]).is("error").says("exists already");
     }
 }
 

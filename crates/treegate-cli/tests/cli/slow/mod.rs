@@ -1,6 +1,8 @@
 //! The tests that `--features _slow` adds: sweeps over many cases, other programs, and the rarer setups.
 
+mod affected;
 mod agent_endings;
+mod applications;
 mod at_a_terminal;
 mod backends;
 mod best_of;
@@ -14,6 +16,8 @@ mod crashes;
 mod days;
 mod drivers;
 mod early_checks;
+#[cfg(target_os = "linux")]
+mod exec;
 mod folded_names;
 mod history;
 mod init;
@@ -50,6 +54,8 @@ mod repositories;
 mod runners;
 mod same_path;
 mod seatbelt;
+#[cfg(target_os = "linux")]
+mod services;
 mod setups;
 mod slots;
 mod snapshots;

@@ -94,10 +94,7 @@ fn an_ordinary_user() {
         treegate run --gate 'test ! -e ro' -- sh -c 'echo step >> b/x'
         if treegate run -- sh -c 'echo x > secret; chmod 0 secret'; then exit 1; fi; ls ~/.cache/treegate/*/kept/*/secret
         chmod 700 locked; chmod 500 b; if treegate run -- sh -c 'echo 2 >> a; echo 2 >> b/x'; then exit 1; fi; chmod 700 b";
-    std::fs::write(p.tmp.join("script"), script).unwrap();
-    p.sh("if [ $(id -u) != 0 ]; then exec sh -e $TMP/script; fi
-        mkdir $TMP/bin; cp \"$(command -v treegate)\" $TMP/bin; chown -R 65534:65534 $TMP/.
-        PATH=$TMP/bin:$(dirname \"$(command -v git)\"):/usr/bin:/bin setpriv --reuid 65534 --regid 65534 --clear-groups env -u CARGO_HOME -u RUSTUP_HOME -u PYENV_ROOT sh -e $TMP/script");
+    p.as_ordinary_user(script);
     assert_eq!([p.read("a"), p.read("b/x")], ["a\nstep\n", "x\nstep\n"]);
 }
 

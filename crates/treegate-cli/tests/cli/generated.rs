@@ -1,0 +1,108 @@
+//! Files that a command makes from others. Here `lock` has the packages of `package.json`, in one line.
+
+use crate::fixture::{Answer, Project, pause};
+
+const MAKE: &str = "! grep missing package.json && grep pkg package.json | xargs > lock";
+const ADD_FIRST: &str = "sed -i '1i pkg-first' package.json";
+const ADD_LAST: &str = "echo pkg-last >> package.json";
+
+fn project() -> Project {
+    let p = Project::new();
+    p.sh(&format!(
+        "(seq 9; echo pkg-old; seq 9) > package.json; {MAKE}; git add .; git commit -qm packages"
+    ));
+    p.configure(&format!(
+        "[[generated]]\npaths = ['lock']\nrun = '{MAKE}'
+        [[gate]]\nname = 'fresh'\nrun = 'grep pkg package.json | xargs | cmp - lock'"
+    ));
+    p
+}
+
+/// Lands the step `first` while `second` works, and returns how that one ends.
+fn race(p: &Project, options: &[&str], [first, second]: [&str; 2]) -> Answer {
+    p.write("../first.sh", first);
+    p.run_during(options, second, "treegate run --no-gates -- sh -e $TMP/first.sh")
+}
+
+#[test]
+fn two_steps_that_each_add_a_package_both_land() {
+    let p = project();
+    let answer = race(&p, &[], [&format!("{ADD_FIRST}; {MAKE}"), &format!("{ADD_LAST}; {MAKE}")]);
+    assert_eq!(answer.is("landed").column("changes", "path"), "lock package.json");
+    assert_eq!(p.read("lock"), "pkg-first pkg-old pkg-last\n");
+}
+
+#[test]
+fn many_at_once_all_land() {
+    let p = project();
+    let start = |n: usize| {
+        let add = format!("sed -i '{}a pkg-{n}' package.json; {MAKE}", n * 4);
+        p.start_run(&[], &format!("{add}\n{}", pause(&n.to_string())))
+    };
+    let children = [1, 2, 3, 4].map(start);
+    (1..=4).for_each(|n| p.wait_for(&format!("{n}.waiting")));
+    p.sh("rm $TMP/*.waiting");
+    for child in children {
+        Answer::of(child).is("landed");
+    }
+    assert_eq!(p.read("lock"), "pkg-1 pkg-2 pkg-old pkg-3 pkg-4\n");
+}
+
+#[test]
+fn held_work_is_applied_after_another_has_changed_the_lock_file() {
+    let p = project();
+    let held = p.run(&["--land", "none"], &format!("{ADD_LAST}; {MAKE}")).is("held");
+    p.run(&[], ADD_FIRST).is("landed");
+    p.tg(&["apply", held.text("/run")]).is("landed");
+    assert_eq!(p.read("lock"), "pkg-first pkg-old pkg-last\n");
+}
+
+#[test]
+fn a_manifest_lands_with_a_fresh_lock_file_or_not_at_all() {
+    let p = project();
+    p.run(&[], ADD_LAST).is("landed");
+    assert_eq!(p.read("lock"), "pkg-old pkg-last\n");
+    let before = p.state();
+    let answer = p.run(&[], "echo pkg-missing >> package.json").is("gate_failed");
+    assert_eq!(answer.column("gates", "name"), "generate lock");
+    assert!(answer.text("/gates/0/output").contains("pkg-missing") && p.state() == before);
+}
+
+#[test]
+fn a_worker_that_mends_a_conflict_finds_no_markers_in_the_lock_file() {
+    let p = project();
+    let add = |name| format!("echo pkg-{name} >> package.json; {MAKE}");
+    let answer = race(&p, &[], [&add("one"), &add("two")]).is("conflict");
+    let mend =
+        "grep '<<<' package.json; test $(wc -l < lock) = 1; sed -i '/^[<=>|]/d' package.json";
+    p.tg(&["continue", answer.text("/run"), "--", "sh", "-ec", mend]).is("landed");
+    assert_eq!(p.read("lock"), "pkg-old pkg-one pkg-two\n");
+}
+
+#[test]
+fn an_edit_that_follows_from_no_manifest_is_not_lost() {
+    let p = project();
+    let answer = race(&p, &[], [ADD_FIRST, "echo pkg-old at 2.0 > lock"]).is("conflict");
+    assert_eq!(p.kept(&answer.says("would be lost"), "lock"), "pkg-old at 2.0");
+}
+
+#[test]
+fn the_command_changes_only_its_own_paths() {
+    let p = Project::new();
+    p.configure(
+        "[[generated]]\npaths = ['made']\nfrom = ['a']\nrun = 'cp a made; touch stray; rm lines'",
+    );
+    assert_eq!(p.run(&[], "touch c").is("landed").column("changes", "path"), "c");
+    assert_eq!(p.run(&[], "echo 2 > a").is("landed").column("changes", "path"), "a made");
+}
+
+#[test]
+fn without_a_command_a_lock_file_that_setup_would_rewrite_fails_the_change() {
+    let p = Project::new();
+    p.sh("echo '{}' | tee package.json > package-lock.json; git add .; git commit -qm packages");
+    p.configure("[worktrees]\nsetup = 'cp package.json package-lock.json'\nsetup_inputs = ['package.json']\n[[gate]]\nname = 'g'\nrun = 'true'");
+    let answer = p.run(&[], "echo '{ }' > package.json").is("gate_failed");
+    assert!(answer.json.to_string().contains("package-lock.json"));
+    let landed = p.run(&[], "echo '{ }' | tee package.json > package-lock.json").is("landed");
+    assert!(landed.text("/warnings/0").ends_with("Run: npm install"), "{landed:?}");
+}
