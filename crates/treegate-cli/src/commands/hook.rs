@@ -13,7 +13,10 @@ const MAX_INPUT_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Which hook; its JSON comes on standard input
+    /// Which hook; its JSON comes on standard input. `worktree-create` reads `cwd` and `name`, and prints the path of a
+    /// worktree for the branch worktree-NAME. `worktree-remove` reads `worktree_path`, acts as `rm`, and exits with 1 if
+    /// there is uncommitted work. `subagent-stop` reads `cwd`, `agent_id` and `last_assistant_message`, and commits the
+    /// subagent's files or removes an unused worktree
     event: Event,
 }
 

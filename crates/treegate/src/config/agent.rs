@@ -12,6 +12,10 @@ use crate::net::HostPattern;
 pub(crate) type Definitions = BTreeMap<String, Definition>;
 
 /// A coding agent. What it leaves unsaid comes from the preset that it is `like`.
+///
+/// Its commands and variables can use the placeholders that the keys name, and four more. `{conversation_folder}` lasts
+/// as long as the conversation, and `{scratch}` is a temporary folder. `{state}` is the first state folder, and
+/// `{state_parent}` is its parent. Pass one of those two on under Seatbelt, where the private copy is not in the usual place.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Agent")]

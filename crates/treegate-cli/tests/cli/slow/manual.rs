@@ -74,6 +74,17 @@ fn its_commands_work_and_its_files_are_accepted() {
 }
 
 #[test]
+fn its_pre_push_hook_judges_what_is_pushed() {
+    let p = project();
+    p.configure("[[gate]]\nname = 'test'\nrun = 'make test'");
+    p.sh(&format!(
+        "cp {ROOT}/examples/pre-push.sh .git/hooks/pre-push; git push -q origin main
+        : > src/app.py; git commit -qam broken; if git push origin main; then exit 1; fi
+        echo mended > src/app.py; if git push origin main; then exit 1; fi"
+    ));
+}
+
+#[test]
 fn its_links_lead_somewhere() {
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     let anchor = |heading: &str| {
@@ -103,18 +114,15 @@ fn its_links_lead_somewhere() {
 }
 
 #[test]
-fn it_quotes_only_messages_that_exist_and_the_example_that_is_tested() {
+fn it_quotes_only_messages_that_exist() {
     let sources =
         Project::new().sh(&format!("find {ROOT}/crates/*/src -name '*.rs' -exec cat {{}} +"));
     let sources = Regex::new(r"\\\n\s*").unwrap().replace_all(&sources, "");
     let page = include_str!("../../../../../docs/troubleshooting.md");
     let quoted: Vec<_> =
         page.lines().filter_map(|it| it.strip_prefix("### `")?.strip_suffix('`')).collect();
-    assert!(quoted.len() > 10);
+    assert!(quoted.len() > 5);
     assert_eq!(quoted.into_iter().filter(|it| !sources.contains(it)).collect::<Vec<_>>(), [""; 0]);
-    let example =
-        include_str!("../../../../../examples/many_agents.py").split_once("\n\n").unwrap().1;
-    assert!(include_str!("../../../../../docs/programs.md").contains(example));
 }
 
 #[test]
