@@ -189,6 +189,16 @@ fn a_folder_that_calls_itself_a_cache_is_left_out() {
 }
 
 #[test]
+fn a_confined_worker_is_not_sent_to_a_compiler_cache_that_it_cannot_write() {
+    let mut p = Project::new();
+    p.set("CCACHE_DIR", "$TMP/home/ccache");
+    if p.has_bubblewrap() {
+        p.run(&["--confine"], "mkdir -p ${CCACHE_DIR:-$XDG_CACHE_HOME/ccache}/new; touch c")
+            .is("landed");
+    }
+}
+
+#[test]
 fn a_gate_that_fails_for_its_place_is_told_the_cure() {
     let p = Project::new();
     let rename = r#"perl -e 'open F, ">$ENV{TMPDIR}/x"; rename "$ENV{TMPDIR}/x", "x" or die $!'"#;

@@ -68,6 +68,21 @@ fn a_worker_adds_to_the_packages_that_pnpm_has_installed_in_setup() {
 }
 
 #[test]
+fn after_init_any_two_workers_add_a_package_with_pnpm_at_once() {
+    let Some(p) = with_installer("pnpm") else { return };
+    p.write("package.json", "{\n  \"scripts\": {\"test\": \"node -r left -e 0\"}\n}");
+    beside(
+        &p,
+        "pnpm add b@npm:left c@npm:left left; treegate init; git add -A; git commit -qm packages
+        treegate run --land none --name one -- pnpm add a@npm:left
+        treegate run --confine -- pnpm add z@npm:left
+        treegate apply one; pnpm install --frozen-lockfile",
+    )
+    .exits(0);
+    assert_eq!(p.sh("ls node_modules | xargs"), "a b c left z");
+}
+
+#[test]
 fn gradle_builds_a_steps_own_code_while_the_users_daemon_is_alive() {
     let Some(p) = with_installer("gradle") else { return };
     p.write("build.gradle", "tasks.register('judge') { doLast { file('built.log').text = 'x'; assert file('a').text == 'a\\n' } }");

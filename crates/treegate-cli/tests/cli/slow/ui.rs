@@ -76,6 +76,12 @@ fn a_run_is_stopped_dropped_finished_by_hand_and_committed() {
     ui.press("s y").expect(">*slow*interrupted").expect("1 in the inbox").expect("d drop");
     ui.press("d").expect("Dropped 1 run").expect("0 in the inbox");
 
+    ui.press("x").expect("Try slow").enter("echo \"$(cat c) there\"; echo tried >> c");
+    ui.expect("begun there")
+        .expect("Press Enter to go back")
+        .press("Enter")
+        .expect("0 in the inbox");
+
     ui.press("!")
         .expect("You are in a worktree")
         .enter("echo by hand >> c; exit 0")
