@@ -196,7 +196,11 @@ impl Reading {
         }
         let mut files = start.clone();
         for words in shell::commands(&script.replace("\\\n", " ").replace(">&", ">")) {
-            match unwrapped(&words) {
+            let command = unwrapped(&words);
+            // A program that only starts another has to be there too.
+            let starters = words[..words.len() - command.len()].windows(2);
+            self.programs.extend(starters.filter(|it| it[1] == "run").map(|it| it[0].to_owned()));
+            match command {
                 ["cd", "-"] => files = start.clone(),
                 ["cd", folder] => {
                     self.delegates = true;

@@ -167,6 +167,15 @@ jobs:
 }
 
 #[test]
+fn a_command_of_ci_is_left_if_setup_lacks_one_of_its_programs() {
+    let workflow = "on: push\njobs: {test: {steps: [{run: 'coverage run -m pytest unit'}]}}";
+    for (requirements, command) in [("pytest", "python -m pytest"), ("coverage", "pytest unit")] {
+        let files = [("requirements.txt", requirements), (".github/workflows/ci.yml", workflow)];
+        assert!(lines(&proposed(&files).0, "gate", &["run"])[0].ends_with(command));
+    }
+}
+
+#[test]
 fn on_an_existing_file_it_shows_what_it_would_add() {
     let p = Project::new();
     p.write("package.json", r#"{"scripts": {"test": "node --test"}}"#);
