@@ -79,11 +79,60 @@ fn a_worker_that_mends_a_conflict_finds_no_markers_in_the_lock_file() {
     assert_eq!(p.read("lock"), "pkg-old pkg-one pkg-two\n");
 }
 
+/// Its lock file has a line for each package, with a version that the command leaves alone.
+fn with_versions() -> Project {
+    let p = Project::new();
+    p.write("make", "for it in $(grep pkg package.json); do grep \"^$it \" lock || echo $it 1; echo; done > new; mv new lock");
+    p.sh("printf '%s\\n' pkg-a pkg-b pkg-c pkg-d name > package.json; touch lock; sh make; git add .; git commit -qm packages");
+    p.configure("[[generated]]\npaths = ['lock']\nrun = 'sh make'");
+    p
+}
+
 #[test]
-fn an_edit_that_follows_from_no_manifest_is_not_lost() {
+fn an_update_that_follows_from_no_manifest_is_not_lost() {
+    for (more, options) in [
+        ("", &[][..]),
+        ("echo title >> package.json", &[]),
+        (
+            "echo title >> package.json; test -n \"$TREEGATE_FEEDBACK\" || touch bad",
+            &["--retries", "1", "--gate", "! test -e bad"],
+        ),
+    ] {
+        let p = with_versions();
+        let update = format!(
+            "if [ -e bad ]; then rm bad; exit; fi; sed -i 's/pkg-d 1/pkg-d 2/' lock\n{more}"
+        );
+        p.write("../first.sh", ADD_FIRST);
+        let first =
+            "test -n \"$TREEGATE_FEEDBACK\" || (cd $REPO; treegate run -- sh $TMP/first.sh)";
+        p.run(&[options, &["--no-fence"]].concat(), &format!("{first}; {update}")).is("landed");
+        assert_eq!(p.sh("xargs < lock"), "pkg-first 1 pkg-a 1 pkg-b 1 pkg-c 1 pkg-d 2");
+    }
+}
+
+#[test]
+fn two_updates_of_one_version_are_a_conflict() {
+    let p = with_versions();
+    race(&p, &[], ["sed -i 's/a 1/a 2/' lock", "sed -i 's/a 1/a 3/' lock"]).is("conflict");
+}
+
+#[test]
+fn a_removed_lock_file_stays_away() {
+    let p = Project::new();
+    p.sh("touch package.json yarn.lock");
+    p.configure("[[generated]]\npaths = ['yarn.lock']\nrun = 'touch yarn.lock'");
+    p.run(&[], &format!("rm yarn.lock; {ADD_LAST}")).is("landed");
+    assert!(!p.has("yarn.lock"));
+}
+
+#[test]
+fn a_part_and_an_undo_get_a_fresh_lock_file_too() {
     let p = project();
-    let answer = race(&p, &[], [ADD_FIRST, "echo pkg-old at 2.0 > lock"]).is("conflict");
-    assert_eq!(p.kept(&answer.says("would be lost"), "lock"), "pkg-old at 2.0");
+    p.run(&["--land", "none"], &format!("{ADD_FIRST}; touch c")).is("held");
+    let part = p.tg(&["apply", "last", "--", "package.json"]).is("landed");
+    p.run(&[], ADD_LAST).is("landed");
+    p.tg(&["undo", part.text("/run")]).is("landed");
+    assert_eq!(p.read("lock"), "pkg-old pkg-last\n");
 }
 
 #[test]
@@ -103,6 +152,7 @@ fn without_a_command_a_lock_file_that_setup_would_rewrite_fails_the_change() {
     p.configure("[worktrees]\nsetup = 'cp package.json package-lock.json'\nsetup_inputs = ['package.json']\n[[gate]]\nname = 'g'\nrun = 'true'");
     let answer = p.run(&[], "echo '{ }' > package.json").is("gate_failed");
     assert!(answer.json.to_string().contains("package-lock.json"));
+    p.run(&[], "echo '{ }' > package.json; echo >> package-lock.json").is("gate_failed");
     let landed = p.run(&[], "echo '{ }' | tee package.json > package-lock.json").is("landed");
     assert!(landed.text("/warnings/0").ends_with("Run: npm install"), "{landed:?}");
 }

@@ -34,6 +34,9 @@ pub(crate) struct Fixer {
     /// The folder to run it in, from the root of the repository.
     #[serde(default)]
     dir: PathBuf,
+    /// The services that it gets. By default, none.
+    #[serde(default)]
+    services: Vec<String>,
 }
 
 /// Which of a fixer's edits join the change.
@@ -50,7 +53,7 @@ pub(crate) enum Scope {
 impl Fixer {
     /// It runs just as this gate would.
     pub fn as_gate(&self) -> Gate {
-        let Self { name, run, paths, timeout, env, dir, .. } = self.clone();
-        Gate { paths, timeout, env, dir, ..Gate::of(name, run) }
+        let Self { name, run, paths, timeout, env, dir, services, .. } = self.clone();
+        Gate { paths, timeout, env, dir, services: Some(services), ..Gate::of(name, run) }
     }
 }

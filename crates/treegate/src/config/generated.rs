@@ -27,6 +27,9 @@ pub(crate) struct Generated {
     #[serde(default = "default_timeout", with = "humantime_serde")]
     #[schemars(with = "String")]
     pub timeout: Duration,
+    /// The services that it gets. By default, none.
+    #[serde(default)]
+    services: Vec<String>,
 }
 
 impl Generated {
@@ -38,8 +41,8 @@ impl Generated {
 
     /// For the reports and the checks that it has in common with a gate.
     pub fn as_gate(&self) -> Gate {
-        let Self { run, dir, timeout, .. } = self.clone();
-        Gate { dir, timeout, ..Gate::of(self.name(), run) }
+        let Self { run, dir, timeout, services, .. } = self.clone();
+        Gate { dir, timeout, services: Some(services), ..Gate::of(self.name(), run) }
     }
 
     pub(super) fn problem(&self) -> Option<String> {

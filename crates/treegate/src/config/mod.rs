@@ -243,6 +243,21 @@ impl Config {
             let services = gate.get_ref().services_among(&self.services);
             services.map_err(|problem| source.error_at(gate.span(), &problem))?;
         }
+        let fixers = self.fixers().map(Fixer::as_gate).collect();
+        let generated = self.generated.iter().map(Generated::as_gate).collect();
+        for (table, all) in
+            [("[[fixer]]", fixers), ("[[generated]]", generated)] as [(_, Vec<_>); 2]
+        {
+            for (index, gate) in all.iter().enumerate() {
+                if let Err(problem) = gate.services_among(&self.services) {
+                    return Err(source.error_in_table(
+                        table,
+                        index,
+                        problem.trim_start_matches("gate "),
+                    ));
+                }
+            }
+        }
         Ok(())
     }
 

@@ -46,7 +46,7 @@ impl Like {
     /// A sentence that says how a job gets such a server.
     pub(crate) fn proposal(self) -> String {
         format!(
-            "To give it a fresh one of its own, add a [[service]] with `name = \"{self}\"` and `like = \"{self}\"` to treegate.toml"
+            "To give it a fresh one of its own, add a [[service]] with `name = \"{self}\"` and `like = \"{self}\"` to treegate.toml. If that has one, name it in `services`"
         )
     }
 
@@ -97,7 +97,9 @@ impl Preset {
                 true => utf8_percent_encode(value, RESERVED).to_string(),
                 false => value.clone(),
             };
-            let usual = || filled(template, |it| own.get(it).map(part));
+            // Redis refuses a login if it has no password.
+            let usual =
+                || filled(template, |it| own.get(it).map(part)).replace("//default:@", "//");
             given.insert(name.clone(), own.get(name).cloned().unwrap_or_else(usual));
         }
         given

@@ -82,7 +82,8 @@ fn try_gate(
         artifacts::keep_from_slot(gate, (lease.path(), began), log.path(), judge.preparation.events)
     });
     let hint = if altered.is_empty() {
-        reason.as_ref().and_then(|_| explain(judge, gate, &ran, &log, lease))
+        let explained = || explain(judge, gate, &ran, &log, lease);
+        reason.as_ref().and_then(|_| services.early_end(&judge.preparation).or_else(explained))
     } else {
         // After a mere warning, the next gates must judge the candidate and not these edits.
         lease.restore(judge.preparation.cancel)?;

@@ -66,13 +66,14 @@ fn run_fixer(
     let lease = &mut lease;
     let gate = fixer.as_gate();
     let variables = judge.preparation.variables.to_vec();
+    let services = Services::of(&gate, (lease, judge.sandbox()?), &judge.preparation)?;
     let (ran, log) = run_command(
         judge,
         (&gate, &gate.run),
         &fixer.name,
         variables,
         subject,
-        (lease, &Services::default()),
+        (lease, &services),
     )?;
     report.log = Some(log.path().to_string_lossy().into_owned());
     if let (_, Some(reason)) = verdict(&gate, &ran.exit, &[]) {

@@ -202,6 +202,7 @@ impl Runner for Local<'_> {
                     self.stands = false;
                 }
                 if plan.gates().iter().any(|it| it.needs.contains(&gate.name)) {
+                    services.end_unused();
                     self.services.push((gate.name.clone(), services));
                 }
                 Ok(report)

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// A loopback that is not this machine's.
@@ -36,6 +37,8 @@ struct Inside {
 pub(crate) struct Route {
     pub entrance: Entrance,
     pub port: u16,
+    /// It is set by the first connection.
+    pub is_used: Arc<AtomicBool>,
 }
 
 impl Entrance {
@@ -62,6 +65,7 @@ impl Entrance {
 impl Route {
     /// Passes bytes between the `client` and the port, until both have closed.
     pub(super) async fn serve(self, client: tokio::net::TcpStream) -> io::Result<()> {
+        self.is_used.store(true, Ordering::SeqCst);
         let loopback = self.entrance.inside().ok_or(io::ErrorKind::NotConnected)?.loopback;
         match tokio::task::spawn_blocking(move || loopback.connect(self.port)).await?? {
             Connection::Direct(server) => {

@@ -36,7 +36,9 @@ impl Published {
         let mut number = port;
         for listener in listeners {
             number = listener.local_addr()?.port();
-            self.gateway.forward(listener, Route { entrance: self.entrance.clone(), port })?;
+            let route =
+                Route { entrance: self.entrance.clone(), port, is_used: Default::default() };
+            self.gateway.forward(listener, route)?;
         }
         Ok(number)
     }

@@ -3,7 +3,7 @@
 use super::grant::Grant;
 use super::invoke::{Command, Rights, invoke};
 use super::setup::sandbox_for_setup;
-use super::{Pool, Preparation, Role, Start};
+use super::{Pool, Preparation, Role, Services, Start};
 use crate::config::Generated;
 use crate::error::Result;
 use crate::exec::{Mounts, PackageFolders, Packages};
@@ -38,6 +38,7 @@ impl Pool {
             self.ready((Role::Gate, run), commit, &Start::default(), &with)?
         };
         lease.lend(commit)?;
+        let services = Services::of(&generated.as_gate(), (&lease, sandbox), with)?;
         let rights = match confinement {
             None => Rights::Users(Mounts::default()),
             Some(_) => {
@@ -49,7 +50,7 @@ impl Pool {
                     PackageFolders { kind, own: lease.packages(), of_setup, is_setup: false };
                 let mut grant = Grant::for_setup(folders, &lease, with);
                 grant.line = generated.run.text();
-                Rights::Confined(grant.into())
+                Rights::Confined(grant.using(&services).into())
             }
         };
         let command = Command {

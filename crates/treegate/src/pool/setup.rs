@@ -100,7 +100,7 @@ impl<'a> SetupSlot<'a> {
                 command: setup.text(),
                 reason: format!("rewrites {path}, which the change has left out of date"),
                 output: format!(
-                    "Update {path} together with the manifest. A [[generated]] table in treegate.toml does that for every change"
+                    "Update {path} after the last edit to the manifest. For a step, a [[generated]] table in treegate.toml does that"
                 ),
                 report: None,
             });
@@ -114,7 +114,7 @@ impl<'a> SetupSlot<'a> {
         Ok(Made { paths, inputs, has_read_tags, seen_at, packages })
     }
 
-    /// A lock file that `setup` has had to rewrite, because a step has edited a manifest and not that.
+    /// A lock file that `setup` has had to rewrite after a step has edited its manifest.
     fn stale_lock_file(&mut self) -> Result<Option<RepoPath>> {
         let repo = self.lease.pool.site.repo.clone();
         if self.origin == Origin::User {
@@ -124,9 +124,7 @@ impl<'a> SetupSlot<'a> {
         let is_stale = |lock: &RepoPath| {
             let is_its_manifest =
                 |path: &RepoPath| is_manifest(path.name()) && path.is_within(&lock.parent());
-            is_lock_file(lock)
-                && edits.iter().any(|it| is_its_manifest(&it.path))
-                && edits.iter().all(|it| it.path != *lock)
+            is_lock_file(lock) && edits.iter().any(|it| is_its_manifest(&it.path))
         };
         Ok(self.lease.mirror.altered()?.into_iter().find(is_stale))
     }

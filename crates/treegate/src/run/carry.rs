@@ -44,21 +44,24 @@ pub(crate) enum Resolver {
 pub(super) struct Brought {
     pub carried: Option<Carried>,
     pub rebase: Option<Rebase>,
-    /// The generated files that both sides had edited. They start from the base's version.
+    /// The generated files that both sides had edited.
     pub remade: Vec<RepoPath>,
 }
 
 impl Earlier {
-    /// A generated file gets no markers. It is made again, at once if nothing else is in conflict.
+    /// A generated file that can be made again gets no markers. That is done at once if nothing else is in conflict.
     pub(super) fn bring_to(&self, run: &Frozen, base: &CommitId) -> Result<Brought> {
         let repo = run.repo();
         let mut earlier = self.clone();
         let mut remade = Vec::new();
+        let watch = (run.events(), run.cancel());
         if let Some(work) = &mut earlier.work {
             let [old, tip, own] = [&work.base, base, &work.capture].map(|it| repo.tree_of(it));
             let generated = run.config.generated_paths();
-            if let Some(contested) = Contested::find(repo, &generated, [&old?, &tip?, &own?])? {
-                work.capture = generate::commit_on(run, &work.base, &contested.without)?;
+            let own = own?;
+            if let Some(contested) = Contested::find(repo, &generated, [&old?, &tip?, &own])? {
+                let kept = generate::to_merge(run, (&work.base, &own), &contested, watch)?;
+                work.capture = generate::commit_on(run, &work.base, &kept)?;
                 remade = contested.paths;
             }
         }
@@ -67,7 +70,6 @@ impl Earlier {
             && conflicts.is_empty()
             && !remade.is_empty()
         {
-            let watch = (run.events(), run.cancel());
             match generate::remake(run, (base, &repo.tree_of(commit)?), &remade, watch)? {
                 Ok(made) => *commit = generate::commit_on(run, base, &made.tree)?,
                 Err(failure) => run.events().warn(generate::describe(&failure)),

@@ -60,10 +60,10 @@ pub(super) fn of(
             author: run.destination.author.unwrap_or(Author::Treegate),
             rules: if kind == ChangeKind::Undo { rules(run).for_undo() } else { rules(run) },
             gating: run.gating.clone(),
-            // A plain undo runs no command, and a branch's own commits stay as they are.
+            // A branch's own commits stay as they are.
             generated: match kind {
-                ChangeKind::Work => run.config.generated_paths(),
-                _ => Patterns::default(),
+                ChangeKind::Merge { .. } => Patterns::default(),
+                _ => run.config.generated_paths(),
             },
             guard: guard(run),
             reviews: Vec::new(),

@@ -24,6 +24,14 @@ pub(super) fn fix(
     }
 }
 
+/// A part of work that the fixers have seen may have a manifest without its lock file.
+pub(super) fn complete_part(run: &Frozen, part: Captured) -> Result<Captured, Stop> {
+    if run.config.generated.is_empty() || !part.keeps_to_rules(run.repo())? {
+        return Ok(part);
+    }
+    record(run, &part, generate::freshen(run, &part, &[], (run.events(), run.cancel()))?)
+}
+
 /// The change that takes the place of `earlier`. The version before stays reachable as the second parent.
 pub(super) fn record(run: &Frozen, earlier: &Captured, remade: Remade) -> Result<Captured, Stop> {
     let repo = run.repo();

@@ -1,6 +1,8 @@
 //! Keeping generated files right. Their command runs when a change edits what they are made from, and when
 //! the change and the tip have both edited them.
 
+use std::collections::BTreeSet;
+
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Contested, Stop};
@@ -8,12 +10,12 @@ use crate::config::Generated;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind, Stage, stage};
 use crate::gate::open_log;
-use crate::git::Author;
+use crate::git::{Author, Difference, Repo};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 use crate::plan;
 use crate::pool::Preparation;
-use crate::project::is_manifest;
+use crate::project::{is_lock_file, is_manifest};
 use crate::report::{FixerReport, GateReport, GateStatus};
 
 /// A change whose generated files have been made again.
@@ -38,9 +40,12 @@ pub(super) fn remake(
     let mut remade = Remade { base: base.clone(), tree: tree.clone(), reports: Vec::new() };
     for generated in &run.config.generated {
         let paths = generated.paths.matcher()?;
-        if !stale.iter().any(|it| paths.matches(it))
-            && !edits_inputs(run, generated, [&repo.tree_of(base)?, &remade.tree])?
-        {
+        let edits = repo.diff(Some(&repo.tree_of(base)?), &remade.tree)?;
+        let is_due = stale.iter().any(|it| paths.matches(it)) || edits_inputs(generated, &edits)?;
+        // Made from nothing, a lock file would have the newest version of every package.
+        let removes_lock =
+            |it: &Difference| it.new.is_none() && is_lock_file(&it.path) && paths.matches(&it.path);
+        if !is_due || edits.iter().any(removes_lock) {
             continue;
         }
         // Nobody is to wait for a package manager.
@@ -53,8 +58,9 @@ pub(super) fn remake(
         let log = open_log(&with, &name)?;
         let commit = commit_on(run, base, &remade.tree)?;
         let made = stage(events, Stage::Generate, || {
-            run.slots.pool.generate((run.id(), &commit), generated, &log, &with)
-        })?;
+            let made = run.slots.pool.generate((run.id(), &commit), generated, &log, &with);
+            made.map_err(Err)?.map_err(Ok)
+        });
         let file = Some(log.path().to_string_lossy().into_owned());
         match made {
             Ok(tree) => {
@@ -62,7 +68,8 @@ pub(super) fn remake(
                 remade.reports.push(FixerReport { name, changes, reason: None, log: file });
                 remade.tree = tree;
             }
-            Err(reason) => {
+            Err(Err(error)) => return Err(error),
+            Err(Ok(reason)) => {
                 return Ok(Err(Box::new(GateReport {
                     status: GateStatus::Failed,
                     output: log.failure_excerpt()?,
@@ -117,12 +124,12 @@ pub(super) fn onto_tip(
     let old = &repo.tree_of(&change.base)?;
     let other = &repo.tree_of(&tip)?;
     let own = &repo.tree_of(&change.capture)?;
-    let Some(Contested { paths, without }) =
-        Contested::find(repo, &change.generated, [old, other, own])?
-    else {
+    let Some(contested) = Contested::find(repo, &change.generated, [old, other, own])? else {
         return Ok(None);
     };
-    let merged = match repo.merge_trees(old, other, &without) {
+    let kept = to_merge(run, (&change.base, own), &contested, watch)?;
+    let paths = contested.paths;
+    let merged = match repo.merge_trees(old, other, &kept) {
         Err(Error::Conflict { .. }) => return Ok(None),
         merged => merged?,
     };
@@ -130,21 +137,42 @@ pub(super) fn onto_tip(
         let reason = format!("{why}\nBoth sides have changed these generated files");
         Stop::DoesNotMerge(Error::conflict(reason, &paths).into())
     };
-    let remade =
-        remake(run, (&tip, &merged), &paths, watch)?.map_err(|it| conflict(describe(&it)))?;
+    let remade = remake(run, (&tip, &merged), &paths, watch)?;
+    remade.map(Some).map_err(|it| conflict(describe(&it)))
+}
 
-    // An update of a locked version, say, follows from no manifest.
-    let is_as_on_tip = repo.entries(&remade.tree, &paths)? == repo.entries(other, &paths)?;
-    let mut has_cause = false;
+/// The tree to merge in place of `own`. It lacks the `contested` edits if the commands make them again. It keeps
+/// them if they follow from no input, as the update of a locked version does.
+pub(super) fn to_merge(
+    run: &Frozen,
+    (base, own): (&CommitId, &TreeId),
+    Contested { paths, without }: &Contested,
+    watch: Watch<'_>,
+) -> Result<TreeId> {
+    let repo = run.repo();
+    let edits = repo.diff(Some(&repo.tree_of(base)?), own)?;
+    let mut have_cause = true;
     for generated in &run.config.generated {
-        has_cause |= edits_inputs(run, generated, [old, own])?;
+        let matcher = generated.paths.matcher()?;
+        have_cause &=
+            !paths.iter().any(|it| matcher.matches(it)) || edits_inputs(generated, &edits)?;
     }
-    if is_as_on_tip && !has_cause {
-        return Err(conflict(
-            "the change's own edits would be lost if the files were made again.".into(),
-        ));
+    let removed = &lines(repo, without, paths)? - &lines(repo, own, paths)?;
+    let stay_removed = || match remake(run, (base, without), paths, watch)? {
+        Ok(made) => Ok::<_, Error>(lines(repo, &made.tree, paths)?.is_disjoint(&removed)),
+        Err(_) => Ok(false),
+    };
+    let are_made_again = have_cause && (removed.is_empty() || stay_removed()?);
+    Ok(if are_made_again { without } else { own }.clone())
+}
+
+/// The lines that each of the `paths` has in `tree`.
+fn lines(repo: &Repo, tree: &TreeId, paths: &[RepoPath]) -> Result<BTreeSet<(RepoPath, String)>> {
+    let mut all = BTreeSet::new();
+    for (path, entry) in repo.entries(tree, paths)? {
+        all.extend(repo.string_of(Some(&entry))?.lines().map(|it| (path.clone(), it.to_owned())));
     }
-    Ok(Some(remade))
+    Ok(all)
 }
 
 /// The same for a verdict on work that goes on. Nothing is recorded.
@@ -170,12 +198,11 @@ pub(super) fn describe(GateReport { name, reason, output, .. }: &GateReport) -> 
     format!("`{name}` {}:\n{}", reason.as_deref().unwrap_or_default(), output.trim_end())
 }
 
-/// Whether the second tree has other inputs for the command than the first.
-fn edits_inputs(run: &Frozen, generated: &Generated, [old, new]: [&TreeId; 2]) -> Result<bool> {
+fn edits_inputs(generated: &Generated, edits: &[Difference]) -> Result<bool> {
     let from = generated.from.matcher()?;
     let is_input = |path: &RepoPath| match generated.from.is_empty() {
         true => is_manifest(path.name()),
         false => from.matches(path),
     };
-    Ok(run.repo().diff(Some(old), new)?.iter().any(|it| is_input(&it.path)))
+    Ok(edits.iter().any(|it| is_input(&it.path)))
 }

@@ -25,7 +25,7 @@ use crate::history::Work;
 use crate::land::Turn;
 use crate::queue::Actions;
 use crate::report::{Land, Report};
-use crate::request::Worker;
+use crate::request::{Kind, Worker};
 use crate::runtime::Runtime;
 
 /// `Request → Frozen`, and on to the report, for a worker that treegate starts.
@@ -138,6 +138,8 @@ pub(crate) fn land_work(
         let mut captured = change::record(&run, work, message)??;
         if !is_fixed {
             captured = fix::fix(&run, captured, &[], run.cancel())?;
+        } else if matches!(run.request.kind, Kind::ApplyPart) {
+            captured = fix::complete_part(&run, captured)?;
         }
         integrate(&run, &captured)
     };

@@ -90,7 +90,12 @@ fn start(
     }
     let grant = Grant::for_worker(Allowance::default(), &lease, &with);
     let command = Command {
-        argv,
+        // The shell says so if there is no such program, and exits with 127.
+        argv: ["/bin/sh", "-c", r#"exec "$@""#, "treegate"]
+            .map(OsString::from)
+            .into_iter()
+            .chain(argv)
+            .collect(),
         dir: &runtime.subfolder,
         variables: step.options.env.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
         rights: Rights::Confined(grant.using(&services).entered_by(&entrance).into()),

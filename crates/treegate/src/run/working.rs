@@ -205,7 +205,7 @@ impl Working {
     ) -> Result<Self> {
         let services = match &run.confinement {
             Some(sandbox) => {
-                let may_mend = attempt > 1 || slot.carried.is_some();
+                let may_mend = attempt > 1 || run.request.parent.is_some();
                 let watch = (run.events(), run.cancel());
                 run.slots.start_services((&slot.lease, sandbox), &slot.base, may_mend, watch)?
             }

@@ -22,6 +22,7 @@ fn it_has_the_work_its_packages_and_its_services_and_lands_nothing() {
     }
     assert_eq!((p.state(), p.kept(&held, "a").as_str()), (before, "step"));
     p.tg(&["exec", "nothing", "--", "true"]).is("error").says("nothing");
+    p.tg(&["exec", "last", "--", "no-such-program"]).exits(127);
 }
 
 #[test]

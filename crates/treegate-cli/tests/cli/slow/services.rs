@@ -92,7 +92,9 @@ fn a_gate_shares_a_server_only_with_those_that_it_needs() {
     let gates = [
         gate("seed", FILLS, ""),
         gate("test", "test $(redis-cli get n) = 1", "needs = ['seed']"),
-        gate("other", FILLS, ""),
+        gate("build", "true", ""),
+        gate("one", FILLS, "needs = ['build']"),
+        gate("other", FILLS, "needs = ['build']"),
         gate("without", "! redis-cli ping", "services = []"),
     ];
     let Some(p) = project(&[REDIS, &gates.concat()].concat()) else { return };
@@ -129,6 +131,39 @@ fn one_that_does_not_start_is_an_error_with_its_log() {
             ("service_failed", "")
         );
     }
+}
+
+#[test]
+fn a_gate_under_which_one_has_ended_says_so() {
+    let ends = gate("g", "redis-cli shutdown; sleep 0.5; redis-cli ping", "blame = false");
+    let Some(p) = project(&[REDIS, &ends].concat()) else { return };
+    assert!(p.run(&[], "touch c").text("/gates/0/hint").contains("`cache` has ended too early"));
+}
+
+#[test]
+fn a_worker_can_go_on_to_mend_a_server_that_does_not_start() {
+    let config = "[[service]]\nname = 'web'\nrun = 'sh serve'\nport = 9200\n";
+    let Some(p) = project(&[config, &gate("g", "curl -fs web:9200/a", "")].concat()) else {
+        return;
+    };
+    p.run(&["--confine"], "echo 'exec busybox httpd -f -p $PORT' > serve").is("error");
+    p.tg(&["continue", "last"]).is("landed");
+}
+
+#[test]
+fn hooks_have_them_and_so_do_fixers_and_generators_that_ask() {
+    let ask = "test $(redis-cli -u $REDIS_URL incr n) = 1";
+    let Some(p) = project(&format!(
+        "{REDIS}env = {{ REDIS_PASSWORD = 'a/b' }}
+        [[fixer]]\nname = 'f'\nrun = '{ask} && echo fixed >> a'\nservices = ['cache']
+        [[generated]]\npaths = ['made']\nfrom = ['a']\nrun = '{ask} && touch made'\nservices = ['cache']"
+    )) else {
+        return;
+    };
+    p.write(".git/hooks/pre-commit", &format!("#!/bin/sh\n{ask}"));
+    p.sh("chmod +x .git/hooks/pre-commit");
+    p.run(&["--land", "commit"], "echo step > a").is("landed");
+    assert_eq!(p.sh("cat a made"), "step\nfixed");
 }
 
 #[test]

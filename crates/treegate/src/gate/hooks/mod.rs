@@ -12,7 +12,7 @@ use files::HookFiles;
 use super::command::{run_command, verdict};
 use super::local::ready_slot;
 use super::{Judge, Subject};
-use crate::config::Gate;
+use crate::config::{Backend, Gate};
 use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::fs::{self, CopyRules, Dir};
@@ -110,13 +110,21 @@ fn run_hook(
     write_inputs(judge, call, &lease.tmp().join(".hook"))?;
     events.emit(EventKind::GateStarted { name: gate.name.clone() });
     let variables = judge.preparation.variables.to_vec();
+    // A hook on the files may run the tests. It cannot be told to do without services, so none is no error.
+    let sandbox = judge.sandbox()?;
+    let services = match call.hook {
+        Hook::PreCommit | Hook::PreMergeCommit if sandbox.is(Backend::Bubblewrap) => {
+            Services::of(&gate, (lease, sandbox), &judge.preparation)?
+        }
+        _ => Services::default(),
+    };
     let (ran, log) = run_command(
         judge,
         (&gate, &gate.run),
         &gate.name,
         variables,
         &call.subject(judge)?,
-        (lease, &Services::default()),
+        (lease, &services),
     )?;
     let (status, reason) = verdict(&gate, &ran.exit, &[]);
     let about_message = (call.hook == Hook::CommitMsg).then_some(MESSAGE_HINT);

@@ -118,6 +118,10 @@ impl Background {
         Ok(Self { entrance, cancel, thread: Some(thread) })
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
     /// How it has ended, once it has. This tells it only once.
     pub fn ending(&mut self) -> Option<io::Result<Exit>> {
         let thread = self.thread.take_if(|it| it.is_finished())?;

@@ -15,7 +15,7 @@ pub(super) use names::provide_names;
 use start::Running;
 
 use super::{Lease, Preparation};
-use crate::config::{Backend, Server, Service};
+use crate::config::{Backend, Gate, Server, Service};
 use crate::error::{Error, Result};
 use crate::net::Route;
 use crate::sandbox::{Sandbox, remove_leftover_container};
@@ -63,6 +63,22 @@ impl Services {
             starting.push(Running::start(service, &services, (lease, sandbox), with)?);
         }
         services.await_all(&mut starting, (lease, sandbox), with).map(|()| services)
+    }
+
+    /// Starts those that a command has, which is not to share them with another.
+    pub fn of(gate: &Gate, place: (&Lease, &Sandbox), with: &Preparation<'_>) -> Result<Self> {
+        let wanted = gate.services_among(with.services).map_err(Error::usage)?;
+        Self::start(&wanted, &Self::default(), place, with)
+    }
+
+    /// Ends those to which no job has connected. They have nothing that another job could need.
+    pub fn end_unused(&mut self) {
+        self.0.retain(|it| it.is_used());
+    }
+
+    /// What to tell of a job that has failed, if one of them has ended under it.
+    pub fn early_end(&self, with: &Preparation<'_>) -> Option<String> {
+        self.0.iter().find_map(|it| it.early_end(with))
     }
 
     /// Adds those of the `others` that it has none of.

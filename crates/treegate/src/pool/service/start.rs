@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::background::{Background, Scratch, Script};
@@ -25,7 +26,7 @@ const UNTIL_READY: &str = r#"until "$@"; do sleep 0.02; done"#;
 
 pub(super) struct Running {
     pub service: Service,
-    entrance: Entrance,
+    route: Route,
     /// It ends before its folder goes.
     process: Process,
     _scratch: Scratch,
@@ -113,18 +114,47 @@ impl Running {
         };
         let service = service.clone();
         let began = Instant::now();
-        Ok(Self { service, entrance, process, _scratch: scratch, installed, log, began })
+        let route = Route { entrance, port: service.own_port(), is_used: Default::default() };
+        Ok(Self { service, route, process, _scratch: scratch, installed, log, began })
     }
 
     pub fn address(&self) -> Address {
-        let route = Route { entrance: self.entrance.clone(), port: self.service.own_port() };
+        let route = self.route.clone();
         Address { name: self.service.name.clone(), port: self.service.port(), route }
+    }
+
+    /// Whether a job has connected to it.
+    pub fn is_used(&self) -> bool {
+        self.route.is_used.load(Ordering::SeqCst)
+    }
+
+    /// A sentence for a job that has failed, if the service has ended under it.
+    pub fn early_end(&self, with: &Preparation<'_>) -> Option<String> {
+        let has_ended = match &self.process {
+            Process::Sandboxed(background) => background.has_ended(),
+            Process::Container { container, .. } => !container.is_running(),
+        };
+        has_ended.then(|| {
+            self.save_output(with);
+            format!(
+                "service `{}` has ended too early. Its output is in {}",
+                self.service.name,
+                self.log.display()
+            )
+        })
+    }
+
+    /// The engine has that of a container.
+    fn save_output(&self, with: &Preparation<'_>) {
+        if let Process::Container { container, .. } = &self.process {
+            let _ = fs::replace(&self.log, &with.secrets.mask(&container.output()));
+        }
     }
 
     /// Waits until its port is open, and then until its `ready` command succeeds.
     pub fn await_ready(&mut self, place: (&Lease, &Sandbox), with: &Preparation<'_>) -> Result<()> {
         let port = self.service.own_port();
-        while !self.entrance.listening().contains(&port) {
+        while !self.route.entrance.listening().contains(&port) {
             self.pause(&format!("it has not opened port {port}"), None, with)?;
         }
         let of_preset = match self.service.server() {
@@ -148,7 +178,10 @@ impl Running {
         let mut test = Background::start(script, &scratch, place, with)?;
         loop {
             match test.ending() {
-                Some(Ok(Exit::Code(0))) => return Ok(()),
+                Some(Ok(Exit::Code(0))) => {
+                    self.route.is_used = Default::default();
+                    return Ok(());
+                }
                 Some(_) => {
                     return Err(self.failure("its `ready` command could not run", Some(log), with));
                 }
@@ -187,9 +220,7 @@ impl Running {
     }
 
     fn failure(&self, reason: &str, ready_log: Option<&Path>, with: &Preparation<'_>) -> Error {
-        if let Process::Container { container, .. } = &self.process {
-            let _ = fs::replace(&self.log, &with.secrets.mask(&container.output()));
-        }
+        self.save_output(with);
         let said = ready_log.and_then(|it| std::fs::read_to_string(it).ok()).unwrap_or_default();
         let said =
             said.lines().last().map(|it| format!(", and last said: {it}")).unwrap_or_default();
