@@ -6,11 +6,19 @@
 use std::collections::BTreeSet;
 
 use super::{Judge, Subject};
+use crate::config::Gate;
 use crate::error::Result;
-use crate::ids::CommitId;
+use crate::git::Repo;
+use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 use crate::plan::GatePlan;
 use crate::project::{Graph, is_manifest};
+
+/// Whether the `tree` lacks the package that the gate is for.
+pub(super) fn has_lost_package(repo: &Repo, gate: &Gate, tree: &TreeId) -> Result<bool> {
+    let folder = gate.package_folder().filter(|it| !it.is_root());
+    folder.map_or(Ok(false), |it| Ok(!repo.has_anything(tree, &it)?))
+}
 
 /// For each gate, whether it is to run for the `changed` files. `None` stands for all files.
 pub(super) fn affected(

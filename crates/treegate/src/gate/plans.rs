@@ -1,6 +1,6 @@
 //! Running gate plans on one tree: which gates run, in which order, and by which runner.
 
-use super::affected::affected;
+use super::affected::{affected, has_lost_package};
 use super::cache::cache_for;
 use super::judge::{Judge, Runner, Subject};
 use super::local::Local;
@@ -120,6 +120,8 @@ fn run_gates(
     for (index, (gate, cached)) in plan.gates().iter().zip(cached).enumerate() {
         let report = if let Some(reason) = reason_to_skip(gate, plan, &reports) {
             plan.skipped(gate, Some(reason))
+        } else if runs[index] && has_lost_package(&judge.site.repo, gate, &tree)? {
+            plan.skipped(gate, Some("its package is gone"))
         } else if runs[index] {
             if gate.remote && !plan.needs_slot_after(index, runs) {
                 local.step_aside(&reports)?;

@@ -1,5 +1,7 @@
 //! Cargo's packages and workspaces.
 
+use std::collections::BTreeSet;
+
 use super::files::{Files, strings};
 use super::own_commands::{OwnCommand, Toolbox};
 use super::recipe::{Check, Formatter, LockFile, Recipe, Scope, Standing};
@@ -55,7 +57,7 @@ fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
         recipe.gate("lint", "cargo clippy --workspace", Standing::blocks_if(is_pinned));
     }
 
-    let own = OwnCommand::find(survey, files, &TOOLBOX);
+    let mut own = OwnCommand::find(survey, files, &TOOLBOX);
     let test =
         |files: &Files<'_>, run: String| Check::new("test", &files.folder, run, Standing::Blocks);
     let options = match &own.run {
@@ -69,7 +71,7 @@ fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
     };
     match options.filter(|it| workspace.is_split() && it.split_whitespace().all(is_for_each)) {
         None if own.run.as_deref() == Some("cargo test") || own.run.is_none() => {
-            let own = OwnCommand { run: None, ..own };
+            own.run = None;
             recipe.gates.push(own.apply(test(files, "cargo test --workspace".into()), ""));
         }
         None => recipe.gates.push(own.apply(test(files, String::new()), "")),
@@ -82,7 +84,8 @@ fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
                 .and_then(|it| it.get("name")?.as_str().map(String::from));
             let of_root =
                 root.map(|name| test(files, format!("{line} -p {}", super::recipe::word(&name))));
-            for gate in of_root.into_iter().chain(members.iter().map(|it| test(it, line.clone()))) {
+            let of_member = |it| test(it, format!("{line}{}", features_in_use(workspace, it)));
+            for gate in of_root.into_iter().chain(members.iter().map(of_member)) {
                 recipe.gates.push(Check { scope: Scope::OwnPackage, env: own.env.clone(), ..gate });
             }
             let known: Vec<_> = members.iter().map(|it| it.folder.clone()).collect();
@@ -99,4 +102,27 @@ fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
         recipe.fixer = Some(Formatter { run: "cargo fmt --all".into(), paths: &["*.rs"] });
     }
     Some(recipe)
+}
+
+/// The option for those of a `member`'s features that the other packages turn on. A test of the whole workspace has them.
+fn features_in_use(workspace: &Workspace<'_>, member: &Files<'_>) -> String {
+    let manifest = member.toml("Cargo.toml");
+    let name = manifest.get("package").and_then(|it| it.get("name")?.as_str()).unwrap_or_default();
+    let mut features = BTreeSet::new();
+    let all = workspace.members.iter().chain([&workspace.files]);
+    let mut pending: Vec<_> = all.map(|it| it.toml("Cargo.toml")).collect();
+    while let Some(table) = pending.pop() {
+        features.extend(strings(table.get(name).and_then(|it| it.get("features"))));
+        let by_default = strings(table.get("default"));
+        features.extend(
+            by_default
+                .iter()
+                .filter_map(|it| Some(it.strip_prefix(name)?.strip_prefix('/')?.into())),
+        );
+        pending.extend(table.into_iter().filter_map(|(_, it)| it.try_into().ok()));
+    }
+    match Vec::from_iter(features).join(",") {
+        list if list.is_empty() => list,
+        list => format!(" --features {}", super::recipe::word(&list)),
+    }
 }

@@ -131,7 +131,7 @@ fn lines_of(
 ) -> Vec<Line> {
     env.retain(|_, value| !value.contains('$'));
     let script = script.replace("\\\n", " ").replace("${{ github.sha }}", "HEAD");
-    let texts = script.lines().flat_map(|it| it.split(" && ")).map(str::trim);
+    let texts = script.lines().map(without_comment).flat_map(|it| it.split(" && ")).map(str::trim);
     let texts: Vec<_> = texts.filter(|it| !it.is_empty() && !it.starts_with('#')).collect();
     let is_compound = |line: &&str| {
         ["if ", "for ", "while ", "until ", "case ", "pushd "].iter().any(|it| line.starts_with(it))
@@ -152,6 +152,11 @@ fn lines_of(
         lines.push(Line { text, dir: dir.folder.clone(), env: env.clone(), is_plain });
     }
     lines
+}
+
+fn without_comment(line: &str) -> &str {
+    let mut starts = line.match_indices(" #").map(|(place, _)| &line[..place]);
+    starts.find(|it| shlex::split(it).is_some()).unwrap_or(line)
 }
 
 /// The variables of a table, or of a list of `NAME=VALUE`. Those whose values only CI knows are left out.

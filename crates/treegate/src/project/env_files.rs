@@ -1,4 +1,4 @@
-//! A project's `.env` files. No secret from one that git ignores gets into the configuration.
+//! A project's `.env` files. No secret from a private one gets into the configuration.
 
 use std::collections::BTreeMap;
 
@@ -53,10 +53,10 @@ impl Settings {
     }
 }
 
-/// The variables of the file called `name`, without the secrets if git ignores it.
+/// The variables of the file called `name`, without the secrets unless it is public.
 pub(super) fn public_values(files: &Files<'_>, name: &str) -> BTreeMap<String, String> {
     let Some(text) = files.read(name) else { return BTreeMap::new() };
-    let is_private = files.ignores(name.trim_start_matches("./"));
+    let is_private = !files.is_public(name);
     let mut values = Settings(BTreeMap::new());
     for (name, value) in
         text.lines().filter(|it| !it.starts_with('#')).filter_map(|it| it.split_once('='))
@@ -71,12 +71,11 @@ pub(super) fn public_values(files: &Files<'_>, name: &str) -> BTreeMap<String, S
         };
         if !is_private {
             values.0.insert(name.into(), value);
-        } else if is_harmless(name)
-            && !is_named_as_secret(name)
-            && (name.ends_with("_URL") || !value.contains("://"))
-        {
-            let value =
-                if name.ends_with("_URL") { local_without_password(&value) } else { Some(value) };
+        } else if is_harmless(name) && !is_named_as_secret(name) {
+            let value = match name.ends_with("_URL") {
+                true => local_without_password(&value),
+                false => Some(value).filter(|it| is_name(it)),
+            };
             values.0.extend(value.map(|it| (name.into(), it)));
         }
     }
@@ -98,9 +97,15 @@ fn local_parts(url: &str) -> Option<[&str; 4]> {
 }
 
 fn local_without_password(url: &str) -> Option<String> {
-    let [scheme, login, port, path] =
-        local_parts(url).filter(|it| it[0] != "http" && it[0] != "https")?;
-    Some(format!("{scheme}://{}@localhost:{port}/{path}", login.split(':').next()?))
+    let [scheme, login, port, path] = local_parts(url).filter(|_| address(url).is_some())?;
+    let user = login.split(':').next()?;
+    let is_plain = [user, port, path].into_iter().all(is_name);
+    is_plain.then(|| format!("{scheme}://{user}@localhost:{port}/{path}"))
+}
+
+/// Whether `text` is one word, and so has no room for a password beside what it names.
+fn is_name(text: &str) -> bool {
+    text.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it))
 }
 
 /// The databases on the loopback that the folder's files name.

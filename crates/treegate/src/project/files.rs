@@ -60,6 +60,15 @@ impl<'a> Files<'a> {
         self.has(name) && !self.ignores(name)
     }
 
+    /// Whether what the file says may be copied to another that is committed. A link may lead to a private one.
+    pub fn is_public(&self, name: &str) -> bool {
+        let root = self.root();
+        let Some(path) = super::graph::joined(&self.folder, name) else { return false };
+        let real = |it: PathBuf| it.canonicalize().ok();
+        real(self.path(name)) == real(root.path("")).map(|it| it.join(path.as_path()))
+            && root.shares(&path.to_string())
+    }
+
     pub fn names(&self) -> Vec<String> {
         let all = fs::list(&self.path("")).into_iter();
         all.filter_map(|it| Some(it.file_name()?.to_str()?.to_owned())).collect()

@@ -32,8 +32,14 @@ fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
     let is_alone = !files.has("go.work") && !files.has("vendor");
     recipe.lock = is_alone.then_some(LockFile { name: "go.sum", run, from: &["go.mod"] });
 
-    let modules: Vec<_> =
-        [files].into_iter().chain(members).filter(|it| it.has("go.mod")).collect();
+    // A module that only pins the versions of tools has nothing to test.
+    let is_for_tools = |it: &Files<'_>| {
+        let mut sources = it.walk().filter(|it| it.name().ends_with(b".go"));
+        it.folder.name() == b"tools"
+            && sources.all(|path| it.root().mentions(&path.to_string(), "build tools"))
+    };
+    let modules = [files].into_iter().chain(members);
+    let modules: Vec<_> = modules.filter(|it| it.has("go.mod") && !is_for_tools(it)).collect();
     for module in &modules {
         if files.has_any(&[".golangci."]) {
             let missing = Standing::Off("golangci-lint is not installed");

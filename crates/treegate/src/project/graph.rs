@@ -6,9 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::path::RepoPath;
 
-/// The folder of each package, with the folders of those that it depends on directly.
 #[derive(Default, PartialEq)]
-pub(crate) struct Graph(BTreeMap<RepoPath, BTreeSet<RepoPath>>);
+pub(crate) struct Graph {
+    /// The folder of each package, with the folders of those that it depends on directly.
+    links: BTreeMap<RepoPath, BTreeSet<RepoPath>>,
+    /// The folders with a `package.json`. Node also finds what the packages round one depend on.
+    of_node: BTreeSet<RepoPath>,
+}
 
 /// What one manifest says.
 #[derive(Default)]
@@ -52,16 +56,27 @@ impl Graph {
             needs.remove(&path.parent());
             graph.entry(path.parent()).or_default().extend(needs);
         }
-        Self(graph)
+        let of_node = paths().filter(is_named("package.json")).map(RepoPath::parent).collect();
+        Self { links: graph, of_node }
     }
 
     /// The package in `folder` and all that it depends on, directly or not. The root is left out, since all the others are in it.
     pub fn reached_from(&self, folder: &RepoPath) -> BTreeSet<RepoPath> {
+        let is_round = |it: &&RepoPath| self.of_node.contains(folder) && folder.is_within(it);
+        let shared = self.of_node.iter().filter(is_round).filter_map(|it| self.links.get(it));
+        self.reach(shared.flatten().chain([folder]).collect())
+    }
+
+    /// The same, as far as the package's own manifest leads.
+    pub(super) fn declared_by(&self, folder: &RepoPath) -> BTreeSet<RepoPath> {
+        self.reach(vec![folder])
+    }
+
+    fn reach<'a>(&'a self, mut pending: Vec<&'a RepoPath>) -> BTreeSet<RepoPath> {
         let mut reached = BTreeSet::new();
-        let mut pending = vec![folder];
         while let Some(next) = pending.pop() {
             if reached.insert(next.clone()) {
-                pending.extend(self.0.get(next).into_iter().flatten());
+                pending.extend(self.links.get(next).into_iter().flatten());
             }
         }
         reached.remove(&RepoPath::default());

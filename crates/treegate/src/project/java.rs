@@ -62,7 +62,7 @@ fn maven(workspace: &Workspace<'_>) -> Option<Recipe> {
     let test =
         format!("{mvn} -B --offline -Daether.enhancedLocalRepository.trackingFilename=none test");
     let leaves: Vec<_> = workspace.members.iter().filter(|it| modules(it).is_empty()).collect();
-    add_tests(&mut recipe, workspace, &leaves, ("pom.xml", &test), |folder| {
+    add_tests(&mut recipe, workspace, &leaves, (r#"test -e "$folder/pom.xml""#, &test), |folder| {
         format!("{test} -am -pl {folder}")
     });
     Some(recipe)
@@ -99,18 +99,19 @@ fn gradle(workspace: &Workspace<'_>) -> Option<Recipe> {
         && !files.has("src");
     let projects: Vec<_> = workspace.members.iter().filter(|_| is_plain).collect();
     let test = format!("{gradle} --offline --no-daemon test");
-    add_tests(&mut recipe, workspace, &projects, ("src", &test), |folder| {
+    let is_project = r#"test -e "$folder/src" && grep -qsF -- "${folder##*/}" settings.gradle*"#;
+    add_tests(&mut recipe, workspace, &projects, (is_project, &test), |folder| {
         format!("{test} -p {folder}")
     });
     Some(recipe)
 }
 
-/// A gate for each of the `modules`, or else one that runs `whole`. A new module is known by its `mark`.
+/// A gate for each of the `modules`, or else one that runs `whole`. The shell line `has_tests` tells a new module.
 fn add_tests(
     recipe: &mut Recipe,
     workspace: &Workspace<'_>,
     modules: &[&Files<'_>],
-    (mark, whole): (&str, &str),
+    (has_tests, whole): (&str, &str),
     of_module: impl Fn(&str) -> String,
 ) {
     let env = OwnCommand::find(workspace.survey, &workspace.files, &TOOLBOX).env;
@@ -130,10 +131,9 @@ fn add_tests(
         });
     }
     let known: Vec<_> = workspace.members.iter().map(|it| it.folder.clone()).collect();
-    let has_tests = format!(r#"test -e "$folder/{mark}""#);
     recipe.gates.push(workspace.gate_for_new_packages(
         &known,
-        &has_tests,
+        has_tests,
         &of_module(r#""$folder""#),
     ));
 }

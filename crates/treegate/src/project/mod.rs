@@ -31,7 +31,7 @@ pub(crate) use externals::{Externals, is_manifest, paths_outside};
 use files::Files;
 pub(crate) use graph::Graph;
 pub(crate) use locks::{install_command, is_lock_file};
-use recipe::{Recipe, is_installed};
+use recipe::{Recipe, Standing, is_installed};
 use survey::Survey;
 
 use crate::config::Config;
@@ -55,7 +55,15 @@ impl Proposal {
 
     /// The tables that `config` lacks.
     pub fn additions_to(&self, config: &Config) -> String {
-        write::joined(self.tables.iter().filter(|it| it.is_missing_in(config)))
+        let text = write::joined(self.tables.iter().filter(|it| it.is_missing_in(config)));
+        match config.worktrees.setup {
+            Some(_) => text.replacen(
+                "[worktrees]\n",
+                "# Join this table with the one that you have.\n[worktrees]\n",
+                1,
+            ),
+            None => text,
+        }
     }
 }
 
@@ -104,8 +112,13 @@ fn advice_for(recipe: &Recipe, files: &Files<'_>) -> Vec<String> {
         })
         .collect();
     advice.extend(recipe.advice.iter().cloned());
-    let is_nodes = recipe.inputs.iter().any(|it| it == "package.json");
-    let installed = is_nodes.then_some("node_modules").or(recipe.pip.map(|_| ".venv"));
+    for gate in recipe.gates.iter().filter(|it| it.is_test()) {
+        if let Standing::Off(reason) = gate.standing {
+            let manifest = gate.dir.join("package.json");
+            advice.push(format!("the tests of {manifest} have no gate, because {reason}; write one that can run them"));
+        }
+    }
+    let installed = recipe.is_of_node().then_some("node_modules").or(recipe.pip.map(|_| ".venv"));
     if let Some(name) = installed.filter(|name| !files.ignores(&format!("{name}/file"))) {
         let folder = files.folder.join(name);
         advice.push(format!("git does not ignore {folder}, so a named worktree would take it for your work; add it to .gitignore"));

@@ -1,6 +1,6 @@
 //! The gates of packages with a `package.json`.
 
-use super::files::Files;
+use super::files::{Files, scalars};
 use super::node::Package;
 use super::own_commands::{OwnCommand, Toolbox};
 use super::reading::{Reading, tamed};
@@ -83,7 +83,7 @@ pub(super) fn of_workspace(workspace: &Workspace<'_>, manager: &Manager<'_>) -> 
     let graph = &workspace.survey.graph;
     let uses = |user: &Member<'_>, used: &Member<'_>| {
         user.files.folder != used.files.folder
-            && graph.reached_from(&user.files.folder).contains(&used.files.folder)
+            && graph.declared_by(&user.files.folder).contains(&used.files.folder)
     };
     let is_built = |it: &&Member<'_>| {
         it.package.exports_a_build(it.files) && it.reading("build").objection().is_none()
@@ -114,7 +114,7 @@ pub(super) fn of_workspace(workspace: &Workspace<'_>, manager: &Manager<'_>) -> 
     let has_tests = r#"grep -s '"test" *:' "$folder/package.json" | grep -qv 'no test specified'"#;
     // The gates that build may have been skipped.
     let mut in_order = built.clone();
-    in_order.sort_by_key(|it| graph.reached_from(&it.files.folder).len());
+    in_order.sort_by_key(|it| graph.declared_by(&it.files.folder).len());
     let build = |it: &&Member<'_>| {
         format!(
             "(cd {} && {}) && ",
@@ -174,7 +174,15 @@ fn of_task_graph(root: &Member<'_>, members: &[Member<'_>]) -> Option<Vec<Check>
                 unfit.map(|it| format!(" --exclude={}", word(it))).collect::<String>()
             ),
         };
-        let mut check = root.check(gate, manager.exec(&line, true), Standing::Blocks);
+        let mut run = manager.exec(&line, true);
+        // Unless a task depends on those of other packages, turbo keeps its old result when they change.
+        if turbo.is_some() && gate != "lint" && !follows_dependencies(files, task) {
+            let first = format!(
+                r#"{run} --force --output-logs=errors-only --filter="...^[$TREEGATE_BASE]""#
+            );
+            run = format!("{first} && {run}");
+        }
+        let mut check = root.check(gate, run, Standing::Blocks);
         let quiet = if turbo.is_some() {
             ("TURBO_TELEMETRY_DISABLED", "1")
         } else {
@@ -184,6 +192,18 @@ fn of_task_graph(root: &Member<'_>, members: &[Member<'_>]) -> Option<Vec<Check>
         gates.push(check);
     }
     Some(gates)
+}
+
+/// Whether turbo's `task` waits for one of the packages that it depends on, directly or through another task.
+fn follows_dependencies(files: &Files<'_>, task: &str) -> bool {
+    let settings = files.yaml("turbo.json");
+    let needs = |task: &str| {
+        ["tasks", "pipeline"]
+            .into_iter()
+            .flat_map(|it| scalars(&settings[it][task]["dependsOn"]))
+            .collect::<Vec<_>>()
+    };
+    needs(task).iter().flat_map(|it| needs(it)).chain(needs(task)).any(|it| it.starts_with('^'))
 }
 
 impl Member<'_> {
@@ -325,12 +345,14 @@ impl Member<'_> {
                 && (!self.is_root() || workspace.members.is_empty())
                 && files.walk().any(is_bun_test)
         };
-        let mut gate = self.of_script("test", TEST).or_else(|| {
+        let whole = self.of_script("test", TEST);
+        let gate = whole.clone().filter(Check::runs).or_else(|| self.own_part_of_test()).or(whole);
+        let mut gate = gate.or_else(|| {
             has_bun_tests().then(|| self.check("test", "bun test".into(), Standing::Blocks))
         })?;
 
         let provides = |program: &str| self.has_tool(program).then_some(true);
-        let own = OwnCommand::find(
+        let mut own = OwnCommand::find(
             workspace.survey,
             files,
             &Toolbox { runners: RUNNERS, provides: &provides, has_one_way: false },
@@ -360,7 +382,30 @@ impl Member<'_> {
         if ["react-scripts", "craco"].iter().any(|it| package.scripts_mention(it)) {
             gate.env.insert("CI".into(), "true".into());
         }
-        Some(OwnCommand { run: own.run.filter(|_| !is_usual), env: own.env }.apply(gate, &prefix))
+        own.run.take_if(|_| is_usual);
+        Some(own.apply(gate, &prefix))
+    }
+
+    /// The test script without its commands that rewrite files, and without those that only start other packages' tests.
+    fn own_part_of_test(&self) -> Option<Check> {
+        let scripts = [self.package.script("pretest"), Some(self.package.script("test")?)];
+        let parts = scripts.into_iter().flatten().flat_map(|it| it.split("&&")).map(str::trim);
+        let mut own = Vec::new();
+        for part in parts {
+            let reading = Reading::of(self.files, part);
+            if part.contains("cd ") || reading.waits || reading.needs_outside {
+                return None;
+            }
+            own.extend((!reading.rewrites && !reading.delegates).then_some(part));
+        }
+        let last = self.package.script("test")?.rsplit("&&").next()?;
+        let has_lost_tests = Reading::of(self.files, last).rewrites;
+        let root = self.workspace.files.seen_from(&self.files.folder, "node_modules/.bin:");
+        let root = if self.is_root() { String::new() } else { format!("$PWD/{root}") };
+        let run =
+            format!(r#"export PATH="$PWD/node_modules/.bin:{root}$PATH" && {}"#, own.join(" && "));
+        let is_fit = !own.is_empty() && !has_lost_tests && !run.contains("no test specified");
+        is_fit.then(|| self.check("test", run, Standing::Blocks))
     }
 
     /// The command that makes the tables, if the tests do not and their database starts without any.

@@ -28,6 +28,23 @@ const FOR_TOOLS: &[&str] = &[
     "UV_",
 ];
 
+const CHOOSING_OPTIONS: &[&str] = &[
+    "-k",
+    "-m",
+    "-p",
+    "-run",
+    "-short",
+    "--bins",
+    "--doc",
+    "--grep",
+    "--lib",
+    "--package",
+    "--project",
+    "--tag",
+    "--test",
+    "--tests",
+];
+
 /// How to tell one language's tests from another's, and what its `setup` provides.
 pub(super) struct Toolbox<'a> {
     /// A command that runs its tests has one of these words.
@@ -43,18 +60,36 @@ pub(super) struct Toolbox<'a> {
 pub(super) struct OwnCommand {
     pub run: Option<String>,
     pub env: BTreeMap<String, String>,
+    /// True if it may run only some of the tests.
+    is_part: bool,
 }
 
 impl OwnCommand {
     /// CI's comes first, since that has to pass on a fresh machine.
     pub fn find(survey: &Survey<'_>, files: &Files<'_>, toolbox: &Toolbox<'_>) -> Self {
-        let mut of_jobs = survey.jobs.iter().filter_map(|job| of_job(job, files, toolbox));
-        let first = of_jobs.next();
-        let has_command = |it: &Self| it.run.is_some();
-        let own = first.as_ref().is_some_and(has_command);
-        let found =
-            if own { first } else { of_jobs.find(has_command).or(first) }.unwrap_or_default();
+        let has_browser = |job: &&Job| {
+            job.lines
+                .iter()
+                .any(|it| ["playwright", "cypress"].iter().any(|name| it.text.contains(name)))
+        };
+        let jobs = survey.jobs.iter().filter(|it| !has_browser(it));
+        let mut all: Vec<_> = jobs.filter_map(|job| of_job(job, files, toolbox)).collect();
+        let found = match all.iter().position(|it| it.run.is_some() && !it.is_part) {
+            Some(whole) => all.swap_remove(whole),
+            None => Self::together(all),
+        };
         Self { run: found.run.or_else(|| of_task_runner(files, toolbox)), ..found }
+    }
+
+    /// The commands of all the `jobs`, or else none, since one alone would leave tests out.
+    fn together(jobs: Vec<Self>) -> Self {
+        let mut lines = Vec::new();
+        for line in jobs.iter().map(|it| it.run.as_deref()) {
+            lines.extend((!lines.contains(&line)).then_some(line));
+        }
+        let lines: Option<Vec<_>> = lines.into_iter().collect();
+        let run = lines.filter(|it| !it.is_empty()).map(|it| it.join(" && "));
+        Self { run, env: jobs.into_iter().rev().flat_map(|it| it.env).collect(), is_part: false }
     }
 
     /// Gives the `gate` this command, after the `prefix`, and these variables.
@@ -85,7 +120,20 @@ fn of_job(job: &Job, files: &Files<'_>, toolbox: &Toolbox<'_>) -> Option<OwnComm
     env.retain(|name, _| {
         is_wanted && !FOR_TOOLS.iter().any(|it| name.starts_with(it) && !name.starts_with("GOOGLE"))
     });
-    Some(OwnCommand { run: is_whole.then(|| texts.join(" && ")), env })
+    let mut tests = lines.iter().filter(|it| is_test(it));
+    let is_part = tests.all(|(line, it)| {
+        line.text.contains("test:") || it.tests.iter().all(|it| chooses_tests(files, it))
+    });
+    Some(OwnCommand { run: is_whole.then(|| texts.join(" && ")), env, is_part })
+}
+
+/// Whether a runner's `command` names some of the tests.
+fn chooses_tests(files: &Files<'_>, command: &str) -> bool {
+    let names_part = |word: &str| {
+        let path = word.trim_start_matches("./").trim_end_matches(['.', '/']);
+        !["", "src", "test", "tests"].contains(&path) && files.has(path)
+    };
+    command.split(' ').skip(1).any(|word| CHOOSING_OPTIONS.contains(&word) || names_part(word))
 }
 
 /// The folders inside the project that the `line` makes. Tests often need one that git ignores.

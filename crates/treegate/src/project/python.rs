@@ -106,7 +106,8 @@ fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
     }
     if !members.is_empty() {
         needed.push("pytest");
-        let has_tests = r#"test -e "$folder/pyproject.toml" && test -d "$folder/tests""#;
+        let has_tests = r#"{ test -e "$folder/pyproject.toml" || test "$folder" = ./tests; } &&
+    test -n "$(find "$folder" -name 'test_*.py' -o -name '*_test.py')""#;
         let test = format!(r#"({ACTIVATE} && cd "$folder" && python -m pytest)"#);
         recipe.gates.push(workspace.gate_for_new_packages(&tested, has_tests, &test));
     }

@@ -57,6 +57,7 @@ const FORMATTERS: &[&str] = &[
     "deno fmt",
     "dprint fmt",
     "oxfmt",
+    "vue-cli-service lint",
     "go mod tidy",
     "pre-commit run",
 ];
@@ -99,6 +100,7 @@ const OUTSIDERS: &[&str] = &[
     "cypress",
     "ng test",
     "karma",
+    "supabase",
     "wdio",
     "pip",
     "pip3",
@@ -130,7 +132,7 @@ const REWRITING_OPTIONS: &[&str] = &[
     "--snapshot-update",
 ];
 const WAITING_OPTIONS: &[&str] =
-    &["--watch", "--watchAll", "--watch=true", "--watchAll=true", "--ui", "--looponfail"];
+    &["--watch", "--watchAll", "--watch=true", "--watchAll=true", "--looponfail"];
 const DELEGATING_OPTIONS: &[&str] = &[
     "-r",
     "--recursive",
@@ -194,6 +196,8 @@ impl Reading {
             self.is_unclear = true;
             return;
         }
+        let mut targets = script.split('>').skip(1).filter_map(|it| it.split_whitespace().next());
+        self.rewrites |= targets.any(|it| !it.starts_with('/') && start.shares(it));
         let mut files = start.clone();
         for words in shell::commands(&script.replace("\\\n", " ").replace(">&", ">")) {
             let command = unwrapped(&words);
@@ -245,7 +249,9 @@ impl Reading {
                 self.file(files, path)
             }
             _ => {
-                self.is_unclear |= program.contains(['$', '{']);
+                // `setup` makes an environment of only this name.
+                let is_elsewhere = path.contains("env/bin/") && !path.contains(".venv/bin/");
+                self.is_unclear |= is_elsewhere || program.contains(['$', '{']);
                 self.programs.insert(program.into());
             }
         }
@@ -260,13 +266,14 @@ impl Reading {
         }
         self.tests
             .extend((names_a_runner(line) || begins(line, OTHER_RUNNERS)).then(|| line.to_owned()));
-        let only_checks = has(&["--check", "--check-only", "--diff", "--dry-run"]);
+        let only_checks = has(&["--check", "--check-only", "--diff", "--dry-run", "--no-fix"]);
         self.rewrites |= has(REWRITING_OPTIONS)
             || is(&["prettier", "gofmt", "goimports"]) && has(&["-w"])
             || is(&["jest", "vitest"]) && has(&["-u", "--update"])
             || (begins(line, FORMATTERS) || has(&["makemigrations"])) && !only_checks;
         self.waits |= has(WAITING_OPTIONS)
-            || is(&["tsc", "mocha", "vitest"]) && has(&["-w"])
+            || is(&["ava", "tsc", "mocha", "vitest"]) && has(&["-w"])
+            || is(&["vitest"]) && has(&["--ui"])
             || begins(line, SERVERS)
             || line == "vite"
             || has(&["runserver"]);
@@ -388,6 +395,7 @@ fn begins(line: &str, commands: &[&str]) -> bool {
 pub(super) fn tamed(files: &Files<'_>, script: &str) -> Option<String> {
     let is_wild = |word: &&str| REWRITING_OPTIONS.contains(word) || WAITING_OPTIONS.contains(word);
     let tame = script.split_whitespace().filter(|it| !is_wild(it)).collect::<Vec<_>>().join(" ");
+    let tame = tame.replace("vue-cli-service lint", "vue-cli-service lint --no-fix");
     let is_single = shell::commands(script).count() == 1;
     let reading = Reading::of(files, &tame);
     // Without `--write`, Prettier only prints the files.

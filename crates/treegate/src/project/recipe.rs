@@ -98,6 +98,10 @@ impl Recipe {
         self.gates.iter().any(Check::runs)
     }
 
+    pub fn is_of_node(&self) -> bool {
+        self.inputs.iter().any(|it| it == "package.json")
+    }
+
     pub fn has_test(&self) -> bool {
         self.gates.iter().any(Check::is_test)
     }

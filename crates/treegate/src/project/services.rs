@@ -151,7 +151,7 @@ fn qualified(image: &str) -> String {
     }
 }
 
-/// The servers in a folder's compose files. A file for tests comes first, and those for production are left out.
+/// The servers in a folder's compose files. A file for tests comes first, and private ones and those for production are left out.
 fn of_compose(files: &Files<'_>) -> Vec<Container> {
     let mut names = files.names();
     names.retain(|name| {
@@ -160,6 +160,7 @@ fn of_compose(files: &Files<'_>) -> Vec<Container> {
         name.contains("compose")
             && (name.ends_with(".yml") || name.ends_with(".yaml"))
             && is_for_users
+            && files.is_public(name)
     });
     names.sort_by_key(|name| (!name.contains("test"), name.len()));
     let settings = Settings::of(files);

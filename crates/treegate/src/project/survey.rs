@@ -79,10 +79,11 @@ impl<'a> Survey<'a> {
             folders = others;
             let members = members.iter().map(|it| files.at(it)).collect();
             let recipe = (ecosystem.recipe)(&Workspace { survey: self, files, members });
-            // Inside another package, one with no lock file of its own is usually a part of that.
+            // Inside another package, one with no lock file or test script of its own is usually a part of that.
             let is_inner = recipes.iter().any(|it| folder.is_within(&it.folder) && it.has_test());
             let counts = |it: &Recipe| {
-                folder.is_root() || it.has_gate_that_runs() && (!is_inner || it.lock.is_some())
+                let is_apart = !is_inner || it.lock.is_some() || it.is_of_node() && it.has_test();
+                folder.is_root() || it.has_gate_that_runs() && is_apart
             };
             recipes.extend(recipe.filter(counts));
         }
@@ -123,30 +124,37 @@ impl Workspace<'_> {
         way.unwrap_or(folder.as_path()).to_string_lossy().into_owned()
     }
 
-    /// The gate that tests any package which appears beside the members, and so has no gate of its own.
+    /// The gate that tests any package which appears beside the members or near the root, and so has no gate of its own.
     /// `has_tests` and `test` are shell lines about `$folder`. The `known` members are passed over.
     pub fn gate_for_new_packages(&self, known: &[RepoPath], has_tests: &str, test: &str) -> Check {
+        let way = |folder: &RepoPath| word(&format!("./{}", self.way_to(folder)));
+        let is_near = |it: &RepoPath| it == self.folder() || it.parent() == *self.folder();
         let parents: BTreeSet<_> = self.members.iter().map(|it| it.folder.parent()).collect();
-        let is_member = |folder: &RepoPath| self.members.iter().any(|it| it.folder == *folder);
-        let mut passed_over: BTreeSet<_> = known.iter().cloned().collect();
-        let with_manifests = self.survey.manifests.iter().map(RepoPath::parent);
-        passed_over
-            .extend(with_manifests.filter(|it| !is_member(it) && parents.contains(&it.parent())));
-        passed_over.remove(self.folder());
+        let far = parents.iter().filter(|it| !is_near(it)).map(|it| format!(" {}/*", way(it)));
+        let globs = format!("./* ./*/*{}", far.collect::<String>());
 
-        let glob = |parent: &RepoPath| match self.way_to(parent) {
-            way if way.is_empty() => "./*".to_owned(),
-            way => format!("{}/*", word(&format!("./{way}"))),
+        let is_member = |folder: &RepoPath| self.members.iter().any(|it| it.folder == *folder);
+        let is_searched = |it: &RepoPath| {
+            it != self.folder()
+                && it.is_within(self.folder())
+                && (is_near(&it.parent()) || parents.contains(&it.parent()))
         };
-        let globs = parents.iter().map(glob).collect::<Vec<_>>().join(" ");
-        let names: Vec<_> =
-            passed_over.iter().map(|it| word(&format!("./{}", self.way_to(it)))).collect();
-        let skip = match names.is_empty() {
-            true => String::new(),
-            false => format!("  case $folder in {}) continue ;; esac\n", names.join("|")),
-        };
-        let run =
-            format!("for folder in {globs}; do\n{skip}  if {has_tests}; then {test}; fi\ndone");
+        let others = self.survey.manifests.iter().map(RepoPath::parent).filter(|it| !is_member(it));
+        let packages = others.chain(known.iter().cloned()).filter(is_searched);
+        let aside = self.files.names().into_iter().map(|it| self.folder().join(&it));
+        let aside = aside.filter(|it| is_aside(it) && !parents.contains(it) && !is_member(it));
+        let mut names = BTreeSet::from(["*/node_modules/*".to_owned()]);
+        for folder in packages.chain(aside) {
+            names.insert(way(&folder));
+            names.extend(
+                (is_near(&folder) && !parents.contains(&folder))
+                    .then(|| format!("{}/*", way(&folder))),
+            );
+        }
+        let names = Vec::from_iter(names).join("|");
+        let run = format!(
+            "for folder in {globs}; do\n  case $folder in {names}) continue ;; esac\n  if {has_tests}; then {test}; fi\ndone"
+        );
         Check {
             scope: Scope::Everything,
             ..Check::new(NEW_PACKAGES, self.folder(), run, Standing::Blocks)

@@ -62,3 +62,28 @@ fn a_package_that_has_no_gate_yet_is_tested_too() {
     ran(&p, &package("new", ""));
     p.run(&[], "touch packages/new/broken").is("gate_failed");
 }
+
+#[test]
+fn so_is_one_in_a_new_folder() {
+    let p = workspace();
+    let new = package("new", "") + "; touch packages/new/broken; mkdir apps; mv packages/new apps";
+    p.run(&[], &new).is("gate_failed");
+}
+
+#[test]
+fn what_the_root_depends_on_counts_for_every_package() {
+    let p = workspace();
+    p.write("package.json", r#"{"workspaces": ["packages/*"], "devDependencies": {"tool": "*"}}"#);
+    assert_eq!(ran(&p, "touch packages/tool/x"), "app core tool ui");
+}
+
+#[test]
+fn a_package_can_be_removed_but_the_guard_holds_the_loss_of_its_tests() {
+    let p = workspace();
+    assert_eq!(ran(&p, "rm -r packages/app"), "core tool ui");
+    p.tg(&["check"]).is("unchanged");
+
+    p.configure(&format!("[guard]\nfor = 'all'\n{}", p.read("treegate.toml")));
+    p.run(&[], "rm -r packages/tool").is("held");
+    p.tg(&["apply", "last"]).is("landed");
+}

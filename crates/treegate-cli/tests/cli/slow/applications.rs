@@ -109,7 +109,7 @@ fn the_members_of_each_kind_of_workspace_get_gates() {
 fn turbo_is_left_to_choose() {
     let (config, _) = proposed(&[
         ("package.json", r#"{"workspaces": ["libs/*"], "devDependencies": {"turbo": "2"}}"#),
-        ("turbo.json", r#"{"tasks": {"test": {}}}"#),
+        ("turbo.json", r#"{"tasks": {"test": {"dependsOn": ["^test"]}}}"#),
         ("libs/one/package.json", r#"{"name": "one", "scripts": {"test": "node --test"}}"#),
     ]);
     assert_eq!(
@@ -127,12 +127,17 @@ fn a_command_that_rewrites_files_or_waits_is_no_gate() {
         r#""test": "jest -u""#,
         r#""test": "nodemon test.js""#,
         r#""typecheck": "tsc --watch""#,
+        r#""test": "ava -w""#,
+        r#""lint": "vue-cli-service lint""#,
+        r#""types": "node types.js > a""#,
     ] {
         let manifest = format!(r#"{{"scripts": {{{script}}}}}"#);
         for gate in lines(&proposed(&[("package.json", &manifest)]).0, "gate", &["run"]) {
-            let is_harmful = ["npm ", "--fix", "--write", "--watch", " -u", "nodemon"]
-                .iter()
-                .any(|it| gate.contains(it));
+            let is_harmful =
+                ["npm ", "ava -w", "> a", " --fix", "--write", "--watch", " -u", "nodemon"]
+                    .iter()
+                    .any(|it| gate.contains(it))
+                    || gate.ends_with("lint");
             assert!(!is_harmful, "{script}: {gate}");
         }
     }
@@ -172,6 +177,55 @@ fn a_command_of_ci_is_left_if_setup_lacks_one_of_its_programs() {
     for (requirements, command) in [("pytest", "python -m pytest"), ("coverage", "pytest unit")] {
         let files = [("requirements.txt", requirements), (".github/workflows/ci.yml", workflow)];
         assert!(lines(&proposed(&files).0, "gate", &["run"])[0].ends_with(command));
+    }
+}
+
+#[test]
+fn no_secret_of_a_private_file_is_written() {
+    let compose = "services: {db: {image: postgres, env_file: FILE}, x: {build: ., depends_on: [y]}, y: {image: y, ports: [1], env_file: FILE}}";
+    let secret = "echo POSTGRES_PASSWORD=made-up >";
+    for (file, make) in [
+        ("none", "echo 'services: {db: {environment: [POSTGRES_PASSWORD=made-up]}}' > compose.override.yml; echo '*.override.*' >> .gitignore".to_owned()),
+        (".env", "echo 'DATABASE_URL=sqlserver://localhost:1433;password=made-up' > .env".into()),
+        (".env", "echo 'APP_DB=Server=x;Password=made-up' > .env".into()),
+        ("../outside", format!("{secret} ../outside")),
+        ("link", format!("{secret} .env; ln -s .env link")),
+    ] {
+        let p = Project::new();
+        p.write("compose.yml", &compose.replace("FILE", file));
+        let said = p.sh(&format!("{make}; treegate init; cat treegate.toml"));
+        assert!(said.contains("like = ") && !said.contains("made-up"), "{make}\n{said}");
+    }
+}
+
+#[test]
+fn no_test_of_the_project_is_left_out() {
+    let ci = |jobs: &str| (".github/workflows/ci.yml", format!("on: push\njobs: {jobs}"));
+    let file = |path, text: &str| (path, text.to_owned());
+    let python =
+        [file("requirements.txt", "pytest"), file("tests/unit/a", ""), file("tests/api/a", "")];
+    let root = |test| {
+        file("package.json", &format!(r#"{{"workspaces": ["libs/*"], "scripts": {{{test}}}}}"#))
+    };
+    let member = |folder| file(folder, r#"{"scripts": {"test": "node t.js"}}"#);
+    for (files, gate) in [
+        ([&python[..], &[ci("{a: {steps: [{run: pytest tests/unit}]}, b: {steps: [{run: pytest tests/api}]}}")]].concat(), "pytest tests/unit && pytest tests/api"),
+        ([&python[..], &[ci(r#"{a: {steps: [{run: "pytest tests/unit # quick\npytest tests/api"}]}}"#)]].concat(), "pytest tests/unit && pytest tests/api"),
+        (vec![file("Cargo.toml", ""), ci("{doctest: {steps: [{run: cargo test --doc}]}, test: {steps: [{run: cargo test}]}}")], "cargo test --workspace"),
+        (vec![
+            file("Cargo.toml", "workspace.members = ['x', 'y']"),
+            file("x/Cargo.toml", "package.name = 'x'"),
+            file("y/Cargo.toml", "dependencies.x = { path = '../x', features = ['extra'] }"),
+        ], "x | cargo test --features extra"),
+        (vec![root(r#""test": "node check.js && npm test -ws""#), member("libs/a/package.json")], "&& node check.js"),
+        (vec![root(r#""pretest": "prettier --write .", "test": "node --test""#)], "&& node --test"),
+        (vec![root(r#""test": "mocha --ui tdd""#)], "npm test"),
+        (vec![member("package.json"), member("client/package.json")], "client | npm test"),
+        (vec![file("requirements.txt", ""), file("Makefile", "test:\n\tvenv/bin/pytest")], "python -m pytest"),
+    ] {
+        let files: Vec<_> = files.iter().map(|(path, text)| (*path, text.as_str())).collect();
+        let gates = lines(&proposed(&files).0, "gate", &["dir", "run"]);
+        assert!(gates.iter().any(|it| it.ends_with(gate)), "{files:?}\n{gates:?}");
     }
 }
 

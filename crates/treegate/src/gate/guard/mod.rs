@@ -16,8 +16,10 @@ use inquiry::Inquiry;
 pub(crate) use new_tests::try_new_tests;
 
 use super::Judge;
-use crate::candidate::{Hold, VettedChange};
+use super::affected::has_lost_package;
+use crate::candidate::{Captured, Hold, VettedChange};
 use crate::error::Result;
+use crate::guard::OTHER_TESTS;
 use crate::ids::CommitId;
 use crate::report::GateReport;
 
@@ -40,6 +42,7 @@ pub(super) fn guard(judge: &Judge<'_>, base: &CommitId, entrants: Vec<Entrant<'_
     }
     let spans = batch::spans_without_loss(&inquiries)?;
     for (index, (inquiry, entrant)) in inquiries.iter().zip(entrants).enumerate() {
+        entrant.holds.extend(removed_packages(judge, entrant.change)?);
         let span = match &spans {
             Some(spans) => spans[index].clone(),
             None => {
@@ -52,4 +55,23 @@ pub(super) fn guard(judge: &Judge<'_>, base: &CommitId, entrants: Vec<Entrant<'_
         }
     }
     Ok(())
+}
+
+/// The gates of such a package are skipped, so no comparison would show the loss of its tests.
+fn removed_packages(judge: &Judge<'_>, change: &VettedChange) -> Result<Option<Hold>> {
+    let repo = &judge.site.repo;
+    let Captured { guard: Some(guard), gating, .. } = change.captured() else { return Ok(None) };
+    let mut hold = Hold { reason: OTHER_TESTS.into(), paths: Vec::new() };
+    for gate in gating.gates().filter(|it| !guard.has_released(OTHER_TESTS, &it.name)) {
+        if has_lost_package(repo, gate, change.after())?
+            && !has_lost_package(repo, gate, change.before())?
+        {
+            hold.reason += &format!(
+                "\ngate `{}` cannot run, because the change removes its package",
+                gate.name
+            );
+            hold.paths.extend(gate.package_folder().filter(|it| !hold.paths.contains(it)));
+        }
+    }
+    Ok(Some(hold).filter(|it| !it.paths.is_empty()))
 }
