@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::files::{Files, scalars};
-use super::node_gates::{self, Manager};
+use super::node_gates;
+use super::node_package::Manager;
 use super::recipe::{Formatter, LockFile, Recipe, fetched_on_first_use, is_installed};
 use super::survey::{Ecosystem, Workspace};
 

@@ -52,12 +52,13 @@ impl Runner {
 
 /// Whether the folder has tests that are in none of the `others`.
 pub(super) fn has_tests(files: &Files<'_>, others: &[RepoPath]) -> bool {
-    let is_test = |path: &RepoPath| {
-        let name = path.name();
-        name.ends_with(b".py")
-            && (name.starts_with(b"test_") || name.ends_with(b"_test.py") || name == b"tests.py")
-    };
-    files.walk().any(|it| is_test(&it) && !others.iter().any(|other| it.is_within(other)))
+    files.walk().any(|it| has_tests_name(&it) && !others.iter().any(|other| it.is_within(other)))
+}
+
+fn has_tests_name(path: &RepoPath) -> bool {
+    let name = path.name();
+    name.ends_with(b".py")
+        && (name.starts_with(b"test_") || name.ends_with(b"_test.py") || name == b"tests.py")
 }
 
 /// `is_installed` tells whether `setup` installs a package. The tests in the `others` have gates of their own.
@@ -73,7 +74,12 @@ pub(super) fn test(
                 .iter()
                 .map(|it| format!(" --ignore={}", word(&workspace.way_to(it))))
                 .collect();
-            format!("python -m pytest{ignored}")
+            // Pytest does not look for a file of this name.
+            let is_alone = || {
+                files.walk().all(|it| !has_tests_name(&it) || it == files.folder.join("tests.py"))
+            };
+            let file = if files.has("tests.py") && is_alone() { " tests.py" } else { "" };
+            format!("python -m pytest{ignored}{file}")
         }
         Runner::Django(script) => match script.rsplit_once('/') {
             Some((folder, _)) => {
@@ -100,7 +106,9 @@ pub(super) fn test(
     let mut own = OwnCommand::find(workspace.survey, files, &toolbox);
     own.run.take_if(|_| !others.is_empty());
     // It would install again, without a network.
-    if own.run.is_some() && workspace.files.has("uv.lock") {
+    if own.run.is_some() && workspace.files.has("uv.lock")
+        || own.run.as_ref().is_some_and(|it| it.contains("uv run"))
+    {
         own.env.insert("UV_NO_SYNC".into(), "1".into());
     }
     let activate =

@@ -3,6 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::files::Files;
+use super::known_commands::{
+    DELEGATING_OPTIONS, FORMATTERS, OTHER_RUNNERS, OUTSIDERS, REWRITING_OPTIONS, SERVERS,
+    SHELLS_OWN, WAITING_OPTIONS, WRAPPERS,
+};
 use super::node::Package;
 use super::tasks::{self, RUNNERS};
 use crate::results::names_a_runner;
@@ -10,150 +14,6 @@ use crate::shell;
 
 /// So many scripts are followed from one command.
 const MAX_SCRIPTS: usize = 50;
-
-/// Each of these lists has commands, by their first words.
-const WRAPPERS: &[&str] = &[
-    "uv run",
-    "poetry run",
-    "pdm run",
-    "pipenv run",
-    "npx",
-    "bunx",
-    "bun x",
-    "npm exec",
-    "pnpm exec",
-    "yarn exec",
-    "cross-env",
-    "env",
-    "time",
-    "exec",
-    "python -m",
-    "python3 -m",
-    "coverage run",
-    "nyc",
-    "c8",
-    "then",
-    "else",
-    "do",
-    "!",
-];
-const OTHER_RUNNERS: &[&str] = &[
-    "bun test",
-    "ava",
-    "tap",
-    "tape",
-    "uvu",
-    "jasmine",
-    "react-scripts test",
-    "django test",
-    "django-admin test",
-];
-const FORMATTERS: &[&str] = &[
-    "black",
-    "isort",
-    "ruff format",
-    "cargo fmt",
-    "go fmt",
-    "deno fmt",
-    "dprint fmt",
-    "oxfmt",
-    "vue-cli-service lint",
-    "go mod tidy",
-    "pre-commit run",
-];
-const SERVERS: &[&str] = &[
-    "nodemon",
-    "ptw",
-    "pytest-watch",
-    "watchexec",
-    "cargo watch",
-    "vitest watch",
-    "vitest dev",
-    "cypress open",
-    "vite dev",
-    "vite preview",
-    "next dev",
-    "next start",
-    "ng serve",
-    "uvicorn",
-    "gunicorn",
-    "fastapi dev",
-    "flask run",
-];
-/// These need a browser, a container, root or the network.
-const OUTSIDERS: &[&str] = &[
-    "docker",
-    "docker-compose",
-    "podman",
-    "sudo",
-    "curl",
-    "wget",
-    "apt-get",
-    "tox",
-    "nox",
-    "hatch",
-    "uvx",
-    "rustup",
-    "codecov",
-    "coveralls",
-    "playwright",
-    "cypress",
-    "ng test",
-    "karma",
-    "supabase",
-    "wdio",
-    "pip",
-    "pip3",
-    "uv sync",
-    "uv pip",
-    "uv venv",
-    "venv",
-    "poetry install",
-    "go install",
-    "go get",
-    "cargo install",
-    "npm ci",
-    "npm install",
-    "npm i",
-    "pnpm install",
-    "pnpm dlx",
-    "yarn install",
-    "bun install",
-];
-const REWRITING_OPTIONS: &[&str] = &[
-    "--fix",
-    "--fix-only",
-    "--write",
-    "--apply",
-    "--apply-unsafe",
-    "--unsafe",
-    "--in-place",
-    "--updateSnapshot",
-    "--snapshot-update",
-];
-const WAITING_OPTIONS: &[&str] =
-    &["--watch", "--watchAll", "--watch=true", "--watchAll=true", "--looponfail"];
-const DELEGATING_OPTIONS: &[&str] = &[
-    "-r",
-    "--recursive",
-    "--workspaces",
-    "-ws",
-    "--ws",
-    "--workspace",
-    "-w",
-    "--filter",
-    "-F",
-    "--prefix",
-    "-C",
-    "--dir",
-    "--cwd",
-    "workspace",
-    "workspaces",
-];
-const SHELLS_OWN: &[&str] = &[
-    "[", "cd", "done", "echo", "exit", "export", "fi", "if", "set", "source", ".", "test", "true",
-    "unset",
-];
 
 #[derive(Default)]
 pub(super) struct Reading {

@@ -220,6 +220,7 @@ fn no_test_of_the_project_is_left_out() {
         (vec![root(r#""test": "node check.js && npm test -ws""#), member("libs/a/package.json")], "&& node check.js"),
         (vec![root(r#""pretest": "prettier --write .", "test": "node --test""#)], "&& node --test"),
         (vec![root(r#""test": "mocha --ui tdd""#)], "npm test"),
+        (vec![file("requirements.txt", ""), file("tests.py", "")], "pytest tests.py"),
         (vec![member("package.json"), member("client/package.json")], "client | npm test"),
         (vec![file("requirements.txt", ""), file("Makefile", "test:\n\tvenv/bin/pytest")], "python -m pytest"),
     ] {
