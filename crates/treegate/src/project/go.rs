@@ -47,7 +47,10 @@ fn recipe(workspace: &Workspace<'_>) -> Option<Recipe> {
             recipe.gates.push(Check::new("lint", &module.folder, "golangci-lint run", standing));
         }
         let usual = Check::new("test", &module.folder, "go test ./...", Standing::Blocks);
-        recipe.gates.push(OwnCommand::find(survey, module, &TOOLBOX).apply(usual, ""));
+        let mut own = OwnCommand::find(survey, module, &TOOLBOX);
+        // CI's race detector needs cgo, which many builds of Go lack.
+        own.run = own.run.map(|it| it.replace(" -race", ""));
+        recipe.gates.push(own.apply(usual, ""));
     }
     if !members.is_empty() {
         let known: Vec<_> = members.iter().map(|it| it.folder.clone()).collect();

@@ -105,10 +105,12 @@ pub(super) fn test(
     };
     let mut own = OwnCommand::find(workspace.survey, files, &toolbox);
     own.run.take_if(|_| !others.is_empty());
-    // It would install again, without a network.
-    if own.run.is_some() && workspace.files.has("uv.lock")
-        || own.run.as_ref().is_some_and(|it| it.contains("uv run"))
-    {
+    if !workspace.files.has("uv.lock") {
+        // The environment is not uv's, and it is active already.
+        own.run.take_if(|it| it.contains("uv run -"));
+        own.run = own.run.map(|it| it.replace("uv run ", ""));
+    } else if own.run.is_some() {
+        // It would install again, without a network.
         own.env.insert("UV_NO_SYNC".into(), "1".into());
     }
     let activate =
@@ -129,7 +131,10 @@ pub(super) fn configured_tools(files: &Files<'_>, project: &Table) -> Vec<Tool> 
     }
     if table("mypy").is_some() || files.has_any(&["mypy.ini", ".mypy.ini"]) || in_ini("[mypy]") {
         let has_targets = ["files", "packages", "modules"].iter().any(|key| {
-            table("mypy").is_some_and(|it| it.contains_key(*key))
+            // With `**`, mypy finds each file twice.
+            table("mypy")
+                .and_then(|it| it.get(*key))
+                .is_some_and(|it| !it.to_string().ends_with("**\""))
                 || ["mypy.ini", ".mypy.ini"]
                     .iter()
                     .any(|file| files.mentions(file, &format!("\n{key} =")))

@@ -221,6 +221,7 @@ fn no_test_of_the_project_is_left_out() {
         (vec![root(r#""pretest": "prettier --write .", "test": "node --test""#)], "&& node --test"),
         (vec![root(r#""test": "mocha --ui tdd""#)], "npm test"),
         (vec![file("requirements.txt", ""), file("tests.py", "")], "pytest tests.py"),
+        (vec![file("go.mod", ""), ci("{a: {steps: [{run: go test -race -v ./...}]}}")], "go test -v ./..."),
         (vec![member("package.json"), member("client/package.json")], "client | npm test"),
         (vec![file("requirements.txt", ""), file("Makefile", "test:\n\tvenv/bin/pytest")], "python -m pytest"),
     ] {
