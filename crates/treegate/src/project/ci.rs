@@ -15,6 +15,8 @@ pub(super) struct Job {
     pub name: String,
     pub lines: Vec<Line>,
     pub services: Vec<Container>,
+    /// False if nothing in its definition could start a database.
+    pub may_have_database: bool,
 }
 
 /// One shell line of a job.
@@ -83,7 +85,12 @@ fn github(root: &Files<'_>, workflow: &Value) -> Vec<Job> {
                 lines.extend(lines_of(script, dir, env, is_plain));
             }
         }
-        jobs.push(Job { name: name.clone(), lines, services });
+        jobs.push(Job {
+            name: name.clone(),
+            lines,
+            services,
+            may_have_database: names_a_server(job),
+        });
     }
     jobs
 }
@@ -118,9 +125,17 @@ fn gitlab(root: &Files<'_>) -> Vec<Job> {
             name: name.clone(),
             lines,
             services,
+            may_have_database: names_a_server(&pipeline),
         }));
     }
     jobs
+}
+
+fn names_a_server(definition: &Value) -> bool {
+    let text = definition.to_string().to_lowercase();
+    ["compose", "database", "docker", "mariadb", "mysql", "podman", "postg", "services"]
+        .iter()
+        .any(|it| text.contains(it))
 }
 
 fn lines_of(

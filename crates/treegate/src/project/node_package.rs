@@ -232,7 +232,8 @@ impl Member<'_> {
             prefix += "export HOME=$TMPDIR && ";
         }
         if is_usual {
-            prefix.extend(self.migration().map(|it| format!("{it} && ")));
+            let migration = self.migration().filter(|_| !own.needs_no_database);
+            prefix.extend(migration.map(|it| format!("{it} && ")));
         } else {
             gate.standing = Standing::Blocks;
         }

@@ -62,6 +62,8 @@ pub(super) struct OwnCommand {
     pub env: BTreeMap<String, String>,
     /// True if it may run only some of the tests.
     is_part: bool,
+    /// True if CI runs the tests without the database that the gates will have.
+    pub needs_no_database: bool,
 }
 
 impl OwnCommand {
@@ -74,11 +76,17 @@ impl OwnCommand {
         };
         let jobs = survey.jobs.iter().filter(|it| !has_browser(it));
         let mut all: Vec<_> = jobs.filter_map(|job| of_job(job, files, toolbox)).collect();
+        let needs_no_database =
+            survey.has_database && !all.is_empty() && all.iter().all(|it| it.needs_no_database);
         let found = match all.iter().position(|it| it.run.is_some() && !it.is_part) {
             Some(whole) => all.swap_remove(whole),
             None => Self::together(all),
         };
-        Self { run: found.run.or_else(|| of_task_runner(files, toolbox)), ..found }
+        Self {
+            run: found.run.or_else(|| of_task_runner(files, toolbox)),
+            needs_no_database,
+            ..found
+        }
     }
 
     /// The commands of all the `jobs`, or else none, since one alone would leave tests out.
@@ -89,13 +97,15 @@ impl OwnCommand {
         }
         let lines: Option<Vec<_>> = lines.into_iter().collect();
         let run = lines.filter(|it| !it.is_empty()).map(|it| it.join(" && "));
-        Self { run, env: jobs.into_iter().rev().flat_map(|it| it.env).collect(), is_part: false }
+        Self { run, env: jobs.into_iter().rev().flat_map(|it| it.env).collect(), ..Self::default() }
     }
 
     /// Gives the `gate` this command, after the `prefix`, and these variables.
     pub fn apply(self, mut gate: Check, prefix: &str) -> Check {
         gate.env.extend(self.env);
-        gate.run = [prefix, &self.run.unwrap_or(gate.run)].concat();
+        // Many projects test on SQLite unless this is set.
+        let unset = if self.needs_no_database { "unset DATABASE_URL && " } else { "" };
+        gate.run = [unset, prefix, &self.run.unwrap_or(gate.run)].concat();
         gate
     }
 }
@@ -104,6 +114,8 @@ impl OwnCommand {
 fn of_job(job: &Job, files: &Files<'_>, toolbox: &Toolbox<'_>) -> Option<OwnCommand> {
     let lines = job.lines.iter().filter(|it| it.dir == files.folder);
     let mut lines: Vec<_> = lines.map(|line| (line, Reading::of(files, &line.text))).collect();
+    let needs_no_database = !job.may_have_database
+        && job.lines.iter().all(|it| !Reading::of(files, &it.text).may_start_servers);
     let is_test = |(_, reading): &(&Line, Reading)| toolbox.runs_tests(reading);
     lines.truncate(lines.iter().rposition(is_test)? + 1);
     let sets_up = |line: &Line| line.text.starts_with("export ") || new_folders(line).is_some();
@@ -124,7 +136,7 @@ fn of_job(job: &Job, files: &Files<'_>, toolbox: &Toolbox<'_>) -> Option<OwnComm
     let is_part = tests.all(|(line, it)| {
         line.text.contains("test:") || it.tests.iter().all(|it| chooses_tests(files, it))
     });
-    Some(OwnCommand { run: is_whole.then(|| texts.join(" && ")), env, is_part })
+    Some(OwnCommand { run: is_whole.then(|| texts.join(" && ")), env, is_part, needs_no_database })
 }
 
 /// Whether a runner's `command` names some of the tests.

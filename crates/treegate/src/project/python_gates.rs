@@ -88,11 +88,6 @@ pub(super) fn test(
             None => "python manage.py test --noinput".into(),
         },
     };
-    if workspace.survey.has_database && files.has("alembic.ini") && is_installed("alembic") {
-        // As a module it finds the project's own code, but a folder of that name would hide it.
-        let python = if files.has("alembic/__init__.py") { "" } else { "python -m " };
-        run.insert_str(0, &format!("{python}alembic upgrade head && "));
-    }
     let provides = |program: &str| {
         let is_there = is_installed(program)
             || ["python", "python3", "unittest", "django-admin"].contains(&program);
@@ -104,6 +99,15 @@ pub(super) fn test(
         has_one_way: false,
     };
     let mut own = OwnCommand::find(workspace.survey, files, &toolbox);
+    if workspace.survey.has_database
+        && !own.needs_no_database
+        && files.has("alembic.ini")
+        && is_installed("alembic")
+    {
+        // As a module it finds the project's own code, but a folder of that name would hide it.
+        let python = if files.has("alembic/__init__.py") { "" } else { "python -m " };
+        run.insert_str(0, &format!("{python}alembic upgrade head && "));
+    }
     own.run.take_if(|_| !others.is_empty());
     if !workspace.files.has("uv.lock") {
         // The environment is not uv's, and it is active already.

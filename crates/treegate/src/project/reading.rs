@@ -24,6 +24,7 @@ pub(super) struct Reading {
     pub rewrites: bool,
     pub waits: bool,
     pub needs_outside: bool,
+    pub may_start_servers: bool,
     /// True if it runs the scripts of other packages.
     pub delegates: bool,
     /// True if a part of it could not be read.
@@ -138,6 +139,9 @@ impl Reading {
             || line == "vite"
             || has(&["runserver"]);
         self.needs_outside |= begins(line, OUTSIDERS);
+        self.may_start_servers |=
+            is(&["docker", "docker-compose", "pg_ctl", "podman", "service", "systemctl"])
+                || has(&["service", "systemctl"]);
         let is_migration = |word: &&str| {
             ["migrat", "seed", "db:"].iter().any(|it| word.contains(it))
                 && *word != "makemigrations"

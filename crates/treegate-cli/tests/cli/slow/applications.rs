@@ -19,7 +19,10 @@ const COMPOSE: &str = "services:
 fn proposed(files: &[(&str, &str)]) -> (Table, String) {
     let p = Project::new();
     files.iter().for_each(|(path, text)| p.write(path, text));
-    let said = p.sh("git add .; treegate init; treegate doctor");
+    let said = p.sh(
+        // `init` only looks whether a program is there.
+        "git add .; mkdir $TMP/bin; ln -s /bin/false $TMP/bin/go; PATH=$PATH:$TMP/bin treegate init; treegate doctor",
+    );
     (p.read("treegate.toml").parse().unwrap(), said)
 }
 
@@ -228,6 +231,21 @@ fn no_test_of_the_project_is_left_out() {
         let files: Vec<_> = files.iter().map(|(path, text)| (*path, text.as_str())).collect();
         let gates = lines(&proposed(&files).0, "gate", &["dir", "run"]);
         assert!(gates.iter().any(|it| it.ends_with(gate)), "{files:?}\n{gates:?}");
+    }
+}
+
+#[test]
+fn tests_that_ci_runs_without_a_database_are_not_sent_to_one() {
+    for (first, is_told) in [("echo", false), ("docker compose up -d", true), ("make up", true)] {
+        let workflow =
+            format!("on: push\njobs: {{test: {{steps: [{{run: {first}}}, {{run: pytest}}]}}}}");
+        let (config, _) = proposed(&[
+            ("requirements.txt", "pytest"),
+            ("Makefile", "up:\n\tdocker run postgres"),
+            ("compose.yml", COMPOSE),
+            (".github/workflows/ci.yml", &workflow),
+        ]);
+        assert_eq!(lines(&config, "gate", &["run"])[0].starts_with("unset DATABASE_URL"), !is_told);
     }
 }
 
