@@ -105,7 +105,9 @@ fn a_gate_shares_a_server_only_with_those_that_it_needs() {
 fn a_command_serves_the_changed_files_and_cannot_alter_them() {
     let config = "[[service]]\nname = 'web'\nrun = 'sh serve'\nport = 9200\nready = 'curl -fs localhost:9200/up'\n";
     let check = gate("g", "curl -fs web:9200/a | grep step && test ! -e up", "");
-    let Some(p) = project(&[REDIS, config, &check].concat()) else { return };
+    let Some(p) = project(&[REDIS, config, &check].concat()).filter(Project::has_layers) else {
+        return;
+    };
     p.write("serve", "(sleep 0.3; redis-cli ping && touch up) & exec busybox httpd -f -p $PORT");
     let answer = p.run(&[], "echo step >> a").is("landed");
     assert_eq!(answer.column("changes", "path"), "a");
