@@ -111,6 +111,14 @@ fn an_update_that_follows_from_no_manifest_is_not_lost() {
 }
 
 #[test]
+fn nor_is_the_version_that_was_chosen_for_a_new_package() {
+    let p = with_versions();
+    let add = format!("{ADD_LAST}; sh make; sed -i 's/last 1/last 0.9/' lock");
+    race(&p, &[], [ADD_FIRST, &add]).is("landed");
+    assert_eq!(p.sh("grep -e first -e last lock | xargs"), "pkg-first 1 pkg-last 0.9");
+}
+
+#[test]
 fn two_updates_of_one_version_are_a_conflict() {
     let p = with_versions();
     race(&p, &[], ["sed -i 's/a 1/a 2/' lock", "sed -i 's/a 1/a 3/' lock"]).is("conflict");

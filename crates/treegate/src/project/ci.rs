@@ -42,7 +42,7 @@ pub(super) struct Container {
 pub(super) fn jobs(root: &Files<'_>) -> Vec<Job> {
     let mut jobs = gitlab(root);
     for name in root.within(WORKFLOWS).map(|it| it.names()).unwrap_or_default() {
-        jobs.extend(github(root, &root.yaml(&format!("{WORKFLOWS}/{name}"))));
+        jobs.extend(github(root, &root.public_yaml(&format!("{WORKFLOWS}/{name}"))));
     }
     jobs.sort_by_key(|it| !it.name.to_lowercase().contains("test"));
     jobs
@@ -96,7 +96,7 @@ fn github(root: &Files<'_>, workflow: &Value) -> Vec<Job> {
 }
 
 fn gitlab(root: &Files<'_>) -> Vec<Job> {
-    let pipeline = root.yaml(GITLAB);
+    let pipeline = root.public_yaml(GITLAB);
     let mut jobs = Vec::new();
     for (name, job) in
         pipeline.as_object().into_iter().flatten().filter(|it| !it.0.starts_with('.'))

@@ -56,7 +56,9 @@ impl Settings {
 /// The variables of the file called `name`, without the secrets unless it is public.
 pub(super) fn public_values(files: &Files<'_>, name: &str) -> BTreeMap<String, String> {
     let Some(text) = files.read(name) else { return BTreeMap::new() };
-    let is_private = !files.is_public(name);
+    // A new file of variables may only not be ignored yet.
+    let is_shared = EXAMPLES.contains(&name) || files.is_committed(name);
+    let is_private = !(is_shared && files.is_public(name));
     let mut values = Settings(BTreeMap::new());
     for (name, value) in
         text.lines().filter(|it| !it.starts_with('#')).filter_map(|it| it.split_once('='))

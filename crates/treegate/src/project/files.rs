@@ -98,6 +98,18 @@ impl<'a> Files<'a> {
         self.read(name).and_then(parse).unwrap_or_default()
     }
 
+    /// The same, for a file whose values are copied. It is null for a private one too.
+    pub fn public_yaml(&self, name: &str) -> Value {
+        if self.is_public(name) { self.yaml(name) } else { Value::Null }
+    }
+
+    /// Whether HEAD has the file.
+    pub fn is_committed(&self, name: &str) -> bool {
+        let Some(path) = super::graph::joined(&self.folder, name) else { return false };
+        let tree = self.repo.head().and_then(|it| self.repo.tree_of(&it.commit));
+        tree.and_then(|it| self.repo.has_anything(&it, &path)).unwrap_or(false)
+    }
+
     pub fn mentions(&self, name: &str, words: &str) -> bool {
         self.read(name).is_some_and(|text| text.contains(words))
     }

@@ -160,14 +160,14 @@ fn of_compose(files: &Files<'_>) -> Vec<Container> {
         name.contains("compose")
             && (name.ends_with(".yml") || name.ends_with(".yaml"))
             && is_for_users
-            && files.is_public(name)
     });
     names.sort_by_key(|name| (!name.contains("test"), name.len()));
     let settings = Settings::of(files);
 
     let mut merged = serde_json::Map::new();
     for name in &names {
-        for (name, service) in files.yaml(name)["services"].as_object().into_iter().flatten() {
+        for (name, service) in files.public_yaml(name)["services"].as_object().into_iter().flatten()
+        {
             let known = merged.entry(name).or_insert(serde_json::json!({}));
             for (key, value) in service.as_object().into_iter().flatten() {
                 if known[key].is_null() {

@@ -16,6 +16,9 @@ const ASIDE: &str = "__fixtures__ __tests__ bench benches benchmark benchmarks d
     extern fixture fixtures fuzz playground sample samples template templates test test-data testdata testing tests third-party \
     third_party vendor";
 
+/// The commonest of those, which the gate for new packages passes over even before they are there.
+const OFTEN_ASIDE: [&str; 5] = ["examples", "fixtures", "test", "tests", "vendor"];
+
 /// With more members than this, a workspace is tested by one gate.
 const MAX_MEMBERS: usize = 60;
 
@@ -144,6 +147,8 @@ impl Workspace<'_> {
         let aside = self.files.names().into_iter().map(|it| self.folder().join(&it));
         let aside = aside.filter(|it| is_aside(it) && !parents.contains(it) && !is_member(it));
         let mut names = BTreeSet::from(["*/node_modules/*".to_owned()]);
+        let is_free = |name: &&&str| !parents.contains(&self.folder().join(name));
+        names.extend(OFTEN_ASIDE.iter().filter(is_free).map(|it| format!("./{it}/*")));
         for folder in packages.chain(aside) {
             names.insert(way(&folder));
             names.extend(
@@ -153,7 +158,7 @@ impl Workspace<'_> {
         }
         let names = Vec::from_iter(names).join("|");
         let run = format!(
-            "for folder in {globs}; do\n  case $folder in {names}) continue ;; esac\n  if {has_tests}; then {test}; fi\ndone"
+            "for folder in {globs}; do\n  case $folder in {names}) continue ;; esac\n  if {has_tests} && ! git check-ignore -q \"$folder\"; then {test}; fi\ndone"
         );
         Check {
             scope: Scope::Everything,

@@ -142,7 +142,7 @@ pub(super) fn onto_tip(
 }
 
 /// The tree to merge in place of `own`. It lacks the `contested` edits if the commands make them again. It keeps
-/// them if they follow from no input, as the update of a locked version does.
+/// them if the commands would not, as when the change has chosen a version.
 pub(super) fn to_merge(
     run: &Frozen,
     (base, own): (&CommitId, &TreeId),
@@ -157,20 +157,27 @@ pub(super) fn to_merge(
         have_cause &=
             !paths.iter().any(|it| matcher.matches(it)) || edits_inputs(generated, &edits)?;
     }
-    let removed = &lines(repo, without, paths)? - &lines(repo, own, paths)?;
-    let stay_removed = || match remake(run, (base, without), paths, watch)? {
-        Ok(made) => Ok::<_, Error>(lines(repo, &made.tree, paths)?.is_disjoint(&removed)),
+    let are_repeated = || match remake(run, (base, without), paths, watch)? {
+        Ok(made) => {
+            Ok::<_, Error>(versions(repo, &made.tree, paths)? == versions(repo, own, paths)?)
+        }
         Err(_) => Ok(false),
     };
-    let are_made_again = have_cause && (removed.is_empty() || stay_removed()?);
+    let are_made_again = have_cause && are_repeated()?;
     Ok(if are_made_again { without } else { own }.clone())
 }
 
-/// The lines that each of the `paths` has in `tree`.
-fn lines(repo: &Repo, tree: &TreeId, paths: &[RepoPath]) -> Result<BTreeSet<(RepoPath, String)>> {
+/// The lines of each of the `paths` that could hold a version. Two commands of one tool may differ in the others.
+fn versions(
+    repo: &Repo,
+    tree: &TreeId,
+    paths: &[RepoPath],
+) -> Result<BTreeSet<(RepoPath, String)>> {
     let mut all = BTreeSet::new();
     for (path, entry) in repo.entries(tree, paths)? {
-        all.extend(repo.string_of(Some(&entry))?.lines().map(|it| (path.clone(), it.to_owned())));
+        let text = repo.string_of(Some(&entry))?;
+        let lines = text.lines().filter(|it| it.contains(|it: char| it.is_ascii_digit()));
+        all.extend(lines.map(|it| (path.clone(), it.trim_end_matches(',').to_owned())));
     }
     Ok(all)
 }

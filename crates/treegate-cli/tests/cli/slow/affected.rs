@@ -68,6 +68,7 @@ fn so_is_one_in_a_new_folder() {
     let p = workspace();
     let new = package("new", "") + "; touch packages/new/broken; mkdir apps; mv packages/new apps";
     p.run(&[], &new).is("gate_failed");
+    p.run(&[], &new.replace("apps", "examples")).is("landed");
 }
 
 #[test]

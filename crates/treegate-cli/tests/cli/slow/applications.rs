@@ -191,6 +191,8 @@ fn no_secret_of_a_private_file_is_written() {
         ("none", "echo 'services: {db: {environment: [POSTGRES_PASSWORD=made-up]}}' > compose.override.yml; echo '*.override.*' >> .gitignore".to_owned()),
         (".env", "echo 'DATABASE_URL=sqlserver://localhost:1433;password=made-up' > .env".into()),
         (".env", "echo 'APP_DB=Server=x;Password=made-up' > .env".into()),
+        ("new.env", format!("{secret} new.env")),
+        ("none", "echo 'test: {services: [postgres], variables: {POSTGRES_PASSWORD: made-up}, script: x}' > ../ci; ln -s ../ci .gitlab-ci.yml".into()),
         ("../outside", format!("{secret} ../outside")),
         ("link", format!("{secret} .env; ln -s .env link")),
     ] {
