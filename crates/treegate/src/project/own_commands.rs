@@ -76,15 +76,15 @@ impl OwnCommand {
         };
         let jobs = survey.jobs.iter().filter(|it| !has_browser(it));
         let mut all: Vec<_> = jobs.filter_map(|job| of_job(job, files, toolbox)).collect();
-        let needs_no_database =
-            survey.has_database && !all.is_empty() && all.iter().all(|it| it.needs_no_database);
         let found = match all.iter().position(|it| it.run.is_some() && !it.is_part) {
             Some(whole) => all.swap_remove(whole),
             None => Self::together(all),
         };
         Self {
             run: found.run.or_else(|| of_task_runner(files, toolbox)),
-            needs_no_database,
+            needs_no_database: found.needs_no_database
+                && survey.has_database
+                && !found.env.contains_key("DATABASE_URL"),
             ..found
         }
     }
@@ -96,8 +96,14 @@ impl OwnCommand {
             lines.extend((!lines.contains(&line)).then_some(line));
         }
         let lines: Option<Vec<_>> = lines.into_iter().collect();
+        let needs_no_database = !jobs.is_empty() && jobs.iter().all(|it| it.needs_no_database);
         let run = lines.filter(|it| !it.is_empty()).map(|it| it.join(" && "));
-        Self { run, env: jobs.into_iter().rev().flat_map(|it| it.env).collect(), ..Self::default() }
+        Self {
+            run,
+            env: jobs.into_iter().rev().flat_map(|it| it.env).collect(),
+            is_part: false,
+            needs_no_database,
+        }
     }
 
     /// Gives the `gate` this command, after the `prefix`, and these variables.

@@ -245,6 +245,10 @@ fn tests_that_ci_runs_without_a_database_are_not_sent_to_one() {
             ("requirements.txt", "pytest"),
             ("Makefile", "up:\n\tdocker run postgres"),
             ("compose.yml", COMPOSE),
+            (
+                ".github/workflows/image.yml",
+                "on: push\njobs: {image: {steps: [{run: docker run app pytest}]}}",
+            ),
             (".github/workflows/ci.yml", &workflow),
         ]);
         assert_eq!(lines(&config, "gate", &["run"])[0].starts_with("unset DATABASE_URL"), !is_told);
