@@ -1,4 +1,4 @@
-//! Generated files, which are never merged by their lines.
+//! Generated files that both a change and the tip have edited.
 
 use crate::config::Patterns;
 use crate::error::Result;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::gate::default_timeout;
 use super::{Gate, Patterns, Program};
 
-/// Files that are never merged by their lines. After a conflict, a command makes them again.
+/// Files that a command makes again when their inputs change, and after a conflict.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Generated {

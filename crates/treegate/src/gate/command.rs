@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::explain::explain;
 use super::{Judge, Subject, artifacts, test_results};
 use crate::config::{Gate, GitView, Program};
-use crate::error::{Error, Result, listed};
+use crate::error::{Result, listed};
 use crate::event::EventKind;
 use crate::fs;
 use crate::ids::StepId;
@@ -30,12 +30,10 @@ pub(super) fn run_gate(
     blank: GateReport,
 ) -> Result<GateReport> {
     let started = Instant::now();
-    let with = &judge.preparation;
-    let wanted = gate.services_among(with.services).map_err(Error::usage)?;
     let inherited = services.clone();
     let mut try_once = || {
         services.clone_from(&inherited);
-        let own = Services::start(&wanted, &inherited, (lease, judge.sandbox()?), with)?;
+        let own = Services::of(gate, &inherited, (lease, judge.sandbox()?), &judge.preparation)?;
         services.add(&own);
         try_gate(judge, (gate, plan), subject, (lease, &own), blank.clone())
     };

@@ -66,7 +66,8 @@ fn run_fixer(
     let lease = &mut lease;
     let gate = fixer.as_gate();
     let variables = judge.preparation.variables.to_vec();
-    let services = Services::of(&gate, (lease, judge.sandbox()?), &judge.preparation)?;
+    let services =
+        Services::of(&gate, &Services::default(), (lease, judge.sandbox()?), &judge.preparation)?;
     let (ran, log) = run_command(
         judge,
         (&gate, &gate.run),

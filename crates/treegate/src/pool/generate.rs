@@ -38,7 +38,8 @@ impl Pool {
             self.ready((Role::Gate, run), commit, &Start::default(), &with)?
         };
         lease.lend(commit)?;
-        let services = Services::of(&generated.as_gate(), (&lease, sandbox), with)?;
+        let services =
+            Services::of(&generated.as_gate(), &Services::default(), (&lease, sandbox), with)?;
         let rights = match confinement {
             None => Rights::Users(Mounts::default()),
             Some(_) => {

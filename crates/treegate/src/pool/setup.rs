@@ -116,17 +116,18 @@ impl<'a> SetupSlot<'a> {
 
     /// A lock file that `setup` has had to rewrite after a step has edited its manifest.
     fn stale_lock_file(&mut self) -> Result<Option<RepoPath>> {
-        let repo = self.lease.pool.site.repo.clone();
         if self.origin == Origin::User {
             return Ok(None);
         }
-        let edits = repo.diff(Some(&self.with.own.tree), &repo.tree_of(self.commit)?)?;
-        let is_stale = |lock: &RepoPath| {
-            let is_its_manifest =
-                |path: &RepoPath| is_manifest(path.name()) && path.is_within(&lock.parent());
-            is_lock_file(lock) && edits.iter().any(|it| is_its_manifest(&it.path))
-        };
-        Ok(self.lease.mirror.altered()?.into_iter().find(is_stale))
+        let mut locks = self.lease.mirror.altered()?;
+        locks.retain(is_lock_file);
+        if locks.is_empty() {
+            return Ok(None);
+        }
+        let repo = &self.lease.pool.site.repo;
+        let mut edits = repo.diff(Some(&self.with.own.tree), &repo.tree_of(self.commit)?)?;
+        edits.retain(|it| is_manifest(it.path.name()));
+        Ok(locks.into_iter().find(|lock| edits.iter().any(|it| it.path.is_within(&lock.parent()))))
     }
 
     /// Moves all that `setup` has added to the slot into the folder `to`. Its edits to the tree's own

@@ -201,3 +201,8 @@ fn with_users_edits(
         merged => merged.map(Ok),
     }
 }
+
+/// A commit of `tree` for a slot or a verdict. No ref is moved.
+pub(super) fn commit_on(repo: &Repo, base: &CommitId, tree: &TreeId) -> Result<CommitId> {
+    repo.commit(tree, std::slice::from_ref(base), "treegate: the work so far", Author::Treegate)
+}

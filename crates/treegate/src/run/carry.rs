@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::capture::commit_on;
 use super::frozen::Frozen;
 use super::generate;
 use crate::candidate::Contested;
@@ -61,7 +62,7 @@ impl Earlier {
             let own = own?;
             if let Some(contested) = Contested::find(repo, &generated, [&old?, &tip?, &own])? {
                 let kept = generate::to_merge(run, (&work.base, &own), &contested, watch)?;
-                work.capture = generate::commit_on(run, &work.base, &kept)?;
+                work.capture = commit_on(run.repo(), &work.base, &kept)?;
                 remade = contested.paths;
             }
         }
@@ -71,7 +72,7 @@ impl Earlier {
             && !remade.is_empty()
         {
             match generate::remake(run, (base, &repo.tree_of(commit)?), &remade, watch)? {
-                Ok(made) => *commit = generate::commit_on(run, base, &made.tree)?,
+                Ok(made) => *commit = commit_on(run.repo(), base, &made.tree)?,
                 Err(failure) => run.events().warn(generate::describe(&failure)),
             }
         }

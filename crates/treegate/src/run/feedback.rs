@@ -76,10 +76,7 @@ pub(super) fn about_carried(
         "\nThe work of run {run} is here, merged onto the latest files. `git diff HEAD` shows it.\n"
     );
     for path in remade {
-        let _ = writeln!(
-            text,
-            "{path} is generated, and is made again from the latest files. If you had updated something in it alone, do that once more."
-        );
+        let _ = writeln!(text, "{path} is generated, and is made again from the latest files.");
     }
     if !conflicts.is_empty() {
         text += "These paths have conflicts:\n\n";

@@ -1,6 +1,6 @@
 //! `Captured → Captured`: the generated files and the fixers' edits join the change.
 
-use super::capture::commit_at_ref;
+use super::capture::{commit_at_ref, commit_on};
 use super::change;
 use super::frozen::Frozen;
 use super::generate::{self, Remade, Watch};
@@ -72,7 +72,7 @@ pub(super) fn try_fixers(
     let Some(judge) = run.slots.judge(&tip, events, cancel)? else { return Ok(Some(fixed)) };
     let start = match fixed.reports.is_empty() {
         true => change.capture.clone(),
-        false => generate::commit_on(run, &change.base, &fixed.tree)?,
+        false => commit_on(run.repo(), &change.base, &fixed.tree)?,
     };
     let (tree, reports) =
         stage(events, Stage::Fix, || gate::fix(&judge, run.config.fixers(), &change.base, &start))?;

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::capture::commit_on;
 use super::frozen::Frozen;
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Contested, Stop};
@@ -10,7 +11,7 @@ use crate::config::Generated;
 use crate::error::{Error, Result};
 use crate::event::{Emit, EventKind, Stage, stage};
 use crate::gate::open_log;
-use crate::git::{Author, Difference, Repo};
+use crate::git::{Difference, Repo};
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 use crate::plan;
@@ -56,7 +57,7 @@ pub(super) fn remake(
         let with = Preparation { fence: run.slots.fence(), ..with };
         let name = generated.name();
         let log = open_log(&with, &name)?;
-        let commit = commit_on(run, base, &remade.tree)?;
+        let commit = commit_on(run.repo(), base, &remade.tree)?;
         let made = stage(events, Stage::Generate, || {
             let made = run.slots.pool.generate((run.id(), &commit), generated, &log, &with);
             made.map_err(Err)?.map_err(Ok)
@@ -133,12 +134,11 @@ pub(super) fn onto_tip(
         Err(Error::Conflict { .. }) => return Ok(None),
         merged => merged?,
     };
-    let conflict = |why: String| {
-        let reason = format!("{why}\nBoth sides have changed these generated files");
+    remake(run, (&tip, &merged), &paths, watch)?.map(Some).map_err(|failure| {
+        let reason =
+            format!("{}\nBoth sides have changed these generated files", describe(&failure));
         Stop::DoesNotMerge(Error::conflict(reason, &paths).into())
-    };
-    let remade = remake(run, (&tip, &merged), &paths, watch)?;
-    remade.map(Some).map_err(|it| conflict(describe(&it)))
+    })
 }
 
 /// The tree to merge in place of `own`. It lacks the `contested` edits if the commands make them again. It keeps
@@ -182,23 +182,14 @@ fn versions(
     Ok(all)
 }
 
-/// The same for a verdict on work that goes on. Nothing is recorded.
+/// As [`onto_tip`], for a verdict on work that goes on. Nothing is recorded.
 pub(super) fn as_on_tip(
     run: &Frozen,
     change: Captured,
     watch: Watch<'_>,
 ) -> Result<Captured, Stop> {
     let Some(Remade { base, tree, .. }) = onto_tip(run, &change, watch)? else { return Ok(change) };
-    Ok(Captured { capture: commit_on(run, &base, &tree)?, base, ..change })
-}
-
-pub(super) fn commit_on(run: &Frozen, base: &CommitId, tree: &TreeId) -> Result<CommitId> {
-    run.repo().commit(
-        tree,
-        std::slice::from_ref(base),
-        "treegate: the work so far",
-        Author::Treegate,
-    )
+    Ok(Captured { capture: commit_on(run.repo(), &base, &tree)?, base, ..change })
 }
 
 pub(super) fn describe(GateReport { name, reason, output, .. }: &GateReport) -> String {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::capture::commit_on;
 use super::reclaim::reclaim;
 use super::settle;
 use super::slots::{Base, Slots};
@@ -12,7 +13,6 @@ use crate::error::{Context, Error, Result};
 use crate::event::{Emit, EventKind};
 use crate::exec::Allowance;
 use crate::fs;
-use crate::git::Author;
 use crate::history::Target;
 use crate::ids::{RunId, TreeId};
 use crate::net::{Entrance, Published};
@@ -64,9 +64,8 @@ fn start(
     let repo = &runtime.site.repo;
     let cancel = &step.cancel;
     let tip = runtime.lane(&Target::Files)?.lock_unless(cancel, runtime)?.tip(&Target::Files)?;
-    let parent = std::slice::from_ref(&tip.head.commit);
     let base = Base {
-        commit: repo.commit(&tree, parent, "treegate: the work so far", Author::Treegate)?,
+        commit: commit_on(repo, &tip.head.commit, &tree)?,
         own: slots.own_files(&tip)?,
         extras: slots.extras(&tip, runtime, cancel)?.clone(),
         mark: runtime.site.history.landing_mark()?,

@@ -88,7 +88,7 @@ struct WorkerSlot {
     placed: Placed,
     carried: Option<Carried>,
     rebase: Option<Rebase>,
-    /// The generated files that it has as the tip does, and not as the carried work had them.
+    /// The generated files that both the tip and the carried work had edited.
     remade: Vec<RepoPath>,
     /// The message that a commit of the carried work would have had.
     message: Option<String>,

@@ -114,7 +114,7 @@ fn run_hook(
     let sandbox = judge.sandbox()?;
     let services = match call.hook {
         Hook::PreCommit | Hook::PreMergeCommit if sandbox.is(Backend::Bubblewrap) => {
-            Services::of(&gate, (lease, sandbox), &judge.preparation)?
+            Services::of(&gate, &Services::default(), (lease, sandbox), &judge.preparation)?
         }
         _ => Services::default(),
     };

@@ -65,10 +65,15 @@ impl Services {
         services.await_all(&mut starting, (lease, sandbox), with).map(|()| services)
     }
 
-    /// Starts those that a command has, which is not to share them with another.
-    pub fn of(gate: &Gate, place: (&Lease, &Sandbox), with: &Preparation<'_>) -> Result<Self> {
+    /// As [`start`](Self::start), with those that a gate, a fixer or a hook is to have.
+    pub fn of(
+        gate: &Gate,
+        inherited: &Self,
+        place: (&Lease, &Sandbox),
+        with: &Preparation<'_>,
+    ) -> Result<Self> {
         let wanted = gate.services_among(with.services).map_err(Error::usage)?;
-        Self::start(&wanted, &Self::default(), place, with)
+        Self::start(&wanted, inherited, place, with)
     }
 
     /// Ends those to which no job has connected. They have nothing that another job could need.

@@ -16,6 +16,7 @@ use crate::live::{self, Mailbox, Message};
 use crate::periodic::meanwhile;
 use crate::pool::Lease;
 use crate::report::{GateReport, Outcome, Report, RunKind};
+use crate::run::capture::commit_on;
 use crate::run::frozen::Frozen;
 use crate::run::trial::{Occasion, gate_tip, test_alone};
 use crate::run::working::Working;
@@ -85,7 +86,7 @@ fn verdict(
 ) -> Result<Vec<GateReport>, Stop> {
     let gone = || Error::refused("the worker's files cannot be found");
     let [_, tree] = run.slots.pool.peek(run.id(), NewFiles::Stored)?.ok_or_else(gone)?;
-    let commit = |tree| generate::commit_on(run, base, &tree);
+    let commit = |tree| commit_on(run.repo(), base, &tree);
     let tested = || {
         let mut change =
             change::of(run, Work::new(base.clone(), commit(tree)?, ChangeKind::Work), None)??;
