@@ -22,6 +22,7 @@ The model refuses the access token STALE.
 
 import contextlib
 import fcntl
+import functools
 import json
 import re
 import socket
@@ -38,6 +39,8 @@ PORT = 8400
 FOLDER = Path(sys.argv[1])
 TURNS = json.loads((FOLDER / "script.json").read_text())
 TOKENS_IN, TOKENS_OUT = 100, 10
+# Qwen Code offers tools even when it asks for memories, the user's next prompt or a command's risk.
+QWEN_ASIDES = rb"managed memory extraction subagent|\[SUGGESTION MODE:|You are a security classifier"
 lock = threading.Lock()
 spent_tokens = set()
 
@@ -124,6 +127,31 @@ def openai_chat(turn, number):
     return {"id": f"chat_{number}", "object": "chat.completion", "choices": [choice], "usage": usage}
 
 
+def openai_chat_stream(request, turn, number):
+    """OpenCode and Qwen Code speak this, and each has its own names for the tools."""
+    is_qwen = any(it["function"]["name"] == "read_file" for it in request.get("tools", []))
+    if "write" in turn and is_qwen:
+        # It takes only absolute paths, and has told the model where it is.
+        folder = re.search(r"working in the directory: (.*?)\\n", json.dumps(request["messages"]))[1]
+        turn = {"tool": "write_file", "input": {"file_path": str(Path(folder, turn["write"])), "content": turn["text"]}}
+    elif "write" in turn:
+        turn = {"tool": "write", "input": {"filePath": turn["write"], "content": turn["text"]}}
+    elif "shell" in turn:
+        turn = {"tool": "run_shell_command" if is_qwen else "bash", "input": {"command": turn["shell"]}}
+    if "say" in turn:
+        delta, reason = {"content": turn["say"]}, turn.get("stop", "stop")
+    else:
+        function = {"name": turn["tool"], "arguments": json.dumps(turn["input"])}
+        call = {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
+        delta, reason = {"tool_calls": [call]}, "tool_calls"
+    usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT, "total_tokens": TOKENS_IN + TOKENS_OUT}
+    chunk = {"id": f"chat_{number}", "object": "chat.completion.chunk", "model": "scripted"}
+    return [
+        {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]},
+        {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},
+    ]
+
+
 def google(turn, _number):
     if "write" in turn:
         arguments = {"file_path": turn["write"], "content": turn["text"]}
@@ -179,8 +207,11 @@ class Model(BaseHTTPRequestHandler):
         if self.headers.get("Authorization", "").endswith("STALE"):
             return self.refuse({"status": 401})
         request = json.loads(body)
+        is_aside = api is openai_chat and re.search(QWEN_ASIDES, body)
+        if api is openai_chat and request.get("stream"):
+            api = functools.partial(openai_chat_stream, request)
         # An agent also asks for titles and the like, and offers no tools for those.
-        is_main = request.get("tools") or api is openai_chat
+        is_main = (request.get("tools") or api is openai_chat) and not is_aside
         turn, number = take_turn(request, self.headers) if is_main else ({"say": "ok"}, 0)
         if "status" in turn:
             return self.refuse(turn)
