@@ -1,9 +1,9 @@
-//! Getting a prompt from an argument, a file or standard input.
+//! What is said to an agent: a prompt from an argument, a file or standard input, and the options that go with it.
 
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 
-use treegate::Prompt;
+use treegate::{Prompt, Step};
 
 use crate::failure::Failure;
 use crate::render;
@@ -19,9 +19,36 @@ pub struct PromptOptions {
     prompt: Option<String>,
 }
 
+#[derive(clap::Args)]
+pub struct AgentOptions {
+    /// Work with the agent in its own terminal interface; the work is gated when you leave that
+    #[arg(short, long, conflicts_with_all = ["detach", "timeout", "retries", "budget"])]
+    pub interactive: bool,
+    /// Stop the task once its agent has cost so many US dollars, with its retries and earlier runs; the last answer can go over
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    budget: Option<f64>,
+}
+
+impl AgentOptions {
+    pub fn apply(&self, step: Step) -> Step {
+        self.budget.into_iter().fold(step, Step::budget)
+    }
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    let amount =
+        text.trim_start_matches('$').parse().ok().filter(|it: &f64| *it > 0.0 && it.is_finite());
+    amount.ok_or("give a number of US dollars above 0, such as 5 or 0.50".into())
+}
+
 impl PromptOptions {
     pub fn is_given(&self) -> bool {
         self.file.is_some() || self.prompt.is_some()
+    }
+
+    /// With `-i` there need be none.
+    pub fn for_talk(&self, session: &Session) -> Result<Option<String>, Failure> {
+        self.is_given().then(|| self.require(session).map(|(text, _)| text)).transpose()
     }
 
     /// The prompt, and a session that hands it on to a detached process.

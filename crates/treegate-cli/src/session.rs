@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use treegate::{CancelToken, Event, Outcome, Report, Step, WorkerOutput, Workspace};
+use treegate::{CancelToken, Event, Outcome, Report, Step, Talk, WorkerOutput, Workspace};
 
 use crate::args::Cli;
 use crate::failure::{Done, Failure, exit_code};
@@ -81,7 +81,7 @@ impl Session {
             }
             view(event);
         };
-        Ok(Workspace::builder(&self.dir).observer(observer).open()?)
+        Ok(Workspace::builder(&self.dir).observer(observer).unattended(self.is_detached).open()?)
     }
 
     /// For a command that acts on the configuration: at a terminal, asks for any approval it needs.
@@ -118,14 +118,38 @@ impl Session {
         Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") || usual && answer == "\n")
     }
 
+    /// For `-i`: a conversation that the user is offered again if its work does not land.
+    pub fn talk(&self, prompt: Option<String>, agent: Option<String>) -> Result<Talk, Failure> {
+        if !Self::is_at_terminal() || !self.json && !std::io::stdout().is_terminal() {
+            return Err(Failure::Usage(
+                "`-i` needs a terminal; leave it out, and give a prompt".into(),
+            ));
+        }
+        let asker = self.clone();
+        let talk = Talk::new(move |reason| {
+            let reason = clean(&treegate::truncate_output(reason.trim_end(), 2000));
+            let question = format!(
+                "The work has not landed: {reason}\nReopen the conversation with this feedback?"
+            );
+            asker.ask(&question, true).unwrap_or(false)
+        });
+        Ok(agent.into_iter().fold(prompt.into_iter().fold(talk, Talk::prompt), Talk::agent))
+    }
+
     /// From now on Ctrl-C cancels the token instead of ending the program.
     pub fn cancel_token(&self) -> Result<CancelToken, Failure> {
         let flag = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM].into_iter().chain((!ignores_hangups()).then_some(SIGHUP)) {
+        let signals = [SIGINT, SIGTERM].into_iter().chain((!ignores_hangups()).then_some(SIGHUP));
+        for signal in signals.clone() {
             signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)?;
             signal_hook::flag::register(signal, flag.clone())?;
         }
-        Ok(flag.into())
+        let token = CancelToken::from(flag);
+        // A signal handler can set the flag, but cannot wake an idle run.
+        let mut arrivals = signal_hook::iterator::Signals::new(signals)?;
+        let waker = token.clone();
+        std::thread::spawn(move || arrivals.forever().for_each(|_| waker.cancel()));
+        Ok(token)
     }
 
     pub fn step(&self, name: &str) -> Result<Step, Failure> {
@@ -159,7 +183,10 @@ impl Session {
     /// Tells how a run ended.
     pub fn conclude(&self, result: treegate::Result<Report>) -> Done {
         let report = result.or_else(treegate::Error::into_report)?;
-        if report.error.is_some() && !self.json {
+        if report.outcome == Outcome::Running {
+            self.print_outcome(&report, || render::message_sent(&report));
+            return Ok(ExitCode::SUCCESS);
+        } else if report.error.is_some() && !self.json {
             render::say(&render::summary(&report));
         } else {
             self.print_outcome(&report, || render::summary(&report));

@@ -1,10 +1,15 @@
 //! Stopping work from another thread or from a signal handler.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
+
+/// Every cancellation wakes all who wait for one, and each looks whether it is its own.
+static WAKER: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
+/// A flag that is set from outside wakes nobody, so those who wait also look now and then.
+const LOOKS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
 
 /// Asks a run to stop. Its processes end, its work is kept, and it returns
 /// [`Error::Interrupted`]. A landing that has begun is completed first.
@@ -23,6 +28,8 @@ impl CancelToken {
     /// Cancels this token and its clones.
     pub fn cancel(&self) {
         self.own.store(true, Ordering::SeqCst);
+        let _waiters_are_asleep = WAKER.0.lock();
+        WAKER.1.notify_all();
     }
 
     /// Whether it has been cancelled.
@@ -42,12 +49,19 @@ impl CancelToken {
         Self { own: Arc::default(), inherited }
     }
 
+    /// Takes its own cancellation back, and returns whether there was one. Nothing may be using it.
+    pub(crate) fn reset(&self) -> bool {
+        self.own.swap(false, Ordering::SeqCst)
+    }
+
     /// Waits for so long, unless it is cancelled first.
     pub(crate) fn pause(&self, length: Duration) -> Result<()> {
         let began = Instant::now();
+        let mut waiting = WAKER.0.lock().unwrap_or_else(PoisonError::into_inner);
         while let Some(left) = length.checked_sub(began.elapsed()) {
             self.check()?;
-            std::thread::sleep(left.min(Duration::from_millis(20)));
+            let nap = left.min((began.elapsed() / 2).clamp(LOOKS[0], LOOKS[1]));
+            waiting = WAKER.1.wait_timeout(waiting, nap).unwrap_or_else(PoisonError::into_inner).0;
         }
         self.check()
     }
@@ -57,7 +71,8 @@ impl CancelToken {
     }
 }
 
-/// A token that is cancelled once the flag is set, as a signal handler can do.
+/// A token that is cancelled once the flag is set, as a signal handler can do. An idle run notices
+/// that within a second, and at once if [`cancel`](CancelToken::cancel) is called too.
 impl From<Arc<AtomicBool>> for CancelToken {
     fn from(own: Arc<AtomicBool>) -> Self {
         Self { own, inherited: Vec::new() }

@@ -123,6 +123,16 @@ errors! {
         reason: String,
         /// What it said.
         message: String,
+        /// When another try is worth making, if the limit is one that resets.
+        retry_at: Option<std::time::SystemTime>,
+    }
+    /// The task has cost all that it may.
+    #[error("the task has cost ${spent:.4}, which uses up its budget of ${budget}")]
+    OverBudget = "over_budget" {
+        /// What it may cost, in US dollars.
+        budget: f64,
+        /// What it has cost.
+        spent: f64,
     }
     /// The run was cancelled.
     #[error("interrupted")]
@@ -256,6 +266,7 @@ impl Error {
             Self::Rejected { can_be_allowed: true, .. } => Some(FailureCause::Rules),
             Self::GateFailed { is_due_to_tip: true, .. } => Some(FailureCause::Tip),
             Self::Remote { .. } | Self::RemoteUnavailable { .. } => Some(FailureCause::Cluster),
+            Self::OverBudget { .. } => Some(FailureCause::Budget),
             _ => None,
         };
         Failure { kind: self.kind().to_owned(), message: self.to_string(), cause }

@@ -107,6 +107,8 @@ pub enum EventKind {
         /// What, in one short line.
         line: String,
     },
+    /// An agent's terminal interface is about to take the terminal.
+    InterfaceOpened,
     /// The proxy has kept a command from a host.
     #[non_exhaustive]
     Blocked {
@@ -179,6 +181,10 @@ words!(
         Wait = "wait",
         /// Making generated files again, such as lock files.
         Generate = "generate",
+        /// Waiting for the tasks that it comes after to land.
+        After = "after",
+        /// Waiting for an agent's usage limit to reset.
+        Limit = "limit",
     }
 );
 

@@ -81,11 +81,11 @@ pub use report::{
     FixerReport, FlakyGate, GateReport, GateStatus, Hunk, Land, NewTests, Outcome, Pick, Report,
     ReviewFinding, RunKind, Severity, Tally, TestReport, report_schema,
 };
-pub use request::{Prompt, Step, WorkerOutput};
+pub use request::{Prompt, Step, Talk, WorkerOutput};
 pub use run::StepContext;
 pub use sandbox::{Barrier, Executor, Job, Probe};
 pub use truncate::truncate_output;
 pub use workspace::{
-    Change, Diagnosis, Filter, Finding, Health, Revision, RunStatus, Started, Status, Workspace,
-    WorkspaceBuilder,
+    Change, Diagnosis, Filter, Finding, Health, Revision, RunStatus, Started, Status, TaskState,
+    TaskStatus, Workspace, WorkspaceBuilder,
 };

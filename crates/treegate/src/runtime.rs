@@ -32,6 +32,8 @@ pub(crate) struct Runtime {
     pub starts_as: Option<RunId>,
     pub pool_dir: Option<PathBuf>,
     pub trusted: bool,
+    /// True if nobody is there to see how a run ends.
+    pub is_unattended: bool,
     /// Where the runs are the steps of a pipeline: what was built for its private tip, if it has one.
     pub private_build: Option<Arc<OwnBuild>>,
     pub checkout_cache: Arc<Mutex<CheckoutCache>>,

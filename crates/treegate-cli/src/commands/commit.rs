@@ -11,7 +11,7 @@ use crate::session::Session;
 pub struct Args {
     #[command(flatten)]
     of: RunArgs,
-    /// The message of each commit [default: the run's own, else its step's name]
+    /// The message of each commit [default: those of the task's runs, else its name]
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
     #[command(flatten)]

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 
-use treegate::Prompt;
+use treegate::{Prompt, Talk};
 
 use super::show::RunArg;
 use crate::args::{CommitOptions, GateOptions, LandOptions, WorkerOptions};
 use crate::failure::Done;
-use crate::prompt::PromptOptions;
+use crate::prompt::{AgentOptions, PromptOptions};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -16,6 +16,8 @@ pub struct Args {
     of: RunArg,
     #[command(flatten)]
     prompt: PromptOptions,
+    #[command(flatten)]
+    conduct: AgentOptions,
     /// The agent that gets the prompt [default: that of RUN, in the same conversation]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -31,23 +33,38 @@ pub struct Args {
     #[command(flatten)]
     worker: WorkerOptions,
     /// The worker: a program and its arguments [default: that of RUN]
-    #[arg(last = true, conflicts_with_all = ["prompt", "file", "agent"])]
+    #[arg(last = true, conflicts_with_all = ["prompt", "file", "agent", "interactive", "budget"])]
     command: Vec<OsString>,
 }
 
 pub fn run(args: Args, session: &Session) -> Done {
-    let (prompt, session) = match args.prompt.is_given() || args.agent.is_some() {
-        true => args.prompt.require(session).map(|(text, it)| (Some(Prompt::new(text)), it))?,
-        false => (None, session.clone()),
+    let (sequel, session) = if args.conduct.interactive {
+        let talk = session.talk(args.prompt.for_talk(session)?, args.agent)?;
+        (Sequel::Talk(talk), session.clone())
+    } else if args.prompt.is_given() || args.agent.is_some() {
+        let (text, session) = args.prompt.require(session)?;
+        (Sequel::Prompt(args.agent.into_iter().fold(Prompt::new(text), Prompt::agent)), session)
+    } else {
+        (Sequel::Command(args.command), session.clone())
     };
     let session = &session;
-    let prompt = prompt.map(|it| args.agent.into_iter().fold(it, Prompt::agent));
     let workspace = session.approved(session.open()?)?;
     let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Work)?;
     let step = session.step(args.name.as_deref().unwrap_or(earlier.step.as_str()))?;
-    let step = args.land.apply(args.commit.apply(args.gates.apply(step)));
-    args.worker.run(session, workspace, step, move |workspace, step| match prompt {
-        Some(prompt) => workspace.continue_with_prompt(earlier.run.as_str(), step, &prompt),
-        None => workspace.continue_run(earlier.run.as_str(), step, args.command),
+    let step = args.conduct.apply(args.land.apply(args.commit.apply(args.gates.apply(step))));
+    args.worker.run(session, workspace, step, move |workspace, step| {
+        let run = earlier.run.as_str();
+        match sequel {
+            Sequel::Talk(talk) => workspace.continue_with_talk(run, step, &talk),
+            Sequel::Prompt(prompt) => workspace.continue_with_prompt(run, step, &prompt),
+            Sequel::Command(command) => workspace.continue_run(run, step, command),
+        }
     })
+}
+
+/// Who goes on with the work.
+enum Sequel {
+    Talk(Talk),
+    Prompt(Prompt),
+    Command(Vec<OsString>),
 }

@@ -29,7 +29,7 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Done {
     let workspace = session.open()?;
     let run = workspace.show_for(&args.of.run, treegate::Purpose::Work)?.run;
-    let change = workspace.change(run.as_str(), &args.paths)?;
+    let change = workspace.change(&args.of.run, &args.paths)?;
     let files = if session.json || args.stat { change.files()? } else { Vec::new() };
     let fields = json!({"run": run, "changes": files});
     if args.stat {

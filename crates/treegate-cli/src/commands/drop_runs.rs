@@ -1,6 +1,6 @@
 //! `treegate drop`
 
-use treegate::Outcome;
+use treegate::Action;
 
 use super::show::RunArgs;
 use crate::failure::Done;
@@ -16,7 +16,7 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Done {
     let reports = session.open()?.drop_runs(&args.of.runs)?;
     let (done, waiting): (Vec<_>, Vec<_>) =
-        reports.iter().partition(|it| matches!(it.outcome, Outcome::Landed | Outcome::Unchanged));
+        reports.iter().partition(|it| it.obstacle(Action::Drop).is_some());
     let notes = done
         .iter()
         .map(|it| format!("Run {} is {}, so it was not waiting for you.\n", it.run, it.outcome));

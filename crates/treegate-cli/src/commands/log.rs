@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use treegate::{Filter, Outcome, Report};
+use treegate::{Filter, Land, Outcome, Report};
 
 use crate::args::{duration, word};
 use crate::failure::Done;
@@ -48,6 +48,7 @@ pub fn run(args: Args, session: &Session) -> Done {
             report.run.to_string(),
             ago(report.started),
             outcome,
+            place(report),
             report.changes.len().to_string(),
             render::duration(report),
             report.agent.as_ref().and_then(cost).unwrap_or_default(),
@@ -60,9 +61,26 @@ pub fn run(args: Args, session: &Session) -> Done {
         false => {
             let has_costs = reports.iter().flat_map(|it| &it.agent).any(|it| it.cost.is_some());
             let cost = if has_costs { "COST" } else { "" };
-            table(["RUN", "AGE", "OUTCOME", "FILES", "TIME", cost, "STEP"], reports.iter().map(row))
+            table(
+                ["RUN", "AGE", "OUTCOME", "WHERE", "FILES", "TIME", cost, "STEP"],
+                reports.iter().map(row),
+            )
         }
     })
+}
+
+/// Where it has landed.
+fn place(report: &Report) -> String {
+    let commit = report.commit.as_ref().map(|it| format!("{:.7}", it.as_str()));
+    match (report.land, commit) {
+        _ if report.outcome != Outcome::Landed || report.is_private() => "-".into(),
+        (Land::Files, None) => "files".into(),
+        (Land::Files, Some(commit)) => format!("files, then {commit}"),
+        (_, commit) => {
+            let branch = report.branch.as_deref().map_or("HEAD".into(), |it| short(it, 30));
+            format!("{branch} {}", commit.unwrap_or_default())
+        }
+    }
 }
 
 fn prompt(report: &Report) -> String {

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use treegate::Step;
+use clap_complete::ArgValueCandidates;
+use treegate::{Purpose, Step, Workspace};
 
 use crate::args::{CommitOptions, GateOptions, LandOptions, WorkerOptions};
 use crate::failure::{Done, Failure};
@@ -32,14 +33,25 @@ pub struct StepOptions {
     /// Start from this revision; `HEAD` leaves out uncommitted edits
     #[arg(long, value_name = "REV")]
     from: Option<String>,
+    /// Start from the tip once this task has landed; it waits while that runs or is in the inbox, and fails if that is dropped
+    #[arg(long, value_name = "RUN", conflicts_with = "from", add = ArgValueCandidates::new(super::completions::runs))]
+    after: Vec<String>,
     #[command(flatten)]
     pub worker: WorkerOptions,
 }
 
 impl StepOptions {
     /// The step with all but the worker's options.
-    pub fn step(&self, session: &Session, usual_name: &str) -> Result<Step, Failure> {
-        let step = session.step(self.name.as_deref().unwrap_or(usual_name))?;
+    pub fn step(
+        &self,
+        session: &Session,
+        workspace: &Workspace,
+        usual_name: &str,
+    ) -> Result<Step, Failure> {
+        let mut step = session.step(self.name.as_deref().unwrap_or(usual_name))?;
+        for run in &self.after {
+            step = step.after(workspace.show_for(run, Purpose::Work)?.run);
+        }
         Ok(self
             .from
             .iter()
@@ -50,7 +62,8 @@ impl StepOptions {
 pub fn run(args: Args, session: &Session) -> Done {
     let workspace = session.approved(session.open()?)?;
     let program = args.command.first().and_then(|program| Path::new(program).file_name());
-    let step = args.step.step(session, &program.unwrap_or_default().to_string_lossy())?;
+    let step =
+        args.step.step(session, &workspace, &program.unwrap_or_default().to_string_lossy())?;
     args.step
         .worker
         .run(session, workspace, step, |it, step| it.execute_command(step, args.command))

@@ -8,14 +8,14 @@ use crate::session::Session;
 
 #[derive(clap::Args)]
 pub struct RunArg {
-    /// A run's id or a unique prefix of it, a step's name for its latest run, or `last`
+    /// A run's id or a unique prefix of it, `last`, or a name, which means a run with all that continue it
     #[arg(add = ArgValueCandidates::new(super::completions::runs))]
     pub run: String,
 }
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// A run's id or a unique prefix of it, a step's name for its latest run, or `last`
+    /// A run's id or a unique prefix of it, `last`, or a name, which means a run with all that continue it
     #[arg(required = true, value_name = "RUN", add = ArgValueCandidates::new(super::completions::runs))]
     pub runs: Vec<String>,
 }

@@ -26,5 +26,5 @@ pub fn run(args: Args, session: &Session) -> Done {
     let earlier = workspace.show_for(&args.of.run, treegate::Purpose::Undo)?;
     let step = args.gates.apply(session.step(&format!("undo-{}", earlier.step))?);
     let undo = if args.gated { Workspace::undo_gated } else { Workspace::undo };
-    session.conclude(undo(&workspace, earlier.run.as_str(), &step))
+    session.conclude(undo(&workspace, &args.of.run, &step))
 }

@@ -8,6 +8,7 @@ mod outcome;
 mod report;
 mod stages;
 mod streams;
+mod tasks;
 mod text;
 mod worktree;
 
@@ -18,10 +19,11 @@ pub use next::next_steps;
 pub use outcome::{outcome_style, outcome_word};
 pub use report::{
     change_name, changes, committed, details, dropped, duration, early_verdict, facts,
-    optional_summary, overlap, path_name, quoted, summary, verdict,
+    message_sent, optional_summary, overlap, path_name, quoted, summary, verdict,
 };
 pub use stages::{Stages, gate_mark, output_line, output_piece, plain, warning};
 pub use streams::{print, say};
+pub use tasks::{ended_tasks, running_tasks, until};
 pub use text::{
     BAD, BOLD, DIM, GOOD, WARN, ago, clean, count, decode, exact, line, quote, short, table, time,
 };

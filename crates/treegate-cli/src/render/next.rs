@@ -1,6 +1,6 @@
 //! What to type next. Each command can be pasted as it is.
 
-use treegate::{Action, NextAction, Outcome, Report};
+use treegate::{Action, Outcome, Report};
 
 use super::DIM;
 
@@ -8,7 +8,7 @@ pub fn next_steps(report: &Report) -> String {
     let mut text = where_work_is_kept(report);
     for next in report.next_actions() {
         let label = next.label;
-        let command = command(&next, report);
+        let command = command(next.action, next.run.as_str(), report);
         text += &match next.action {
             // Nothing has gone wrong, so these are only asides.
             Action::Undo | Action::Reply => format!("{DIM}To {label}: {command}{DIM:#}\n"),
@@ -40,7 +40,7 @@ fn where_work_is_kept(report: &Report) -> String {
     }
 }
 
-fn command(NextAction { action, run, .. }: &NextAction, report: &Report) -> String {
+pub fn command(action: Action, run: &str, report: &Report) -> String {
     match action {
         Action::Follow => format!("treegate output --follow {run}"),
         Action::ApplyProtected => format!("treegate apply --allow-protected {run}"),
@@ -50,6 +50,9 @@ fn command(NextAction { action, run, .. }: &NextAction, report: &Report) -> Stri
             let options: String =
                 hosts.map(|it| format!(" --allow-host {}", super::quote(it))).collect();
             format!("treegate continue {run}{options}")
+        }
+        Action::ContinueWithBudget => {
+            format!("treegate continue {run} --budget {}", report.budget.unwrap_or(1.0) * 2.0)
         }
         Action::CheckLocally => "treegate check --local".to_owned(),
         Action::Reply => format!("treegate continue {run} \"PROMPT\""),

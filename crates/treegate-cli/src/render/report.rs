@@ -30,6 +30,15 @@ pub fn committed(Report { commit, changes, step, run, .. }: &Report) -> Option<S
     ))
 }
 
+/// After `continue` has given a live run a message.
+pub fn message_sent(report: &Report) -> String {
+    let about = format!("{DIM}({}, run {}){DIM:#}", report.step, report.run);
+    format!(
+        "{GOOD}sent{GOOD:#}: the agent gets the message before anything lands {about}\n{}",
+        next_steps(report)
+    )
+}
+
 pub fn dropped(runs: usize) -> String {
     format!("Dropped {}. Any work is kept until it is pruned.\n", count(runs, "run"))
 }
@@ -134,7 +143,7 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         }
         (Outcome::Unchanged, ..) if report.changes.is_empty() => "there is nothing to land".into(),
         (Outcome::Unchanged, ..) => "the change is there already".into(),
-        _ => String::new(),
+        _ => report.waits_until.map(super::until).unwrap_or_default(),
     };
     let about = format!("{DIM}({}, run {}, {}){DIM:#}", report.step, report.run, duration(report));
     // A failed worker's output follows the first line, and so does the advice about a failed gate.

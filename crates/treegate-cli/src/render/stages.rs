@@ -63,6 +63,9 @@ impl Stages {
             EventKind::StageStarted { stage: Stage::Wait, .. } => {
                 start_spinner("waiting for another worker to end".to_owned())
             }
+            EventKind::StageStarted { stage: Stage::After, .. } => {
+                start_spinner("waiting for an earlier task to land".to_owned())
+            }
             EventKind::StageStarted { stage, .. } => start_spinner(stage.to_string()),
             EventKind::Activity { .. } => start_spinner("working".to_owned()),
             EventKind::GateStarted { name, .. } => {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::follow::{following, require_ended, reviewed};
 use super::part::without_landed_parts;
+use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::git::RefName;
 use crate::history::RunRecord;
 use crate::report::{Land, Outcome};
-use crate::request::{Kind, Prompt, Sequel, Step, Words, Worker};
+use crate::request::{Kind, Prompt, Sequel, Step, Talk, Words, Worker};
 use crate::run::{Earlier, NewRun, Overseer, Resolver, about_run};
 use crate::runtime::Runtime;
 
@@ -54,6 +55,26 @@ pub(crate) fn continuing_with_prompt(
         (Worker::Agent(prompt.after(earlier)?), sequel),
         Resolver::Worker,
     )
+}
+
+/// For the user and an agent in its terminal interface, which goes on with the earlier run's conversation.
+pub(crate) fn continuing_in_talk(
+    runtime: &Runtime,
+    record: &RunRecord,
+    step: &Step,
+    talk: &Talk,
+) -> Result<NewRun> {
+    let earlier = record.request.task().and_then(|task| task.worker.assignment().cloned());
+    let sequel = if earlier.is_some() { Sequel::SameWorker } else { Sequel::OtherWorker };
+    let worker = Worker::Agent(talk.after(earlier)?);
+    Ok(continuing(runtime, record, step, (worker, sequel), Resolver::Worker)?.at_terminal(talk))
+}
+
+/// Fails if the `talk` could not begin, so that a live run is not stopped in vain.
+pub(crate) fn require_talk(runtime: &Runtime, record: &RunRecord, talk: &Talk) -> Result<()> {
+    let assignment =
+        talk.after(record.request.task().and_then(|task| task.worker.assignment().cloned()))?;
+    Agent::choose(&runtime.approved_config()?, assignment.agent.as_deref())?.require_interface()
 }
 
 pub(crate) fn continuing_by_caller(

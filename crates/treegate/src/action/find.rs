@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::next::Action;
+use super::task::Task;
 use crate::error::{Error, Result};
 use crate::event::Emit;
 use crate::history::{Criteria, RunRecord};
@@ -13,8 +14,21 @@ use crate::run::{restore_lost_records, restore_records};
 use crate::runtime::Runtime;
 use crate::site::Site;
 
-/// The run that the user means: `last`, an id, the latest run of a step, or a unique prefix of an id.
+/// The run that the user means: `last`, an id, the latest run of a task, or a unique prefix of an id.
 pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
+    Ok(find_task(runtime, run)?.latest().clone())
+}
+
+/// A name means a whole task, and any other word means one run.
+pub(super) fn find_task(runtime: &Runtime, run: &str) -> Result<Task> {
+    let record = find_one(runtime, run)?;
+    let is_name = !["last", record.report.run.as_str()].contains(&run)
+        && record.report.step == StepId::new(run);
+    let task = if is_name { Task::of(&runtime.site, record)? } else { Task::alone(record) };
+    Ok(task.map(|it| with_kept_files(runtime, it)))
+}
+
+fn find_one(runtime: &Runtime, run: &str) -> Result<RunRecord> {
     let site = &runtime.site;
     let history = &runtime.site.history;
     let search = || {
@@ -33,9 +47,7 @@ pub(crate) fn find_run(runtime: &Runtime, run: &str) -> Result<RunRecord> {
         found = search()?;
     }
     match (found.pop(), found.is_empty()) {
-        (Some(record), true) if !run.is_empty() => {
-            up_to_date(site, record?, &history.undone()?).map(|it| with_kept_files(runtime, it))
-        }
+        (Some(record), true) if !run.is_empty() => up_to_date(site, record?, &history.undone()?),
         (Some(_), _) => {
             Err(Error::usage(format!("more than one run begins with `{run}`; give more of its id")))
         }

@@ -37,6 +37,15 @@ pub(super) fn following(
         options.land = Some(land_after(record, &config));
         options.branch = report.branch.clone().filter(|_| options.land == Some(Land::Branch));
     }
+    options.spent_before = earlier.options.spent_before
+        + report.agent.as_ref().and_then(|it| it.cost).unwrap_or_default();
+    // A run that was stopped while it waited for others has not seen them land.
+    if report.outcome == Outcome::Interrupted
+        && report.attempts == 0
+        && sequel == Sequel::SameWorker
+    {
+        options.after.extend(earlier.options.after.iter().cloned());
+    }
     options.selections = selections(&options, &config)?;
 
     let mut new = NewRun::new(kind, step);

@@ -9,20 +9,27 @@ mod continuation;
 mod find;
 mod follow;
 mod merge;
+mod message;
 mod next;
 mod part;
 mod purpose;
+mod task;
+mod uncommitted;
 mod undo;
 
 pub(crate) use apply::apply;
 pub(crate) use commit::commit;
 pub(crate) use continuation::{
-    continuing_by_caller, continuing_by_hand, continuing_with, continuing_with_prompt,
+    continuing_by_caller, continuing_by_hand, continuing_in_talk, continuing_with,
+    continuing_with_prompt, require_talk,
 };
 pub(crate) use find::{find_run, inbox, latest_runs};
 pub(crate) use follow::{require_ended, saved_work};
 pub(crate) use merge::merge;
+pub(crate) use message::{Delivery, deliver};
 pub use next::{Action, NextAction, Obstacle};
 pub use purpose::Purpose;
-pub(crate) use purpose::find_run_for;
+pub(crate) use purpose::{find_run_for, find_task_for};
+pub(crate) use task::Task;
+pub(crate) use uncommitted::uncommitted;
 pub(crate) use undo::{undo, undo_together};

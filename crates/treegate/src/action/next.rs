@@ -34,7 +34,9 @@ words!(
         Continue = "continue",
         /// The same, with the hosts allowed that were blocked.
         ContinueWithHosts = "continue_with_hosts",
-        /// Answer its agent.
+        /// The same, with a larger budget.
+        ContinueWithBudget = "continue_with_budget",
+        /// Answer its agent, or give it a message while it works.
         Reply = "reply",
         /// Go on with its work by hand.
         Shell = "shell",
@@ -87,18 +89,26 @@ impl Report {
     /// Why `action` is of no use for this run, as far as its report tells.
     pub fn obstacle(&self, action: Action) -> Option<Obstacle> {
         use Action::{
-            Apply, ApplyLocally, ApplyProtected, Commit, Continue, ContinueWithHosts, Drop, Reply,
-            Shell, Undo,
+            Apply, ApplyLocally, ApplyProtected, Commit, Continue, ContinueWithBudget,
+            ContinueWithHosts, Drop, Reply, Shell, Undo,
         };
         let unless = |holds: bool, obstacle| (!holds).then_some(obstacle);
         let is_running = self.outcome == Outcome::Running;
         let takes_up_work = matches!(
             action,
-            Apply | ApplyLocally | ApplyProtected | Continue | ContinueWithHosts | Reply | Shell
+            Apply
+                | ApplyLocally
+                | ApplyProtected
+                | Continue
+                | ContinueWithBudget
+                | ContinueWithHosts
+                | Reply
+                | Shell
         );
         match action {
             Action::Show | Action::Diff | Action::Output | Action::CheckLocally => None,
             Action::Follow | Action::Wait | Action::Stop => unless(is_running, Obstacle::Ended),
+            Reply if is_running && self.agent.is_some() => None,
             _ if is_running => Some(Obstacle::Running),
             _ if takes_up_work && self.is_group() => Some(Obstacle::Group),
             _ if takes_up_work && self.is_private() => Some(Obstacle::Atomic),
@@ -109,9 +119,17 @@ impl Report {
             Commit => {
                 unless(self.land == Land::Files && self.commit.is_none(), Obstacle::Committed)
             }
-            Drop if self.outcome == Outcome::Unchanged => Some(Obstacle::NoChange),
+            Drop if self.outcome == Outcome::Unchanged && !self.awaits_reply => {
+                Some(Obstacle::NoChange)
+            }
             Drop => unless(self.outcome != Outcome::Landed, Obstacle::InPlace),
-            Continue | ContinueWithHosts | Reply | Shell | Undo | Action::Resume => None,
+            Continue
+            | ContinueWithBudget
+            | ContinueWithHosts
+            | Reply
+            | Shell
+            | Undo
+            | Action::Resume => None,
         }
     }
 
@@ -142,6 +160,21 @@ impl Report {
             actions.insert(0, (Action::Diff, "see it"));
         }
         actions.into_iter().map(|(action, label)| self.next(action, label)).collect()
+    }
+
+    /// The one action that would take it furthest.
+    pub(crate) fn likeliest_action(&self) -> Option<NextAction> {
+        let mut actions = self.next_actions();
+        actions.retain(|it| !matches!(it.action, Action::Diff | Action::Output));
+        let cause = self.error.as_ref().and_then(|it| it.cause);
+        // Unfinished or failed work is an agent's to go on with, unless the cause lies elsewhere.
+        if self.prompt.is_some()
+            && self.error.is_some()
+            && !matches!(cause, Some(FailureCause::Tip | FailureCause::Cluster))
+        {
+            actions.sort_by_key(|it| matches!(it.action, Action::Apply | Action::Shell));
+        }
+        actions.into_iter().next()
     }
 
     /// The hosts for a run that goes on from this one: those that it was allowed, and those that it was kept from.
@@ -208,6 +241,9 @@ impl Report {
                 ]
             }
             Outcome::Error => match cause {
+                Some(FailureCause::Budget) => {
+                    vec![(Action::ContinueWithBudget, "give it more"), (Apply, "gate and land it")]
+                }
                 Some(FailureCause::Cluster) if self.has_change() => {
                     vec![(Apply, "try again"), (Action::ApplyLocally, "or gate it here")]
                 }
@@ -239,7 +275,7 @@ impl Report {
         actions
     }
 
-    fn next(&self, action: Action, label: &'static str) -> NextAction {
+    pub(crate) fn next(&self, action: Action, label: &'static str) -> NextAction {
         NextAction { action, run: self.run.clone(), label }
     }
 }

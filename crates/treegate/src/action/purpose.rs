@@ -1,7 +1,8 @@
 //! What `last` stands for: the latest run that a command can act on.
 
-use super::find::{find_run, up_to_date, with_kept_files};
+use super::find::{find_task, up_to_date, with_kept_files};
 use super::next::Action;
+use super::task::Task;
 use super::undo::branch_to_undo_on;
 use crate::error::Result;
 use crate::history::{Criteria, RunRecord, Target};
@@ -27,8 +28,12 @@ pub enum Purpose {
     Stop,
 }
 
-/// As [`find_run`]. If `last` fits no run, it is the latest of all, whose refusal will say why.
 pub(crate) fn find_run_for(runtime: &Runtime, run: &str, purpose: Purpose) -> Result<RunRecord> {
+    Ok(find_task_for(runtime, run, purpose)?.latest().clone())
+}
+
+/// As [`find_task`]. If `last` fits no run, it is the latest of all, whose refusal will say why.
+pub(crate) fn find_task_for(runtime: &Runtime, run: &str, purpose: Purpose) -> Result<Task> {
     let site = &runtime.site;
     // It is nearly always among the first few.
     for limit in [10, usize::MAX].into_iter().filter(|_| run == "last") {
@@ -37,11 +42,11 @@ pub(crate) fn find_run_for(runtime: &Runtime, run: &str, purpose: Purpose) -> Re
         for record in site.history.matching(&Criteria::default(), limit)? {
             let record = with_kept_files(runtime, up_to_date(site, record?, &undone)?);
             if purpose.fits(site, &record)? {
-                return find_run(runtime, record.report.run.as_str());
+                return find_task(runtime, record.report.run.as_str());
             }
         }
     }
-    find_run(runtime, run)
+    find_task(runtime, run)
 }
 
 impl Purpose {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::follow::refuse_check;
+use super::follow::{refuse_check, require_ended};
+use super::task::Task;
 use crate::error::{Error, Result};
 use crate::git::{Author, RefName};
 use crate::history::{ChangeKind, Landing, RunRecord, Target, Work};
@@ -14,7 +15,20 @@ use crate::runtime::Runtime;
 use crate::site::Site;
 
 /// Whether the gates run is up to `step`.
-pub(crate) fn undo(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> Result<Report> {
+pub(crate) fn undo(runtime: &Arc<Runtime>, task: &Task, step: &Step) -> Result<Report> {
+    let site = &runtime.site;
+    // A follow-up that is still at work would land without what it builds on.
+    task.runs().iter().try_for_each(require_ended)?;
+    let standing = task.standing_landings(site)?;
+    if let [_, .., last] = &standing[..] {
+        let step = step.clone().allow_protected(task.reports().any(|it| it.allow_protected));
+        return undo_together(runtime, task.run(&last.run), &standing, &step);
+    }
+    let landing = standing.into_iter().next().or(task.landings(site)?.pop());
+    undo_run(runtime, landing.map_or(task.latest(), |it| task.run(&it.run)), step)
+}
+
+fn undo_run(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> Result<Report> {
     let site = &runtime.site;
     let run = &record.report.run;
     refuse_check(&record.report)?;
@@ -28,7 +42,7 @@ pub(crate) fn undo(runtime: &Arc<Runtime>, record: &RunRecord, step: &Step) -> R
     land_work(runtime, new, work, Some(message(&record.report)))
 }
 
-/// Takes back the `landings` of a pipeline, whose `summary` this is, in one landing.
+/// Takes back the `landings` of a task or a pipeline in one landing. The `summary` stands for them all.
 pub(crate) fn undo_together(
     runtime: &Arc<Runtime>,
     summary: &RunRecord,

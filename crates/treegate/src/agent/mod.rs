@@ -5,20 +5,21 @@ mod command;
 mod login;
 mod mcp;
 mod output;
+mod saved;
 mod settings;
 mod state;
 mod telemetry;
 mod verdict;
 
-pub(crate) use command::{Opening, Places};
+pub(crate) use command::{Command, Form, Input, Opening, Places};
 pub(crate) use login::StoredLogin;
-pub(crate) use output::{Calls, Failure, Refusals, Said, Transcript, Trouble};
+pub(crate) use output::{Calls, Errand, Failure, Refusals, Said, Transcript, Trouble};
 pub(crate) use state::{Means, State, carry_over};
 pub(crate) use telemetry::Telemetry;
 
 use std::path::Path;
 
-use crate::config::{Catalogue, Config, Definition, Format, Program, nearest};
+use crate::config::{Catalogue, Config, Definition, Format, Program, Protocol, nearest};
 use crate::error::{Error, Result};
 use crate::path::RepoPath;
 use crate::process::Stream;
@@ -60,14 +61,54 @@ impl Agent {
     }
 
     pub fn can_resume(&self) -> bool {
-        self.definition.resume.is_some()
+        self.definition.resume.is_some() || self.definition.protocol.is_some()
+    }
+
+    pub fn takes_overlapping_prompts(&self) -> bool {
+        self.definition.overlapping_prompts == Some(true)
+    }
+
+    pub fn require_interface(&self) -> Result<()> {
+        match self.definition.interactive {
+            Some(_) => Ok(()),
+            None => Err(Error::usage(format!(
+                "agent `{0}` has no terminal interface for `-i`; give its command as `interactive` under [agents.{0}]",
+                self.name
+            ))),
+        }
+    }
+
+    fn format(&self) -> Format {
+        match self.definition.protocol {
+            Some(Protocol::Acp) => Format::Acp,
+            None => self.definition.output.unwrap_or_default(),
+        }
+    }
+
+    /// A budget that cannot be kept to is refused.
+    pub fn accept_budget(&self, budget: Option<f64>) -> Result<()> {
+        let usually = self.format() == Format::Acp;
+        match budget {
+            Some(budget) if !(budget > 0.0 && budget.is_finite()) => Err(Error::usage(format!(
+                "a budget is a number of US dollars above 0, not {budget}"
+            ))),
+            Some(_) if !self.definition.reports_cost.unwrap_or(usually) => {
+                Err(Error::usage(format!(
+                    "agent `{}` reports no cost, so it cannot be given a budget; `--timeout` and `--retries` bound any agent",
+                    self.name
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether what its commands print is on this `stream`. The rest is about its own chores.
     pub fn shows_commands_on(&self, stream: Stream) -> bool {
-        match self.definition.output.unwrap_or_default() {
+        match self.format() {
             Format::Text => true,
-            Format::Claude | Format::Codex | Format::Gemini => stream == Stream::Output,
+            Format::Claude | Format::Codex | Format::Gemini | Format::Acp => {
+                stream == Stream::Output
+            }
             Format::Aider => false,
         }
     }
@@ -79,7 +120,7 @@ impl Agent {
 
     /// `root` is the path by which it knows the project.
     pub fn transcript(&self, root: &Path) -> Transcript {
-        Transcript::new(self.definition.output.unwrap_or_default(), root.to_owned())
+        Transcript::new(self.format(), root.to_owned())
     }
 
     /// A program that is given by its path may be in the slot alone, so it is not looked for.

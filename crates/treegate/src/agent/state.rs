@@ -97,12 +97,17 @@ impl Agent {
     ) -> Option<PathBuf> {
         let short: String = id.to_string().chars().take(8).collect();
         let pattern = self.definition.import.as_ref()?.file.replace("{short}", &short);
-        let real = self.state_folders().ok()?.into_iter().next()?;
-        let state = means.map_or(real.clone(), |it| stand_in_for(&real, 0, folder, it));
+        let state = self.state_in_use(folder, means)?;
         let pattern = format!("{}/{pattern}", glob::Pattern::escape(state.to_str()?));
         let found = glob::glob(&pattern).ok()?.flatten();
         let largest = found.max_by_key(|it| it.metadata().map_or(0, |it| it.len()))?;
         largest.strip_prefix(&state).ok().map(Path::to_owned)
+    }
+
+    /// Its first state folder, or the stand-in for that in the run's own `folder`.
+    pub(super) fn state_in_use(&self, folder: &Path, means: Option<Means>) -> Option<PathBuf> {
+        let real = self.state_folders().ok()?.into_iter().next()?;
+        Some(means.map_or(real.clone(), |it| stand_in_for(&real, 0, folder, it)))
     }
 
     /// They can have `~` and variables, and otherwise start in the home folder.

@@ -1,5 +1,6 @@
 //! The error for an agent that has not done its work, with the cure where one is known.
 
+use super::output::retry_time;
 use super::{Agent, Failure, Trouble};
 use crate::error::Error;
 
@@ -23,8 +24,13 @@ impl Agent {
             Failure::Error(words) => return failed("reported an error", &words),
             Failure::GaveUp(words) => return failed("did not finish", &words),
             Failure::Silent => return failed("stopped without an answer", ""),
-            Failure::Service(trouble, words) => (trouble, excerpt(&words)),
+            Failure::OverBudget => return failed("has used up a budget of its own", ""),
+            Failure::Service(trouble, words) => (trouble, words),
         };
+        let retry_at = (trouble == Trouble::RateLimit)
+            .then(|| retry_time(&message, &jiff::ZonedDateTime::now()))
+            .flatten();
+        let message = excerpt(&message);
         let cure = match trouble {
             Trouble::Busy | Trouble::RateLimit => {
                 let reason = match trouble {
@@ -35,7 +41,13 @@ impl Agent {
                         "has reached a rate limit or used up its quota or credit; go on later, or raise the limit"
                     }
                 };
-                return Error::RateLimited { agent, reason: reason.into(), message, report: None };
+                return Error::RateLimited {
+                    agent,
+                    reason: reason.into(),
+                    message,
+                    retry_at,
+                    report: None,
+                };
             }
             Trouble::NoLogin if is_confined => OUT_OF_KEYRING,
             Trouble::NoLogin | Trouble::LoginRefused => LOG_IN,

@@ -13,8 +13,8 @@ pub(crate) type Definitions = BTreeMap<String, Definition>;
 
 /// A coding agent. What it leaves unsaid comes from the preset that it is `like`.
 ///
-/// Its commands and variables can use the placeholders that the keys name, and four more. `{conversation_folder}` lasts
-/// as long as the conversation, and `{scratch}` is a temporary folder. `{state}` is the first state folder, and
+/// Its commands and variables can use the placeholders that the keys name, and six more. `{conversation_folder}` lasts
+/// as long as the conversation, `{scratch}` is a temporary folder, `{project}` is the root of its copy of the project, and `{random}` is a new password. `{state}` is the first state folder, and
 /// `{state_parent}` is its parent. Pass one of those two on under Seatbelt, where the private copy is not in the usual place.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +26,20 @@ pub(crate) struct Definition {
     pub run: Option<Program>,
     /// Goes on with the conversation that `{conversation}` names.
     pub resume: Option<Program>,
+    /// The protocol that `run` speaks on its standard input and output. It then needs neither `resume` nor `output`.
+    pub protocol: Option<Protocol>,
+    /// Whether a second prompt of the protocol joins the turn that is under way. By default a message waits for the end of that.
+    pub overlapping_prompts: Option<bool>,
+    /// Runs first when `{conversation}` goes on in another folder, for an agent that ties it to the folder in which it began.
+    pub relocate: Option<Program>,
+    /// Opens its own terminal interface, for `-i`. It can take treegate's rules as `{instructions}`, and the first message from `{prompt_file}`.
+    pub interactive: Option<Program>,
+    /// More about that interface.
+    pub interface: Option<Interface>,
+    /// Whether it reports its cost, which `--budget` needs. By default only one with a `protocol` is taken to, and fails if it does not.
+    pub reports_cost: Option<bool>,
+    /// More arguments for a run that has a budget. `{budget}` is what is left of that, in US dollars.
+    pub budget_args: Option<Vec<String>>,
     /// How it takes up a conversation that `resume` cannot find, because that began in another folder.
     pub import: Option<Import>,
     /// More arguments, which stand where the command has `{args}`. They add to the preset's.
@@ -71,6 +85,33 @@ pub(crate) struct Definition {
     pub install: Option<String>,
 }
 
+/// `acp` is the Agent Client Protocol. Treegate grants an agent's requests for permission only if it is confined, and serves none for files or terminals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Protocol {
+    Acp,
+}
+
+/// An agent's own terminal interface. If that cannot take a message, the agent first gets it through `run` or `resume`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Interface {
+    /// Opens it on the conversation that `{conversation}` names. Without this key, `interactive` does.
+    pub resume: Option<Program>,
+    /// The last arguments of `interactive` if there is a first message, which is `{prompt}`.
+    pub prompt_args: Option<Vec<String>>,
+    /// The same for `resume`.
+    pub resume_prompt_args: Option<Vec<String>>,
+    /// The files in which it saves conversations, as a glob pattern from the first state folder. The id is the first UUID in a file's name, or else in its first line.
+    pub conversations: Option<String>,
+    /// If those files are logs: a regular expression for a line that tells of a new conversation. Its first group is the id.
+    pub id_pattern: Option<String>,
+    /// More variables.
+    pub env: BTreeMap<String, String>,
+    /// What it gets only when it is confined.
+    pub confined: Option<Additions>,
+}
+
 /// How an agent takes up a conversation from its transcript.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -112,6 +153,9 @@ pub(crate) enum Format {
     Codex,
     Gemini,
     Aider,
+    /// The key `protocol` asks for this one.
+    #[serde(skip)]
+    Acp,
 }
 
 #[derive(Deserialize)]
@@ -130,6 +174,15 @@ pub(super) fn check(agents: &Definitions, source: &Source) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Compiles an `id_pattern`.
+pub(crate) fn line_pattern(text: &str) -> Option<regex::bytes::Regex> {
+    regex::bytes::RegexBuilder::new(text)
+        .unicode(false)
+        .build()
+        .ok()
+        .filter(|it| it.captures_len() > 1)
 }
 
 pub(super) fn presets() -> Result<Presets> {
@@ -154,6 +207,22 @@ impl Definition {
             }
             None if is_unknown => "it needs `run`, or the name of a preset in `like`".into(),
             _ if commands.clone().any(Program::is_empty) => "its command is empty".into(),
+            _ if self
+                .interactive
+                .iter()
+                .chain(self.interface.iter().flat_map(|it| &it.resume))
+                .any(Program::is_empty) =>
+            {
+                "the command for its interface is empty".into()
+            }
+            _ if self
+                .interface
+                .iter()
+                .flat_map(|it| &it.id_pattern)
+                .any(|it| line_pattern(it).is_none()) =>
+            {
+                "`id_pattern` is no regular expression with a group".into()
+            }
             _ if has_args && commands.any(|it| !it.text().contains("{args}")) => {
                 "it has `args`, so its commands need `{args}` where those are to stand".into()
             }
@@ -175,10 +244,18 @@ impl Definition {
     }
 
     pub(super) fn over(self, preset: Self) -> Self {
+        // The preset's commands would pass over a wrapper that this one's commands start.
+        let is_wrapped = self.run.is_some() || self.interactive.is_some();
         Self {
             like: None,
+            protocol: self.protocol.or(preset.protocol.filter(|_| self.output.is_none())),
+            interactive: self.interactive.or(preset.interactive.filter(|_| !is_wrapped)),
+            interface: self.interface.or(preset.interface.filter(|_| !is_wrapped)),
+            overlapping_prompts: self.overlapping_prompts.or(preset.overlapping_prompts),
+            relocate: self.relocate.or(preset.relocate),
+            reports_cost: self.reports_cost.or(preset.reports_cost),
+            budget_args: self.budget_args.or(preset.budget_args),
             run: self.run.or(preset.run),
-            // The preset's command would pass over a wrapper that this one's commands start.
             import: self.import.or(preset.import.filter(|_| self.resume.is_none())),
             resume: self.resume.or(preset.resume),
             args: [preset.args, self.args].concat(),

@@ -23,7 +23,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-pub(crate) use agent::{Definition, Format};
+pub(crate) use agent::{Definition, Format, Protocol, line_pattern};
 pub(crate) use catalogue::Catalogue;
 pub(crate) use fixer::{Fixer, Scope};
 pub use gate::Gate;

@@ -22,6 +22,21 @@ impl Drop for Scratch {
 }
 
 impl Repo {
+    /// What the checkout has at `paths` now, as [`store_files`](Self::store_files) gives it. No lock is taken.
+    pub fn files_now(
+        &self,
+        tree: &TreeId,
+        paths: &BTreeSet<RepoPath>,
+    ) -> Result<BTreeMap<RepoPath, Entry>> {
+        let top = crate::fs::Dir::open(&self.work_tree)?;
+        let mut present = BTreeSet::new();
+        for path in paths {
+            present.extend(top.stat_path(path)?.filter(|it| it.is_blob()).map(|_| path.clone()));
+        }
+        let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
+        self.store_files(&self.work_tree, tree, &present, &scratch.path().join("index"))
+    }
+
     /// Stores the files at `paths` in `work_tree` as `git add` would on top of `tree`. A path that
     /// git refuses, or that is gone, is not in the result. As in a sparse checkout, the tree's
     /// attributes count where the folder lacks them, so `tree` must not have any that were deleted.

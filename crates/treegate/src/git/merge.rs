@@ -27,6 +27,23 @@ pub(super) struct Sides<'a> {
 }
 
 impl Repo {
+    /// The two sides of all these `changes`, made one after the other. What others changed in between is
+    /// left out, except in a file where that cannot be told apart.
+    pub fn sum_of_changes(&self, changes: &[[TreeId; 2]]) -> Result<Option<[TreeId; 2]>> {
+        let Some(([old, new], later)) = changes.split_first() else { return Ok(None) };
+        let mut new = new.clone();
+        for [before, after] in later {
+            new = match self.merge_trees(before, &new, after) {
+                Err(Error::Conflict { .. }) => {
+                    let differences = self.diff(Some(before), after)?;
+                    self.edit(&new, differences.iter().map(|it| (&it.path, it.new.as_ref())))?
+                }
+                merged => merged?,
+            };
+        }
+        Ok(Some([old.clone(), new]))
+    }
+
     /// Makes the change from `base` to `theirs` in `ours`.
     pub fn merge_trees(&self, base: &TreeId, ours: &TreeId, theirs: &TreeId) -> Result<TreeId> {
         if ours == base || ours == theirs {

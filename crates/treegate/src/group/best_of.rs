@@ -87,7 +87,7 @@ pub(crate) fn run_best_of(
     for index in 0..*count {
         let agent = agents.iter().cycle().nth(index);
         let assignment = agent.into_iter().fold(prompt.clone(), Prompt::agent).after(None)?;
-        Agent::choose(&config, assignment.agent.as_deref())?;
+        Agent::choose(&config, assignment.agent.as_deref())?.accept_budget(step.options.budget)?;
         assignments.push(assignment);
     }
 
@@ -105,6 +105,7 @@ pub(crate) fn run_best_of(
     for (index, assignment) in assignments.into_iter().enumerate() {
         let mut new = NewRun::new(Kind::Work(Worker::Agent(assignment)), step);
         new.request.options.name = StepId::new(&format!("{:.60}-{}", step.id(), index + 1));
+        new.request.options.budget = step.options.budget.map(|it| it / *count as f64);
         new.request.group = Some(group.member(Part::Attempt(index)));
         new.caller.cancel = contest.over.clone();
         attempts.waiting.push_back((index, new, contest.enter()));

@@ -42,7 +42,7 @@ impl Group {
         record.report.land = land;
         let member =
             Member { id: id.clone(), part: Part::Whole, head: Some(head), private_start: None };
-        let presence = Presence::begin(site, id, cancel)?;
+        let presence = Presence::begin(site, id, cancel, |_| false)?;
         Ok(Self { runtime: Arc::new(runtime), member, record, presence })
     }
 

@@ -12,8 +12,7 @@ use crate::request::Step;
 use crate::runtime::Runtime;
 use crate::site::Site;
 
-/// The two sides of all that the pipeline `id` has changed. What others changed meanwhile is left
-/// out, except in a file where that cannot be told apart. It is `None` if nothing has landed.
+/// The two sides of all that the pipeline `id` has changed. It is `None` if nothing has landed.
 pub(crate) fn change_of(site: &Site, id: &RunId) -> Result<Option<[TreeId; 2]>> {
     let repo = &site.repo;
     let runs = landed_runs(site, id)?;
@@ -22,21 +21,7 @@ pub(crate) fn change_of(site: &Site, id: &RunId) -> Result<Option<[TreeId; 2]>> 
     let rank = |it: &Report| (it.is_private(), undone.contains_key(&it.run));
     let best = runs.iter().map(rank).min();
     let landings = landings(site, runs.iter().filter(|it| Some(rank(it)) == best))?;
-    let Some(first) = landings.first() else { return Ok(None) };
-    let old = repo.tree_of(&first.before)?;
-    let mut new = old.clone();
-    for landing in &landings {
-        let before = repo.tree_of(&landing.before)?;
-        let after = repo.tree_of(&landing.after)?;
-        new = match repo.merge_trees(&before, &new, &after) {
-            Err(Error::Conflict { .. }) => {
-                let differences = repo.diff(Some(&before), &after)?;
-                repo.edit(&new, differences.iter().map(|it| (&it.path, it.new.as_ref())))?
-            }
-            merged => merged?,
-        };
-    }
-    Ok(Some([old, new]))
+    repo.sum_of_changes(&landings.iter().map(|it| it.sides(repo)).collect::<Result<Vec<_>>>()?)
 }
 
 /// Takes back, in one landing, all that has landed of the pipeline whose `summary` this is.

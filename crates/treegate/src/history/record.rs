@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::git::{Conflict, RefName, Repo};
-use crate::ids::{CommitId, RunId};
+use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
 use crate::plan::Waiver;
 use crate::report::{GateReport, GateStatus, Land, Outcome, Report};
@@ -43,6 +43,8 @@ impl RunRecord {
             no_gates: options.no_gates,
             no_guard: options.no_guard,
             no_verify: options.no_verify,
+            after: options.after.clone(),
+            budget: options.budget,
             allowed_hosts: options.hosts.clone(),
             allow_protected: options.allow_protected,
             pipeline: request.group.as_ref().map(|member| member.id.clone()),
@@ -74,12 +76,18 @@ impl RunRecord {
         Ok(())
     }
 
+    /// Whether it is in the inbox, provided that it has ended.
+    pub fn awaits_decision(&self) -> bool {
+        !self.is_decided && (!self.report.has_succeeded() || self.report.awaits_reply)
+    }
+
     /// If the run has not ended, this makes it one that was interrupted by the death of its process.
     pub fn note_death(&mut self) {
         if self.report.outcome == Outcome::Running {
             let mut failure = Error::interrupted().failure();
             failure.message.push_str(": its process died");
             (self.report.outcome, self.report.error) = (Outcome::Interrupted, Some(failure));
+            self.report.waits_until = None;
         }
     }
 }
@@ -230,6 +238,10 @@ impl Landing {
             (Target::Ref { .. }, _) | (_, Target::Ref { .. }) => false,
             _ => self.worktree == worktree,
         }
+    }
+
+    pub fn sides(&self, repo: &Repo) -> Result<[TreeId; 2]> {
+        Ok([repo.tree_of(&self.before)?, repo.tree_of(&self.after)?])
     }
 
     pub fn describe(&self, report: &mut Report) {

@@ -22,6 +22,7 @@ macro_rules! field {
 const UNDECIDED: &str = "iif(json_valid(record),
     record ->> '$.report.outcome' NOT IN ('landed', 'unchanged') AND NOT record ->> '$.is_decided'
     AND coalesce(record ->> '$.work', record ->> '$.report.command', record ->> '$.report.prompt') IS NOT NULL, 0)";
+const AWAITS_REPLY: &str = "iif(json_valid(record), record ->> '$.report.awaits_reply' AND NOT record ->> '$.is_decided', 0)";
 pub(super) const DECIDE: &str =
     "UPDATE runs SET record = json_set(record, '$.is_decided', json('true'))";
 const STEP: &str = field!("report.step");
@@ -60,6 +61,19 @@ impl History {
         Ok(records.into_iter().flatten().collect())
     }
 
+    /// The `first` run and all that descend from it, in the order in which they began. Each is read before
+    /// its children are, so a run that was continued is never seen without its continuation.
+    pub fn with_descendants(&self, first: RunRecord) -> Result<Vec<RunRecord>> {
+        let mut runs = vec![first];
+        let mut asked = 0;
+        while let Some(parent) = runs.get(asked) {
+            runs.extend(self.children(&parent.report.run)?);
+            asked += 1;
+        }
+        runs[1..].sort_by_key(|it| it.report.started);
+        Ok(runs)
+    }
+
     /// Newest first. A run that is recorded as running passes for any outcome, since it may be dead.
     pub fn matching(&self, criteria: &Criteria, limit: usize) -> Result<Vec<Result<RunRecord>>> {
         let clause = format!(
@@ -82,7 +96,16 @@ impl History {
 
     /// The runs that are not recorded as landed and that nobody has decided about, newest first.
     pub fn undecided(&self) -> Result<Vec<RunRecord>> {
-        let records = self.records(&format!("WHERE {UNDECIDED} ORDER BY runs.seq DESC"), [])?;
+        // The index is no part of the format. Without it, the search is only slower.
+        let index = format!(
+            "CREATE INDEX IF NOT EXISTS runs_awaiting_reply ON runs (seq) WHERE {AWAITS_REPLY}"
+        );
+        let _ = self.execute(&index, []);
+        let clause = format!(
+            "WHERE runs.seq IN (SELECT seq FROM runs WHERE {UNDECIDED} UNION SELECT seq FROM runs WHERE {AWAITS_REPLY})
+             ORDER BY runs.seq DESC"
+        );
+        let records = self.records(&clause, [])?;
         Ok(records.into_iter().flatten().collect())
     }
 

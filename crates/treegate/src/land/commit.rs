@@ -8,42 +8,58 @@ use crate::event::Emit;
 use crate::fs::{self, fault};
 use crate::git::{Author, Head, Repo};
 use crate::history::Landing;
-use crate::ids::{CommitId, TreeId};
+use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
 
-/// The commit that is to be made of one landing.
+/// The commit that is to be made of one task.
 pub(crate) struct Planned {
-    pub landing: Landing,
+    /// Its latest run that has landed.
+    pub run: RunId,
+    pub landings: Vec<Landing>,
     pub tree: TreeId,
     pub message: String,
 }
 
-/// The commits to make on `head`, in order: one for each landing, unless HEAD has that change already.
+/// The commits to make on `head`, in order: one for each task's landings, unless HEAD has that change
+/// already. Its message is made of those of the landings that add something.
 pub(crate) fn plan_commits(
     repo: &Repo,
     head: &CommitId,
-    landed: Vec<(Landing, String)>,
+    tasks: &[Vec<(Landing, String)>],
     events: &dyn Emit,
 ) -> Result<Vec<Planned>> {
-    let mut old = repo.tree_of(head)?;
+    let mut tree = repo.tree_of(head)?;
     let mut plan = Vec::new();
-    for (landing, message) in landed {
-        let change = [repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?];
-        let run = &landing.run;
+    let mut needless = Vec::new();
+    for landed in tasks {
+        let Some((Landing { run, .. }, _)) = landed.last() else { continue };
+        let old = tree.clone();
+        let mut messages = Vec::<&str>::new();
+        let mut landings = Vec::new();
         // Later commits may have changed the same lines, so a merge could not tell this.
         let is_in_head = |it| repo.is_ancestor(it, head).unwrap_or(false);
-        let tree = match landing.committed.as_ref().is_some_and(is_in_head) {
-            true => old.clone(),
-            false => repo.merge_trees(&change[0], &old, &change[1]).map_err(|error| {
-                error.because(format!("run {run} builds on edits that are not committed"))
-            })?,
-        };
-        if tree == old {
-            events.warn(format!("HEAD has the change of run {run} already, so it gets no commit"));
-            continue;
+        for (landing, message) in
+            landed.iter().filter(|it| !it.0.committed.as_ref().is_some_and(is_in_head))
+        {
+            let change = [repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?];
+            let merged = repo.merge_trees(&change[0], &tree, &change[1]).map_err(|error| {
+                error.because(format!("run {} builds on edits that are not committed", landing.run))
+            })?;
+            if merged != tree && !messages.contains(&message.as_str()) {
+                messages.push(message);
+            }
+            tree = merged;
+            landings.push(landing.clone());
         }
-        old = tree.clone();
-        plan.push(Planned { landing, tree, message });
+        if tree == old {
+            needless.push(run);
+        } else {
+            let message = messages.join("\n\n");
+            plan.push(Planned { run: run.clone(), landings, tree: tree.clone(), message });
+        }
+    }
+    for run in needless {
+        events.warn(format!("HEAD has the change of run {run} already, so it gets no commit"));
     }
     Ok(plan)
 }
@@ -79,11 +95,12 @@ impl Turn<'_> {
         let mut new = head.commit.clone();
         let mut landings = Vec::new();
         let mut steps = Vec::new();
-        for Planned { landing, tree, message } in plan {
+        for Planned { run, landings: own, tree, message } in plan {
             let old = repo.tree_of(&new)?;
             new = repo.commit(&tree, &[new], &message, author)?;
-            steps.push((landing.run.clone(), [old, tree]));
-            landings.push(Landing { committed: Some(new.clone()), ..landing });
+            steps.push((run, [old, tree]));
+            landings
+                .extend(own.into_iter().map(|it| Landing { committed: Some(new.clone()), ..it }));
         }
         let Some(last) = landings.last() else { return Ok(()) };
         let intent = Intent { treegate_run: last.run.clone(), worktree: self.site.worktree_name() };

@@ -2,16 +2,19 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use crate::cancel::CancelToken;
 use crate::error::{Context, Error, Result};
 use crate::fs::{self, Dir};
 use crate::ids::RunId;
+use crate::periodic::Pace;
 
-/// How often a mailbox is looked into.
-pub(crate) const PERIOD: Duration = Duration::from_millis(50);
+/// How often a new mailbox is looked into.
+const PERIOD: Duration = Duration::from_millis(50);
 
 const ANSWER: &str = "answer";
+const PROMPT: &str = "prompt";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Message {
@@ -21,8 +24,8 @@ pub(crate) enum Message {
     Check,
 }
 
-/// The receiving end. It reads nothing but names, and follows no link that is put in the folder's
-/// place, so a sender has no say in what is done.
+/// The receiving end. It follows no link that is put in the folder's place. Of a [`Message`] it reads
+/// nothing but the name, so a worker that sends one has no say in what is done.
 pub(crate) struct Mailbox(Dir);
 
 /// A message that has been sent.
@@ -45,6 +48,10 @@ impl Mailbox {
         Dir::open(folder).map(Self)
     }
 
+    pub fn has_mail(&self) -> bool {
+        self.0.names().is_ok_and(|it| !it.is_empty())
+    }
+
     /// Takes each message out, and leaves the answer if `handle` gives one.
     pub fn serve(&self, mut handle: impl FnMut(Message) -> Option<Vec<u8>>) {
         for name in self.0.names().unwrap_or_default() {
@@ -59,6 +66,37 @@ impl Mailbox {
             }
         }
     }
+
+    /// Offers the user's prompts in the order of their sending. One that is not taken stays, with all after it.
+    pub fn offer_prompts(&self, mut take: impl FnMut(String) -> bool) {
+        let mut names = self.0.names().unwrap_or_default();
+        names.retain(|it| it.ends_with(format!(".{PROMPT}").as_bytes()));
+        names.sort();
+        for name in names {
+            let Ok(Ok(text)) = self.0.open_file(&name).map(std::io::read_to_string) else {
+                continue;
+            };
+            if !take(text) {
+                return;
+            }
+            let _ = self.0.remove_all(&name);
+        }
+    }
+}
+
+/// Has a mailbox looked into, until the receiver has `ended`.
+pub(crate) fn attend(ended: &CancelToken, mut look: impl FnMut()) {
+    let pace = Pace::new(PERIOD);
+    while ended.pause(pace.interval()).is_ok() {
+        look();
+    }
+}
+
+/// Leaves a prompt for a run's agent. It fails if the mailbox has gone.
+pub(crate) fn send_prompt(folder: &Path, text: &str) -> Result<Sent> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let file = folder.join(format!("{now:024}-{}.{PROMPT}", RunId::random()));
+    fs::replace(&file, text.as_bytes()).map(|()| Sent(file))
 }
 
 /// Leaves a `message` in the mailbox that is in `folder`.
@@ -69,6 +107,14 @@ pub(crate) fn send(folder: &Path, message: Message) -> Result<Sent> {
 }
 
 impl Sent {
+    pub fn is_waiting(&self) -> bool {
+        self.0.exists()
+    }
+
+    pub fn take_back(self) -> Result<()> {
+        fs::remove_file(&self.0)
+    }
+
     /// Waits for as long as the mailbox is there.
     pub fn answer<T: serde::de::DeserializeOwned>(self) -> Result<T> {
         let file = self.0.with_extension(ANSWER);

@@ -1,13 +1,13 @@
 //! What shows other processes that a run or a group is alive, and lets the user reach it.
 
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::mailbox::{Mailbox, Message, PERIOD};
+use super::mailbox::{Mailbox, Message, attend};
 use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::fs::Lock;
 use crate::ids::RunId;
+use crate::periodic::CancelOnDrop;
 use crate::site::Site;
 
 pub(crate) struct Presence {
@@ -17,13 +17,19 @@ pub(crate) struct Presence {
     lock: Mutex<Option<Lock>>,
     /// It is cancelled by a stop, and by nothing else.
     stop: CancelToken,
+    look: Arc<Mutex<dyn FnMut() + Send>>,
     /// The mailbox is served until this is dropped.
-    _is_serving: Sender<()>,
+    _is_serving: CancelOnDrop,
 }
 
 impl Presence {
-    /// A stop cancels `cancel`.
-    pub fn begin(site: &Arc<Site>, id: &RunId, cancel: &CancelToken) -> Result<Self> {
+    /// A stop cancels `cancel`. A prompt is offered to `take_prompt` until that accepts it.
+    pub fn begin(
+        site: &Arc<Site>,
+        id: &RunId,
+        cancel: &CancelToken,
+        take_prompt: impl Fn(String) -> bool + Send + 'static,
+    ) -> Result<Self> {
         let lock = site.begin_run(id)?;
         let mailbox = Mailbox::open(&site.mailbox(id))?;
         let stop = CancelToken::new();
@@ -36,14 +42,30 @@ impl Presence {
             }
             None
         };
-        let (is_serving, ended) = channel();
-        std::thread::spawn(move || {
-            while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
+        let look = Arc::new(Mutex::new(move || {
+            if mailbox.has_mail() {
                 mailbox.serve(&handle);
+                mailbox.offer_prompts(&take_prompt);
             }
+        }));
+        let ended = CancelToken::new();
+        let presence = Self {
+            site: site.clone(),
+            id: id.clone(),
+            lock: Mutex::new(Some(lock)),
+            stop,
+            look: look.clone(),
+            _is_serving: CancelOnDrop(ended.clone()),
+        };
+        std::thread::spawn(move || {
+            attend(&ended, || look.lock().unwrap_or_else(PoisonError::into_inner)());
         });
-        let lock = Mutex::new(Some(lock));
-        Ok(Self { site: site.clone(), id: id.clone(), lock, stop, _is_serving: is_serving })
+        Ok(presence)
+    }
+
+    /// Deals with what is in the mailbox now.
+    pub fn look(&self) {
+        self.look.lock().unwrap_or_else(PoisonError::into_inner)();
     }
 
     pub fn was_asked_to_stop(&self) -> bool {

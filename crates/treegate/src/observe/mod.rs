@@ -7,6 +7,6 @@ mod wait;
 pub use output::Output;
 pub(crate) use output::{last_line, write_output};
 pub use progress::Overlap;
-pub(crate) use progress::{files_so_far, overlaps};
+pub(crate) use progress::{change_of, files_so_far, overlaps};
 pub use wait::Wait;
 pub(crate) use wait::{stop, wait};

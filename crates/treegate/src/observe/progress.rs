@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::error::{Context, Result};
-use crate::fs::Dir;
+use crate::action::{Task, saved_work};
+use crate::error::Result;
 use crate::git::{Difference, Mode, Repo};
 use crate::history::RunRecord;
 use crate::ids::{RunId, TreeId};
@@ -46,6 +46,27 @@ pub(crate) fn files_so_far(
     work.map(|it| Ok([site.repo.tree_of(&it.base)?, site.repo.tree_of(&it.capture)?])).transpose()
 }
 
+/// The two sides of all that a task has landed, and of the work that its latest run has not landed yet.
+pub(crate) fn change_of(runtime: &Runtime, task: &Task) -> Result<Option<[TreeId; 2]>> {
+    let repo = &runtime.site.repo;
+    let latest = task.latest();
+    let mut landings = task.standing_landings(&runtime.site)?;
+    if landings.is_empty() && latest.report.has_succeeded() {
+        landings = task.landings(&runtime.site)?;
+    }
+    if task.runs().len() == 1 || landings.is_empty() {
+        if latest.report.outcome != Outcome::Running {
+            saved_work(repo, latest)?;
+        }
+        return files_so_far(runtime, latest, NewFiles::Stored);
+    }
+    let mut changes = landings.iter().map(|it| it.sides(repo)).collect::<Result<Vec<_>>>()?;
+    if latest.report.outcome == Outcome::Running || latest.awaits_decision() {
+        changes.extend(files_so_far(runtime, latest, NewFiles::Stored)?);
+    }
+    repo.sum_of_changes(&changes)
+}
+
 /// Each run comes with its base and what it has changed. Only runs with the same target can collide.
 pub(crate) fn overlaps(runs: &[(RunRecord, TreeId, Vec<Difference>)]) -> Vec<Overlap> {
     let mut by_path = BTreeMap::new();
@@ -77,15 +98,8 @@ fn edited_since(
     base: &TreeId,
     differences: &[Difference],
 ) -> Result<BTreeSet<RepoPath>> {
-    let top = Dir::open(&checkout.work_tree)?;
-    let mut present = BTreeSet::new();
     let files = || differences.iter().filter(|it| !it.involves(Mode::Submodule));
-    for Difference { path, .. } in files() {
-        present.extend(top.stat_path(path)?.filter(|it| it.is_blob()).map(|_| path.clone()));
-    }
-    let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
-    let now =
-        checkout.store_files(&checkout.work_tree, base, &present, &scratch.path().join("index"))?;
+    let now = checkout.files_now(base, &files().map(|it| it.path.clone()).collect())?;
     let is_edited =
         |it: &&Difference| [&it.old, &it.new].iter().all(|side| side.as_ref() != now.get(&it.path));
     Ok(files().filter(is_edited).map(|it| it.path.clone()).collect())

@@ -34,8 +34,8 @@ impl Pool {
 impl Line {
     /// A seat, if one is free and nobody is ahead in line.
     pub fn try_seat(&self) -> Result<Option<Lock>> {
-        for ahead in fs::list(&self.folder.join("line")).iter().filter(|it| **it < self.place) {
-            match Lock::try_acquire(ahead)? {
+        for ahead in self.ahead() {
+            match Lock::try_acquire(&ahead)? {
                 Some(of_a_dead_run) => of_a_dead_run.remove()?,
                 None => return Ok(None),
             }
@@ -44,12 +44,20 @@ impl Line {
         (0..self.seats).map(take).find_map(Result::transpose).transpose()
     }
 
+    fn ahead(&self) -> Vec<PathBuf> {
+        fs::list(&self.folder.join("line")).into_iter().filter(|it| *it < self.place).collect()
+    }
+
     pub fn wait_for_seat(&self, cancel: &CancelToken) -> Result<Lock> {
         loop {
             cancel.check()?;
-            match self.try_seat()? {
-                Some(seat) => return Ok(seat),
-                None => std::thread::sleep(Duration::from_millis(50)),
+            if let Some(seat) = self.try_seat()? {
+                return Ok(seat);
+            }
+            // Only the first in line looks for a seat. Each of the others waits for the one before it.
+            match self.ahead().into_iter().max() {
+                Some(next) => Lock::acquire_unless(&next, &mut || cancel.check())?.remove()?,
+                None => cancel.pause(Duration::from_millis(50))?,
             }
         }
     }

@@ -29,6 +29,12 @@ pub(crate) fn is_suspended(pid: u32) -> bool {
     status(pid, "State:").is_some_and(|state| state.starts_with(['T', 't']))
 }
 
+pub(super) fn all_processes() -> Vec<Pid> {
+    let mut all = Vec::new();
+    for_each_number(c"/proc", |_, number, _| all.extend(Pid::from_raw(number)));
+    all
+}
+
 pub(super) fn parent(pid: u32) -> Option<u32> {
     status(pid, "PPid:")?.parse().ok()
 }

@@ -41,6 +41,12 @@ pub(crate) fn is_suspended(pid: u32) -> bool {
     matches!(look_at(pid, |it| it.status()), Some(ProcessStatus::Stop | ProcessStatus::Tracing))
 }
 
+pub(super) fn all_processes() -> Vec<Pid> {
+    let mut system = System::new();
+    system.refresh_processes(ProcessesToUpdate::All, true);
+    system.processes().keys().filter_map(|it| Pid::from_raw(it.as_u32().cast_signed())).collect()
+}
+
 pub(super) fn parent(pid: u32) -> Option<u32> {
     look_at(pid, |it| it.parent())?.map(|it| it.as_u32())
 }

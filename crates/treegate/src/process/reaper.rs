@@ -133,7 +133,7 @@ fn watch(command: Pid, line: RawFd, lock: RawFd) -> i32 {
             libc::poll(
                 fds.as_mut_ptr(),
                 2,
-                if kill_at.is_some() || deaths < 0 { 10 } else { 1000 },
+                if kill_at.is_some() || deaths < 0 { 10 } else { 10_000 },
             );
             libc::read(deaths, buffer.as_mut_ptr().cast(), buffer.len());
             if fds[1].revents != 0 {

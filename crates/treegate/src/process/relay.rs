@@ -15,17 +15,18 @@ use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
 
 use super::Log;
-use super::terminal::{Keyboard, Terminal};
+use super::terminal::{CtrlC, Keyboard, Terminal};
 use crate::cancel::CancelToken;
 
 /// How long a wait lasts before it looks for a cancellation.
-pub(super) const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// The most that a pipe with any room takes without blocking.
 const PIECE: usize = 4096;
 
 pub(super) struct Relay<'a> {
-    log: &'a Log<'a>,
+    log: Option<&'a Log<'a>>,
+    ctrl_c: CtrlC,
     channels: Vec<Channel>,
     terminal: Option<Terminal>,
     has_keyboard: bool,
@@ -45,9 +46,14 @@ impl<'a> Relay<'a> {
     }
 
     /// With `to_stderr`, standard output goes on to standard error.
-    pub fn connect(command: &mut Command, log: &'a Log<'a>, to_stderr: bool) -> io::Result<Self> {
+    pub fn connect(
+        command: &mut Command,
+        log: Option<&'a Log<'a>>,
+        to_stderr: bool,
+        ctrl_c: CtrlC,
+    ) -> io::Result<Self> {
         let has_keyboard = Self::takes_keyboard(to_stderr);
-        let mut relay = Self { log, channels: Vec::new(), terminal: None, has_keyboard };
+        let mut relay = Self { log, ctrl_c, channels: Vec::new(), terminal: None, has_keyboard };
         let out = relay.channel(output(to_stderr))?;
         // Two channels to one place would lose the order of the lines.
         let place = |fd| rustix::fs::fstat(fd).ok().map(|it| (it.st_dev, it.st_ino));
@@ -73,7 +79,11 @@ impl<'a> Relay<'a> {
 
     /// Passes output on until the command `has_ended` and nothing more is waiting.
     pub fn run(mut self, has_ended: &AtomicBool, cancel: &CancelToken) {
-        let mut keyboard = self.terminal.as_ref().filter(|_| self.has_keyboard).map(Keyboard::new);
+        let mut keyboard = self
+            .terminal
+            .as_ref()
+            .filter(|_| self.has_keyboard)
+            .map(|it| Keyboard::new(it, self.ctrl_c));
         let mut buffer = vec![0; 1 << 16];
         while !self.channels.is_empty() {
             let is_last = has_ended.load(Ordering::SeqCst);
@@ -106,16 +116,16 @@ impl<'a> Relay<'a> {
 
 impl Channel {
     /// Returns `false` once it is of no more use.
-    fn pass_on(&self, buffer: &mut [u8], log: &Log<'_>, cancel: &CancelToken) -> bool {
+    fn pass_on(&self, buffer: &mut [u8], log: Option<&Log<'_>>, cancel: &CancelToken) -> bool {
         let bytes = match rustix::io::read(&self.from, &mut *buffer) {
             Ok(length @ 1..) => &buffer[..length],
             result => return matches!(result, Err(Errno::INTR | Errno::AGAIN)),
         };
         // A full disk must not end the worker, whose output the user can see anyway.
-        let _ = match self.to.is_terminal() {
+        let _ = log.map(|log| match self.to.is_terminal() {
             true => log.append(&bytes.replace("\r\n", "\n")),
             false => log.append(bytes),
-        };
+        });
         // When the reader has gone, closing the channel tells the command, as a pipe would.
         self.write(bytes, cancel) != Err(Errno::PIPE)
     }
@@ -133,6 +143,16 @@ impl Channel {
             }
         }
         Ok(())
+    }
+}
+
+/// Takes back what a program that fills the screen has had no chance to: the second screen, reports of the
+/// mouse, the focus and pastes, a new encoding of keys, a hidden cursor, and colours.
+pub(super) fn reset_screen(to_stderr: bool) {
+    let reset = b"\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u\x1b[>4m\x1b[?25h\x1b[m\r\n";
+    let mut room = [PollFd::from_borrowed_fd(output(to_stderr), PollFlags::OUT)];
+    if poll(&mut room, Some(&TICK)) == Ok(1) {
+        let _ = rustix::io::write(output(to_stderr), reset);
     }
 }
 

@@ -5,19 +5,20 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios;
 
 use super::reaper::{Control, Target};
-use super::relay::{Relay, TICK};
+use super::relay::Relay;
 use super::system::Strays;
+use super::terminal::CtrlC;
 use super::{Log, Stream, Trace, lines};
 use crate::cancel::CancelToken;
+use crate::periodic::until_done;
 
 /// No pipe holds more than this.
 const PIPE_SIZE: usize = 16 << 20;
@@ -56,8 +57,10 @@ pub(crate) enum Streams<'a> {
     },
     /// No input and no terminal; output goes to the log.
     Log(&'a Log<'a>),
-    /// No terminal; the input is a file, and the output is handed to `read` in whole lines.
-    Lines { input: &'a Path, read: &'a (dyn Fn(Stream, &str) + Sync) },
+    /// A terminal of its own, for a program that fills the screen. It gets every key, Ctrl-C too.
+    Terminal { to_stderr: bool },
+    /// No terminal; the output is handed to `read` in whole lines.
+    Lines { input: BorrowedFd<'a>, read: &'a (dyn Fn(Stream, &str) + Sync) },
 }
 
 #[derive(Clone, Copy)]
@@ -76,6 +79,8 @@ pub(crate) struct Supervised<'a> {
     pub command: Command,
     /// Who is asked to end when it is stopped.
     pub target: Target,
+    /// True if the program is a sandbox's, which Ctrl-C would end with all that is inside.
+    pub is_wrapper: bool,
     #[cfg(target_os = "linux")]
     pub listeners: Vec<super::Listener>,
     streams: Streams<'a>,
@@ -95,12 +100,15 @@ impl<'a> Supervised<'a> {
             Streams::Shared { to_stderr, copy: Some(_) } if Relay::takes_keyboard(to_stderr) => {
                 Control::Own
             }
+            Streams::Terminal { to_stderr } if Relay::takes_keyboard(to_stderr) => Control::Own,
+            Streams::Terminal { .. } => return Err(io::Error::other("it needs a terminal")),
             Streams::Shared { .. } => Control::Treegates,
         };
         super::reaper::install(&mut command, line.1.as_fd(), limits.lock, control);
         Ok(Self {
             command,
             target: Target::Command,
+            is_wrapper: false,
             #[cfg(target_os = "linux")]
             listeners: limits.trace.and_then(Trace::listener).into_iter().collect(),
             streams,
@@ -110,7 +118,9 @@ impl<'a> Supervised<'a> {
     }
 
     pub fn run(self) -> io::Result<Exit> {
-        let Self { mut command, target, streams, limits, line: (line, far_end), .. } = self;
+        let Self {
+            mut command, target, is_wrapper, streams, limits, line: (line, far_end), ..
+        } = self;
         #[cfg(target_os = "linux")]
         super::calls::listen(&mut command, self.listeners)?;
         let mut output = None;
@@ -118,7 +128,12 @@ impl<'a> Supervised<'a> {
         let mut sources = Vec::new();
         match streams {
             Streams::Shared { to_stderr, copy: Some(log) } => {
-                relay = Some(Relay::connect(&mut command, log, to_stderr)?);
+                relay =
+                    Some(Relay::connect(&mut command, Some(log), to_stderr, CtrlC::AlsoTreegate)?);
+            }
+            Streams::Terminal { to_stderr } => {
+                let ctrl_c = if is_wrapper { CtrlC::AllButLeader } else { CtrlC::Command };
+                relay = Some(Relay::connect(&mut command, None, to_stderr, ctrl_c)?);
             }
             Streams::Shared { to_stderr: true, .. } => _ = command.stdout(io::stderr()),
             Streams::Shared { .. } => {}
@@ -130,7 +145,7 @@ impl<'a> Supervised<'a> {
             Streams::Lines { input, read } => {
                 let out = io::pipe()?;
                 let errors = io::pipe()?;
-                command.stdin(std::fs::File::open(input)?).stdout(out.1).stderr(errors.1);
+                command.stdin(input.try_clone_to_owned()?).stdout(out.1).stderr(errors.1);
                 sources = vec![(Stream::Output, out.0, read), (Stream::Error, errors.0, read)];
             }
         }
@@ -139,12 +154,13 @@ impl<'a> Supervised<'a> {
             && !relay.as_ref().is_some_and(Relay::has_keyboard);
         let terminal = is_shared.then(|| termios::tcgetattr(io::stdin()).ok()).flatten();
         let strays = Strays::of(&mut command);
+        let (end, mut tell_of_end) = io::pipe()?;
         let child = command.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
         })?;
         drop((command, far_end));
         let has_ended = &AtomicBool::new(false);
-        let until_end = |pipe| UntilEnd { pipe, has_ended, left: PIPE_SIZE };
+        let until_end = |pipe| UntilEnd { pipe, end: &end, left: PIPE_SIZE };
         std::thread::scope(|scope| {
             let drain =
                 output.map(|(log, reader)| scope.spawn(move || log.drain(until_end(reader))));
@@ -155,9 +171,15 @@ impl<'a> Supervised<'a> {
             let exit = wait(child, &line, limits, target);
             strays.end();
             has_ended.store(true, Ordering::SeqCst);
+            let _ = tell_of_end.write_all(b"!");
             let _ = relay.map(|it| it.join());
             if let Streams::Shared { copy: Some(log), .. } = streams {
                 let _ = log.finish();
+            }
+            if let Streams::Terminal { to_stderr } = streams
+                && !matches!(exit, Ok(Exit::Code(0)))
+            {
+                super::relay::reset_screen(to_stderr);
             }
             terminal.inspect(super::terminal::restore);
             drain.map_or(Ok(()), |drain| drain.join().unwrap_or(Ok(()))).and(exit)
@@ -168,7 +190,8 @@ impl<'a> Supervised<'a> {
 /// A command's output. It ends with the command, even if a process that got away still has the pipe.
 struct UntilEnd<'a> {
     pipe: io::PipeReader,
-    has_ended: &'a AtomicBool,
+    /// It can be read once the command has ended.
+    end: &'a io::PipeReader,
     /// How much more is read once the command has ended.
     left: usize,
 }
@@ -176,10 +199,11 @@ struct UntilEnd<'a> {
 impl io::Read for UntilEnd<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let has_ended = self.has_ended.load(Ordering::SeqCst);
-            if poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&TICK))? == 1
-                && self.left > 0
-            {
+            let mut polled = [self.end, &self.pipe].map(|it| PollFd::new(it, PollFlags::IN));
+            poll(&mut polled, None)?;
+            let has_ended = !polled[0].revents().is_empty();
+            // The pipe is looked at again, since the last output may have come just before the end.
+            if poll(&mut polled[1..], Some(&Default::default()))? == 1 && self.left > 0 {
                 let length = self.pipe.read(buffer)?;
                 self.left = self.left.saturating_sub(if has_ended { length } else { 0 });
                 return Ok(length);
@@ -196,21 +220,17 @@ fn wait(
     limits: Limits<'_>,
     target: Target,
 ) -> io::Result<Exit> {
-    let started = Instant::now();
-    let stopped = loop {
-        let closed = poll(&mut [PollFd::new(&line.as_fd(), PollFlags::IN)], Some(&TICK)) == Ok(1);
-        if limits.cancel.is_cancelled() {
-            break Some(Exit::Cancelled);
-        } else if closed || child.try_wait()?.is_some() {
-            break None;
-        } else if limits.timeout.is_some_and(|timeout| started.elapsed() > timeout) {
-            break Some(Exit::TimedOut);
+    let mut stopped = None;
+    let stop_if_need_be = |ended: &CancelToken| {
+        let waited = ended.or(limits.cancel).pause(limits.timeout.unwrap_or(Duration::MAX));
+        if !ended.is_cancelled() {
+            stopped = Some(if waited.is_ok() { Exit::TimedOut } else { Exit::Cancelled });
+            let _ = line.write_all(&[target as u8]);
         }
     };
-    if stopped.is_some() {
-        let _ = line.write_all(&[target as u8]);
-    }
-    let status = child.wait()?;
+    let status = until_done(stop_if_need_be, || child.wait())?;
+    // Ctrl-C reaches the command too, which may end before the token has been looked at.
+    let stopped = stopped.or(limits.cancel.is_cancelled().then_some(Exit::Cancelled));
     let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
     Ok(stopped.unwrap_or(Exit::Code(code)))
 }

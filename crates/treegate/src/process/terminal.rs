@@ -1,7 +1,7 @@
 //! A pseudo-terminal that stands in for the user's.
 //!
 //! The user's terminal is put in raw mode, and every key is passed on. What a key would have done to
-//! treegate, it still does: Ctrl-C interrupts it, and it is suspended when the command is.
+//! treegate, it still does: it is suspended when the command is, and as a rule Ctrl-C interrupts it.
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, FdFlags};
-use rustix::process::{Pid, Signal, getpgrp, kill_current_process_group, kill_process_group};
+use rustix::process::{
+    Pid, Signal, getpgid, getpgrp, kill_current_process_group, kill_process, kill_process_group,
+};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio::stdin;
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
@@ -53,9 +55,19 @@ impl Terminal {
     }
 }
 
+/// Whom Ctrl-C interrupts, unless the command reads it as a key.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CtrlC {
+    AlsoTreegate,
+    Command,
+    /// The processes of the command, but for the first.
+    AllButLeader,
+}
+
 /// Passes the user's keys on to a [`Terminal`]. Dropping it gives the real one back.
 pub(super) struct Keyboard<'a> {
     terminal: &'a Terminal,
+    ctrl_c: CtrlC,
     /// The command's process group. A shell among its processes makes others for its jobs.
     group: Option<Pid>,
     /// The real terminal's settings, while it is in raw mode.
@@ -67,9 +79,9 @@ pub(super) struct Keyboard<'a> {
 
 impl<'a> Keyboard<'a> {
     /// The command must have started.
-    pub fn new(terminal: &'a Terminal) -> Self {
+    pub fn new(terminal: &'a Terminal, ctrl_c: CtrlC) -> Self {
         let group = terminal.foreground();
-        Self { terminal, group, saved: None, pending: Vec::new(), is_closed: false }
+        Self { terminal, ctrl_c, group, saved: None, pending: Vec::new(), is_closed: false }
     }
 
     /// To be called many times a second. Returns whether to wait for keys.
@@ -104,15 +116,30 @@ impl<'a> Keyboard<'a> {
             Ok(length @ 1..) => self.pending.extend(&keys[..length]),
             result => self.is_closed = !matches!(result, Err(Errno::INTR | Errno::AGAIN)),
         }
-        let interrupts = |settings: Termios| {
-            settings.local_modes.contains(LocalModes::ISIG)
-                && self.pending.contains(&settings.special_codes[SpecialCodeIndex::VINTR])
-        };
-        if termios::tcgetattr(&self.terminal.slave).is_ok_and(interrupts)
+        let settings = termios::tcgetattr(&self.terminal.slave).ok();
+        let key = settings
+            .filter(|it| it.local_modes.contains(LocalModes::ISIG))
+            .map(|it| it.special_codes[SpecialCodeIndex::VINTR]);
+        if let Some(key) = key.filter(|it| self.pending.contains(it))
             && self.terminal.foreground() == self.group
-            && termios::tcgetpgrp(stdin()) == Ok(getpgrp())
         {
-            let _ = kill_current_process_group(Signal::INT);
+            self.interrupt(key);
+        }
+    }
+
+    fn interrupt(&mut self, key: u8) {
+        match (self.ctrl_c, self.group) {
+            (CtrlC::AlsoTreegate, _) if termios::tcgetpgrp(stdin()) == Ok(getpgrp()) => {
+                let _ = kill_current_process_group(Signal::INT);
+            }
+            (CtrlC::AllButLeader, Some(leader)) => {
+                self.pending.retain(|it| *it != key);
+                let is_led = |it: &Pid| *it != leader && getpgid(Some(*it)) == Ok(leader);
+                for member in super::system::all_processes().into_iter().filter(is_led) {
+                    let _ = kill_process(member, Signal::INT);
+                }
+            }
+            _ => {}
         }
     }
 

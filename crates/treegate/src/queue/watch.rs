@@ -1,7 +1,6 @@
 //! What a member does while it waits: it shows that it is alive, and drops those who are not.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
 use super::Queue;
@@ -10,6 +9,7 @@ use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::fs::{Stamp, Stat, Time};
 use crate::ids::RunId;
+use crate::periodic::meanwhile;
 
 const BEAT: Duration = Duration::from_millis(250);
 /// In a longer queue, members look less often and at fewer others. Otherwise their looking would
@@ -49,7 +49,7 @@ impl Queue<'_> {
     /// Runs `work` as the member `run`.
     pub(super) fn attend<T>(&self, run: &RunId, work: impl FnOnce() -> T) -> T {
         let mut silences = HashMap::new();
-        beside(BEAT, || _ = self.beat(run, &mut silences), work)
+        meanwhile(BEAT, || _ = self.beat(run, &mut silences), work)
     }
 
     /// Runs `work`, and cancels `cancel` if the trial becomes void meanwhile.
@@ -64,7 +64,7 @@ impl Queue<'_> {
                 cancel.cancel();
             }
         };
-        beside(Duration::from_millis(30), check, work)
+        meanwhile(Duration::from_millis(30), check, work)
     }
 
     fn position_of_trial(&self, serial: u64) -> Option<usize> {
@@ -112,17 +112,4 @@ impl Queue<'_> {
         }
         Ok(())
     }
-}
-
-/// Calls `tick` every `period` for as long as `work` runs.
-fn beside<T>(period: Duration, mut tick: impl FnMut() + Send, work: impl FnOnce() -> T) -> T {
-    std::thread::scope(|scope| {
-        let (_done, wait) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            while wait.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
-                tick();
-            }
-        });
-        work()
-    })
 }

@@ -112,6 +112,19 @@ pub struct Report {
     /// The agent that worked in this run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentReport>,
+    /// True if its agent has answered and changed nothing while nobody was there. That puts it in the inbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_reply: bool,
+    /// The runs whose tasks have to land before it starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<RunId>,
+    /// While it waits for a usage limit to reset: when it will try again.
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub waits_until: Option<SystemTime>,
+    /// What it may cost in US dollars, together with the runs that it continues.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<f64>,
     /// If this stands for all the attempts of `--best-of`: how one is picked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pick: Option<Pick>,
@@ -194,6 +207,10 @@ impl Report {
             command: Vec::new(),
             prompt: None,
             agent: None,
+            awaits_reply: false,
+            after: Vec::new(),
+            waits_until: None,
+            budget: None,
             pick: None,
             conflicts: Vec::new(),
             steps: Vec::new(),
@@ -290,6 +307,8 @@ words!(
         Tip = "tip",
         /// In the build cluster, or in the way to it.
         Cluster = "cluster",
+        /// In the task's budget, which is used up.
+        Budget = "budget",
     }
 );
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::RunId;
 
 /// What an agent was asked to do.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Assignment {
     /// It is `None` until the run is frozen, if the default agent is meant.
     pub agent: Option<String>,
@@ -27,6 +27,9 @@ pub(crate) struct Conversation {
     pub prompts: usize,
     /// All that it has used so far.
     pub usage: Usage,
+    /// The folder in which it was last had, as the agent knew that.
+    #[serde(default)]
+    pub folder: Option<String>,
 }
 
 /// An agent's name for a conversation. It is safe as an argument.
@@ -46,6 +49,14 @@ impl Assignment {
     pub fn new(agent: Option<String>, prompt: String) -> Self {
         Self { agent, prompts: vec![prompt], conversation: None }
     }
+
+    /// Another `agent` begins a conversation of its own.
+    pub fn hand_to(&mut self, agent: Option<String>) {
+        if agent.is_some() && agent != self.agent {
+            self.agent = agent;
+            self.conversation = None;
+        }
+    }
 }
 
 impl ConversationId {
@@ -54,7 +65,7 @@ impl ConversationId {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let is_plain = text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it));
+        let is_plain = text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.:".contains(&it));
         let begins_well = text.starts_with(|it: char| it.is_ascii_alphanumeric());
         (is_plain && begins_well && text.len() <= 200).then(|| Self(text.to_owned()))
     }
@@ -76,7 +87,11 @@ impl Usage {
 
     /// What a running total has gained. One that has fallen must have started again from nothing.
     pub fn since(self, earlier: Self) -> Self {
-        if self.tokens < earlier.tokens {
+        let has_fallen = match self.tokens {
+            Some(_) => self.tokens < earlier.tokens,
+            None => self.cost < earlier.cost,
+        };
+        if has_fallen {
             return self;
         }
         Self {

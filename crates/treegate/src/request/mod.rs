@@ -6,6 +6,7 @@ mod member;
 mod options;
 mod prompt;
 mod step;
+mod talk;
 mod worker;
 
 use serde::{Deserialize, Serialize};
@@ -16,8 +17,10 @@ pub(crate) use member::{Member, Part};
 pub(crate) use options::{Handover, Leak, Options, Sequel};
 pub use prompt::Prompt;
 pub use step::{Step, WorkerOutput};
+pub use talk::Talk;
 pub(crate) use worker::{Words, Worker};
 
+use crate::error::{Error, Result};
 use crate::ids::{CommitId, RunId};
 use crate::plan::{Selection, Waiver};
 
@@ -86,6 +89,17 @@ impl Request {
     pub fn retries(&self) -> u32 {
         let usual = if self.assignment().is_some() { AGENT_RETRIES } else { 0 };
         self.options.retries.unwrap_or(usual)
+    }
+
+    /// What its agent may cost yet, once it has had this `cost` in this run. It fails if that is nothing.
+    pub fn budget_left(&self, cost: f64) -> Result<Option<f64>> {
+        let spent = self.options.spent_before + cost;
+        match self.options.budget.filter(|_| self.assignment().is_some()) {
+            Some(budget) if spent >= budget => {
+                Err(Error::OverBudget { budget, spent, report: None })
+            }
+            budget => Ok(budget.map(|it| it - spent)),
+        }
     }
 
     pub fn undoes(&self) -> Option<&Undone> {

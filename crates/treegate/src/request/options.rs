@@ -44,6 +44,11 @@ pub(crate) struct Options {
     pub message: Option<String>,
 
     pub from: Option<String>,
+    pub after: Vec<RunId>,
+    /// In US dollars, as is the next.
+    pub budget: Option<f64>,
+    /// What the runs that this one continues have cost.
+    pub spent_before: f64,
     /// Where the worker starts. It is `None` until the run is frozen, if that is where the user stands.
     pub subfolder: Option<RepoPath>,
     pub timeout: Option<Duration>,
@@ -117,6 +122,12 @@ impl Options {
         Ok(gates)
     }
 
+    /// Whether these ask for anything but the name of the run that has the `other` options.
+    pub fn asks_for_more(&self, other: &Self) -> bool {
+        let plain = Self { name: other.name.clone(), ..Self::default() };
+        !self.env.is_empty() || serde_json::json!(self) != serde_json::json!(plain)
+    }
+
     /// These options, with what they leave unsaid taken from those of the `earlier` run. The
     /// options for the worker come from the `task`, which may be further back.
     ///
@@ -131,6 +142,7 @@ impl Options {
             handover,
             by_agent,
             leaks,
+            budget,
             // Whatever skips a check or lifts a rule has to be asked for each time.
             no_gates: _,
             no_guard: _,
@@ -145,6 +157,8 @@ impl Options {
             // These are about that run alone.
             name: _,
             from: _,
+            after: _,
+            spent_before: _,
             env: _,
             // These come from the task, below.
             only: _,
@@ -166,6 +180,7 @@ impl Options {
         self.handover.clone_from(handover);
         self.by_agent |= by_agent;
         self.leaks.clone_from(leaks);
+        self.budget = self.budget.or(*budget);
         self.from = None;
 
         let Some(task) = task.filter(|_| sequel != Sequel::WorkAlone) else { return self };

@@ -40,6 +40,10 @@ impl Prompt {
         StepId::new(if name.is_empty() { "prompt" } else { &name })
     }
 
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The prompt as the next one of an `earlier` assignment, if there is one.
     pub(crate) fn after(&self, earlier: Option<Assignment>) -> Result<Assignment> {
         if self.text.trim().is_empty() {
@@ -49,13 +53,9 @@ impl Prompt {
                 "the prompt is longer than the limit of 4 MiB; put the rest in a file, and name that in the prompt",
             ));
         }
-        let text = self.text.clone();
-        let agent = self.agent.clone();
-        let Some(mut assignment) = earlier else { return Ok(Assignment::new(agent, text)) };
-        assignment.prompts.push(text);
-        if agent.is_some() && agent != assignment.agent {
-            (assignment.agent, assignment.conversation) = (agent, None);
-        }
+        let mut assignment = earlier.unwrap_or_default();
+        assignment.prompts.push(self.text.clone());
+        assignment.hand_to(self.agent.clone());
         Ok(assignment)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::options::{Options, OwnGate};
 use crate::cancel::CancelToken;
 use crate::config::{Backend, Gate};
-use crate::ids::StepId;
+use crate::ids::{RunId, StepId};
 use crate::report::Land;
 
 /// A step's name, gates and options. What it leaves unsaid comes from `treegate.toml`.
@@ -124,6 +124,20 @@ impl Step {
     /// Starts the worker from this revision. Only what the worker changes lands.
     pub fn from(mut self, revision: impl Into<String>) -> Self {
         self.options.from = Some(revision.into());
+        self
+    }
+
+    /// Starts the worker only once this run, or one that continues or applies it, has landed. The step
+    /// waits while that is running or in the inbox, and fails if it is dropped.
+    pub fn after(mut self, run: RunId) -> Self {
+        self.options.after.push(run);
+        self
+    }
+
+    /// Stops an agent once the task has cost so many US dollars, with its retries and its earlier runs.
+    /// It is refused for an agent that reports no cost.
+    pub fn budget(mut self, dollars: f64) -> Self {
+        self.options.budget = Some(dollars);
         self
     }
 

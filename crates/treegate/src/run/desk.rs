@@ -1,7 +1,7 @@
 //! A slot that is ready for a worker or for a reviewer, and the rights with which a program starts there.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::frozen::Frozen;
@@ -41,6 +41,16 @@ pub(super) struct Launch<'a> {
 }
 
 impl Desk<'_> {
+    /// Where the program starts, by the path that it knows.
+    pub fn folder(&self) -> PathBuf {
+        let subfolder = self.run.request.options.subfolder.clone().unwrap_or_default();
+        self.lease.view().root.join(subfolder.as_path()).components().collect()
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|it| Instant::now() >= it)
+    }
+
     /// The variables `of_step` take precedence over the program's own.
     pub fn start(&self, launch: Launch<'_>, of_step: Vec<(String, OsString)>) -> Result<Ran> {
         let Self { run, lease, base, .. } = *self;

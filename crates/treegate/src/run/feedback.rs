@@ -10,11 +10,13 @@ use crate::guard;
 use crate::path::RepoPath;
 use crate::pool::Carried;
 use crate::process::Log;
-use crate::report::{Outcome, Report};
+use crate::report::{GateReport, Outcome, Report};
 use crate::site::Site;
 
 /// How much of the failed gates' output the next attempt is given, beyond their excerpts.
 const OUTPUT_LIMIT: usize = 30 << 10;
+/// How the part of the feedback begins that is about the files of one attempt.
+const CARRIED: &str = "\nThe work of run ";
 
 /// How an earlier run ended.
 pub(crate) fn about_run(site: &Site, report: &Report) -> String {
@@ -34,6 +36,10 @@ pub(crate) fn about_run(site: &Site, report: &Report) -> String {
             let first = error.message.lines().next().unwrap_or_default();
             output.map_or(error.message.clone(), |it| format!("{first}. Its output:\n\n{it}"))
         }
+        (_, Some(error)) if report.gates.iter().any(GateReport::blocks) => {
+            let failure = GateFailure { reports: report.gates.clone(), onto: None, cause: None };
+            format!("{}\n\n{}", error.message, about_gates(&failure))
+        }
         (_, Some(error)) => error.message.clone(),
     };
     format!("Run {run} did not land: {}\n", why.trim_end())
@@ -51,6 +57,14 @@ pub(super) fn about_guard(holds: &[Hold]) -> Option<String> {
             reasons.join("\n\nAnd ")
         )
     })
+}
+
+/// The agent may not have had its `earlier` feedback, so that is repeated.
+pub(super) fn about_limit(earlier: Option<String>) -> String {
+    const STOPPED: &str = "A usage limit stopped you, and has now reset.\n";
+    let earlier = earlier.unwrap_or_default();
+    let reason = earlier.split(CARRIED).next().unwrap_or_default();
+    format!("{STOPPED}{}", reason.trim_start_matches(STOPPED))
 }
 
 /// It is `None` for any other error.
@@ -73,7 +87,7 @@ pub(super) fn about_carried(
     let Some(Carried { conflicts, .. }) = carried else { return String::new() };
     let run = &earlier.run;
     let mut text = format!(
-        "\nThe work of run {run} is here, merged onto the latest files. `git diff HEAD` shows it.\n"
+        "{CARRIED}{run} is here, merged onto the latest files. `git diff HEAD` shows it.\n"
     );
     for path in remade {
         let _ = writeln!(text, "{path} is generated, and is made again from the latest files.");

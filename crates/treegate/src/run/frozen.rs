@@ -73,6 +73,11 @@ impl Frozen {
         let config = Arc::new(config);
         settle::permission(&runtime.site, &request)?;
         let agent = settle::agent(&mut request, &config)?;
+        match &agent {
+            Some(agent) if caller.overseer.is_at_terminal() => agent.require_interface()?,
+            _ => _ = request.budget_left(0.0)?,
+        }
+        settle::order(&runtime.site, &request)?;
         let is_confined = settle::confinement(runtime, &request, &config, agent.as_deref())?;
 
         if agent.is_some() && !is_confined && !config.services.is_empty() {
@@ -149,6 +154,7 @@ impl Frozen {
         report.agent = agent.as_ref().map(|it| AgentReport::new(&it.name));
         let recorder =
             Recorder::begin(runtime, record, &caller, (&config, &slots.secrets), started)?;
+        caller.cancel = caller.cancel.or(recorder.messages.recall());
         for warning in warnings {
             recorder.warn(warning);
         }
@@ -189,6 +195,16 @@ impl Frozen {
 
     pub fn cancel(&self) -> &CancelToken {
         &self.caller.cancel
+    }
+
+    /// Whether the user works with the agent in its own terminal interface.
+    pub fn is_interactive(&self) -> bool {
+        self.caller.overseer.is_at_terminal()
+    }
+
+    /// What the task may cost yet, once this run has had this `cost`. It fails if that is nothing.
+    pub fn budget_left(&self, cost: f64) -> Result<Option<f64>> {
+        if self.is_interactive() { Ok(None) } else { self.request.budget_left(cost) }
     }
 
     pub fn tip(&self, cancel: &CancelToken) -> Result<Tip> {

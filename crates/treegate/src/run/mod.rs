@@ -1,6 +1,7 @@
 //! A run, from its request to its report. `path` shows the whole of it; the other files each make
 //! one of its values.
 
+mod attempt;
 mod capture;
 mod carry;
 mod change;
@@ -16,6 +17,7 @@ mod frozen;
 mod generate;
 mod hooks;
 mod leaks;
+mod messages;
 mod narrator;
 mod new_run;
 mod notify;
@@ -31,6 +33,7 @@ mod session;
 mod settle;
 mod slots;
 mod trial;
+mod waiting;
 mod worker;
 mod working;
 

@@ -7,7 +7,7 @@ use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::event::EventKind;
 use crate::pool::WorktreeRegistry;
-use crate::request::{Kind, Request, Step, WorkerOutput};
+use crate::request::{Kind, Request, Step, Talk, WorkerOutput};
 
 pub(crate) struct NewRun {
     pub request: Request,
@@ -36,6 +36,16 @@ pub(crate) trait Overseer: Send + Sync {
         true
     }
 
+    /// Whether it is the user, who works with the agent in its own terminal interface.
+    fn is_at_terminal(&self) -> bool {
+        false
+    }
+
+    /// Whether the worker is to have another attempt, since its change has not landed for this reason.
+    fn wants_another_attempt(&self, _reason: &str) -> bool {
+        true
+    }
+
     /// The worker will not run again.
     fn has_worked(&self) {}
 
@@ -56,7 +66,22 @@ struct Nobody;
 
 impl Overseer for Nobody {}
 
+impl Overseer for Talk {
+    fn is_at_terminal(&self) -> bool {
+        true
+    }
+
+    fn wants_another_attempt(&self, reason: &str) -> bool {
+        (self.reopens)(reason)
+    }
+}
+
 impl NewRun {
+    pub fn at_terminal(mut self, talk: &Talk) -> Self {
+        self.caller.overseer = Arc::new(talk.clone());
+        self
+    }
+
     pub fn new(kind: Kind, step: &Step) -> Self {
         let caller = Caller {
             cancel: step.cancel.clone(),

@@ -15,7 +15,7 @@ use super::recorder::Ending;
 use super::trial::{Occasion, gate_tip, test, test_alone};
 use super::worker::Driver;
 use super::working::Working;
-use super::{change, explain, fix, generate, hooks, queueing, review};
+use super::{change, explain, fix, generate, hooks, queueing, review, waiting};
 use crate::candidate::{Captured, Stop};
 use crate::error::Result;
 use crate::event::{Stage, stage};
@@ -46,6 +46,10 @@ pub(super) fn attempts(
     loop {
         let worked = driver.run(&mut working);
         let (captured, attempt) = working.capture()?;
+        if let Some(until) = worked.as_ref().err().and_then(|it| waiting::end_of_limit(run, it)) {
+            working = attempt.after_limit(until)?;
+            continue;
+        }
         worked?;
         if matches!(run.request.worker(), Some(Worker::Lister(_))) {
             return Ok(Ending::Unchanged);
@@ -54,14 +58,33 @@ pub(super) fn attempts(
             return Ok(Ending::Saved);
         }
         let mut attempt = attempt.release_unless_retrying();
-        match attempt.fix(captured).and_then(|captured| integrate(run, captured)) {
-            Err(stop) => working = attempt.retry(stop)?,
-            Ok(Ending::Held(passed)) if attempt.may_answer(&passed) => {
-                working = attempt.answer(&passed)?
+        let judge = || attempt.fix(captured).and_then(|captured| integrate(run, captured));
+        working = match unless_user_speaks(run, judge) {
+            None => attempt.hear_user()?,
+            Some(Err(stop)) => attempt.retry(stop)?,
+            Some(Ok(Ending::Held(passed))) if attempt.may_answer(&passed) => {
+                attempt.answer(&passed)?
             }
-            ending => return ending,
-        }
+            Some(ending) => return ending,
+        };
     }
+}
+
+/// It is `None` if a message for the agent has come before the change has landed. The runs of a group are
+/// judged all the same, since others wait for their verdicts.
+fn unless_user_speaks(
+    run: &Frozen,
+    judge: impl FnOnce() -> Result<Ending, Stop>,
+) -> Option<Result<Ending, Stop>> {
+    if run.agent.is_none() || run.request.group.is_some() {
+        return Some(judge());
+    }
+    let (ending, is_recalled) = run.recorder.messages.while_judging(|| {
+        run.recorder.presence.look();
+        run.cancel().check()?;
+        judge()
+    });
+    (!is_recalled || matches!(ending, Ok(Ending::Landed(_)))).then_some(ending)
 }
 
 /// `Captured → Landed`. The commit hooks and the reviewers come before it, and after it the cause of any failure.

@@ -1,9 +1,11 @@
 //! A run's report and events. The run only writes to them: nothing reads them to decide what to do.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
+use super::messages::Messages;
 use super::new_run::{Caller, Overseer};
 use super::notify::notify;
 use super::restore::keep_options;
@@ -22,6 +24,7 @@ use crate::report::{
 use crate::request::{Conversation, Kind, Leak, Part};
 use crate::runtime::Runtime;
 use crate::secret::Secrets;
+use crate::site::Site;
 
 /// How a run ends when nothing has stopped it.
 pub(crate) enum Ending {
@@ -39,7 +42,10 @@ pub(super) struct Recorder {
     runtime: Arc<Runtime>,
     run: RunId,
     step: StepId,
-    record: Mutex<RunRecord>,
+    record: Arc<Mutex<RunRecord>>,
+    pub messages: Arc<Messages>,
+    /// How often it has waited for a usage limit.
+    waits: AtomicU32,
     /// The gates that are in none of the run's plans.
     left_out: Vec<GateReport>,
     notifier: Option<Program>,
@@ -67,7 +73,16 @@ impl Recorder {
         (config, secrets): (&Config, &Arc<Secrets>),
         started: Instant,
     ) -> Result<Self> {
-        let presence = Presence::begin(&runtime.site, &record.report.run, &caller.cancel)?;
+        let shared = Arc::new(Mutex::new(record.clone()));
+        let messages = Arc::new(Messages::new(record.request.assignment().map(|it| &*it.prompts)));
+        let take_prompt = {
+            let site = runtime.site.clone();
+            let record = shared.clone();
+            let messages = messages.clone();
+            move |prompt| messages.offer(prompt, |it| add_prompt(&site, &record, it))
+        };
+        let presence =
+            Presence::begin(&runtime.site, &record.report.run, &caller.cancel, take_prompt)?;
         runtime.site.history.save(&record)?;
         keep_options(&runtime.site, &record)?;
         let recorder = Self {
@@ -75,7 +90,9 @@ impl Recorder {
             run: record.report.run.clone(),
             step: record.report.step.clone(),
             left_out: record.report.gates.clone(),
-            record: Mutex::new(record),
+            record: shared,
+            messages,
+            waits: AtomicU32::new(0),
             notifier: runtime.notifier(config),
             overseer: caller.overseer.clone(),
             secrets: secrets.clone(),
@@ -137,13 +154,33 @@ impl Recorder {
         record.message = message;
         record.set_work(&site.repo, work.clone())?;
         site.history.save(&record)?;
-        // The parent leaves the inbox once this run has all of its work. A live one would write its record over that.
+        drop(record);
+        self.took_over()
+    }
+
+    /// The parent leaves the inbox once this run has all of its work.
+    pub fn took_over(&self) -> Result<()> {
+        let site = &self.runtime.site;
+        let record = self.record();
+        // A live one would write its record over that.
         let parent = record.request.parent.as_ref().map(|parent| parent.run.clone());
         let has_all = !matches!(record.request.kind, Kind::ApplyPart);
         match parent.filter(|parent| has_all && !site.is_alive(parent)) {
             Some(parent) => site.history.decide(&[parent]),
             None => Ok(()),
         }
+    }
+
+    pub fn waits(&self) -> u32 {
+        self.waits.load(Ordering::Relaxed)
+    }
+
+    pub fn waits_until(&self, time: Option<SystemTime>) {
+        self.waits.fetch_add(time.is_some().into(), Ordering::Relaxed);
+        let mut record = self.record();
+        record.report.waits_until = time;
+        // The wait goes on even if nobody can be told of it.
+        let _ = self.runtime.site.history.save(&record);
     }
 
     pub fn conflicts_found(&self, conflicts: Vec<ConflictReport>) {
@@ -181,7 +218,14 @@ impl Recorder {
 
     fn end(&self, outcome: Outcome, mut failure: Option<Failure>) -> Report {
         failure.iter_mut().for_each(|it| self.secrets.mask_text(&mut it.message));
+        self.messages.shut();
         let mut record = self.record();
+        // It is nothing special that one of a pipeline's items needs no change.
+        record.report.awaits_reply = self.runtime.is_unattended
+            && outcome == Outcome::Unchanged
+            && record.report.agent.is_some()
+            && record.report.changes.is_empty()
+            && !matches!(record.request.part(), Some(Part::Step { .. }));
         record.report.outcome = outcome;
         record.report.error = failure;
         record.report.duration_ms = self.started.elapsed().as_millis() as u64;
@@ -281,6 +325,15 @@ impl Emit for Recorder {
             observer(&event);
         }
     }
+}
+
+/// Returns whether the history has the `prompt`, so that a later run would give it to the agent if this one does not.
+fn add_prompt(site: &Site, record: &Mutex<RunRecord>, prompt: &str) -> bool {
+    let mut record = record.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut longer = record.clone();
+    longer.report.prompt = Some(prompt.to_owned());
+    longer.request.assignment_mut().into_iter().for_each(|it| it.prompts.push(prompt.to_owned()));
+    site.history.save(&longer).map(|()| *record = longer).is_ok()
 }
 
 /// Returns false if the `list` has the `item` already, as it may from an earlier attempt.

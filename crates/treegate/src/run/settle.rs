@@ -59,8 +59,23 @@ pub(super) fn agent(request: &mut Request, config: &Config) -> Result<Option<Arc
     let Some(assignment) = request.assignment_mut() else { return Ok(None) };
     let agent = Agent::choose(config, assignment.agent.as_deref())?;
     assignment.agent = Some(agent.name.clone());
+    agent.accept_budget(request.options.budget)?;
     request.options.by_agent = true;
     Ok(Some(Arc::new(agent)))
+}
+
+/// A run can come after only those that are on record.
+pub(super) fn order(site: &Site, request: &Request) -> Result<()> {
+    for run in &request.options.after {
+        if request.options.from.is_some() {
+            return Err(Error::usage(
+                "a run that comes after another starts from the tip; leave out `--from`",
+            ));
+        } else if site.history.record(run)?.is_none() && site.history.group(run)?.is_none() {
+            return Err(Error::refused(format!("there is no run {run} to come after")));
+        }
+    }
+    Ok(())
 }
 
 /// The cluster, if a gate is to run on one. It is first called when there is something to gate, so

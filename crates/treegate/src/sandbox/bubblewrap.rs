@@ -212,6 +212,7 @@ impl Bubblewrap {
         let mut process = invocation.process(&line)?;
         // Bubblewrap itself starts outside the slot, so that it loads nothing from there.
         process.command.current_dir("/");
+        process.is_wrapper = true;
         for (name, _) in for_loader() {
             process.command.env_remove(name);
         }

@@ -21,6 +21,7 @@ pub struct WorkspaceBuilder {
     pool_dir: Option<PathBuf>,
     observer: Option<Observer>,
     trusted: bool,
+    is_unattended: bool,
 }
 
 impl WorkspaceBuilder {
@@ -32,6 +33,7 @@ impl WorkspaceBuilder {
             pool_dir: None,
             observer: None,
             trusted: false,
+            is_unattended: false,
         }
     }
 
@@ -61,6 +63,12 @@ impl WorkspaceBuilder {
         Self { trusted, ..self }
     }
 
+    /// Says that nobody waits for its runs, as with `--detach`. An agent that meets a usage limit then waits
+    /// until that resets, and one that changes nothing leaves its answer in the inbox.
+    pub fn unattended(self, is_unattended: bool) -> Self {
+        Self { is_unattended, ..self }
+    }
+
     /// Opens the workspace, and first recovers from any earlier crash.
     pub fn open(self) -> Result<Workspace> {
         let start = self.path.canonicalize().at("open", &self.path)?;
@@ -78,6 +86,7 @@ impl WorkspaceBuilder {
             starts_as: None,
             pool_dir: self.pool_dir,
             trusted: self.trusted,
+            is_unattended: self.is_unattended,
             private_build: None,
             checkout_cache: Arc::default(),
         };

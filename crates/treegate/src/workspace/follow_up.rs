@@ -1,17 +1,17 @@
-//! What can be done with a run that has ended. In each call, `run` is as for [`Workspace::show_for`].
+//! What can be done with a run once it is there. In each call, `run` is as for [`Workspace::show_for`].
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use super::Workspace;
-use crate::action::{self, Purpose};
+use crate::action::{self, Delivery, Purpose, Task};
 use crate::error::{Error, Result};
 use crate::group;
 use crate::history::RunRecord;
 use crate::observe;
 use crate::process::Exit;
-use crate::report::Report;
-use crate::request::{Prompt, Step, Words};
+use crate::report::{Outcome, Report};
+use crate::request::{Prompt, Step, Talk, Words};
 use crate::run::{self, StepContext};
 use crate::snapshot::NewFiles;
 
@@ -23,6 +23,10 @@ impl Workspace {
 
     fn find(&self, run: &str, purpose: Purpose) -> Result<RunRecord> {
         action::find_run_for(&self.runtime, run, purpose)
+    }
+
+    fn find_task(&self, run: &str, purpose: Purpose) -> Result<Task> {
+        action::find_task_for(&self.runtime, run, purpose)
     }
 
     /// Gates and lands an earlier run's work as a run of its own, with that run's gates, the
@@ -63,12 +67,34 @@ impl Workspace {
 
     /// As [`continue_run`](Self::continue_run), with an agent as the worker. Unless the prompt names
     /// another, it is the earlier run's agent, and goes on in the same conversation.
+    ///
+    /// If that run is alive, its agent gets the prompt, and nothing lands before it has. This then returns that
+    /// run's report without waiting, and `step` may have no options.
     pub fn continue_with_prompt(&self, run: &str, step: &Step, prompt: &Prompt) -> Result<Report> {
-        let record = self.find(run, Purpose::Work)?;
+        let record =
+            match action::deliver(&self.runtime, self.find(run, Purpose::Work)?, step, prompt)? {
+                Delivery::Taken(RunRecord { report, .. }) => {
+                    self.runtime.announce_start(&report.run);
+                    return Ok(Report { outcome: Outcome::Running, error: None, ..report });
+                }
+                Delivery::TooLate(record) => record,
+            };
         run::execute(
             &self.runtime,
             action::continuing_with_prompt(&self.runtime, &record, step, prompt)?,
         )
+    }
+
+    /// As [`continue_with_prompt`](Self::continue_with_prompt), with the user in the agent's own terminal
+    /// interface. If the run is alive, it is stopped first, and its work and its conversation are taken over.
+    pub fn continue_with_talk(&self, run: &str, step: &Step, talk: &Talk) -> Result<Report> {
+        let mut record = self.find(run, Purpose::Work)?;
+        if record.report.outcome == Outcome::Running && record.report.agent.is_some() {
+            action::require_talk(&self.runtime, &record, talk)?;
+            let ended = observe::stop(&self.runtime, record.report.run.as_str(), &step.cancel)?;
+            record = self.find(ended.run.as_str(), Purpose::Work)?;
+        }
+        run::execute(&self.runtime, action::continuing_in_talk(&self.runtime, &record, step, talk)?)
     }
 
     /// As [`continue_run`](Self::continue_run), with the user's shell as the worker.
@@ -115,7 +141,7 @@ impl Workspace {
     }
 
     /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.
-    /// The id of a pipeline stands for all that has landed of it, which goes in one landing.
+    /// A task's name, or the id of a pipeline, stands for all that has landed of it, which goes in one landing.
     pub fn undo(&self, run: &str, step: &Step) -> Result<Report> {
         self.take_back(run, &step.clone().no_gates(true))
     }
@@ -129,22 +155,20 @@ impl Workspace {
     fn take_back(&self, run: &str, step: &Step) -> Result<Report> {
         match group::find_group(&self.runtime.site, run)? {
             Some(summary) => group::undo(&self.runtime, &summary, step),
-            None => action::undo(&self.runtime, &self.find(run, Purpose::Undo)?, step),
+            None => action::undo(&self.runtime, &self.find_task(run, Purpose::Undo)?, step),
         }
     }
 
-    /// Makes a commit of each run that landed as files, all or none, and returns their reports in
-    /// the order in which they landed. No file changes, and what the user has staged stays staged.
+    /// Makes a commit of each run or task that landed as files, all or none. Returns a report for each
+    /// commit, in order: that of its latest run, with the changes of all. No file changes, and what the user has staged stays staged.
     /// Of `step`, only the message, the cancel token and what bears on the commit hooks count.
     pub fn commit(
         &self,
         runs: impl IntoIterator<Item = impl AsRef<str>>,
         step: &Step,
     ) -> Result<Vec<Report>> {
-        let records = runs.into_iter().map(|run| self.find(run.as_ref(), Purpose::Commit));
-        let records = records.collect::<Result<Vec<_>>>()?;
-        let runs = action::commit(&self.runtime, &records, step)?;
-        runs.iter().map(|run| self.show(run.as_str())).collect()
+        let tasks = runs.into_iter().map(|run| self.find_task(run.as_ref(), Purpose::Commit));
+        action::commit(&self.runtime, &tasks.collect::<Result<Vec<_>>>()?, step)
     }
 
     /// Takes runs out of the inbox, and returns their reports. Nothing is deleted.

@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Workspace;
-use crate::action::{latest_runs, saved_work};
+use crate::action::{Purpose, find_task_for, latest_runs};
 use crate::error::Result;
 use crate::event::Event;
 use crate::group;
-use crate::history::Criteria;
+use crate::history::{Criteria, RunRecord};
 use crate::ids::TreeId;
 use crate::observe;
 use crate::path::RepoPath;
 use crate::report::{FileChange, FileStat, FlakyGate, Outcome, Report};
-use crate::snapshot::NewFiles;
 
 /// Which runs to list. By default it is all of them.
 #[derive(Clone, Debug, Default)]
@@ -57,7 +56,7 @@ impl Workspace {
         self.runtime.site.history.flaky_gates()
     }
 
-    /// A run's report. `run` is an id, a unique prefix of one, a step's name for its latest run, or
+    /// A run's report. `run` is an id, a unique prefix of one, a task's name for its latest run, or
     /// `last`. The id of a pipeline gives one report for all of it.
     pub fn show(&self, run: &str) -> Result<Report> {
         Ok(group::find(&self.runtime, run)?.report)
@@ -75,26 +74,27 @@ impl Workspace {
 
     /// A run's change at or beneath `paths`, or all of it if there are none. For a live run it is
     /// what the worker has done so far, and the worker is not disturbed. For a pipeline it is all
-    /// that has landed.
+    /// that has landed, and for a name it is the whole task's.
     pub fn change(
         &self,
         run: &str,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Change> {
-        let run = self.show_for(run, crate::Purpose::Work)?.run;
-        let record = group::find(&self.runtime, run.as_str())?;
-        let repo = &self.runtime.site.repo;
-        let trees = if record.report.is_group() {
-            group::change_of(&self.runtime.site, &record.report.run)?
-        } else {
-            if record.report.outcome != Outcome::Running {
-                saved_work(repo, &record)?;
+        let site = &self.runtime.site;
+        let repo = &site.repo;
+        let (head, trees) = match group::find_group(site, run)? {
+            Some(RunRecord { report, .. }) => {
+                (report.original_head, group::change_of(site, &report.run)?)
             }
-            observe::files_so_far(&self.runtime, &record, NewFiles::Stored)?
+            None => {
+                let task = find_task_for(&self.runtime, run, Purpose::Work)?;
+                let trees = observe::change_of(&self.runtime, &task)?;
+                (task.first().report.original_head.clone(), trees)
+            }
         };
         let [old, new] = match trees {
             Some(trees) => trees,
-            None => repo.tree_of(&record.report.original_head).map(|it| [it.clone(), it])?,
+            None => repo.tree_of(&head).map(|it| [it.clone(), it])?,
         };
         let paths = self.repo_paths(paths)?;
         let new = if paths.is_empty() { new } else { repo.only_paths([&old, &new], &paths)? };

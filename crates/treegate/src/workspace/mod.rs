@@ -7,6 +7,7 @@ mod history;
 mod live;
 mod named;
 mod status;
+mod tasks;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -18,13 +19,14 @@ pub use doctor::{Diagnosis, Finding, Health};
 pub use history::{Change, Filter};
 pub use live::Started;
 pub use status::{Revision, RunStatus, Status};
+pub use tasks::{TaskState, TaskStatus};
 
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};
 use crate::group::{self, BestOf, BestOfReport, Pipeline, PipelineReport, PlannedStep};
 use crate::project;
 use crate::report::{Land, Report};
-use crate::request::{Kind, Prompt, Step, Words, Worker};
+use crate::request::{Kind, Prompt, Step, Talk, Words, Worker};
 use crate::run::{self, NewRun, StepContext};
 use crate::runtime::Runtime;
 
@@ -92,6 +94,13 @@ impl Workspace {
             &self.runtime,
             NewRun::new(Kind::Work(Worker::Agent(prompt.after(None)?)), step),
         )
+    }
+
+    /// As [`execute_prompt`](Self::execute_prompt), with the user in the agent's own terminal interface. The work
+    /// is gated when they leave that. No time-out and no budget bounds them.
+    pub fn execute_talk(&self, step: &Step, talk: &Talk) -> Result<Report> {
+        let new = NewRun::new(Kind::Work(Worker::Agent(talk.after(None)?)), step);
+        run::execute(&self.runtime, new.at_terminal(talk))
     }
 
     /// Makes several attempts at a prompt at once, each a run of its own, and lands at most one.

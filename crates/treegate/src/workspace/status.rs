@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Workspace;
+use super::tasks::{self, TaskStatus};
 use crate::action::inbox;
 use crate::error::Result;
 use crate::event::{Event, EventKind, Quiet, Stage};
@@ -26,8 +27,10 @@ pub struct Status {
     pub runs: Vec<RunStatus>,
     /// The files that several live runs are changing, or a live run and the user.
     pub overlaps: Vec<Overlap>,
-    /// The runs that did not land and have not been applied, continued or dropped, newest first.
+    /// The runs that did not land or await a reply, and have not been applied, continued or dropped, newest first.
     pub inbox: Vec<Report>,
+    /// The same runs by task, and the tasks that have landed and are not committed.
+    pub tasks: Vec<TaskStatus>,
     /// The pool.
     pub pool: PoolUsage,
 }
@@ -65,7 +68,10 @@ impl Workspace {
         let site = &self.runtime.site;
         let mut runs = Vec::new();
         let mut changing = Vec::new();
-        for (record, mut status) in self.live_records()? {
+        let live = self.live_records()?;
+        let undecided = inbox(site)?;
+        let tasks = tasks::list(site, &live, &undecided)?;
+        for (record, mut status) in live {
             // One slot that cannot be read must not hide the other runs.
             if let Ok(Some([base, now])) =
                 observe::files_so_far(&self.runtime, &record, NewFiles::Named)
@@ -79,7 +85,8 @@ impl Workspace {
         Ok(Status {
             runs,
             overlaps: observe::overlaps(&changing),
-            inbox: self.inbox()?,
+            inbox: undecided.into_iter().map(|record| record.report).collect(),
+            tasks,
             pool: self.runtime.pool(&self.runtime.config().unwrap_or_default())?.usage(),
         })
     }

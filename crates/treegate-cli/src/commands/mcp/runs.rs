@@ -10,7 +10,7 @@ use rmcp::{RoleServer, tool, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use treegate::{CancelToken, Output, Wait, Workspace, truncate_output};
+use treegate::{CancelToken, Output, TaskState, Wait, Workspace, truncate_output};
 
 use super::Server;
 use super::call::{Cancellation, call};
@@ -69,7 +69,7 @@ struct StartAgent {
     agent: Option<String>,
     /// A short name for the change.
     name: Option<String>,
-    /// An ended run to go on from, in the same conversation.
+    /// A run to go on from, in the same conversation. If it is live, its agent gets the prompt as a message.
     run: Option<String>,
     /// Reject a change to any path but these, in gitignore syntax. It cannot be given with `run`.
     #[serde(default)]
@@ -133,6 +133,10 @@ impl Server {
         self.ask(request, |workspace, _| {
             let mut status = workspace.status()?;
             status.inbox.truncate(INBOX_LIMIT);
+            let is_listed = |run| status.inbox.iter().any(|it| it.run == run);
+            status
+                .tasks
+                .retain(|it| it.state == TaskState::Running || is_listed(it.report.run.clone()));
             Ok(json!(status))
         })
         .await

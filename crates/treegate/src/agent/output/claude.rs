@@ -1,9 +1,20 @@
-//! The events of `claude --output-format stream-json`.
+//! The events of `claude --output-format stream-json`, and the messages for `--input-format=stream-json`.
 
-use serde_json::Value;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::{Value, json};
 
 use super::calls::Outcome;
 use super::{Failure, Progress, Said, Transcript, Trouble, text};
+
+/// Returns the id by which Claude Code confirms the message, once the model has it.
+pub(super) fn send(transcript: &mut Transcript, text: &str) -> String {
+    let id = uuid::Uuid::new_v4().to_string();
+    transcript
+        .line
+        .send(&json!({"type": "user", "uuid": id, "message": {"role": "user", "content": text}}));
+    id
+}
 
 pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'static>> {
     transcript.note_conversation(&event["session_id"]);
@@ -26,6 +37,21 @@ pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'stat
             };
             return blocks.filter_map(read).collect();
         }
+        ("user", _) if event["isReplay"] == true => {
+            let sent = &transcript.line.interjections;
+            if let Some((_, prompts)) = sent.iter().find(|(id, _)| event["uuid"] == **id) {
+                transcript.prompts_had = transcript.prompts_had.max(Some(*prompts));
+                transcript.conclusion = None;
+                transcript.progress = Progress::Begun;
+                return vec![Said::Action("take your message".into())];
+            }
+        }
+        ("rate_limit_event", _) => {
+            let limit = &event["rate_limit_info"];
+            let seconds = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
+            transcript.reset =
+                seconds.and_then(|it| UNIX_EPOCH.checked_add(Duration::from_secs(it)));
+        }
         ("user", _) => {
             for block in blocks.filter(|it| it["type"] == "tool_result") {
                 note_tool_result(transcript, block);
@@ -36,6 +62,8 @@ pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'stat
             return vec![Said::Action(line)];
         }
         ("result", _) => {
+            // It still works through the messages that it has.
+            transcript.line.is_open = false;
             note_usage(transcript, event);
             return note_result(transcript, event).into_iter().collect();
         }
@@ -76,7 +104,6 @@ fn note_usage(transcript: &mut Transcript, event: &Value) {
     transcript.usage.tokens = counts.reduce(u64::saturating_add);
     transcript.usage.cost =
         event["total_cost_usd"].as_f64().filter(|_| transcript.usage.tokens.is_some());
-    transcript.counts_all = true;
 }
 
 /// There is a further result for each piece of background work that ends after the task.
@@ -90,9 +117,16 @@ fn note_result(transcript: &mut Transcript, event: &Value) -> Option<Said<'stati
         transcript.calls.refuse(id);
     }
     let errors = event["errors"].as_array().into_iter().flatten().map(text);
-    let words = errors.chain(event["result"].as_str()).collect::<Vec<_>>().join("\n");
+    let mut words = errors.chain(event["result"].as_str()).collect::<Vec<_>>().join("\n");
+    let reset = transcript.reset.and_then(|it| jiff::Timestamp::try_from(it).ok());
+    words.extend(
+        reset
+            .filter(|_| event["is_error"] == true)
+            .map(|it| format!(" (usage limit resets at {it})")),
+    );
     let stopped = |reason: &str| format!("it stopped early ({reason})\n{words}");
     let failure = match (event["terminal_reason"].as_str(), text(&event["stop_reason"])) {
+        _ if event["subtype"] == "error_max_budget_usd" => Failure::OverBudget,
         _ if event["is_error"] == true => {
             Failure::Error(match event["api_error_status"].as_u64() {
                 Some(status) => format!("{words} (status {status})"),

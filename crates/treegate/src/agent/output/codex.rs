@@ -47,7 +47,6 @@ pub(super) fn read(transcript: &mut Transcript, event: &Value) -> Vec<Said<'stat
         ("turn.completed", _) => {
             let counts = ["input_tokens", "output_tokens"].map(|it| event["usage"][it].as_u64());
             transcript.usage.tokens = counts.into_iter().flatten().reduce(u64::saturating_add);
-            transcript.counts_all = true;
             transcript.progress = Progress::Ended;
             None
         }

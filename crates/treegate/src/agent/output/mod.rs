@@ -1,11 +1,15 @@
 //! Reading an agent's output: what it is doing, and how it ended.
 
+mod acp;
+mod acp_updates;
 mod aider;
 mod calls;
 mod claude;
 mod codex;
 mod gemini;
+mod line;
 mod refusals;
+mod reset;
 mod tail;
 mod trouble;
 
@@ -15,7 +19,9 @@ use serde_json::Value;
 
 pub(crate) use self::calls::Calls;
 use self::calls::Purpose;
+pub(crate) use self::line::Errand;
 pub(crate) use self::refusals::Refusals;
+pub(super) use self::reset::retry_time;
 use self::tail::Tail;
 pub(crate) use self::trouble::Trouble;
 use crate::config::Format;
@@ -35,8 +41,10 @@ pub(crate) struct Transcript {
     root: PathBuf,
     pub conversation: Option<ConversationId>,
     pub usage: Usage,
-    /// True if the usage is that of the whole conversation, and not of this start alone.
-    pub counts_all: bool,
+    /// True if the agent says that it could not resume this conversation.
+    pub forgets: bool,
+    /// How many prompts it has had, if it has confirmed one that was sent in mid-turn.
+    pub prompts_had: Option<usize>,
     /// True once the model has answered.
     pub has_answered: bool,
     /// True if it is now waiting without end, and has to be stopped.
@@ -53,7 +61,11 @@ pub(crate) struct Transcript {
     conclusion: Option<String>,
     /// An answer that is still coming in pieces.
     pending: String,
+    /// When the usage limit that it has met resets, if it says so apart from its error.
+    reset: Option<std::time::SystemTime>,
     aider: aider::Record,
+    acp: acp::Client,
+    line: line::Line,
     /// The end of its standard output, as far as that is plain text.
     printed: Tail<SUMMARY_LIMIT>,
     /// The end of its standard error.
@@ -80,6 +92,8 @@ pub(crate) enum Failure {
     GaveUp(String),
     /// It has stopped without a last answer, and gives no reason.
     Silent,
+    /// It has stopped because the budget is used up.
+    OverBudget,
 }
 
 /// Something to tell the user. Each has one or more whole lines.
@@ -122,6 +136,7 @@ impl Transcript {
             (Format::Claude, _) => claude::read,
             (Format::Codex, _) => codex::read,
             (Format::Gemini, _) => gemini::read,
+            (Format::Acp, _) => acp::read,
         };
         let mut said = Vec::new();
         for line in lines.lines() {
@@ -131,6 +146,34 @@ impl Transcript {
             }
         }
         said
+    }
+
+    /// What this start has used, in a conversation that had used so much `before`. Most agents give running totals.
+    pub fn used(&self, before: Usage) -> Usage {
+        match self.format {
+            Format::Claude | Format::Codex => self.usage.since(before),
+            Format::Acp => Usage {
+                tokens: self.usage.tokens,
+                ..Usage { tokens: None, ..self.usage }.since(before)
+            },
+            Format::Text | Format::Gemini | Format::Aider => self.usage,
+        }
+    }
+
+    pub fn is_over_cost_limit(&self) -> bool {
+        let costs = self.usage.cost.zip(self.line.errand.cost_limit);
+        self.format == Format::Acp && costs.is_some_and(|(cost, limit)| cost >= limit)
+    }
+
+    /// All that a later run would need of it. It changes seldom, and is `None` until the model has answered.
+    pub fn standing(&self) -> Option<(Option<ConversationId>, Option<f64>, Option<usize>)> {
+        self.has_answered.then(|| (self.conversation.clone(), self.usage.cost, self.prompts_had))
+    }
+
+    pub fn note_saved(&mut self, saved: super::saved::Saved) {
+        self.has_answered = true;
+        self.conversation = Some(saved.id);
+        self.usage.cost = saved.cost;
     }
 
     /// It can stand in a commit message.

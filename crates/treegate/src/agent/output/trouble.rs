@@ -38,7 +38,7 @@ const SIGNS: &[(Trouble, &str)] = &[
     ),
     (
         Trouble::LoginRefused,
-        r"\b(error|status|code|http)\W{0,3}401\b|unauthori[sz]ed|authenticat|/login\b|api.?key|(token|session) could not be refreshed|(sign|log) in again|invalid_grant|token (has |was )?(been )?(expired|revoked)",
+        r"\b(error|status|code|http)\W{0,3}401\b|unauthori[sz]ed|authenticat|/login\b|api.?key|invalid key|(token|session) could not be refreshed|(sign|log) in again|invalid_grant|token (has |was )?(been )?(expired|revoked)",
     ),
     (
         Trouble::Busy,

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::answer::Answer;
 use super::question::Question;
-use crate::agent::Opening;
+use crate::agent::{Form, Opening};
 use crate::candidate::{VettedChange, self_starting_files};
 use crate::error::{Context, Error, Result};
 use crate::event::{EventKind, Quiet};
@@ -24,7 +24,7 @@ use crate::run::slots::Base;
 use crate::truncate::{OUTPUT_LIMIT, truncate_output};
 
 /// The files that agents take for the user's instructions, beside those that start by themselves.
-const INSTRUCTIONS: [&str; 7] = [
+const INSTRUCTIONS: [&str; 9] = [
     "AGENTS.md",
     "AGENTS.override.md",
     "CLAUDE.md",
@@ -32,6 +32,8 @@ const INSTRUCTIONS: [&str; 7] = [
     "CONVENTIONS.md",
     "GEMINI.md",
     ".geminiignore",
+    "QWEN.md",
+    ".qwenignore",
 ];
 
 const OVERRULING: &str = "the reviewer's verdict on this diff stands. To overrule it, apply the run with `--only` for each other gate, \
@@ -154,7 +156,11 @@ fn ask(
         conversation: &id,
         message: &message,
         launch: &launch,
-        on_first_answer: &|_| {},
+        form: Form::Headless,
+        budget: None,
+        has_moved: false,
+        on_progress: &|_| {},
+        news: &|| None,
     };
     let reply = session.deliver(Opening::New, |_| session.start(&turn));
     fs::remove_all(&folder)?;

@@ -9,6 +9,7 @@ mod question;
 use super::frozen::Frozen;
 use super::settle::Reviewer;
 use super::trial::{Occasion, test_alone};
+use super::waiting;
 use crate::candidate::{Captured, Stop, VettedChange};
 use crate::error::Result;
 use crate::event::{EventKind, Stage, stage};
@@ -58,7 +59,13 @@ fn verdict(run: &Frozen, reviewer: &Reviewer, change: &VettedChange) -> Result<G
         let status = if report.failed() { report.status } else { GateStatus::Cached };
         return Ok(GateReport { status, duration_ms: 0, ..report });
     }
-    let (report, has_verdict) = hearing::hear(run, reviewer, change, &question)?;
+    let (report, has_verdict) = loop {
+        let heard = hearing::hear(run, reviewer, change, &question);
+        match heard.as_ref().err().and_then(|it| waiting::end_of_limit(run, it)) {
+            Some(until) => waiting::for_limit(run, until)?,
+            None => break heard?,
+        }
+    };
     if has_verdict {
         history.add_pass(&key, &report)?;
     }

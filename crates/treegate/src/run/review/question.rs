@@ -27,8 +27,11 @@ pub(super) struct Question<'a> {
 impl<'a> Question<'a> {
     pub fn about(run: &Frozen, gate: &'a Gate, change: &VettedChange) -> Result<Self> {
         let worker = run.request.task().map(|it| it.worker);
-        let task = match worker.as_ref().and_then(|it| it.assignment()) {
-            Some(assignment) => assignment.prompts.join("\n\nThe user added later:\n\n"),
+        let stored = worker.as_ref().and_then(|it| it.assignment()).map(|it| it.prompts.clone());
+        let prompts =
+            if run.agent.is_some() { Some(run.recorder.messages.after(0)) } else { stored };
+        let task = match prompts.filter(|it| !it.is_empty()) {
+            Some(prompts) => prompts.join("\n\nThe user added later:\n\n"),
             None => format!(
                 "No task was given in words. The change is described so:\n\n{}",
                 change.captured().message

@@ -3,25 +3,63 @@
 
 use std::fmt::Write;
 
+use crate::report::Severity;
 use crate::run::change;
 use crate::run::frozen::Frozen;
+use crate::run::working::{Cause, Working};
 
-use crate::report::Severity;
-
+const PLACE: &str = "You are working in a copy of the user's project. When you end, treegate takes the files as you have \
+    left them, so there is no need to commit. Work in no other worktree.";
+const NO_QUESTIONS: &str = "Nobody can answer questions.";
+const QUESTIONS_LATER: &str = "Nobody can answer questions now. If the task cannot be done without the user's answer, change \
+    nothing and end with one clear question, which they will read later.";
 const SUMMARY: &str = "If you have changed anything, end with a summary of the whole change, written as its commit \
     message: one short line, a blank line, and then any details.";
 
 /// The first message of a run. `prompts` are those that the conversation has not had yet.
 pub(super) fn opening(run: &Frozen, prompts: &[String], feedback: Option<&str>) -> String {
-    let mut text = rules(run);
+    let questions = if run.runtime.is_unattended { QUESTIONS_LATER } else { NO_QUESTIONS };
+    let mut text = format!("{PLACE} {questions}\n\n{}\n{SUMMARY}\n", rules(run));
+    text += &task(prompts, feedback);
+    if prompts.is_empty() {
+        text += "\nGo on with your task from here, and finish it.\n";
+    }
+    text
+}
+
+/// What the user has said while the agent was at work.
+pub(super) fn addition(prompts: &[String], feedback: Option<&str>) -> String {
+    let mut text = "The user has sent a message about your task.\n".to_owned();
+    text.extend(prompts.iter().map(|it| format!("\n# What the user added\n\n{it}\n")));
+    format!("{text}{}\n{SUMMARY}\n", task(&[], feedback))
+}
+
+/// For an agent that the user works with in its terminal interface.
+pub(super) fn instructions(run: &Frozen) -> String {
+    format!("{PLACE}\n\n{}", rules(run))
+}
+
+/// The first message in a terminal interface. It is empty if the user is to speak first.
+pub(super) fn for_interface(working: &Working, rules: Option<&str>, prompts: &[String]) -> String {
+    let feedback = working.feedback.as_deref();
+    let text = match (&working.course.cause, feedback) {
+        (Cause::Failure | Cause::Hold(..), Some(feedback)) => {
+            format!("{}\nYour change has not landed: {feedback}", task(prompts, None))
+        }
+        _ if prompts.is_empty() => return String::new(),
+        _ => task(prompts, feedback),
+    };
+    format!("{}{text}", rules.unwrap_or_default()).trim().to_owned()
+}
+
+fn task(prompts: &[String], feedback: Option<&str>) -> String {
+    let mut text = String::new();
     for (number, prompt) in prompts.iter().enumerate() {
         let heading = if number == 0 { "Your task" } else { "What the user added later" };
         let _ = write!(text, "\n# {heading}\n\n{prompt}\n");
     }
+    let feedback = feedback.filter(|it| !it.is_empty());
     text.extend(feedback.map(|it| format!("\n# What has happened so far\n\n{it}")));
-    if prompts.is_empty() {
-        text += "\nGo on with your task from here, and finish it.\n";
-    }
     text
 }
 
@@ -39,9 +77,7 @@ pub(super) fn hold(feedback: &str) -> String {
 }
 
 fn rules(run: &Frozen) -> String {
-    let mut text = "You are working in a copy of the user's project, and nobody can answer questions. When you end, \
-        treegate takes the files as you have left them, so there is no need to commit. Work in no other worktree.\n\n"
-        .to_owned();
+    let mut text = String::new();
     if run.confinement.is_some() {
         text += "You are in a sandbox. It has the project and its tools, but not the user's other files, variables or local servers. \
             The network is a proxy, which allows the project's package registries";
@@ -80,5 +116,5 @@ fn rules(run: &Frozen) -> String {
         }
         text += "\n";
     }
-    format!("{text}{}\n{SUMMARY}\n", change::describe(run))
+    text + &change::describe(run)
 }

@@ -41,8 +41,8 @@ impl Driver<'_> {
     pub fn run(&mut self, working: &mut Working) -> Result<()> {
         let run = working.run.clone();
         let is_fenced = !matches!(self, Self::Closure(..)) && !run.slots.fence().is(Backend::None);
-        run.recorder.attempt_began(working.attempt, is_fenced);
-        match exposure(&run).filter(|_| working.attempt == 1) {
+        run.recorder.attempt_began(working.course.attempt, is_fenced);
+        match exposure(&run).filter(|_| working.course.attempt == 1) {
             Some(Exposure::Chosen(reason)) => run.recorder.not_confined(reason),
             Some(Exposure::Forced(reason)) => {
                 run.events().warn(reason.clone());
@@ -59,7 +59,9 @@ impl Driver<'_> {
         let worked = stage(run.events(), Stage::Work, || match self {
             Self::Command(argv) => run_command(working, argv),
             Self::Agent(dialogue) => {
-                dialogue.speak(working).map(|summary| working.summary = summary)
+                let spoken = dialogue.speak(working);
+                working.course.cost = dialogue.cost();
+                spoken.map(|summary| working.summary = summary)
             }
             Self::Closure(closure) => closure(working),
         });

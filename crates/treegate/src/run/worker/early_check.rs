@@ -13,7 +13,7 @@ use crate::git::Repo;
 use crate::history::{ChangeKind, Work};
 use crate::ids::CommitId;
 use crate::live::{self, Mailbox, Message};
-use crate::periodic::meanwhile;
+use crate::periodic::until_done;
 use crate::pool::Lease;
 use crate::report::{GateReport, Outcome, Report, RunKind};
 use crate::run::capture::commit_on;
@@ -51,7 +51,7 @@ pub(super) fn answering<T>(working: &Working, work: impl FnOnce() -> T) -> Resul
         cancel.cancel();
         result
     };
-    Ok(meanwhile(live::PERIOD, || mailbox.serve(answer), work))
+    Ok(until_done(|ended| live::attend(ended, || mailbox.serve(answer)), work))
 }
 
 /// It is as that of a `check`, and is not recorded.

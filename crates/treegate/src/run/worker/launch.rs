@@ -37,7 +37,7 @@ pub(super) fn open_log(working: &Working) -> Result<Log<'_>> {
     let run = &working.run;
     fs::own_dir(&run.slots.logs)?;
     Log::create(
-        &run.runtime.site.worker_log(run.id(), working.attempt),
+        &run.runtime.site.worker_log(run.id(), working.course.attempt),
         run.events(),
         &run.slots.secrets,
     )
