@@ -21,6 +21,7 @@ pub use live::Started;
 pub use status::{Revision, RunStatus, Status};
 pub use tasks::{TaskState, TaskStatus};
 
+use crate::agent::Agent;
 use crate::config;
 use crate::error::{Context, Error, Result, WorkerError};
 use crate::group::{self, BestOf, BestOfReport, Pipeline, PipelineReport, PlannedStep};
@@ -51,6 +52,17 @@ impl Workspace {
     /// The root of the checkout.
     pub fn root(&self) -> &Path {
         &self.runtime.site.repo.work_tree
+    }
+
+    /// The folder in the git dir that has treegate's state, for all of the repository's worktrees.
+    /// What the library keeps there is no part of its interface.
+    pub fn state_dir(&self) -> &Path {
+        &self.runtime.site.state
+    }
+
+    /// The names of the coding agents that are defined and installed.
+    pub fn agents(&self) -> Result<Vec<String>> {
+        Agent::available(&self.runtime.config()?)
     }
 
     /// Runs `worker` in a worktree of its own, gates what it changed, and lands that. The worker's
