@@ -3,7 +3,8 @@
 use std::time::SystemTime;
 
 use super::app::{App, Awaited, Request};
-use super::dialog::{Dialog, Form, editor};
+use super::dialog::{Deed, Dialog, editor};
+use super::drafts::Subject;
 use super::keys::{Action, Page};
 use super::notice::Notice;
 use super::order::Order;
@@ -29,6 +30,9 @@ impl App {
             Action::Move(motion) if !self.is_open && self.comparison.is_none() => {
                 self.move_selection(motion)
             }
+            Action::Move(motion) if self.sheet().is_some() => {
+                self.detail.as_mut()?.move_cursor(motion)
+            }
             Action::Move(motion) | Action::Scroll(motion) => self.scroll(motion),
             Action::Tab(step) => self.switch_tab(step),
             Action::Item(step) => self.go_to_item(Motion::Rows(step)),
@@ -46,11 +50,11 @@ impl App {
             }
             Action::Tick => self.tick(),
             Action::Compare => self.compare(),
-            Action::New => self.open_form(
-                Order::New { attempts: 1 },
-                "New prompt".into(),
-                "What is the agent to do?",
-            ),
+            Action::Mark => self.toggle_mark(),
+            Action::Comment => self.write_comment(),
+            Action::DeleteComment => self.ask_to_delete_comment(),
+            Action::NextComment => self.go_to_next_comment(),
+            Action::New => self.open_new_form(),
             _ => self.act_on_run(action),
         }
         None
@@ -62,24 +66,16 @@ impl App {
         let report = &entry.report;
         let name = format!("{} ({run})", report.step);
         match action {
-            Action::Continue => {
-                let hint = match report.prompt.is_some() || report.command.is_empty() {
-                    true => "What is the agent to do next? With no prompt, it is told what failed.",
-                    false => {
-                        "A prompt hands this work to an agent. With none, its command runs again."
-                    }
-                };
-                self.open_form(Order::Continue(run), format!("Continue {name}"), hint);
-            }
+            Action::Continue => self.open_continue_form(&entry, &name),
             Action::Exec => {
                 let hint =
                     "A command, such as `npm run dev`. It runs on a copy, and nothing lands.";
-                self.open_form(Order::Exec(run), format!("Try {name}"), hint);
+                self.open_form(Subject::Exec { run }, format!("Try {name}"), hint);
             }
             Action::Commit => {
                 let hint = "The message. With none, each run has its own.";
                 self.open_form(
-                    Order::Commit(self.runs_for(action)),
+                    Subject::Commit { runs: self.runs_for(action) },
                     format!("Commit {name}"),
                     hint,
                 );
@@ -87,7 +83,7 @@ impl App {
             Action::Stop => {
                 let text = "Its work so far is kept, and can be applied or continued.".into();
                 self.dialog = Some(Dialog::Question {
-                    order: Order::Stop(run),
+                    deed: Deed::Send(Order::Stop(run)),
                     title: format!("Stop {name}?"),
                     text,
                 });
@@ -102,7 +98,7 @@ impl App {
                     ),
                 };
                 self.dialog = Some(Dialog::Question {
-                    order: Order::Undo(run),
+                    deed: Deed::Send(Order::Undo(run)),
                     title: format!("Undo {name}?"),
                     text,
                 });
@@ -110,37 +106,15 @@ impl App {
             Action::Apply => {
                 let ticked = self.ticks.get(&run).into_iter().flatten();
                 let paths = ticked.flat_map(|(path, old)| old.iter().chain([path]));
-                self.send(Order::Apply(run, paths.cloned().collect()), String::new());
+                self.send(Order::Apply(run, paths.cloned().collect()));
             }
             Action::Drop => {
                 let runs = self.runs_for(action);
                 self.select_next_in_inbox(&runs);
-                self.send(Order::Drop(runs), String::new());
+                self.send(Order::Drop(runs));
             }
             _ => {}
         }
-    }
-
-    /// Acts on a form that is filled in. One that needs a text and has none stays open.
-    pub fn submit(&mut self, form: Form) -> Option<Request> {
-        let text = form.text();
-        match &form.order {
-            Order::New { .. } | Order::Exec(_) if text.trim().is_empty() => {
-                self.dialog = Some(Dialog::Form(form));
-            }
-            Order::Exec(_) => {
-                let visit = Visit::Exec(form.order.words(&text), self.home_of(&form.order));
-                return Some(Request::Visit(visit));
-            }
-            _ => self.send(form.order, text),
-        }
-        None
-    }
-
-    fn open_form(&mut self, order: Order, title: String, hint: &str) {
-        let draft = self.drafts.iter().rposition(|(it, _)| it.is_like(&order));
-        let (order, text) = draft.map_or((order, String::new()), |it| self.drafts.remove(it));
-        self.dialog = Some(Dialog::Form(Form::new(order, title, hint, &text)));
     }
 
     fn visit(&self, action: Action) -> Option<Visit> {

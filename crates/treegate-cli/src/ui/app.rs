@@ -1,4 +1,4 @@
-//! All that the screen remembers between two keys. None of it is stored.
+//! All that the screen remembers between two keys. Only the drafts are stored.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,9 +9,12 @@ use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use treegate::{RunId, Workspace, WorktreeStatus};
 
+use super::chooser::Field;
+use super::comments::Stop;
 use super::compare::Comparison;
 use super::detail::{Detail, Loaded, Tab};
 use super::dialog::Dialog;
+use super::drafts::{DraftFile, Drafts};
 use super::feed::{Feed, Pace, Shared};
 use super::keys::{Action, Page};
 use super::list::List;
@@ -47,6 +50,9 @@ pub enum Spot {
     Item(usize),
     TickBox(usize),
     Text,
+    Line(Stop),
+    Field(Field),
+    Choice(Field, usize),
     Side(usize),
     /// An answer to a dialog.
     Key(KeyCode),
@@ -85,8 +91,7 @@ pub struct App {
     pub worktree: Option<PathBuf>,
 
     pub dialog: Option<Dialog>,
-    /// Text that was typed for an order that was not sent, or that failed.
-    pub drafts: Vec<(Order, String)>,
+    pub drafts: Drafts,
     pub pending: Vec<Pending>,
     pub notices: Vec<Notice>,
     /// The run to select when it appears. Any key forgets it, so that the selection never moves under the user's hand.
@@ -105,6 +110,7 @@ impl App {
         let mut list = List::default();
         list.arrange(&overview);
         Ok(Self {
+            drafts: Drafts::open(workspace.state_dir()),
             workspace,
             dir: dir.to_owned(),
             watcher,
@@ -122,7 +128,6 @@ impl App {
             worktrees_feed: None,
             worktree: None,
             dialog: None,
-            drafts: Vec::new(),
             pending: Vec::new(),
             notices: Vec::new(),
             awaited: None,
@@ -179,28 +184,21 @@ impl App {
         entry.map_or(self.dir.as_path(), |it| it.home(self.workspace.root())).to_owned()
     }
 
-    pub fn send(&mut self, order: Order, text: String) {
+    pub fn send(&mut self, order: Order) {
+        self.send_typed(order, String::new(), Vec::new());
+    }
+
+    /// The `drafts` that the `text` was made of are cleared once it has been accepted.
+    pub fn send_typed(&mut self, order: Order, text: String, drafts: Vec<DraftFile>) {
         let now = SystemTime::now();
         let dir = self.home_of(&order);
         self.awaited = match &order {
-            Order::New { .. } => Some(Awaited::Reply(now)),
+            Order::New(_) => Some(Awaited::Reply(now)),
             Order::Continue(run) | Order::Apply(run, _) => Some(Awaited::Child(run.clone(), now)),
             _ => None,
         };
         self.notices.clear();
-        self.pending.push(order.send(&dir, text, now));
-    }
-
-    /// The text that was typed and has gone nowhere.
-    pub fn unsent(&self) -> Vec<String> {
-        let open =
-            if let Some(Dialog::Form(form)) = &self.dialog { Some(form.text()) } else { None };
-        self.drafts
-            .iter()
-            .map(|it| it.1.clone())
-            .chain(open)
-            .filter(|it| !it.trim().is_empty())
-            .collect()
+        self.pending.push(order.send(&dir, text, drafts, now));
     }
 
     pub fn say(&mut self, notice: Notice) {
@@ -211,6 +209,11 @@ impl App {
     /// Takes in what other threads have read, and has them read what is in sight now.
     pub fn catch_up(&mut self) {
         self.take_replies();
+        self.drafts.refresh();
+        self.save_open_form();
+        for trouble in std::mem::take(&mut self.drafts.troubles) {
+            self.say(trouble);
+        }
         let warnings = std::mem::take(&mut *self.warnings.get());
         warnings.iter().for_each(|it| self.say(Notice::plain(render::warning(it))));
         match self.watcher.take() {
@@ -244,22 +247,25 @@ impl App {
         let runs = sides.chain(&self.list.selected).chain(&self.marked).cloned().collect();
         self.watcher.ask_for(Wish { all, runs });
         self.prepare_details();
+        self.lay_comments();
         self.prepare_worktrees();
     }
 
-    fn take_replies(&mut self) {
+    pub fn take_replies(&mut self) {
         for pending in std::mem::take(&mut self.pending) {
             let Some(Reply { mut notice, run }) = pending.reply.get().take() else {
                 self.pending.push(pending);
                 continue;
             };
-            match &pending.order {
-                _ if notice.is_error && !pending.text.trim().is_empty() => {
-                    notice.text += "What you typed is kept for your next try.\n";
-                    self.drafts.push((pending.order.clone(), pending.text.clone()));
+            if !notice.is_error {
+                for file in &pending.drafts {
+                    self.drafts.remove(file);
                 }
-                Order::Apply(run, _) if !notice.is_error => _ = self.ticks.remove(run),
-                _ => {}
+                if let Order::Apply(run, _) = &pending.order {
+                    self.ticks.remove(run);
+                }
+            } else if !pending.drafts.is_empty() {
+                notice.text += "What you typed is kept for your next try.\n";
             }
             if matches!(self.awaited, Some(Awaited::Reply(sent)) if sent == pending.sent) {
                 self.awaited = run.map(Awaited::Run);
@@ -283,7 +289,14 @@ impl App {
         }
         let is_in_sight = self.comparison.is_none() && self.current().is_some();
         let tab = if is_in_sight { self.tab() } else { Tab::Summary };
-        self.detail.iter_mut().for_each(|it| it.prepare(tab));
+        let has_cursor = self.sheet().is_some();
+        if let Some(detail) = &mut self.detail {
+            // Marked lines hold a live diff still, so they must not be left out of sight.
+            if !has_cursor && detail.sheet.is_marking() {
+                detail.sheet.unmark();
+            }
+            detail.prepare(tab);
+        }
         self.comparison.iter_mut().for_each(Comparison::prepare);
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use treegate::{Change, FileStat, GateReport, GateStatus, Output, Workspace};
 
+use super::comments::Sheet;
 use super::content::{Log, Patch};
 use super::feed::{Feed, Pace};
 use super::overview::Entry;
@@ -57,6 +58,7 @@ pub struct Detail {
     pub file: Option<PathBuf>,
     pub patch: Loaded<Patch>,
     patch_feed: Option<(Change, Feed<Loaded<Patch>>)>,
+    pub sheet: Sheet,
 
     /// The gate that the user has picked.
     gate: Option<String>,
@@ -77,6 +79,7 @@ impl Detail {
             file: None,
             patch: None,
             patch_feed: None,
+            sheet: Sheet::default(),
             gate: None,
             gate_log: None,
             logged: None,
@@ -103,12 +106,18 @@ impl Detail {
                     || Log::follow(&self.workspace, self.entry.worked_in(), Output::default());
                 self.output.get_or_insert_with(follow);
             }
+            // Lines must not move while the user marks them or writes about them.
+            Tab::Diff if self.sheet.is_marking() => {}
             Tab::Diff => {
                 self.prepare_files();
                 if self.file_stat().is_none() {
                     self.pick_file(self.file_list().first().map(|it| it.change.path.clone()));
                 }
                 self.prepare_patch();
+                if matches!(&self.files, Some(Ok(files)) if files.list.is_empty()) {
+                    // Comments on files that a live run has since put back are shown under this.
+                    self.patch.get_or_insert_with(|| Ok(Patch::saying("It has changed no file.")));
+                }
             }
             Tab::Gates => self.prepare_gate(),
         }
@@ -138,8 +147,22 @@ impl Detail {
             });
             self.patch_feed = Some((files.change.clone(), feed));
         }
-        self.patch =
-            self.patch_feed.as_ref().and_then(|it| it.1.get().take()).or(self.patch.take());
+        let Some(read) = self.patch_feed.as_ref().and_then(|it| it.1.get().take()) else { return };
+        if let (Ok(patch), Some(file)) = (&read, self.file_stat().map(|it| it.change.clone())) {
+            let earlier = self.patch.as_ref().and_then(|it| it.as_ref().ok());
+            self.sheet.turn_to(&file, earlier, patch);
+        }
+        self.patch = Some(read);
+    }
+
+    pub fn move_cursor(&mut self, motion: Motion) {
+        let Some(Ok(patch)) = &self.patch else { return };
+        self.sheet.go(motion, patch.length());
+        if let Motion::Pages(_) = motion {
+            // The text leads, so that no row of a long line is passed over.
+            self.panes[Tab::Diff as usize].scroll(motion);
+            self.sheet.has_moved = false;
+        }
     }
 
     fn prepare_gate(&mut self) {
@@ -177,6 +200,7 @@ impl Detail {
         if self.file != path {
             (self.file, self.patch, self.patch_feed) = (path, None, None);
             self.panes[Tab::Diff as usize] = Pane::default();
+            self.sheet = Sheet::default();
         }
     }
 

@@ -1,41 +1,29 @@
 //! The boxes that take the keys until they are answered.
 
-use ratatui_textarea::{CursorMove, TextArea, WrapMode};
+use crossterm::event::KeyEvent;
+use ratatui_textarea::{CursorMove, TextArea};
 
+use super::drafts::DraftFile;
+use super::form::Form;
+use super::keys::is_control;
 use super::order::Order;
 use super::style::PLAIN;
 
 pub enum Dialog {
     Help,
-    /// Only `y` sends the order.
+    /// Only `y` does the deed.
     Question {
-        order: Order,
+        deed: Deed,
         title: String,
         text: String,
     },
-    Form(Form),
+    Form(Box<Form>),
     Filter(Box<TextArea<'static>>),
 }
 
-/// The text that an order needs.
-pub struct Form {
-    pub order: Order,
-    pub title: String,
-    pub editor: Box<TextArea<'static>>,
-}
-
-impl Form {
-    pub fn new(order: Order, title: String, hint: &str, text: &str) -> Self {
-        let mut editor = editor(text);
-        editor.set_wrap_mode(WrapMode::WordOrGlyph);
-        editor.set_placeholder_text(hint);
-        editor.set_placeholder_style(PLAIN.dim());
-        Self { order, title, editor }
-    }
-
-    pub fn text(&self) -> String {
-        self.editor.lines().join("\n")
-    }
+pub enum Deed {
+    Send(Order),
+    Delete(DraftFile),
 }
 
 pub fn editor(text: &str) -> Box<TextArea<'static>> {
@@ -44,4 +32,15 @@ pub fn editor(text: &str) -> Box<TextArea<'static>> {
     editor.move_cursor(CursorMove::Bottom);
     editor.move_cursor(CursorMove::End);
     Box::new(editor)
+}
+
+pub fn type_in(editor: &mut TextArea<'static>, key: KeyEvent) {
+    if is_control(key, 'j') {
+        editor.insert_newline();
+    } else if is_control(key, 'u') {
+        // This is what the key does in a shell.
+        editor.delete_line_by_head();
+    } else {
+        editor.input(key);
+    }
 }

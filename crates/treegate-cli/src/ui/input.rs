@@ -1,20 +1,16 @@
 //! From keys, pasted text and the mouse to actions.
 
 use crossterm::event::{
-    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+    Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind,
 };
 use ratatui::layout::Position;
 use treegate::Prompt;
 
 use super::app::{App, Request, Spot};
-use super::dialog::{Dialog, Form};
-use super::keys::Action;
+use super::dialog::{Deed, Dialog};
+use super::keys::{Action, is_control};
 use super::notice::Notice;
-use super::order::Order;
 use super::pane::Motion;
-
-/// The most attempts that the form for a new prompt offers.
-const MAX_ATTEMPTS: usize = 4;
 
 /// The terminal also reports each move of the mouse, which is not worth a drawing.
 pub fn matters(event: &Event) -> bool {
@@ -43,10 +39,6 @@ pub fn handle(app: &mut App, event: Event) -> Option<Request> {
     }
 }
 
-fn is_control(key: KeyEvent, letter: char) -> bool {
-    (key.code, key.modifiers) == (KeyCode::Char(letter), KeyModifiers::CONTROL)
-}
-
 fn press(app: &mut App, key: KeyEvent) -> Option<Request> {
     if is_control(key, 'z') {
         return Some(Request::Suspend);
@@ -57,18 +49,21 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Request> {
     match app.dialog.take() {
         None if is_control(key, 'c') => return Some(Request::Quit),
         None => return app.act(Action::of(key)?),
-        Some(Dialog::Question { order, .. }) if matches!(key.code, KeyCode::Char('y' | 'Y')) => {
-            app.send(order, String::new())
+        Some(Dialog::Question { deed, .. }) if matches!(key.code, KeyCode::Char('y' | 'Y')) => {
+            match deed {
+                Deed::Send(order) => app.send(order),
+                Deed::Delete(file) => app.drafts.remove(&file),
+            }
         }
         Some(Dialog::Help | Dialog::Question { .. }) => {}
-        Some(Dialog::Form(form)) if is_cancel => {
-            let text = Some(form.text()).filter(|it| !it.trim().is_empty());
-            app.drafts.extend(text.map(|text| (form.order, text)));
-        }
+        Some(Dialog::Form(form)) if is_cancel => app.put_away(form),
         Some(Dialog::Form(form)) if key.code == KeyCode::Enter && key.modifiers.is_empty() => {
             return app.submit(form);
         }
-        Some(Dialog::Form(form)) => fill_in(app, form, key),
+        Some(Dialog::Form(mut form)) => {
+            form.press(key);
+            app.dialog = Some(Dialog::Form(form));
+        }
         Some(Dialog::Filter(_)) if is_cancel => app.list.set_filter(String::new(), &app.overview),
         Some(Dialog::Filter(_)) if key.code == KeyCode::Enter || is_control(key, 'j') => {}
         Some(Dialog::Filter(mut editor)) => {
@@ -87,17 +82,6 @@ fn press(app: &mut App, key: KeyEvent) -> Option<Request> {
     None
 }
 
-fn fill_in(app: &mut App, mut form: Form, key: KeyEvent) {
-    match (key.code, &mut form.order) {
-        (KeyCode::Tab, Order::New { attempts }) => *attempts = *attempts % MAX_ATTEMPTS + 1,
-        _ if is_control(key, 'j') => form.editor.insert_newline(),
-        // As in a shell.
-        _ if is_control(key, 'u') => _ = form.editor.delete_line_by_head(),
-        _ => _ = form.editor.input(key),
-    }
-    app.dialog = Some(Dialog::Form(form));
-}
-
 /// Pasted text is never taken for keys.
 fn paste(app: &mut App, text: &str) -> Option<Request> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -105,7 +89,7 @@ fn paste(app: &mut App, text: &str) -> Option<Request> {
         _ if text.len() > Prompt::MAX_BYTES => {
             app.say(Notice::error("the pasted text is longer than the limit of 4 MiB for a prompt"))
         }
-        Some(Dialog::Form(form)) => _ = form.editor.insert_str(text),
+        Some(Dialog::Form(form)) => form.paste(&text),
         Some(Dialog::Filter(editor)) => {
             editor.insert_str(text.replace('\n', " "));
             app.list.set_filter(editor.lines().join(" "), &app.overview);
@@ -119,7 +103,7 @@ fn point(app: &mut App, mouse: MouseEvent) -> Option<Request> {
     let position = Position::new(mouse.column, mouse.row);
     let spot = app.spots.iter().rfind(|(area, _)| area.contains(position)).map(|it| it.1.clone());
     // A dialog that is only read closes, and one that is typed in stays.
-    if !matches!(spot, Some(Spot::Key(_)))
+    if !matches!(spot, Some(Spot::Key(_) | Spot::Field(_) | Spot::Choice(..)))
         && (app.dialog.take_if(|it| !matches!(it, Dialog::Form(_))).is_some()
             || app.dialog.is_some())
     {
@@ -134,8 +118,8 @@ fn point(app: &mut App, mouse: MouseEvent) -> Option<Request> {
     match spot {
         Spot::List | Spot::Run(_) | Spot::Worktree(_) => app.move_selection(Motion::Rows(turn)),
         Spot::Items | Spot::Item(_) | Spot::TickBox(_) => app.go_to_item(Motion::Rows(turn)),
-        Spot::Text | Spot::Side(_) => app.scroll(Motion::Rows(turn * 3)),
-        Spot::Action(_) | Spot::Key(_) | Spot::Tab(_) => {}
+        Spot::Text | Spot::Line(_) | Spot::Side(_) => app.scroll(Motion::Rows(turn * 3)),
+        Spot::Action(_) | Spot::Key(_) | Spot::Tab(_) | Spot::Field(_) | Spot::Choice(..) => {}
     }
     None
 }
@@ -155,6 +139,18 @@ fn click(app: &mut App, spot: Spot) -> Option<Request> {
         Spot::TickBox(index) => {
             app.detail.as_mut()?.pick_item(tab, index);
             return app.act(Action::Tick);
+        }
+        Spot::Line(stop) => {
+            app.detail.as_mut()?.sheet.go_to(stop);
+            app.is_open = true;
+        }
+        Spot::Field(field) => {
+            let (chooser, task) = app.form_mut()?.chooser()?;
+            chooser.focus_on(field, task);
+        }
+        Spot::Choice(field, index) => {
+            let (chooser, task) = app.form_mut()?.chooser()?;
+            chooser.choose(field, index, task);
         }
         Spot::Side(side) => app.comparison.as_mut()?.active = side,
         Spot::List | Spot::Items | Spot::Text => {}

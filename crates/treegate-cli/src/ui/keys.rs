@@ -27,6 +27,10 @@ pub enum Action {
     Filter,
     Fold,
     Tick,
+    Mark,
+    Comment,
+    DeleteComment,
+    NextComment,
     Compare,
     New,
     Continue,
@@ -73,12 +77,16 @@ pub const GROUPS: [(&str, &[Binding]); 2] = {
         "/", "filter the runs": Char('/') => Filter;
         "z", "fold or unfold a pipeline": Char('z') => Fold;
         "v", "compare two runs": Char('v') => Compare;
+        "]", "go to the next comment": Char(']') => NextComment;
         "?", "show these keys": Char('?') => Help;
         "q", "quit; all runs go on": Char('q') => Quit;
     };
     let acting = bindings! {
         "n", "give an agent a new prompt": Char('n') => New;
-        "c", "continue the run with a prompt": Char('c') => Continue;
+        "V", "mark lines in the diff": Char('V') => Mark;
+        "i", "write or edit a comment there": Char('i') => Comment;
+        "D", "delete that comment": Char('D') => DeleteComment, KeyCode::Delete => DeleteComment;
+        "c", "continue, or send the comments": Char('c') => Continue;
         "!", "continue it in your shell": Char('!') => Shell;
         "x", "try it with a command": Char('x') => Exec;
         "s", "stop it, and keep its work": Char('s') => Stop;
@@ -95,6 +103,10 @@ pub const GROUPS: [(&str, &[Binding]); 2] = {
 
 fn all() -> impl Iterator<Item = &'static Binding> {
     GROUPS.iter().flat_map(|(_, bindings)| *bindings)
+}
+
+pub fn is_control(key: KeyEvent, letter: char) -> bool {
+    (key.code, key.modifiers) == (KeyCode::Char(letter), KeyModifiers::CONTROL)
 }
 
 impl Action {

@@ -2,16 +2,20 @@
 //!
 //! One thread reads keys and draws, and never waits for git or the history. Other threads read
 //! through the library into a `Feed`. Whatever changes a run is an `Order`, which is a treegate
-//! process of its own, so quitting affects nothing.
+//! process of its own, so quitting affects nothing. Only what the user types is stored, in `drafts`.
 
 mod actions;
 mod app;
+mod chooser;
+mod comments;
 mod compare;
 mod content;
 mod detail;
 mod dialog;
+mod drafts;
 mod draw;
 mod feed;
+mod form;
 mod input;
 mod keys;
 mod list;
@@ -24,6 +28,8 @@ mod pane;
 mod programs;
 mod screen;
 mod style;
+mod task;
+mod typing;
 mod watcher;
 
 use std::process::ExitCode;
@@ -55,9 +61,9 @@ pub fn run(session: &Session) -> Done {
     })?;
     let mut app = App::new(workspace, &session.dir, warnings)?;
     let result = show(&mut app);
-    for text in app.unsent() {
+    for text in app.leave() {
         render::say(&format!(
-            "You typed this and did not send it:\n\n{}\n\n",
+            "You typed this, and it could not be saved:\n\n{}\n\n",
             render::clean(&text)
         ));
     }

@@ -74,6 +74,8 @@ impl App {
             self.notices.clear();
         } else if let Some(comparison) = self.comparison.take() {
             self.select(comparison.sides[comparison.active].entry.id());
+        } else if let Some(detail) = self.detail.as_mut().filter(|it| it.sheet.is_marking()) {
+            detail.sheet.unmark();
         } else if self.is_open {
             self.is_open = false;
         } else if self.page != Page::Runs {

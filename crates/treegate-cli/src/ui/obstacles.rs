@@ -13,8 +13,9 @@ impl App {
     /// Why `action` cannot be done now, and what to do instead. The library has the last word.
     pub fn obstacle(&self, action: Action) -> Option<&'static str> {
         use Action::{
-            Apply, Back, Commit, Continue, Drop, Editor, Exec, Filter, Fold, Help, Item, Move, New,
-            Quit, Scroll, Shell, Show, Stop, Tick, Undo,
+            Apply, Back, Comment, Commit, Continue, DeleteComment, Drop, Editor, Exec, Filter,
+            Fold, Help, Item, Mark, Move, New, NextComment, Quit, Scroll, Shell, Show, Stop, Tick,
+            Undo,
         };
         let unless = |holds: bool, why| (!holds).then_some(why);
         let entry = match (action, self.entry()) {
@@ -43,9 +44,15 @@ impl App {
         let is_busy = self.pending.iter().any(|it| it.order.runs().contains(entry.id()));
         let in_report = on_run(action).and_then(|it| report.obstacle(it));
         match (action, in_report) {
-            (Continue | Shell | Stop | Apply | Commit | Drop | Undo, _) if is_busy => {
+            (
+                Continue | Shell | Stop | Apply | Commit | Drop | Undo | Comment | DeleteComment,
+                _,
+            ) if is_busy => {
                 return Some("Wait for what you last asked of this run.");
             }
+            (Mark | Comment, _) if report.is_group() => return Some(explain(Obstacle::Group)),
+            // Comments can wait until the run takes a message.
+            (Mark | Comment, Some(Obstacle::Running)) => {}
             // For a group, these depend on its runs.
             (Commit | Drop | Undo, _) if !entry.is_running() => {}
             (_, Some(obstacle)) => return Some(explain(obstacle)),
@@ -66,6 +73,20 @@ impl App {
             Tick => unless(
                 self.tab() == Tab::Diff,
                 "Files are ticked in the Diff tab. Press Tab to go there.",
+            ),
+            Mark | Comment | DeleteComment | NextComment if self.comparison.is_some() => {
+                Some("To comment on lines, press Esc and go to the run's Diff tab.")
+            }
+            Mark | Comment | DeleteComment | NextComment if self.tab() != Tab::Diff => {
+                Some("Comments are in the Diff tab. Press Tab to go there.")
+            }
+            DeleteComment => unless(
+                self.sheet().is_some_and(|it| it.chosen_note().is_some()),
+                "The cursor is on no comment. Press ] to go to one.",
+            ),
+            NextComment => unless(
+                !self.comments_on(entry.id()).is_empty(),
+                "It has no comments. Press i to write one.",
             ),
             Commit => unless(
                 !self.runs_for(Commit).is_empty(),
@@ -111,7 +132,7 @@ fn on_run(action: Action) -> Option<treegate::Action> {
     Some(match action {
         Action::Apply | Action::Tick => treegate::Action::Apply,
         Action::Commit => treegate::Action::Commit,
-        Action::Continue => treegate::Action::Continue,
+        Action::Continue | Action::Mark | Action::Comment => treegate::Action::Reply,
         Action::Drop => treegate::Action::Drop,
         Action::Shell => treegate::Action::Shell,
         Action::Stop => treegate::Action::Stop,

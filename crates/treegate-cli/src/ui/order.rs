@@ -7,16 +7,16 @@ use std::time::SystemTime;
 
 use treegate::{Outcome, Report, RunId};
 
+use super::drafts::DraftFile;
 use super::feed::Feed;
 use super::notice::Notice;
+use super::task::Task;
 use crate::detach::call_apart;
 use crate::render::{self, DIM, GOOD};
 
 #[derive(Clone, PartialEq)]
 pub enum Order {
-    New {
-        attempts: usize,
-    },
+    New(Task),
     Continue(RunId),
     /// It gets the terminal.
     Exec(RunId),
@@ -37,8 +37,8 @@ pub struct Reply {
 /// An order that is being carried out.
 pub struct Pending {
     pub order: Order,
-    /// The prompt or the message that the user typed for it.
-    pub text: String,
+    /// What the user typed for it.
+    pub drafts: Vec<DraftFile>,
     pub sent: SystemTime,
     pub reply: Feed<Option<Reply>>,
 }
@@ -46,7 +46,7 @@ pub struct Pending {
 impl Order {
     pub fn runs(&self) -> &[RunId] {
         match self {
-            Self::New { .. } => &[],
+            Self::New(_) => &[],
             Self::Continue(run)
             | Self::Exec(run)
             | Self::Stop(run)
@@ -56,15 +56,10 @@ impl Order {
         }
     }
 
-    /// Whether text that was typed for one is meant for the other too.
-    pub fn is_like(&self, other: &Self) -> bool {
-        std::mem::discriminant(self) == std::mem::discriminant(other) && self.runs() == other.runs()
-    }
-
     /// What to say while it is carried out.
     pub fn progress(&self) -> String {
         let verb = match self {
-            Self::New { .. } => return "Starting a run…".into(),
+            Self::New(_) => return "Starting a run…".into(),
             Self::Continue(_) => "Continuing",
             Self::Exec(_) => "Trying",
             Self::Stop(_) => "Stopping",
@@ -79,12 +74,17 @@ impl Order {
         }
     }
 
-    pub fn send(self, dir: &Path, text: String, sent: SystemTime) -> Pending {
+    pub fn send(
+        self,
+        dir: &Path,
+        text: String,
+        drafts: Vec<DraftFile>,
+        sent: SystemTime,
+    ) -> Pending {
         let order = self.clone();
         let dir = dir.to_owned();
-        let typed = text.clone();
         let reply = Feed::start(move |reply, _| {
-            let output = call_apart(&dir, order.words(&typed), &typed);
+            let output = call_apart(&dir, order.words(&text), &text);
             let failed = |error| Reply {
                 notice: Notice::error(&format!("cannot start treegate: {error}")),
                 run: None,
@@ -92,17 +92,14 @@ impl Order {
             let heard = output.map_or_else(failed, |output| order.reply(&output));
             reply.update(|it| *it = Some(heard));
         });
-        Pending { order: self, text, sent, reply }
+        Pending { order: self, drafts, sent, reply }
     }
 
     pub fn words(&self, text: &str) -> Vec<OsString> {
         let is_blank = text.trim().is_empty();
         let own = String::from;
         let (command, options) = match self {
-            Self::New { attempts: 1 } => ("do", vec![own("--detach"), own("-")]),
-            Self::New { attempts } => {
-                ("do", vec![own("--detach"), format!("--best-of={attempts}"), own("-")])
-            }
+            Self::New(task) => ("do", [task.options(), vec![own("--detach"), own("-")]].concat()),
             Self::Continue(_) if is_blank => ("continue", vec![own("--detach")]),
             Self::Continue(_) => ("continue", vec![own("--detach"), own("-")]),
             Self::Exec(_) => ("exec", ["--", "sh", "-c", text].map(own).into()),
@@ -129,7 +126,10 @@ impl Order {
         let reports = serde_json::from_value::<Vec<Report>>(json.clone()).unwrap_or_default();
         let is_error = !output.status.success();
         let text = match (self, &report) {
-            (Self::New { .. } | Self::Continue(_), Some(Report { run, step, .. })) if !is_error => {
+            (Self::Continue(live), Some(Report { run, step, .. })) if !is_error && run == live => {
+                format!("{GOOD}sent{GOOD:#} to the agent {DIM}({step}, run {run}){DIM:#}\n")
+            }
+            (Self::New(_) | Self::Continue(_), Some(Report { run, step, .. })) if !is_error => {
                 format!("{GOOD}started{GOOD:#} {DIM}({step}, run {run}){DIM:#}\n")
             }
             (_, Some(report)) if report.outcome == Outcome::Error => {

@@ -14,6 +14,11 @@ pub trait Content {
     fn indent(&self) -> usize {
         0
     }
+
+    /// A line as it is shown. It has at least one row.
+    fn rows(&mut self, number: usize, width: usize) -> Vec<Row> {
+        wrap(&self.line(number), width, self.indent())
+    }
 }
 
 impl Content for Vec<Row> {
@@ -31,7 +36,7 @@ impl Content for Vec<Row> {
 }
 
 /// A line, and one of the rows that it is wrapped into.
-type Position = (usize, usize);
+pub type Position = (usize, usize);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Motion {
@@ -61,11 +66,14 @@ pub struct Pane {
     follows: bool,
     /// They are carried out when it is next drawn, since they depend on its size.
     motions: Vec<Motion>,
+    /// The first and last rows of what is to be brought into sight then.
+    wanted: Vec<[Position; 2]>,
 }
 
 /// The rows in sight, and how much of the text is at or above the last of them, unless all of it fits.
 pub struct Sight {
     pub rows: Vec<Row>,
+    pub positions: Vec<Position>,
     pub percent: Option<usize>,
 }
 
@@ -82,12 +90,22 @@ impl Pane {
         self.motions.push(motion);
     }
 
+    pub fn is_about_to_scroll(&self) -> bool {
+        !self.motions.is_empty()
+    }
+
+    /// If the rows do not all fit, the first are shown. A later call counts for more than an earlier one.
+    pub fn reveal(&mut self, rows: [Position; 2]) {
+        self.wanted.push(rows);
+    }
+
     pub fn look(&mut self, content: &mut dyn Content, width: u16, height: u16) -> Sight {
         let range = content.range();
         let height = usize::from(height);
         if range.is_empty() || height == 0 {
             self.motions.clear();
-            return Sight { rows: Vec::new(), percent: None };
+            self.wanted.clear();
+            return Sight { rows: Vec::new(), positions: Vec::new(), percent: None };
         }
         let mut text = Wrapped { content, width: width.into(), range: range.clone() };
         let start = (range.start, 0);
@@ -107,13 +125,18 @@ impl Pane {
             };
             self.follows = top == end && (self.follows || top != start);
         }
+        for [first, last] in std::mem::take(&mut self.wanted) {
+            top = top.max(text.up(last, height - 1)).min(first);
+            self.follows = false;
+        }
         self.top = top;
-        let lines =
-            (top.0..range.end).flat_map(|it| text.rows(it).into_iter().map(move |row| (it, row)));
-        let (numbers, rows): (Vec<_>, Vec<_>) = lines.skip(top.1).take(height).unzip();
-        let seen = numbers.last().map_or(0, |last| last + 1 - range.start);
+        let lines = (top.0..range.end).flat_map(|line| {
+            text.rows(line).into_iter().enumerate().map(move |(index, row)| ((line, index), row))
+        });
+        let (positions, rows): (Vec<_>, Vec<_>) = lines.skip(top.1).take(height).unzip();
+        let seen = positions.last().map_or(0, |(last, _)| last + 1 - range.start);
         let percent = if top == end { 100 } else { (seen * 100 / range.len()).min(99) };
-        Sight { rows, percent: (start != end).then_some(percent) }
+        Sight { rows, positions, percent: (start != end).then_some(percent) }
     }
 }
 
@@ -125,7 +148,7 @@ struct Wrapped<'a> {
 
 impl Wrapped<'_> {
     fn rows(&mut self, number: usize) -> Vec<Row> {
-        wrap(&self.content.line(number), self.width, self.content.indent())
+        self.content.rows(number, self.width)
     }
 
     fn up(&mut self, (mut line, mut row): Position, rows: usize) -> Position {

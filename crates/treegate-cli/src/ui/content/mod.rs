@@ -8,5 +8,5 @@ mod summary;
 mod words;
 
 pub use log::Log;
-pub use patch::Patch;
+pub use patch::{Patch, Quoted, Side};
 pub use summary::summary;

@@ -53,6 +53,22 @@ struct Parsed {
     is_crlf: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Old,
+    New,
+}
+
+/// A line as a comment quotes it.
+pub struct Quoted {
+    /// Its place among the lines that are shown.
+    pub index: usize,
+    /// All of it, with its sign.
+    pub text: String,
+    /// Its line in the file, if it is code.
+    pub number: Option<(Side, usize)>,
+}
+
 pub struct Patch {
     parsed: Arc<Parsed>,
     blocks: HashMap<usize, Feed<Vec<Row>>>,
@@ -74,7 +90,58 @@ impl Patch {
         Ok(Self::parse(&file.change.path, &bytes))
     }
 
-    fn parse(path: &Path, patch: &[u8]) -> Self {
+    /// One that has only a `note`.
+    pub fn saying(note: &'static str) -> Self {
+        let mut lines = Lines::default();
+        lines.push(b"\n");
+        let entries = vec![Entry { kind: Kind::Note(note), source: 0, number: None }];
+        let parsed = Parsed { path: PathBuf::new(), lines, entries, digits: 1, is_crlf: false };
+        Self { parsed: Arc::new(parsed), blocks: HashMap::new() }
+    }
+
+    pub fn length(&self) -> usize {
+        self.parsed.entries.len()
+    }
+
+    /// The width of its line numbers.
+    pub fn digits(&self) -> usize {
+        self.parsed.digits
+    }
+
+    pub fn first_change(&self) -> usize {
+        let is_change = |it: &Entry| matches!(it.kind, Kind::Added | Kind::Removed);
+        self.parsed.entries.iter().position(is_change).unwrap_or_default()
+    }
+
+    /// All the pieces of the line of which `index` is one. Only a very long line has several.
+    pub fn whole_line(&self, index: usize) -> Range<usize> {
+        let goes_on = |index: &usize| {
+            self.parsed.entries.get(*index).is_some_and(|it| {
+                it.number.is_none() && matches!(it.kind, Kind::Same | Kind::Added | Kind::Removed)
+            })
+        };
+        let before = (1..=index).rev().take_while(goes_on).count();
+        index - before..index + 1 + (index + 1..).take_while(goes_on).count()
+    }
+
+    /// It is `None` for what is said of the file, and for the further pieces of a line.
+    pub fn quoted(&self, index: usize) -> Option<Quoted> {
+        let entry = self.parsed.entries.get(index)?;
+        let (sign, side) = match entry.kind {
+            Kind::Same => (" ", Side::New),
+            Kind::Added => ("+", Side::New),
+            Kind::Removed => ("-", Side::Old),
+            // Its numbers are left out, since they change with every edit above it.
+            Kind::Place => return Some(Quoted { index, text: "@@".into(), number: None }),
+            Kind::Remark | Kind::Note(_) => return None,
+        };
+        let number = Some((side, entry.number?));
+        let mut text = sign.to_owned();
+        text.extend(self.whole_line(index).map(|it| self.parsed.text(it)));
+        Some(Quoted { index, text, number })
+    }
+
+    pub fn parse(path: &Path, patch: &[u8]) -> Self {
         let mut lines = Lines::default();
         let mut entries = Vec::<Entry>::new();
         lines.push(patch);

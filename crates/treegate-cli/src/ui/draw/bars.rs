@@ -8,12 +8,15 @@ use ratatui::widgets::Widget;
 use super::Canvas;
 use crate::render::{count, line, short};
 use crate::ui::app::{App, Spot};
+use crate::ui::chooser::Field;
 use crate::ui::detail::Tab;
 use crate::ui::dialog::Dialog;
+use crate::ui::drafts::Subject;
+use crate::ui::form::{Extra, Form};
 use crate::ui::keys::{Action, Page};
-use crate::ui::order::Order;
 use crate::ui::overview::Section;
 use crate::ui::style::{BOLD, CHOSEN, DIM, KEY, PLAIN, RED, Row, YELLOW, rendered, wrap_all};
+use crate::ui::task::Task;
 
 /// A name that can be clicked. The brackets show which is open where styles do not.
 pub fn tab(name: &str, is_open: bool) -> Row {
@@ -79,6 +82,13 @@ pub fn foot(canvas: &mut Canvas, area: Rect, app: &App) {
     let last = [(Action::Help, "keys".into()), (Action::Quit, "quit".into())].map(hint);
     let mut used = last.iter().map(|it| it.1.width()).sum::<usize>();
     let mut rest = area;
+    let waiting = waiting_comments(app);
+    // Where they can be sent, the key for that has their number.
+    if waiting > 0 && app.obstacle(Action::Continue).is_some() {
+        let row = Row::styled(format!(" {} waiting ", count(waiting, "comment")), YELLOW);
+        used += row.width();
+        rest = canvas.piece(rest, row, None);
+    }
     let fits = |(_, row): &(Action, Row)| {
         used += row.width();
         used <= area.width.into()
@@ -86,6 +96,10 @@ pub fn foot(canvas: &mut Canvas, area: Rect, app: &App) {
     for (action, row) in offers.map(hint).take_while(fits).chain(last) {
         rest = canvas.piece(rest, row, Some(Spot::Action(action)));
     }
+}
+
+fn waiting_comments(app: &App) -> usize {
+    app.entry().map_or(0, |it| app.comments_on(it.id()).len())
 }
 
 /// The most useful come first.
@@ -99,8 +113,22 @@ fn offers(app: &App) -> Vec<(Action, String)> {
     let items =
         if is_comparing { usize::MAX } else { app.current().map_or(0, |it| it.item(app.tab()).1) };
     let is_in_list = !app.is_open && !is_comparing;
+    let sheet = app.sheet();
+    let is_marking = sheet.is_some_and(|it| it.is_marking());
+    let is_on_comment = sheet.is_some_and(|it| it.chosen_note().is_some());
+    let waiting = waiting_comments(app);
+    let send = format!("send {}", count(waiting, "comment"));
+    let item = if app.tab() == Tab::Gates { "gate" } else { "file" };
+    let has_draft = |subject: Subject| app.draft_for(&subject).is_some();
+    let has_reply = entry.is_some_and(|it| has_draft(Subject::Continue { run: it.id().clone() }));
+    let reply = match entry {
+        _ if has_reply => "draft",
+        Some(entry) if entry.is_running() => "message",
+        _ => "continue",
+    };
     let back = match () {
         _ if app.notices.iter().any(|it| it.is_error) => "dismiss".into(),
+        _ if is_marking => "unmark".into(),
         _ if !is_in_list || app.marked.is_some() => "back".into(),
         _ if app.page == Page::Runs && !app.list.filter.is_empty() => {
             format!("clear /{}", short(&app.list.filter, 12))
@@ -110,24 +138,27 @@ fn offers(app: &App) -> Vec<(Action, String)> {
     let all = [
         (Action::Back, !back.is_empty(), &*back),
         (Action::Tab(1), is_comparing, "side"),
+        (Action::Continue, waiting > 0, &send),
+        (Action::Comment, sheet.is_some(), if is_on_comment { "edit" } else { "comment" }),
+        (Action::DeleteComment, true, "delete"),
+        (Action::Mark, sheet.is_some() && !is_marking && !is_on_comment, "mark"),
+        (Action::Item(1), items > 1 && waiting > 0, item),
+        (Action::NextComment, true, "next"),
         (Action::Apply, true, &apply),
         (Action::Tick, true, "tick"),
-        (Action::Item(1), items > 1, if app.tab() == Tab::Gates { "gate" } else { "file" }),
+        (Action::Item(1), items > 1 && waiting == 0, item),
+        (Action::Comment, sheet.is_none(), "comment"),
         (Action::Compare, attempts > 2 && is_comparing, "next attempt"),
         (Action::Compare, (attempts > 1 || app.marked.is_some()) && !is_comparing, "compare"),
         (Action::Stop, true, "stop"),
         (Action::Commit, true, "commit"),
         (Action::Undo, true, "undo"),
-        (Action::Continue, true, "continue"),
+        (Action::Continue, waiting == 0, reply),
         (Action::Drop, true, "drop"),
         (
             Action::New,
             is_in_list,
-            if app.drafts.iter().any(|it| matches!(it.0, Order::New { .. })) {
-                "draft"
-            } else {
-                "new"
-            },
+            if has_draft(Subject::New(Task::default())) { "draft" } else { "new" },
         ),
         (Action::Tab(1), !is_comparing, "tab"),
         (Action::Open, is_in_list, "open"),
@@ -154,13 +185,7 @@ fn dialog_foot(canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
         Dialog::Question { .. } => {
             vec![(KeyCode::Char('y'), hint("y", "yes")), (KeyCode::Char('n'), hint("n", "no"))]
         }
-        Dialog::Form(form) => {
-            let mut hints = vec![enter("send"), escape("keep for later")];
-            if let Order::New { attempts } = form.order {
-                hints.push((KeyCode::Tab, hint("Tab", &count(attempts, "attempt"))));
-            }
-            hints
-        }
+        Dialog::Form(form) => form_hints(form),
         Dialog::Filter(editor) => {
             let [field, keys] = super::split_left(area, area.width - 24);
             let field = canvas.piece(field, Row::styled(" /", KEY), None);
@@ -172,7 +197,28 @@ fn dialog_foot(canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
     for (key, row) in hints {
         rest = canvas.piece(rest, row, Some(Spot::Key(key)));
     }
-    if matches!(dialog, Dialog::Form(_)) {
+    if matches!(dialog, Dialog::Form(form) if form.focus() == Field::Prompt) {
         canvas.piece(rest, hint("Ctrl-J", "new line"), None);
     }
+}
+
+fn form_hints(form: &Form) -> Vec<(KeyCode, Row)> {
+    if form.is_comment() {
+        return vec![(KeyCode::Enter, hint("Enter", "keep, to send with the others"))];
+    }
+    let mut hints = vec![
+        (KeyCode::Enter, hint("Enter", "send")),
+        (KeyCode::Esc, hint("Esc", "keep for later")),
+    ];
+    let tab = match form.extra {
+        Extra::Nothing => return hints,
+        Extra::Chooser(_) => "next field",
+        Extra::Comments { are_sent: true, .. } => "without comments",
+        Extra::Comments { are_sent: false, .. } => "with comments",
+    };
+    hints.push((KeyCode::Tab, hint("Tab", tab)));
+    if form.focus().is_choice() {
+        hints.push((KeyCode::Right, hint("←→", "choose")));
+    }
+    hints
 }

@@ -5,9 +5,10 @@ use ratatui::text::Span;
 use treegate::{FileStat, GateStatus};
 
 use super::bars::tab;
+use super::diff::{self, Mode};
 use super::runs::state;
 use super::{Canvas, indented, split_left, split_top};
-use crate::render::{self, change_name, gate_mark, line, time};
+use crate::render::{self, change_name, count, gate_mark, line, time};
 use crate::ui::app::{App, Spot};
 use crate::ui::content::{Log, summary};
 use crate::ui::detail::{Detail, GateItem, Tab};
@@ -27,6 +28,12 @@ const WIDE: u16 = 110;
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     let open = app.tab();
     let can_tick = app.obstacle(Action::Tick).is_none();
+    let mode = match app.form() {
+        Some(form) if form.is_comment() => Mode::Commenting,
+        _ if app.is_open => Mode::Reading,
+        _ => Mode::Glancing,
+    };
+    let comments = app.entry().map(|it| app.comments_on(it.id())).unwrap_or_default();
     let Some(detail) = &mut app.detail else { return };
     let [bar, area] = split_top(area, 1);
     canvas.rule(bar);
@@ -68,10 +75,29 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
                     .iter()
                     .filter(|it| it.report.is_in_place());
                 let has_landed = parts.any(|it| it.report.changes.contains(&file.change));
-                file_row(detail, file, has_landed, can_tick.then(|| is_ticked(file)), width)
+                let comments =
+                    comments.iter().filter(|it| it.excerpt.is_of(&file.change.path)).count();
+                file_row(
+                    detail,
+                    file,
+                    has_landed,
+                    comments,
+                    can_tick.then(|| is_ticked(file)),
+                    width,
+                )
             };
-            let area = picker(canvas, area, detail.item(open), can_tick, row);
-            patch(canvas, area, detail, "It has changed no file.")
+            // The marked lines need the rows of the files, and the box names the one in sight.
+            let area = match mode == Mode::Commenting && area.width < WIDE {
+                true => area,
+                false => picker(canvas, area, detail.item(open), can_tick, row),
+            };
+            match (&detail.files, &mut detail.patch) {
+                (Some(Ok(_)), Some(Ok(patch))) => {
+                    let pane = &mut detail.panes[open as usize];
+                    diff::draw(canvas, area, patch, &mut detail.sheet, pane, mode)
+                }
+                _ => patch(canvas, area, detail, "It has changed no file."),
+            }
         }
         Tab::Gates => {
             let all = detail.gates();
@@ -183,6 +209,7 @@ fn file_row(
     detail: &Detail,
     file: &FileStat,
     has_landed: bool,
+    comments: usize,
     tick: Option<bool>,
     width: usize,
 ) -> Row {
@@ -195,6 +222,9 @@ fn file_row(
         detail.entry.report.held_paths.iter().any(|it| path == std::path::Path::new(it))
     }) {
         size.spans.insert(0, Span::styled("review ", YELLOW.bold()));
+    }
+    if comments > 0 {
+        size.spans.insert(0, Span::styled(count(comments, "comment") + " ", YELLOW));
     }
     let boxes = tick.width();
     let sizes = size.width();

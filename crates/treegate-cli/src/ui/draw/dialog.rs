@@ -16,7 +16,7 @@ const FRAME: u16 = 4;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
     match &app.dialog {
-        None | Some(Dialog::Filter(_)) => {}
+        None | Some(Dialog::Filter(_) | Dialog::Form(_)) => {}
         Some(Dialog::Help) => {
             let height =
                 GROUPS.iter().map(|(_, bindings)| bindings.len() + 1).max().unwrap_or_default();
@@ -48,16 +48,22 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) {
             let inside = boxed(canvas, area, title, rows.len() as u16);
             canvas.rows(inside, rows);
         }
-        Some(Dialog::Form(form)) => {
-            let inside = boxed(canvas, area, &form.title, (area.height / 3).max(5));
-            form.editor.render(inside, canvas.buffer);
-        }
     }
 }
 
 /// Draws a box in the middle of `area`, and returns its inside.
 fn boxed(canvas: &mut Canvas, area: Rect, title: &str, height: u16) -> Rect {
     let area = area.centered(Constraint::Max(WIDTH), Constraint::Max(height + 2));
+    // A wide character just outside would reach over the border.
+    Clear.render(
+        area.outer(ratatui::layout::Margin::new(1, 0)).intersection(canvas.buffer.area),
+        canvas.buffer,
+    );
+    framed(canvas, area, title)
+}
+
+/// Draws a border around `area`, and returns its inside.
+pub fn framed(canvas: &mut Canvas, area: Rect, title: &str) -> Rect {
     let title = Row::styled(format!(" {title} "), BOLD);
     let title = fit(title.clone(), title.width().min(usize::from(area.width - 2)));
     let block = Block::bordered()
@@ -66,11 +72,6 @@ fn boxed(canvas: &mut Canvas, area: Rect, title: &str, height: u16) -> Rect {
         .padding(Padding::horizontal(1))
         .title(title);
     let inside = block.inner(area);
-    // A wide character just outside would reach over the border.
-    Clear.render(
-        area.outer(ratatui::layout::Margin::new(1, 0)).intersection(canvas.buffer.area),
-        canvas.buffer,
-    );
     block.render(area, canvas.buffer);
     inside
 }

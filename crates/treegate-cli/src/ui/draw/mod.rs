@@ -4,6 +4,8 @@ mod bars;
 mod compare;
 mod detail;
 mod dialog;
+mod diff;
+mod form;
 mod queue;
 mod runs;
 mod worktrees;
@@ -91,10 +93,17 @@ pub fn frame(frame: &mut Frame, app: &mut App) {
         canvas.text(area, &["This window is too small. Make it 80 by 24, or press q.".into()]);
     } else {
         let notices = bars::notices(app, area.width, area.height / 3);
-        let heights = [1, area.height - 2 - notices.len() as u16, notices.len() as u16, 1];
-        let [head, body, said, foot] = Layout::vertical(heights).areas(area);
+        let room = area.height - 2 - notices.len() as u16;
+        let typing = app.form().map_or(0, |it| form::height(it, room));
+        let heights = [1, room - typing, typing, notices.len() as u16, 1];
+        let [head, body, typed, said, foot] = Layout::vertical(heights).areas(area);
         bars::head(&mut canvas, head, app);
-        main_part(&mut canvas, body, app);
+        if !body.is_empty() {
+            main_part(&mut canvas, body, app);
+        }
+        if let Some(form) = app.form_mut() {
+            form::draw(&mut canvas, typed, form);
+        }
         canvas.rows(said, notices);
         canvas.spot(said, Spot::Action(super::keys::Action::Back));
         bars::foot(&mut canvas, foot, app);

@@ -65,6 +65,7 @@ mod terminal;
 mod test_runners;
 mod tmux;
 mod ui;
+mod ui_drafts;
 mod ui_terminal;
 mod warm;
 mod watches;

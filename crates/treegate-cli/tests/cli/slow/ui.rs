@@ -120,11 +120,6 @@ fn an_error_is_shown_with_its_next_step_and_the_prompt_is_not_lost() {
         .expect("▌ conflict")
         .expect("▌*! opens a shell");
     assert_eq!(p.read("a"), "mine\n");
-    ui.press("n")
-        .paste("half a thought")
-        .press("C-c C-c")
-        .expect("did not send")
-        .expect("half a thought");
 }
 
 #[test]
