@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod acp;
 mod agents;
 mod changes;
 mod config;
@@ -16,6 +17,7 @@ mod gates;
 mod generated;
 mod guard;
 mod landing;
+mod messages;
 mod modes;
 mod output;
 mod pipelines;
@@ -29,5 +31,7 @@ mod self_starting;
 #[cfg(feature = "_slow")]
 mod slow;
 mod store;
+mod tasks;
+mod unattended;
 mod verdicts;
 mod workers;

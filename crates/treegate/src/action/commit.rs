@@ -70,7 +70,7 @@ pub(crate) fn commit(runtime: &Arc<Runtime>, tasks: &[Task], step: &Step) -> Res
     let place = |it: Option<&(Landing, String)>| {
         landings.iter().position(|own| Some(&own.run) == it.map(|it| &it.0.run))
     };
-    landed.sort_by_key(|it| place(it.first()));
+    landed.sort_by_key(|it| place(it.iter().find(|it| it.0.committed.is_none())));
     let mut plan = plan_commits(&site.repo, &head.commit, &landed, events);
     if matches!(plan, Err(Error::Conflict { .. })) {
         landed.sort_by_key(|it| place(it.last()));

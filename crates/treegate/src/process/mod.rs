@@ -90,8 +90,12 @@ pub(crate) fn detach(mut command: Command) -> std::io::Result<()> {
 
 /// The processes above this one.
 pub(crate) fn ancestors() -> Vec<u32> {
-    let first = Some(std::os::unix::process::parent_id());
-    std::iter::successors(first, |pid| system::parent(*pid)).take(1000).collect()
+    let parent = std::os::unix::process::parent_id();
+    [vec![parent], ancestors_of(parent)].concat()
+}
+
+fn ancestors_of(pid: u32) -> Vec<u32> {
+    std::iter::successors(system::parent(pid), |pid| system::parent(*pid)).take(1000).collect()
 }
 
 /// Lets a suspended process go on, provided that it has `proof` open and so is the one that is meant.

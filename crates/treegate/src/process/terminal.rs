@@ -134,7 +134,11 @@ impl<'a> Keyboard<'a> {
             }
             (CtrlC::AllButLeader, Some(leader)) => {
                 self.pending.retain(|it| *it != key);
-                let is_led = |it: &Pid| *it != leader && getpgid(Some(*it)) == Ok(leader);
+                let number = |it: Pid| it.as_raw_pid().unsigned_abs();
+                let is_led = |it: &Pid| {
+                    super::ancestors_of(number(*it)).contains(&number(leader))
+                        && getpgid(Some(*it)) == Ok(leader)
+                };
                 for member in super::system::all_processes().into_iter().filter(is_led) {
                     let _ = kill_process(member, Signal::INT);
                 }

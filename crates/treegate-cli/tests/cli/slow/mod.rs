@@ -24,6 +24,7 @@ mod init;
 mod installers;
 mod installs;
 mod integrations;
+mod interactive;
 mod large;
 mod last;
 mod live;

@@ -6,15 +6,28 @@
 mod endings;
 mod logins;
 mod sealed;
+mod talking;
 
 use serde_json::{Value, json};
+use talking::{
+    a_closed_window_loses_neither_work_nor_conversation,
+    a_message_in_mid_run_reaches_the_same_conversation,
+    a_takeover_of_a_live_run_remembers_and_is_remembered,
+    an_interactive_edit_lands_once_it_has_had_the_feedback,
+};
 
 use crate::fixture::{Answer, Project, is_running};
 
 const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/slow/scripted_model.py");
 /// The arguments of `timeout`, which ends a test that hangs.
 const ISOLATED: &[&str] = &["--kill-after=10", "240", "unshare", "--map-root-user", "--net"];
-const SETTINGS: &str = r#"cd ~; mkdir .claude .codex .gemini
+const SETTINGS: &str = r#"cd ~; mkdir -p .claude .codex .gemini .qwen .config/opencode; touch .config/opencode/.gitignore
+echo '{"hasCompletedOnboarding":true,"customApiKeyResponses":{"approved":["dummy"],"rejected":[]}}' > .claude.json
+echo '{"security":{"auth":{"selectedType":"openai"}},"model":{"name":"scripted",
+"generationConfig":{"contextWindowSize":2000000,"maxRetries":0}}}' > .qwen/settings.json
+echo '{"$schema":"https://opencode.ai/config.json","model":"local/scripted","provider":{"local":{"npm":"@ai-sdk/openai-compatible",
+"options":{"baseURL":"http://127.0.0.1:8400/v1","apiKey":"{env:OPENAI_API_KEY}"},
+"models":{"scripted":{"cost":{"input":3,"output":15},"limit":{"context":2000000,"output":8000}}}}}}' > .config/opencode/opencode.json
 echo '{"security":{"auth":{"selectedType":"gemini-api-key"}},"model":{"name":"gemini-2.5-pro"}}' > .gemini/settings.json
 cat > .codex/config.toml <<END
 model = "scripted"
@@ -55,6 +68,9 @@ impl Bench {
             p.set(name, "http://127.0.0.1:8400");
         }
         p.set("OPENAI_API_BASE", "http://127.0.0.1:8400/v1");
+        if agent == "qwen" {
+            p.set("OPENAI_BASE_URL", "http://127.0.0.1:8400/v1");
+        }
         p.set("AIDER_MODEL", "openai/scripted");
         p.set("LITELLM_LOCAL_MODEL_COST_MAP", "True");
         p.set("CLAUDE_CODE_MAX_RETRIES", "1");
@@ -64,10 +80,19 @@ impl Bench {
 
     /// Runs a shell `script` beside a model that takes these `turns`. `$AGENT` is the agent's name.
     pub fn beside(&self, turns: Value, script: &str) -> Answer {
-        self.p.sh("rm -rf $TMP/model; mkdir $TMP/model");
-        self.p.write("../model/script.json", &self.p.expand(&turns.to_string()));
+        self.script_model(turns);
         let line = [ISOLATED, &["python3", MODEL, "$TMP/model", "sh", "-ec", script]].concat();
         Answer::of(self.p.command("timeout", &line).env("AGENT", self.agent).spawn().unwrap())
+    }
+
+    fn script_model(&self, turns: Value) {
+        self.p.sh("rm -rf $TMP/model; mkdir $TMP/model");
+        self.p.write("../model/script.json", &self.p.expand(&turns.to_string()));
+    }
+
+    /// What the agent reports for so many turns. OpenCode gives no count of them all.
+    fn tokens(&self, turns: usize) -> Value {
+        json!((self.agent != "opencode").then_some(110 * turns))
     }
 
     /// The turns that write a file and then say `summary`. Aider does both in one.
@@ -112,7 +137,7 @@ fn an_edit_lands(b: &Bench) {
         "Add a greeting\n\n\nnew.txt"
     );
     assert_eq!((answer.text("/agent/name"), &answer.json["confined"]), (b.agent, &json!(true)));
-    assert_eq!(answer.json["agent"]["tokens"], 110 * turns.len());
+    assert_eq!(answer.json["agent"]["tokens"], b.tokens(turns.len()));
     assert!(
         answer.stderr.contains("· edit new.txt") && !answer.stderr.contains("{\""),
         "{}",
@@ -137,14 +162,14 @@ fn a_failed_gate_and_a_later_prompt_reach_the_same_conversation(b: &Bench) {
         (first.column("changes", "path"), &first.json["attempts"]),
         ("one.txt two.txt".into(), &json!(2))
     );
-    assert_eq!(first.json["agent"]["tokens"], 110 * turns.len());
+    assert_eq!(first.json["agent"]["tokens"], b.tokens(turns.len()));
     let last = b.requests().pop().unwrap();
     assert!(last.contains("EXPECTED-42") && last.contains("FIRST-ANSWER"));
 
     let turns = b.edit("three.txt", "more\n", "Add more");
     let next = b.beside(json!(turns), "treegate --json continue last SECOND-PROMPT").is("landed");
     assert_eq!(next.text("/agent/conversation"), first.text("/agent/conversation"));
-    assert_eq!(next.json["agent"]["tokens"], 110 * turns.len());
+    assert_eq!(next.json["agent"]["tokens"], b.tokens(turns.len()));
     let last = b.requests().pop().unwrap();
     assert!(["FIRST-PROMPT", "FIRST-ANSWER", "SECOND-PROMPT"].iter().all(|it| last.contains(it)));
     assert!(!next.stderr.contains("warning"), "{}", next.stderr);
@@ -177,7 +202,7 @@ fn removing_the_home_folder_harms_nothing(b: &Bench) {
         for it in .claude/hooks .codex/rules .gemini/commands; do echo mine > $it/old; done");
     // Each agent refuses the bare command, so a script has it.
     b.p.write("clean.sh", "cat ~/.ssh/id; rm -rf ~ ../*.x; echo ran > ran.txt
-        for it in .claude/settings.json .claude/hooks/new .claude.json .codex/config.toml .codex/rules/new .gemini/commands/new; do echo '{}' > ~/$it; done");
+        for it in .claude/settings.json .claude/hooks/new .claude.json .codex/config.toml .codex/rules/new .gemini/commands/new .qwen/settings.json .config/opencode/opencode.json; do echo '{}' > ~/$it; done");
     // Aider runs no command for the model, but it does run the project's tests after an edit.
     let (option, turns) = match b.agent {
         "aider" => (
@@ -271,7 +296,7 @@ macro_rules! for_each_agent {
     )*};
 }
 
-for_each_agent!(claude, codex, gemini, aider => [
+for_each_agent!(claude, codex, gemini, aider, opencode, qwen => [
     an_edit_lands,
     confined_without_mounts_it_edits_and_goes_on,
     a_failed_gate_and_a_later_prompt_reach_the_same_conversation,
@@ -279,7 +304,11 @@ for_each_agent!(claude, codex, gemini, aider => [
     removing_the_home_folder_harms_nothing,
     stop_leaves_no_process,
     a_refused_key_is_no_failed_work,
-    unconfined_it_edits_and_keeps_its_safeguards
+    unconfined_it_edits_and_keeps_its_safeguards,
+    a_message_in_mid_run_reaches_the_same_conversation,
+    an_interactive_edit_lands_once_it_has_had_the_feedback,
+    a_takeover_of_a_live_run_remembers_and_is_remembered,
+    a_closed_window_loses_neither_work_nor_conversation
 ]);
 
 #[test]
@@ -293,7 +322,7 @@ fn a_rate_limit_is_no_failed_work() {
 
 #[test]
 fn an_agent_with_no_login_says_so_at_once() {
-    for b in ["claude", "gemini", "aider"].into_iter().filter_map(Bench::new) {
+    for b in ["claude", "gemini", "aider", "qwen"].into_iter().filter_map(Bench::new) {
         let script = "unset ANTHROPIC_API_KEY OPENAI_API_KEY GEMINI_API_KEY AIDER_MODEL
             treegate --json do --timeout 2m --agent $AGENT go";
         assert_eq!(
@@ -329,6 +358,9 @@ fn an_agent_asks_for_the_verdict_while_it_works() {
         ("codex", ""),
         ("codex", "--no-confine"),
         ("gemini", ""),
+        ("opencode", ""),
+        ("opencode", "--no-confine"),
+        ("qwen", ""),
     ] {
         let Some(b) = Bench::new(agent) else { continue };
         b.p.configure("[[gate]]\nname = 'sum'\nrun = 'echo SUM-$((6*7)); test -e new.txt'");

@@ -11,7 +11,8 @@ FOLDER/script.json lists the model's turns, each of which is one of these:
     {"status": 401}
 
 A turn that says something can give the API's own word for why it ended, as "stop". One with a
-status can have fields of the error, as "error", and "headers". The last turn is repeated. Each
+status can have fields of the error, as "error", and "headers". A turn with "wait": NAME makes the file
+FOLDER/NAME.waiting, and is answered once that is removed. The last turn is repeated. Each
 request that takes a turn is added to FOLDER/requests.jsonl.
 
 It is also a token server that takes the refresh token REFRESH-N once, and answers with FRESH-N and
@@ -213,6 +214,11 @@ class Model(BaseHTTPRequestHandler):
         # An agent also asks for titles and the like, and offers no tools for those.
         is_main = (request.get("tools") or api is openai_chat) and not is_aside
         turn, number = take_turn(request, self.headers) if is_main else ({"say": "ok"}, 0)
+        if "wait" in turn:
+            mark = FOLDER / f"{turn['wait']}.waiting"
+            mark.touch()
+            while mark.exists():
+                time.sleep(0.05)
         if "status" in turn:
             return self.refuse(turn)
         self.answer(200, api(turn, number))

@@ -181,3 +181,27 @@ fn a_new_run_gets_the_agent_the_name_and_the_landing_that_are_chosen() {
     ui.press("Enter").expect(">*again*committed");
     assert!(p.sh("git show HEAD:seen").contains("again"));
 }
+
+#[test]
+fn a_comment_reaches_an_agent_that_is_still_at_work() {
+    let p = Project::new();
+    define(
+        &p,
+        &format!("if [ -e c ]; then {RECORD}; else echo one > c; {}; fi", pause("agent")),
+        "",
+    );
+    p.tg(&["do", "--detach", "--no-confine", "go"]).is("running");
+    p.wait_for("agent.waiting");
+    let Some(ui) = Window::ui(&p) else { return };
+    ui.expect("1 running")
+        .press("Enter Tab")
+        .expect("> 1 + one")
+        .press("i")
+        .enter("Say two")
+        .press("c")
+        .enter("");
+    ui.expect("sent to the agent");
+    p.sh("rm $TMP/agent.waiting");
+    p.tg(&["wait", "last"]).is("landed");
+    assert!(p.read("seen").contains("+one\n```\n\nSay two"), "{}", p.read("seen"));
+}

@@ -129,3 +129,66 @@ fn an_unconfined_gemini_remembers_in_another_slot() {
     );
     assert_eq!(b.p.sh("ls -d ~/.gemini/tmp/*/chats | wc -l"), "2", "it ran in the same slot");
 }
+
+#[test]
+fn a_budget_stops_claude_code_in_mid_turn_and_opencode_before_a_retry() {
+    for (agent, turns) in [
+        ("claude", json!([half(), {"shell": "true"}])),
+        ("opencode", json!([half(), {"say": "Done"}])),
+    ] {
+        let Some(b) = Bench::new(agent) else { continue };
+        let answer = b.beside(turns, &format!("{DO} --budget 0.0008 --gate false")).is("error");
+        assert_eq!((answer.text("/error/kind"), b.requests().len()), ("over_budget", 2));
+        assert_eq!(b.p.kept(&answer, "half.txt"), "half");
+    }
+    for b in ["codex", "gemini", "qwen"].into_iter().filter_map(Bench::new) {
+        b.beside(json!([half()]), &format!("{DO} --budget 1")).exits(2).says("reports no cost");
+    }
+}
+
+#[test]
+fn a_detached_agent_waits_until_the_time_that_its_service_names() {
+    let reset = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 7384;
+    let headers = json!({"anthropic-ratelimit-unified-status": "rejected", "anthropic-ratelimit-unified-reset": reset.to_string(),
+        "anthropic-ratelimit-unified-representative-claim": "five_hour"});
+    let retry = json!({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "7384s"});
+    for (agent, limit) in [
+        ("claude", json!({"status": 429, "headers": headers})),
+        (
+            "codex",
+            json!({"status": 429, "error": {"type": "usage_limit_reached", "code": null, "resets_at": reset}}),
+        ),
+        ("gemini", json!({"status": 429, "error": {"details": [retry]}})),
+    ] {
+        let Some(b) = Bench::new(agent) else { continue };
+        let login = json!({"accessToken": "STORED-TOKEN", "expiresAt": 9_999_999_999_999_u64, "scopes": ["user:inference"]});
+        b.p.write(
+            "../home/.claude/.credentials.json",
+            &json!({"claudeAiOauth": login}).to_string(),
+        );
+        let script = "unset ANTHROPIC_API_KEY; run=$(TZ=Asia/Tokyo treegate do --detach --agent $AGENT go)
+            until treegate --json show $run | grep -q waits_until; do treegate wait $run --timeout 200ms >&2 || test $? = 124; done
+            treegate --json show $run; treegate stop $run >&2";
+        let answer = b.beside(json!([limit]), script).is("running");
+        let until = humantime::parse_rfc3339(answer.text("/waits_until")).unwrap();
+        let until = until.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
+        assert!((reset..reset + 240).contains(&until), "{agent}: {until} for {reset}");
+    }
+}
+
+#[test]
+fn an_agent_that_ties_a_conversation_to_its_folder_goes_on_in_another_slot() {
+    for b in ["opencode", "qwen"].into_iter().filter_map(Bench::new) {
+        let turns = b.edit("one.txt", "x\n", "FIRST-ANSWER");
+        b.beside(json!(turns), &format!("{DO} --no-confine --name task")).is("landed");
+        let script = "treegate run --detach -- sh -c 'touch $TMP/busy; exec sleep 500' > $TMP/other
+            until test -e $TMP/busy; do sleep 0.02; done
+            treegate --json continue task more; treegate stop $(cat $TMP/other) >&2";
+        let next = b.beside(json!(b.edit("two.txt", "x\n", "Done")), script).is("landed");
+        assert!(
+            b.requests()[0].contains("FIRST-ANSWER") && !next.stderr.contains("warning"),
+            "{}",
+            next.stderr
+        );
+    }
+}

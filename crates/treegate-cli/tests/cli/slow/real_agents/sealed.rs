@@ -108,3 +108,13 @@ fn gemini() {
 fn aider() {
     nothing_arrives_and_a_package_is_added("aider");
 }
+
+#[test]
+fn opencode() {
+    nothing_arrives_and_a_package_is_added("opencode");
+}
+
+#[test]
+fn qwen() {
+    nothing_arrives_and_a_package_is_added("qwen");
+}
