@@ -11,6 +11,8 @@ mod cluster;
 mod edits;
 #[path = "../../tests/cli/fixture.rs"]
 mod fixture;
+#[cfg(target_os = "linux")]
+mod idle;
 mod remote;
 mod sealing;
 #[cfg(target_os = "linux")]
@@ -31,6 +33,8 @@ fn main() {
         ("cluster", remote::sixteen_changes),
         #[cfg(target_os = "linux")]
         ("ui", ui::ui),
+        #[cfg(target_os = "linux")]
+        ("idle", idle::idle),
         ("migration", migration),
         ("small", small),
         ("proxy", sealing::proxy),

@@ -36,6 +36,14 @@ fn a_given_message_outlasts_a_continue_and_a_long_log_is_no_message() {
 }
 
 #[test]
+fn a_variable_that_is_named_like_a_placeholder_stays_one() {
+    let p = Project::new();
+    define(&p, "port=80; project=mine; echo ${port} ${project} {port} > seen", "");
+    p.tg(&["do", "go"]).is("landed");
+    assert_eq!(p.read("seen"), "80 mine 0\n");
+}
+
+#[test]
 fn a_prompt_stays_text_however_it_is_given() {
     let p = Project::new();
     define(&p, ECHO, "");

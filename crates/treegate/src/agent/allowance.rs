@@ -41,6 +41,10 @@ impl Agent {
         }
     }
 
+    pub fn needless_hosts_of_interface(&self) -> impl Iterator<Item = HostPattern> {
+        self.definition.interface.iter().flat_map(|it| it.needless_hosts.clone())
+    }
+
     /// The keys and the logins that it is given.
     pub fn keys(&self) -> Vec<Secret> {
         let users = self.variables(&self.settings()).into_iter();

@@ -14,6 +14,7 @@ use crate::request::ConversationId;
 
 const ARGS: &str = "{args}";
 const PROMPT_FILE: &str = "{prompt_file}";
+const PORT: &str = "{port}";
 const INSTRUCTIONS: &str = "{instructions}";
 /// Linux refuses an argument that is much longer.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
@@ -54,6 +55,8 @@ pub(crate) struct Places<'a> {
     pub project: &'a Path,
     pub budget: Option<f64>,
     pub has_moved: bool,
+    /// It is `None` if the agent may use any.
+    pub port: Option<u16>,
 }
 
 pub(crate) struct Command {
@@ -68,6 +71,11 @@ impl Agent {
         let (program, prompt_args) = self.interface_for(opening);
         let fits = message.len() <= MAX_ARGUMENT_BYTES && !message.contains('\0');
         program.is_some_and(|it| it.text().contains(PROMPT_FILE)) || prompt_args.is_some() && fits
+    }
+
+    /// Whether it talks to a server of its own.
+    pub fn needs_port(&self) -> bool {
+        self.definition.run.as_ref().is_some_and(|it| it.text().contains(PORT))
     }
 
     pub fn takes_instructions_in_interface(&self) -> bool {
@@ -169,6 +177,7 @@ impl Agent {
             ("{conversation}", places.conversation.to_string()),
             ("{conversation_folder}", text(places.conversation_folder)),
             ("{scratch}", text(places.scratch)),
+            (PORT, places.port.unwrap_or_default().to_string()),
             ("{random}", ConversationId::random().to_string()),
             ("{project}", text(places.project)),
             ("{state}", state.map(text).unwrap_or_default()),
@@ -201,7 +210,18 @@ struct Placeholders {
 
 impl Placeholders {
     fn fill(&self, word: &str) -> String {
-        self.finder.replace_all(word, &self.values)
+        self.replace(word, &self.values)
+    }
+
+    /// What looks like `${port}` is a variable of a shell or a script.
+    fn replace(&self, text: &str, values: &[String]) -> String {
+        let mut filled = String::new();
+        self.finder.replace_all_with(text, &mut filled, |found, name, filled| {
+            let is_variable = text[..found.start()].ends_with('$');
+            filled.push_str(if is_variable { name } else { &values[found.pattern()] });
+            true
+        });
+        filled
     }
 
     /// The `args` stand where the `program` has them, and the `last` ones follow it.
@@ -220,7 +240,7 @@ impl Placeholders {
                 let mut quoted: Vec<_> = self.values.iter().map(|it| shell_quote(it)).collect();
                 quoted.pop();
                 quoted.push(quote(args));
-                let line = self.finder.replace_all(line, &quoted);
+                let line = self.replace(line, &quoted);
                 Program::Shell(if last.is_empty() {
                     line
                 } else {

@@ -13,8 +13,8 @@ pub(crate) type Definitions = BTreeMap<String, Definition>;
 
 /// A coding agent. What it leaves unsaid comes from the preset that it is `like`.
 ///
-/// Its commands and variables can use the placeholders that the keys name, and six more. `{conversation_folder}` lasts
-/// as long as the conversation, `{scratch}` is a temporary folder, `{project}` is the root of its copy of the project, and `{random}` is a new password. `{state}` is the first state folder, and
+/// Its commands and variables can use the placeholders that the keys name, and seven more. `{conversation_folder}` lasts
+/// as long as the conversation, `{scratch}` is a temporary folder, `{project}` is the root of its copy of the project, `{random}` is a new password, and `{port}` is one that it may serve on and reach, or 0 for any. `{state}` is the first state folder, and
 /// `{state_parent}` is its parent. Pass one of those two on under Seatbelt, where the private copy is not in the usual place.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -104,6 +104,9 @@ pub(crate) struct Interface {
     pub resume_prompt_args: Option<Vec<String>>,
     /// The files in which it saves conversations, as a glob pattern from the first state folder. The id is the first UUID in a file's name, or else in its first line.
     pub conversations: Option<String>,
+    /// More hosts that it tries and can do without.
+    #[schemars(with = "Vec<String>")]
+    pub needless_hosts: Vec<HostPattern>,
     /// If those files are logs: a regular expression for a line that tells of a new conversation. Its first group is the id.
     pub id_pattern: Option<String>,
     /// More variables.

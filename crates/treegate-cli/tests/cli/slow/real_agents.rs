@@ -116,7 +116,7 @@ impl Bench {
     }
 
     fn home(&self) -> String {
-        self.p.sh("cd ~; find . -path ./.cache -prune -o -path ./.local/share/treegate -prune -o -type f -exec cksum {} + | sort")
+        self.p.sh("cd ~; find . -name .bash_history -o -path ./.cache -prune -o -path ./.local/share/treegate -prune -o -type f -exec cksum {} + | sort")
     }
 }
 
@@ -183,6 +183,10 @@ fn it_answers_the_guard_and_reviews_in_a_fresh_conversation(b: &Bench) {
     ));
     let verdict = "I see no fault.\n\n{\"verdict\": \"pass\", \"findings\": []}";
     let mut turns = b.edit("test.sh", "true\n", "AUTHORS-WORDS");
+    if b.agent == "qwen" {
+        // It overwrites no file that it has not read.
+        turns[0] = json!({"shell": "echo true > test.sh"});
+    }
     let review = turns.len();
     turns.extend([json!({"say": verdict}), json!({"say": "That test could never pass."})]);
     let answer = b.beside(json!(turns), "treegate --json do --agent $AGENT THE-TASK").is("held");

@@ -153,6 +153,11 @@ def openai_chat_stream(request, turn, number):
     ]
 
 
+def aider_stream(turn, number):
+    """Aider's terminal interface shows the answer as it comes."""
+    return openai_chat_stream({}, {"say": openai_chat(turn, number)["choices"][0]["message"]["content"]}, number)
+
+
 def google(turn, _number):
     if "write" in turn:
         arguments = {"file_path": turn["write"], "content": turn["text"]}
@@ -209,10 +214,11 @@ class Model(BaseHTTPRequestHandler):
             return self.refuse({"status": 401})
         request = json.loads(body)
         is_aside = api is openai_chat and re.search(QWEN_ASIDES, body)
+        is_aider = api is openai_chat and b"Act as an expert software developer" in body
         if api is openai_chat and request.get("stream"):
-            api = functools.partial(openai_chat_stream, request)
+            api = aider_stream if is_aider else functools.partial(openai_chat_stream, request)
         # An agent also asks for titles and the like, and offers no tools for those.
-        is_main = (request.get("tools") or api is openai_chat) and not is_aside
+        is_main = (request.get("tools") or is_aider or api is openai_chat) and not is_aside
         turn, number = take_turn(request, self.headers) if is_main else ({"say": "ok"}, 0)
         if "wait" in turn:
             mark = FOLDER / f"{turn['wait']}.waiting"

@@ -195,7 +195,7 @@ fn a_comment_reaches_an_agent_that_is_still_at_work() {
     let Some(ui) = Window::ui(&p) else { return };
     ui.expect("1 running")
         .press("Enter Tab")
-        .expect("> 1 + one")
+        .expect(">1 + one")
         .press("i")
         .enter("Say two")
         .press("c")

@@ -36,13 +36,16 @@ pub(super) fn read<'a>(transcript: &mut Transcript, line: &'a str) -> Option<Sai
         // This line follows each answer, so any earlier error has been overcome.
         "Tokens:" => {
             let answer = std::mem::take(&mut transcript.pending);
-            transcript.says(&prose(&answer));
+            let said = transcript.says(&prose(&answer));
             let is_silent = transcript.aider.is_printed && answer.trim().is_empty();
             transcript.failure = is_silent.then_some(Failure::Silent);
             transcript.aider.end_of_answer = std::mem::take(&mut transcript.aider.last_line);
             transcript.has_answered = true;
             transcript.progress = Progress::Ended;
             transcript.usage = transcript.usage.plus(usage(line));
+            if said.is_some() {
+                return said;
+            }
         }
         "Cost:" => transcript.usage = transcript.usage.plus(usage(line)),
         _ if first.starts_with("litellm.") && first.ends_with(':') => {

@@ -14,8 +14,6 @@ const QUICKEST: Duration = Duration::from_millis(50);
 const KNOWN_REFRESH: Duration = Duration::from_secs(30);
 /// It waits this long if a token is due, and nothing tells whether the agent has begun.
 const LIKELY_REFRESH: Duration = Duration::from_secs(5);
-/// How long an agent has to end by itself, once it has been asked to.
-const WINDING_UP: Duration = Duration::from_secs(3);
 
 pub(super) struct Minder<'a> {
     pub agent: &'a Agent,
@@ -27,11 +25,10 @@ pub(super) struct Minder<'a> {
 }
 
 /// What is known of the agent at one moment.
-#[derive(Default)]
 pub(super) struct Sighting {
     pub has_answered: bool,
-    /// True if it has been asked to end, and is expected to.
-    pub is_winding_up: bool,
+    /// If it is to end: how long it is left alone before it is stopped.
+    pub grace: Option<Duration>,
 }
 
 impl Minder<'_> {
@@ -65,14 +62,14 @@ impl Minder<'_> {
             if !refresh.is_zero() {
                 pace.hurry();
             }
-            if !is_to_stop && !sighting.is_winding_up {
+            if !is_to_stop && sighting.grace.is_none() {
                 continue;
             }
             if !refresh.is_zero() && !std::mem::replace(&mut has_told, true) {
                 let line = "wait for the agent to refresh its login, and then stop it".into();
                 run.events().emit(EventKind::Activity { line });
             }
-            let patience = if sighting.is_winding_up { refresh.max(WINDING_UP) } else { refresh };
+            let patience = refresh.max(sighting.grace.unwrap_or_default());
             if stopping_since.get_or_insert_with(Instant::now).elapsed() >= patience {
                 self.kill.cancel();
             }

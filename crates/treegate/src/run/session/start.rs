@@ -1,20 +1,23 @@
 //! One start of an agent's program, with its output read or with the user at its terminal interface.
 
 use std::fs::File;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use super::listener::Listener;
 use super::minder::{Minder, Sighting};
 use super::{FILES, Session, Turn, means};
 use crate::agent::{
-    Command, Errand, Input, Opening, Places, State, StoredLogin, Telemetry, Transcript,
+    Command, Errand, Input, Means, Opening, Places, State, StoredLogin, Telemetry, Transcript,
 };
 use crate::cancel::CancelToken;
 use crate::error::{Context, Result};
 use crate::event::EventKind;
 use crate::exec::{Access, Allowance};
 use crate::fs;
+use crate::net::{Destination, HostPattern};
 use crate::periodic::until_done;
 use crate::process::{Exit, Stream, Streams};
 use crate::request::WorkerOutput;
@@ -22,6 +25,10 @@ use crate::run::desk::Launch;
 use crate::run::narrator::Narrator;
 
 const PROMPT_FILE: &str = "prompt.md";
+/// How long an agent has to end by itself, once it has been asked to.
+const WINDING_UP: Duration = Duration::from_secs(3);
+/// An interface may show an answer a moment before it saves that, and not save it when it is stopped.
+const SAVING: Duration = Duration::from_secs(1);
 /// A program that Ctrl-C ends exits with this.
 const LEFT_BY_CTRL_C: Exit = Exit::Code(130);
 
@@ -82,7 +89,10 @@ impl Session<'_> {
             }
             let is_to_stop = is_to_stop || heard.is_over_cost_limit();
             let is_winding_up = heard.is_over() || is_to_stop && heard.ask_to_stop();
-            let sighting = Sighting { has_answered: heard.has_answered, is_winding_up };
+            let sighting = Sighting {
+                has_answered: heard.has_answered,
+                grace: is_winding_up.then_some(WINDING_UP),
+            };
             listener.flush();
             sighting
         };
@@ -116,14 +126,15 @@ impl Session<'_> {
     ) -> Result<(Exit, Transcript)> {
         let run = self.desk.run;
         let root = &self.desk.lease.view().root;
-        let ready = self.get_ready(turn)?;
+        let mut ready = self.get_ready(turn)?;
+        ready.own.needless_hosts.extend(self.agent.needless_hosts_of_interface());
         let mut saved = self.agent.saved_conversations(
             turn.conversation,
             (&self.folder, means(self.desk)),
             root,
         );
         let mut heard = self.agent.transcript(root);
-        let mut catch_up = || {
+        let mut catch_up = |is_to_stop: bool| {
             let before = heard.standing();
             match &mut saved {
                 Some(saved) => saved.latest().into_iter().for_each(|it| heard.note_saved(it)),
@@ -132,7 +143,7 @@ impl Session<'_> {
             if heard.standing() != before {
                 (turn.on_progress)(&heard);
             }
-            Sighting { has_answered: heard.has_answered, ..Sighting::default() }
+            Sighting { has_answered: heard.has_answered, grace: is_to_stop.then_some(SAVING) }
         };
         run.events().emit(EventKind::InterfaceOpened);
         let to_stderr = run.caller.output == WorkerOutput::Stderr;
@@ -141,8 +152,8 @@ impl Session<'_> {
             complaints: &String::new,
             kill: &CancelToken::new(),
         };
-        let exit = self.run(ready, (turn, login), ties, |_| catch_up())?;
-        catch_up();
+        let exit = self.run(ready, (turn, login), ties, &mut catch_up)?;
+        catch_up(false);
         Ok((if exit == LEFT_BY_CTRL_C { Exit::Code(0) } else { exit }, heard))
     }
 
@@ -162,7 +173,12 @@ impl Session<'_> {
         let root = &run.repo().work_tree;
         let state = means(self.desk).map(|it| State::open(self.agent, &self.folder, root, it));
         let state = state.transpose()?.unwrap_or_default();
+        // Without mounts it has no loopback of its own either, and reaches only the ports that it is given.
+        let needs_port = means(self.desk) == Some(Means::Links) && self.agent.needs_port();
+        let free = needs_port.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr());
+        let free = free.transpose().at("find a free port for", &self.agent.name)?;
         let places = Places {
+            port: free.map(|it| it.port()),
             prompt_file: &prompt_file,
             conversation: turn.conversation,
             conversation_folder: &seen_files,
@@ -176,6 +192,8 @@ impl Session<'_> {
             self.agent.command((turn.opening, turn.form, turn.message), is_confined, &places)?;
         command.env.extend(state.variable.clone().map(|(name, folder)| (name, folder.into())));
         let mut own = if is_confined { self.agent.allowance(root) } else { Allowance::default() };
+        let server = free.into_iter().flat_map(|it| Destination::all_in(&format!("http://{it}")));
+        own.hosts.extend(server.map(HostPattern::from));
         own.mounts.add(state.rules.clone());
         own.mounts.show(&files, &seen_files, Access::Write);
         run.slots.secrets.learn(self.agent.logins());

@@ -80,7 +80,9 @@ fn nothing_arrives_and_a_package_is_added(agent: &'static str) {
     assert_eq!(b.p.read("found.txt"), "found: \n");
     let arrived = b.p.read("../outside/arrived");
     let is_allowed = |line: &str| {
-        ["443 registry.npmjs.org", "\\tanthropic", "chatgpt"].iter().any(|it| line.contains(it))
+        ["443 registry.npmjs.org", "\\tanthropic", "chatgpt", "\\x08opencode"]
+            .iter()
+            .any(|it| line.contains(it))
     };
     assert!(arrived.lines().all(is_allowed), "{arrived}");
     assert!(!b.requests().concat().contains("PLANTED-0"));

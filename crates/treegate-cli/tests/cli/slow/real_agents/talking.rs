@@ -42,24 +42,47 @@ impl Bench {
         self.await_interface(window);
         window.until(text, |it| {
             it.press("C-u").tmux(&["send-keys", "-l", text]);
-            (0..20).any(|_| {
-                std::thread::sleep(Duration::from_millis(200));
-                it.screen().contains(text)
-            })
+            soon(|| it.screen().contains(text))
         });
         std::thread::sleep(Duration::from_millis(500));
         window.press("Enter");
     }
 
-    fn leave(&self, window: &Window<'_>) {
-        self.type_in(window, if self.agent == "qwen" { "/quit" } else { "/exit" });
+    /// Gemini also drops an Enter while it loads a conversation.
+    fn say(&self, window: &Window<'_>, text: &str) {
+        let count = || self.p.sh("cat $TMP/model/requests.jsonl 2> /dev/null | wc -l");
+        let before = count();
+        self.type_in(window, text);
+        window.until("a request", |it| {
+            let is_sent = soon(|| count() != before);
+            if !is_sent {
+                it.press("Enter");
+            }
+            is_sent
+        });
     }
 
+    fn leave(&self, window: &Window<'_>) {
+        self.type_in(
+            window,
+            if ["gemini", "qwen"].contains(&self.agent) { "/quit" } else { "/exit" },
+        );
+    }
+
+    #[track_caller]
     fn last_request_has(&self, parts: &[&str]) {
         let last = self.requests().pop().unwrap();
         let missing: Vec<_> = parts.iter().filter(|it| !last.contains(**it)).collect();
         assert!(missing.is_empty(), "the model has not had {missing:?}");
     }
+}
+
+/// Whether it `holds` within four seconds.
+fn soon(holds: impl Fn() -> bool) -> bool {
+    (0..20).any(|_| {
+        std::thread::sleep(Duration::from_millis(200));
+        holds()
+    })
 }
 
 pub fn an_interactive_edit_lands_once_it_has_had_the_feedback(b: &Bench) {
@@ -95,13 +118,18 @@ pub fn a_takeover_of_a_live_run_remembers_and_is_remembered(b: &Bench) {
     );
     eventually("the retry", || b.p.has("../model/never.waiting"));
     window.enter("clear; treegate continue task -i");
-    b.type_in(&window, "TYPED-WORDS");
+    // Gemini takes input before it has loaded the conversation.
+    window.expect(if b.agent == "aider" { "Restored previous" } else { "FIRST-ANSWER" });
+    b.say(&window, "TYPED-WORDS");
     window.expect("TYPED-ANSWER");
     b.last_request_has(&["FIRST-PROMPT", "FIRST-ANSWER", "TYPED-WORDS"]);
     b.leave(&window);
     window.expect("landed: 2 files");
     drop(window);
 
+        "{}",
+        b.p.sh("find ~/.cache -path '*chats*' -type f | xargs -r tail -n 30 | cut -c1-200")
+    );
     let next =
         b.beside(json!([{"say": "Because."}]), "treegate --json continue task why").is("unchanged");
     b.last_request_has(&["FIRST-ANSWER", "TYPED-WORDS", "TYPED-ANSWER"]);
@@ -111,7 +139,7 @@ pub fn a_takeover_of_a_live_run_remembers_and_is_remembered(b: &Bench) {
 pub fn a_closed_window_loses_neither_work_nor_conversation(b: &Bench) {
     let Some(window) = b.window(b.edit("one.txt", "x\n", "TYPED-ANSWER")) else { return };
     window.enter("treegate do -i --agent $AGENT");
-    b.type_in(&window, "TYPED-WORDS");
+    b.say(&window, "TYPED-WORDS");
     window.expect("TYPED-ANSWER");
     eventually("the edit", || b.p.sh("treegate diff talk").contains("one.txt"));
     b.await_interface(&window);
