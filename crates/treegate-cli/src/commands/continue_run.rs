@@ -18,7 +18,7 @@ pub struct Args {
     prompt: PromptOptions,
     #[command(flatten)]
     conduct: AgentOptions,
-    /// The agent that gets the prompt [default: that of RUN, in the same conversation]
+    /// The agent that gets the prompt, or that `-i` opens [default: that of RUN, in the same conversation]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// The step's name in the history [default: that of RUN]

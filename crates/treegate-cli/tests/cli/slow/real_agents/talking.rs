@@ -127,9 +127,6 @@ pub fn a_takeover_of_a_live_run_remembers_and_is_remembered(b: &Bench) {
     window.expect("landed: 2 files");
     drop(window);
 
-        "{}",
-        b.p.sh("find ~/.cache -path '*chats*' -type f | xargs -r tail -n 30 | cut -c1-200")
-    );
     let next =
         b.beside(json!([{"say": "Because."}]), "treegate --json continue task why").is("unchanged");
     b.last_request_has(&["FIRST-ANSWER", "TYPED-WORDS", "TYPED-ANSWER"]);
