@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -138,13 +138,12 @@ impl Session {
 
     /// From now on Ctrl-C cancels the token instead of ending the program.
     pub fn cancel_token(&self) -> Result<CancelToken, Failure> {
-        let flag = Arc::new(AtomicBool::new(false));
+        let token = CancelToken::new();
         let signals = [SIGINT, SIGTERM].into_iter().chain((!ignores_hangups()).then_some(SIGHUP));
         for signal in signals.clone() {
             signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)?;
-            signal_hook::flag::register(signal, flag.clone())?;
+            signal_hook::flag::register(signal, token.flag())?;
         }
-        let token = CancelToken::from(flag);
         // A signal handler can set the flag, but cannot wake an idle run.
         let mut arrivals = signal_hook::iterator::Signals::new(signals)?;
         let waker = token.clone();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::cancel::CancelToken;
 
 /// A run may be silent for hours, beside a hundred others. It then looks for news this often.
-const SLOWEST: Duration = Duration::from_millis(500);
+const SLOWEST: Duration = Duration::from_secs(1);
 
 /// Intervals that grow with the time that has been waited, so that a short wait ends promptly and a
 /// long one costs little.
@@ -56,7 +56,7 @@ pub(crate) fn until_done<T>(
     })
 }
 
-pub(crate) struct CancelOnDrop(pub CancelToken);
+struct CancelOnDrop(CancelToken);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {

@@ -56,7 +56,7 @@ pub fn run(args: Args, session: &Session) -> Done {
         let run = earlier.run.as_str();
         match sequel {
             Sequel::Talk(talk) => workspace.continue_with_talk(run, step, &talk),
-            Sequel::Prompt(prompt) => workspace.continue_with_prompt(run, step, &prompt),
+            Sequel::Prompt(prompt) => workspace.continue_with_prompt(&args.of.run, step, &prompt),
             Sequel::Command(command) => workspace.continue_run(run, step, command),
         }
     })

@@ -65,7 +65,7 @@ commands! {
     Check => check,
     /// Run a graph of steps from a file
     Pipeline => pipeline,
-    /// Show the live runs, and those that await a decision
+    /// Show the tasks that run, await a decision or are not committed
     Status => status,
     /// Watch, review and steer every run on one screen
     Ui => ui,
@@ -73,7 +73,7 @@ commands! {
     Log => log,
     /// Show what became of a run, and why
     Show => show,
-    /// Print a run's change as a patch, even while it runs
+    /// Print a run's or a task's change as a patch, even while it runs
     Diff => diff,
     /// Print the output of a run's worker or of a gate, even while it runs
     Output => output,
@@ -81,7 +81,7 @@ commands! {
     Wait => wait,
     /// End runs as Ctrl-C would, and keep their work
     Stop => stop,
-    /// Have a worker go on from a run's work, merged onto the latest files
+    /// Have a worker go on from a run's work, or send a live agent a message
     Continue => continue_run,
     /// Go on from a run's work by hand, in your shell
     Shell => shell,
@@ -91,9 +91,9 @@ commands! {
     Apply => apply,
     /// Take runs off the list of those that await a decision
     Drop => drop_runs,
-    /// Make a commit of each run that landed as files
+    /// Make a commit of each run or task that landed as files
     Commit => commit,
-    /// Take back what a run landed
+    /// Take back what a run or a task landed
     Undo => undo,
     /// Make a worktree for a branch, ready to work in
     New => new,

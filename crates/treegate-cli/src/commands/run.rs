@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap_complete::ArgValueCandidates;
-use treegate::{Purpose, Step, Workspace};
+use treegate::{Step, Workspace};
 
 use crate::args::{CommitOptions, GateOptions, LandOptions, WorkerOptions};
 use crate::failure::{Done, Failure};
@@ -50,7 +50,8 @@ impl StepOptions {
     ) -> Result<Step, Failure> {
         let mut step = session.step(self.name.as_deref().unwrap_or(usual_name))?;
         for run in &self.after {
-            step = step.after(workspace.show_for(run, Purpose::Work)?.run);
+            let first = workspace.task(run)?.into_iter().take(1).map(|it| it.run);
+            step = first.fold(step, Step::after);
         }
         Ok(self
             .from

@@ -21,7 +21,7 @@ fn the_inbox_has_each_run_until_it_is_applied_continued_or_dropped() {
     let [failed, gated, rejected, conflict, held] =
         [0, 1, 2, 3, 4].map(|it| waiting[it].text("/run"));
     assert_eq!(p.inbox(), [held, conflict, rejected, gated, failed]);
-    assert!(p.sh("treegate status").contains("5 runs"));
+    assert!(p.sh("treegate status").matches("next: treegate").count() >= 5);
     p.tg(&["apply", held]).is("landed");
     p.tg(&["continue", failed, "--", "true"]).is("landed");
     p.tg(&["drop", rejected, "nonesuch"]).exits(1);

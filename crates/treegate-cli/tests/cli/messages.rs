@@ -73,3 +73,36 @@ fn a_message_is_heard_once_whenever_it_arrives() {
         assert_eq!(p.read("heard"), "say-0\nsay-1\n");
     }
 }
+
+#[test]
+fn messages_that_come_together_after_the_end_make_one_run() {
+    let p = Project::new();
+    define(
+        &p,
+        &format!(
+            "echo \"$message\" | grep ^say- | sort > heard; case $message in *say-[12]*) test -e $TMP/go || {{ {}; }}; esac",
+            pause("agent")
+        ),
+        "",
+    );
+    start(&p, &[]);
+    p.tg(&["wait", "task"]).is("landed");
+    let senders = ["say-1", "say-2"].map(|it| p.start(&["continue", "--detach", "task", it]));
+    let [one, two] = senders.map(|it| Answer::of(it).is("running").text("/run").to_owned());
+    assert_eq!(one, two);
+    p.wait_for("agent.waiting");
+    p.sh("touch $TMP/go; rm $TMP/agent.waiting");
+    p.tg(&["wait", "task"]).is("landed");
+    assert_eq!(p.read("heard"), "say-0\nsay-1\nsay-2\n");
+}
+
+#[test]
+fn the_answer_to_a_question_does_not_become_the_commit_message() {
+    let p = listening(&pause("agent"));
+    start(&p, &["--land", "commit"]);
+    p.wait_for("agent.waiting");
+    p.tg(&["continue", "task", "is it safe?"]).is("running");
+    p.sh("rm $TMP/agent.waiting");
+    assert_eq!(p.tg(&["wait", "task"]).is("landed").text("/agent/summary"), "Second");
+    assert_eq!(p.sh("git log -1 --format=%B"), "First");
+}

@@ -44,6 +44,7 @@ fn diff_shows_the_whole_task_for_a_name_and_one_run_for_an_id() {
     go_on(&p, &["--gate", "false"], "echo 3 > three").is("gate_failed");
     assert_eq!(changed_lines(&p, "treegate diff task"), "-3 +THREE +1 +3 +2");
     p.tg(&["drop", "task"]).exits(0);
+    assert_eq!(p.tg(&["show", "task"]).text("/run"), second, "dropped work is not gone on from");
     p.tg(&["undo", &second]).is("landed");
     assert_eq!(changed_lines(&p, "treegate diff task"), "-3 +three +1");
 
@@ -139,4 +140,14 @@ fn status_gives_each_task_its_reason_and_a_command_that_works() {
     assert_eq!(states(&p), "kept:held done:uncommitted asks:uncommitted done:uncommitted");
     p.sh("treegate status | sed -n 's/.*next: \\(treegate commit\\)/\\1/p' | sh -e");
     assert_eq!(p.sh("git status -s"), "");
+}
+
+#[test]
+fn a_name_leads_to_the_run_that_is_alive() {
+    let p = Project::new();
+    let first = p.run(&["--name", "task"], "touch one").is("landed");
+    let alive = go_on(&p, &["--detach"], "sleep 600").is("running");
+    p.tg(&["continue", first.text("/run"), "--", "touch", "two"]).is("landed");
+    p.tg(&["undo", "task"]).exits(1).says("still running");
+    assert_eq!(p.tg(&["stop", "task"]).text("/run"), alive.text("/run"));
 }

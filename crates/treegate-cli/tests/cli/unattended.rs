@@ -46,6 +46,14 @@ fn a_run_does_not_start_after_a_task_that_was_dropped_or_landed_elsewhere() {
     p.tg(&["drop", "one"]).exits(0);
     p.tg(&["wait", again.text("/run")]).is("error").says("dropped");
     assert!(!p.has("two"));
+    assert!(p.tg(&["continue", again.text("/run")]).is("landed").stderr.contains("starts without"));
+
+    p.run(&["--name", "files"], "touch files").is("landed");
+    p.tg(&["continue", "files", "--", "false"]).is("worker_failed");
+    p.tg(&["drop", "files"]).exits(0);
+    p.run(&["--after", "files", "--land", "commit"], "cp files copy").is("error").says("commit it");
+    p.sh("git add -A; git commit -qm files");
+    p.tg(&["continue", "last"]).is("landed");
 
     p.run(&["--name", "side", "--branch", "side"], "touch side").is("landed");
     p.run(&["--after", "side"], "touch next").is("error").says("--branch side");
@@ -78,11 +86,13 @@ fn a_detached_run_waits_for_a_usage_limit_without_a_seat_and_then_goes_on() {
 }
 
 #[test]
-fn a_detached_run_does_not_wait_for_credit() {
+fn a_detached_run_does_not_wait_for_credit_or_for_a_failed_test() {
     let p = Project::new();
-    define(&p, "echo Your credit balance is too low; exit 1", "");
-    p.tg(&["do", "--detach", "go"]).is("running");
-    assert_eq!(p.tg(&["wait", "last"]).is("error").text("/error/kind"), "rate_limited");
+    for words in ["Your credit balance is too low", "FAILED test_rate_limit.py"] {
+        define(&p, &format!("echo {words}; exit 1"), "");
+        p.tg(&["do", "--detach", "go"]).is("running");
+        assert_eq!(p.tg(&["wait", "last"]).is("error").text("/error/kind"), "rate_limited");
+    }
 }
 
 #[test]
@@ -106,7 +116,7 @@ fn a_budget_bounds_a_task_with_its_retries_and_its_later_runs() {
     let first = first.is("error").says("$1.2000");
     assert_eq!((first.text("/error/kind"), &first.json["attempts"]), ("over_budget", &json!(3)));
     assert!(p.sh("treegate status").contains("$1.20") && states(&p) == "task:failed");
-    p.tg(&["continue", "task", "more"]).exits(1).says("budget");
+    p.tg(&["continue", first.text("/run"), "more"]).exits(1).says("budget");
     p.sh("treegate status | sed -n 's/.*next: //p' | sh -e");
     assert_eq!(p.sh("xargs printf '%.1f ' < left"), "1.0 0.6 0.2 0.8");
     assert!(p.read("seen").contains("EXPECTED-42"));

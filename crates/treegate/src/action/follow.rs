@@ -1,5 +1,6 @@
 //! The request for a run that takes up where another left off.
 
+use super::task::Task;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::git::{RefName, Repo};
@@ -7,7 +8,7 @@ use crate::history::{ChangeKind, RunRecord, Work};
 use crate::plan::{self, Selection};
 use crate::report::{Land, Outcome, Report, RunKind};
 use crate::request::{Kind, Options, Parent, Sequel, Step};
-use crate::run::{NewRun, RECORD_LOST};
+use crate::run::{NewRun, RECORD_LOST, is_given_up};
 use crate::runtime::Runtime;
 
 /// What `step` leaves unsaid comes from the request in `record`.
@@ -37,19 +38,27 @@ pub(super) fn following(
         options.land = Some(land_after(record, &config));
         options.branch = report.branch.clone().filter(|_| options.land == Some(Land::Branch));
     }
-    options.spent_before = earlier.options.spent_before
-        + report.agent.as_ref().and_then(|it| it.cost).unwrap_or_default();
-    // A run that was stopped while it waited for others has not seen them land.
-    if report.outcome == Outcome::Interrupted
-        && report.attempts == 0
-        && sequel == Sequel::SameWorker
+    let whole = Task::of(&runtime.site, record.clone())?;
+    options.spent_before =
+        whole.first().request.options.spent_before + whole.cost().unwrap_or_default();
+    let mut notes = Vec::new();
+    // A run that has never started has not seen the tasks land that it was to follow.
+    for run in earlier
+        .options
+        .after
+        .iter()
+        .filter(|_| report.attempts == 0 && kind.word() != RunKind::Apply)
     {
-        options.after.extend(earlier.options.after.iter().cloned());
+        match is_given_up(&runtime.site, run)? {
+            true => notes
+                .push(format!("this starts without run {run}, which has been dropped or undone")),
+            false => options.after.push(run.clone()),
+        }
     }
     options.selections = selections(&options, &config)?;
 
     let mut new = NewRun::new(kind, step);
-    new.warnings = warnings(runtime, record, &options)?;
+    new.warnings = [warnings(runtime, record, &options)?, notes].concat();
     new.request.options = options;
     let has_own_task = new.request.task().is_some();
     new.request.parent = Some(Parent {

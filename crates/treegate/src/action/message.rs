@@ -3,35 +3,63 @@
 use std::time::Duration;
 
 use super::find::find_run;
+use super::purpose::{Purpose, find_run_for};
+use super::task::Task;
 use crate::error::{Error, Result};
+use crate::fs::Lock;
 use crate::history::RunRecord;
+use crate::ids::RunId;
 use crate::live;
 use crate::periodic::Pace;
 use crate::report::Outcome;
-use crate::request::{Prompt, Step};
+use crate::request::{Assignment, Prompt, Step};
 use crate::runtime::Runtime;
 
 pub(crate) enum Delivery {
     /// The run has the prompt on record, and lands nothing before its agent has had it.
     Taken(RunRecord),
-    /// The run has ended without it.
-    TooLate(RunRecord),
+    /// The prompt is for a new run that continues this one. While the lock is held, no other prompt makes one.
+    ForNewRun(RunRecord, Lock),
 }
 
-/// Returns when the run has taken the `prompt`, or has ended. For a run that has no agent, it is always too late.
+/// Gives the `prompt` to the live agent of the run or task that the word `run` means, if there is one.
 pub(crate) fn deliver(
     runtime: &Runtime,
-    record: RunRecord,
+    run: &str,
     step: &Step,
     prompt: &Prompt,
 ) -> Result<Delivery> {
     let site = &runtime.site;
+    let mut missed: Option<RunId> = None;
+    loop {
+        let lock = Lock::acquire_unless(&site.lock_path("continue"), &mut || step.cancel.check())?;
+        let record = match &missed {
+            // Another prompt that came too late may have made the next run.
+            Some(ended) => Task::from(site, find_run(runtime, ended.as_str())?)?.latest().clone(),
+            None => find_run_for(runtime, run, Purpose::Work)?,
+        };
+        let is_alive = record.report.outcome == Outcome::Running
+            && missed.as_ref() != Some(&record.report.run);
+        let Some(before) = record.request.assignment().filter(|_| is_alive) else {
+            return Ok(Delivery::ForNewRun(record, lock));
+        };
+        drop(lock);
+        match offer(runtime, (&record, before), step, prompt)? {
+            Some(record) => return Ok(Delivery::Taken(record)),
+            None => missed = Some(record.report.run),
+        }
+    }
+}
+
+/// Returns the run's record once that has the `prompt`, or `None` once the run has ended without it.
+fn offer(
+    runtime: &Runtime,
+    (record, before): (&RunRecord, &Assignment),
+    step: &Step,
+    prompt: &Prompt,
+) -> Result<Option<RunRecord>> {
+    let site = &runtime.site;
     let run = record.report.run.clone();
-    let Some(before) =
-        record.request.assignment().filter(|_| record.report.outcome == Outcome::Running)
-    else {
-        return Ok(Delivery::TooLate(record));
-    };
     if prompt.after(Some(before.clone()))?.agent != before.agent
         || step.options.asks_for_more(&record.request.options)
     {
@@ -54,9 +82,9 @@ pub(crate) fn deliver(
             let now = find_run(runtime, run.as_str())?;
             let prompts = now.request.assignment().into_iter().flat_map(|it| &it.prompts);
             if prompts.skip(before.prompts.len()).any(|it| it == prompt.text()) {
-                return Ok(Delivery::Taken(now));
+                return Ok(Some(now));
             } else if !is_alive {
-                return Ok(Delivery::TooLate(now));
+                return Ok(None);
             }
         }
         if let Err(interrupted) = step.cancel.pause(pace.interval()) {

@@ -4,7 +4,7 @@ use super::find::up_to_date;
 use crate::error::Result;
 use crate::history::{Landing, RunRecord};
 use crate::ids::RunId;
-use crate::report::Report;
+use crate::report::{Outcome, Report};
 use crate::request::Kind;
 use crate::site::Site;
 
@@ -23,6 +23,11 @@ impl Task {
         {
             first = parent;
         }
+        Self::from(site, first)
+    }
+
+    /// This run, with those that continue or apply it.
+    pub fn from(site: &Site, first: RunRecord) -> Result<Self> {
         let undone = site.history.undone()?;
         let runs = site.history.with_descendants(first)?.into_iter();
         let runs = runs.map(|it| up_to_date(site, it, &undone));
@@ -50,10 +55,13 @@ impl Task {
         &self.runs[0]
     }
 
-    /// The run to go on from. One that has landed a part of the work does not have the rest.
+    /// The run to go on from: one that is alive, or else the last. One that has landed a part of the work does
+    /// not have the rest, and a follow-up that the user has dropped does not count.
     pub fn latest(&self) -> &RunRecord {
-        let has_all = |it: &&RunRecord| !matches!(it.request.kind, Kind::ApplyPart);
-        self.runs.iter().rfind(has_all).unwrap_or(self.first())
+        let whole = || self.runs.iter().filter(|it| !matches!(it.request.kind, Kind::ApplyPart));
+        let alive = whole().rfind(|it| it.report.outcome == Outcome::Running);
+        let stands = |it: &&RunRecord| it.report.has_succeeded() || !it.is_decided;
+        alive.or(whole().rfind(stands)).or(whole().next_back()).unwrap_or(self.first())
     }
 
     pub fn run(&self, id: &RunId) -> &RunRecord {

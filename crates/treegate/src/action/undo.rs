@@ -95,9 +95,13 @@ fn request(
         if !landing.is_on(&first.target, &first.worktree)
             || landing.target.mode() != first.target.mode()
         {
+            let commands: Vec<_> =
+                landings.iter().rev().map(|it| format!("treegate undo {}", it.run)).collect();
             return Err(Error::refused(format!(
-                "runs {} and {} landed in different ways, so undo them one by one",
-                first.run, landing.run
+                "runs {} and {} landed in different ways, so undo them one by one: {}",
+                first.run,
+                landing.run,
+                commands.join(" && ")
             )));
         }
     }

@@ -2,6 +2,7 @@
 
 use super::output::retry_time;
 use super::{Agent, Failure, Trouble};
+use crate::config::Format;
 use crate::error::Error;
 
 const LOG_IN: &str = "start it by itself to log in";
@@ -28,7 +29,9 @@ impl Agent {
             Failure::Service(trouble, words) => (trouble, words),
         };
         let retry_at = (trouble == Trouble::RateLimit)
-            .then(|| retry_time(&message, &jiff::ZonedDateTime::now()))
+            .then(|| {
+                retry_time(&message, self.format() == Format::Text, &jiff::ZonedDateTime::now())
+            })
             .flatten();
         let message = excerpt(&message);
         let cure = match trouble {

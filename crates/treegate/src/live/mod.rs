@@ -5,8 +5,9 @@
 //! it passes through any sandbox. A run has one mailbox for the user, which [`Presence`] serves, and one in
 //! its worker's scratch folder, which `run/worker/early_check.rs` serves.
 
+mod bell;
 mod mailbox;
 mod presence;
 
-pub(crate) use mailbox::{Mailbox, Message, Sent, attend, send, send_prompt};
+pub(crate) use mailbox::{Mailbox, Message, Sent, send, send_prompt};
 pub(crate) use presence::Presence;

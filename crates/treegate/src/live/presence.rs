@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::mailbox::{Mailbox, Message, attend};
+use super::mailbox::{Mailbox, Message};
 use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::fs::Lock;
 use crate::ids::RunId;
-use crate::periodic::CancelOnDrop;
 use crate::site::Site;
 
 pub(crate) struct Presence {
@@ -19,7 +18,7 @@ pub(crate) struct Presence {
     stop: CancelToken,
     look: Arc<Mutex<dyn FnMut() + Send>>,
     /// The mailbox is served until this is dropped.
-    _is_serving: CancelOnDrop,
+    mailbox: Arc<Mailbox>,
 }
 
 impl Presence {
@@ -31,7 +30,7 @@ impl Presence {
         take_prompt: impl Fn(String) -> bool + Send + 'static,
     ) -> Result<Self> {
         let lock = site.begin_run(id)?;
-        let mailbox = Mailbox::open(&site.mailbox(id))?;
+        let mailbox = Arc::new(Mailbox::open(&site.mailbox(id))?);
         let stop = CancelToken::new();
         let tokens = [stop.clone(), cancel.clone()];
         let handle = move |message| {
@@ -42,23 +41,21 @@ impl Presence {
             }
             None
         };
+        let served = mailbox.clone();
         let look = Arc::new(Mutex::new(move || {
-            if mailbox.has_mail() {
-                mailbox.serve(&handle);
-                mailbox.offer_prompts(&take_prompt);
-            }
+            served.serve(&handle);
+            served.offer_prompts(&take_prompt);
         }));
-        let ended = CancelToken::new();
         let presence = Self {
             site: site.clone(),
             id: id.clone(),
             lock: Mutex::new(Some(lock)),
             stop,
             look: look.clone(),
-            _is_serving: CancelOnDrop(ended.clone()),
+            mailbox: mailbox.clone(),
         };
         std::thread::spawn(move || {
-            attend(&ended, || look.lock().unwrap_or_else(PoisonError::into_inner)());
+            mailbox.attend(|| look.lock().unwrap_or_else(PoisonError::into_inner)());
         });
         Ok(presence)
     }
@@ -78,5 +75,11 @@ impl Presence {
         let lock = self.lock.lock().unwrap_or_else(PoisonError::into_inner).take();
         record()?;
         lock.map_or(Ok(()), |lock| self.site.end_run(&self.id, lock))
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.mailbox.close();
     }
 }

@@ -7,7 +7,7 @@ use super::carry::{Earlier, Resolver};
 use super::explain::find_clash;
 use super::frozen::Frozen;
 use super::retry::{Retry, retry_after};
-use super::working::{Cause, Course, WorkerSlot, Working, take_seat};
+use super::working::{Cause, Course, Standing, WorkerSlot, Working, take_seat};
 use super::{change, feedback, fix, waiting};
 use crate::candidate::{Captured, Stop};
 use crate::error::{Error, Result};
@@ -117,14 +117,15 @@ impl Attempt {
         let holds = passed.own().holds();
         let feedback = feedback::about_guard(holds).unwrap_or_default();
         let reason = holds.iter().find_map(|it| guard::reason_in(&it.reason)).unwrap_or_default();
-        let cause = Cause::Hold(self.run.repo().tree_of(&self.work.capture)?, self.message.clone());
+        let cause = Cause::Hold(self.standing()?);
         self.again(cause, Retry { feedback, resolver: Resolver::Worker }, reason.into(), false)
     }
 
     /// The attempt in which the agent gets what the user has said since it ended.
     pub fn hear_user(self) -> Result<Working> {
         let retry = Retry { feedback: String::new(), resolver: Resolver::Worker };
-        self.again(Cause::Message, retry, "you have sent a message".into(), false)
+        let cause = Cause::Message(self.standing()?);
+        self.again(cause, retry, "you have sent a message".into(), false)
     }
 
     /// The attempt after a usage limit. Until then, the run has neither a slot nor a seat.
@@ -137,6 +138,13 @@ impl Attempt {
             resolver: Resolver::Worker,
         };
         self.again(Cause::Limit, retry, "the usage limit has reset".into(), false)
+    }
+
+    fn standing(&self) -> Result<Standing> {
+        Ok(Standing {
+            files: self.run.repo().tree_of(&self.work.capture)?,
+            message: self.message.clone(),
+        })
     }
 
     fn again(

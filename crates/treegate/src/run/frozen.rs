@@ -60,7 +60,7 @@ impl Frozen {
     pub fn new(runtime: &Arc<Runtime>, new: NewRun) -> Result<Arc<Self>> {
         let started = Instant::now();
         let id = RunId::random();
-        let NewRun { mut request, mut caller, mut warnings, .. } = new;
+        let NewRun { mut request, mut caller, mut warnings, held_until_recorded, .. } = new;
         // `stop` ends this run alone, and not the others that have the caller's token.
         caller.cancel = caller.cancel.child();
         request.options.subfolder.get_or_insert_with(|| RepoPath::from_path(&runtime.subfolder));
@@ -154,6 +154,7 @@ impl Frozen {
         report.agent = agent.as_ref().map(|it| AgentReport::new(&it.name));
         let recorder =
             Recorder::begin(runtime, record, &caller, (&config, &slots.secrets), started)?;
+        drop(held_until_recorded);
         caller.cancel = caller.cancel.or(recorder.messages.recall());
         for warning in warnings {
             recorder.warn(warning);

@@ -12,6 +12,8 @@ pub(crate) struct Messages {
     state: Mutex<State>,
     /// The run's own token is cancelled with this one, which alone can be reset.
     recall: CancelToken,
+    /// It is cancelled to wake whoever passes a new prompt on.
+    pub(super) arrival: CancelToken,
 }
 
 struct State {
@@ -32,7 +34,7 @@ impl Messages {
     pub(super) fn new(prompts: Option<&[String]>) -> Self {
         let phase = if prompts.is_some() { Phase::Open } else { Phase::Shut };
         let state = State { phase, prompts: prompts.unwrap_or_default().to_vec() };
-        Self { state: state.into(), recall: CancelToken::new() }
+        Self { state: state.into(), recall: CancelToken::new(), arrival: CancelToken::new() }
     }
 
     pub(super) fn recall(&self) -> &CancelToken {
@@ -47,6 +49,7 @@ impl Messages {
         }
         let is_taken = state.phase == Phase::Open && record(&prompt);
         state.prompts.extend(is_taken.then_some(prompt));
+        is_taken.then(|| self.arrival.cancel());
         is_taken
     }
 

@@ -48,4 +48,5 @@ pub(crate) use preview::{Preview, preview};
 pub(crate) use reclaim::reclaim;
 pub(crate) use restore::{RECORD_LOST, restore_lost_records, restore_records};
 pub(crate) use slots::Slots;
+pub(crate) use waiting::is_given_up;
 pub(crate) use worker::ask_for_check;

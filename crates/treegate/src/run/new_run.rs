@@ -6,6 +6,7 @@ use super::carry::Earlier;
 use crate::cancel::CancelToken;
 use crate::error::Result;
 use crate::event::EventKind;
+use crate::fs::Lock;
 use crate::pool::WorktreeRegistry;
 use crate::request::{Kind, Request, Step, Talk, WorkerOutput};
 
@@ -16,6 +17,7 @@ pub(crate) struct NewRun {
     pub earlier: Option<Earlier>,
     /// What the user should know about the request.
     pub warnings: Vec<String>,
+    pub held_until_recorded: Option<Lock>,
 }
 
 /// What ties a run to the call that has made it.
@@ -91,6 +93,6 @@ impl NewRun {
             overseer: Arc::new(Nobody),
         };
         let request = Request::new(kind, step.options.clone());
-        Self { request, caller, earlier: None, warnings: Vec::new() }
+        Self { request, caller, earlier: None, warnings: Vec::new(), held_until_recorded: None }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::frozen::Frozen;
 use crate::error::{Error, Result};
 use crate::event::{Stage, stage};
-use crate::history::RunRecord;
+use crate::history::{RunRecord, Target};
 use crate::ids::RunId;
 use crate::periodic::Pace;
 use crate::report::{Land, Outcome, RunKind};
@@ -23,8 +23,8 @@ const LOOK: Duration = Duration::from_secs(10);
 enum Standing {
     /// It is running, or awaits the user's decision.
     Open,
-    /// This run has landed it, or has found nothing to do.
-    Done(Box<RunRecord>),
+    /// These runs have landed it, or have found nothing to do.
+    Done(Vec<RunId>),
     GivenUp,
 }
 
@@ -33,6 +33,19 @@ pub(super) fn for_earlier_tasks(run: &Frozen) -> Result<()> {
     let after = &run.request.options.after;
     if after.is_empty() {
         return Ok(());
+    }
+    for earlier in after.iter().map(|it| run.runtime.site.history.record(it)) {
+        // It is better to hear this now than in the morning.
+        if let Some(RunRecord { report, .. }) = earlier?
+            && report.outcome == Outcome::Running
+            && report.land == Land::Files
+            && run.destination.target != Target::Files
+        {
+            return Err(Error::refused(format!(
+                "run {} is to land as files, which a commit or a branch would not have; give both the same `--land`",
+                report.run
+            )));
+        }
     }
     run.arrival().take();
     run.runtime.announce_start(run.id());
@@ -48,16 +61,20 @@ fn for_task(run: &Frozen, earlier: &RunId) -> Result<()> {
         if std::mem::replace(&mut seen, revision) != revision {
             match standing(site, earlier)? {
                 Standing::Open => {}
-                Standing::Done(landed) => return require_same_target(run, &landed),
+                Standing::Done(runs) => return require_in_tip(run, &runs),
                 Standing::GivenUp => {
                     return Err(Error::refused(format!(
-                        "run {earlier}, which this one was to follow, has been dropped or undone, so nothing was started"
+                        "run {earlier}, which this one was to follow, has been dropped or undone; `continue` starts this one without it"
                     )));
                 }
             }
         }
         run.cancel().pause(pace.interval())?;
     }
+}
+
+pub(crate) fn is_given_up(site: &Site, earlier: &RunId) -> Result<bool> {
+    Ok(matches!(standing(site, earlier)?, Standing::GivenUp))
 }
 
 fn standing(site: &Site, earlier: &RunId) -> Result<Standing> {
@@ -72,7 +89,10 @@ fn standing(site: &Site, earlier: &RunId) -> Result<Standing> {
         {
             return Ok(Standing::Open);
         } else if group.report.kind == RunKind::Pipeline {
-            return Ok(Standing::Done(group.into()));
+            let steps = history.steps_of(&group.report.run)?.into_iter().map(|it| it.report);
+            return Ok(Standing::Done(
+                steps.filter(|it| !it.is_private()).map(|it| it.run).collect(),
+            ));
         }
         firsts = history.steps_of(&group.report.run)?;
     }
@@ -91,25 +111,48 @@ fn standing(site: &Site, earlier: &RunId) -> Result<Standing> {
         };
         if runs.iter().any(is_open) {
             standing = Standing::Open;
-        } else if let Some(done) = runs.into_iter().rfind(is_done) {
-            return Ok(Standing::Done(done.into()));
+        } else if runs.iter().any(is_done) {
+            return Ok(Standing::Done(
+                runs.into_iter().filter(is_done).map(|it| it.report.run).collect(),
+            ));
         }
     }
     Ok(standing)
 }
 
 /// A change that has landed elsewhere is not in the tip that the run would start from.
-fn require_same_target(run: &Frozen, RunRecord { report, .. }: &RunRecord) -> Result<()> {
-    let own = run.request.options.branch.as_ref().filter(|_| run.destination.land == Land::Branch);
-    match &report.branch {
-        Some(branch) if report.land == Land::Branch && own != Some(branch) => {
-            Err(Error::refused(format!(
-                "run {} has landed on the branch `{branch}`, so this one would start without its change; continue this one with `--branch {branch}`",
-                report.run
-            )))
-        }
-        _ => Ok(()),
+fn require_in_tip(run: &Frozen, landed: &[RunId]) -> Result<()> {
+    let site = &run.runtime.site;
+    let repo = run.repo();
+    let target = &run.destination.target;
+    let mut landings = site.history.landings_of(landed)?;
+    landings.retain(|it| {
+        !it.is_on(target, &site.worktree_name())
+            || it.target == Target::Files && *target != Target::Files
+    });
+    let Some(last) = landings.last() else { return Ok(()) };
+    let tip = run.tip(run.cancel())?;
+    let commit =
+        if last.target == Target::Files { last.committed.as_ref() } else { Some(&last.after) };
+    let changes = landings.iter().map(|it| it.sides(repo)).collect::<Result<Vec<_>>>()?;
+    let has_lines =
+        |[old, new]: [_; 2]| repo.merge_trees(&old, &tip.tree, &new).is_ok_and(|it| it == tip.tree);
+    if commit.is_some_and(|it| repo.is_ancestor(it, &tip.head.commit).unwrap_or(false))
+        || repo.sum_of_changes(&changes)?.is_some_and(has_lines)
+    {
+        return Ok(());
     }
+    let cure = match &last.target {
+        Target::Ref { name, .. } => {
+            format!("merge the branch `{name}`, or continue this run with `--branch {name}`")
+        }
+        Target::Files if commit.is_none() => "commit it, and then continue this run".to_owned(),
+        _ => "merge its commit, and then continue this run".to_owned(),
+    };
+    Err(Error::refused(format!(
+        "run {} has landed, but not where this one would start; {cure}",
+        last.run
+    )))
 }
 
 /// When to try again after `error`, if that is a usage limit and nobody is there to decide.

@@ -63,12 +63,20 @@ pub(crate) enum Cause {
     #[default]
     Request,
     Failure,
-    /// The guard holds the change. These are its files, and the message that a commit of it would have.
-    Hold(TreeId, Option<String>),
+    /// The guard holds the change.
+    Hold(Standing),
     /// The user has said something while the work was being judged.
-    Message,
+    Message(Standing),
     /// A usage limit has reset.
     Limit,
+}
+
+/// A change that an agent may leave as it is. Its answer is then no summary of the change.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Standing {
+    pub files: TreeId,
+    /// The message that a commit of it would have.
+    pub message: Option<String>,
 }
 
 /// A leased slot that has been brought to a base.
@@ -156,9 +164,10 @@ impl Working {
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
             let summary = summary.filter(|it| it.lines().count() <= MAX_MESSAGE_LINES);
             let message = match &course.cause {
-                // Its answer is then its reason, and no summary of the change.
-                Cause::Hold(held, message) if *held == run.repo().tree_of(&work.capture)? => {
-                    message.clone()
+                Cause::Hold(before) | Cause::Message(before)
+                    if before.files == run.repo().tree_of(&work.capture)? =>
+                {
+                    before.message.clone()
                 }
                 _ => summary.or(message).or(earlier.clone()),
             };

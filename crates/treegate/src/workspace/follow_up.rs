@@ -21,6 +21,14 @@ impl Workspace {
         if run == "last" { Ok(self.find(run, purpose)?.report) } else { self.show(run) }
     }
 
+    /// The reports of the runs that `run` stands for, oldest first: a task's if it is a name, and otherwise one.
+    pub fn task(&self, run: &str) -> Result<Vec<Report>> {
+        match group::find_group(&self.runtime.site, run)? {
+            Some(group) => Ok(vec![group.report]),
+            None => Ok(self.find_task(run, Purpose::Work)?.reports().cloned().collect()),
+        }
+    }
+
     fn find(&self, run: &str, purpose: Purpose) -> Result<RunRecord> {
         action::find_run_for(&self.runtime, run, purpose)
     }
@@ -71,18 +79,16 @@ impl Workspace {
     /// If that run is alive, its agent gets the prompt, and nothing lands before it has. This then returns that
     /// run's report without waiting, and `step` may have no options.
     pub fn continue_with_prompt(&self, run: &str, step: &Step, prompt: &Prompt) -> Result<Report> {
-        let record =
-            match action::deliver(&self.runtime, self.find(run, Purpose::Work)?, step, prompt)? {
-                Delivery::Taken(RunRecord { report, .. }) => {
-                    self.runtime.announce_start(&report.run);
-                    return Ok(Report { outcome: Outcome::Running, error: None, ..report });
-                }
-                Delivery::TooLate(record) => record,
-            };
-        run::execute(
-            &self.runtime,
-            action::continuing_with_prompt(&self.runtime, &record, step, prompt)?,
-        )
+        match action::deliver(&self.runtime, run, step, prompt)? {
+            Delivery::Taken(RunRecord { report, .. }) => {
+                self.runtime.announce_start(&report.run);
+                Ok(Report { outcome: Outcome::Running, error: None, ..report })
+            }
+            Delivery::ForNewRun(record, lock) => {
+                let new = action::continuing_with_prompt(&self.runtime, &record, step, prompt)?;
+                run::execute(&self.runtime, run::NewRun { held_until_recorded: Some(lock), ..new })
+            }
+        }
     }
 
     /// As [`continue_with_prompt`](Self::continue_with_prompt), with the user in the agent's own terminal

@@ -13,7 +13,12 @@ const LONGEST: Duration = Duration::from_secs(8 * 24 * 3600);
 const NO_MONEY: &str = r"credit|insufficient|billing|funds|budget|\b402\b";
 
 /// When another try is worth making. It is `None` if only the user can lift the limit.
-pub(crate) fn retry_time(words: &str, now: &ZonedDateTime) -> Option<SystemTime> {
+/// If the `words` may be about the work, as those of an agent without events are, they have to be plainer.
+pub(crate) fn retry_time(
+    words: &str,
+    may_be_about_work: bool,
+    now: &ZonedDateTime,
+) -> Option<SystemTime> {
     let start = SystemTime::try_from(now.timestamp()).ok()?;
     match named_time(words, now).map(|it| it.duration_since(start)) {
         Some(Ok(wait)) => (wait <= LONGEST).then(|| start + wait),
@@ -22,6 +27,7 @@ pub(crate) fn retry_time(words: &str, now: &ZonedDateTime) -> Option<SystemTime>
             Some(start + past.duration())
         }
         None if find(NO_MONEY, words).is_some() => None,
+        None if may_be_about_work && find("usage limit", words).is_none() => None,
         Some(Err(_)) | None => Some(start + GUESS),
     }
 }
@@ -111,7 +117,7 @@ mod tests {
             ("Your credit balance is too low", None),
             ("You exceeded your current quota, please check your plan and billing details", None),
         ] {
-            let wait = retry_time(words, &now)
+            let wait = retry_time(words, false, &now)
                 .map(|it| it.duration_since(now.timestamp().try_into().unwrap()));
             assert_eq!(wait.map(|it| it.unwrap().as_secs()), seconds, "{words}");
         }

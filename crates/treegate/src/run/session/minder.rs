@@ -38,17 +38,18 @@ impl Minder<'_> {
         let mut pace = Pace::new(QUICKEST);
         let mut stopping_since = None;
         let mut has_told = false;
+        let arrival = &run.recorder.messages.arrival;
+        let news = ended.or(run.cancel()).or(arrival);
         loop {
             let left = self.desk.deadline.map(|it| it.saturating_duration_since(Instant::now()));
             let _ = match stopping_since {
                 Some(_) => ended.pause(QUICKEST),
-                None => {
-                    ended.or(run.cancel()).pause(pace.interval().min(left.unwrap_or(Duration::MAX)))
-                }
+                None => news.pause(pace.interval().min(left.unwrap_or(Duration::MAX))),
             };
             if ended.is_cancelled() {
                 return;
             }
+            arrival.reset();
             let is_to_stop = self.desk.is_late() || run.cancel().is_cancelled();
             let sighting = look(is_to_stop);
             let _ = self.state.tend_logins();

@@ -16,6 +16,7 @@ use crate::request::{Assignment, Conversation, ConversationId, Usage};
 use crate::run::frozen::Frozen;
 use crate::run::session::{Budget, FILES, PAUSES, Reply, Session, Turn, means};
 use crate::run::working::{Cause, Working};
+use crate::snapshot::NewFiles;
 
 #[derive(Clone)]
 pub(crate) struct Dialogue {
@@ -80,7 +81,7 @@ impl Dialogue {
         self.fetch_conversation(working)?;
         self.has_had_feedback = false;
         let mut summary = None;
-        if working.course.cause != Cause::Message {
+        if !matches!(working.course.cause, Cause::Message(_)) {
             self.catch_up(run);
             if run.is_interactive() {
                 self.talk(working, &log)?;
@@ -94,7 +95,13 @@ impl Dialogue {
                 return Ok(summary);
             }
             self.catch_up(run);
-            summary = self.exchange(working, &log)?;
+            let files = || run.slots.pool.peek(run.id(), NewFiles::Named).ok().flatten();
+            let before = files();
+            let answer = self.exchange(working, &log)?;
+            // The answer to a mere question is no summary of the change.
+            if before.is_none() || before != files() {
+                summary = answer;
+            }
         }
     }
 

@@ -1,9 +1,11 @@
 //! `treegate check` inside a worker: it asks its own run for a verdict on the work so far.
 
 use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use crate::beside::beside;
 use crate::cancel::CancelToken;
 use crate::candidate::Stop;
 use crate::error::{Error, Result};
@@ -13,7 +15,6 @@ use crate::git::Repo;
 use crate::history::{ChangeKind, Work};
 use crate::ids::CommitId;
 use crate::live::{self, Mailbox, Message};
-use crate::periodic::until_done;
 use crate::pool::Lease;
 use crate::report::{GateReport, Outcome, Report, RunKind};
 use crate::run::capture::commit_on;
@@ -47,11 +48,12 @@ pub(super) fn answering<T>(working: &Working, work: impl FnOnce() -> T) -> Resul
         Message::Check | Message::Stop => None,
     };
     let work = || {
-        let result = work();
+        let result = catch_unwind(AssertUnwindSafe(work));
         cancel.cancel();
-        result
+        mailbox.close();
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     };
-    Ok(until_done(|ended| live::attend(ended, || mailbox.serve(answer)), work))
+    Ok(beside(|| mailbox.attend(|| mailbox.serve(answer)), work).1)
 }
 
 /// It is as that of a `check`, and is not recorded.
