@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use treegate::{CancelToken, Event, Outcome, Report, Step, Talk, WorkerOutput, Workspace};
@@ -112,7 +113,24 @@ impl Session {
 
     /// An empty line gives the `usual` answer, and the end of the input means no.
     pub fn ask(&self, question: &str, usual: bool) -> Result<bool, Failure> {
+        self.ask_unless(&CancelToken::new(), question, usual)
+    }
+
+    /// The same. If `cancel` comes first, the answer is no.
+    fn ask_unless(
+        &self,
+        cancel: &CancelToken,
+        question: &str,
+        usual: bool,
+    ) -> Result<bool, Failure> {
         render::say(&format!("{question} {} ", if usual { "[Y/n]" } else { "[y/N]" }));
+        let mut keys = [PollFd::from_borrowed_fd(rustix::stdio::stdin(), PollFlags::IN)];
+        while poll(&mut keys, Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 })) != Ok(1) {
+            if cancel.is_cancelled() {
+                render::say("\n");
+                return Ok(false);
+            }
+        }
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer)?;
         Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") || usual && answer == "\n")
@@ -126,12 +144,12 @@ impl Session {
             ));
         }
         let asker = self.clone();
-        let talk = Talk::new(move |reason| {
+        let talk = Talk::new(move |reason, cancel| {
             let reason = clean(&treegate::truncate_output(reason.trim_end(), 2000));
             let question = format!(
                 "The work has not landed: {reason}\nReopen the conversation with this feedback?"
             );
-            asker.ask(&question, true).unwrap_or(false)
+            asker.ask_unless(cancel, &question, true).unwrap_or(false)
         });
         Ok(agent.into_iter().fold(prompt.into_iter().fold(talk, Talk::prompt), Talk::agent))
     }

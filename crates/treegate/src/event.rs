@@ -185,6 +185,8 @@ words!(
         After = "after",
         /// Waiting for an agent's usage limit to reset.
         Limit = "limit",
+        /// Waiting for the user to say whether the conversation is to be opened again.
+        Ask = "ask",
     }
 );
 

@@ -53,7 +53,7 @@ impl Stages {
         }
         *spinner = match &event.kind {
             // The terminal is the worker's, unless that is an agent.
-            EventKind::StageStarted { stage: Stage::Work, .. } => None,
+            EventKind::StageStarted { stage: Stage::Work | Stage::Ask, .. } => None,
             EventKind::StageStarted { stage: Stage::Blame, .. } => {
                 start_spinner("trying the gate without the change".to_owned())
             }
@@ -91,7 +91,8 @@ pub fn describe(event: &EventKind) -> Option<String> {
     match event {
         // Each gate has its own line.
         EventKind::StageFinished {
-            stage: Stage::Gate | Stage::Freeze | Stage::Release, ..
+            stage: Stage::Gate | Stage::Freeze | Stage::Release | Stage::Ask,
+            ..
         } => None,
         EventKind::StageFinished { stage, ok, duration_ms, .. } => {
             let mark = if *ok { format!("{GOOD}✓{GOOD:#}") } else { format!("{BAD}✗{BAD:#}") };

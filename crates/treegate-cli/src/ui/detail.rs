@@ -128,7 +128,12 @@ impl Detail {
             let workspace = self.workspace.clone();
             let entry = self.entry.clone();
             Feed::repeat(entry.is_running(), LIVE_DIFF, move || {
-                let change = workspace.change(entry.id().as_str(), None::<&str>);
+                // The latest run of a task shows the whole of that.
+                let name = entry.report.step.as_str();
+                let is_latest = entry.report.parent.is_some()
+                    && workspace.show(name).is_ok_and(|it| it.run == *entry.id());
+                let change = workspace
+                    .change(if is_latest { name } else { entry.id().as_str() }, None::<&str>);
                 let files = change.and_then(|change| Ok(Files { list: change.files()?, change }));
                 Some(files.map(Arc::new).map_err(|error| error.to_string()))
             })

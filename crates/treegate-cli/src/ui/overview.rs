@@ -178,6 +178,24 @@ impl Overview {
         self.by_parent.get(run).map_or(&[], Vec::as_slice)
     }
 
+    /// The runs of its task that are listed, oldest first.
+    pub fn task_of(&self, run: &RunId) -> Vec<&Arc<Entry>> {
+        let earlier = |it: &&Arc<Entry>| {
+            self.get(it.report.parent.as_ref()?)
+                .filter(|parent| parent.report.step == it.report.step)
+        };
+        let mut runs = Vec::from_iter(std::iter::successors(self.get(run), earlier).last());
+        let mut asked = 0;
+        while let Some(parent) = runs.get(asked) {
+            runs.extend(
+                self.children(parent.id()).iter().filter(|it| it.report.step == parent.report.step),
+            );
+            asked += 1;
+        }
+        runs.sort_by_key(|it| it.report.started);
+        runs
+    }
+
     /// Whether it did not land, and a later run has landed its work.
     pub fn has_landed_later(&self, entry: &Entry) -> bool {
         let has_landed = |it: &Arc<Entry>| it.report.is_in_place() || self.has_landed_later(it);

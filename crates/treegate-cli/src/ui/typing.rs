@@ -55,8 +55,12 @@ impl App {
     }
 
     pub fn open_continue_form(&mut self, entry: &Entry, name: &str) {
-        let report = &entry.report;
         let comments = self.comments_on(entry.id());
+        // Comments are about the task, and only its latest run has all of the conversation.
+        let latest =
+            self.overview.task_of(entry.id()).pop().filter(|_| !comments.is_empty()).cloned();
+        let entry = latest.as_deref().unwrap_or(entry);
+        let report = &entry.report;
         let hint = if !comments.is_empty() {
             "A remark on the whole change, if you have one."
         } else if entry.is_running() {

@@ -54,6 +54,7 @@ fn a_turn_that_is_cut_short_has_failed_and_a_program_that_lingers_has_not() {
     for (order, words) in [
         ("stop max_tokens", "limit on tokens"),
         ("stop refusal", "refused"),
+        ("garble", "Invalid Request"),
         ("stop new", "protocol"),
         ("crash", "without an answer"),
     ] {

@@ -63,6 +63,9 @@ def work(verb, rest):
         return "cancelled"
     elif verb == "stop":
         return rest
+    elif verb == "garble":
+        send(id=None, error={"code": -32600, "message": "Invalid Request"})
+        receive()
     elif verb == "crash":
         sys.exit(0)
     elif verb == "note":

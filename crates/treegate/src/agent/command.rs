@@ -155,7 +155,9 @@ impl Agent {
             argv,
             env: env
                 .iter()
-                .map(|(name, value)| ((*name).clone(), placeholders.fill(value).into()))
+                .map(|(name, value)| {
+                    ((*name).clone(), with_users(name, placeholders.fill(value)).into())
+                })
                 .collect(),
         })
     }
@@ -193,6 +195,15 @@ impl Agent {
         let finder = AhoCorasick::new(names).map_err(|error| Error::config(error.to_string()))?;
         Ok(Placeholders { finder, values })
     }
+}
+
+/// Where both this `value` and the user's variable are JSON objects, the user's keys stay. They may forbid something.
+fn with_users(name: &str, value: String) -> String {
+    let object = |text: &str| serde_json::from_str::<serde_json::Map<_, _>>(text).ok();
+    let users = std::env::var(name).ok().and_then(|it| object(&it));
+    let Some((mut all, users)) = object(&value).zip(users) else { return value };
+    all.extend(users);
+    serde_json::Value::Object(all).to_string()
 }
 
 /// A command that runs `first`, and then becomes the one that `argv` is. That alone has the input and the output.

@@ -38,6 +38,9 @@ pub(crate) struct Saved {
     pub id: ConversationId,
     /// What all of it has cost.
     pub cost: Option<f64>,
+    /// What the others have cost that the user has had since the interface opened.
+    pub cost_of_others: Option<f64>,
+    is_empty: bool,
 }
 
 impl Agent {
@@ -71,14 +74,24 @@ impl SavedConversations {
     pub fn latest(&mut self) -> Option<Saved> {
         if let Some(pattern) = self.id_pattern.clone() {
             let found: Vec<_> = self.files().filter_map(|it| self.read_log(it, &pattern)).collect();
-            return found.into_iter().next_back().map(|id| Saved { id, cost: None });
+            return found.into_iter().next_back().map(|id| Saved {
+                id,
+                cost: None,
+                cost_of_others: None,
+                is_empty: false,
+            });
         }
         let short: String = self.given.to_string().chars().take(8).collect();
         let may_be_meant =
             |it: &PathBuf| !self.older.contains_key(it) || it.to_string_lossy().contains(&short);
         let mut files: Vec<_> = self.files().filter(may_be_meant).collect();
         files.sort_by_cached_key(|it| it.symlink_metadata().and_then(|it| it.modified()).ok());
-        files.iter().rev().find_map(|it| self.read(it))
+        let mut all: Vec<_> = files.iter().filter_map(|it| self.read(it)).collect();
+        let latest = all.remove(all.iter().rposition(|it| !it.is_empty)?);
+        Some(Saved {
+            cost_of_others: all.iter().filter_map(|it| it.cost).reduce(|a, b| a + b),
+            ..latest
+        })
     }
 
     fn read(&self, path: &Path) -> Option<Saved> {
@@ -88,8 +101,12 @@ impl SavedConversations {
         let id = id_in(name.to_str()?).or_else(|| id_in(beginning.lines().next()?))?;
         let is_meant =
             id == self.given || self.is_about_slot(&beginning) && !self.older.contains_key(path);
-        let cost = (self.format == Format::Claude).then(|| claudes_cost(&mut file)).flatten();
-        is_meant.then_some(Saved { id, cost })
+        let is_claude = self.format == Format::Claude;
+        let cost = is_claude.then(|| claudes_cost(&mut file)).flatten();
+        // Claude Code saves a conversation as soon as `/clear` has begun it.
+        let is_whole = (beginning.len() as u64) < END_BYTES;
+        let is_empty = is_claude && is_whole && !beginning.contains(r#""type":"assistant""#);
+        is_meant.then_some(Saved { id, cost, cost_of_others: None, is_empty })
     }
 
     fn read_log(&mut self, path: PathBuf, pattern: &Regex) -> Option<ConversationId> {

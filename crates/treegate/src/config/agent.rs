@@ -44,7 +44,7 @@ pub(crate) struct Definition {
     pub import: Option<Import>,
     /// More arguments, which stand where the command has `{args}`. They add to the preset's.
     pub args: Vec<String>,
-    /// Variables to set for it. They add to the preset's.
+    /// Variables to set for it. They add to the preset's. One that is a JSON object keeps the keys of your own variable.
     pub env: BTreeMap<String, String>,
     /// The variables of yours that it gets when it is confined. A name can end in `*`. They add to the preset's.
     pub pass_env: Vec<String>,

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
 
 use super::Log;
-use super::terminal::{CtrlC, Keyboard, Terminal};
+use super::terminal::{CtrlC, Keyboard, Terminal, is_in_foreground};
 use crate::cancel::CancelToken;
 
 /// How long a wait lasts before it looks for a cancellation.
@@ -121,6 +121,10 @@ impl Channel {
             Ok(length @ 1..) => &buffer[..length],
             result => return matches!(result, Err(Errno::INTR | Errno::AGAIN)),
         };
+        // A program that fills the screen would draw over the user's shell, and ask the terminal questions.
+        if log.is_none() && !is_in_foreground(self.to) {
+            return true;
+        }
         // A full disk must not end the worker, whose output the user can see anyway.
         let _ = log.map(|log| match self.to.is_terminal() {
             true => log.append(&bytes.replace("\r\n", "\n")),
@@ -151,7 +155,7 @@ impl Channel {
 pub(super) fn reset_screen(to_stderr: bool) {
     let reset = b"\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u\x1b[>4m\x1b[?25h\x1b[m\r\n";
     let mut room = [PollFd::from_borrowed_fd(output(to_stderr), PollFlags::OUT)];
-    if poll(&mut room, Some(&TICK)) == Ok(1) {
+    if is_in_foreground(output(to_stderr)) && poll(&mut room, Some(&TICK)) == Ok(1) {
         let _ = rustix::io::write(output(to_stderr), reset);
     }
 }

@@ -166,6 +166,6 @@ pub(super) fn restore(settings: &Termios) {
 }
 
 /// A terminal that does not control this process has no background for it to be in.
-fn is_in_foreground(terminal: BorrowedFd<'_>) -> bool {
+pub(super) fn is_in_foreground(terminal: BorrowedFd<'_>) -> bool {
     termios::tcgetpgrp(terminal).ok().is_none_or(|group| group == getpgrp())
 }

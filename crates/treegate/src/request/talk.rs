@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::conversation::Assignment;
 use super::prompt::Prompt;
+use crate::cancel::CancelToken;
 use crate::error::Result;
+
+type Question = dyn Fn(&str, &CancelToken) -> bool + Send + Sync;
 
 /// Has the user work with an agent in its own terminal interface, on this process's terminal.
 #[derive(Clone)]
@@ -12,13 +15,13 @@ use crate::error::Result;
 pub struct Talk {
     prompt: Option<String>,
     agent: Option<String>,
-    pub(crate) reopens: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    pub(crate) reopens: Arc<Question>,
 }
 
 impl Talk {
     /// If the work does not land, `reopens` is given the reason, and says whether the conversation is to be
-    /// opened again with the feedback.
-    pub fn new(reopens: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+    /// opened again with the feedback. It has to return once the token is cancelled.
+    pub fn new(reopens: impl Fn(&str, &CancelToken) -> bool + Send + Sync + 'static) -> Self {
         Self { prompt: None, agent: None, reopens: Arc::new(reopens) }
     }
 

@@ -90,8 +90,12 @@ impl Attempt {
         } else {
             None
         };
-        let wanted = |_: &Retry| run.caller.overseer.wants_another_attempt(&stop.to_string());
-        let Some(retry) = retry.filter(wanted) else { return Err(stop) };
+        let Some(retry) = retry else { return Err(stop) };
+        match self.consent(&stop.to_string()) {
+            None => return Ok(self.hear_user()?),
+            Some(false) => return Err(stop),
+            Some(true) => {}
+        }
         if let Err(error) = run.budget_left(self.course.cost) {
             if let Stop::GateFailed(failure) = &stop {
                 run.recorder.gates_ran(&failure.reports);
@@ -102,23 +106,40 @@ impl Attempt {
         Ok(self.again(Cause::Failure, retry, reason, matches!(stop, Stop::DoesNotMerge(_)))?)
     }
 
-    /// Whether the guard holds the change that has `passed`, and its agent is to hear of that first.
-    pub fn may_answer(&self, passed: &Passed) -> bool {
-        let holds = passed.own().holds();
-        let reason = || holds.iter().map(|it| format!("it is held, because {}\n", it.reason));
-        self.may_hear_hold()
-            && feedback::about_guard(holds).is_some()
-            && self.run.budget_left(self.course.cost).is_ok()
-            && self.run.caller.overseer.wants_another_attempt(&reason().collect::<String>())
+    /// Whether a user at the terminal wants another attempt, for this `reason`. It is `None` if a message has come first.
+    fn consent(&self, reason: &str) -> Option<bool> {
+        let run = &self.run;
+        let Some(talk) = &run.caller.talk else { return Some(true) };
+        let ask = || {
+            run.recorder.presence.look();
+            stage(run.events(), Stage::Ask, || Ok::<_, Error>((talk.reopens)(reason, run.cancel())))
+        };
+        let (answer, is_recalled) = run.recorder.messages.while_judging(ask);
+        answer.ok().filter(|_| !is_recalled)
     }
 
-    /// The attempt in which the agent mends its change, or stands by it.
-    pub fn answer(self, passed: &Passed) -> Result<Working> {
+    /// The attempt in which the agent mends a change that the guard holds, or stands by it. It is `None`
+    /// if the change that has `passed` is simply to be held.
+    pub fn answer(self, passed: &Passed) -> Result<Option<Working>> {
         let holds = passed.own().holds();
-        let feedback = feedback::about_guard(holds).unwrap_or_default();
+        let may_answer = self.may_hear_hold() && self.run.budget_left(self.course.cost).is_ok();
+        let Some(feedback) = feedback::about_guard(holds).filter(|_| may_answer) else {
+            return Ok(None);
+        };
+        match self.consent(
+            &holds
+                .iter()
+                .map(|it| format!("it is held, because {}\n", it.reason))
+                .collect::<String>(),
+        ) {
+            None => return self.hear_user().map(Some),
+            Some(false) => return Ok(None),
+            Some(true) => {}
+        }
         let reason = holds.iter().find_map(|it| guard::reason_in(&it.reason)).unwrap_or_default();
         let cause = Cause::Hold(self.standing()?);
         self.again(cause, Retry { feedback, resolver: Resolver::Worker }, reason.into(), false)
+            .map(Some)
     }
 
     /// The attempt in which the agent gets what the user has said since it ended.

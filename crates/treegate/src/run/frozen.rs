@@ -74,7 +74,7 @@ impl Frozen {
         settle::permission(&runtime.site, &request)?;
         let agent = settle::agent(&mut request, &config)?;
         match &agent {
-            Some(agent) if caller.overseer.is_at_terminal() => agent.require_interface()?,
+            Some(agent) if caller.talk.is_some() => agent.require_interface()?,
             _ => _ = request.budget_left(0.0)?,
         }
         settle::order(&runtime.site, &request)?;
@@ -200,7 +200,7 @@ impl Frozen {
 
     /// Whether the user works with the agent in its own terminal interface.
     pub fn is_interactive(&self) -> bool {
-        self.caller.overseer.is_at_terminal()
+        self.caller.talk.is_some()
     }
 
     /// What the task may cost yet, once this run has had this `cost`. It fails if that is nothing.

@@ -28,6 +28,8 @@ pub(crate) struct Caller {
     /// Where the run's slots are listed, if anywhere.
     pub worktrees: Option<WorktreeRegistry>,
     pub overseer: Arc<dyn Overseer>,
+    /// It is there if the user works with the agent in its own terminal interface.
+    pub talk: Option<Talk>,
 }
 
 /// Whoever has a say in a run while it goes, such as its group. By default it has none.
@@ -35,16 +37,6 @@ pub(crate) trait Overseer: Send + Sync {
     /// Whether the worker's saved work is to be gated and landed. `is_untouched` is true if the
     /// worker has left its files as it found them.
     fn accepts_work(&self, _is_untouched: bool) -> bool {
-        true
-    }
-
-    /// Whether it is the user, who works with the agent in its own terminal interface.
-    fn is_at_terminal(&self) -> bool {
-        false
-    }
-
-    /// Whether the worker is to have another attempt, since its change has not landed for this reason.
-    fn wants_another_attempt(&self, _reason: &str) -> bool {
         true
     }
 
@@ -68,19 +60,9 @@ struct Nobody;
 
 impl Overseer for Nobody {}
 
-impl Overseer for Talk {
-    fn is_at_terminal(&self) -> bool {
-        true
-    }
-
-    fn wants_another_attempt(&self, reason: &str) -> bool {
-        (self.reopens)(reason)
-    }
-}
-
 impl NewRun {
     pub fn at_terminal(mut self, talk: &Talk) -> Self {
-        self.caller.overseer = Arc::new(talk.clone());
+        self.caller.talk = Some(talk.clone());
         self
     }
 
@@ -91,6 +73,7 @@ impl NewRun {
             keep_output: step.keep_output,
             worktrees: None,
             overseer: Arc::new(Nobody),
+            talk: None,
         };
         let request = Request::new(kind, step.options.clone());
         Self { request, caller, earlier: None, warnings: Vec::new(), held_until_recorded: None }

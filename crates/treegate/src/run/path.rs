@@ -62,9 +62,10 @@ pub(super) fn attempts(
         working = match unless_user_speaks(run, judge) {
             None => attempt.hear_user()?,
             Some(Err(stop)) => attempt.retry(stop)?,
-            Some(Ok(Ending::Held(passed))) if attempt.may_answer(&passed) => {
-                attempt.answer(&passed)?
-            }
+            Some(Ok(Ending::Held(passed))) => match attempt.answer(&passed)? {
+                Some(working) => working,
+                None => return Ok(Ending::Held(passed)),
+            },
             Some(ending) => return ending,
         };
     }

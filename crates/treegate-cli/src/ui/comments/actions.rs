@@ -16,9 +16,11 @@ use crate::ui::style::tail;
 const MAX_QUOTE: usize = 256 << 10;
 
 impl App {
-    /// In the order of their files and lines.
+    /// Those on any run of its task, in the order of their files and lines.
     pub fn comments_on(&self, run: &RunId) -> Vec<Comment> {
-        let own = self.drafts.all().filter(|it| it.draft.subject.run() == Some(run));
+        let task = self.overview.task_of(run);
+        let is_own = |it: &RunId| it == run || task.iter().any(|entry| entry.id() == it);
+        let own = self.drafts.all().filter(|it| it.draft.subject.run().is_some_and(is_own));
         let mut comments: Vec<_> = own.filter_map(Comment::of).collect();
         comments.sort_by_cached_key(|it| {
             (it.excerpt.path.clone(), it.excerpt.first_line(), it.draft.begun)

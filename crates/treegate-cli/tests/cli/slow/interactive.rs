@@ -60,3 +60,16 @@ fn a_live_run_is_not_stopped_for_an_agent_that_has_no_interface() {
     p.tg(&["show", "last"]).is("running");
     p.tg(&["stop", "last"]).exits(0);
 }
+
+#[test]
+fn a_message_or_a_stop_ends_the_question() {
+    let Some(p) = project() else { return };
+    let Some(window) = Window::open(&p) else { return };
+    window.enter("treegate do -i --gate 'grep -q say-1 heard'").expect("agent:");
+    window.enter("touch new").enter("bye").expect("[Y/n]");
+    p.tg(&["continue", "talk", "say-1"]).is("running");
+    window.expect("landed: 2 files").enter("clear; treegate do -i --gate false").expect("agent:");
+    window.enter("touch other").enter("bye").expect("[Y/n]");
+    assert_eq!(p.tg(&["stop", "talk"]).text("/outcome"), "gate_failed");
+    p.tg(&["continue", "talk"]).is("error").says("with a prompt");
+}

@@ -205,3 +205,17 @@ fn a_comment_reaches_an_agent_that_is_still_at_work() {
     p.tg(&["wait", "last"]).is("landed");
     assert!(p.read("seen").contains("+one\n```\n\nSay two"), "{}", p.read("seen"));
 }
+
+#[test]
+fn comments_stay_with_a_task_that_goes_on_and_its_diff_is_the_whole() {
+    let p = Project::new();
+    define(&p, RECORD, "");
+    p.run(&["--name", "work"], "echo one > c").is("landed");
+    let Some(ui) = Window::ui(&p) else { return };
+    ui.press(TO_DIFF).expect(">1 + one").press("i").enter("Say two").press("q").expect("ready>");
+    let second = p.tg(&["continue", "work", "--", "touch", "d"]).is("landed");
+    start(&ui);
+    ui.press(TO_DIFF).expect("A d").expect("▌ Say two").press("c").enter("").expect("started");
+    assert_eq!(p.tg(&["wait", "work"]).is("landed").text("/parent"), second.text("/run"));
+    assert!(p.read("seen").contains("Say two"));
+}

@@ -108,6 +108,11 @@ pub(super) fn read(transcript: &mut Transcript, message: &Value) -> Vec<Said<'st
                 return acp_updates::read(transcript, news.update);
             }
         }
+        // This is the answer to a request that the agent could not read.
+        (None, None | Some(RequestId::Null)) if message["error"].is_object() => {
+            transcript.failure.get_or_insert(failure_in(&message["error"]));
+            transcript.line.is_open = false;
+        }
         (None, Some(id)) if transcript.line.is_open => {
             let open = &mut transcript.acp.open;
             let Some(place) = open.iter().position(|it| it.0 == id) else { return Vec::new() };

@@ -41,6 +41,8 @@ pub(crate) struct Transcript {
     root: PathBuf,
     pub conversation: Option<ConversationId>,
     pub usage: Usage,
+    /// The part of that cost which belongs to other conversations.
+    pub cost_of_others: f64,
     /// True if the agent says that it could not resume this conversation.
     pub forgets: bool,
     /// How many prompts it has had, if it has confirmed one that was sent in mid-turn.
@@ -173,7 +175,8 @@ impl Transcript {
     pub fn note_saved(&mut self, saved: super::saved::Saved) {
         self.has_answered = true;
         self.conversation = Some(saved.id);
-        self.usage.cost = saved.cost;
+        self.usage.cost = saved.cost.into_iter().chain(saved.cost_of_others).reduce(|a, b| a + b);
+        self.cost_of_others = saved.cost_of_others.unwrap_or_default();
     }
 
     /// It can stand in a commit message.

@@ -293,6 +293,11 @@ impl Dialogue {
     }
 
     fn deliver(&mut self, working: &Working, log: &Log<'_>, opening: Opening) -> Result<Reply> {
+        if opening == Opening::New && self.prompts.is_empty() && !working.run.is_interactive() {
+            return Err(Error::refused(
+                "the task was given only in the agent's interface, and that conversation cannot be resumed; continue this run with a prompt",
+            ));
+        }
         let agent = self.agent.clone();
         session(&agent, working, log).deliver(opening, |opening| {
             self.start(working, log, (opening, Form::Headless), &self.message(working))
@@ -361,13 +366,14 @@ impl Dialogue {
         let earlier = self.conversation.as_ref();
         let (told, before) = earlier.map(|it| (it.prompts, it.usage)).unwrap_or_default();
         let used = heard.used(before);
+        let total = before.plus(used);
         let had = heard.has_answered.then(|| heard.prompts_had.unwrap_or(self.prompts.len()));
         let conversation = (heard.has_answered || earlier.is_some()).then(|| Conversation {
             id: heard.conversation.clone().unwrap_or(id.clone()),
             kept_by: run.id().clone(),
             is_confined: run.confinement.is_some(),
             prompts: had.unwrap_or(told),
-            usage: before.plus(used),
+            usage: Usage { cost: total.cost.map(|it| it - heard.cost_of_others), ..total },
             // After a start that has failed, the conversation may be in either folder.
             folder: Some(folder_seen_by_agent(working)).filter(|now| {
                 heard.has_answered || earlier.is_some_and(|it| it.folder.as_ref() == Some(now))

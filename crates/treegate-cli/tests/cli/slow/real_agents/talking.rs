@@ -169,3 +169,30 @@ pub fn a_message_in_mid_run_reaches_the_same_conversation(b: &Bench) {
     assert_eq!(requests[1].contains("THE-MESSAGE"), takes_it_at_once || b.agent == "aider");
     assert_eq!(requests[turns.len() - 1].matches("THE-MESSAGE").count(), 1);
 }
+
+#[test]
+fn after_a_clear_claude_code_goes_on_with_the_last_conversation_that_has_an_answer() {
+    let Some(b) = Bench::new("claude") else { return };
+    let Some(window) =
+        b.window(vec![json!({"say": "FIRST-ANSWER"}), json!({"say": "SECOND-ANSWER"})])
+    else {
+        return;
+    };
+    window.enter("treegate do -i --name task FIRST-PROMPT").expect("FIRST-ANSWER");
+    let clear = |answer: &str| {
+        b.type_in(&window, "/clear");
+        window.until("a clear screen", |it| !it.screen().contains(answer));
+    };
+    clear("FIRST-ANSWER");
+    b.say(&window, "TYPED-WORDS");
+    window.expect("SECOND-ANSWER");
+    clear("SECOND-ANSWER");
+    b.leave(&window);
+    window.expect("unchanged");
+    drop(window);
+    let cost = b.p.tg(&["show", "task"]).json["agent"]["cost"].as_f64().unwrap();
+    let next = b.beside(json!([{"say": "Because."}]), "treegate --json continue task why");
+    b.last_request_has(&["TYPED-WORDS", "SECOND-ANSWER"]);
+    let one_answer = next.json["agent"]["cost"].as_f64().unwrap();
+    assert!(one_answer > 0.0 && cost >= 2.0 * one_answer, "{cost} and {one_answer}");
+}
