@@ -20,7 +20,7 @@ __all__ = [
     "StillRunning", "UsageError", "WorkerFailed", "apply", "do", "run", "show", "wait",
 ]  # fmt: skip
 
-Land = Literal["files", "commit", "branch", "none"]
+Land = Literal["files", "commit", "branch", "pr", "none"]
 
 
 def run(

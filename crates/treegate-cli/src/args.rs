@@ -97,11 +97,23 @@ pub struct HookOptions {
 #[derive(Args)]
 pub struct LandOptions {
     /// Where the change goes
-    #[arg(long, value_name = "MODE", value_parser = word::<Land>(&["files", "commit", "branch", "none"]))]
+    #[arg(long, value_name = "MODE", value_parser = word::<Land>(&["files", "commit", "branch", "pr", "none"]))]
     land: Option<Land>,
-    /// The branch for `--land branch`, made if it is missing
+    /// The branch for `--land branch` or `--land pr`, made if it is missing [default: treegate/STEP]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
+    #[command(flatten)]
+    pull_request: PullRequestOptions,
+}
+
+#[derive(Args)]
+pub struct PullRequestOptions {
+    /// The remote's branch that the pull request is for [default: the remote's own default]
+    #[arg(long, value_name = "BRANCH")]
+    base: Option<String>,
+    /// Open the pull request as a draft
+    #[arg(long)]
+    draft: bool,
 }
 
 #[derive(Args)]
@@ -189,7 +201,14 @@ impl CommitOptions {
 
 impl LandOptions {
     pub fn apply(&self, step: Step) -> Step {
+        let step = self.pull_request.apply(step);
         self.branch.iter().fold(self.land.into_iter().fold(step, Step::land), Step::branch)
+    }
+}
+
+impl PullRequestOptions {
+    pub fn apply(&self, step: Step) -> Step {
+        self.base.iter().fold(step.draft(self.draft), Step::base)
     }
 }
 

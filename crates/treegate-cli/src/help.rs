@@ -34,6 +34,7 @@ const TASKS: &[(&str, &[&str])] = &[
             "apply last -- src/parser.rs",
             "drop last",
             "commit last -m 'Fix the parser'",
+            "pr last --follow --detach",
             "undo last",
             "log --outcome gate_failed --since 2h",
         ],

@@ -35,7 +35,7 @@ impl AgentOptions {
     }
 }
 
-fn dollars(text: &str) -> Result<f64, String> {
+pub fn dollars(text: &str) -> Result<f64, String> {
     let amount =
         text.trim_start_matches('$').parse().ok().filter(|it: &f64| *it > 0.0 && it.is_finite());
     amount.ok_or("give a number of US dollars above 0, such as 5 or 0.50".into())

@@ -223,6 +223,14 @@ errors! {
         /// What went wrong.
         message: String,
     }
+    /// The server that has the pull requests has refused a call, or cannot be reached.
+    #[error("{message}")]
+    Forge = "forge" {
+        /// What happened.
+        message: String,
+        /// True if the same call may work later.
+        may_pass: bool,
+    }
     /// Git failed.
     #[error("git {command} failed: {message}")]
     Git = "git" {
@@ -298,6 +306,15 @@ impl Error {
 
     pub(crate) fn worker_failed(source: impl Into<WorkerError>) -> Self {
         Self::WorkerFailed { source: source.into(), report: None }
+    }
+
+    pub(crate) fn forge(message: String, may_pass: bool) -> Self {
+        Self::Forge { message, may_pass, report: None }
+    }
+
+    /// Whether a forge is only out of reach for now.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Forge { may_pass: true, .. })
     }
 
     pub(crate) fn interrupted() -> Self {

@@ -30,6 +30,18 @@ pub struct Event {
 #[non_exhaustive]
 #[allow(clippy::large_enum_variant, reason = "callers read `gate` as a plain report")]
 pub enum EventKind {
+    /// The change has been pushed.
+    #[non_exhaustive]
+    Pushed {
+        /// What the remote has printed.
+        said: String,
+    },
+    /// A pull request has been opened or found, or its state has changed.
+    #[non_exhaustive]
+    PullRequest {
+        /// How it stands now.
+        pull_request: crate::report::PullRequest,
+    },
     /// A stage began.
     #[non_exhaustive]
     StageStarted {
@@ -187,6 +199,8 @@ words!(
         Limit = "limit",
         /// Waiting for the user to say whether the conversation is to be opened again.
         Ask = "ask",
+        /// Watching a pull request for checks, reviews and conflicts.
+        Follow = "follow",
     }
 );
 

@@ -27,6 +27,7 @@ pub(crate) mod config;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod exec;
+pub(crate) mod forge;
 pub(crate) mod fs;
 pub(crate) mod gate;
 pub(crate) mod git;
@@ -72,14 +73,17 @@ pub use group::{
     BestOf, BestOfReport, Pipeline, PipelineReport, PipelineStep, PlannedStep, pipeline_schema,
 };
 pub use ids::{CommitId, RunId, StepId};
-pub use named::{Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
+pub use named::{
+    BranchStatus, Cleanup, IfExists, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus,
+};
 pub use observe::{Output, Overlap, Wait};
 pub use pool::{PoolUsage, WorktreeEntry, WorktreeRegistry};
 pub use process::{Exit, find_failure};
 pub use report::{
     AgentReport, ChangeStatus, ConflictReport, Failure, FailureCause, FileChange, FileStat,
-    FixerReport, FlakyGate, GateReport, GateStatus, Hunk, Land, NewTests, Outcome, Pick, Report,
-    ReviewFinding, RunKind, Severity, Tally, TestReport, report_schema,
+    FixerReport, FlakyGate, GateReport, GateStatus, Hunk, Land, NewTests, Outcome, Pick,
+    PullRequest, PullRequestState, Report, ReviewFinding, RunKind, Severity, Tally, TestReport,
+    report_schema,
 };
 pub use request::{Prompt, Step, Talk, WorkerOutput};
 pub use run::StepContext;

@@ -6,12 +6,15 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock};
-use crate::git::{self, Repo};
+use crate::git::{self, RefName, Repo};
 use crate::history::History;
 use crate::ids::RunId;
 
 /// The version of the state folder's layout and of treegate's refs. In version 1, those were in the user's repository.
 const FORMAT: u32 = 2;
+
+/// How the name of a task's own branch begins.
+pub(crate) const TASK_BRANCHES: &str = "treegate/";
 
 const HISTORY: &str = "history.sqlite";
 
@@ -46,6 +49,13 @@ impl Site {
     /// The id of the repository whose git common dir is given, if treegate has been there.
     pub fn id_at(common_dir: &Path) -> Option<String> {
         read_format(&common_dir.join("treegate")).map(|(_, id)| id)
+    }
+
+    /// The local branches that are not `own`, and are no task's.
+    pub fn users_branches(&self, own: Option<&str>) -> Result<Vec<RefName>> {
+        let mut all = self.repo.refs("refs/heads/")?;
+        all.retain(|it| it.branch_name() != own && !it.to_string().starts_with(TASK_BRANCHES));
+        Ok(all)
     }
 
     pub fn locks(&self) -> PathBuf {

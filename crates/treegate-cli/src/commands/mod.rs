@@ -20,6 +20,7 @@ mod new;
 mod output;
 mod path;
 mod pipeline;
+mod pr;
 mod prune;
 mod rm;
 mod run;
@@ -93,6 +94,8 @@ commands! {
     Drop => drop_runs,
     /// Make a commit of each run or task that landed as files
     Commit => commit,
+    /// Push a task's change, open a pull request, and have it mended until it is green
+    Pr => pr,
     /// Take back what a run or a task landed
     Undo => undo,
     /// Make a worktree for a branch, ready to work in
@@ -101,7 +104,7 @@ commands! {
     Path => path,
     /// Go to a branch's worktree (needs `shell-init`)
     Switch => switch,
-    /// List every worktree with its state
+    /// List every worktree and every task's branch with its state
     List => list,
     /// Bring a branch into the current one, through the gates
     Merge => merge,

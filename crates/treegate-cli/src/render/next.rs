@@ -11,7 +11,9 @@ pub fn next_steps(report: &Report) -> String {
         let command = command(next.action, next.run.as_str(), report);
         text += &match next.action {
             // Nothing has gone wrong, so these are only asides.
-            Action::Undo | Action::Reply => format!("{DIM}To {label}: {command}{DIM:#}\n"),
+            Action::Undo | Action::Reply | Action::FollowPr => {
+                format!("{DIM}To {label}: {command}{DIM:#}\n")
+            }
             Action::ContinueWithHosts
                 if report.error.is_none() && report.outcome != Outcome::Held =>
             {
@@ -56,6 +58,7 @@ pub fn command(action: Action, run: &str, report: &Report) -> String {
         }
         Action::CheckLocally => "treegate check --local".to_owned(),
         Action::Reply => format!("treegate continue {run} \"PROMPT\""),
+        Action::FollowPr => format!("treegate pr {run} --follow --detach"),
         Action::Resume => format!("treegate pipeline FILE --resume {run}"),
         verb => format!("treegate {verb} {run}"),
     }

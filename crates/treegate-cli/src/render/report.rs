@@ -138,6 +138,15 @@ pub fn verdict(report: &Report, optional: bool) -> String {
             }
             .into()
         }
+        (Outcome::Unchanged, ..) if report.kind == RunKind::Follow => {
+            word.text = "ended".into();
+            String::new()
+        }
+        (Outcome::Unchanged, ..)
+            if report.kind == RunKind::Apply && report.pull_request.is_some() =>
+        {
+            "the change is pushed already".into()
+        }
         (Outcome::Unchanged, ..) if matches!(report.kind, RunKind::Check | RunKind::Warm) => {
             "no gate ran".into()
         }
@@ -164,6 +173,7 @@ pub fn verdict(report: &Report, optional: bool) -> String {
         let _ = writeln!(text, "  {WARN}because:{WARN:#} {}", line(reason));
         text += &quoted(&clean(lines));
     }
+    text.extend(report.pull_request.iter().map(super::pull_request::pull_request_notes));
     text += &new_tests(report);
     if report.no_guard {
         let _ = writeln!(text, "  {DIM}the guard was switched off{DIM:#}");

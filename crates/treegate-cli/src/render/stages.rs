@@ -53,7 +53,7 @@ impl Stages {
         }
         *spinner = match &event.kind {
             // The terminal is the worker's, unless that is an agent.
-            EventKind::StageStarted { stage: Stage::Work | Stage::Ask, .. } => None,
+            EventKind::StageStarted { stage: Stage::Work | Stage::Ask | Stage::Follow, .. } => None,
             EventKind::StageStarted { stage: Stage::Blame, .. } => {
                 start_spinner("trying the gate without the change".to_owned())
             }
@@ -91,7 +91,7 @@ pub fn describe(event: &EventKind) -> Option<String> {
     match event {
         // Each gate has its own line.
         EventKind::StageFinished {
-            stage: Stage::Gate | Stage::Freeze | Stage::Release | Stage::Ask,
+            stage: Stage::Gate | Stage::Freeze | Stage::Release | Stage::Ask | Stage::Follow,
             ..
         } => None,
         EventKind::StageFinished { stage, ok, duration_ms, .. } => {
@@ -104,6 +104,9 @@ pub fn describe(event: &EventKind) -> Option<String> {
             Some(format!("  {WARN}↻{WARN:#} attempt {attempt}, because {}", line(reason)))
         }
         EventKind::Warning { message, .. } => Some(warning(message)),
+        EventKind::PullRequest { pull_request, .. } if pull_request.url.is_some() => {
+            Some(format!("  {DIM}·{DIM:#} {}", super::pull_request_line(pull_request)))
+        }
         _ => None,
     }
 }

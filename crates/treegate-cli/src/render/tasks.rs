@@ -7,7 +7,8 @@ use treegate::{Action, Report, RunStatus, Stage, Status, TaskState, TaskStatus};
 
 use super::next::command;
 use super::{
-    BOLD, DIM, ago, clean, count, dollars, line, outcome_word, output_line, quoted, short, table,
+    BOLD, DIM, ago, clean, count, dollars, line, outcome_word, output_line, pull_request_line,
+    quoted, short, table,
 };
 
 /// How many tasks are listed for each state but the first.
@@ -32,14 +33,20 @@ pub fn running_tasks(status: &Status) -> String {
             doing(run),
         ]
     };
-    let Some(example) = status.runs.last().and_then(task_of) else {
+    let last_worker = status.runs.iter().rfind(|it| it.stage != Stage::Follow);
+    let Some(example) = last_worker.or(status.runs.last()).and_then(task_of) else {
         return "Nothing is running.\n".to_owned();
     };
     let has_costs = status.runs.iter().filter_map(task_of).any(|it| it.cost.is_some());
     let cost = if has_costs { "COST" } else { "" };
     let heading = ["RUN", "STEP", "AGE", cost, "TARGET", "QUEUE", "STAGE", "FILES", "OUTPUT"];
     let mut text = table(heading, status.runs.iter().map(row));
-    let _ = write!(text, "{DIM}To watch one: {}", next_command(example, example.next.action));
+    let _ = match last_worker {
+        Some(_) => {
+            write!(text, "{DIM}To watch one: {}", next_command(example, example.next.action))
+        }
+        None => write!(text, "{DIM}To end one: {}", next_command(example, Action::Stop)),
+    };
     if example.report.obstacle(Action::Reply).is_none() {
         let _ = write!(text, "\nTo tell it something: {}", next_command(example, Action::Reply));
     }
@@ -49,6 +56,7 @@ pub fn running_tasks(status: &Status) -> String {
 fn doing(RunStatus { report, stage, last_line, .. }: &RunStatus) -> String {
     match (stage, report.waits_until) {
         (_, Some(time)) => until(time),
+        (Stage::Follow, _) => report.pull_request.iter().map(pull_request_line).collect(),
         (Stage::After, _) => {
             let runs: Vec<_> = report.after.iter().map(|it| it.as_str()).collect();
             format!("waits for {} to land", runs.join(", "))
@@ -70,6 +78,7 @@ pub fn ended_tasks(tasks: &[TaskStatus]) -> String {
         (TaskState::Held, "Inbox, held"),
         (TaskState::Failed, "Inbox, failed"),
         (TaskState::Uncommitted, "Landed, not committed"),
+        (TaskState::PullRequest, "Pull requests"),
     ] {
         let own: Vec<_> = tasks.iter().filter(|it| it.state == state).collect();
         if own.is_empty() {
@@ -124,6 +133,7 @@ fn why(state: TaskState, report: &Report) -> String {
             let shown = lines[hidden..].iter().map(|it| short(it, 400));
             note.into_iter().chain(shown).collect::<Vec<_>>().join("\n")
         }
+        TaskState::PullRequest => report.pull_request.iter().map(pull_request_line).collect(),
         TaskState::Held if report.held_for.is_empty() => {
             "It was to be kept, and not to land.".into()
         }

@@ -8,8 +8,14 @@ use super::dialog::{editor, type_in};
 use super::feed::Feed;
 use super::task::Task;
 
-const LANDINGS: [Option<Land>; 5] =
-    [None, Some(Land::Files), Some(Land::Commit), Some(Land::Branch), Some(Land::None)];
+const LANDINGS: [Option<Land>; 6] = [
+    None,
+    Some(Land::Files),
+    Some(Land::Commit),
+    Some(Land::Branch),
+    Some(Land::Pr),
+    Some(Land::None),
+];
 const ATTEMPTS: [usize; 4] = [1, 2, 3, 4];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +40,7 @@ impl Field {
     pub fn all(task: &Task) -> Vec<Self> {
         let all = [Self::Prompt, Self::Agent, Self::Name, Self::Land, Self::Branch, Self::Attempts];
         all.into_iter()
-            .filter(|it| *it != Self::Branch || task.land == Some(Land::Branch))
+            .filter(|it| *it != Self::Branch || task.land.is_some_and(Land::is_on_branch))
             .collect()
     }
 

@@ -112,6 +112,10 @@ impl Entry {
     /// Its stage while it lives, and then what has become of it.
     pub fn state(&self) -> String {
         let report = &self.report;
+        let stands = report.error.is_none() && report.undone_by.is_none() && !report.awaits_reply;
+        if let Some(pull) = report.pull_request.as_ref().filter(|_| stands) {
+            return format!("pr {}", pull.state);
+        }
         match &self.live {
             Some(Live { stage, gate, .. }) if self.is_running() => {
                 gate.as_ref().map_or(stage.to_string(), |gate| format!("gate {gate}"))
@@ -237,7 +241,7 @@ impl Overview {
 /// What the run is to land on.
 pub fn target(report: &Report) -> String {
     match (&report.branch, &report.pipeline) {
-        (Some(branch), _) if report.land == treegate::Land::Branch => format!("branch {branch}"),
+        (Some(branch), _) if report.land.is_on_branch() => format!("branch {branch}"),
         (_, Some(pipeline)) if report.is_private() => format!("pipeline {pipeline}"),
         _ => format!("the checkout at {}", report.checkout),
     }

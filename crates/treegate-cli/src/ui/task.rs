@@ -9,7 +9,7 @@ pub struct Task {
     pub agent: Option<String>,
     pub name: String,
     pub land: Option<Land>,
-    /// It counts only for [`Land::Branch`].
+    /// It counts only for [`Land::Branch`] and [`Land::Pr`].
     pub branch: String,
     pub attempts: usize,
 }
@@ -39,6 +39,7 @@ impl Task {
     }
 
     fn branch_name(&self) -> Option<&str> {
-        Some(self.branch.trim()).filter(|it| !it.is_empty() && self.land == Some(Land::Branch))
+        Some(self.branch.trim())
+            .filter(|it| !it.is_empty() && self.land.is_some_and(Land::is_on_branch))
     }
 }

@@ -4,6 +4,7 @@
 
 mod acp;
 mod agents;
+mod branches;
 mod changes;
 mod config;
 #[cfg(target_os = "linux")]
@@ -21,6 +22,7 @@ mod messages;
 mod modes;
 mod output;
 mod pipelines;
+mod pushing;
 mod queue;
 mod retries;
 mod reviewers;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::follow::{following, require_ended, reviewed, saved_work};
 use super::part::{landed_paths, part_of, without_landed_parts};
+use super::publication::work_to_go_on_from;
 use crate::error::Result;
 use crate::event::Emit;
 use crate::history::RunRecord;
@@ -27,16 +28,18 @@ pub(crate) fn apply(
     if report.parent.is_some() {
         require_ended(record)?;
     }
-    let work = saved_work(&site.repo, record)?;
+    let saved = saved_work(&site.repo, record)?;
     let message = record.message.clone().or(Some(report.step.to_string()));
     let mut new = following(runtime, record, step, (Kind::Apply, Sequel::WorkAlone))?;
     let request = &mut new.request;
     request.options.reviewed = reviewed(record);
     request.options.allow_protected |= report.allow_protected;
     let part =
-        (!paths.is_empty()).then(|| part_of(&site.repo, record, &work, paths)).transpose()?;
+        (!paths.is_empty()).then(|| part_of(&site.repo, record, &saved, paths)).transpose()?;
     let Some(part) = part.flatten() else {
-        return land_work(runtime, new, without_landed_parts(site, record, work)?, message);
+        let work = work_to_go_on_from(runtime, record, &request.options)?;
+        let work = work.map_or_else(|| without_landed_parts(site, record, saved), Ok)?;
+        return land_work(runtime, new, work, message);
     };
 
     request.kind = Kind::ApplyPart;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::follow::{following, require_ended, reviewed};
 use super::part::without_landed_parts;
+use super::publication::work_to_go_on_from;
 use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::git::RefName;
@@ -150,9 +151,16 @@ fn continuing(
     if is_done {
         new.request.options.by_agent = step.options.by_agent;
     }
+    let work = match work_to_go_on_from(runtime, record, &new.request.options)? {
+        Some(whole) => {
+            new.request.options.by_agent |= record.request.options.by_agent;
+            Some(whole)
+        }
+        None => work.map(|it| without_landed_parts(site, record, it)).transpose()?,
+    };
     new.earlier = Some(Earlier {
         run: report.run.clone(),
-        work: work.map(|it| without_landed_parts(site, record, it)).transpose()?,
+        work,
         message: record.message.clone().filter(|_| !is_done),
         reason: about_run(site, report),
         resolver,

@@ -8,7 +8,7 @@ use crate::history::{ChangeKind, RunRecord, Work};
 use crate::plan::{self, Selection};
 use crate::report::{Land, Outcome, Report, RunKind};
 use crate::request::{Kind, Options, Parent, Sequel, Step};
-use crate::run::{NewRun, RECORD_LOST, is_given_up};
+use crate::run::{NewRun, RECORD_LOST, is_given_up, mode_of};
 use crate::runtime::Runtime;
 
 /// What `step` leaves unsaid comes from the request in `record`.
@@ -36,9 +36,9 @@ pub(super) fn following(
         step.options.clone().after(&earlier.options, task.as_ref().map(|it| &it.options), sequel);
     if options.land.is_none() && options.branch.is_none() {
         options.land = Some(land_after(record, &config));
-        options.branch = report.branch.clone().filter(|_| options.land == Some(Land::Branch));
     }
     let whole = Task::of(&runtime.site, record.clone())?;
+    stay_on_branch(&mut options, record, &whole, &config);
     options.spent_before =
         whole.first().request.options.spent_before + whole.cost().unwrap_or_default();
     let mut notes = Vec::new();
@@ -69,6 +69,23 @@ pub(super) fn following(
     Ok(new)
 }
 
+/// A task keeps its branch, and the base of its pull request.
+fn stay_on_branch(options: &mut Options, record: &RunRecord, task: &Task, config: &Config) {
+    let mut runs = [record].into_iter().chain(task.runs().iter().rev());
+    let Some(RunRecord { report, request, .. }) = runs.find(|it| it.report.land.is_on_branch())
+    else {
+        return;
+    };
+    let land = mode_of(options, config);
+    if land.is_on_branch() && options.branch.is_none() {
+        options.branch.clone_from(&report.branch);
+    }
+    if land == Land::Pr && options.branch == report.branch {
+        options.base = options.base.take().or(request.options.base.clone());
+        options.draft |= request.options.draft;
+    }
+}
+
 /// The reasons of the holds that the user has seen, now that they have looked at `record`.
 pub(super) fn reviewed(record: &RunRecord) -> Vec<String> {
     [&record.request.options.reviewed[..], &record.report.held_for].concat()
@@ -80,6 +97,7 @@ fn land_after(record: &RunRecord, config: &Config) -> Land {
     match record.report.land {
         // It had no target of its own.
         Land::None if config.land == Land::Commit || is_merge => Land::Commit,
+        Land::None if config.land == Land::Pr => Land::Pr,
         Land::None => Land::Files,
         land => land,
     }
@@ -135,6 +153,10 @@ pub(super) fn refuse_check(report: &Report) -> Result<()> {
     match report.kind {
         RunKind::Check => Err(Error::refused(format!(
             "run {} was a `treegate check`, which changes nothing; name another run, which `treegate log` lists",
+            report.run
+        ))),
+        RunKind::Follow => Err(Error::refused(format!(
+            "run {} has only followed a pull request; name its task, which `treegate status` lists",
             report.run
         ))),
         _ => Ok(()),

@@ -1,4 +1,4 @@
-//! What can be done with a run once it is there: finding it, continuing, applying, undoing and committing it.
+//! What can be done with a run once it is there: finding it, continuing, applying, undoing and committing it, and making a pull request of it.
 //!
 //! All but `commit` make a request from the run's own, and enter the path with that. `next` says which
 //! actions are of use for a run.
@@ -10,9 +10,12 @@ mod find;
 mod follow;
 mod merge;
 mod message;
+mod news;
 mod next;
 mod part;
+mod publication;
 mod purpose;
+mod rounds;
 mod task;
 mod uncommitted;
 mod undo;
@@ -28,8 +31,10 @@ pub(crate) use follow::{require_ended, saved_work};
 pub(crate) use merge::merge;
 pub(crate) use message::{Delivery, deliver};
 pub use next::{Action, NextAction, Obstacle};
+pub(crate) use publication::pull_request;
 pub use purpose::Purpose;
 pub(crate) use purpose::{find_run_for, find_task_for};
+pub(crate) use rounds::follow_pull_request;
 pub(crate) use task::Task;
 pub(crate) use uncommitted::uncommitted;
 pub(crate) use undo::{undo, undo_together};

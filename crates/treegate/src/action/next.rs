@@ -48,6 +48,10 @@ words!(
         Drop = "drop",
         /// Run the rest of its pipeline.
         Resume = "resume",
+        /// Push its task's change, and open a pull request.
+        Pr = "pr",
+        /// Follow its pull request.
+        FollowPr = "follow_pr",
     }
 );
 
@@ -104,6 +108,8 @@ impl Report {
                 | ContinueWithHosts
                 | Reply
                 | Shell
+                | Action::Pr
+                | Action::FollowPr
         );
         match action {
             Action::Show | Action::Diff | Action::Output | Action::CheckLocally => None,
@@ -129,6 +135,8 @@ impl Report {
             | Reply
             | Shell
             | Undo
+            | Action::Pr
+            | Action::FollowPr
             | Action::Resume => None,
         }
     }
@@ -204,7 +212,15 @@ impl Report {
         let is_checkouts = self.kind == RunKind::Check;
         match self.outcome {
             Outcome::Running => vec![(Action::Follow, "watch it"), (Action::Wait, "wait for it")],
-            _ if self.kept.is_some() => Vec::new(),
+            _ if self.kept.is_some() || self.kind == RunKind::Follow => Vec::new(),
+            Outcome::Landed if self.land == Land::Pr => match &self.pull_request {
+                Some(it) if it.number.is_some() => {
+                    vec![(Action::FollowPr, "have it mended until it is green")]
+                }
+                Some(_) => Vec::new(),
+                None => vec![(Action::Pr, "open its pull request")],
+            },
+            Outcome::Unchanged if self.pull_request.is_some() && self.agent.is_none() => Vec::new(),
             Outcome::Landed if self.has_change() => vec![(Action::Undo, "take it back")],
             Outcome::Unchanged if self.agent.is_some() => vec![(Action::Reply, "reply")],
             Outcome::Landed | Outcome::Unchanged => Vec::new(),

@@ -34,7 +34,7 @@ pub(super) fn part_of(
     let message = format!("treegate: part of run {run}");
     let capture = repo.commit(&tree, &parents, &message, Author::Treegate)?;
     let chosen = repo.diff(Some(trees[0]), &tree)?;
-    let mut part = Work { capture, ..work.clone() };
+    let mut part = Work { capture, heads: Vec::new(), ..work.clone() };
     part.unresolved.retain(|conflict| chosen.iter().any(|it| it.path == conflict.path));
     part.dropped.retain(|dropped| chosen.iter().any(|it| it.path == dropped.path));
     // Part of a branch is not the branch.
@@ -75,5 +75,5 @@ pub(super) fn without_landed_parts(site: &Site, record: &RunRecord, work: Work) 
         repo.commit(&base, &[work.base], "treegate: the parts that have landed", Author::Treegate)?;
     let message = format!("treegate: the rest of run {}", record.report.run);
     let capture = repo.commit(&new, &[base.clone(), work.capture], &message, Author::Treegate)?;
-    Ok(Work { base, capture, ..work })
+    Ok(Work { base, capture, heads: Vec::new(), ..work })
 }

@@ -52,7 +52,8 @@ pub(crate) fn find_task_for(runtime: &Runtime, run: &str, purpose: Purpose) -> R
 impl Purpose {
     fn fits(self, site: &Site, record: &RunRecord) -> Result<bool> {
         let report = &record.report;
-        let is_about_a_change = !matches!(report.kind, RunKind::Check | RunKind::Warm);
+        let is_about_a_change =
+            !matches!(report.kind, RunKind::Check | RunKind::Warm | RunKind::Follow);
         let landing =
             || Ok(site.history.landing(&report.run)?.filter(|_| report.undone_by.is_none()));
         match self {

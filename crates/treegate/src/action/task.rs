@@ -39,6 +39,13 @@ impl Task {
         Self { runs: vec![record] }
     }
 
+    /// The same without the runs that began after `last`.
+    pub fn up_to(mut self, last: &RunId) -> Self {
+        let count = self.runs.iter().position(|it| it.report.run == *last).map(|it| it + 1);
+        self.runs.truncate(count.unwrap_or(self.runs.len()));
+        self
+    }
+
     pub fn map(self, complete: impl Fn(RunRecord) -> RunRecord) -> Self {
         Self { runs: self.runs.into_iter().map(complete).collect() }
     }

@@ -8,9 +8,9 @@ use crate::error::{Error, Result};
 use crate::git::{Author, RefName};
 use crate::history::{ChangeKind, Landing, RunRecord, Target, Work};
 use crate::ids::{CommitId, RunId, TreeId};
-use crate::report::Report;
+use crate::report::{Land, Report};
 use crate::request::{Kind, Step, Undone};
-use crate::run::{Destination, NewRun, land_work};
+use crate::run::{Destination, NewRun, land_work, settle_branch};
 use crate::runtime::Runtime;
 use crate::site::Site;
 
@@ -51,9 +51,11 @@ pub(crate) fn undo_together(
 ) -> Result<Report> {
     let site = &runtime.site;
     let repo = &runtime.site.repo;
-    let new = request(runtime, summary, landings, step)?;
+    let mut new = request(runtime, summary, landings, step)?;
+    let config = runtime.config()?;
+    settle_branch(runtime, &mut new.request, &config, &step.cancel)?;
     let Destination { lane, target, .. } =
-        Destination::of(runtime, &new.request, &runtime.config()?, &repo.head()?)?;
+        Destination::of(runtime, &new.request, &config, &repo.head()?)?;
     let tip = lane.lock_unless(&step.cancel, &**runtime)?.tip(&target)?;
     let mut tree = tip.tree.clone();
     for Landing { run, before, after, .. } in landings.iter().rev() {
@@ -109,7 +111,9 @@ fn request(
         Undone { id: run.clone(), runs: landings.iter().map(|it| it.run.clone()).collect() };
     let mut new = NewRun::new(Kind::Undo(undone), step);
     let options = &mut new.request.options;
-    options.land = Some(first.target.mode());
+    let is_through_worktree = branch.is_some() && first.target == Target::Commit;
+    options.land = Some(if is_through_worktree { Land::Branch } else { first.target.mode() });
+    options.base = record.request.options.base.clone().filter(|_| options.land == Some(Land::Pr));
     options.branch = branch;
     options.allow_protected |= record.report.allow_protected;
     if options.no_gates {
@@ -161,12 +165,12 @@ pub(super) fn branch_to_undo_on(
 ) -> Result<Option<String>> {
     let refuse = |reason: String| Err(Error::refused(format!("run {} {reason}", landing.run)));
     match &landing.target {
-        Target::Ref { name, .. } => match name.branch_name() {
-            Some(branch) => Ok(Some(branch.to_owned())),
-            None => {
-                refuse("is part of an atomic pipeline; undo the whole by the pipeline's id".into())
-            }
-        },
+        Target::Ref { .. } if landing.branch_name().is_none() => {
+            refuse("is part of an atomic pipeline; undo the whole by the pipeline's id".into())
+        }
+        Target::Ref { .. } => Ok(landing.branch_name()),
+        // It landed through the branch's worktree.
+        Target::Commit if record.report.land == Land::Branch => Ok(landing.branch_name()),
         _ if landing.worktree != site.worktree_name() => {
             refuse(format!("landed in {}; undo it there", record.report.checkout))
         }

@@ -46,9 +46,9 @@ fn merge_one(repo: &Repo, tip: &Tip, onto: &TreeId, change: &Captured) -> Result
         error => error.into(),
     })?;
     let adds_commits = || {
-        Ok::<_, Error>(
-            change.keeps_commits(&tip.target) && !repo.is_ancestor(capture, &tip.head.commit)?,
-        )
+        let branch = change.keeps_commits(&tip.target).then_some(capture);
+        let merged = Vec::from_iter(branch.into_iter().chain(&change.upstream).cloned());
+        repo.series(&merged, std::slice::from_ref(&tip.head.commit)).map(|it| !it.is_empty())
     };
     if tree == *onto && !adds_commits()? { Err(Stop::NothingToLand) } else { Ok(tree) }
 }

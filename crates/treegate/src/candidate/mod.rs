@@ -68,6 +68,14 @@ pub(crate) struct Captured {
     /// True if the repository has commit hooks, and they were not run because no commit was needed.
     #[serde(default)]
     pub must_fast_forward: bool,
+    /// The last of the worker's commits, and whether the target is to get those.
+    #[serde(default)]
+    pub heads: Vec<CommitId>,
+    #[serde(default)]
+    pub keeps_heads: bool,
+    /// The commits of a base branch that those have taken in.
+    #[serde(default)]
+    pub upstream: Vec<CommitId>,
 }
 
 impl Captured {
@@ -76,20 +84,30 @@ impl Captured {
         self.began.as_ref().map_or(Ok(false), |began| repo.has_left(began, now))
     }
 
+    /// The base with what comes from upstream.
+    pub fn own_base(&self, repo: &Repo) -> Result<CommitId> {
+        repo.with_upstream(&self.base, &self.upstream)
+    }
+
+    /// The last of the worker's commits that the target is to get.
+    pub fn kept_heads(&self) -> &[CommitId] {
+        if self.keeps_heads { &self.heads } else { &[] }
+    }
+
     pub fn differences(&self, repo: &Repo) -> Result<Vec<Difference>> {
         repo.diff(Some(&repo.tree_of(&self.base)?), &repo.tree_of(&self.capture)?)
     }
 
     /// Whether the change keeps to its rules as it is, before any merge.
     pub fn keeps_to_rules(&self, repo: &Repo) -> Result<bool> {
-        let base = repo.tree_of(&self.base)?;
+        let base = repo.tree_of(&self.own_base(repo)?)?;
         let capture = repo.tree_of(&self.capture)?;
         Ok(self.rules.vet(repo, &base, &capture).is_ok())
     }
 
     /// Whether the change would be held as it is, before any merge.
     pub fn needs_review(&self, repo: &Repo) -> Result<bool> {
-        let base = repo.tree_of(&self.base)?;
+        let base = repo.tree_of(&self.own_base(repo)?)?;
         let capture = repo.tree_of(&self.capture)?;
         let has_holds = || self.rules.vet(repo, &base, &capture).is_ok_and(|it| !it.1.is_empty());
         Ok(!self.holds.is_empty() || self.rules.can_hold() && has_holds())

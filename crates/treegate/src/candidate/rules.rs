@@ -133,6 +133,11 @@ impl Rules {
         self.scope.allowed().into_iter().flat_map(|it| it.0.clone()).collect()
     }
 
+    /// Fails if the step from `before` to `after` would be rejected.
+    pub fn check(&self, repo: &Repo, before: &TreeId, after: &TreeId) -> Result<()> {
+        self.vet(repo, before, after).map(drop)
+    }
+
     /// A rejection names every rule that is broken, so that one retry can mend them all.
     pub(super) fn vet(
         &self,

@@ -1,7 +1,7 @@
 //! `Candidate → Vetted`: each change keeps to its rules. Paths that lead out of the checkout or into
 //! `.git` never get this far: the diff itself rejects them.
 
-use super::{Candidate, Captured, Hold, Stop, Stopped, Tip};
+use super::{Candidate, Captured, Hold, Part, Stop, Stopped, Tip};
 use crate::git::{Difference, Repo};
 use crate::ids::TreeId;
 use crate::path::RepoPath;
@@ -18,6 +18,8 @@ pub(crate) struct Vetted {
 pub(crate) struct VettedChange {
     captured: Captured,
     before: TreeId,
+    /// The same with what the change has merged from upstream. Its rules, its reviewers and the guard judge it against this.
+    own_before: TreeId,
     after: TreeId,
     differences: Vec<Difference>,
     /// Those of the differences, and those that differ inside its submodules.
@@ -33,7 +35,17 @@ impl Candidate {
         for (captured, after) in self.changes {
             let before = changes.last().map_or(&tip.tree, |change| &change.after).clone();
             let vet = || {
-                let (mut parts, mut holds) = captured.rules.vet(repo, &before, &after)?;
+                // A change with commits is always first in its candidate.
+                let own_before = match &captured.upstream[..] {
+                    [_, ..] if changes.is_empty() => {
+                        repo.tree_of(&repo.with_upstream(&tip.head.commit, &captured.upstream)?)?
+                    }
+                    _ => before.clone(),
+                };
+                let (mut parts, mut holds) = captured.rules.vet(repo, &own_before, &after)?;
+                if own_before != before {
+                    parts = Part::all(repo, &before, &after)?;
+                }
                 holds.extend(captured.holds.iter().cloned());
                 if is_for_landing && !holds.is_empty() {
                     return Err(Stop::NeedsReview);
@@ -48,10 +60,19 @@ impl Candidate {
                 if changes.is_empty() && land != Land::None && holds.is_empty() {
                     tip.admits(repo, &differences)?;
                 }
-                Ok((differences, paths, holds))
+                Ok((own_before, differences, paths, holds))
             };
-            let (differences, paths, holds) = vet().map_err(|stop| stop.of(&captured.run))?;
-            changes.push(VettedChange { captured, before, after, differences, paths, holds });
+            let (own_before, differences, paths, holds) =
+                vet().map_err(|stop| stop.of(&captured.run))?;
+            changes.push(VettedChange {
+                captured,
+                before,
+                own_before,
+                after,
+                differences,
+                paths,
+                holds,
+            });
         }
         Ok(Vetted { tip, changes })
     }
@@ -74,6 +95,10 @@ impl VettedChange {
 
     pub fn before(&self) -> &TreeId {
         &self.before
+    }
+
+    pub fn own_before(&self) -> &TreeId {
+        &self.own_before
     }
 
     pub fn after(&self) -> &TreeId {

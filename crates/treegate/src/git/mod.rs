@@ -38,6 +38,8 @@ mod patch;
 mod private;
 mod programs;
 mod refs;
+mod remotes;
+mod series;
 mod settings;
 #[cfg(feature = "remote")]
 mod shallow;
@@ -68,6 +70,8 @@ pub(crate) use lend::{lent_commits, lent_file, lent_head};
 pub(crate) use lines::Lines;
 pub(crate) use overruled::Versions;
 pub(crate) use refs::{Head, RefName};
+pub(crate) use remotes::{Push, RemoteBranch, RemoteHeads};
+pub(crate) use series::Node;
 pub(crate) use sparse::Cone;
 pub(crate) use store::PRIVATE_OBJECTS;
 pub(crate) use worktrees::Registration;

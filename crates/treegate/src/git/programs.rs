@@ -7,6 +7,7 @@
 //! | filters | starts them in the checkout, whichever folder git works in |
 //! | merge drivers | starts them in a stand-in for the checkout (`merge_folder`) |
 //! | ssh, credential helpers | fetches from the checkout beforehand (`partial`) |
+//! | a `pre-push` hook | pushes from the checkout, as the user would (`remotes`) |
 //! | signing programs | commits from the checkout |
 
 use std::collections::BTreeSet;

@@ -26,6 +26,15 @@ impl Registration {
         self.git_dir.file_name().and_then(OsStr::to_str).unwrap_or_default()
     }
 
+    /// The file that is there if treegate has made it for a branch.
+    pub fn named_record(&self) -> PathBuf {
+        self.git_dir.join("treegate.json")
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.named_record().exists()
+    }
+
     /// Whether someone has asked git to leave it alone.
     pub fn is_locked(&self) -> bool {
         self.git_dir.join("locked").exists()

@@ -98,6 +98,7 @@ pub(crate) fn run_best_of(
     let mut group =
         Group::claim(runtime, &id, Request::new(Kind::BestOf, step.options.clone()), &cancel)?;
     group.record.report.pick = Some(*pick);
+    let step = &group.aim(step);
     let goal = if group.record.report.land == Land::None { Outcome::Held } else { Outcome::Landed };
     let contest = Contest::new(*pick, goal, &cancel);
     let mut attempts =
@@ -162,6 +163,10 @@ fn choose(runtime: &Runtime, attempts: Vec<Report>, contest: &Contest) -> BestOf
         .or(attempts.iter().find(|it| it.outcome != Outcome::Unchanged))
         .unwrap_or(&attempts[0])
         .clone();
+    // An attempt that has only answered is no question to the user, if another has done the work.
+    let is_done = matches!(chosen.outcome, Outcome::Landed | Outcome::Held);
+    let idle = attempts.iter().filter(|it| is_done && it.awaits_reply).map(|it| it.run.clone());
+    let _ = runtime.site.history.decide(&Vec::from_iter(idle));
     // If this fails, `last` only means another attempt.
     let _ = runtime.site.history.make_latest(&chosen.run);
     BestOfReport { chosen, attempts }

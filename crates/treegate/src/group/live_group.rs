@@ -9,8 +9,8 @@ use crate::history::RunRecord;
 use crate::ids::RunId;
 use crate::live::Presence;
 use crate::report::{Outcome, Tally};
-use crate::request::{Member, Part, Request};
-use crate::run::Destination;
+use crate::request::{Member, Part, Request, Step};
+use crate::run::{Destination, mode_of, settle_branch};
 use crate::runtime::Runtime;
 
 pub(super) struct Group {
@@ -19,6 +19,8 @@ pub(super) struct Group {
     member: Member,
     pub record: RunRecord,
     presence: Presence,
+    /// Keeps the name of its branch for it, until that is on record.
+    claim: Option<crate::fs::Lock>,
 }
 
 impl Group {
@@ -26,7 +28,7 @@ impl Group {
     pub fn claim(
         runtime: Runtime,
         id: &RunId,
-        request: Request,
+        mut request: Request,
         cancel: &CancelToken,
     ) -> Result<Self> {
         let site = &runtime.site;
@@ -36,14 +38,30 @@ impl Group {
             )));
         }
         let head = site.repo.head()?;
-        let land = Destination::of(&runtime, &request, &runtime.config()?, &head)?.land;
+        let config = runtime.config()?;
+        // A pipeline that is resumed stays on its branch.
+        let earlier = site
+            .history
+            .group(id)?
+            .filter(|it| it.report.land == mode_of(&request.options, &config));
+        request.options.branch = request.options.branch.or(earlier.and_then(|it| it.report.branch));
+        let claim = settle_branch(&runtime, &mut request, &config, cancel)?.claim;
+        let land = Destination::of(&runtime, &request, &config, &head)?.land;
         let mut record = RunRecord::new(id.clone(), request, &head.commit, &site.repo);
         record.report.pipeline = Some(id.clone());
         record.report.land = land;
         let member =
             Member { id: id.clone(), part: Part::Whole, head: Some(head), private_start: None };
         let presence = Presence::begin(site, id, cancel, |_| false)?;
-        Ok(Self { runtime: Arc::new(runtime), member, record, presence })
+        Ok(Self { runtime: Arc::new(runtime), member, record, presence, claim })
+    }
+
+    /// The same `step`, for the one branch that all the runs of the group share.
+    pub fn aim(&self, step: &Step) -> Step {
+        let mut step = step.clone();
+        step.options.branch.clone_from(&self.record.request.options.branch);
+        step.options.base.clone_from(&self.record.request.options.base);
+        step
     }
 
     pub fn member(&self, part: Part) -> Member {
@@ -57,6 +75,7 @@ impl Group {
         outcome_of: fn(&T) -> Outcome,
     ) -> Result<T> {
         self.save()?;
+        self.claim = None;
         let result = work(&mut self);
         let report = &mut self.record.report;
         report.duration_ms = report.started.elapsed().unwrap_or_default().as_millis() as u64;

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::git::{Conflict, RefName, Repo};
+use crate::git::{Conflict, RefName, RemoteBranch, Repo};
 use crate::ids::{CommitId, RunId, TreeId};
 use crate::path::RepoPath;
 use crate::plan::Waiver;
@@ -68,7 +68,7 @@ impl RunRecord {
     }
 
     pub fn set_work(&mut self, repo: &Repo, work: Work) -> Result<()> {
-        let base = repo.tree_of(&work.base)?;
+        let base = repo.tree_of(&work.own_base(repo)?)?;
         let capture = repo.tree_of(&work.capture)?;
         self.report.git_ref = Some(RefName::run(&self.report.run).as_str().to_owned());
         self.work = Some(work);
@@ -108,6 +108,12 @@ pub(crate) struct Work {
     /// What its worker has dropped of other people's edits, when it was carried onto those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropped: Vec<Dropped>,
+    /// The last of the commits that its workers have made or merged. A branch keeps those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heads: Vec<CommitId>,
+    /// The commits of a base branch that those have taken in, by a merge or a rebase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstream: Vec<CommitId>,
 }
 
 /// An edit to one file that a worker's resolution has not kept.
@@ -157,7 +163,19 @@ impl Work {
             is_fixed: false,
             unresolved: Vec::new(),
             dropped: Vec::new(),
+            heads: Vec::new(),
+            upstream: Vec::new(),
         }
+    }
+
+    /// The base with what comes from upstream. What differs from this is the worker's own doing.
+    pub fn own_base(&self, repo: &Repo) -> Result<CommitId> {
+        repo.with_upstream(&self.base, &self.upstream)
+    }
+
+    /// Whether it is a base branch that is to be merged, and nobody has worked on it yet.
+    pub fn is_only_upstream(&self) -> bool {
+        self.heads == std::slice::from_ref(&self.capture)
     }
 }
 
@@ -196,7 +214,13 @@ pub(crate) enum Target {
     /// The checkout's branch, index and files.
     Commit,
     /// A ref that is not checked out. While it does not exist, `start` stands in for it.
-    Ref { name: RefName, start: CommitId },
+    Ref {
+        name: RefName,
+        start: CommitId,
+        /// If the ref tracks a branch of a remote, a landing is a push to that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        remote: Option<RemoteBranch>,
+    },
 }
 
 impl Target {
@@ -204,7 +228,8 @@ impl Target {
         match self {
             Self::Files => Land::Files,
             Self::Commit => Land::Commit,
-            Self::Ref { .. } => Land::Branch,
+            Self::Ref { remote: None, .. } => Land::Branch,
+            Self::Ref { .. } => Land::Pr,
         }
     }
 }
@@ -237,6 +262,15 @@ impl Landing {
             (Target::Ref { name: own, .. }, Target::Ref { name, .. }) => own == name,
             (Target::Ref { .. }, _) | (_, Target::Ref { .. }) => false,
             _ => self.worktree == worktree,
+        }
+    }
+
+    /// The branch that has got its commit, be that here or on the remote.
+    pub fn branch_name(&self) -> Option<String> {
+        match &self.target {
+            Target::Files => None,
+            Target::Ref { remote: Some(it), .. } => Some(it.branch.clone()),
+            _ => self.branch.as_ref()?.branch_name().map(Into::into),
         }
     }
 

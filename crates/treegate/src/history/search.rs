@@ -1,7 +1,7 @@
 //! Finding runs by what their records say, without reading them all.
 
-use std::collections::HashMap;
-use std::time::SystemTime;
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, SystemTime};
 
 use rusqlite::params;
 
@@ -9,7 +9,7 @@ use super::{History, Landing, RunRecord};
 use crate::error::Result;
 use crate::ids::{RunId, StepId};
 use crate::path::RepoPath;
-use crate::report::Outcome;
+use crate::report::{Outcome, PullRequest, Report};
 
 /// A field of a row's record. A damaged record has none, and must not fail a statement.
 macro_rules! field {
@@ -29,6 +29,8 @@ const STEP: &str = field!("report.step");
 const PARENT: &str = field!("report.parent");
 const UNDOES: &str = field!("report.undoes");
 const OUTCOME: &str = field!("report.outcome");
+const BRANCH: &str = field!("report.branch");
+const PULL_REQUEST: &str = field!("report.pull_request.branch");
 const STARTED: &str = field!("report.started");
 
 /// Which runs to list.
@@ -107,6 +109,34 @@ impl History {
         );
         let records = self.records(&clause, [])?;
         Ok(records.into_iter().flatten().collect())
+    }
+
+    /// The branches that any run or group has landed on, or was to.
+    pub fn branches(&self) -> Result<Vec<String>> {
+        let sql = format!("SELECT {BRANCH} AS it FROM runs UNION SELECT {BRANCH} FROM groups");
+        self.rows(&format!("SELECT it FROM ({sql}) WHERE it IS NOT NULL"), [])
+    }
+
+    /// The latest runs that have pushed or followed a branch, newest first.
+    pub fn with_pull_requests(&self) -> Result<Vec<RunRecord>> {
+        // As with any index, the search is only slower without it.
+        let index = format!(
+            "CREATE INDEX IF NOT EXISTS runs_pushed ON runs (seq) WHERE {PULL_REQUEST} IS NOT NULL"
+        );
+        let _ = self.execute(&index, []);
+        let clause = format!("WHERE {PULL_REQUEST} IS NOT NULL ORDER BY runs.seq DESC LIMIT 500");
+        Ok(self.records(&clause, [])?.into_iter().flatten().collect())
+    }
+
+    /// The pull request of each of those branches, as it was last seen.
+    pub fn pull_requests(&self) -> Result<Vec<PullRequest>> {
+        let mut reports: Vec<_> =
+            self.with_pull_requests()?.into_iter().map(|it| it.report).collect();
+        let end = |it: &Report| it.started + Duration::from_millis(it.duration_ms);
+        reports.sort_by_key(|it| std::cmp::Reverse((it.outcome == Outcome::Running, end(it))));
+        let mut branches = HashSet::new();
+        let all = reports.into_iter().filter_map(|it| it.pull_request);
+        Ok(all.filter(|it| branches.insert(it.branch.clone())).collect())
     }
 
     /// Takes runs out of the inbox.

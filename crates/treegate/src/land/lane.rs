@@ -28,7 +28,7 @@ pub(crate) struct Lane {
     pub dir: PathBuf,
     /// The run that uses it, if any.
     run: Option<RunId>,
-    cancel: CancelToken,
+    pub(super) cancel: CancelToken,
     checkout_cache: Arc<Mutex<CheckoutCache>>,
     /// The holder that the user was last told of.
     announced: Arc<Mutex<Option<Holder>>>,
@@ -155,7 +155,7 @@ impl Turn<'_> {
         let repo = &self.site.repo;
         let (head, files) = match target {
             Target::Files | Target::Commit => (repo.head()?, Some(self.snapshot_of(repo, matter)?)),
-            Target::Ref { name, start } => {
+            Target::Ref { name, start, .. } => {
                 repo.require_movable(name)?;
                 (
                     Head {

@@ -2,7 +2,7 @@
 //!
 //! 1. Check every touched path (`check`).
 //! 2. Write the new files to the swap folder, sync them, and take the index lock (`prepare`).
-//! 3. Write and sync the journal. This is the commit point (`journal`).
+//! 3. Write and sync the journal. This is the commit point (`journal`). For a remote's branch, the push comes first.
 //! 4. Swap each path with its new file, deletions first (`swap`).
 //! 5. Move any submodules (`submodule`), the ref and the index, sync, record the landing, and remove the journal (`finish`).
 //!
@@ -22,13 +22,16 @@ mod swap;
 mod unfiltered;
 
 pub(crate) use commit::{Planned, plan_commits};
+use journal::{Journal, RefMove};
 pub(crate) use lane::{Lane, Turn};
 pub(crate) use receipt::Landed;
 
 use crate::error::{Error, Result};
-use crate::event::Emit;
+use crate::event::{Emit, EventKind};
 use crate::fs::fault;
 use crate::gate::{Passed, PassedChange};
+use crate::git::Push;
+use crate::history::Target;
 use crate::ids::RunId;
 use crate::path::RepoPath;
 
@@ -86,9 +89,28 @@ impl Turn<'_> {
             Err(stale) => Err(stale),
         };
         match journal {
+            Ok(journal) if !self.push(&passed.tip().target, &journal, events)? => {
+                Ok(Err(Stale::HeadMoved))
+            }
             Ok(journal) => Ok(self.carry_out(&journal, events)?.map(|()| Landed::of(&journal))),
             Err(stale) => Ok(Err(stale)),
         }
+    }
+}
+
+impl Turn<'_> {
+    /// Sends the commits to the remote, if that is the `target`. Returns `false` if somebody else has pushed first.
+    fn push(&self, target: &Target, journal: &Journal, events: &dyn Emit) -> Result<bool> {
+        let (Target::Ref { remote: Some(to), .. }, Some(RefMove { old, new, .. })) =
+            (target, &journal.ref_move)
+        else {
+            return Ok(true);
+        };
+        let Push::Done(said) = self.site.repo.push(to, old.as_ref(), new, &self.cancel)? else {
+            return Ok(false);
+        };
+        events.emit(EventKind::Pushed { said });
+        Ok(true)
     }
 }
 

@@ -90,13 +90,17 @@ impl Turn<'_> {
                 repo.commit(tree, parents, &part.message, author)
             };
             let (before, after) = if *target != Target::Files {
-                let after = match part.keeps_commits(target).then_some(&part.capture) {
-                    Some(branch) if repo.is_ancestor(&previous, branch)? => branch.clone(),
-                    branch => commit(
-                        new,
-                        &[&previous].into_iter().chain(branch).cloned().collect::<Vec<_>>(),
-                        part.author,
-                    )?,
+                let branch = part.keeps_commits(target).then_some(&part.capture);
+                let heads = Vec::from_iter(branch.into_iter().chain(part.kept_heads()).cloned());
+                let is_rebased = !part.kept_heads().is_empty()
+                    && part.base == previous
+                    && repo.is_rebase_of(&heads, &previous)?;
+                let parents = Vec::from_iter(
+                    (!is_rebased).then(|| previous.clone()).into_iter().chain(heads),
+                );
+                let after = match &repo.without_ancestors(&parents)?[..] {
+                    [last] if *last != previous && repo.tree_of(last)? == *new => last.clone(),
+                    parents => commit(new, parents, part.author)?,
                 };
                 (previous.clone(), after)
             } else if repo.tree_of(&part.base)? == *old && repo.tree_of(&part.capture)? == *new {

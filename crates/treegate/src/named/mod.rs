@@ -6,6 +6,7 @@ mod inspect;
 mod name;
 mod prune;
 mod remove;
+mod task_branches;
 mod unsaved;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,8 @@ pub(crate) use prune::prune;
 pub use prune::{Prune, Pruned};
 pub use remove::{Cleanup, Removal};
 pub(crate) use remove::{cleanup_worktree, remove_worktree};
+pub use task_branches::BranchStatus;
+pub(crate) use task_branches::branch_statuses;
 
 use crate::error::{Error, Result};
 use crate::fs::{self, Lock, Time};
@@ -73,7 +76,7 @@ struct NamedRecord {
 
 impl NamedRecord {
     fn file(worktree: &Registration) -> PathBuf {
-        worktree.git_dir.join("treegate.json")
+        worktree.named_record()
     }
 
     fn of(worktree: &Registration) -> Option<Self> {

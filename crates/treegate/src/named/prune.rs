@@ -10,7 +10,7 @@ use super::inspect::trunk;
 use super::remove::remove;
 use super::unsaved::check_removal;
 use super::worktree_lock_path;
-use super::{Cleanup, NamedRecord};
+use super::{Cleanup, NamedRecord, branch_statuses, lock_names};
 use crate::error::Result;
 use crate::event::Emit;
 use crate::fs;
@@ -53,7 +53,7 @@ pub struct Pruned {
     pub dry_run: bool,
     /// The named worktrees.
     pub worktrees: Vec<String>,
-    /// Their branches, which were merged.
+    /// Their branches and those of tasks, which were merged.
     pub branches: Vec<String>,
     /// The pools of repositories that are gone, and half-deleted folders.
     pub folders: Vec<String>,
@@ -93,6 +93,15 @@ pub(crate) fn prune(runtime: &Runtime, options: Prune) -> Result<Pruned> {
                 pruned.bytes_freed += size;
                 pruned.worktrees.push(worktree.root.to_string_lossy().into_owned());
             }
+        }
+    }
+    for status in branch_statuses(runtime)? {
+        if status.merged && status.running.is_empty() && cutoff.is_none_or(|it| status.since < it) {
+            if !options.dry_run {
+                let _lock = lock_names(runtime)?;
+                runtime.site.repo.delete_branch(&status.place.0, &status.place.1)?;
+            }
+            pruned.branches.push(status.branch);
         }
     }
     if options.slots {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::action::{Task, saved_work};
 use crate::error::Result;
 use crate::git::{Difference, Mode, Repo};
-use crate::history::RunRecord;
+use crate::history::{Landing, RunRecord};
 use crate::ids::{RunId, TreeId};
 use crate::path::RepoPath;
 use crate::report::{Land, Outcome};
@@ -43,7 +43,10 @@ pub(crate) fn files_so_far(
         // Its work may have been saved since its record was read.
         work = site.history.record(run)?.and_then(|it| it.work);
     }
-    work.map(|it| Ok([site.repo.tree_of(&it.base)?, site.repo.tree_of(&it.capture)?])).transpose()
+    work.map(|it| {
+        Ok([site.repo.tree_of(&it.own_base(&site.repo)?)?, site.repo.tree_of(&it.capture)?])
+    })
+    .transpose()
 }
 
 /// The two sides of all that a task has landed, and of the work that its latest run has not landed yet.
@@ -60,7 +63,13 @@ pub(crate) fn change_of(runtime: &Runtime, task: &Task) -> Result<Option<[TreeId
         }
         return files_so_far(runtime, latest, NewFiles::Stored);
     }
-    let mut changes = landings.iter().map(|it| it.sides(repo)).collect::<Result<Vec<_>>>()?;
+    // A push has all that the task had made until then.
+    landings.drain(..landings.iter().position(|it| it.target.mode() == Land::Pr).unwrap_or(0));
+    let own_sides = |it: &Landing| {
+        let upstream = task.run(&it.run).work.as_ref().map_or(&[][..], |it| &it.upstream);
+        Ok([repo.tree_of(&repo.with_upstream(&it.before, upstream)?)?, repo.tree_of(&it.after)?])
+    };
+    let mut changes = landings.iter().map(own_sides).collect::<Result<Vec<_>>>()?;
     if latest.report.outcome == Outcome::Running || latest.awaits_decision() {
         changes.extend(files_so_far(runtime, latest, NewFiles::Stored)?);
     }
@@ -71,7 +80,7 @@ pub(crate) fn change_of(runtime: &Runtime, task: &Task) -> Result<Option<[TreeId
 pub(crate) fn overlaps(runs: &[(RunRecord, TreeId, Vec<Difference>)]) -> Vec<Overlap> {
     let mut by_path = BTreeMap::new();
     for (RunRecord { report, .. }, base, differences) in runs {
-        let on_branch = report.land == Land::Branch;
+        let on_branch = report.land.is_on_branch();
         let target = match (&report.branch, &report.pipeline) {
             (Some(branch), _) if on_branch => branch,
             (None, Some(pipeline)) if on_branch => pipeline.as_str(),

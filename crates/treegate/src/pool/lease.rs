@@ -221,6 +221,7 @@ impl Lease {
     /// Gives a worker git with `base` as HEAD. Any `carried` work is staged, and its conflicts are
     /// unmerged paths.
     pub fn open_to_worker(&self, base: &CommitId, carried: Option<&Carried>) -> Result<()> {
+        let base = carried.and_then(|it| it.head.as_ref()).unwrap_or(base);
         if self.is_lent() {
             self.lend(base)?;
         } else if let Some(carried) = carried {

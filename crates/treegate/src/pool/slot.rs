@@ -100,12 +100,18 @@ pub(crate) enum SlotState {
 /// Earlier work that a worker finds in its slot, merged onto the base.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Carried {
-    /// What the slot's files were brought to. Its HEAD is the base.
+    /// What the slot's files were brought to.
     pub commit: CommitId,
     pub conflicts: Vec<Conflict>,
     /// True if the worker is the command that made that work, and may know nothing of conflicts.
     #[serde(default)]
     pub is_rerun: bool,
+    /// The slot's HEAD, if that is the last commit of the earlier work and not the base.
+    #[serde(default)]
+    pub head: Option<CommitId>,
+    /// The commits of the earlier work that the slot's HEAD lacks.
+    #[serde(default)]
+    pub heads: Vec<CommitId>,
 }
 
 /// The earlier work that a worker goes on from, or makes again, on a later base.
@@ -117,6 +123,9 @@ pub(crate) struct Rebase {
     pub dropped: Vec<crate::history::Dropped>,
     /// True if the user has chosen how conflicts are resolved, by a command or in a shell.
     pub is_by_hand: bool,
+    /// True if the capture is a base branch, and so has the other side's edits.
+    #[serde(default)]
+    pub is_upstream: bool,
 }
 
 impl SlotState {

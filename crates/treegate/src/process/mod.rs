@@ -1,5 +1,6 @@
 //! The only place that starts programs: treegate's own helpers, and supervised users' commands.
 
+mod answer;
 #[cfg(target_os = "linux")]
 mod calls;
 #[cfg(target_os = "linux")]
@@ -21,6 +22,7 @@ use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+pub(crate) use answer::answer;
 #[cfg(target_os = "linux")]
 pub(crate) use calls::{Call, Listener, PathArgument};
 pub use excerpt::find_failure;

@@ -2,12 +2,14 @@
 
 mod change;
 mod gate;
+mod pull_request;
 mod test_report;
 
 use std::time::SystemTime;
 
 pub use change::{ChangeStatus, FileChange, FileStat};
 pub use gate::{FixerReport, FlakyGate, GateReport, ReviewFinding};
+pub use pull_request::{PullRequest, PullRequestState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use test_report::{NewTests, TestReport};
@@ -50,6 +52,9 @@ pub struct Report {
     pub branch: Option<String>,
     /// The commit that the landing made.
     pub commit: Option<CommitId>,
+    /// The pull request that has its change, or that it follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequest>,
     /// The backend that confined the gates. It is `remote` if any of them runs on a cluster.
     pub sandbox: Option<String>,
     /// Whether the worker ran inside the fence.
@@ -183,6 +188,7 @@ impl Report {
             land: Land::default(),
             branch: None,
             commit: None,
+            pull_request: None,
             sandbox: None,
             fenced: false,
             confined: false,
@@ -294,6 +300,8 @@ words!(
         Pipeline = "pipeline",
         /// It stands for all the attempts at one prompt.
         BestOf = "best_of",
+        /// It follows a pull request. Each mend is a run of its own.
+        Follow = "follow",
     }
 );
 
@@ -348,12 +356,21 @@ words!(
         Files = "files",
         /// One new commit on the current branch; the index and files follow.
         Commit = "commit",
-        /// One new commit on a branch that is not checked out.
+        /// The worker's commits, and one for what it has not committed, on a branch of their own.
         Branch = "branch",
         /// Nowhere: the gates run and the change is held.
         None = "none",
+        /// The same as for a branch, on top of the remote's base branch. It is pushed, and gets a pull request.
+        Pr = "pr",
     }
 );
+
+impl Land {
+    /// Whether the change goes to a branch that is not the checkout's.
+    pub fn is_on_branch(self) -> bool {
+        matches!(self, Self::Branch | Self::Pr)
+    }
+}
 
 words!(
     /// A gate's verdict.

@@ -23,6 +23,8 @@ pub(crate) enum Kind {
     },
     /// Slots are made ready for later runs.
     Warm,
+    /// A pull request is followed.
+    Follow,
     /// These two stand for a group of runs, and are no runs themselves.
     Pipeline,
     BestOf,
@@ -48,6 +50,7 @@ impl Kind {
             Self::Merge => RunKind::Merge,
             Self::Check { .. } => RunKind::Check,
             Self::Warm => RunKind::Warm,
+            Self::Follow => RunKind::Follow,
             Self::Pipeline => RunKind::Pipeline,
             Self::BestOf => RunKind::BestOf,
         }

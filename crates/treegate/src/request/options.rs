@@ -42,6 +42,11 @@ pub(crate) struct Options {
     pub land: Option<Land>,
     pub branch: Option<String>,
     pub message: Option<String>,
+    /// For a pull request: the branch of the remote that it is for.
+    pub base: Option<String>,
+    pub draft: bool,
+    /// The checks, comments and conflicts of a pull request that the run is to answer.
+    pub heard: Vec<String>,
 
     pub from: Option<String>,
     pub after: Vec<RunId>,
@@ -154,12 +159,15 @@ impl Options {
             // The earlier report has the place where its change was to land.
             land: _,
             branch: _,
+            base: _,
+            draft: _,
             // These are about that run alone.
             name: _,
             from: _,
             after: _,
             spent_before: _,
             env: _,
+            heard: _,
             // These come from the task, below.
             only: _,
             message: _,

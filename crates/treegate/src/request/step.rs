@@ -109,7 +109,19 @@ impl Step {
         self
     }
 
-    /// Lands as a commit on this branch, which is made if it is missing.
+    /// For [`Land::Pr`]: the remote's branch that the pull request is for. By default it is the remote's own default.
+    pub fn base(mut self, branch: impl Into<String>) -> Self {
+        self.options.base = Some(branch.into());
+        self
+    }
+
+    /// For [`Land::Pr`]: whether the pull request is opened as a draft.
+    pub fn draft(mut self, draft: bool) -> Self {
+        self.options.draft = draft;
+        self
+    }
+
+    /// Lands on this branch, which is made if it is missing. By default a task's branch is `treegate/NAME`.
     pub fn branch(mut self, branch: impl Into<String>) -> Self {
         self.options.branch = Some(branch.into());
         self

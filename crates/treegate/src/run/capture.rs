@@ -93,8 +93,19 @@ fn capture(
         }
     }
     let mut warnings = lease.mirror.take_warnings();
-    let mut dropped =
-        rebase.map_or(Ok(Vec::new()), |it| dropped(site, it, base, carried, &tree))?;
+    let mut dropped = match rebase {
+        Some(it) if it.is_upstream => dropped(
+            site,
+            &Rebase { capture: base.clone(), ..it.clone() },
+            &it.capture,
+            carried,
+            &tree,
+        )?,
+        Some(it) => dropped(site, it, base, carried, &tree)?,
+        None => Vec::new(),
+    };
+    let heads: Vec<_> =
+        carried.into_iter().flat_map(|it| &it.heads).chain(&worker_head).cloned().collect();
     if let Some(rebase) = rebase.filter(|it| it.is_by_hand) {
         let chosen =
             dropped.extract_if(.., |new| rebase.dropped.iter().all(|it| it.path != new.path));
@@ -115,7 +126,7 @@ fn capture(
     }
     // The worker's commits, even those it left, and earlier attempts stay reachable as further parents.
     let mut parents = vec![base.clone()];
-    for commit in worker_head.iter().cloned().chain(repo.find(&name)?).chain(made) {
+    for commit in heads.iter().cloned().chain(repo.find(&name)?).chain(made) {
         if !parents.contains(&commit) && parents.len() < 100 {
             parents.push(commit);
         }
@@ -127,6 +138,7 @@ fn capture(
             flaw,
             unresolved,
             dropped,
+            heads,
             ..Work::new(base.clone(), capture, ChangeKind::Work)
         },
         worker_head,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::capture::commit_on;
 use super::frozen::Frozen;
-use super::generate;
+use super::{change, generate};
 use crate::candidate::Contested;
 use crate::error::Result;
 use crate::git::{Author, Conflict, Merged, Repo, UNCOMMITTED};
@@ -56,7 +56,9 @@ impl Earlier {
         let mut earlier = self.clone();
         let mut remade = Vec::new();
         let watch = (run.events(), run.cancel());
+        let is_upstream = earlier.work.as_ref().is_some_and(Work::is_only_upstream);
         if let Some(work) = &mut earlier.work {
+            *work = change::to_carry(run, work.clone())?;
             let [old, tip, own] = [&work.base, base, &work.capture].map(|it| repo.tree_of(it));
             let generated = run.config.generated_paths();
             let own = own?;
@@ -66,7 +68,7 @@ impl Earlier {
                 remade = contested.paths;
             }
         }
-        let mut carried = earlier.onto(repo, base)?;
+        let mut carried = earlier.onto(repo, base, run.destination.keeps_commits())?;
         if let Some(Carried { commit, conflicts, .. }) = &mut carried
             && conflicts.is_empty()
             && !remade.is_empty()
@@ -76,15 +78,21 @@ impl Earlier {
                 Err(failure) => run.events().warn(generate::describe(&failure)),
             }
         }
-        Ok(Brought { carried, rebase: earlier.rebase(), remade })
+        Ok(Brought { carried, rebase: earlier.rebase(is_upstream), remade })
     }
 
-    fn rebase(&self) -> Option<Rebase> {
+    fn rebase(&self, is_upstream: bool) -> Option<Rebase> {
         let Work { base, capture, dropped, .. } = self.work.clone()?;
-        Some(Rebase { base, capture, dropped, is_by_hand: self.resolver == Resolver::User })
+        Some(Rebase {
+            base,
+            capture,
+            dropped,
+            is_by_hand: self.resolver == Resolver::User,
+            is_upstream,
+        })
     }
 
-    fn onto(&self, repo: &Repo, base: &CommitId) -> Result<Option<Carried>> {
+    fn onto(&self, repo: &Repo, base: &CommitId, keeps_commits: bool) -> Result<Option<Carried>> {
         let Some(work) = self.work.as_ref().filter(|_| self.resolver != Resolver::Afresh) else {
             return Ok(None);
         };
@@ -107,7 +115,13 @@ impl Earlier {
         }
         let parent = std::slice::from_ref(base);
         let message = format!("treegate: the work of run {}", self.run);
+        // Where it can, the worker goes on from its own last commit.
+        let mut heads = if keeps_commits { work.heads.clone() } else { Vec::new() };
+        let is_ahead =
+            matches!(&heads[..], [head] if work.base == *base || repo.is_ancestor(base, head)?);
         Ok(Some(Carried {
+            head: heads.pop_if(|_| is_ahead),
+            heads,
             commit: repo.commit(&tree, parent, &message, Author::Treegate)?,
             conflicts,
             is_rerun: self.resolver == Resolver::Rerun,

@@ -1,11 +1,12 @@
 //! `Work → Captured`: saved work becomes a change, with the rules and the gates that it has to pass.
 
+use super::capture::commit_at_ref;
 use super::frozen::Frozen;
-use super::leaks;
+use super::{commits, leaks};
 use crate::candidate::{Captured, Hold, Rules, Stop};
 use crate::config::{Guarded, Patterns};
 use crate::error::{Error, Result};
-use crate::git::Author;
+use crate::git::{Author, RefName};
 use crate::guard::Guard;
 use crate::history::{ChangeKind, Dropped, Work};
 
@@ -22,8 +23,37 @@ pub(super) fn record(
 ) -> Result<Result<Captured, Stop>> {
     let mut message = run.request.options.message.clone().or(message);
     message.iter_mut().for_each(|it| run.slots.secrets.mask_text(it));
+    let work = commits::fit(run, work)?;
+    keep(run, &work)?;
     run.recorder.work_saved(&work, message.clone())?;
     of(run, work, message)
+}
+
+/// Earlier work as a worker of this run is to find it. Commits that would be rejected are left behind, and their files are not.
+pub(super) fn to_carry(run: &Frozen, work: Work) -> Result<Work> {
+    let work = commits::fit(run, work)?;
+    let own = commits::own(run, &work)?;
+    if let Some(private) = commits::private_rejection(run, &own)? {
+        return Err(private);
+    }
+    let is_rejected = commits::rejection(run, &own, &rules(run))?.is_some()
+        || !own.is_empty() && leaks::rejection(run, &work, &own)?.is_some();
+    Ok(if is_rejected { Work { heads: work.upstream.clone(), ..work } } else { work })
+}
+
+/// Has the run's ref lead to all of the `work`, which [`commits::fit`] may have made anew, as well as to what it led to before.
+pub(super) fn keep(run: &Frozen, work: &Work) -> Result<()> {
+    let repo = run.repo();
+    if run.destination.base.is_none() && (work.heads.is_empty() || !run.destination.keeps_commits())
+    {
+        return Ok(());
+    }
+    let own = [work.base.clone(), work.capture.clone()].into_iter().chain(work.heads.clone());
+    let mut parents = Vec::new();
+    for commit in own.chain(repo.find(&RefName::run(run.id()))?) {
+        parents.extend((!parents.contains(&commit)).then_some(commit));
+    }
+    commit_at_ref(repo, run.id(), &repo.tree_of(&work.capture)?, &parents).map(drop)
 }
 
 /// As [`record`], without recording anything.
@@ -32,16 +62,21 @@ pub(super) fn of(
     work: Work,
     message: Option<String>,
 ) -> Result<Result<Captured, Stop>> {
-    let Work { base, capture, kind, flaw, unresolved, dropped, .. } = work;
+    let own = commits::own(run, &work)?;
+    let leak = match leaks::rejection(run, &work, &own)?.or(commits::private_rejection(run, &own)?)
+    {
+        None => commits::rejection(run, &own, &rules(run))?,
+        found => found,
+    };
+    let Work { base, capture, kind, flaw, unresolved, dropped, heads, upstream, .. } = work;
     let is_empty = match kind {
         // A branch can bring commits without changing any file.
         ChangeKind::Merge { .. } => base == capture,
-        _ => run.repo().tree_of(&base)? == run.repo().tree_of(&capture)?,
+        _ => upstream.is_empty() && run.repo().tree_of(&base)? == run.repo().tree_of(&capture)?,
     };
     let hold = |it: &Dropped| Hold { reason: it.describe(), paths: vec![it.path.clone()] };
     let holds = dropped.iter().map(hold).filter(|it| !is_settled(run, &it.reason)).collect();
     let message = message.filter(|it| !it.trim().is_empty());
-    let leak = leaks::rejection(run, &base, &capture, kind)?;
     Ok(match flaw.map(|it| it.error()).or(leak) {
         Some(error) => Err(error.into()),
         None if !unresolved.is_empty() => {
@@ -71,6 +106,9 @@ pub(super) fn of(
             holds,
             began: run.destination.began.clone(),
             must_fast_forward: false,
+            heads,
+            keeps_heads: run.destination.keeps_commits(),
+            upstream,
         }),
     })
 }
@@ -97,6 +135,9 @@ pub(super) fn describe(run: &Frozen) -> String {
             "A reviewer will read the task and your diff, with this question: {}\n\n",
             prompt.trim()
         );
+    }
+    if run.destination.keeps_commits() {
+        text += "Any commits that you make are kept, and each has to keep to the rules.\n\n";
     }
     text + &rules(run).describe()
 }

@@ -32,7 +32,7 @@ pub(crate) fn execute_closure(
         run.recorder.worker_returned(value.map_err(Error::worker_failed)?);
         if context.is_late() { Err(failure_of(working, Exit::TimedOut, "")) } else { Ok(()) }
     };
-    let result = run.recorder.finish(attempts(&run, Driver::Closure(&mut call), None));
+    let result = super::publish::finish(&run, attempts(&run, Driver::Closure(&mut call), None));
     drop(run);
     panic.map_or(result, |payload| resume_unwind(payload))
 }

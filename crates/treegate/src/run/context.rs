@@ -104,7 +104,7 @@ impl StepContext {
                 .and_then(|it| integrate(run, it))
                 .map_err(|stop| attempt.explain(stop))
         };
-        run.recorder.finish(submit())
+        super::publish::finish(run, submit())
     }
 
     /// Saves the work to the run's ref without gating or landing it, and gives the worktree back.

@@ -3,21 +3,24 @@
 //! A run stays with the branch on which it began. Once the checkout has left that, the run goes on
 //! with the files that it last saw there, and is held.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::branch::usual_name;
 use crate::cancel::CancelToken;
 use crate::candidate::{Captured, Hold, Tip};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::event::Emit;
-use crate::git::{Author, Head, RefName, Repo};
+use crate::git::{Author, Head, RefName, Registration, RemoteBranch, Repo};
 use crate::history::Target;
 use crate::ids::TreeId;
 use crate::land::Lane;
+use crate::path::RepoPath;
 use crate::queue::Trial;
 use crate::report::Land;
 use crate::request::{Member, Options, Request};
 use crate::runtime::Runtime;
+use crate::site::Site;
 
 pub(crate) const NO_IDENTITY: &str = "git does not know who you are, so the commit is in treegate's name; set user.name and user.email";
 
@@ -26,6 +29,12 @@ pub(crate) struct Destination {
     /// With [`Land::None`], this is what the change is judged on.
     pub target: Target,
     pub lane: Lane,
+    /// For a pull request: the branch that it is for.
+    pub(super) base: Option<RemoteBranch>,
+    /// For a pull request: the user's branches, from before any worker could make one.
+    pub(super) users_branches: Vec<RefName>,
+    /// For a pull request: the paths in which the change's first base differed from the remote's, if only by the user's own edits.
+    pub(super) left_out: OnceLock<Vec<RepoPath>>,
     /// Whose name is on the commit. It is `None` if the user gets no commit.
     pub(super) author: Option<Author>,
     /// The HEAD that the run began on, if its change is for the checkout.
@@ -37,22 +46,52 @@ pub(crate) struct Destination {
 impl Destination {
     pub fn of(runtime: &Runtime, request: &Request, config: &Config, head: &Head) -> Result<Self> {
         let repo = &runtime.site.repo;
-        let (land, target) = match &request.group {
+        let mut land = mode_of(&request.options, config);
+        let (mut target, base) = match &request.group {
             Some(Member { id, private_start: Some(start), .. }) => {
-                (Land::Branch, Target::Ref { name: RefName::pipeline(id), start: start.clone() })
+                land = Land::Branch;
+                (
+                    Target::Ref { name: RefName::pipeline(id), start: start.clone(), remote: None },
+                    None,
+                )
             }
-            _ => requested(repo, &request.options, config, head)?,
+            _ => requested(repo, &request.options, land, head)?,
+        };
+        let mut began = (!land.is_on_branch()).then(|| head.clone());
+        let lane = match clean_worktree(&runtime.site, &target)? {
+            Some(site) => {
+                (target, began) = (Target::Commit, Some(site.repo.head()?));
+                Lane::new(&site, &target)?
+            }
+            None => runtime.lane(&target)?,
         };
         let commits = target != Target::Files && request.private_start().is_none();
         let author = || if repo.has_identity() { Author::User } else { Author::Treegate };
+        let users_branches = match &base {
+            Some(_) => runtime.site.users_branches(request.options.branch.as_deref())?,
+            None => Vec::new(),
+        };
         Ok(Self {
             land,
-            lane: runtime.lane(&target)?,
+            lane,
             author: commits.then(author),
-            began: (!matches!(target, Target::Ref { .. })).then(|| head.clone()),
+            began,
             last_tip: Mutex::default(),
             target,
+            base,
+            users_branches,
+            left_out: OnceLock::new(),
         })
+    }
+
+    /// The repository, as seen from the worktree that the change is for.
+    pub(super) fn repo(&self) -> &Repo {
+        &self.lane.site.repo
+    }
+
+    /// Whether it gets the commits that a worker makes.
+    pub(super) fn keeps_commits(&self) -> bool {
+        self.land.is_on_branch() && self.author.is_some()
     }
 
     pub(super) fn tip(&self, events: &dyn Emit, cancel: &CancelToken) -> Result<Tip> {
@@ -103,29 +142,54 @@ impl Destination {
     }
 }
 
+/// How a change with these `options` lands.
+pub(crate) fn mode_of(options: &Options, config: &Config) -> Land {
+    let for_branch = if config.land == Land::Pr { Land::Pr } else { Land::Branch };
+    options.land.or(options.branch.as_ref().map(|_| for_branch)).unwrap_or(config.land)
+}
+
+/// With the target comes the base of a pull request.
 fn requested(
     repo: &Repo,
     options: &Options,
-    config: &Config,
+    land: Land,
     head: &Head,
-) -> Result<(Land, Target)> {
+) -> Result<(Target, Option<RemoteBranch>)> {
     let from = options.from.as_deref().map(|revision| repo.resolve(revision)).transpose()?;
-    let land =
-        options.land.or(options.branch.as_ref().map(|_| Land::Branch)).unwrap_or(config.land);
+    let branch = options.branch.clone().unwrap_or_else(|| usual_name(&options.name));
     let target = match (land, &options.branch) {
-        (Land::Branch, Some(branch)) => {
-            Target::Ref { name: repo.branch(branch)?, start: from.unwrap_or(head.commit.clone()) }
+        (Land::Branch, _) => {
+            let start = from.unwrap_or(head.commit.clone());
+            Target::Ref { name: repo.branch(&branch)?, start, remote: None }
         }
-        (Land::Branch, None) => {
-            return Err(Error::usage("landing on a branch needs its name: give `--branch NAME`"));
+        (Land::Pr, _) => {
+            let own = RemoteBranch { remote: repo.remote()?, branch };
+            let base = own.sibling(options.base.as_deref().unwrap_or("HEAD"));
+            let gone = || Error::refused(format!("{base} is gone; try again"));
+            let start = repo.find(&base.tracking_ref())?.ok_or_else(gone)?;
+            return Ok((
+                Target::Ref { name: own.tracking_ref(), start, remote: Some(own) },
+                Some(base),
+            ));
         }
         (_, Some(_)) => {
             return Err(Error::usage(format!(
-                "a branch name goes with `--land branch`, not with `--land {land}`"
+                "a branch name goes with `--land branch` or `--land pr`, not with `--land {land}`"
             )));
         }
         (Land::Commit, None) => Target::Commit,
         (Land::Files | Land::None, None) => Target::Files,
     };
-    Ok((land, target))
+    Ok((target, None))
+}
+
+/// The named worktree that has the `target` checked out, if that is clean. A landing there brings its files along.
+fn clean_worktree(site: &Site, target: &Target) -> Result<Option<Arc<Site>>> {
+    let Target::Ref { name, remote: None, .. } = target else { return Ok(None) };
+    let worktree = site.repo.worktree_on(name)?.filter(Registration::is_named);
+    let Some(repo) = worktree.and_then(|it| Repo::at(&it.root)) else { return Ok(None) };
+    if repo.head()?.branch.as_ref() != Some(name) || !repo.status()?.is_empty() {
+        return Ok(None);
+    }
+    Site::open(repo, Some(site.history.path())).map(|it| Some(it.into()))
 }

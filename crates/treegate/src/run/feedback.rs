@@ -7,6 +7,7 @@ use crate::candidate::{GateFailure, Hold};
 use crate::error::Error;
 use crate::event::Quiet;
 use crate::guard;
+use crate::history::Work;
 use crate::path::RepoPath;
 use crate::pool::Carried;
 use crate::process::Log;
@@ -84,11 +85,18 @@ pub(super) fn about_carried(
     carried: Option<&Carried>,
     remade: &[RepoPath],
 ) -> String {
-    let Some(Carried { conflicts, .. }) = carried else { return String::new() };
+    let Some(Carried { conflicts, head, .. }) = carried else { return String::new() };
     let run = &earlier.run;
-    let mut text = format!(
-        "{CARRIED}{run} is here, merged onto the latest files. `git diff HEAD` shows it.\n"
-    );
+    let mut text = match (earlier.work.as_ref().is_some_and(Work::is_only_upstream), head) {
+        (true, _) => format!(
+            "{CARRIED}{run} is here, and the base branch has been merged into its files. In a conflict, HEAD's side is your own, and the \
+             side that is called the run's is the base branch. Treegate makes the merge commit.\n"
+        ),
+        (_, Some(_)) => format!("{CARRIED}{run} is here, with its commits.\n"),
+        _ => format!(
+            "{CARRIED}{run} is here, merged onto the latest files. `git diff HEAD` shows it.\n"
+        ),
+    };
     for path in remade {
         let _ = writeln!(text, "{path} is generated, and is made again from the latest files.");
     }

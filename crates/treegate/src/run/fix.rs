@@ -42,7 +42,8 @@ pub(super) fn record(run: &Frozen, earlier: &Captured, remade: Remade) -> Result
         false => commit_at_ref(repo, run.id(), &tree, &[base.clone(), earlier.capture.clone()])?,
     };
     let dropped = earlier.dropped.clone();
-    let work = Work { is_fixed: true, dropped, ..Work::new(base, capture, earlier.kind) };
+    let heads = earlier.heads.clone();
+    let work = Work { is_fixed: true, dropped, heads, ..Work::new(base, capture, earlier.kind) };
     change::record(run, work, Some(earlier.message.clone()))?
 }
 
@@ -74,8 +75,9 @@ pub(super) fn try_fixers(
         true => change.capture.clone(),
         false => commit_on(run.repo(), &change.base, &fixed.tree)?,
     };
+    let base = change.own_base(run.repo())?;
     let (tree, reports) =
-        stage(events, Stage::Fix, || gate::fix(&judge, run.config.fixers(), &change.base, &start))?;
+        stage(events, Stage::Fix, || gate::fix(&judge, run.config.fixers(), &base, &start))?;
     fixed.tree = tree;
     fixed.reports.extend(reports);
     Ok(Some(fixed))

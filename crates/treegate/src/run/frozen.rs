@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use super::branch::{Settled, settle_branch};
 use super::destination::{Destination, NO_IDENTITY};
 use super::new_run::{Caller, NewRun};
 use super::reclaim::reclaim;
@@ -17,6 +18,7 @@ use crate::candidate::Tip;
 use crate::config::{Config, Guarded, REMOTE};
 use crate::error::{Error, Result};
 use crate::event::Emit;
+use crate::forge::Forge;
 use crate::git::{Author, Head, Hooks, Repo};
 use crate::history::{RunRecord, Target};
 use crate::ids::RunId;
@@ -41,6 +43,8 @@ pub(crate) struct Frozen {
     /// The checkout's HEAD when the run began.
     pub head: Head,
     pub destination: Destination,
+    /// Where its pull request is opened, if it is to have one.
+    pub forge: Option<Forge>,
     pub gating: Gating,
     pub reviewers: Vec<Reviewer>,
     /// It is `None` if the run makes no commit that a hook is to see.
@@ -101,7 +105,8 @@ impl Frozen {
         let has_fixers = config.fixers().next().is_some() && !request.only_reverts();
         let needs_sandbox = gating.gates().any(|gate| !gate.remote) || has_fixers;
 
-        let find_sandbox = || runtime.sandbox(options.sandbox, &config);
+        let backend = options.sandbox;
+        let find_sandbox = || runtime.sandbox(backend, &config);
         runtime.lane(&Target::Files)?.look_afresh();
         // Trying the sandbox takes as long as the rest.
         let (sandbox, head) = beside(
@@ -112,6 +117,9 @@ impl Frozen {
         let mut sandbox = sandbox?;
         let confinement = is_confined.then(|| runtime.backends.confinement()).transpose()?;
 
+        let Settled { claim, forge } =
+            settle_branch(runtime, &mut request, &config, &caller.cancel)?;
+        let options = &request.options;
         let mut destination = Destination::of(runtime, &request, &config, &head)?;
         destination.lane = destination.lane.used_by(&id, &caller.cancel);
         if destination.author == Some(Author::Treegate) {
@@ -140,6 +148,10 @@ impl Frozen {
         slots.secrets.learn(leaks::given(&runtime.site.repo, &request, &config, &gating));
         slots.sandbox = sandbox;
         slots.cluster = cluster;
+        slots.is_elsewhere = destination.land.is_on_branch();
+        if destination.base.is_some() {
+            slots.users_commit = Some(head.commit.clone());
+        }
 
         let mut record = RunRecord::new(id, request.clone(), &head.commit, &runtime.site.repo);
         record.began_on = Some(head.moving_ref());
@@ -154,7 +166,7 @@ impl Frozen {
         report.agent = agent.as_ref().map(|it| AgentReport::new(&it.name));
         let recorder =
             Recorder::begin(runtime, record, &caller, (&config, &slots.secrets), started)?;
-        drop(held_until_recorded);
+        drop((held_until_recorded, claim));
         caller.cancel = caller.cancel.or(recorder.messages.recall());
         for warning in warnings {
             recorder.warn(warning);
@@ -166,6 +178,7 @@ impl Frozen {
             config,
             head,
             destination,
+            forge,
             gating,
             reviewers,
             hooks,

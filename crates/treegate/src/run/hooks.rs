@@ -11,7 +11,7 @@ use crate::queue::Trial;
 
 pub(super) fn put_to_hooks(run: &Frozen, change: &Captured) -> Result<Captured, Stop> {
     let Some(hooks) = &run.hooks else { return Ok(change.clone()) };
-    let repo = run.repo();
+    let repo = run.destination.repo();
     // Nobody is to wait for a hook.
     run.arrival().take();
     let Trial { tip, changes, .. } =
@@ -48,6 +48,7 @@ pub(super) fn put_to_hooks(run: &Frozen, change: &Captured) -> Result<Captured, 
     let work = Work {
         is_fixed: true,
         dropped: change.dropped.clone(),
+        heads: change.heads.clone(),
         ..Work::new(base, capture, ChangeKind::Work)
     };
     Ok(Captured {

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
 
+use super::commits;
 use super::frozen::Frozen;
 use crate::agent::Agent;
 use crate::candidate::Part;
 use crate::config::{Config, INCLUDE_FILE};
 use crate::error::{Error, Result};
 use crate::exec::{Environment, ToolSettings};
-use crate::git::{Difference, Entry, Repo};
-use crate::history::ChangeKind;
-use crate::ids::CommitId;
+use crate::git::{Difference, Entry, Node, Repo};
+use crate::history::{ChangeKind, Work};
+use crate::ids::TreeId;
 use crate::plan::Gating;
 use crate::request::{Leak, Request};
 use crate::secret::{self, Secret};
@@ -50,13 +51,10 @@ pub(super) fn given(
 }
 
 /// The rejection of a change that adds one. A value that the user has committed is no secret any more.
-pub(super) fn rejection(
-    run: &Frozen,
-    base: &CommitId,
-    capture: &CommitId,
-    kind: ChangeKind,
-) -> Result<Option<Error>> {
+/// `own` are the commits that the `work` brings along.
+pub(super) fn rejection(run: &Frozen, work: &Work, own: &[Node]) -> Result<Option<Error>> {
     let repo = run.repo();
+    let (capture, kind) = (&work.capture, work.kind);
     // It only brings back what was there.
     if kind == ChangeKind::Undo {
         return Ok(None);
@@ -68,17 +66,48 @@ pub(super) fn rejection(
     if secrets.is_empty() {
         return Ok(None);
     }
-    let mut parts = match Part::all(repo, &repo.tree_of(base)?, &repo.tree_of(capture)?) {
-        Err(rejection @ Error::Rejected { .. }) => return Ok(Some(rejection)),
-        parts => parts?,
-    };
+    let mut parts =
+        match Part::all(repo, &repo.tree_of(&work.own_base(repo)?)?, &repo.tree_of(capture)?) {
+            Err(rejection @ Error::Rejected { .. }) => return Ok(Some(rejection)),
+            parts => parts?,
+        };
     // A branch brings its commits along, and a later one does not take back what an earlier one has told.
     if kind == (ChangeKind::Merge { squash: false }) {
         for [commit, parent] in repo.commits_with_parents(&run.head.commit, capture)? {
             parts.push(Part::of_checkout(repo, &repo.tree_of(&parent)?, &repo.tree_of(&commit)?)?);
         }
     }
-    let head = repo.tree_of(&run.head.commit)?;
+    // What only the user's unpushed commits have is still a secret to a remote.
+    let is_pushed = run.destination.base.is_some();
+    let head =
+        if is_pushed { run.tip(run.cancel())?.tree } else { repo.tree_of(&run.head.commit)? };
+    if let Some(error) = in_files(run, &parts, &head, "the change adds a secret")? {
+        return Ok(Some(error));
+    }
+    for node in own {
+        let place = commits::place(&node.commit);
+        let [before, after] = repo.own_change(node)?;
+        let parts = [Part::of_checkout(repo, &before, &after)?];
+        if let Some(error) =
+            in_files(run, &parts, &head, &format!("{place}, the change adds a secret"))?
+        {
+            return Ok(Some(error));
+        }
+        let text = repo.contents(&node.commit.0)?;
+        for (bytes, origin) in secrets.find(&text) {
+            if !repo.has_text(&head, &text[bytes.clone()])? {
+                let reason = format!("{place}, the message has a secret ({origin})");
+                run.recorder.leaks_found(vec![Leak { blob: node.commit.0.clone(), bytes, origin }]);
+                return Ok(Some(Error::rejected(reason, [])));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The rejection, which begins with `what`, if these `parts` add a secret that `head` does not have.
+fn in_files(run: &Frozen, parts: &[Part], head: &TreeId, what: &str) -> Result<Option<Error>> {
+    let (repo, secrets) = (run.repo(), &run.slots.secrets);
     let mut leaks = Vec::new();
     let mut origins = BTreeSet::new();
     let mut paths = BTreeSet::new();
@@ -92,7 +121,7 @@ pub(super) fn rejection(
                 continue;
             }
             let before = file.old.as_ref().map(|old| with_name(part, file, old)).transpose()?;
-            if !before.is_some_and(|it| it.contains_str(value)) && !repo.has_text(&head, value)? {
+            if !before.is_some_and(|it| it.contains_str(value)) && !repo.has_text(head, value)? {
                 origins.insert(origin.clone());
                 paths.insert(part.in_checkout(&file.path));
                 leaks.push(Leak { blob: new.id.clone(), bytes, origin });
@@ -104,10 +133,7 @@ pub(super) fn rejection(
     }
     run.recorder.leaks_found(leaks);
     let origins = Vec::from_iter(origins).join(", ");
-    Ok(Some(Error::rejected(
-        format!("the change adds a secret ({origins}) to these files"),
-        &paths,
-    )))
+    Ok(Some(Error::rejected(format!("{what} ({origins}) to these files"), &paths)))
 }
 
 /// One version of a `file`, followed by its name, since that lands too.

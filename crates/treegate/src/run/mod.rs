@@ -2,10 +2,12 @@
 //! one of its values.
 
 mod attempt;
+mod branch;
 mod capture;
 mod carry;
 mod change;
 mod closure;
+mod commits;
 mod context;
 mod desk;
 mod destination;
@@ -23,6 +25,7 @@ mod new_run;
 mod notify;
 mod path;
 mod preview;
+mod publish;
 mod queueing;
 mod reclaim;
 mod recorder;
@@ -34,13 +37,15 @@ mod settle;
 mod slots;
 mod trial;
 mod waiting;
+mod watch;
 mod worker;
 mod working;
 
+pub(crate) use branch::settle_branch;
 pub(crate) use carry::{Earlier, Resolver};
 pub(crate) use closure::execute_closure;
 pub use context::StepContext;
-pub(crate) use destination::{Destination, NO_IDENTITY};
+pub(crate) use destination::{Destination, NO_IDENTITY, mode_of};
 pub(crate) use feedback::about_run;
 pub(crate) use new_run::{NewRun, Overseer};
 pub(crate) use path::{check, execute, land_work, warm};
@@ -49,4 +54,5 @@ pub(crate) use reclaim::reclaim;
 pub(crate) use restore::{RECORD_LOST, restore_lost_records, restore_records};
 pub(crate) use slots::Slots;
 pub(crate) use waiting::is_given_up;
+pub(crate) use watch::{Watch, watch};
 pub(crate) use worker::ask_for_check;

@@ -15,7 +15,7 @@ use super::recorder::Ending;
 use super::trial::{Occasion, gate_tip, test, test_alone};
 use super::worker::Driver;
 use super::working::Working;
-use super::{change, explain, fix, generate, hooks, queueing, review, waiting};
+use super::{change, explain, fix, generate, hooks, publish, queueing, review, waiting};
 use crate::candidate::{Captured, Stop};
 use crate::error::Result;
 use crate::event::{Stage, stage};
@@ -33,7 +33,7 @@ pub(crate) fn execute(runtime: &Arc<Runtime>, mut new: NewRun) -> Result<Report>
     let earlier = new.earlier.take();
     let run = Frozen::new(runtime, new)?;
     let driver = Driver::of(&run).map_err(Stop::from);
-    run.recorder.finish(driver.and_then(|driver| attempts(&run, driver, earlier)))
+    publish::finish(&run, driver.and_then(|driver| attempts(&run, driver, earlier)))
 }
 
 /// `Frozen → Working → Captured`, and back to `Working` with feedback while there are retries.
@@ -167,7 +167,7 @@ pub(crate) fn land_work(
         }
         integrate(&run, &captured)
     };
-    run.recorder.finish(land())
+    publish::finish(&run, land())
 }
 
 /// Runs the gates on the checkout's files. There is no change, so nothing is merged or landed.

@@ -76,7 +76,9 @@ fn member(run: &Frozen, change: &Captured) -> Member {
         class: class[..16].to_owned(),
         mode,
         depth: config.queue.depth(cluster.is_some()),
-        alone: matches!(change.kind, ChangeKind::Merge { .. }),
+        alone: matches!(change.kind, ChangeKind::Merge { .. })
+            || !change.kept_heads().is_empty()
+            || mode == Land::Pr,
         rounds: 0,
         patience_ms: longest_gate.unwrap_or(u128::MAX).clamp(2_000, 10_000) as u64,
         trial: None,

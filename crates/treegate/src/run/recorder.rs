@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use super::messages::Messages;
@@ -19,7 +19,8 @@ use crate::ids::{RunId, StepId};
 use crate::land::Landed;
 use crate::live::Presence;
 use crate::report::{
-    AgentReport, ConflictReport, Failure, FixerReport, GateReport, NewTests, Outcome, Report,
+    AgentReport, ConflictReport, Failure, FixerReport, GateReport, NewTests, Outcome, PullRequest,
+    Report,
 };
 use crate::request::{Conversation, Kind, Leak, Part};
 use crate::runtime::Runtime;
@@ -46,6 +47,7 @@ pub(super) struct Recorder {
     pub messages: Arc<Messages>,
     /// How often it has waited for a usage limit.
     waits: AtomicU32,
+    remote_said: OnceLock<String>,
     /// The gates that are in none of the run's plans.
     left_out: Vec<GateReport>,
     notifier: Option<Program>,
@@ -93,6 +95,7 @@ impl Recorder {
             record: shared,
             messages,
             waits: AtomicU32::new(0),
+            remote_said: OnceLock::new(),
             notifier: runtime.notifier(config),
             overseer: caller.overseer.clone(),
             secrets: secrets.clone(),
@@ -181,6 +184,33 @@ impl Recorder {
         record.report.waits_until = time;
         // The wait goes on even if nobody can be told of it.
         let _ = self.runtime.site.history.save(&record);
+    }
+
+    /// For a warning that the caller gets in another way.
+    pub fn keep_warning(&self, mut warning: String) {
+        self.secrets.mask_text(&mut warning);
+        self.record().report.warnings.push(warning);
+    }
+
+    /// What the remote has said during the run's push.
+    pub fn remote_said(&self) -> String {
+        self.remote_said.get().cloned().unwrap_or_default()
+    }
+
+    /// For the description of a pull request, which is a report too.
+    pub fn so_far(&self) -> RunRecord {
+        self.record().clone()
+    }
+
+    pub fn pull_request_seen(&self, pull_request: PullRequest) {
+        let mut record = self.record();
+        if record.report.pull_request.replace(pull_request.clone()).as_ref() != Some(&pull_request)
+        {
+            // The record is saved again at the end.
+            let _ = self.runtime.site.history.save(&record);
+            drop(record);
+            self.emit(EventKind::PullRequest { pull_request });
+        }
     }
 
     pub fn conflicts_found(&self, conflicts: Vec<ConflictReport>) {
@@ -292,6 +322,7 @@ impl Emit for Recorder {
         if let EventKind::Warning { message: text }
         | EventKind::Blocked { host: text }
         | EventKind::Activity { line: text }
+        | EventKind::Pushed { said: text }
         | EventKind::Retry { reason: text, .. } = &mut kind
         {
             self.secrets.mask_text(text);
@@ -299,6 +330,7 @@ impl Emit for Recorder {
         let is_news = match &kind {
             EventKind::Warning { message } => add_once(&mut self.record().report.warnings, message),
             EventKind::Blocked { host } => add_once(&mut self.record().report.blocked_hosts, host),
+            EventKind::Pushed { said } => self.remote_said.set(said.clone()).is_ok(),
             _ => true,
         };
         if !is_news {

@@ -45,7 +45,11 @@ pub(crate) struct Slots {
     /// What the run's gates have built, and which plans have passed.
     build: OwnBuild,
     passes: Passes,
-    private_start: Option<CommitId>,
+    is_private: bool,
+    /// The user's own files, if the tip is not: it is an atomic pipeline's, or a remote's.
+    pub(super) users_commit: Option<CommitId>,
+    /// True if any files of the tip's are not the checkout's.
+    pub(super) is_elsewhere: bool,
     fence: OnceLock<Sandbox>,
     extras: OnceLock<Arc<WorktreeExtras>>,
     /// What `pool` is, for a cold check.
@@ -84,7 +88,9 @@ impl Slots {
             secrets: Arc::default(),
             build: OwnBuild::new(runtime.private_build.clone()),
             passes: Passes::default(),
-            private_start: request.private_start().cloned(),
+            is_private: request.private_start().is_some(),
+            users_commit: request.private_start().cloned(),
+            is_elsewhere: false,
             fence: if request.options.no_fence { Sandbox::None.into() } else { OnceLock::new() },
             extras: OnceLock::new(),
             _cold: cold,
@@ -96,9 +102,9 @@ impl Slots {
         self.fence.get_or_init(|| self.runtime.backends.fence().unwrap_or(Sandbox::None))
     }
 
-    /// They are the tip, except that nothing on an atomic pipeline's private tip has landed yet.
+    /// The files on which `setup` has the user's rights.
     pub(super) fn own_files(&self, tip: &Tip) -> Result<OwnFiles> {
-        match &self.private_start {
+        match &self.users_commit {
             Some(start) => OwnFiles::at(&self.runtime.site.repo, start),
             None => Ok(OwnFiles { tree: tip.tree.clone(), head: tip.head.commit.clone() }),
         }
@@ -114,7 +120,7 @@ impl Slots {
         if let Some(extras) = self.extras.get() {
             return Ok(extras);
         }
-        let files = match &tip.files {
+        let files = match tip.files.as_ref().filter(|_| !self.is_elsewhere) {
             Some(files) => files,
             None => &self.runtime.snapshot(cancel)?,
         };
@@ -258,7 +264,7 @@ impl Slots {
     /// Lets later runs start from what the gates of the change that has `landed` have built.
     pub(super) fn share_build(&self, landed: &Landed) {
         if let Ok(tree) = self.runtime.site.repo.tree_of(&landed.landing().after) {
-            self.build.has_landed(&self.pool, &self.run, &tree, self.private_start.is_some());
+            self.build.has_landed(&self.pool, &self.run, &tree, self.is_private);
         }
     }
 

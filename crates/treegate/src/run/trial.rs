@@ -23,7 +23,7 @@ pub(super) enum Occasion {
 /// For the run's change and those ahead of it.
 pub(super) fn test(run: &Frozen, trial: Trial, occasion: Occasion) -> Result<Passed, Stopped> {
     let Trial { tip, changes, judged, cancel } = trial;
-    let repo = run.repo();
+    let repo = run.destination.repo();
     let is_early = occasion == Occasion::Early;
     let events = if is_early { &Quiet } else { run.events() };
     let judging = if changes.len() > 1 { Judging::Changes } else { Judging::Change };

@@ -143,6 +143,12 @@ fn require_in_tip(run: &Frozen, landed: &[RunId]) -> Result<()> {
         return Ok(());
     }
     let cure = match &last.target {
+        Target::Ref { remote: Some(it), .. } => {
+            format!(
+                "merge its pull request, or continue this run with `--land pr --base {}`",
+                it.branch
+            )
+        }
         Target::Ref { name, .. } => {
             format!("merge the branch `{name}`, or continue this run with `--branch {name}`")
         }

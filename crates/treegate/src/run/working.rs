@@ -9,7 +9,7 @@ use super::carry::{Brought, Earlier, Resolver};
 use super::desk::Desk;
 use super::frozen::Frozen;
 use super::slots::Base;
-use super::{change, feedback, waiting};
+use super::{change, commits, feedback, waiting};
 use crate::candidate::{Captured, Stop};
 use crate::error::{Error, Result};
 use crate::event::{Stage, stage};
@@ -97,6 +97,8 @@ impl Working {
         // Until the first capture that is this run's work, so nothing is lost if it ends before then.
         if let Some(Earlier { work: Some(work), message, .. }) = earlier {
             run.repo().keep(&RefName::run(run.id()), &work.capture)?;
+            let work = &commits::fit(run, work.clone())?;
+            change::keep(run, work)?;
             run.recorder
                 .work_saved(work, run.request.options.message.clone().or(message.clone()))?;
         } else if run.agent.is_some() {
@@ -160,7 +162,9 @@ impl Working {
             for warning in warnings {
                 run.events().warn(warning);
             }
-            let messages = worker_head.and_then(|head| run.repo().messages(&work.base, &head).ok());
+            // Commits that are kept have their messages, and what is left over needs another.
+            let squashed = worker_head.filter(|_| !run.destination.keeps_commits());
+            let messages = squashed.and_then(|head| run.repo().messages(&work.base, &head).ok());
             let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
             let summary = summary.filter(|it| it.lines().count() <= MAX_MESSAGE_LINES);
             let message = match &course.cause {

@@ -10,7 +10,7 @@ use crate::group;
 use crate::history::RunRecord;
 use crate::observe;
 use crate::process::Exit;
-use crate::report::{Outcome, Report};
+use crate::report::{Land, Outcome, Report};
 use crate::request::{Prompt, Step, Talk, Words};
 use crate::run::{self, StepContext};
 use crate::snapshot::NewFiles;
@@ -144,6 +144,29 @@ impl Workspace {
         let [_, tree] =
             observe::files_so_far(&self.runtime, &record, NewFiles::Stored)?.ok_or_else(no_work)?;
         run::preview(&self.runtime, run::Preview { tree, argv, ports, step })
+    }
+
+    /// Puts a task's change alone on the remote's base branch, gates it there, pushes it, and opens a pull request
+    /// unless there is one. An id stands for its task up to that run. A change that is held is not pushed.
+    pub fn pull_request(&self, run: &str, step: &Step) -> Result<Report> {
+        action::pull_request(&self.runtime, &self.task_to_publish(run)?, step)
+    }
+
+    /// As [`pull_request`](Self::pull_request), and then gives each failed check, review and conflict to the task's
+    /// worker, as a run that continues it. It returns when the pull request is merged or closed, when such a run does not
+    /// land, or after as many rounds as the step has [`retries`](Step::retries), which is 5 by default. It never merges.
+    pub fn follow_pull_request(&self, run: &str, step: &Step) -> Result<Report> {
+        let task = Task::of(&self.runtime.site, self.find(run, Purpose::Work)?)?;
+        action::follow_pull_request(&self.runtime, &task, step)
+    }
+
+    fn task_to_publish(&self, run: &str) -> Result<Task> {
+        let record = self.find(run, Purpose::Work)?;
+        let (site, id) = (&self.runtime.site, record.report.run.clone());
+        let task = Task::of(site, record)?;
+        // What has been pushed since must not be pushed again.
+        let has_pushed = task.reports().any(|it| it.land == Land::Pr);
+        Ok(if has_pushed { task } else { task.up_to(&id) })
     }
 
     /// Reverts what a run landed, by a three-way merge and without gates, as a run of its own.

@@ -129,7 +129,7 @@ impl Workspace {
 
     /// A worktree with the checkout's files, to work in for as long as the context lives.
     pub fn isolate(&self, name: impl AsRef<str>) -> Result<StepContext> {
-        let land = Some(self.runtime.config()?.land).filter(|land| *land != Land::Branch);
+        let land = Some(self.runtime.config()?.land).filter(|land| !land.is_on_branch());
         self.begin(&Step::new(name).land(land.unwrap_or(Land::Files)))
     }
 

@@ -6,7 +6,9 @@ use super::Workspace;
 use crate::error::Result;
 
 use crate::action;
-use crate::named::{self, Cleanup, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus};
+use crate::named::{
+    self, BranchStatus, Cleanup, NewWorktree, Prune, Pruned, Removal, Worktree, WorktreeStatus,
+};
 use crate::report::Report;
 use crate::request::Step;
 
@@ -35,6 +37,11 @@ impl Workspace {
     /// As [`worktrees`](Self::worktrees), each with the state of its files and its branch.
     pub fn worktree_statuses(&self) -> Result<Vec<WorktreeStatus>> {
         named::worktree_statuses(&self.runtime)
+    }
+
+    /// The branches under `treegate/` that no worktree has, each with its state.
+    pub fn branch_statuses(&self) -> Result<Vec<BranchStatus>> {
+        named::branch_statuses(&self.runtime)
     }
 
     /// Removes a worktree that treegate made. Its files are deleted in the background.
@@ -68,8 +75,8 @@ impl Workspace {
         Ok(self.runtime.site.repo.refs("refs/heads/")?.iter().map(ToString::to_string).collect())
     }
 
-    /// Removes treegate's worktrees that are merged and clean or whose folders are gone, and the
-    /// pools of repositories that are gone.
+    /// Removes treegate's worktrees that are merged and clean or whose folders are gone, the
+    /// tasks' branches that are merged, and the pools of repositories that are gone.
     pub fn prune(&self, options: Prune) -> Result<Pruned> {
         named::prune(&self.runtime, options)
     }

@@ -10,7 +10,7 @@ use crate::action::{Action, NextAction, Task, uncommitted};
 use crate::error::Result;
 use crate::history::RunRecord;
 use crate::ids::{RunId, StepId};
-use crate::report::{Outcome, Report, words};
+use crate::report::{Outcome, Report, RunKind, words};
 use crate::site::Site;
 
 words!(
@@ -26,6 +26,8 @@ words!(
         Failed = "failed",
         /// Its change is in the checkout's files, and in no commit.
         Uncommitted = "uncommitted",
+        /// Its change is pushed, and is not known to be merged.
+        PullRequest = "pull_request",
     }
 );
 
@@ -91,7 +93,40 @@ pub(super) fn list(
             None => all.push(describe(site, &record, TaskState::Uncommitted)?),
         }
     }
+    all.extend(pull_requests(site)?);
     all.sort_by_key(|it| it.state as u8);
+    Ok(all)
+}
+
+/// A task is listed for as long as its local branch is there.
+fn pull_requests(site: &Site) -> Result<Vec<TaskStatus>> {
+    let mut open = site.history.pull_requests()?;
+    open.retain(|it| !it.state.is_over());
+    if open.is_empty() {
+        return Ok(Vec::new());
+    }
+    let branches: BTreeSet<_> =
+        site.repo.refs("refs/heads/")?.iter().map(ToString::to_string).collect();
+    let runs = site.history.with_pull_requests()?;
+    let mut all = Vec::new();
+    for pull in open.into_iter().rev().filter(|it| branches.contains(&it.branch)) {
+        let own = || {
+            runs.iter().filter(|it| {
+                it.report.pull_request.as_ref().is_some_and(|it| it.branch == pull.branch)
+            })
+        };
+        let Some(record) = own().find(|it| it.report.kind != RunKind::Follow) else { continue };
+        let is_followed =
+            own().any(|it| it.report.kind == RunKind::Follow && site.is_alive(&it.report.run));
+        let mut task = describe(site, record, TaskState::PullRequest)?;
+        task.next = match pull.number {
+            Some(_) if !is_followed => record.report.next(Action::FollowPr, "follow it"),
+            _ => record.report.next(Action::Diff, "see it"),
+        };
+        task.files = 0;
+        task.report.pull_request = Some(pull);
+        all.push(task);
+    }
     Ok(all)
 }
 

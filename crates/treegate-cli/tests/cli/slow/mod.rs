@@ -19,6 +19,8 @@ mod early_checks;
 #[cfg(target_os = "linux")]
 mod exec;
 mod folded_names;
+#[cfg(target_os = "linux")]
+mod forges;
 mod history;
 mod init;
 mod installers;

@@ -52,7 +52,7 @@ impl<'a> Inquiry<'a> {
         };
         let mut all = Scripts::default();
         for Witness { gate, memory, .. } in gates {
-            let scripts = Scripts::of(repo, change.before(), gate)?;
+            let scripts = Scripts::of(repo, change.own_before(), gate)?;
             let runs_tests =
                 scripts.runs_tests || gate.results.is_some() || memory.has_had_results();
             let otherwise = if scripts.lints { Kind::Lints } else { Kind::Other };
@@ -60,19 +60,19 @@ impl<'a> Inquiry<'a> {
             all.include(scripts);
             for service in gate.services_among(inquiry.bench.services()).unwrap_or_default() {
                 if let Some(Server::Command(run)) = service.server() {
-                    all.include(Scripts::of_service(repo, change.before(), run.text())?);
+                    all.include(Scripts::of_service(repo, change.own_before(), run.text())?);
                 }
             }
         }
         inquiry.edits = Some((
             guard,
-            Edits::find(repo, [change.before(), change.after()], &all, &guard.paths)?,
+            Edits::find(repo, [change.own_before(), change.after()], &all, &guard.paths)?,
         ));
         Ok(inquiry)
     }
 
     pub fn before(&self) -> &TreeId {
-        self.change.before()
+        self.change.own_before()
     }
 
     pub fn after(&self) -> &TreeId {

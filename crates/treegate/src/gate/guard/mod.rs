@@ -64,7 +64,7 @@ fn removed_packages(judge: &Judge<'_>, change: &VettedChange) -> Result<Option<H
     let mut hold = Hold { reason: OTHER_TESTS.into(), paths: Vec::new() };
     for gate in gating.gates().filter(|it| !guard.has_released(OTHER_TESTS, &it.name)) {
         if has_lost_package(repo, gate, change.after())?
-            && !has_lost_package(repo, gate, change.before())?
+            && !has_lost_package(repo, gate, change.own_before())?
         {
             hold.reason += &format!(
                 "\ngate `{}` cannot run, because the change removes its package",

@@ -31,7 +31,7 @@ impl PrivateTip {
         let site = &runtime.site;
         let name = RefName::pipeline(id);
         for report in earlier {
-            if let Some(Target::Ref { name: landed_on, start }) =
+            if let Some(Target::Ref { name: landed_on, start, .. }) =
                 site.history.landing(&report.run)?.map(|it| it.target)
                 && landed_on == name
             {
@@ -52,7 +52,7 @@ impl PrivateTip {
     }
 
     pub fn target(&self) -> Target {
-        Target::Ref { name: self.name.clone(), start: self.start.clone() }
+        Target::Ref { name: self.name.clone(), start: self.start.clone(), remote: None }
     }
 
     /// Lands the whole. It has to pass the plan of each step that is part of it, with that step's

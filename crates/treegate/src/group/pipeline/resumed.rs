@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::group::lineage::{Unit, completed_by, units, units_of, with_followers};
 use crate::history::RunRecord;
 use crate::ids::RunId;
-use crate::report::{Land, Outcome, Report, RunKind};
+use crate::report::{Outcome, Report, RunKind};
 use crate::request::{Kind, Part};
 use crate::runtime::Runtime;
 
@@ -46,7 +46,8 @@ impl Resumed {
                 && report.checkout == site.repo.work_tree.to_string_lossy()
                 && !undone.contains_key(&report.run)
         };
-        let is_for_checkout = pipeline.destination(runtime)?.land != Land::Branch;
+        let is_for_checkout =
+            !crate::run::mode_of(&pipeline.template.options, &runtime.config()?).is_on_branch();
         let here = site.repo.head()?.moving_ref();
         for record in site.history.steps_of(&resumed.id)? {
             if record.request.part() == Some(&Part::Whole) {

@@ -18,6 +18,7 @@ use crate::group::live_group::Group;
 use crate::group::schedule;
 use crate::plan::{self, Selection};
 use crate::report::{Land, Outcome};
+use crate::run::mode_of;
 use crate::runtime::Runtime;
 use crate::site::Site;
 
@@ -31,7 +32,7 @@ fn check_pipeline(runtime: &Runtime, pipeline: &Pipeline) -> Result<()> {
             .and(agent.transpose())
             .map_err(|error| Error::config(format!("step `{}`: {error}", step.id)))?;
     }
-    if pipeline.destination(runtime)?.land == Land::None {
+    if mode_of(&pipeline.template.options, &config) == Land::None {
         return Err(Error::config(
             "a pipeline's steps must land, so set `land` in its file to something other than \"none\"",
         ));
@@ -45,6 +46,7 @@ pub(crate) fn run_pipeline(runtime: &Arc<Runtime>, pipeline: &Pipeline) -> Resul
     let pipeline = &pipeline.clone().cancel_token(pipeline.template.cancel.child());
     let shared = Runtime { private_build: Some(Arc::default()), ..Runtime::clone(runtime) };
     let group = Group::claim(shared, &id, pipeline.request(), &pipeline.template.cancel)?;
+    let pipeline = &Pipeline { template: group.aim(&pipeline.template), ..pipeline.clone() };
     let resumed = Resumed::of(runtime, pipeline, id)?;
     group.run(|group| run_steps(group, pipeline, &resumed), |it| it.outcome)
 }

@@ -1,15 +1,13 @@
 //! Telling the user what to run after a change to the project's packages has landed in their checkout.
 
 use crate::candidate::Captured;
-use crate::history::Target;
 use crate::project::install_command;
 use crate::run::frozen::Frozen;
 use crate::run::recorder::Ending;
 
 /// Treegate does not run it for them, since it would start the packages' scripts outside the sandbox.
 pub(crate) fn tell_of_new_packages(run: &Frozen, change: &Captured, ending: &Ending) {
-    if !matches!(ending, Ending::Landed(_)) || matches!(run.destination.target, Target::Ref { .. })
-    {
+    if !matches!(ending, Ending::Landed(_)) || run.destination.land.is_on_branch() {
         return;
     }
     for edit in change.differences(run.repo()).unwrap_or_default() {

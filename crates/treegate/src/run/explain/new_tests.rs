@@ -27,11 +27,15 @@ fn find(run: &Frozen, change: &Captured, ending: &Ending) -> Result<Option<NewTe
     let (before, after, reports) = match ending {
         Ending::Landed(landed) if adds_tests(&landed.landing().gates) => {
             let landing = landed.landing();
-            (repo.tree_of(&landing.before)?, repo.tree_of(&landing.after)?, &landing.gates[..])
+            (
+                repo.tree_of(&repo.with_upstream(&landing.before, &change.upstream)?)?,
+                repo.tree_of(&landing.after)?,
+                &landing.gates[..],
+            )
         }
         Ending::Held(passed) if adds_tests(passed.own().reports()) => {
             let vetted = passed.own().vetted();
-            (vetted.before().clone(), vetted.after().clone(), passed.own().reports())
+            (vetted.own_before().clone(), vetted.after().clone(), passed.own().reports())
         }
         _ => return Ok(None),
     };

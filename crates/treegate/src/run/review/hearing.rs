@@ -118,13 +118,15 @@ fn slot_for(run: &Frozen, reviewer: &Reviewer, change: &VettedChange) -> Result<
     let mut base = run.base(None)?;
     let commit =
         |tree, parent| repo.commit(tree, &[parent], "treegate: for review", Author::Treegate);
-    if repo.tree_of(&base.commit)? != *change.before() {
-        base.commit = commit(change.before(), base.commit)?;
+    if repo.tree_of(&base.commit)? != *change.own_before() {
+        base.commit = commit(change.own_before(), base.commit)?;
     }
     let carried = Carried {
         commit: commit(&tree, base.commit.clone())?,
         conflicts: Vec::new(),
         is_rerun: false,
+        heads: Vec::new(),
+        head: None,
     };
     let role = if reviewer.confinement.is_some() { Role::Confined } else { Role::Work };
     let (mut lease, _) =

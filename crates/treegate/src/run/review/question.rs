@@ -67,7 +67,7 @@ impl<'a> Question<'a> {
 /// Git shows a file with one NUL in it as encoded bytes, which would hide its code.
 fn readable_diff(repo: &Repo, change: &VettedChange) -> Result<String> {
     let mut patch = Vec::new();
-    repo.write_patch(change.before(), change.after(), &mut patch)?;
+    repo.write_patch(change.own_before(), change.after(), &mut patch)?;
     let patch = String::from_utf8_lossy(&patch);
     let without_bytes = |part| str::split(part, "\nGIT binary patch\n").next().unwrap_or_default();
     let parts: Vec<_> = patch.split("\ndiff --git ").map(without_bytes).collect();

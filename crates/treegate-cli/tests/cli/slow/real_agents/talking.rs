@@ -67,6 +67,14 @@ impl Bench {
             window,
             if ["gemini", "qwen"].contains(&self.agent) { "/quit" } else { "/exit" },
         );
+        // On a busy machine, Gemini can drop that Enter too.
+        window.until("the end", |it| {
+            let is_taken = self.agent != "gemini" || soon(|| !it.screen().contains("* /quit"));
+            if !is_taken {
+                it.press("Enter");
+            }
+            is_taken
+        });
     }
 
     #[track_caller]
@@ -140,6 +148,9 @@ pub fn a_closed_window_loses_neither_work_nor_conversation(b: &Bench) {
     window.expect("TYPED-ANSWER");
     eventually("the edit", || b.p.sh("treegate diff talk").contains("one.txt"));
     b.await_interface(&window);
+    // Qwen shows an answer a moment before it saves that.
+    let saved = "grep -rl TYPED-ANSWER --include '*.jsonl' ~/.cache/treegate || true";
+    eventually("the saved answer", || b.agent != "qwen" || !b.p.sh(saved).is_empty());
     drop(window);
     let ended = b.p.tg(&["wait", "talk"]).is("interrupted");
     assert_eq!(b.p.kept(&ended, "one.txt"), "x");

@@ -1,0 +1,145 @@
+//! The commits that a worker has made, on their way to a branch.
+//!
+//! They stay as they are where they can. A base branch that they merge is *upstream*: what it brings is gated with
+//! the change, but is not the worker's doing. Every other commit is vetted.
+
+use super::frozen::Frozen;
+use crate::candidate::Rules;
+use crate::error::{Error, Result};
+use crate::git::{Author, Node, UNCOMMITTED};
+use crate::history::{ChangeKind, Work};
+use crate::ids::CommitId;
+
+pub(super) const NEEDS_PRIVATE: &str = "the change needs your uncommitted edits or unpushed commits, which treegate never publishes. \
+    Push those first. They are in";
+
+/// Fits `work` to the run's branch. For any other target it only keeps the commits on record.
+pub(super) fn fit(run: &Frozen, work: Work) -> Result<Work> {
+    let mut work = Work { upstream: Vec::new(), ..work };
+    let to = &run.destination;
+    if !to.keeps_commits()
+        || work.kind != ChangeKind::Work
+        || work.heads.is_empty() && to.base.is_none()
+    {
+        return Ok(work);
+    }
+    let repo = run.repo();
+    let tip = run.tip(run.cancel())?.head.commit;
+    let trunks = trunks(run)?;
+    let own =
+        repo.series(&work.heads, &[&trunks[..], &[work.base.clone(), tip.clone()]].concat())?;
+    let is_on_branch = repo.is_ancestor(&work.base, &tip)?;
+    if is_on_branch {
+        let is_own = |commit: &&CommitId| own.iter().any(|it| it.commit == **commit);
+        for start in
+            own.iter().flat_map(|it| &it.parents).chain(&work.heads).filter(|it| !is_own(it))
+        {
+            if !repo.is_ancestor(start, &tip)? {
+                work.upstream.push(start.clone());
+            }
+        }
+        work.upstream = repo.without_ancestors(&work.upstream)?;
+    }
+    // Such commits stay as they are, and are rejected.
+    if let Some(rejection) = private_rejection(run, &own)? {
+        return if is_on_branch { Ok(work) } else { Err(rejection) };
+    }
+    let has_tip = matches!(&work.heads[..], [head] if repo.is_ancestor(&tip, head)?);
+    if !is_on_branch || work.upstream.is_empty() && !has_tip && work.base != tip {
+        match repo.replay(&own, &tip)?.filter(|_| own.iter().all(|it| !it.parents.is_empty())) {
+            Some(last) => work.heads = Vec::from_iter(Some(last).filter(|it| *it != tip)),
+            // The landing joins them to the branch with a merge.
+            None if is_on_branch => {}
+            None => work.heads.clear(),
+        }
+    }
+    if is_on_branch || to.base.is_none() { Ok(work) } else { without_private_base(run, work, &tip) }
+}
+
+/// The commits that the work is to bring to the branch, apart from those upstream.
+pub(super) fn own(run: &Frozen, work: &Work) -> Result<Vec<Node>> {
+    if !run.destination.keeps_commits() || work.heads.is_empty() {
+        return Ok(Vec::new());
+    }
+    let known = [&work.upstream[..], &[run.tip(run.cancel())?.head.commit]].concat();
+    run.repo().series(&work.heads, &known)
+}
+
+/// Why one of the worker's `own` commits must not be on the branch, even if a later one takes it back.
+pub(super) fn rejection(run: &Frozen, own: &[Node], rules: &Rules) -> Result<Option<Error>> {
+    let repo = run.repo();
+    for node in own {
+        let [before, after] = repo.own_change(node)?;
+        match rules.check(repo, &before, &after) {
+            Err(mut error @ Error::Rejected { .. }) => {
+                if let Error::Rejected { reason, .. } = &mut error {
+                    *reason = format!("{}, {reason}", place(&node.commit));
+                }
+                return Ok(Some(error));
+            }
+            result => result?,
+        }
+    }
+    Ok(None)
+}
+
+/// The rejection of work that has merged a commit which the user has not pushed.
+pub(super) fn private_rejection(run: &Frozen, own: &[Node]) -> Result<Option<Error>> {
+    let reason = |commit: CommitId| {
+        format!(
+            "the work has commit {:.10}, which is the user's and is not pushed. Either they push it, or it is taken out with all \
+             that it changes; merge or rebase only onto the remote's branches",
+            commit.as_str()
+        )
+    };
+    Ok(private_commit(run, own)?.map(|it| Error::rejected(reason(it), [])))
+}
+
+/// How the reason for a rejection begins.
+pub(super) fn place(commit: &CommitId) -> String {
+    format!("in commit {:.10}, which has to be rewritten or squashed", commit.as_str())
+}
+
+/// For a pull request, only its base counts, since the user's own branches may be ahead of the remote's.
+fn trunks(run: &Frozen) -> Result<Vec<CommitId>> {
+    match &run.destination.base {
+        Some(base) => Ok(Vec::from_iter(run.repo().find(&base.tracking_ref())?)),
+        None => Ok([run.repo().trunks()?, vec![run.head.commit.clone()]].concat()),
+    }
+}
+
+/// One of the `own` commits that is really the user's, and would be published.
+fn private_commit(run: &Frozen, own: &[Node]) -> Result<Option<CommitId>> {
+    if run.destination.base.is_none() || own.is_empty() {
+        return Ok(None);
+    }
+    let repo = run.repo();
+    let users = repo.unpushed(&run.destination.users_branches)?;
+    for Node { commit, .. } in own {
+        if users.contains(commit) || repo.parent_if_begun(commit, UNCOMMITTED)?.is_some() {
+            return Ok(Some(commit.clone()));
+        }
+    }
+    Ok(None)
+}
+
+/// The same change on the part of its base that the remote has. So nothing of the user's is in the work, not even as a side of a conflict.
+fn without_private_base(run: &Frozen, work: Work, tip: &CommitId) -> Result<Work> {
+    let repo = run.repo();
+    let base = repo.merge_base(&work.base, tip)?.ok_or_else(|| {
+        Error::refused("the change shares no history with the remote's branch; give another with `--base BRANCH`")
+    })?;
+    let [old, published, new] = [&work.base, &base, &work.capture].map(|it| repo.tree_of(it));
+    let (old, published) = (old?, published?);
+    let tree =
+        repo.merge_trees(&old, &published, &new?).map_err(|it| it.because(NEEDS_PRIVATE.into()))?;
+    if base == *tip {
+        let _ = run
+            .destination
+            .left_out
+            .set(repo.diff(Some(&published), &old)?.into_iter().map(|it| it.path).collect());
+    }
+    let parents = [std::slice::from_ref(&base), &work.heads].concat();
+    let capture = repo.commit(&tree, &parents, "treegate: the change alone", Author::Treegate)?;
+    Ok(Work { base, capture, ..work })
+}

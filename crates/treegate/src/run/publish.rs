@@ -1,0 +1,198 @@
+//! What follows a push: the local branch catches up, and the pull request is opened if there is none.
+
+use super::frozen::Frozen;
+use super::recorder::Ending;
+use crate::candidate::Stop;
+use crate::error::{Error, Result};
+use crate::forge::{self, Account, Forge, Proposal, Pull};
+use crate::git::{RemoteBranch, Repo};
+use crate::history::{RunRecord, Target};
+use crate::ids::CommitId;
+use crate::report::{PullRequest, PullRequestState, Report};
+use crate::request::Worker;
+
+const MAX_TITLE: usize = 200;
+
+/// Ends the run. One that has had nothing to push opens a missing pull request too, so that a kill is mended by a second try.
+pub(super) fn finish(run: &Frozen, result: Result<Ending, Stop>) -> Result<Report> {
+    let is_in_place = matches!(result, Ok(Ending::Landed(_)) | Err(Stop::NothingToLand));
+    let failure = is_in_place.then(|| publish(run).err()).flatten().map(|error| {
+        Error::refused(format!(
+            "the change is pushed, but its pull request could not be opened: {error}\nTo try again: treegate pr {}",
+            run.id()
+        ))
+    });
+    failure.iter().for_each(|it| run.recorder.keep_warning(it.to_string()));
+    let report = run.recorder.finish(result)?;
+    // A group goes on with its other runs.
+    failure.filter(|_| run.request.group.is_none()).map_or(Ok(report), Err)
+}
+
+fn publish(run: &Frozen) -> Result<()> {
+    let to = &run.destination;
+    let (Target::Ref { name, remote: Some(own), .. }, Some(base)) = (&to.target, &to.base) else {
+        return Ok(());
+    };
+    let Some(pushed) = run.repo().find(name)? else { return Ok(()) };
+    let runs = with_earlier_runs(run)?;
+    if let Err(error) = catch_up(run, own, &pushed, &runs) {
+        run.events().warn(format!(
+            "your branch `{}` is left as it is, and {own} has the change: {error}",
+            own.branch
+        ));
+    }
+    let site = &run.runtime.site;
+    let undone = site.history.undone()?;
+    let mut landings =
+        site.history.landings_of(&Vec::from_iter(runs.iter().map(|it| it.report.run.clone())))?;
+    landings.retain(|it| {
+        it.target == Target::Files && it.committed.is_none() && !undone.contains_key(&it.run)
+    });
+    let unopened = PullRequest {
+        url: None,
+        number: None,
+        branch: own.branch.clone(),
+        base: base.branch.clone(),
+        state: PullRequestState::Pushed,
+        remote_said: run.recorder.remote_said(),
+        in_checkout: landings.into_iter().map(|it| it.run).collect(),
+    };
+    run.recorder.pull_request_seen(unopened.clone());
+    let Some(forge) = &run.forge else { return Ok(()) };
+    let pull = match forge.find_pull(&own.branch)? {
+        Some(pull) => pull,
+        None => open(run, forge, [own, base], &runs)?,
+    };
+    let state = pull.state();
+    run.recorder.pull_request_seen(PullRequest {
+        url: Some(pull.url),
+        number: Some(pull.number),
+        state,
+        ..unopened
+    });
+    Ok(())
+}
+
+/// The run as it stands, and then those that it goes on from, the latest first.
+fn with_earlier_runs(run: &Frozen) -> Result<Vec<RunRecord>> {
+    let mut runs = vec![run.recorder.so_far()];
+    while let Some(parent) = runs.last().and_then(|it| it.report.parent.as_ref())
+        && let Some(parent) = run.runtime.site.history.record(parent)?
+    {
+        runs.push(parent);
+    }
+    Ok(runs)
+}
+
+/// Moves the local branch to what is `pushed`, unless that would lose a commit that nothing else has.
+fn catch_up(run: &Frozen, own: &RemoteBranch, pushed: &CommitId, runs: &[RunRecord]) -> Result<()> {
+    let repo = run.repo();
+    let name = own.local_ref();
+    let old = repo.find(&name)?;
+    if old.as_ref() == Some(pushed) {
+        return Ok(());
+    }
+    if let Some(worktree) = repo.worktree_on(&name)? {
+        let clean = Repo::at(&worktree.root)
+            .filter(|it| worktree.is_named() && it.status().is_ok_and(|it| it.is_empty()));
+        let is_on_branch =
+            |it: &Repo| it.head().is_ok_and(|head| head.branch.as_ref() == Some(&name));
+        if let Some(clean) = clean.filter(is_on_branch) {
+            return clean.fast_forward(pushed);
+        }
+    }
+    repo.require_movable(&name)?;
+    if let Some(old) = &old
+        && !repo.is_ancestor(old, pushed)?
+        && !is_replaced(run, &name, old, runs)?
+    {
+        return Err(Error::refused("it has commits that are not pushed"));
+    }
+    repo.move_ref(&name, old.as_ref(), pushed, &format!("treegate: run {}", run.id()))?;
+    if old.is_none() {
+        // Another run may have git's settings locked, and the branch is of use without this.
+        let _ = repo.track(&name, &own.tracking_ref());
+    }
+    Ok(())
+}
+
+/// Whether the branch is where a landing of these `runs` left it, and has nothing of its own beside their commits.
+fn is_replaced(
+    run: &Frozen,
+    branch: &crate::git::RefName,
+    tip: &CommitId,
+    runs: &[RunRecord],
+) -> Result<bool> {
+    let site = &run.runtime.site;
+    let mut landings =
+        site.history.landings_of(&Vec::from_iter(runs.iter().map(|it| it.report.run.clone())))?;
+    landings.retain(|it| it.branch_name().as_deref() == branch.branch_name());
+    let mut start = tip;
+    for landing in landings.iter().rev() {
+        if landing.after == *start {
+            start = &landing.before;
+        }
+    }
+    let published = site.repo.tips(&["refs/remotes"])?;
+    Ok(site.repo.is_on_another_branch(start, branch)?
+        || site.repo.series(std::slice::from_ref(start), &published)?.is_empty())
+}
+
+fn open(
+    run: &Frozen,
+    forge: &Forge,
+    [own, base]: [&RemoteBranch; 2],
+    runs: &[RunRecord],
+) -> Result<Pull> {
+    let repo = run.repo();
+    let gone = || Error::refused(format!("{base} is gone"));
+    let base_tree = repo.tree_of(&repo.find(&base.tracking_ref())?.ok_or_else(gone)?)?;
+    let account = account(run, runs)?;
+    let first_message =
+        runs.iter().rev().filter(|it| it.work.is_some()).filter_map(|it| it.message.as_deref());
+    let name = run.request.options.name.as_str();
+    let titles = first_message.filter(|it| *it != name).chain([&*account.task, name]);
+    let title = titles.filter_map(|it| it.lines().map(str::trim).find(|it| !it.is_empty())).next();
+    let mut title: String = title.unwrap_or(name).chars().filter(|it| !it.is_control()).collect();
+    let mut body = forge::describe(repo, &base_tree, &account)?;
+    [&mut title, &mut body].into_iter().for_each(|it| run.slots.secrets.mask_text(it));
+    let title = title.chars().take(MAX_TITLE).collect();
+    let is_draft = run.request.options.draft;
+    forge.open_pull(&Proposal { branch: &own.branch, base: &base.branch, title, body, is_draft })
+}
+
+fn account(run: &Frozen, runs: &[RunRecord]) -> Result<Account> {
+    let site = &run.runtime.site;
+    let landings =
+        site.history.landings_of(&Vec::from_iter(runs.iter().map(|it| it.report.run.clone())))?;
+    let pushed = landings.into_iter().rfind(|it| it.is_on(&run.destination.target, ""));
+    let judged = runs.iter().find(|it| Some(&it.report.run) == pushed.as_ref().map(|it| &it.run));
+    let mut task = match run.request.task().map(|it| it.worker) {
+        Some(Worker::Agent(assignment)) => assignment.prompts.join("\n\n"),
+        _ => runs[0].report.command.join(" "),
+    };
+    // A secret that is cut in two would not be found later.
+    run.slots.secrets.mask_text(&mut task);
+    let mut summaries: Vec<_> =
+        runs.iter().rev().filter_map(|it| it.report.agent.as_ref()?.summary.clone()).collect();
+    summaries.dedup();
+    let options = judged.map(|it| &it.request.options);
+    let released = options.map(|it| it.reviewed.clone()).unwrap_or_default();
+    let guard = match options {
+        None => "There is no record of it.",
+        Some(it) if it.no_guard || it.no_gates => "It was switched off.",
+        Some(_) if super::change::guard(run).is_none() => "It does not apply to this change.",
+        Some(_) if !released.is_empty() => "The change was held for review.",
+        Some(_) => {
+            "It found no sign that the change owes its pass to edits of the tests, or loses any."
+        }
+    };
+    Ok(Account {
+        task,
+        summary: summaries.join("\n\n"),
+        gates: pushed.map(|it| it.gates).unwrap_or_default(),
+        guard,
+        released,
+        new_tests: judged.and_then(|it| it.report.new_tests.clone()).unwrap_or_default(),
+    })
+}
