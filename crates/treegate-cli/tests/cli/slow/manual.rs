@@ -29,7 +29,7 @@ fn project() -> Project {
         "test:\n\ttest -s src/app.py\nlint dependencies:\n\ttrue\nschema format:\n\techo $@ >> a\n",
     );
     p.sh("mkdir src; echo old > src/app.py; echo Hello > README.md; echo 'echo new > \"$1\"' > codemod; chmod +x codemod
-        git add -A; git commit -qm project; git init -q --bare $TMP/origin; git remote add origin $TMP/origin
+        git add -A; git commit -qm project; git clone -q --bare . $TMP/origin; git remote add origin $TMP/origin
         git switch -qc new-gates; echo '*.env' > .worktreeinclude; git add -A; git commit -qm gates; git switch -q main");
     let work = "echo done > src/$TREEGATE_RUN.txt";
     define(&p, work, &format!("[agents.claude]\nrun = '{work}'\n[agents.codex]\nrun = '{work}'"));
