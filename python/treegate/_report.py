@@ -36,6 +36,7 @@ class _Sometimes(TypedDict, total=False):
     held_for: list[str]
     parent: str
     prompt: str
+    pull_request: dict[str, Any]
     steps: list["Report"]
 
 

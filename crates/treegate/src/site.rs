@@ -51,10 +51,10 @@ impl Site {
         read_format(&common_dir.join("treegate")).map(|(_, id)| id)
     }
 
-    /// The local branches that are not `own`, and are no task's.
-    pub fn users_branches(&self, own: Option<&str>) -> Result<Vec<RefName>> {
+    /// The local branches, apart from `own`.
+    pub fn branches_but(&self, own: Option<&str>) -> Result<Vec<RefName>> {
         let mut all = self.repo.refs("refs/heads/")?;
-        all.retain(|it| it.branch_name() != own && !it.to_string().starts_with(TASK_BRANCHES));
+        all.retain(|it| it.branch_name() != own);
         Ok(all)
     }
 

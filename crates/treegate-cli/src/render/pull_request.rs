@@ -9,7 +9,11 @@ pub fn pull_request_line(pull: &PullRequest) -> String {
     match &pull.url {
         Some(url) => format!("pull request {} {}", line(url), pull_request_state(pull)),
         None => {
-            format!("pushed the branch {}, which is for {}", line(&pull.branch), line(&pull.base))
+            format!(
+                "the remote has the branch {}, which is for {}",
+                line(&pull.branch),
+                line(&pull.base)
+            )
         }
     }
 }

@@ -145,7 +145,7 @@ fn list_shows_the_branches_and_prune_removes_the_merged_ones() {
         )
         .is("landed");
     }
-    p.sh("git merge -q treegate/merged; git merge -q --squash treegate/squashed; git commit -qm Squash; git branch mine");
+    p.sh("git merge -q treegate/merged; git merge -q --squash treegate/squashed; git commit -qm Squash; git branch treegate/mine");
     let listed = p.tg(&["list"]).json;
     let row =
         |it: &serde_json::Value| format!("{} {}", it["branch"].as_str().unwrap(), it["merged"]);
@@ -157,8 +157,11 @@ fn list_shows_the_branches_and_prune_removes_the_merged_ones() {
         p.sh("treegate prune --dry-run")
             .contains("Would remove the merged branch treegate/squashed")
     );
-    p.sh("git rev-parse treegate/merged; treegate prune");
-    assert_eq!(p.sh("git branch --format='%(refname:short)' | xargs"), "main mine treegate/open");
+    p.sh("git rev-parse treegate/merged; treegate prune; git switch -q --detach treegate/open; treegate prune; git switch -q main");
+    assert_eq!(
+        p.sh("git branch --format='%(refname:short)' | xargs"),
+        "main treegate/mine treegate/open"
+    );
 }
 
 #[test]

@@ -242,3 +242,102 @@ fn what_cannot_be_a_pull_request_is_refused_before_any_work() {
     p.run(&["--land", "pr"], "touch $TMP/ran").exits(1).says("needs a remote");
     assert!(!p.has("../ran"));
 }
+
+#[test]
+fn what_the_user_has_released_once_does_not_release_a_follow_up() {
+    for (config, outcome) in [
+        ("[[rule]]\nreason = 'Look first.'\npaths = ['a', 'lines']\naction = 'hold'", "held"),
+        ("protect = ['a', 'lines']", "rejected"),
+    ] {
+        let p = team();
+        p.configure(config);
+        p.run(&["--name", "task"], "echo new > a").is(outcome);
+        p.tg(&["apply", "task", "--allow-protected"]).is("landed");
+        go_on(&p, &[], "echo new > lines").is(outcome);
+        let refused = p.tg(&["pr", "task"]).is(outcome);
+        assert_eq!(remote(&p, "branch"), "* main");
+        p.tg(&["drop", refused.text("/run")]).exits(0);
+        p.tg(&["pr", "task"]).is("landed");
+        assert_eq!(remote(&p, "diff --name-only main treegate/task"), "a");
+    }
+}
+
+#[test]
+fn the_branch_has_all_that_the_task_has_and_the_user_has_not_dropped() {
+    let first = "treegate run --name task --land";
+    let both = format!("{first} none -- touch one two; treegate apply task -- one");
+    let pushed = format!("{first} pr -- touch one");
+    for (before, expected) in [
+        (both.clone(), "one two"),
+        (format!("{both}; treegate drop task"), "one"),
+        (format!("{pushed}; git -C $TMP/origin branch -D treegate/task"), "one"),
+        (format!("{pushed}; git -C $TMP/origin branch -f treegate/task main"), "one"),
+        (
+            format!(
+                "{pushed}; git -C $TMP/origin branch -D treegate/task; treegate continue task -- touch two"
+            ),
+            "one two",
+        ),
+        (
+            format!(
+                "{pushed}; git -C $TMP/origin branch -f main treegate/task; treegate continue task -- touch two"
+            ),
+            "two",
+        ),
+        (format!("{pushed}; treegate undo task"), "one"),
+        (format!("{pushed}; treegate continue task --land files -- touch two"), "one two"),
+        (
+            format!(
+                "{first} files -- touch one; echo 'land = \"pr\"' > treegate.toml; treegate continue task --branch treegate/task -- touch two"
+            ),
+            "one two",
+        ),
+    ] {
+        let p = team();
+        p.sh(&format!("{before}; treegate pr task"));
+        assert_eq!(remote(&p, "diff --name-only main treegate/task | xargs"), expected, "{before}");
+    }
+}
+
+#[test]
+fn no_commit_of_the_users_is_published_through_a_worker() {
+    let wip = |branch| {
+        format!(
+            "git switch -qC {branch}; echo private > new; git add new; git commit -qm Wip; git switch -q main"
+        )
+    };
+    for (mine, options, merged) in [
+        (wip("treegate/other"), &[][..], "treegate/other"),
+        (wip("feature"), &["--branch", "feature"], "feature"),
+        ("echo private > a; git stash -q".into(), &[], "stash"),
+    ] {
+        let p = team();
+        p.sh(&mine);
+        p.run(&[&["--land", "pr"], options].concat(), &format!("git merge -q {merged}"))
+            .is("rejected");
+    }
+    let p = team();
+    p.run(&["--name", "task"], "echo 1 > one").is("landed");
+    p.sh(&wip("wip"));
+    go_on(&p, &[], "git merge -q --no-edit wip").is("landed");
+    p.tg(&["pr", "task"]).is("conflict").says("unpushed commit");
+
+    p.sh("sed -i 's/^1$/private/' lines");
+    let stray = "cp lines copy; echo 2 > two; git add -A; git commit -qm Copy; git rm -q copy; git commit -qm Tidy";
+    p.run(&["--name", "stray"], stray).is("landed");
+    p.tg(&["pr", "stray"]).is("landed");
+    assert!(!remote(&p, "log --all -p").contains("private"));
+    p.tg(&["pr", "stray", "--base", "other"]).exits(1).says("another branch");
+}
+
+#[test]
+fn a_worker_cannot_pass_its_own_commit_off_as_the_base() {
+    for (land, name) in [("branch", "refs/heads/master"), ("pr", "refs/remotes/origin/main")] {
+        let p = team();
+        p.configure("protect = ['a']");
+        let worker =
+            format!("echo new > a; git commit -qam Own; git update-ref {name} HEAD; echo 1 > one");
+        p.run(&["--land", land], &worker).is("rejected");
+        p.tg(&["apply", "last"]).is("rejected");
+    }
+}

@@ -37,7 +37,7 @@ pub(crate) fn apply(
     let part =
         (!paths.is_empty()).then(|| part_of(&site.repo, record, &saved, paths)).transpose()?;
     let Some(part) = part.flatten() else {
-        let work = work_to_go_on_from(runtime, record, &request.options)?;
+        let work = work_to_go_on_from(runtime, record, &mut new)?;
         let work = work.map_or_else(|| without_landed_parts(site, record, saved), Ok)?;
         return land_work(runtime, new, work, message);
     };

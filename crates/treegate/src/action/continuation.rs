@@ -151,11 +151,8 @@ fn continuing(
     if is_done {
         new.request.options.by_agent = step.options.by_agent;
     }
-    let work = match work_to_go_on_from(runtime, record, &new.request.options)? {
-        Some(whole) => {
-            new.request.options.by_agent |= record.request.options.by_agent;
-            Some(whole)
-        }
+    let work = match work_to_go_on_from(runtime, record, &mut new)? {
+        Some(whole) => Some(whole),
         None => work.map(|it| without_landed_parts(site, record, it)).transpose()?,
     };
     new.earlier = Some(Earlier {

@@ -38,7 +38,7 @@ pub(super) fn following(
         options.land = Some(land_after(record, &config));
     }
     let whole = Task::of(&runtime.site, record.clone())?;
-    stay_on_branch(&mut options, record, &whole, &config);
+    stay_on_branch(&mut options, record, &whole, &config)?;
     options.spent_before =
         whole.first().request.options.spent_before + whole.cost().unwrap_or_default();
     let mut notes = Vec::new();
@@ -70,20 +70,38 @@ pub(super) fn following(
 }
 
 /// A task keeps its branch, and the base of its pull request.
-fn stay_on_branch(options: &mut Options, record: &RunRecord, task: &Task, config: &Config) {
-    let mut runs = [record].into_iter().chain(task.runs().iter().rev());
-    let Some(RunRecord { report, request, .. }) = runs.find(|it| it.report.land.is_on_branch())
+fn stay_on_branch(
+    options: &mut Options,
+    record: &RunRecord,
+    task: &Task,
+    config: &Config,
+) -> Result<()> {
+    let runs = || [record].into_iter().chain(task.runs().iter().rev());
+    let Some(RunRecord { report, request, .. }) = runs().find(|it| it.report.land.is_on_branch())
     else {
-        return;
+        return Ok(());
     };
     let land = mode_of(options, config);
     if land.is_on_branch() && options.branch.is_none() {
         options.branch.clone_from(&report.branch);
     }
-    if land == Land::Pr && options.branch == report.branch {
-        options.base = options.base.take().or(request.options.base.clone());
-        options.draft |= request.options.draft;
+    if land != Land::Pr || options.branch != report.branch {
+        return Ok(());
     }
+    let pushed = runs().find_map(|it| {
+        it.report.pull_request.as_ref().filter(|it| Some(&it.branch) == options.branch.as_ref())
+    });
+    if let Some((pushed, asked)) = pushed.zip(options.base.as_ref())
+        && !format!("/{asked}").ends_with(&format!("/{}", pushed.base))
+    {
+        return Err(Error::refused(format!(
+            "`{}` is pushed on top of `{}` already; for another base, give another branch with `--branch NAME`",
+            pushed.branch, pushed.base
+        )));
+    }
+    options.base = options.base.take().or(request.options.base.clone());
+    options.draft |= request.options.draft;
+    Ok(())
 }
 
 /// The reasons of the holds that the user has seen, now that they have looked at `record`.

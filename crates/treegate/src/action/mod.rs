@@ -19,6 +19,7 @@ mod rounds;
 mod task;
 mod uncommitted;
 mod undo;
+mod unpushed;
 
 pub(crate) use apply::apply;
 pub(crate) use commit::commit;

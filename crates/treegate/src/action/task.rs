@@ -39,10 +39,15 @@ impl Task {
         Self { runs: vec![record] }
     }
 
-    /// The same without the runs that began after `last`.
+    /// The same without the runs that began after `last`, apart from those that have landed a part of the others.
     pub fn up_to(mut self, last: &RunId) -> Self {
         let count = self.runs.iter().position(|it| it.report.run == *last).map(|it| it + 1);
-        self.runs.truncate(count.unwrap_or(self.runs.len()));
+        let mut later = self.runs.split_off(count.unwrap_or(self.runs.len()));
+        later.retain(|it| {
+            matches!(it.request.kind, Kind::ApplyPart)
+                && self.reports().any(|earlier| it.report.parent.as_ref() == Some(&earlier.run))
+        });
+        self.runs.extend(later);
         self
     }
 

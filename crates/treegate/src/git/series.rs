@@ -54,10 +54,11 @@ impl Repo {
         Ok(all)
     }
 
-    /// The commits of these `branches`, or of a detached HEAD, that no remote is known to have.
+    /// The commits of these `branches`, the stash or a detached HEAD, that no remote is known to have.
     pub fn unpushed(&self, branches: &[RefName]) -> Result<HashSet<CommitId>> {
         let head = self.head()?;
         let mut tips = Vec::from_iter(head.branch.is_none().then_some(head.commit));
+        tips.extend(self.stashes()?);
         for branch in branches {
             tips.extend(self.find(branch)?);
         }

@@ -114,6 +114,9 @@ pub(crate) struct Work {
     /// The commits of a base branch that those have taken in, by a merge or a rebase.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upstream: Vec<CommitId>,
+    /// The other commits that they have merged, and that were the user's and not pushed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub borrowed: Vec<CommitId>,
 }
 
 /// An edit to one file that a worker's resolution has not kept.
@@ -165,6 +168,7 @@ impl Work {
             dropped: Vec::new(),
             heads: Vec::new(),
             upstream: Vec::new(),
+            borrowed: Vec::new(),
         }
     }
 

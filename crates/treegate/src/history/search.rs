@@ -9,7 +9,7 @@ use super::{History, Landing, RunRecord};
 use crate::error::Result;
 use crate::ids::{RunId, StepId};
 use crate::path::RepoPath;
-use crate::report::{Outcome, PullRequest, Report};
+use crate::report::{Outcome, PullRequest, PullRequestState, Report};
 
 /// A field of a row's record. A damaged record has none, and must not fail a statement.
 macro_rules! field {
@@ -126,6 +126,14 @@ impl History {
         let _ = self.execute(&index, []);
         let clause = format!("WHERE {PULL_REQUEST} IS NOT NULL ORDER BY runs.seq DESC LIMIT 500");
         Ok(self.records(&clause, [])?.into_iter().flatten().collect())
+    }
+
+    /// Records that the pull request of `branch` has been merged or closed.
+    pub fn note_end_of_pull_request(&self, branch: &str, state: PullRequestState) -> Result<()> {
+        let sql = format!(
+            "UPDATE runs SET record = json_set(record, '$.report.pull_request.state', ?2) WHERE {PULL_REQUEST} = ?1"
+        );
+        self.execute(&sql, [branch, &state.to_string()])
     }
 
     /// The pull request of each of those branches, as it was last seen.

@@ -99,25 +99,8 @@ pub(super) fn running_in(runtime: &Runtime, worktree: &Registration) -> Result<V
     Ok(runs)
 }
 
-/// Whether the trunk has the changes of `commit`, or the remote has them on `base` as far as that has been fetched.
-pub(super) fn is_merged_in_team(
-    runtime: &Runtime,
-    commit: &CommitId,
-    base: Option<&str>,
-) -> Result<bool> {
-    let repo = &runtime.site.repo;
-    let mut trunks = vec![trunk(runtime)?];
-    trunks.extend(repo.tips(&[&format!("refs/remotes/*/{}", base.unwrap_or("HEAD"))])?);
-    for trunk in trunks {
-        if is_merged(repo, commit, &trunk)? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
 /// Whether merging `commit` would add nothing to `into`, or to one of its earlier commits.
-pub(super) fn is_merged(repo: &Repo, commit: &CommitId, into: &CommitId) -> Result<bool> {
+pub(crate) fn is_merged(repo: &Repo, commit: &CommitId, into: &CommitId) -> Result<bool> {
     let Some(base) = repo.merge_base(commit, into)? else { return Ok(false) };
     if base == *commit {
         return Ok(true);

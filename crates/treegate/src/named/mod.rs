@@ -18,7 +18,7 @@ pub use create::{IfExists, NewWorktree};
 pub(crate) use create::{create_worktree, undo_unfinished_worktrees};
 pub(crate) use finish::finish_worktree;
 pub use inspect::WorktreeStatus;
-pub(crate) use inspect::worktree_statuses;
+pub(crate) use inspect::{is_merged, worktree_statuses};
 pub(crate) use prune::prune;
 pub use prune::{Prune, Pruned};
 pub use remove::{Cleanup, Removal};

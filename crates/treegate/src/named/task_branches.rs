@@ -4,9 +4,9 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::inspect::{is_merged_in_team, trunk};
+use super::inspect::{is_merged, trunk};
 use crate::error::Result;
-use crate::git::RefName;
+use crate::git::{RefName, Repo};
 use crate::ids::{CommitId, RunId};
 use crate::report::PullRequest;
 use crate::runtime::Runtime;
@@ -43,7 +43,10 @@ pub(crate) fn branch_statuses(runtime: &Runtime) -> Result<Vec<BranchStatus>> {
         return Ok(Vec::new());
     }
     let in_use = repo.branches_in_use()?;
-    branches.retain(|(name, _)| in_use.iter().all(|it| it.0 != *name));
+    let of_tasks = site.history.branches()?;
+    branches.retain(|(name, _)| {
+        of_tasks.contains(&name.to_string()) && in_use.iter().all(|it| it.0 != *name)
+    });
     let trunk = trunk(runtime)?;
     let pulls = site.history.pull_requests()?;
     let mut live = Vec::new();
@@ -58,7 +61,7 @@ pub(crate) fn branch_statuses(runtime: &Runtime) -> Result<Vec<BranchStatus>> {
         Ok(BranchStatus {
             ahead,
             behind,
-            merged: is_merged_in_team(runtime, &commit, pull_request.as_ref().map(|it| &*it.base))?,
+            merged: is_merged_in_team(repo, &commit, pull_request.as_ref().map(|it| &*it.base))?,
             since: repo.commit_time(&commit)?,
             running: running.map(|it| it.run.clone()).collect(),
             pull_request,
@@ -67,4 +70,22 @@ pub(crate) fn branch_statuses(runtime: &Runtime) -> Result<Vec<BranchStatus>> {
         })
     };
     branches.into_iter().map(status).collect()
+}
+
+/// Whether the main worktree's branch has the changes of `commit`, or the remote has them on `base` as far as that has been
+/// fetched. It counts for nothing that the user has only checked out a task's work to look at it.
+fn is_merged_in_team(repo: &Repo, commit: &CommitId, base: Option<&str>) -> Result<bool> {
+    let mut trunks = repo.tips(&[&format!("refs/remotes/*/{}", base.unwrap_or("HEAD"))])?;
+    if let Some(own) = repo
+        .symbolic_head(&repo.common_dir)?
+        .filter(|it| !it.to_string().starts_with(TASK_BRANCHES))
+    {
+        trunks.extend(repo.find(&own)?);
+    }
+    for trunk in trunks {
+        if is_merged(repo, commit, &trunk)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

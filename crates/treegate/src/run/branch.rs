@@ -92,6 +92,9 @@ fn leave_if_merged(runtime: &Runtime, options: &mut Options, forge: &Forge) -> R
         pull if pull.state().is_over() => forge.find_pull(&branch)?.unwrap_or(pull),
         pull => pull,
     };
+    if pull.state().is_over() {
+        runtime.site.history.note_end_of_pull_request(&branch, pull.state())?;
+    }
     match pull.state() {
         PullRequestState::Merged => options.branch = None,
         PullRequestState::Closed => {

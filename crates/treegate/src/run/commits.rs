@@ -3,7 +3,10 @@
 //! They stay as they are where they can. A base branch that they merge is *upstream*: what it brings is gated with
 //! the change, but is not the worker's doing. Every other commit is vetted.
 
+use std::collections::BTreeSet;
+
 use super::frozen::Frozen;
+use super::known_refs::KnownRefs;
 use crate::candidate::Rules;
 use crate::error::{Error, Result};
 use crate::git::{Author, Node, UNCOMMITTED};
@@ -14,20 +17,29 @@ pub(super) const NEEDS_PRIVATE: &str = "the change needs your uncommitted edits 
     Push those first. They are in";
 
 /// Fits `work` to the run's branch. For any other target it only keeps the commits on record.
-pub(super) fn fit(run: &Frozen, work: Work) -> Result<Work> {
-    let mut work = Work { upstream: Vec::new(), ..work };
-    let to = &run.destination;
-    if !to.keeps_commits()
-        || work.kind != ChangeKind::Work
-        || work.heads.is_empty() && to.base.is_none()
-    {
+pub(super) fn fit(run: &Frozen, mut work: Work) -> Result<Work> {
+    let (repo, to) = (run.repo(), &run.destination);
+    let recorded = std::mem::take(&mut work.upstream);
+    if work.kind != ChangeKind::Work || work.heads.is_empty() && to.base.is_none() {
         return Ok(work);
     }
-    let repo = run.repo();
+    let KnownRefs { mut trunks, users, .. } = run.known_refs()?;
+    // The refs may since have been moved by the very worker that made this work.
+    if run.request.worker().is_none() && to.base.is_none() {
+        trunks = recorded;
+    }
+    let known = [&trunks[..], std::slice::from_ref(&work.base)].concat();
+    let mut own = repo.series(&work.heads, &known)?;
+    if to.base.is_none() {
+        let unpushed = repo.unpushed(&users)?;
+        work.borrowed
+            .extend(own.iter().map(|it| it.commit.clone()).filter(|it| unpushed.contains(it)));
+    }
+    if !to.keeps_commits() {
+        return Ok(work);
+    }
     let tip = run.tip(run.cancel())?.head.commit;
-    let trunks = trunks(run)?;
-    let own =
-        repo.series(&work.heads, &[&trunks[..], &[work.base.clone(), tip.clone()]].concat())?;
+    own = repo.series(&work.heads, &[known, vec![tip.clone()]].concat())?;
     let is_on_branch = repo.is_ancestor(&work.base, &tip)?;
     if is_on_branch {
         let is_own = |commit: &&CommitId| own.iter().any(|it| it.commit == **commit);
@@ -43,6 +55,10 @@ pub(super) fn fit(run: &Frozen, work: Work) -> Result<Work> {
     // Such commits stay as they are, and are rejected.
     if let Some(rejection) = private_rejection(run, &own)? {
         return if is_on_branch { Ok(work) } else { Err(rejection) };
+    }
+    // A stray copy of a file, made on the user's files and removed again, could have their edits in it.
+    if !is_on_branch && to.base.is_some() && adds_and_removes_a_file(run, &work, &own)? {
+        own.clear();
     }
     let has_tip = matches!(&work.heads[..], [head] if repo.is_ancestor(&tip, head)?);
     if !is_on_branch || work.upstream.is_empty() && !has_tip && work.base != tip {
@@ -100,12 +116,19 @@ pub(super) fn place(commit: &CommitId) -> String {
     format!("in commit {:.10}, which has to be rewritten or squashed", commit.as_str())
 }
 
-/// For a pull request, only its base counts, since the user's own branches may be ahead of the remote's.
-fn trunks(run: &Frozen) -> Result<Vec<CommitId>> {
-    match &run.destination.base {
-        Some(base) => Ok(Vec::from_iter(run.repo().find(&base.tracking_ref())?)),
-        None => Ok([run.repo().trunks()?, vec![run.head.commit.clone()]].concat()),
+fn adds_and_removes_a_file(run: &Frozen, work: &Work, own: &[Node]) -> Result<bool> {
+    let repo = run.repo();
+    let mut written = BTreeSet::new();
+    for node in own {
+        let [before, after] = repo.own_change(node)?;
+        written.extend(
+            repo.diff(Some(&before), &after)?
+                .into_iter()
+                .filter(|it| it.old.is_none())
+                .map(|it| it.path),
+        );
     }
+    Ok(repo.entries(&repo.tree_of(&work.capture)?, &written)?.len() < written.len())
 }
 
 /// One of the `own` commits that is really the user's, and would be published.
@@ -114,7 +137,9 @@ fn private_commit(run: &Frozen, own: &[Node]) -> Result<Option<CommitId>> {
         return Ok(None);
     }
     let repo = run.repo();
-    let users = repo.unpushed(&run.destination.users_branches)?;
+    let known = run.known_refs()?;
+    let mut users = repo.unpushed(&known.users)?;
+    users.extend(known.beside_landings);
     for Node { commit, .. } in own {
         if users.contains(commit) || repo.parent_if_begun(commit, UNCOMMITTED)?.is_some() {
             return Ok(Some(commit.clone()));

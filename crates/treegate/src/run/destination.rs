@@ -31,8 +31,6 @@ pub(crate) struct Destination {
     pub lane: Lane,
     /// For a pull request: the branch that it is for.
     pub(super) base: Option<RemoteBranch>,
-    /// For a pull request: the user's branches, from before any worker could make one.
-    pub(super) users_branches: Vec<RefName>,
     /// For a pull request: the paths in which the change's first base differed from the remote's, if only by the user's own edits.
     pub(super) left_out: OnceLock<Vec<RepoPath>>,
     /// Whose name is on the commit. It is `None` if the user gets no commit.
@@ -67,10 +65,6 @@ impl Destination {
         };
         let commits = target != Target::Files && request.private_start().is_none();
         let author = || if repo.has_identity() { Author::User } else { Author::Treegate };
-        let users_branches = match &base {
-            Some(_) => runtime.site.users_branches(request.options.branch.as_deref())?,
-            None => Vec::new(),
-        };
         Ok(Self {
             land,
             lane,
@@ -79,7 +73,6 @@ impl Destination {
             last_tip: Mutex::default(),
             target,
             base,
-            users_branches,
             left_out: OnceLock::new(),
         })
     }

@@ -43,7 +43,9 @@ pub(super) fn record(run: &Frozen, earlier: &Captured, remade: Remade) -> Result
     };
     let dropped = earlier.dropped.clone();
     let heads = earlier.heads.clone();
-    let work = Work { is_fixed: true, dropped, heads, ..Work::new(base, capture, earlier.kind) };
+    let upstream = earlier.upstream.clone();
+    let work =
+        Work { is_fixed: true, dropped, heads, upstream, ..Work::new(base, capture, earlier.kind) };
     change::record(run, work, Some(earlier.message.clone()))?
 }
 

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::branch::{Settled, settle_branch};
 use super::destination::{Destination, NO_IDENTITY};
+use super::known_refs::KnownRefs;
 use super::new_run::{Caller, NewRun};
 use super::reclaim::reclaim;
 use super::recorder::Recorder;
@@ -45,6 +46,8 @@ pub(crate) struct Frozen {
     pub destination: Destination,
     /// Where its pull request is opened, if it is to have one.
     pub forge: Option<Forge>,
+    /// They are there if its worker could change them.
+    known_refs: Option<KnownRefs>,
     pub gating: Gating,
     pub reviewers: Vec<Reviewer>,
     /// It is `None` if the run makes no commit that a hook is to see.
@@ -122,6 +125,10 @@ impl Frozen {
         let options = &request.options;
         let mut destination = Destination::of(runtime, &request, &config, &head)?;
         destination.lane = destination.lane.used_by(&id, &caller.cancel);
+        let may_move_refs = request.worker().is_some() && !is_confined;
+        let known_refs = may_move_refs
+            .then(|| KnownRefs::read(&runtime.site, &request, &destination))
+            .transpose()?;
         if destination.author == Some(Author::Treegate) {
             warnings.push(NO_IDENTITY.into());
         }
@@ -179,6 +186,7 @@ impl Frozen {
             head,
             destination,
             forge,
+            known_refs,
             gating,
             reviewers,
             hooks,
@@ -193,6 +201,11 @@ impl Frozen {
     /// The run's notice to the queue, until it has joined that or cannot.
     pub fn arrival(&self) -> MutexGuard<'_, Option<Arrival>> {
         self.arrival.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn known_refs(&self) -> Result<KnownRefs> {
+        let now = || KnownRefs::read(&self.runtime.site, &self.request, &self.destination);
+        self.known_refs.clone().map_or_else(now, Ok)
     }
 
     pub fn id(&self) -> &RunId {

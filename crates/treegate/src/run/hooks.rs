@@ -49,6 +49,7 @@ pub(super) fn put_to_hooks(run: &Frozen, change: &Captured) -> Result<Captured, 
         is_fixed: true,
         dropped: change.dropped.clone(),
         heads: change.heads.clone(),
+        upstream: change.upstream.clone(),
         ..Work::new(base, capture, ChangeKind::Work)
     };
     Ok(Captured {

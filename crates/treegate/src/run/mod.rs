@@ -18,6 +18,7 @@ mod fix;
 mod frozen;
 mod generate;
 mod hooks;
+mod known_refs;
 mod leaks;
 mod messages;
 mod narrator;

@@ -37,7 +37,7 @@ fn publish(run: &Frozen) -> Result<()> {
     let runs = with_earlier_runs(run)?;
     if let Err(error) = catch_up(run, own, &pushed, &runs) {
         run.events().warn(format!(
-            "your branch `{}` is left as it is, and {own} has the change: {error}",
+            "the change is on {own}, and your own `{}` is left as it is, because {error}",
             own.branch
         ));
     }
@@ -106,7 +106,9 @@ fn catch_up(run: &Frozen, own: &RemoteBranch, pushed: &CommitId, runs: &[RunReco
         && !repo.is_ancestor(old, pushed)?
         && !is_replaced(run, &name, old, runs)?
     {
-        return Err(Error::refused("it has commits that are not pushed"));
+        return Err(Error::refused(
+            "you have commits there that are not pushed; `git pull` there joins the two",
+        ));
     }
     repo.move_ref(&name, old.as_ref(), pushed, &format!("treegate: run {}", run.id()))?;
     if old.is_none() {

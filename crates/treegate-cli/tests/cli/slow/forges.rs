@@ -237,6 +237,7 @@ fn on_gitea_a_task_is_opened_mended_three_times_and_merged() {
     );
     t.api("owner", &format!("PATCH {repo}/pulls/5"), json!({"state": "closed"}));
     t.tg(&["continue", "task", "more"]).exits(1).says("is closed");
+    assert!(!t.sh("treegate status").contains("pulls/5"));
 }
 
 #[test]
