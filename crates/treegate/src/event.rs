@@ -36,7 +36,7 @@ pub enum EventKind {
         /// What the remote has printed.
         said: String,
     },
-    /// A pull request has been opened or found, or its state has changed.
+    /// The state of a pull request that is being followed has changed.
     #[non_exhaustive]
     PullRequest {
         /// How it stands now.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::SystemTime;
 
-use treegate::{Action, Report, RunStatus, Stage, Status, TaskState, TaskStatus};
+use treegate::{Action, RunStatus, Stage, Status, TaskState, TaskStatus};
 
 use super::next::command;
 use super::{
@@ -116,12 +116,13 @@ fn ended_task(task: &TaskStatus) -> String {
         task.name,
         report.run,
         facts.join(", "),
-        quoted(&why(task.state, report)),
+        quoted(&why(task)),
         next_command(task, task.next.action)
     )
 }
 
-fn why(state: TaskState, report: &Report) -> String {
+fn why(task: &TaskStatus) -> String {
+    let (state, report) = (task.state, &task.report);
     let first_line = |text: &String| short(text.lines().next().unwrap_or_default(), 160);
     match state {
         TaskState::Question => {
@@ -132,6 +133,9 @@ fn why(state: TaskState, report: &Report) -> String {
             let note = (hidden > 0).then(|| format!("… (all of it: treegate show {})", report.run));
             let shown = lines[hidden..].iter().map(|it| short(it, 400));
             note.into_iter().chain(shown).collect::<Vec<_>>().join("\n")
+        }
+        TaskState::Uncommitted if task.next.action == Action::Undo => {
+            "It is pushed, and can be taken out of your checkout.".into()
         }
         TaskState::PullRequest => report.pull_request.iter().map(pull_request_line).collect(),
         TaskState::Held if report.held_for.is_empty() => {
@@ -147,6 +151,10 @@ fn next_command(task: &TaskStatus, action: Action) -> String {
     let is_latest =
         task.state == TaskState::Uncommitted || task.runs.last() == task.in_state.last();
     let ids: Vec<_> = task.in_state.iter().map(|it| it.as_str()).collect();
+    if action == Action::Undo && task.state == TaskState::Uncommitted {
+        let undos: Vec<_> = ids.iter().rev().map(|it| command(action, it, &task.report)).collect();
+        return undos.join(" && ");
+    }
     let run = if task.has_name && is_latest { task.name.to_string() } else { ids.join(" ") };
     command(action, &run, &task.report)
 }

@@ -67,12 +67,11 @@ fn only_the_tasks_change_is_published_however_it_had_landed() {
         );
         assert_eq!(p.sh("git status -s; git diff; git rev-parse HEAD"), state);
 
+        let undo = format!("treegate undo {}", first.text("/run"));
+        assert_eq!(p.sh("treegate status").contains(&undo), land == "files");
         let again = p.sh("treegate pr task");
         assert!(again.contains("pushed already"), "{again}");
-        assert_eq!(
-            again.contains(&format!("treegate undo {}", first.text("/run"))),
-            land == "files"
-        );
+        assert_eq!(again.contains(&undo), land == "files");
     }
 }
 

@@ -19,7 +19,9 @@ pub(super) fn following(
     (kind, sequel): (Kind, Sequel),
 ) -> Result<NewRun> {
     let RunRecord { report, request: earlier, .. } = record;
-    if report.is_private() && step.options.branch.is_none() {
+    if report.kind == RunKind::Follow {
+        return Err(has_only_followed(report));
+    } else if report.is_private() && step.options.branch.is_none() {
         return Err(Error::refused(format!(
             "run {} is a step of an atomic pipeline, which lands whole or not at all; go on with \
              `treegate pipeline FILE --resume {0}`, or put the step's work on a branch with `--branch NAME`",
@@ -166,19 +168,23 @@ fn selections(options: &Options, config: &Config) -> Result<Vec<Selection>> {
     Ok(selections)
 }
 
-/// A `check` has no change, so nothing can be done with it.
+/// A `check` or a run that follows a pull request has no change, so nothing can be done with it.
 pub(super) fn refuse_check(report: &Report) -> Result<()> {
     match report.kind {
         RunKind::Check => Err(Error::refused(format!(
             "run {} was a `treegate check`, which changes nothing; name another run, which `treegate log` lists",
             report.run
         ))),
-        RunKind::Follow => Err(Error::refused(format!(
-            "run {} has only followed a pull request; name its task, which `treegate status` lists",
-            report.run
-        ))),
+        RunKind::Follow => Err(has_only_followed(report)),
         _ => Ok(()),
     }
+}
+
+fn has_only_followed(report: &Report) -> Error {
+    Error::refused(format!(
+        "run {} has only followed a pull request; name its task, which `treegate status` lists",
+        report.run
+    ))
 }
 
 /// The work of a run, or the reason why there is none to be had.

@@ -149,7 +149,8 @@ impl Report {
         let mut actions = self.suggestions();
         let has_task = !self.command.is_empty() || self.prompt.is_some();
         if self.hosts_to_allow().len() > self.allowed_hosts.len() {
-            let place = if self.error.is_some() { 0 } else { actions.len() };
+            let is_stuck = self.error.is_some() || self.outcome == Outcome::Unchanged;
+            let place = if is_stuck { 0 } else { actions.len() };
             actions.insert(place, (Action::ContinueWithHosts, "allow and go on"));
         }
         actions.retain(|(action, _)| match action {
@@ -158,7 +159,8 @@ impl Report {
             Action::Shell => self.git_ref.is_some() && self.obstacle(*action).is_none(),
             _ => self.obstacle(*action).is_none(),
         });
-        let is_over = self.has_succeeded() || self.kept.is_some();
+        let is_stopped = self.kind == RunKind::Follow && self.outcome == Outcome::Interrupted;
+        let is_over = self.has_succeeded() || self.kept.is_some() || is_stopped;
         if actions.is_empty() && !is_over && self.outcome != Outcome::Held {
             actions.push((Action::Show, "see what happened"));
         }
@@ -209,6 +211,7 @@ impl Report {
     fn suggestions(&self) -> Vec<(Action, &'static str)> {
         use Action::{Apply, Continue, Shell};
         let cause = self.error.as_ref().and_then(|it| it.cause);
+        let release = if self.land == Land::Pr { "push it" } else { "land it" };
         let is_checkouts = self.kind == RunKind::Check;
         match self.outcome {
             Outcome::Running => vec![(Action::Follow, "watch it"), (Action::Wait, "wait for it")],
@@ -225,9 +228,9 @@ impl Report {
             Outcome::Unchanged if self.agent.is_some() => vec![(Action::Reply, "reply")],
             Outcome::Landed | Outcome::Unchanged => Vec::new(),
             Outcome::Held if self.held_for.iter().any(|it| guard::reason_in(it).is_some()) => {
-                vec![(Apply, "land it"), (Continue, "have it mended")]
+                vec![(Apply, release), (Continue, "have it mended")]
             }
-            Outcome::Held => vec![(Apply, "land it")],
+            Outcome::Held => vec![(Apply, release)],
             Outcome::Rejected => {
                 let mut actions = vec![(Shell, "mend it by hand"), (Continue, "run it again")];
                 if cause == Some(FailureCause::Rules) && !self.allow_protected {

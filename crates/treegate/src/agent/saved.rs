@@ -120,7 +120,7 @@ impl SavedConversations {
         let lines = new.lines().filter(|it| self.is_about_slot(&it.to_str_lossy()));
         let id =
             |line| ConversationId::parse(pattern.captures(line)?.get(1)?.as_bytes().to_str().ok()?);
-        lines.filter_map(id).last()
+        lines.filter_map(id).next_back()
     }
 
     fn is_about_slot(&self, text: &str) -> bool {

@@ -164,7 +164,7 @@ impl Repo {
         }
     }
 
-    /// The name and the password or token that git has for `url`. Nobody is asked.
+    /// The name and the password or token that git has for `url`. Nothing is asked at the terminal.
     pub fn credentials(&self, url: &str) -> Option<[String; 2]> {
         let mut git = self.as_user(process::helper("git"));
         git.args(["credential", "fill"]).env("GIT_TERMINAL_PROMPT", "0");

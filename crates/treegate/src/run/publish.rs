@@ -180,10 +180,12 @@ fn account(run: &Frozen, runs: &[RunRecord]) -> Result<Account> {
     summaries.dedup();
     let options = judged.map(|it| &it.request.options);
     let released = options.map(|it| it.reviewed.clone()).unwrap_or_default();
+    let gates = pushed.map(|it| it.gates).unwrap_or_default();
     let guard = match options {
         None => "There is no record of it.",
         Some(it) if it.no_guard || it.no_gates => "It was switched off.",
         Some(_) if super::change::guard(run).is_none() => "It does not apply to this change.",
+        Some(_) if gates.is_empty() => "There was no gate for it to compare.",
         Some(_) if !released.is_empty() => "The change was held for review.",
         Some(_) => {
             "It found no sign that the change owes its pass to edits of the tests, or loses any."
@@ -192,7 +194,7 @@ fn account(run: &Frozen, runs: &[RunRecord]) -> Result<Account> {
     Ok(Account {
         task,
         summary: summaries.join("\n\n"),
-        gates: pushed.map(|it| it.gates).unwrap_or_default(),
+        gates,
         guard,
         released,
         new_tests: judged.and_then(|it| it.report.new_tests.clone()).unwrap_or_default(),

@@ -202,15 +202,14 @@ impl Recorder {
         self.record().clone()
     }
 
-    pub fn pull_request_seen(&self, pull_request: PullRequest) {
+    /// Returns whether this is news.
+    pub fn pull_request_seen(&self, pull_request: PullRequest) -> bool {
         let mut record = self.record();
-        if record.report.pull_request.replace(pull_request.clone()).as_ref() != Some(&pull_request)
-        {
-            // The record is saved again at the end.
-            let _ = self.runtime.site.history.save(&record);
-            drop(record);
-            self.emit(EventKind::PullRequest { pull_request });
-        }
+        let is_news = record.report.pull_request.as_ref() != Some(&pull_request);
+        record.report.pull_request = Some(pull_request);
+        // The record is saved again at the end.
+        let _ = is_news.then(|| self.runtime.site.history.save(&record));
+        is_news
     }
 
     pub fn conflicts_found(&self, conflicts: Vec<ConflictReport>) {

@@ -7,7 +7,7 @@ use super::new_run::NewRun;
 use super::recorder::Ending;
 use crate::cancel::CancelToken;
 use crate::error::{Error, Result};
-use crate::event::{Emit, Stage, stage};
+use crate::event::{Emit, EventKind, Stage, stage};
 use crate::report::{Land, PullRequest, Report};
 use crate::runtime::Runtime;
 
@@ -23,7 +23,9 @@ impl Watch<'_> {
     }
 
     pub fn seen(&self, pull_request: PullRequest) {
-        self.0.recorder.pull_request_seen(pull_request);
+        if self.0.recorder.pull_request_seen(pull_request.clone()) {
+            self.events().emit(EventKind::PullRequest { pull_request });
+        }
     }
 }
 

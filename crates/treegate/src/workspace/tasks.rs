@@ -10,7 +10,7 @@ use crate::action::{Action, NextAction, Task, uncommitted};
 use crate::error::Result;
 use crate::history::RunRecord;
 use crate::ids::{RunId, StepId};
-use crate::report::{Outcome, Report, RunKind, words};
+use crate::report::{Land, Outcome, Report, RunKind, words};
 use crate::site::Site;
 
 words!(
@@ -136,6 +136,11 @@ fn describe(site: &Site, record: &RunRecord, state: TaskState) -> Result<TaskSta
     let runs: Vec<_> = task.reports().map(|it| it.run.clone()).collect();
     let named = site.history.latest_of_step(&report.step)?.into_iter().flatten().next();
     let next = match state {
+        TaskState::Uncommitted
+            if task.reports().any(|it| it.land == Land::Pr && it.is_in_place()) =>
+        {
+            Some(report.next(Action::Undo, "take it out of the checkout, since it is pushed"))
+        }
         TaskState::Uncommitted => Some(report.next(Action::Commit, "commit it")),
         _ => report.likeliest_action(),
     };

@@ -184,6 +184,7 @@ fn on_gitea_a_task_is_opened_mended_three_times_and_merged() {
 
     t.tg(&["pr", "task", "--follow", "--detach"]).is("running");
     t.tg(&["pr", "task", "--follow"]).exits(1).says("followed already");
+    t.tg(&["continue", "task-follow", "more"]).exits(1).says("name its task");
     let post = |user, path: &str, body| t.api(user, &format!("POST {repo}{path}"), body);
     let status = |state, words| {
         post(
