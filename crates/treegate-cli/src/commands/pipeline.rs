@@ -136,6 +136,8 @@ fn text(report: &PipelineReport, board: &Board, file: &str) -> String {
         text += &format!("\n{more} more did not land; `treegate show {}` lists them\n", report.run);
     }
     text += &(board.timeline(&runs) + &skipped(report));
+    let pull = runs.iter().rev().find_map(|it| it.pull_request.as_ref());
+    text.extend(pull.map(|it| crate::render::pull_request_line(it) + "\n"));
     let landed = report
         .steps
         .iter()

@@ -21,7 +21,7 @@ pub struct Args {
     /// Give each failed check, review and conflict to the task's worker, until the pull request is merged or closed
     #[arg(long)]
     follow: bool,
-    /// Stop following after N rounds of mending [default: 5]
+    /// Stop following after N rounds of mending [default: 5 for an agent; a command is not run again]
     #[arg(long, value_name = "N", requires = "follow")]
     retries: Option<u32>,
     /// Stop following once the task's agent has cost so many US dollars in all [default: the task's budget]

@@ -68,7 +68,7 @@ fn only_the_tasks_change_is_published_however_it_had_landed() {
         assert_eq!(p.sh("git status -s; git diff; git rev-parse HEAD"), state);
 
         let undo = format!("treegate undo {}", first.text("/run"));
-        assert_eq!(p.sh("treegate status").contains(&undo), land == "files");
+        assert_eq!(p.sh("treegate status").contains("treegate undo"), land == "files");
         let again = p.sh("treegate pr task");
         assert!(again.contains("pushed already"), "{again}");
         assert_eq!(again.contains(&undo), land == "files");
@@ -339,4 +339,39 @@ fn a_worker_cannot_pass_its_own_commit_off_as_the_base() {
         p.run(&["--land", land], &worker).is("rejected");
         p.tg(&["apply", "last"]).is("rejected");
     }
+}
+
+#[test]
+fn what_was_built_from_the_users_edits_is_built_again() {
+    let build = "cat lines > built";
+    for (config, also) in [
+        (format!("[[generated]]\npaths = ['built']\nfrom = ['lines']\nrun = '{build}'"), "true"),
+        (
+            format!("[[generated]]\npaths = ['built']\nfrom = ['lines']\nrun = '{build}'"),
+            "cat lines > built; git commit -qam Both",
+        ),
+        (format!("[[fixer]]\nname = 'build'\nscope = 'all'\nrun = '{build}'"), "true"),
+    ] {
+        let p = team();
+        p.configure(&config);
+        p.sh("seq 50 | tac > built; git add built; git commit -qm Built; git push -q origin main; sed -i 's/^1$/private/' lines");
+        p.run(&["--name", "task"], &format!("sed -i 's/^30$/own/' lines; {also}")).is("landed");
+        p.tg(&["pr", "task"]).is("landed");
+        assert!(!remote(&p, "log --all -p").contains("private"), "{config}");
+        assert_eq!(remote(&p, "show treegate/task:built"), remote(&p, "show treegate/task:lines"));
+    }
+}
+
+#[test]
+fn an_attempt_that_has_lost_gets_a_branch_of_its_own() {
+    let p = team();
+    define(&p, "echo 1 > $TREEGATE_STEP", "");
+    let best = p.tg(&["do", "--name", "task", "--best-of", "2", "--land", "pr", "go"]).is("landed");
+    assert_eq!(best.text("/branch"), "treegate/task");
+    let other = p.inbox().remove(0);
+    let applied = p.tg(&["apply", &other]).is("landed");
+    assert_eq!(
+        remote(&p, &format!("diff --name-only main {}", applied.text("/branch"))),
+        applied.text("/step")
+    );
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::follow::{following, require_ended, reviewed};
+use super::follow::{following, has_only_followed, require_ended, reviewed};
 use super::part::without_landed_parts;
 use super::publication::work_to_go_on_from;
 use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::git::RefName;
 use crate::history::RunRecord;
-use crate::report::{Land, Outcome};
+use crate::report::{Land, Outcome, RunKind};
 use crate::request::{Kind, Prompt, Sequel, Step, Talk, Words, Worker};
 use crate::run::{Earlier, NewRun, Overseer, Resolver, about_run};
 use crate::runtime::Runtime;
@@ -125,6 +125,9 @@ fn continuing(
 ) -> Result<NewRun> {
     let site = &runtime.site;
     let report = &record.report;
+    if report.kind == RunKind::Follow {
+        return Err(has_only_followed(report));
+    }
     require_ended(record)?;
     // The steps of an atomic pipeline have landed only on its private tip.
     let is_done = report.has_succeeded() && !report.is_private();

@@ -7,9 +7,10 @@ use crate::git::{RefName, Repo};
 use crate::history::{ChangeKind, RunRecord, Work};
 use crate::plan::{self, Selection};
 use crate::report::{Land, Outcome, Report, RunKind};
-use crate::request::{Kind, Options, Parent, Sequel, Step};
+use crate::request::{Kind, Options, Parent, Part, Sequel, Step};
 use crate::run::{NewRun, RECORD_LOST, is_given_up, mode_of};
 use crate::runtime::Runtime;
+use crate::site::TASK_BRANCHES;
 
 /// What `step` leaves unsaid comes from the request in `record`.
 pub(super) fn following(
@@ -19,9 +20,7 @@ pub(super) fn following(
     (kind, sequel): (Kind, Sequel),
 ) -> Result<NewRun> {
     let RunRecord { report, request: earlier, .. } = record;
-    if report.kind == RunKind::Follow {
-        return Err(has_only_followed(report));
-    } else if report.is_private() && step.options.branch.is_none() {
+    if report.is_private() && step.options.branch.is_none() {
         return Err(Error::refused(format!(
             "run {} is a step of an atomic pipeline, which lands whole or not at all; go on with \
              `treegate pipeline FILE --resume {0}`, or put the step's work on a branch with `--branch NAME`",
@@ -84,7 +83,13 @@ fn stay_on_branch(
         return Ok(());
     };
     let land = mode_of(options, config);
-    if land.is_on_branch() && options.branch.is_none() {
+    // The branch that the attempts of `--best-of` share is the winner's.
+    let has_lost = matches!(request.part(), Some(Part::Attempt(_)))
+        && !report.has_succeeded()
+        && report.branch.as_ref().is_some_and(|it| it.starts_with(TASK_BRANCHES));
+    if has_lost && land == Land::Pr {
+        options.base = options.base.take().or(request.options.base.clone());
+    } else if !has_lost && land.is_on_branch() && options.branch.is_none() {
         options.branch.clone_from(&report.branch);
     }
     if land != Land::Pr || options.branch != report.branch {
@@ -180,7 +185,7 @@ pub(super) fn refuse_check(report: &Report) -> Result<()> {
     }
 }
 
-fn has_only_followed(report: &Report) -> Error {
+pub(super) fn has_only_followed(report: &Report) -> Error {
     Error::refused(format!(
         "run {} has only followed a pull request; name its task, which `treegate status` lists",
         report.run

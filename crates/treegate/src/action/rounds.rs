@@ -11,9 +11,10 @@ use crate::error::{Error, Result};
 use crate::forge::Forge;
 use crate::fs::Lock;
 use crate::git::RemoteBranch;
+use crate::history::RunRecord;
 use crate::ids::{CommitId, StepId};
 use crate::report::{Land, Outcome, PullRequest, Report};
-use crate::request::{Kind, Step};
+use crate::request::{Kind, Options, Step, Worker};
 use crate::run::{self, NewRun, Watch};
 use crate::runtime::Runtime;
 
@@ -41,7 +42,9 @@ pub(crate) fn follow_pull_request(
         NewRun::new(Kind::Follow, &Step::new(name.as_str()).cancel_token(step.cancel.clone()));
     let result = run::watch(runtime, new, |watch| {
         let mut step = step.clone().cancel_token(watch.cancel().clone());
-        let rounds = step.options.retries.take().unwrap_or(USUAL_ROUNDS);
+        // As with retries, a command runs again only if the user asks for that.
+        let has_agent = task.runs().iter().any(|it| it.request.assignment().is_some());
+        let rounds = step.options.retries.take().or(has_agent.then_some(USUAL_ROUNDS));
         let Some(known) = opened(runtime, task, &step, watch)? else { return Ok(()) };
         Follower { runtime, task, step, watch, known }.follow(rounds)
     });
@@ -57,12 +60,11 @@ fn opened(
 ) -> Result<Option<PullRequest>> {
     let asks_for_same =
         |it: &PullRequest| step.options.branch.as_ref().is_none_or(|name| *name == it.branch);
-    let known = task
-        .latest()
-        .report
-        .pull_request
-        .clone()
-        .filter(|it| it.number.is_some() && asks_for_same(it));
+    // Work that has landed elsewhere since is pushed first.
+    let since = task.reports().rev().take_while(|it| it.land == Land::Pr);
+    let known = since
+        .filter_map(|it| it.pull_request.clone())
+        .find(|it| it.number.is_some() && asks_for_same(it));
     if known.is_some() {
         return Ok(known);
     }
@@ -85,7 +87,8 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    fn follow(&self, rounds: u32) -> Result<()> {
+    /// With no number of `rounds`, it only watches.
+    fn follow(&self, rounds: Option<u32>) -> Result<()> {
         let (watch, repo) = (self.watch, &self.runtime.site.repo);
         watch.seen(self.known.clone());
         let branch = RemoteBranch { remote: repo.remote()?, branch: self.known.branch.clone() };
@@ -93,23 +96,18 @@ impl Follower<'_> {
         let (forge, number) = forge.zip(self.known.number).ok_or_else(|| {
             Error::refused("the branch is pushed, but only a pull request on GitHub, Gitea or Forgejo can be followed")
         })?;
-        let has_listened = |it: &&crate::history::RunRecord| {
-            it.report.attempts > 0
-                && !matches!(
-                    it.report.outcome,
-                    Outcome::Error | Outcome::Interrupted | Outcome::WorkerFailed
-                )
+        let runs = self.task.runs();
+        // What a mend was to answer is news again if that has been dropped.
+        let stands = |run: &&RunRecord| {
+            let is_continued =
+                runs.iter().any(|it| it.report.parent.as_ref() == Some(&run.report.run));
+            run.report.has_succeeded() || !run.is_decided || is_continued
         };
-        let heard = self
-            .task
-            .runs()
-            .iter()
-            .filter(has_listened)
-            .flat_map(|it| it.request.options.heard.clone());
+        let heard = runs.iter().filter(stands).flat_map(|it| it.request.options.heard.clone());
         let (events, cancel) = (watch.events(), watch.cancel());
         let mut source =
             Source { repo, forge: &forge, branch: &branch, events, cancel, heard: heard.collect() };
-        let (mut left, mut outdated) = (rounds, None);
+        let (mut left, mut outdated) = (rounds.unwrap_or(0), None);
         let (mut quiet_since, mut last_answer) = (Instant::now(), Instant::now());
         loop {
             match self.look(&mut source, number, outdated.as_ref()) {
@@ -119,6 +117,10 @@ impl Follower<'_> {
                 Err(error) => return Err(error),
                 Ok(Look::Over) => return Ok(()),
                 Ok(Look::Quiet) => last_answer = Instant::now(),
+                Ok(Look::News(..)) if rounds.is_none() => {
+                    last_answer = Instant::now();
+                    events.warn("the task has no agent, so nothing is mended; `--retries N` gives the news to its command".into());
+                }
                 Ok(Look::News(..)) if left == 0 => break,
                 Ok(Look::News(news, head)) => {
                     let keys = news.keys.clone();
@@ -143,6 +145,7 @@ impl Follower<'_> {
             }
             cancel.pause(interval(quiet_since))?;
         }
+        let rounds = rounds.unwrap_or(0);
         events.warn(format!(
             "the limit of {rounds} for its rounds is reached; to go on: treegate pr {} --follow",
             self.task.first().report.step
@@ -193,7 +196,12 @@ impl Follower<'_> {
             return Ok(None);
         }
         let step = self.step.clone().land(Land::Pr).branch(&self.known.branch);
-        let mut new = continuing_with(self.runtime, latest, &step, None)?;
+        let mut new = continuing_with(self.runtime, &with_own_worker(&task, latest), &step, None)?;
+        if new.earlier.as_ref().is_some_and(|it| it.work.is_some()) {
+            let name = &latest.report.step;
+            self.watch.events().warn(format!("it waits, because the task has work that is not pushed; to push that: treegate pr {name}"));
+            return Ok(None);
+        }
         new.request.options.heard = news.keys;
         new.held_until_recorded = Some(lock);
         if let Some(earlier) = &mut new.earlier {
@@ -201,6 +209,22 @@ impl Follower<'_> {
         }
         run::execute(self.runtime, new).map(Some)
     }
+}
+
+/// The `latest` run as if its worker had been the task's last agent, or else its first command. A command that
+/// the user has run on it since was meant to run once.
+fn with_own_worker(task: &Task, latest: &RunRecord) -> RunRecord {
+    let workers =
+        || task.runs().iter().filter(|it| it.request.worker().is_some_and(Worker::can_run_again));
+    let mut record = latest.clone();
+    if let Some(own) = workers().rfind(|it| it.request.assignment().is_some()).or(workers().next())
+    {
+        let Options { gates, scope, budget, leaks, .. } = record.request.options;
+        record.request.options =
+            Options { gates, scope, budget, leaks, ..own.request.options.clone() };
+        record.request.kind = own.request.kind.clone();
+    }
+    record
 }
 
 enum Look {

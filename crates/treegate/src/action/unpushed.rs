@@ -166,5 +166,13 @@ fn sum(site: &Site, pieces: Vec<Work>, (task, branch): (&Task, Option<&str>)) ->
     let heads = Vec::from_iter(repo.replay(&commits, &base)?.filter(|it| *it != base));
     let parents = [std::slice::from_ref(&base), &heads].concat();
     let capture = repo.commit(&tree, &parents, "treegate: the task's change", Author::Treegate)?;
-    Ok(Work { base, capture, heads, upstream: Vec::new(), kind: ChangeKind::Work, ..last.clone() })
+    Ok(Work {
+        base,
+        capture,
+        heads,
+        upstream: Vec::new(),
+        is_public: false,
+        kind: ChangeKind::Work,
+        ..last.clone()
+    })
 }

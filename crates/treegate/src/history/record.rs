@@ -117,6 +117,9 @@ pub(crate) struct Work {
     /// The other commits that they have merged, and that were the user's and not pushed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub borrowed: Vec<CommitId>,
+    /// True if its base is known to have been on the remote.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_public: bool,
 }
 
 /// An edit to one file that a worker's resolution has not kept.
@@ -169,6 +172,7 @@ impl Work {
             heads: Vec::new(),
             upstream: Vec::new(),
             borrowed: Vec::new(),
+            is_public: false,
         }
     }
 

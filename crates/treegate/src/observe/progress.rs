@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::action::{Task, saved_work};
 use crate::error::Result;
 use crate::git::{Difference, Mode, Repo};
-use crate::history::{Landing, RunRecord};
+use crate::history::{Landing, RunRecord, Work};
 use crate::ids::{RunId, TreeId};
 use crate::path::RepoPath;
 use crate::report::{Land, Outcome};
@@ -62,6 +62,13 @@ pub(crate) fn change_of(runtime: &Runtime, task: &Task) -> Result<Option<[TreeId
             saved_work(repo, latest)?;
         }
         return files_so_far(runtime, latest, NewFiles::Stored);
+    }
+    // Against the base that it has merged, a resolution shows what it drops of that.
+    if let Some(Work { upstream, capture, .. }) =
+        latest.work.as_ref().filter(|_| latest.awaits_decision())
+        && let (Land::Pr, [base]) = (latest.report.land, &upstream[..])
+    {
+        return Ok(Some([repo.tree_of(base)?, repo.tree_of(capture)?]));
     }
     // A push has all that the task had made until then.
     landings.drain(..landings.iter().position(|it| it.target.mode() == Land::Pr).unwrap_or(0));

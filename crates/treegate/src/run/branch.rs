@@ -20,6 +20,8 @@ pub(crate) struct Settled {
     /// Until the request is on record, this keeps another task from taking the same name.
     pub claim: Option<Lock>,
     pub forge: Option<Forge>,
+    /// The number of the open pull request that the branch has.
+    pub pull: Option<u64>,
 }
 
 /// Puts the branch and its base into the `request`, and fetches both for a pull request.
@@ -37,7 +39,9 @@ pub(crate) fn settle_branch(
         _ if options.base.is_some() || options.draft => {
             Err(Error::usage("`--base` and `--draft` are for a pull request; add `--land pr`"))
         }
-        Land::Branch => Ok(Settled { claim: name(runtime, options, None, cancel)?, forge: None }),
+        Land::Branch => {
+            Ok(Settled { claim: name(runtime, options, None, cancel)?, ..Settled::default() })
+        }
         _ => Ok(Settled::default()),
     }
 }
@@ -58,9 +62,8 @@ fn for_pull_request(
     // An agent is not to work for an hour before a missing login shows.
     forge.as_ref().map(Forge::require_login).transpose()?;
     let heads = repo.remote_heads(&remote, cancel)?;
-    if let Some(forge) = &forge {
-        leave_if_merged(runtime, options, forge)?;
-    }
+    let pull =
+        forge.as_ref().map(|it| leave_if_merged(runtime, options, it)).transpose()?.flatten();
     let base = base_of(options, &remote, &heads)?;
     let claim = name(runtime, options, Some(&heads), cancel)?;
     let own = base.sibling(options.branch.as_deref().unwrap_or_default());
@@ -73,11 +76,12 @@ fn for_pull_request(
     }
     repo.fetch(&[&base, &own], &heads, cancel)?;
     options.base = Some(base.branch);
-    Ok(Settled { claim, forge })
+    Ok(Settled { claim, forge, pull })
 }
 
-/// The work that follows a merged pull request gets a new branch. It follows an open one to a new base.
-fn leave_if_merged(runtime: &Runtime, options: &mut Options, forge: &Forge) -> Result<()> {
+/// The work that follows a merged pull request gets a new branch. It follows an open one to a new base, and
+/// this returns the number of that.
+fn leave_if_merged(runtime: &Runtime, options: &mut Options, forge: &Forge) -> Result<Option<u64>> {
     let mut known = runtime
         .site
         .history
@@ -86,7 +90,7 @@ fn leave_if_merged(runtime: &Runtime, options: &mut Options, forge: &Forge) -> R
         .filter_map(|it| it.report.pull_request);
     let known = known.find(|it| Some(&it.branch) == options.branch.as_ref() && it.number.is_some());
     let Some((number, branch)) = known.and_then(|it| it.number.zip(Some(it.branch))) else {
-        return Ok(());
+        return Ok(None);
     };
     let pull = match forge.pull(number)? {
         pull if pull.state().is_over() => forge.find_pull(&branch)?.unwrap_or(pull),
@@ -105,7 +109,7 @@ fn leave_if_merged(runtime: &Runtime, options: &mut Options, forge: &Forge) -> R
         }
         _ => options.base = Some(pull.base().to_owned()),
     }
-    Ok(())
+    Ok(options.branch.as_ref().map(|_| pull.number))
 }
 
 fn base_of(options: &Options, remote: &str, heads: &RemoteHeads) -> Result<RemoteBranch> {

@@ -3,18 +3,14 @@
 //! They stay as they are where they can. A base branch that they merge is *upstream*: what it brings is gated with
 //! the change, but is not the worker's doing. Every other commit is vetted.
 
-use std::collections::BTreeSet;
-
+use super::alone::alone;
 use super::frozen::Frozen;
 use super::known_refs::KnownRefs;
 use crate::candidate::Rules;
 use crate::error::{Error, Result};
-use crate::git::{Author, Node, UNCOMMITTED};
+use crate::git::{Node, UNCOMMITTED};
 use crate::history::{ChangeKind, Work};
 use crate::ids::CommitId;
-
-pub(super) const NEEDS_PRIVATE: &str = "the change needs your uncommitted edits or unpushed commits, which treegate never publishes. \
-    Push those first. They are in";
 
 /// Fits `work` to the run's branch. For any other target it only keeps the commits on record.
 pub(super) fn fit(run: &Frozen, mut work: Work) -> Result<Work> {
@@ -56,10 +52,6 @@ pub(super) fn fit(run: &Frozen, mut work: Work) -> Result<Work> {
     if let Some(rejection) = private_rejection(run, &own)? {
         return if is_on_branch { Ok(work) } else { Err(rejection) };
     }
-    // A stray copy of a file, made on the user's files and removed again, could have their edits in it.
-    if !is_on_branch && to.base.is_some() && adds_and_removes_a_file(run, &work, &own)? {
-        own.clear();
-    }
     let has_tip = matches!(&work.heads[..], [head] if repo.is_ancestor(&tip, head)?);
     if !is_on_branch || work.upstream.is_empty() && !has_tip && work.base != tip {
         match repo.replay(&own, &tip)?.filter(|_| own.iter().all(|it| !it.parents.is_empty())) {
@@ -69,7 +61,11 @@ pub(super) fn fit(run: &Frozen, mut work: Work) -> Result<Work> {
             None => work.heads.clear(),
         }
     }
-    if is_on_branch || to.base.is_none() { Ok(work) } else { without_private_base(run, work, &tip) }
+    match to.base {
+        Some(_) if is_on_branch => Ok(Work { is_public: true, ..work }),
+        Some(_) => alone(run, work, &own, &tip),
+        None => Ok(work),
+    }
 }
 
 /// The commits that the work is to bring to the branch, apart from those upstream.
@@ -116,21 +112,6 @@ pub(super) fn place(commit: &CommitId) -> String {
     format!("in commit {:.10}, which has to be rewritten or squashed", commit.as_str())
 }
 
-fn adds_and_removes_a_file(run: &Frozen, work: &Work, own: &[Node]) -> Result<bool> {
-    let repo = run.repo();
-    let mut written = BTreeSet::new();
-    for node in own {
-        let [before, after] = repo.own_change(node)?;
-        written.extend(
-            repo.diff(Some(&before), &after)?
-                .into_iter()
-                .filter(|it| it.old.is_none())
-                .map(|it| it.path),
-        );
-    }
-    Ok(repo.entries(&repo.tree_of(&work.capture)?, &written)?.len() < written.len())
-}
-
 /// One of the `own` commits that is really the user's, and would be published.
 fn private_commit(run: &Frozen, own: &[Node]) -> Result<Option<CommitId>> {
     if run.destination.base.is_none() || own.is_empty() {
@@ -146,25 +127,4 @@ fn private_commit(run: &Frozen, own: &[Node]) -> Result<Option<CommitId>> {
         }
     }
     Ok(None)
-}
-
-/// The same change on the part of its base that the remote has. So nothing of the user's is in the work, not even as a side of a conflict.
-fn without_private_base(run: &Frozen, work: Work, tip: &CommitId) -> Result<Work> {
-    let repo = run.repo();
-    let base = repo.merge_base(&work.base, tip)?.ok_or_else(|| {
-        Error::refused("the change shares no history with the remote's branch; give another with `--base BRANCH`")
-    })?;
-    let [old, published, new] = [&work.base, &base, &work.capture].map(|it| repo.tree_of(it));
-    let (old, published) = (old?, published?);
-    let tree =
-        repo.merge_trees(&old, &published, &new?).map_err(|it| it.because(NEEDS_PRIVATE.into()))?;
-    if base == *tip {
-        let _ = run
-            .destination
-            .left_out
-            .set(repo.diff(Some(&published), &old)?.into_iter().map(|it| it.path).collect());
-    }
-    let parents = [std::slice::from_ref(&base), &work.heads].concat();
-    let capture = repo.commit(&tree, &parents, "treegate: the change alone", Author::Treegate)?;
-    Ok(Work { base, capture, ..work })
 }

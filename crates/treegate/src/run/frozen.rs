@@ -46,6 +46,8 @@ pub(crate) struct Frozen {
     pub destination: Destination,
     /// Where its pull request is opened, if it is to have one.
     pub forge: Option<Forge>,
+    /// The number of the pull request that was open when it began.
+    pub pull: Option<u64>,
     /// They are there if its worker could change them.
     known_refs: Option<KnownRefs>,
     pub gating: Gating,
@@ -120,7 +122,7 @@ impl Frozen {
         let mut sandbox = sandbox?;
         let confinement = is_confined.then(|| runtime.backends.confinement()).transpose()?;
 
-        let Settled { claim, forge } =
+        let Settled { claim, forge, pull } =
             settle_branch(runtime, &mut request, &config, &caller.cancel)?;
         let options = &request.options;
         let mut destination = Destination::of(runtime, &request, &config, &head)?;
@@ -186,6 +188,7 @@ impl Frozen {
             head,
             destination,
             forge,
+            pull,
             known_refs,
             gating,
             reviewers,

@@ -196,7 +196,7 @@ pub(super) fn describe(GateReport { name, reason, output, .. }: &GateReport) -> 
     format!("`{name}` {}:\n{}", reason.as_deref().unwrap_or_default(), output.trim_end())
 }
 
-fn edits_inputs(generated: &Generated, edits: &[Difference]) -> Result<bool> {
+pub(super) fn edits_inputs(generated: &Generated, edits: &[Difference]) -> Result<bool> {
     let from = generated.from.matcher()?;
     let is_input = |path: &RepoPath| match generated.from.is_empty() {
         true => is_manifest(path.name()),

@@ -1,6 +1,7 @@
 //! A run, from its request to its report. `path` shows the whole of it; the other files each make
 //! one of its values.
 
+mod alone;
 mod attempt;
 mod branch;
 mod capture;

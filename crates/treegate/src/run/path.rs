@@ -15,14 +15,14 @@ use super::recorder::Ending;
 use super::trial::{Occasion, gate_tip, test, test_alone};
 use super::worker::Driver;
 use super::working::Working;
-use super::{change, explain, fix, generate, hooks, publish, queueing, review, waiting};
+use super::{change, commits, explain, fix, generate, hooks, publish, queueing, review, waiting};
 use crate::candidate::{Captured, Stop};
 use crate::error::Result;
 use crate::event::{Stage, stage};
 use crate::gate::Passed;
 use crate::git::RefName;
 use crate::history::Work;
-use crate::land::Turn;
+use crate::land::{NotLanded, Turn};
 use crate::queue::Actions;
 use crate::report::{Land, Report};
 use crate::request::{Kind, Worker};
@@ -126,6 +126,7 @@ fn test_and_land(run: &Frozen, captured: &Captured) -> Result<Ending, Stop> {
     let test = |trial| test(run, trial, Occasion::Landing);
     let land = |turn: &Turn<'_>, passed: Passed, is_last_round| {
         run.recorder.gates_ran(passed.own().reports());
+        publish::require_open(run).map_err(|error| NotLanded::Error(error.into()))?;
         stage(run.events(), Stage::Land, || turn.land(passed, is_last_round, run.events()))
     };
     match queueing::take_part(run, captured, Actions { test: &test, land: &land }) {
@@ -158,6 +159,7 @@ pub(crate) fn land_work(
     let land = || {
         run.repo().keep(&RefName::run(run.id()), &work.capture)?;
         runtime.announce_start(run.id());
+        let work = commits::fit(&run, work)?;
         let is_fixed = work.is_fixed;
         let mut captured = change::record(&run, work, message)??;
         if !is_fixed {

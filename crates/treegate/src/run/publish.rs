@@ -28,6 +28,22 @@ pub(super) fn finish(run: &Frozen, result: Result<Ending, Stop>) -> Result<Repor
     failure.filter(|_| run.request.group.is_none()).map_or(Ok(report), Err)
 }
 
+/// Fails if the pull request has been merged or closed while the run was at work.
+pub(super) fn require_open(run: &Frozen) -> Result<()> {
+    let Some((forge, number)) = run.forge.as_ref().zip(run.pull) else { return Ok(()) };
+    let pull = forge.pull(number)?;
+    let state = pull.state();
+    if !state.is_over() {
+        return Ok(());
+    }
+    let branch = run.request.options.branch.as_deref().unwrap_or_default();
+    run.runtime.site.history.note_end_of_pull_request(branch, state)?;
+    Err(Error::refused(format!(
+        "the pull request {} has been {state} meanwhile, so nothing is pushed",
+        pull.url
+    )))
+}
+
 fn publish(run: &Frozen) -> Result<()> {
     let to = &run.destination;
     let (Target::Ref { name, remote: Some(own), .. }, Some(base)) = (&to.target, &to.base) else {
@@ -59,7 +75,8 @@ fn publish(run: &Frozen) -> Result<()> {
     };
     run.recorder.pull_request_seen(unopened.clone());
     let Some(forge) = &run.forge else { return Ok(()) };
-    let pull = match forge.find_pull(&own.branch)? {
+    let known = run.pull.map(|it| forge.pull(it).map(Some));
+    let pull = match known.unwrap_or_else(|| forge.find_pull(&own.branch))? {
         Some(pull) => pull,
         None => open(run, forge, [own, base], &runs)?,
     };

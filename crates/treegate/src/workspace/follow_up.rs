@@ -154,7 +154,7 @@ impl Workspace {
 
     /// As [`pull_request`](Self::pull_request), and then gives each failed check, review and conflict to the task's
     /// worker, as a run that continues it. It returns when the pull request is merged or closed, when such a run does not
-    /// land, or after as many rounds as the step has [`retries`](Step::retries), which is 5 by default. It never merges.
+    /// land, or after as many rounds as the step has [`retries`](Step::retries), which is 5 for an agent. It never merges.
     pub fn follow_pull_request(&self, run: &str, step: &Step) -> Result<Report> {
         let task = Task::of(&self.runtime.site, self.find(run, Purpose::Work)?)?;
         action::follow_pull_request(&self.runtime, &task, step)

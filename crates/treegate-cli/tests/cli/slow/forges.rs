@@ -8,7 +8,7 @@ use std::process::{Child, Stdio};
 use serde_json::{Value, json};
 
 use crate::agents::define;
-use crate::fixture::{Answer, Project, eventually};
+use crate::fixture::{Answer, Project, eventually, pause};
 
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/slow/forge_server.py");
 /// It keeps each message, and does what the test has put in `orders`.
@@ -257,6 +257,7 @@ fn in_an_organisation_on_gitea_a_team_of_readers_is_not_heard() {
     on_gitea(&t, "team");
     t.order("echo x >> a");
     t.tg(&["do", "--name", "task", "--land", "pr", "go"]).is("landed");
+    t.tg(&["continue", "task", "--", "sh", "-c", "echo entry >> once"]).is("landed");
     for user in ["reader", "writer", "owner"] {
         t.api(
             user,
@@ -269,6 +270,31 @@ fn in_an_organisation_on_gitea_a_team_of_readers_is_not_heard() {
         ["reader", "writer", "owner"].map(|it| t.heard().contains(&format!("FROM-{it}"))),
         [false, true, true]
     );
+
+    assert_eq!(t.sh("git show treegate/task:once"), "entry");
+
+    let comment =
+        |words| t.api("writer", "POST /repos/team/app/issues/1/comments", json!({"body": words}));
+    t.order("touch local");
+    t.tg(&["pr", "task", "--follow", "--detach"]).is("running");
+    t.tg(&["continue", "task", "--land", "files", "more"]).is("landed");
+    t.order(&t.p.expand(&format!("echo late >> a; {}", pause("agent/mend"))));
+    comment("AGAIN");
+    eventually("the wait", || t.p.sh("treegate show task-follow").contains("not pushed"));
+    t.tg(&["pr", "task"]).is("landed");
+    t.p.wait_for("agent/mend.waiting");
+    eventually("the forge", || {
+        t.api("owner", "GET /repos/team/app/pulls/1", Value::Null)["mergeable"] == true
+    });
+    t.api(
+        "owner",
+        "POST /repos/team/app/pulls/1/merge",
+        json!({"Do": "squash", "delete_branch_after_merge": true}),
+    );
+    t.sh("rm $TMP/agent/mend.waiting");
+    t.tg(&["wait", "task-follow"]).exits(1).says("merged meanwhile");
+    assert_eq!(t.tg(&["pr", "task"]).is("landed").json["pull_request"]["number"], 2);
+    assert_eq!(t.sh("git cat-file -e origin/main:local; git diff origin/main...treegate/task-2 | grep '^[+-][^+-]'"), "+late");
 
     t.sh("rm ~/.git-credentials");
     t.tg(&["pr", "task"]).exits(1).says("git credential approve");

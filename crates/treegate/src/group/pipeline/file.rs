@@ -22,7 +22,7 @@ struct File {
     max_failures: Option<usize>,
     /// Where the changes go. By default it is as `treegate.toml` says.
     land: Option<Land>,
-    /// The branch for `land = "branch"`.
+    /// The branch for `land = "branch"` or `land = "pr"`.
     branch: Option<String>,
     /// The steps.
     #[serde(default)]

@@ -11,7 +11,7 @@ pub(super) use failure_on_tip::{blame, is_due_to_uncommitted_edits};
 pub(super) use new_packages::tell_of_new_packages;
 pub(super) use new_tests::try_new_tests;
 
-use super::commits::NEEDS_PRIVATE;
+use super::alone::NEEDS_PRIVATE;
 use super::frozen::Frozen;
 use crate::candidate::{Captured, Stop};
 use crate::error::Error;
