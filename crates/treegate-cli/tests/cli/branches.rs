@@ -174,3 +174,14 @@ fn the_steps_of_a_pipeline_share_one_branch() {
         "one\ntwo\n2"
     );
 }
+
+#[test]
+fn the_commit_hooks_see_the_last_message_and_their_edits_follow_the_workers_commits() {
+    let p = Project::new();
+    p.sh("cd .git/hooks; echo 'grep -q ^feat: $1' > commit-msg; echo 'echo tidy > one; git add one' > pre-commit
+        sed -i '1i #!/bin/sh' commit-msg pre-commit; chmod +x commit-msg pre-commit");
+    let worker = |message| format!("echo 1 > one; git add one; git commit -qnm '{message}'");
+    on_branch(&p, "bad", &worker("Add one")).is("gate_failed");
+    on_branch(&p, "task", &worker("feat: one")).is("landed");
+    assert_eq!(p.sh("git show treegate/task^:one treegate/task:one"), "1\ntidy");
+}

@@ -73,7 +73,7 @@ fn a_branch_is_made_extended_and_undone_without_touching_the_checkout() {
     p.run(&["--land", "branch", "--branch", "main"], "echo more >> a")
         .is("error")
         .says("checked out");
-    p.run(&["--land", "branch"], "true").exits(2);
+    assert_eq!(p.run(&["--land", "branch"], "true").is("unchanged").text("/branch"), "treegate/sh");
     p.run(&["--branch", "a..b"], "true").exits(2);
 }
 

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::event::{Stage, stage};
 use crate::fs::Lock;
 use crate::git::RefName;
+use crate::history::Work;
 use crate::ids::{CommitId, TreeId};
 use crate::path::RepoPath;
 use crate::pool::{Carried, Lease, Rebase, Role, Services, SlotState};
@@ -162,10 +163,7 @@ impl Working {
             for warning in warnings {
                 run.events().warn(warning);
             }
-            // Commits that are kept have their messages, and what is left over needs another.
-            let squashed = worker_head.filter(|_| !run.destination.keeps_commits());
-            let messages = squashed.and_then(|head| run.repo().messages(&work.base, &head).ok());
-            let message = messages.map(|all| all.join("\n\n")).filter(|it| !it.is_empty());
+            let message = worker_head.and_then(|head| own_message(&run, &work, &head));
             let summary = summary.filter(|it| it.lines().count() <= MAX_MESSAGE_LINES);
             let message = match &course.cause {
                 Cause::Hold(before) | Cause::Message(before)
@@ -243,6 +241,20 @@ impl WorkerSlot {
             earlier.filter(|it| it.resolver != Resolver::Afresh).and_then(|it| it.message.clone());
         Ok((Self { lease, base, placed, carried, rebase, remade, message }, seat))
     }
+}
+
+/// The message that the worker's commits, up to `head`, give to a commit of its `work`.
+fn own_message(run: &Frozen, work: &Work, head: &CommitId) -> Option<String> {
+    let repo = run.repo();
+    let mut messages = repo.messages(&work.base, head).ok()?;
+    let message = match run.destination.keeps_commits() {
+        // The hooks are to see that of the last. What is left uncommitted needs a message of its own.
+        true => messages
+            .pop()
+            .filter(|_| repo.tree_of(head).ok() == repo.tree_of(&work.capture).ok())?,
+        false => messages.join("\n\n"),
+    };
+    Some(message).filter(|it| !it.is_empty())
 }
 
 /// Waits until the worker may run. The run counts as started once it has its place in line.

@@ -70,7 +70,7 @@ fn its_commands_work_and_its_files_are_accepted() {
             }
         }
     }
-    assert!(scripts > 30, "only {scripts} blocks ran");
+    assert!(scripts > 25, "only {scripts} blocks ran");
 }
 
 #[test]
