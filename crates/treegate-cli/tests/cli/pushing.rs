@@ -102,13 +102,18 @@ fn a_change_that_needs_what_is_not_pushed_is_a_conflict() {
 fn a_worker_starts_from_the_remote_and_cannot_bring_unpushed_commits() {
     let p = team();
     p.sh("echo private > a; git commit -qam Unpushed; echo private > b/x");
-    let options = ["--name", "task", "--land", "pr"];
-    p.run(&options, "git merge -q main; echo 1 > one").is("rejected").says("not pushed");
-    p.tg(&["apply", "task"]).is("rejected");
-    go_on(&p, &[], "true").is("rejected");
+    let options = ["--name", "task", "--land", "pr", "--retries", "1"];
+    let merged =
+        p.run(&options, "git merge -q main; echo 1 > one").is("conflict").says("unpushed commit");
+    assert_eq!(merged.json["attempts"], 1);
+    p.tg(&["apply", "task"]).is("conflict");
+    go_on(&p, &[], "true").is("conflict");
     assert_eq!(remote(&p, "branch"), "* main");
     p.run(&["--land", "pr", "--branch", "treegate/task"], "cat a b/x > seen").is("landed");
     assert_eq!(remote(&p, "show treegate/task:seen"), "a\nx");
+    p.sh("git push -q origin main");
+    p.tg(&["apply", merged.text("/run"), "--land", "pr", "--branch", "later"]).is("landed");
+    assert_eq!(remote(&p, "diff --name-only main later"), "one");
 }
 
 #[test]
@@ -313,7 +318,7 @@ fn no_commit_of_the_users_is_published_through_a_worker() {
         let p = team();
         p.sh(&mine);
         p.run(&[&["--land", "pr"], options].concat(), &format!("git merge -q {merged}"))
-            .is("rejected");
+            .is("conflict");
     }
     let p = team();
     p.run(&["--name", "task"], "echo 1 > one").is("landed");

@@ -33,7 +33,7 @@ pub(super) fn record(
 pub(super) fn to_carry(run: &Frozen, work: Work) -> Result<Work> {
     let work = commits::fit(run, work)?;
     let own = commits::own(run, &work)?;
-    if let Some(private) = commits::private_rejection(run, &own)? {
+    if let Some(private) = commits::private_conflict(run, &own)? {
         return Err(private);
     }
     let is_rejected = commits::rejection(run, &own, &rules(run))?.is_some()
@@ -63,8 +63,7 @@ pub(super) fn of(
     message: Option<String>,
 ) -> Result<Result<Captured, Stop>> {
     let own = commits::own(run, &work)?;
-    let leak = match leaks::rejection(run, &work, &own)?.or(commits::private_rejection(run, &own)?)
-    {
+    let leak = match commits::private_conflict(run, &own)?.or(leaks::rejection(run, &work, &own)?) {
         None => commits::rejection(run, &own, &rules(run))?,
         found => found,
     };
@@ -138,6 +137,11 @@ pub(super) fn describe(run: &Frozen) -> String {
     }
     if run.destination.keeps_commits() {
         text += "Any commits that you make are kept, and each has to keep to the rules.\n\n";
+    }
+    if let Some(base) = &run.destination.base {
+        text += &format!(
+            "The change is for a pull request on `{base}`. Merge or rebase onto that alone, and never onto a local branch.\n\n"
+        );
     }
     text + &rules(run).describe()
 }

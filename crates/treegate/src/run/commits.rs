@@ -48,9 +48,9 @@ pub(super) fn fit(run: &Frozen, mut work: Work) -> Result<Work> {
         }
         work.upstream = repo.without_ancestors(&work.upstream)?;
     }
-    // Such commits stay as they are, and are rejected.
-    if let Some(rejection) = private_rejection(run, &own)? {
-        return if is_on_branch { Ok(work) } else { Err(rejection) };
+    // Such commits stay as they are, so that the conflict is found again.
+    if let Some(conflict) = private_conflict(run, &own)? {
+        return if is_on_branch { Ok(work) } else { Err(conflict) };
     }
     let has_tip = matches!(&work.heads[..], [head] if repo.is_ancestor(&tip, head)?);
     if !is_on_branch || work.upstream.is_empty() && !has_tip && work.base != tip {
@@ -95,16 +95,16 @@ pub(super) fn rejection(run: &Frozen, own: &[Node], rules: &Rules) -> Result<Opt
     Ok(None)
 }
 
-/// The rejection of work that has merged a commit which the user has not pushed.
-pub(super) fn private_rejection(run: &Frozen, own: &[Node]) -> Result<Option<Error>> {
+/// The conflict of work that has merged a commit which the user has not pushed. It gets no retry, since a worker
+/// might only squash that commit.
+pub(super) fn private_conflict(run: &Frozen, own: &[Node]) -> Result<Option<Error>> {
     let reason = |commit: CommitId| {
         format!(
-            "the work has commit {:.10}, which is the user's and is not pushed. Either they push it, or it is taken out with all \
-             that it changes; merge or rebase only onto the remote's branches",
+            "the worker has merged your unpushed commit {:.10}, which treegate never publishes; push that first, or start the task again",
             commit.as_str()
         )
     };
-    Ok(private_commit(run, own)?.map(|it| Error::rejected(reason(it), [])))
+    Ok(private_commit(run, own)?.map(|it| Error::conflict(reason(it), [])))
 }
 
 /// How the reason for a rejection begins.
