@@ -21,6 +21,7 @@ mod generate;
 mod hooks;
 mod known_refs;
 mod leaks;
+mod local_branch;
 mod messages;
 mod narrator;
 mod new_run;
