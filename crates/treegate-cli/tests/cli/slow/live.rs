@@ -28,7 +28,7 @@ fn a_detached_run_has_its_base_before_the_command_returns() {
 fn a_wrong_request_to_detach_fails_at_once() {
     let p = Project::new();
     p.run(&["--detach", "--only", "missing"], "true").exits(2).says("missing");
-    p.run(&["--detach", "--land", "branch"], "true").exits(2);
+    p.run(&["--detach", "--branch", "a..b"], "true").exits(2);
     assert_ne!(p.run(&["--detach", "--from", "nowhere"], "true").says("nowhere").code, 0);
     p.write("treegate.toml", "lnad = 'files'");
     p.run(&["--detach"], "true").exits(2).says("lnad");
