@@ -69,8 +69,8 @@ impl Bench {
         );
         // On a busy machine, Gemini can drop that Enter too.
         window.until("the end", |it| {
-            let is_taken = self.agent != "gemini" || soon(|| !it.screen().contains("* /quit"));
-            if !is_taken {
+            let is_taken = self.agent != "gemini" || soon(|| !it.screen().contains("Ctrl+Y"));
+            if !is_taken && it.screen().contains("* /quit") {
                 it.press("Enter");
             }
             is_taken
