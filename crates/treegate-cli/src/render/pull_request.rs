@@ -18,7 +18,7 @@ pub fn pull_request_line(pull: &PullRequest) -> String {
     }
 }
 
-pub fn pull_request_state(PullRequest { state, .. }: &PullRequest) -> String {
+fn pull_request_state(PullRequest { state, .. }: &PullRequest) -> String {
     let (style, words) = match state {
         PullRequestState::Green => (GOOD, "is green"),
         PullRequestState::Merged => (GOOD, "is merged"),

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::git::RefName;
 use crate::history::RunRecord;
 use crate::report::{Land, Outcome, RunKind};
-use crate::request::{Kind, Prompt, Sequel, Step, Talk, Words, Worker};
+use crate::request::{Assignment, Kind, Prompt, Sequel, Step, Talk, Words, Worker};
 use crate::run::{Earlier, NewRun, Overseer, Resolver, about_run};
 use crate::runtime::Runtime;
 
@@ -47,15 +47,7 @@ pub(crate) fn continuing_with_prompt(
     step: &Step,
     prompt: &Prompt,
 ) -> Result<NewRun> {
-    let earlier = record.request.task().and_then(|task| task.worker.assignment().cloned());
-    let sequel = if earlier.is_some() { Sequel::SameWorker } else { Sequel::OtherWorker };
-    continuing(
-        runtime,
-        record,
-        step,
-        (Worker::Agent(prompt.after(earlier)?), sequel),
-        Resolver::Worker,
-    )
+    continuing_with_agent(runtime, record, step, |earlier| prompt.after(earlier))
 }
 
 /// For the user and an agent in its terminal interface, which goes on with the earlier run's conversation.
@@ -65,16 +57,25 @@ pub(crate) fn continuing_in_talk(
     step: &Step,
     talk: &Talk,
 ) -> Result<NewRun> {
-    let earlier = record.request.task().and_then(|task| task.worker.assignment().cloned());
+    Ok(continuing_with_agent(runtime, record, step, |earlier| talk.after(earlier))?
+        .at_terminal(talk))
+}
+
+/// `assign` gets the assignment of the earlier run's task, if an agent had that.
+fn continuing_with_agent(
+    runtime: &Runtime,
+    record: &RunRecord,
+    step: &Step,
+    assign: impl FnOnce(Option<Assignment>) -> Result<Assignment>,
+) -> Result<NewRun> {
+    let earlier = record.request.task_assignment();
     let sequel = if earlier.is_some() { Sequel::SameWorker } else { Sequel::OtherWorker };
-    let worker = Worker::Agent(talk.after(earlier)?);
-    Ok(continuing(runtime, record, step, (worker, sequel), Resolver::Worker)?.at_terminal(talk))
+    continuing(runtime, record, step, (Worker::Agent(assign(earlier)?), sequel), Resolver::Worker)
 }
 
 /// Fails if the `talk` could not begin, so that a live run is not stopped in vain.
 pub(crate) fn require_talk(runtime: &Runtime, record: &RunRecord, talk: &Talk) -> Result<()> {
-    let assignment =
-        talk.after(record.request.task().and_then(|task| task.worker.assignment().cloned()))?;
+    let assignment = talk.after(record.request.task_assignment())?;
     Agent::choose(&runtime.approved_config()?, assignment.agent.as_deref())?.require_interface()
 }
 

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::Forge;
+use super::writers::User;
 use crate::error::Result;
 
 pub(crate) struct Comment {
@@ -37,11 +38,6 @@ struct Entry {
     position: Option<u64>,
     original_position: Option<u64>,
     diff_hunk: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct User {
-    login: String,
 }
 
 impl Forge {

@@ -21,8 +21,8 @@ struct Team {
 }
 
 #[derive(Deserialize)]
-struct User {
-    login: String,
+pub(super) struct User {
+    pub login: String,
 }
 
 impl Forge {

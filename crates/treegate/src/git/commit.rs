@@ -124,21 +124,6 @@ impl Repo {
         Ok(fields(&output).map(|message| message.to_str_lossy().trim().to_owned()).collect())
     }
 
-    /// Each commit after `base` up to `tip` that has a parent, with the first of those.
-    pub fn commits_with_parents(
-        &self,
-        base: &CommitId,
-        tip: &CommitId,
-    ) -> Result<Vec<[CommitId; 2]>> {
-        let output =
-            self.git("rev-list").args(["--parents", &format!("{base}..{tip}"), "--"]).run()?;
-        let pair = |line: &[u8]| {
-            let mut ids = line.split_str(" ").filter_map(ObjectId::parse).map(CommitId);
-            Some([ids.next()?, ids.next()?])
-        };
-        Ok(output.lines().filter_map(pair).collect())
-    }
-
     /// The first-parent commits after `base` up to `tip` that touch one of `paths`, oldest first.
     pub fn commits_touching(
         &self,

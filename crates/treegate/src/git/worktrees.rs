@@ -35,6 +35,15 @@ impl Registration {
         self.named_record().exists()
     }
 
+    /// Its repository, if it is a named worktree that is on `branch` and has no changes.
+    pub fn named_and_clean_on(&self, branch: &RefName) -> Result<Option<Repo>> {
+        let Some(repo) = self.is_named().then(|| Repo::at(&self.root)).flatten() else {
+            return Ok(None);
+        };
+        let is_clean = repo.head()?.branch.as_ref() == Some(branch) && repo.status()?.is_empty();
+        Ok(is_clean.then_some(repo))
+    }
+
     /// Whether someone has asked git to leave it alone.
     pub fn is_locked(&self) -> bool {
         self.git_dir.join("locked").exists()

@@ -74,6 +74,11 @@ impl Request {
         Some(Task { worker: worker.clone(), options })
     }
 
+    /// The assignment of the [task](Self::task), if that is an agent's.
+    pub fn task_assignment(&self) -> Option<Assignment> {
+        self.task()?.worker.assignment().cloned()
+    }
+
     /// What its own worker is asked, if that is an agent.
     pub fn assignment(&self) -> Option<&Assignment> {
         self.worker()?.assignment()

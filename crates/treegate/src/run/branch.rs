@@ -142,13 +142,12 @@ fn name(
     let mut taken = site.history.branches()?;
     taken.extend(heads.into_iter().flat_map(|it| it.branches.clone()));
     taken.extend(site.repo.refs("refs/heads/")?.iter().map(ToString::to_string));
+    let usual = usual_name(&options.name);
     if taken.iter().any(|it| it == TASK_BRANCHES.trim_end_matches('/')) {
         return Err(Error::refused(format!(
-            "there is a branch `treegate`, so git can have none called `{}`; give a name with `--branch NAME`",
-            usual_name(&options.name)
+            "there is a branch `treegate`, so git can have none called `{usual}`; give a name with `--branch NAME`"
         )));
     }
-    let usual = usual_name(&options.name);
     let mut names =
         [usual.clone()].into_iter().chain((2..).map(|number| format!("{usual}-{number}")));
     options.branch = names.find(|name| !taken.iter().any(|it| it.eq_ignore_ascii_case(name)));

@@ -11,7 +11,7 @@ use crate::candidate::{Captured, Hold, Tip};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::event::Emit;
-use crate::git::{Author, Head, RefName, Registration, RemoteBranch, Repo};
+use crate::git::{Author, Head, RefName, RemoteBranch, Repo};
 use crate::history::Target;
 use crate::ids::TreeId;
 use crate::land::Lane;
@@ -179,10 +179,7 @@ fn requested(
 /// The named worktree that has the `target` checked out, if that is clean. A landing there brings its files along.
 fn clean_worktree(site: &Site, target: &Target) -> Result<Option<Arc<Site>>> {
     let Target::Ref { name, remote: None, .. } = target else { return Ok(None) };
-    let worktree = site.repo.worktree_on(name)?.filter(Registration::is_named);
-    let Some(repo) = worktree.and_then(|it| Repo::at(&it.root)) else { return Ok(None) };
-    if repo.head()?.branch.as_ref() != Some(name) || !repo.status()?.is_empty() {
-        return Ok(None);
-    }
+    let Some(worktree) = site.repo.worktree_on(name)? else { return Ok(None) };
+    let Some(repo) = worktree.named_and_clean_on(name)? else { return Ok(None) };
     Site::open(repo, Some(site.history.path())).map(|it| Some(it.into()))
 }

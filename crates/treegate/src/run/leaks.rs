@@ -73,8 +73,15 @@ pub(super) fn rejection(run: &Frozen, work: &Work, own: &[Node]) -> Result<Optio
         };
     // A branch brings its commits along, and a later one does not take back what an earlier one has told.
     if kind == (ChangeKind::Merge { squash: false }) {
-        for [commit, parent] in repo.commits_with_parents(&run.head.commit, capture)? {
-            parts.push(Part::of_checkout(repo, &repo.tree_of(&parent)?, &repo.tree_of(&commit)?)?);
+        let series =
+            repo.series(std::slice::from_ref(capture), std::slice::from_ref(&run.head.commit))?;
+        for node in series.iter().rev() {
+            let Some(parent) = node.parents.first() else { continue };
+            parts.push(Part::of_checkout(
+                repo,
+                &repo.tree_of(parent)?,
+                &repo.tree_of(&node.commit)?,
+            )?);
         }
     }
     // What only the user's unpushed commits have is still a secret to a remote.

@@ -3,7 +3,7 @@
 use super::frozen::Frozen;
 use crate::error::{Error, Result};
 use crate::git::{RefName, RemoteBranch, Repo};
-use crate::history::RunRecord;
+use crate::history::Landing;
 use crate::ids::CommitId;
 
 /// Moves the local branch to what is `pushed`, unless that would lose a commit that nothing else has.
@@ -11,7 +11,7 @@ pub(super) fn catch_up(
     run: &Frozen,
     own: &RemoteBranch,
     pushed: &CommitId,
-    runs: &[RunRecord],
+    landings: &[Landing],
 ) -> Result<()> {
     let repo = run.repo();
     let name = own.local_ref();
@@ -19,19 +19,15 @@ pub(super) fn catch_up(
     if old.as_ref() == Some(pushed) {
         return Ok(());
     }
-    if let Some(worktree) = repo.worktree_on(&name)? {
-        let clean = Repo::at(&worktree.root)
-            .filter(|it| worktree.is_named() && it.status().is_ok_and(|it| it.is_empty()));
-        let is_on_branch =
-            |it: &Repo| it.head().is_ok_and(|head| head.branch.as_ref() == Some(&name));
-        if let Some(clean) = clean.filter(is_on_branch) {
-            return clean.fast_forward(pushed);
-        }
+    if let Some(worktree) = repo.worktree_on(&name)?
+        && let Ok(Some(clean)) = worktree.named_and_clean_on(&name)
+    {
+        return clean.fast_forward(pushed);
     }
     repo.require_movable(&name)?;
     if let Some(old) = &old
         && !repo.is_ancestor(old, pushed)?
-        && !is_replaced(run, &name, old, runs)?
+        && !is_replaced(repo, &name, old, landings)?
     {
         return Err(Error::refused(
             "you have commits there that are not pushed; `git pull` there joins the two",
@@ -45,19 +41,22 @@ pub(super) fn catch_up(
     Ok(())
 }
 
-/// Whether the branch is where a landing of these `runs` left it, and has nothing of its own beside their commits.
-fn is_replaced(run: &Frozen, branch: &RefName, tip: &CommitId, runs: &[RunRecord]) -> Result<bool> {
-    let site = &run.runtime.site;
-    let mut landings =
-        site.history.landings_of(&Vec::from_iter(runs.iter().map(|it| it.report.run.clone())))?;
-    landings.retain(|it| it.branch_name().as_deref() == branch.branch_name());
+/// Whether the branch is where one of these `landings` left it, and has nothing of its own beside their commits.
+fn is_replaced(
+    repo: &Repo,
+    branch: &RefName,
+    tip: &CommitId,
+    landings: &[Landing],
+) -> Result<bool> {
+    let on_branch =
+        landings.iter().filter(|it| it.branch_name().as_deref() == branch.branch_name());
     let mut start = tip;
-    for landing in landings.iter().rev() {
+    for landing in on_branch.rev() {
         if landing.after == *start {
             start = &landing.before;
         }
     }
-    let published = site.repo.tips(&["refs/remotes"])?;
-    Ok(site.repo.is_on_another_branch(start, branch)?
-        || site.repo.series(std::slice::from_ref(start), &published)?.is_empty())
+    let published = repo.tips(&["refs/remotes"])?;
+    Ok(repo.is_on_another_branch(start, branch)?
+        || repo.series(std::slice::from_ref(start), &published)?.is_empty())
 }

@@ -7,7 +7,7 @@ use crate::candidate::Stop;
 use crate::error::{Error, Result};
 use crate::forge::{self, Account, Forge, Proposal, Pull};
 use crate::git::RemoteBranch;
-use crate::history::{RunRecord, Target};
+use crate::history::{Landing, RunRecord, Target};
 use crate::report::{PullRequest, PullRequestState, Report};
 use crate::request::Worker;
 
@@ -51,17 +51,17 @@ fn publish(run: &Frozen) -> Result<()> {
     };
     let Some(pushed) = run.repo().find(name)? else { return Ok(()) };
     let runs = with_earlier_runs(run)?;
-    if let Err(error) = catch_up(run, own, &pushed, &runs) {
+    let history = &run.runtime.site.history;
+    let landings =
+        history.landings_of(&Vec::from_iter(runs.iter().map(|it| it.report.run.clone())))?;
+    if let Err(error) = catch_up(run, own, &pushed, &landings) {
         run.events().warn(format!(
             "the change is on {own}, and your own `{}` is left as it is, because {error}",
             own.branch
         ));
     }
-    let site = &run.runtime.site;
-    let undone = site.history.undone()?;
-    let mut landings =
-        site.history.landings_of(&Vec::from_iter(runs.iter().map(|it| it.report.run.clone())))?;
-    landings.retain(|it| {
+    let undone = history.undone()?;
+    let in_checkout = landings.iter().filter(|it| {
         it.target == Target::Files && it.committed.is_none() && !undone.contains_key(&it.run)
     });
     let unopened = PullRequest {
@@ -71,14 +71,14 @@ fn publish(run: &Frozen) -> Result<()> {
         base: base.branch.clone(),
         state: PullRequestState::Pushed,
         remote_said: run.recorder.remote_said(),
-        in_checkout: landings.into_iter().map(|it| it.run).collect(),
+        in_checkout: in_checkout.map(|it| it.run.clone()).collect(),
     };
     run.recorder.pull_request_seen(unopened.clone());
     let Some(forge) = &run.forge else { return Ok(()) };
     let known = run.pull.map(|it| forge.pull(it).map(Some));
     let pull = match known.unwrap_or_else(|| forge.find_pull(&own.branch))? {
         Some(pull) => pull,
-        None => open(run, forge, [own, base], &runs)?,
+        None => open(run, forge, [own, base], &runs, &landings)?,
     };
     let state = pull.state();
     run.recorder.pull_request_seen(PullRequest {
@@ -106,11 +106,12 @@ fn open(
     forge: &Forge,
     [own, base]: [&RemoteBranch; 2],
     runs: &[RunRecord],
+    landings: &[Landing],
 ) -> Result<Pull> {
     let repo = run.repo();
     let gone = || Error::refused(format!("{base} is gone"));
     let base_tree = repo.tree_of(&repo.find(&base.tracking_ref())?.ok_or_else(gone)?)?;
-    let account = account(run, runs)?;
+    let account = account(run, runs, landings);
     let first_message =
         runs.iter().rev().filter(|it| it.work.is_some()).filter_map(|it| it.message.as_deref());
     let name = run.request.options.name.as_str();
@@ -124,12 +125,9 @@ fn open(
     forge.open_pull(&Proposal { branch: &own.branch, base: &base.branch, title, body, is_draft })
 }
 
-fn account(run: &Frozen, runs: &[RunRecord]) -> Result<Account> {
-    let site = &run.runtime.site;
-    let landings =
-        site.history.landings_of(&Vec::from_iter(runs.iter().map(|it| it.report.run.clone())))?;
-    let pushed = landings.into_iter().rfind(|it| it.is_on(&run.destination.target, ""));
-    let judged = runs.iter().find(|it| Some(&it.report.run) == pushed.as_ref().map(|it| &it.run));
+fn account(run: &Frozen, runs: &[RunRecord], landings: &[Landing]) -> Account {
+    let pushed = landings.iter().rfind(|it| it.is_on(&run.destination.target, ""));
+    let judged = runs.iter().find(|it| Some(&it.report.run) == pushed.map(|it| &it.run));
     let mut task = match run.request.task().map(|it| it.worker) {
         Some(Worker::Agent(assignment)) => assignment.prompts.join("\n\n"),
         _ => runs[0].report.command.join(" "),
@@ -141,7 +139,7 @@ fn account(run: &Frozen, runs: &[RunRecord]) -> Result<Account> {
     summaries.dedup();
     let options = judged.map(|it| &it.request.options);
     let released = options.map(|it| it.reviewed.clone()).unwrap_or_default();
-    let gates = pushed.map(|it| it.gates).unwrap_or_default();
+    let gates = pushed.map(|it| it.gates.clone()).unwrap_or_default();
     let guard = match options {
         None => "There is no record of it.",
         Some(it) if it.no_guard || it.no_gates => "It was switched off.",
@@ -152,12 +150,12 @@ fn account(run: &Frozen, runs: &[RunRecord]) -> Result<Account> {
             "It found no sign that the change owes its pass to edits of the tests, or loses any."
         }
     };
-    Ok(Account {
+    Account {
         task,
         summary: summaries.join("\n\n"),
         gates,
         guard,
         released,
         new_tests: judged.and_then(|it| it.report.new_tests.clone()).unwrap_or_default(),
-    })
+    }
 }
